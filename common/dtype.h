@@ -1,0 +1,31 @@
+/* Element types. The numbers cross the wire and equal the public FEEDD_* ones. */
+#pragma once
+
+#include <stddef.h>
+
+enum dtype {
+    DTYPE_UINT8 = 1,
+    DTYPE_INT64 = 2,
+    DTYPE_FLOAT32 = 3,
+    DTYPE_FLOAT16 = 4,
+    DTYPE_BFLOAT16 = 5,
+    DTYPE_BOOL = 6,
+};
+
+/* Bytes per element; 0 for a number that names no type. */
+static inline size_t dtype_size(enum dtype dtype)
+{
+    switch (dtype) {
+    case DTYPE_UINT8:
+    case DTYPE_BOOL:
+        return 1;
+    case DTYPE_FLOAT16:
+    case DTYPE_BFLOAT16:
+        return 2;
+    case DTYPE_FLOAT32:
+        return 4;
+    case DTYPE_INT64:
+        return 8;
+    }
+    return 0;
+}

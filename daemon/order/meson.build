@@ -1,0 +1,4 @@
+order = declare_dependency(
+  link_with: static_library('order', 'draw.c', dependencies: stage),
+  dependencies: stage,
+)

@@ -1,0 +1,65 @@
+/* Chains of image operations: parsed once, planned for each sample, run as its rows arrive. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "common/cleanup.h"
+#include "common/dtype.h"
+#include "common/error.h"
+#include "image.h"
+#include "order/draw.h"
+
+/*
+ * Chooses the kernels, once, before any thread transforms: the best that the CPU has, up to
+ * `limit` ("scalar", "avx2", "avx512" or NULL for no limit). Fails with -EINVAL on another name.
+ */
+int transform_select_kernels(const char *limit, struct error *error);
+const char *transform_kernels_name(void);
+
+/* A parsed chain. Read-only once built, so threads share it. */
+struct transform;
+
+struct transform *transform_new(bool channels_last);
+void transform_free(struct transform *transform);
+DEFINE_AUTO(transform)
+
+/*
+ * Appends a JSON array of steps such as {"op": "Resize", "size": 256}. Its random steps draw with
+ * operation numbers from `draw_base` up. Fails with -EINVAL, saying what to change.
+ */
+int transform_append(struct transform *transform, const json_t *steps, uint32_t draw_base,
+                     struct error *error);
+
+enum dtype transform_dtype(const struct transform *transform);
+
+/* True, with the size, if every image leaves the chain at one size. */
+bool transform_fixed_size(const struct transform *transform, struct image_size *size);
+
+/* One thread's plan and buffers, kept from sample to sample. */
+struct transformer;
+
+struct transformer *transformer_new(void);
+void transformer_free(struct transformer *transformer);
+DEFINE_AUTO(transformer)
+
+struct transform_plan {
+    struct image_rect crop; /* the part of the input that is needed; never empty */
+    struct image_size output;
+    size_t scratch_bytes; /* the most that transformer_begin() allocates */
+};
+
+/* Makes the sample's draws. Fails with -EINVAL if the chain cannot take an image of this size. */
+int transformer_plan(struct transformer *transformer, const struct transform *transform,
+                     struct draw_key key, struct image_size input, struct transform_plan *plan,
+                     struct error *error);
+
+/*
+ * Gives the sink for the planned crop. When its last row is in, `output` (aligned to an element,
+ * written exactly, never read) holds the sample. Fails with -ENOMEM.
+ */
+int transformer_begin(struct transformer *transformer, void *output, struct row_sink **sink,
+                      struct error *error);
+
+/* Follows each successful begin, whether or not all rows came. Frees large buffers. */
+void transformer_end(struct transformer *transformer);

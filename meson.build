@@ -1,0 +1,35 @@
+project(
+  'feedd',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DFEEDD_VERSION="@0@"'.format(meson.project_version()),
+  # A fused multiply-add rounds differently, and samples must not depend on the CPU.
+  '-ffp-contract=off',
+  '-fvisibility=hidden',
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-Wno-unused-parameter',
+  ),
+  language: 'c',
+)
+
+threads = dependency('threads')
+libm = cc.find_library('m')
+jansson = dependency('jansson')
+
+subdir('common')
+subdir('daemon')
+if get_option('tests')
+  subdir('tests')
+endif
