@@ -1,0 +1,31 @@
+image_libraries = [
+  dependency('libjpeg', version: '>=2.1'), # libjpeg-turbo
+  dependency('spng'),
+  dependency('libdeflate'),
+  dependency('libwebp'),
+  dependency('libwebpdemux'),
+  dependency('libtiff-4', version: '>=4.5'),
+]
+
+decode = declare_dependency(
+  link_with: static_library(
+    'decode',
+    'bmp.c',
+    'bmp_rle.c',
+    'decode.c',
+    'foreign.c',
+    'jpeg.c',
+    'orientation.c',
+    'pixels.c',
+    'png.c',
+    'pnm.c',
+    'strip.c',
+    'tiff.c',
+    'tiff_file.c',
+    'tiff_format.c',
+    'turn.c',
+    'webp.c',
+    dependencies: [stage, image_libraries, libm, threads],
+  ),
+  dependencies: stage,
+)

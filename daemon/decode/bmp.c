@@ -1,0 +1,239 @@
+/* Windows and OS/2 bitmaps. */
+#include "common/util.h"
+#include "decode/bmp_rle.h"
+#include "decode/bytes.h"
+#include "decode/codec.h"
+#include "decode/pixels.h"
+#include "decode/strip.h"
+
+/* Sizes in bytes. Each later header extends the one of INFO_HEADER bytes, and may stop short. */
+enum {
+    FILE_HEADER = 14,
+    CORE_HEADER = 12,
+    INFO_HEADER = 40,
+    MAX_HEADER = 124
+};
+enum {
+    RAW,
+    RLE8,
+    RLE4,
+    BITFIELDS,
+    ALPHA_BITFIELDS = 6
+};
+
+/* Where a channel lies in a pixel of 16 bits or more, and what its values stand for. */
+struct channel {
+    uint32_t shift, mask;
+    uint8_t level[256];
+};
+
+struct bmp {
+    struct image_size size;
+    uint32_t header_bytes, bits, compression, colors;
+    bool top_down;
+    const uint8_t *pixels;
+    size_t pixel_bytes, stride;
+    struct pixel_format indexed;
+    struct channel channels[IMAGE_CHANNELS];
+};
+
+static bool bmp_matches(const uint8_t *data, size_t size)
+{
+    return STARTS_WITH(data, size, "BM");
+}
+
+static bool is_run_length(const struct bmp *bmp)
+{
+    return bmp->compression == RLE8 || bmp->compression == RLE4;
+}
+
+static int read_header(struct bmp *bmp, const struct encoded_image *file, struct error *error)
+{
+    if (file->size < FILE_HEADER + CORE_HEADER)
+        return fail_truncated(error);
+    uint32_t bytes = bmp->header_bytes = load_le32(file->data + FILE_HEADER);
+    if (bytes < CORE_HEADER || bytes > MAX_HEADER || bytes % 4)
+        return fail(error, EBADMSG, "a header of %u bytes is not supported", bytes);
+    if (file->size < FILE_HEADER + bytes)
+        return fail_truncated(error);
+
+    uint8_t header[MAX_HEADER] = {0};
+    memcpy(header, file->data + FILE_HEADER, bytes);
+    if (bytes == CORE_HEADER) {
+        bmp->size = (struct image_size){load_le16(header + 4), load_le16(header + 6)};
+        bmp->bits = load_le16(header + 10);
+    } else {
+        uint32_t height = load_le32(header + 8);
+        bmp->top_down = height > INT32_MAX;
+        bmp->size = (struct image_size){load_le32(header + 4), bmp->top_down ? -height : height};
+        bmp->bits = load_le16(header + 14);
+        bmp->compression = load_le32(header + 16);
+        bmp->colors = load_le32(header + 32);
+    }
+    return check_image_size(bmp->size, error);
+}
+
+static int check_coding(const struct bmp *bmp, struct error *error)
+{
+    uint32_t bits = bmp->bits, compression = bmp->compression;
+    bool indexed = bits == 1 || bits == 2 || bits == 4 || bits == 8;
+    bool direct = bits == 16 || bits == 24 || bits == 32;
+    if ((compression == RAW && (indexed || direct)) || (compression == RLE8 && bits == 8) ||
+        (compression == RLE4 && bits == 4) ||
+        ((compression == BITFIELDS || compression == ALPHA_BITFIELDS) && direct))
+        return 0;
+    return fail(error, EBADMSG, "compression %u at %u bits a pixel is not supported", compression,
+                bits);
+}
+
+static int set_channel(struct channel *channel, uint32_t mask, struct error *error)
+{
+    if (mask == 0)
+        return 0;
+    uint32_t shift = __builtin_ctz(mask), bits = __builtin_popcount(mask);
+    if (mask >> shift != (UINT64_C(1) << bits) - 1)
+        return fail(error, EBADMSG, "the colour mask %#x has gaps", mask);
+    channel->shift = shift + (bits > 8 ? bits - 8 : 0);
+    channel->mask = mask >> channel->shift;
+    for (uint32_t value = 0; value <= channel->mask; value++)
+        channel->level[value] = value * 255 / channel->mask;
+    return 0;
+}
+
+/* Moves `*end` past the masks where they follow the header. */
+static int read_masks(struct bmp *bmp, const struct encoded_image *file, size_t *end,
+                      struct error *error)
+{
+    static const uint32_t rgb555[] = {0x7c00, 0x3e0, 0x1f}, rgb888[] = {0xff0000, 0xff00, 0xff};
+    uint32_t masks[IMAGE_CHANNELS] = {0};
+    if (bmp->compression != RAW) {
+        size_t at = FILE_HEADER + INFO_HEADER;
+        *end = MAX(*end, at + sizeof(masks));
+        if (*end > file->size)
+            return fail_truncated(error);
+        for (size_t i = 0; i < IMAGE_CHANNELS; i++)
+            masks[i] = load_le32(file->data + at + 4 * i);
+    }
+    if (!(masks[0] | masks[1] | masks[2]))
+        memcpy(masks, bmp->bits == 16 ? rgb555 : rgb888, sizeof(masks));
+    int r = 0;
+    for (int i = 0; i < IMAGE_CHANNELS; i++)
+        r = r ?: set_channel(&bmp->channels[i], masks[i], error);
+    return r;
+}
+
+/* Moves `*end` past the palette, which may stop short where the pixels begin. */
+static int read_palette(struct bmp *bmp, const struct encoded_image *file, size_t pixel_offset,
+                        size_t *end, struct error *error)
+{
+    size_t entry_bytes = bmp->header_bytes == CORE_HEADER ? 3 : 4;
+    size_t colors = bmp->colors ?: 1U << bmp->bits;
+    if (pixel_offset > *end)
+        colors = MIN(colors, (pixel_offset - *end) / entry_bytes);
+    const uint8_t *entries = file->data + *end;
+    *end += colors * entry_bytes;
+    if (*end > file->size)
+        return fail_truncated(error);
+
+    bmp->indexed.model = COLOR_INDEXED;
+    bmp->indexed.samples = 1;
+    bmp->indexed.bits = is_run_length(bmp) ? 8 : bmp->bits;
+    for (size_t i = 0; i < MIN(colors, ARRAY_SIZE(bmp->indexed.palette)); i++)
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
+            bmp->indexed.palette[i][channel] = entries[i * entry_bytes + 2 - channel];
+    return 0;
+}
+
+static int bmp_open(void *state, const struct encoded_image *file, struct stored_image *image,
+                    struct error *error)
+{
+    struct bmp *bmp = state;
+    int r = read_header(bmp, file, error) ?: check_coding(bmp, error);
+    if (r < 0)
+        return r;
+    size_t offset = load_le32(file->data + 10), end = FILE_HEADER + bmp->header_bytes;
+    r = bmp->bits <= 8 ? read_palette(bmp, file, offset, &end, error)
+                       : read_masks(bmp, file, &end, error);
+    if (r < 0)
+        return r;
+    offset = MAX(offset, end); /* some writers give 0, or forget the palette */
+
+    /* Some leave out the last row's padding. */
+    size_t row_bytes = div_round_up((uint64_t)bmp->size.width * bmp->bits, 8);
+    bmp->stride = align_up(row_bytes, 4);
+    size_t needed = is_run_length(bmp) ? 0 : bmp->stride * (bmp->size.height - 1) + row_bytes;
+    if (offset + needed > file->size)
+        return fail_truncated(error);
+    bmp->pixels = file->data + offset;
+    bmp->pixel_bytes = file->size - offset;
+
+    image->size = bmp->size;
+    image->scratch_bytes = strip_bytes(bmp->size.width);
+    if (is_run_length(bmp))
+        image->scratch_bytes += (size_t)bmp->size.width * bmp->size.height;
+    return 0;
+}
+
+static void direct_to_rgb(const struct bmp *bmp, const uint8_t *row, uint32_t x, uint32_t count,
+                          uint8_t *rgb)
+{
+    size_t step = bmp->bits / 8;
+    const uint8_t *pixel = row + x * step;
+    if (bmp->compression == RAW && step >= 3) {
+        for (uint32_t i = 0; i < count; i++, pixel += step)
+            for (int c = 0; c < IMAGE_CHANNELS; c++)
+                *rgb++ = pixel[2 - c];
+        return;
+    }
+    for (uint32_t i = 0; i < count; i++, pixel += step) {
+        uint32_t value = step == 4 ? load_le32(pixel) : load_le16(pixel);
+        if (step == 3)
+            value |= (uint32_t)pixel[2] << 16;
+        for (const struct channel *c = bmp->channels; c < bmp->channels + IMAGE_CHANNELS; c++)
+            *rgb++ = c->level[value >> c->shift & c->mask];
+    }
+}
+
+/* `rows` are in the file's order. */
+static void send_rows(const struct bmp *bmp, const uint8_t *rows, size_t stride,
+                      struct image_rect part, struct strip *strip)
+{
+    for (uint32_t i = 0; i < part.height; i++) {
+        const uint8_t *row = rows + (part.y + (bmp->top_down ? i : part.height - 1 - i)) * stride;
+        if (bmp->bits <= 8)
+            pixels_to_rgb(&bmp->indexed, row, part.x, part.width, strip_add_row(strip));
+        else
+            direct_to_rgb(bmp, row, part.x, part.width, strip_add_row(strip));
+    }
+    strip_flush(strip);
+}
+
+static int bmp_read(void *state, struct image_rect crop, struct row_sink *sink, struct error *error)
+{
+    const struct bmp *bmp = state;
+    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
+    if (!strip)
+        return fail_no_memory(error);
+    if (!bmp->top_down)
+        crop.y = bmp->size.height - crop.y - crop.height;
+    if (!is_run_length(bmp)) {
+        send_rows(bmp, bmp->pixels, bmp->stride, crop, strip);
+        return 0;
+    }
+
+    AUTO_FREE uint8_t *indices = calloc(crop.height, crop.width);
+    if (!indices)
+        return fail_no_memory(error);
+    if (!bmp_rle_decode(bmp->pixels, bmp->pixel_bytes, bmp->bits, bmp->size, crop, indices))
+        return fail_truncated(error);
+    send_rows(bmp, indices, crop.width, (struct image_rect){0, 0, crop.width, crop.height}, strip);
+    return 0;
+}
+
+const struct codec bmp_codec = {
+    .name = "BMP",
+    .state_size = sizeof(struct bmp),
+    .matches = bmp_matches,
+    .open = bmp_open,
+    .read = bmp_read,
+};

@@ -1,0 +1,264 @@
+/*
+ * PNG through libspng, which is shown only the chunks that hold pixels: a faulty or huge text or
+ * profile chunk then neither refuses the image nor costs memory.
+ */
+#include <libdeflate.h>
+#include <spng.h>
+
+#include "common/util.h"
+#include "decode/bytes.h"
+#include "decode/codec.h"
+#include "decode/pixels.h"
+#include "decode/strip.h"
+
+#define SIGNATURE "\x89PNG\r\n\x1a\n"
+#define SIGNATURE_BYTES (sizeof(SIGNATURE) - 1)
+#define XMP_KEYWORD "XML:com.adobe.xmp\0"
+#define CHUNK_FRAME_BYTES 12 /* length, type and checksum */
+#define MAX_DEFLATE_RATIO 1032
+
+struct chunk {
+    const uint8_t *type, *data;
+    size_t size;
+};
+
+struct png {
+    struct encoded_image file;
+    spng_ctx *context;
+    size_t position, shown_end; /* the bytes that libspng gets next */
+    struct spng_ihdr header;
+    struct pixel_format format;
+    size_t row_bytes;
+};
+
+/* Steps over the chunk at `*offset`. False if no whole one lies there. */
+static bool next_chunk(const struct encoded_image *file, size_t *offset, struct chunk *chunk)
+{
+    const uint8_t *start = file->data + *offset;
+    size_t left = file->size - *offset;
+    if (left < CHUNK_FRAME_BYTES || load_be32(start) > left - CHUNK_FRAME_BYTES)
+        return false;
+    *chunk = (struct chunk){.type = start + 4, .data = start + 8, .size = load_be32(start)};
+    *offset += chunk->size + CHUNK_FRAME_BYTES;
+    return true;
+}
+
+static bool chunk_is(const struct chunk *chunk, const char *type)
+{
+    return memcmp(chunk->type, type, 4) == 0;
+}
+
+static bool holds_pixels(const struct chunk *chunk)
+{
+    return chunk_is(chunk, "IHDR") || chunk_is(chunk, "PLTE") || chunk_is(chunk, "IDAT");
+}
+
+static bool show_next_chunk(struct png *png)
+{
+    struct chunk chunk;
+    do {
+        png->position = png->shown_end;
+        if (!next_chunk(&png->file, &png->shown_end, &chunk))
+            return false;
+    } while (!holds_pixels(&chunk) && !chunk_is(&chunk, "IEND"));
+    return true;
+}
+
+static int supply_bytes(spng_ctx *context, void *state, void *destination, size_t size)
+{
+    struct png *png = state;
+    for (size_t done = 0; done < size;) {
+        if (png->position == png->shown_end && !show_next_chunk(png))
+            return SPNG_IO_EOF;
+        size_t part = MIN(size - done, png->shown_end - png->position);
+        memcpy((uint8_t *)destination + done, png->file.data + png->position, part);
+        png->position += part;
+        done += part;
+    }
+    return 0;
+}
+
+/* zlib's failure to allocate its window comes back as a stream error, so errno has a say. */
+static int fail_spng(int code, struct error *error)
+{
+    if (code == SPNG_EMEM || code == SPNG_EZLIB_INIT || errno == ENOMEM)
+        return fail_no_memory(error);
+    if (code == SPNG_IO_EOF)
+        return fail_truncated(error);
+    return fail(error, EBADMSG, "%s", spng_strerror(code));
+}
+
+static bool png_matches(const uint8_t *data, size_t size)
+{
+    return STARTS_WITH(data, size, SIGNATURE);
+}
+
+static enum orientation read_orientation(const struct encoded_image *file)
+{
+    struct metadata metadata = {0};
+    struct chunk chunk;
+    for (size_t at = SIGNATURE_BYTES; next_chunk(file, &at, &chunk) && !chunk_is(&chunk, "IEND");) {
+        if (chunk_is(&chunk, "eXIf")) {
+            metadata.exif = chunk.data;
+            metadata.exif_size = chunk.size;
+        } else if (chunk_is(&chunk, "iTXt") && STARTS_WITH(chunk.data, chunk.size, XMP_KEYWORD)) {
+            metadata.xmp = chunk.data;
+            metadata.xmp_size = chunk.size;
+        }
+    }
+    return find_orientation(&metadata);
+}
+
+static int read_format(struct png *png, struct error *error)
+{
+    static const uint8_t samples[] = {
+        [SPNG_COLOR_TYPE_GRAYSCALE] = 1,       [SPNG_COLOR_TYPE_TRUECOLOR] = 3,
+        [SPNG_COLOR_TYPE_INDEXED] = 1,         [SPNG_COLOR_TYPE_GRAYSCALE_ALPHA] = 2,
+        [SPNG_COLOR_TYPE_TRUECOLOR_ALPHA] = 4,
+    };
+    struct pixel_format *format = &png->format;
+    format->bits = png->header.bit_depth;
+    format->samples = samples[png->header.color_type];
+    png->row_bytes = div_round_up((uint64_t)png->header.width * format->samples * format->bits, 8);
+    if (format->samples >= 3) {
+        format->model = COLOR_RGB;
+    } else if (png->header.color_type != SPNG_COLOR_TYPE_INDEXED) {
+        pixel_format_set_grey(format, false);
+    } else {
+        struct spng_plte palette;
+        int code = spng_get_plte(png->context, &palette);
+        if (code)
+            return fail_spng(code == SPNG_ECHUNKAVAIL ? SPNG_ENOPLTE : code, error);
+        for (uint32_t i = 0; i < palette.n_entries; i++)
+            memcpy(format->palette[i], &palette.entries[i], IMAGE_CHANNELS);
+    }
+    return 0;
+}
+
+static int png_open(void *state, const struct encoded_image *file, struct stored_image *image,
+                    struct error *error)
+{
+    struct png *png = state;
+    png->file = *file;
+    png->shown_end = SIGNATURE_BYTES;
+    if (has_bytes_at(file->data, file->size, SIGNATURE_BYTES + 4, "CgBI", 4))
+        return fail(error, EBADMSG, "Apple's CgBI variant is not supported");
+    png->context = spng_ctx_new(0);
+    if (!png->context)
+        return fail_no_memory(error);
+    errno = 0;
+    /* verify_chunks() checks the sums, also below the crop. */
+    int code = spng_set_crc_action(png->context, SPNG_CRC_USE, SPNG_CRC_USE);
+    code = code ?: spng_set_png_stream(png->context, supply_bytes, png);
+    code = code ?: spng_get_ihdr(png->context, &png->header);
+    if (code)
+        return fail_spng(code, error);
+
+    image->size = (struct image_size){png->header.width, png->header.height};
+    int r = check_image_size(image->size, error) ?: read_format(png, error);
+    if (r < 0)
+        return r;
+    size_t image_bytes = png->row_bytes * image->size.height;
+    if (image_bytes / MAX_DEFLATE_RATIO > file->size)
+        return fail_truncated(error);
+    if (file->exif_transpose)
+        image->orientation = read_orientation(file);
+    /* zlib's state, three rows in libspng and one here. */
+    image->scratch_bytes = 64 * KIB + 4 * png->row_bytes + strip_bytes(image->size.width) +
+                           (png->header.interlace_method ? image_bytes : 0);
+    return 0;
+}
+
+/* Returns 1 if the file reaches its end chunk, and 0 if it stops before. */
+static int verify_chunks(const struct encoded_image *file, struct error *error)
+{
+    struct chunk chunk;
+    for (size_t at = SIGNATURE_BYTES; next_chunk(file, &at, &chunk);) {
+        if (chunk_is(&chunk, "IEND"))
+            return 1;
+        if (holds_pixels(&chunk) &&
+            libdeflate_crc32(0, chunk.type, 4 + chunk.size) != load_be32(chunk.data + chunk.size))
+            return fail(error, EBADMSG, "wrong checksum in chunk %.4s", (const char *)chunk.type);
+    }
+    return 0;
+}
+
+static int read_sequential(struct png *png, struct image_rect crop, uint32_t end_row,
+                           struct strip *strip, struct error *error)
+{
+    AUTO_FREE uint8_t *row = malloc(png->row_bytes);
+    if (!row)
+        return fail_no_memory(error);
+    for (uint32_t y = 0; y < end_row; y++) {
+        errno = 0;
+        int code = spng_decode_row(png->context, row, png->row_bytes);
+        if (code && code != SPNG_EOI)
+            return fail_spng(code, error);
+        if (y >= crop.y && y - crop.y < crop.height)
+            pixels_to_rgb(&png->format, row, crop.x, crop.width, strip_add_row(strip));
+    }
+    return 0;
+}
+
+static int read_interlaced(struct png *png, struct image_rect crop, struct strip *strip,
+                           struct error *error)
+{
+    /* The crop's rows, and one more that stands in for all others. */
+    AUTO_FREE uint8_t *rows = calloc(crop.height + 1, png->row_bytes);
+    if (!rows)
+        return fail_no_memory(error);
+    errno = 0;
+    int code;
+    struct spng_row_info next;
+    while (!(code = spng_get_row_info(png->context, &next))) {
+        size_t index =
+            next.row_num < crop.y ? crop.height : MIN(next.row_num - crop.y, crop.height);
+        if ((code = spng_decode_row(png->context, rows + index * png->row_bytes, png->row_bytes)))
+            break;
+    }
+    if (code != SPNG_EOI)
+        return fail_spng(code, error);
+    for (size_t i = 0; i < crop.height; i++)
+        pixels_to_rgb(&png->format, rows + i * png->row_bytes, crop.x, crop.width,
+                      strip_add_row(strip));
+    return 0;
+}
+
+static int png_read(void *state, struct image_rect crop, struct row_sink *sink, struct error *error)
+{
+    struct png *png = state;
+    int terminated = verify_chunks(&png->file, error);
+    if (terminated < 0)
+        return terminated;
+    errno = 0;
+    int code = spng_decode_image(png->context, NULL, 0, SPNG_FMT_RAW, SPNG_DECODE_PROGRESSIVE);
+    if (code)
+        return fail_spng(code, error);
+    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
+    if (!strip)
+        return fail_no_memory(error);
+
+    /* Truncation is damage whatever the crop, and only decoding tells it from a lost end chunk. */
+    uint32_t end_row = terminated ? crop.y + crop.height : png->header.height;
+    int r = png->header.interlace_method ? read_interlaced(png, crop, strip, error)
+                                         : read_sequential(png, crop, end_row, strip, error);
+    if (r < 0)
+        return r;
+    strip_flush(strip);
+    return 0;
+}
+
+static void png_close(void *state)
+{
+    struct png *png = state;
+    spng_ctx_free(png->context);
+}
+
+const struct codec png_codec = {
+    .name = "PNG",
+    .state_size = sizeof(struct png),
+    .matches = png_matches,
+    .open = png_open,
+    .read = png_read,
+    .close = png_close,
+};

@@ -1,0 +1,125 @@
+#include "decode/tiff_format.h"
+
+#include <endian.h>
+
+#define LITTLE_ENDIAN_HOST (BYTE_ORDER == LITTLE_ENDIAN)
+
+static uint16_t short_tag(TIFF *handle, uint32_t tag, uint16_t fallback)
+{
+    uint16_t value;
+    return TIFFGetField(handle, tag, &value) ? value : fallback;
+}
+
+static int read_palette(TIFF *handle, struct pixel_format *pixels, struct error *error)
+{
+    uint16_t *map[IMAGE_CHANNELS];
+    if (pixels->bits > 8)
+        return fail(error, EBADMSG, "a %u-bit palette is not supported", pixels->bits);
+    if (!TIFFGetField(handle, TIFFTAG_COLORMAP, &map[0], &map[1], &map[2]))
+        return fail(error, EBADMSG, "the palette is missing");
+
+    /* Some writers store 8-bit values, which would come out black. */
+    uint32_t entries = 1U << pixels->bits, shift = 0;
+    for (uint32_t i = 0; i < entries; i++)
+        if ((map[0][i] | map[1][i] | map[2][i]) > 255)
+            shift = 8;
+    pixels->model = COLOR_INDEXED;
+    for (uint32_t i = 0; i < entries; i++)
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
+            pixels->palette[i][channel] = map[channel][i] >> shift;
+    return 0;
+}
+
+static void read_ycbcr(TIFF *handle, struct tiff_format *format)
+{
+    if (format->pixels.samples == 1) {
+        pixel_format_set_grey(&format->pixels, false);
+        return;
+    }
+    format->pixels.model = COLOR_RGB;
+    if (format->compression == COMPRESSION_JPEG && !format->planar)
+        TIFFSetField(handle, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+    else
+        format->through_rgba = true;
+}
+
+static int read_color_model(TIFF *handle, struct tiff_format *format, struct error *error)
+{
+    struct pixel_format *pixels = &format->pixels;
+    uint16_t photometric =
+        short_tag(handle, TIFFTAG_PHOTOMETRIC,
+                  pixels->samples >= 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISWHITE);
+    switch (photometric) {
+    case PHOTOMETRIC_MINISWHITE:
+    case PHOTOMETRIC_MINISBLACK:
+        if (pixels->samples > 2)
+            return fail(error, EBADMSG, "%u bands without colours are not supported",
+                        pixels->samples);
+        pixel_format_set_grey(pixels, photometric == PHOTOMETRIC_MINISWHITE);
+        return 0;
+    case PHOTOMETRIC_PALETTE:
+        return read_palette(handle, pixels, error);
+    case PHOTOMETRIC_RGB:
+        pixels->model = COLOR_RGB;
+        return 0;
+    case PHOTOMETRIC_SEPARATED:
+        if (short_tag(handle, TIFFTAG_INKSET, INKSET_CMYK) != INKSET_CMYK)
+            return fail(error, EBADMSG, "inks other than CMYK are not supported");
+        pixels->model = COLOR_CMYK;
+        return 0;
+    case PHOTOMETRIC_YCBCR:
+        read_ycbcr(handle, format);
+        return 0;
+    case PHOTOMETRIC_CIELAB:
+    case PHOTOMETRIC_ICCLAB:
+    case PHOTOMETRIC_ITULAB:
+        return fail(error, EBADMSG, "Lab colour is not supported");
+    default:
+        return fail(error, EBADMSG, "photometric interpretation %u is not supported", photometric);
+    }
+}
+
+static bool has_associated_alpha(TIFF *handle)
+{
+    uint16_t count, *kinds;
+    return TIFFGetField(handle, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0 &&
+           kinds[0] == EXTRASAMPLE_ASSOCALPHA;
+}
+
+/* Samples of other kinds have no agreed range, and clipping them as Pillow does is a misread. */
+static int check_sample_kind(TIFF *handle, uint32_t bits, struct error *error)
+{
+    uint16_t kind = short_tag(handle, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+    if ((kind == SAMPLEFORMAT_UINT || kind == SAMPLEFORMAT_VOID) && bits >= 1 && bits <= 16)
+        return 0;
+    const char *name = kind == SAMPLEFORMAT_UINT     ? "unsigned"
+                       : kind == SAMPLEFORMAT_INT    ? "signed"
+                       : kind == SAMPLEFORMAT_IEEEFP ? "floating-point"
+                                                     : "complex or untyped";
+    return fail(error, EBADMSG, "%u-bit %s samples are not supported", bits, name);
+}
+
+int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *error)
+{
+    struct pixel_format *pixels = &format->pixels;
+    pixels->bits = short_tag(handle, TIFFTAG_BITSPERSAMPLE, 1);
+    pixels->samples = short_tag(handle, TIFFTAG_SAMPLESPERPIXEL, 1);
+    pixels->little_endian = LITTLE_ENDIAN_HOST; /* libtiff swaps */
+    format->planar =
+        short_tag(handle, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG) == PLANARCONFIG_SEPARATE;
+    format->compression = short_tag(handle, TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+    if (!TIFFIsCODECConfigured(format->compression))
+        return fail(error, EBADMSG, "compression %u is not supported", format->compression);
+
+    int r =
+        check_sample_kind(handle, pixels->bits, error) ?: read_color_model(handle, format, error);
+    if (r < 0)
+        return r;
+    pixels->premultiplied = pixels->bits >= 8 && has_associated_alpha(handle);
+    if (pixels->samples < pixel_samples_used(pixels))
+        return fail(error, EBADMSG, "%u samples a pixel are too few for its colours",
+                    pixels->samples);
+    if (pixels->model != COLOR_INDEXED && pixels->bits < 8)
+        return fail(error, EBADMSG, "%u-bit colour samples are not supported", pixels->bits);
+    return 0;
+}

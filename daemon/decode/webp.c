@@ -1,0 +1,180 @@
+/* WebP through libwebp. Of an animation, the first frame on a black canvas. */
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include "common/util.h"
+#include "decode/bytes.h"
+#include "decode/codec.h"
+#include "decode/strip.h"
+
+/* Chroma upsampling takes the edges of the decoded window for the image's. */
+#define MARGIN 2
+
+struct webp {
+    WebPData bitstream;
+    struct image_rect frame; /* on the canvas */
+};
+
+/* libwebp reports some failed allocations as faults in the data, so errno has a say. */
+static int fail_webp(VP8StatusCode status, struct error *error)
+{
+    if (status == VP8_STATUS_OUT_OF_MEMORY || errno == ENOMEM)
+        return fail_no_memory(error);
+    if (status == VP8_STATUS_NOT_ENOUGH_DATA)
+        return fail_truncated(error);
+    if (status == VP8_STATUS_UNSUPPORTED_FEATURE)
+        return fail(error, EBADMSG, "it uses a feature that libwebp lacks");
+    return fail(error, EBADMSG, "the data is corrupt");
+}
+
+static bool webp_matches(const uint8_t *data, size_t size)
+{
+    return STARTS_WITH(data, size, "RIFF") && has_bytes_at(data, size, 8, "WEBP", 4);
+}
+
+static WebPData find_chunk(const WebPDemuxer *demuxer, const char *type)
+{
+    WebPChunkIterator iterator;
+    WebPData chunk =
+        WebPDemuxGetChunk(demuxer, type, 1, &iterator) ? iterator.chunk : (WebPData){0};
+    WebPDemuxReleaseChunkIterator(&iterator);
+    return chunk;
+}
+
+static enum orientation read_orientation(const WebPDemuxer *demuxer)
+{
+    WebPData exif = find_chunk(demuxer, "EXIF"), xmp = find_chunk(demuxer, "XMP ");
+    return find_orientation(&(struct metadata){
+        .exif = exif.bytes, .exif_size = exif.size, .xmp = xmp.bytes, .xmp_size = xmp.size});
+}
+
+static size_t scratch_bytes(struct image_rect frame, const WebPBitstreamFeatures *features)
+{
+    const int lossy = 1;
+    size_t pixels = (size_t)frame.width * frame.height;
+    size_t bytes = pixels * IMAGE_CHANNELS + 64 * KIB + (size_t)frame.width * 256;
+    if (features->format == lossy && !features->has_alpha)
+        return bytes;
+    /*
+     * Lossless data, which alpha is too, takes a whole ARGB image and its side images, and up to
+     * 20 KiB for each set of Huffman tables. Encoders write a set for hundreds of pixels at most,
+     * and 2,600 in all.
+     */
+    return bytes + pixels * 6 + MIN(pixels / 512 + 16, 2600) * 20 * KIB;
+}
+
+static int read_first_frame(struct webp *webp, const WebPDemuxer *demuxer,
+                            struct stored_image *image, struct error *error)
+{
+    image->size.width = WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_WIDTH);
+    image->size.height = WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_HEIGHT);
+    int r = check_image_size(image->size, error);
+    if (r < 0)
+        return r;
+    WebPIterator frame;
+    if (!WebPDemuxGetFrame(demuxer, 1, &frame))
+        return fail(error, EBADMSG, "it has no frame");
+    webp->bitstream = frame.fragment;
+    webp->frame = (struct image_rect){frame.x_offset, frame.y_offset, frame.width, frame.height};
+    WebPDemuxReleaseIterator(&frame);
+
+    WebPBitstreamFeatures features;
+    VP8StatusCode status = WebPGetFeatures(webp->bitstream.bytes, webp->bitstream.size, &features);
+    if (status != VP8_STATUS_OK)
+        return fail_webp(status, error);
+    image->scratch_bytes = scratch_bytes(webp->frame, &features) + strip_bytes(image->size.width);
+    return 0;
+}
+
+static int webp_open(void *state, const struct encoded_image *file, struct stored_image *image,
+                     struct error *error)
+{
+    if (load_le32(file->data + 4) > file->size - 8)
+        return fail_truncated(error);
+    errno = 0;
+    WebPDemuxer *demuxer = WebPDemux(&(WebPData){file->data, file->size});
+    if (!demuxer)
+        return fail_webp(VP8_STATUS_BITSTREAM_ERROR, error);
+    if (file->exif_transpose)
+        image->orientation = read_orientation(demuxer);
+    int r = read_first_frame(state, demuxer, image, error);
+    WebPDemuxDelete(demuxer);
+    return r;
+}
+
+static struct image_rect intersect(struct image_rect a, struct image_rect b)
+{
+    uint32_t x = MAX(a.x, b.x), right = MIN(a.x + a.width, b.x + b.width);
+    uint32_t y = MAX(a.y, b.y), bottom = MIN(a.y + a.height, b.y + b.height);
+    if (x >= right || y >= bottom)
+        return (struct image_rect){0};
+    return (struct image_rect){x, y, right - x, bottom - y};
+}
+
+/* libwebp starts a window at even coordinates, and so does every frame. */
+static struct image_rect widen(struct image_rect crop)
+{
+    uint32_t x = (crop.x - MIN(crop.x, MARGIN)) & ~1U, y = (crop.y - MIN(crop.y, MARGIN)) & ~1U;
+    return (struct image_rect){x, y, crop.x + crop.width + MARGIN - x,
+                               crop.y + crop.height + MARGIN - y};
+}
+
+static int decode_window(const struct webp *webp, struct image_rect window, uint8_t *pixels,
+                         struct error *error)
+{
+    WebPDecoderConfig config;
+    if (!WebPInitDecoderConfig(&config))
+        return fail(error, ELIBBAD, "libwebp is not the version that feedd was built for");
+    config.options.use_cropping = 1;
+    config.options.crop_left = (int)(window.x - webp->frame.x);
+    config.options.crop_top = (int)(window.y - webp->frame.y);
+    config.options.crop_width = (int)window.width;
+    config.options.crop_height = (int)window.height;
+    config.output.colorspace = MODE_RGB;
+    config.output.is_external_memory = 1;
+    config.output.u.RGBA = (WebPRGBABuffer){
+        .rgba = pixels,
+        .stride = (int)window.width * IMAGE_CHANNELS,
+        .size = (size_t)window.width * window.height * IMAGE_CHANNELS,
+    };
+    errno = 0;
+    VP8StatusCode status = WebPDecode(webp->bitstream.bytes, webp->bitstream.size, &config);
+    return status == VP8_STATUS_OK ? 0 : fail_webp(status, error);
+}
+
+static int webp_read(void *state, struct image_rect crop, struct row_sink *sink,
+                     struct error *error)
+{
+    const struct webp *webp = state;
+    struct image_rect shown = intersect(crop, webp->frame);
+    struct image_rect window = intersect(widen(crop), webp->frame);
+    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
+    AUTO_FREE uint8_t *pixels = malloc((size_t)window.width * window.height * IMAGE_CHANNELS + 1);
+    if (!strip || !pixels)
+        return fail_no_memory(error);
+    int r = shown.width ? decode_window(webp, window, pixels, error) : 0;
+    if (r < 0)
+        return r;
+
+    for (uint32_t y = crop.y; y < crop.y + crop.height; y++) {
+        uint8_t *row = strip_add_row(strip);
+        bool in_frame = y >= shown.y && y < shown.y + shown.height;
+        if (!in_frame || shown.width < crop.width)
+            memset(row, 0, (size_t)crop.width * IMAGE_CHANNELS);
+        if (!in_frame)
+            continue;
+        size_t first = (size_t)(y - window.y) * window.width + (shown.x - window.x);
+        memcpy(row + (size_t)(shown.x - crop.x) * IMAGE_CHANNELS, pixels + first * IMAGE_CHANNELS,
+               (size_t)shown.width * IMAGE_CHANNELS);
+    }
+    strip_flush(strip);
+    return 0;
+}
+
+const struct codec webp_codec = {
+    .name = "WebP",
+    .state_size = sizeof(struct webp),
+    .matches = webp_matches,
+    .open = webp_open,
+    .read = webp_read,
+};
