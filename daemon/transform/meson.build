@@ -1,0 +1,27 @@
+transform_sources = files(
+  'args.c',
+  'chain.c',
+  'columns.c',
+  'exact_math.c',
+  'format.c',
+  'geometry.c',
+  'kernels/scalar.c',
+  'kernels/select.c',
+  'ops/center_crop.c',
+  'ops/convert.c',
+  'ops/flip.c',
+  'ops/normalize.c',
+  'ops/random_crop.c',
+  'ops/random_resized_crop.c',
+  'ops/resize.c',
+  'ops/table.c',
+  'resampler.c',
+  'taps.c',
+  'transformer.c',
+)
+
+transform_needs = [stage, order, jansson, libm]
+transform = declare_dependency(
+  link_with: static_library('transform', transform_sources, dependencies: transform_needs),
+  dependencies: transform_needs,
+)

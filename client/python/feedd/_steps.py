@@ -1,0 +1,162 @@
+"""Turns transform objects into the JSON steps that the daemon checks and runs.
+
+Classes are recognised by module and name, so neither torch nor torchvision is ever imported.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+from . import transforms
+from .errors import SpecError
+
+Step = dict[str, object]
+
+# The classes in feedd.transforms are the list of operations, and their fields the arguments.
+_ARGUMENTS = {
+    name: [field.name for field in dataclasses.fields(cls)]
+    for name in transforms.__all__
+    if dataclasses.is_dataclass(cls := getattr(transforms, name)) and cls is not transforms.Compose
+}
+_V2 = "torchvision.transforms.v2"
+_MAKE_TENSORS = {"ToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"}
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+def to_steps(transform: object) -> list[Step]:
+    """Flattens `transform` into steps. Raises SpecError for what the daemon cannot be told."""
+    steps = list(_flatten(transform))
+    is_tensor = False
+    for step in steps:
+        if is_tensor and step.get("interpolation") in ("bilinear", "bicubic"):
+            _require_antialias(step)
+        is_tensor = is_tensor or step["op"] in _MAKE_TENSORS
+    return steps
+
+
+def _require_antialias(step: Step) -> None:
+    if step["antialias"] is False:
+        raise SpecError(f"{step['op']}: resizing is always antialiased: pass antialias=True")
+
+
+def _known_name(cls: type) -> str | None:
+    """The name of a class that feedd can run. A subclass may do anything, so it has none."""
+    module, name = cls.__module__, cls.__name__
+    if module.startswith("torch.nn."):
+        return name if name in ("Sequential", "Identity") else None
+    if module == transforms.__name__ or module.startswith("torchvision.transforms."):
+        return name if name in (*_ARGUMENTS, "Compose", "ImageClassification") else None
+    return None
+
+
+def _flatten(transform: Any) -> Iterator[Step]:
+    if transform is None:
+        return
+    name = _known_name(type(transform))
+    if isinstance(transform, (list, tuple)) or name == "Sequential":
+        for item in transform:
+            yield from _flatten(item)
+    elif name == "Compose":
+        yield from _flatten(list(transform.transforms))
+    elif name == "ImageClassification":
+        yield from _flatten(_expand_preset(transform))
+    elif name is not None:
+        yield _step(name, transform)
+    else:
+        raise SpecError(_refusal(transform))
+
+
+def _expand_preset(preset: Any) -> list[object]:
+    return [
+        transforms.Resize(preset.resize_size, preset.interpolation, antialias=preset.antialias),
+        transforms.CenterCrop(preset.crop_size),
+        transforms.ConvertImageDtype("float32"),
+        transforms.Normalize(preset.mean, preset.std),
+    ]
+
+
+def _refusal(transform: object) -> str:
+    if isinstance(transform, type):
+        return f"transform {transform.__name__} is a class: pass an instance of it"
+    cls = type(transform)
+    name = getattr(transform, "__name__", f"{cls.__module__}.{cls.__qualname__}")
+    base = next(filter(None, map(_known_name, cls.__mro__)), None)
+    if base is not None:
+        return (
+            f"unsupported transform {name}: it is a subclass of {base}, and the daemon cannot run "
+            f"its Python code; use {base} itself"
+        )
+    return (
+        f"unsupported transform {name}: remove it, or apply it to each batch in the training "
+        f"loop; the daemon runs {', '.join(_ARGUMENTS)}"
+    )
+
+
+def _step(name: str, transform: object) -> Step:
+    step: Step = {"op": name}
+    for key in _ARGUMENTS[name]:
+        try:
+            step[key] = _argument(transform, key)
+        except ValueError as error:
+            raise SpecError(f"{name}: {key} {error}") from None
+    return step
+
+
+def _argument(transform: object, key: str) -> object:
+    value = getattr(transform, key)
+    if key == "interpolation":
+        return _interpolation(value)
+    if key == "antialias":
+        return False if value is None else _plain(value)
+    if key == "dtype":
+        return _dtype_name(_for_images(value))
+    if key == "fill":
+        return _plain(_for_images(value))
+    if key == "padding" and value and type(transform).__module__.startswith(_V2):
+        left, right, top, bottom = value  # v2 keeps them in another order than it takes them
+        return _plain([left, top, right, bottom])
+    return _plain(value)
+
+
+def _interpolation(value: object) -> object:
+    name = value.value if isinstance(value, Enum) else value
+    if isinstance(name, int):
+        name = _PILLOW_FILTERS.get(name, name)
+    supported = [mode.value for mode in transforms.InterpolationMode]
+    if name not in supported:
+        raise ValueError(f"{name!r} is not supported: use one of {', '.join(supported)}")
+    return name
+
+
+def _for_images(value: object) -> object:
+    """v2 takes a dict with an entry for each type of input."""
+    if not isinstance(value, Mapping):
+        return value
+    by_name = {getattr(key, "__name__", key): entry for key, entry in value.items()}
+    for name in ("Image", "Tensor", "others"):
+        if name in by_name:
+            return by_name[name]
+    raise ValueError("has no entry for images: give one value instead of a dict")
+
+
+def _dtype_name(dtype: object) -> str:
+    """Covers "float16", torch.float16, numpy.float16, numpy.dtype("float16") and jax's."""
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    return name.removeprefix("torch.")
+
+
+def _plain(value: object) -> object:
+    """The value as JSON can hold it."""
+    if hasattr(value, "tolist"):  # arrays, tensors and their scalars
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"must be finite, not {value}")
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, Sequence):
+        return [_plain(item) for item in value]
+    raise ValueError(f"must be made of numbers, not {value!r}")

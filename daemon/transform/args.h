@@ -1,0 +1,45 @@
+/*
+ * Readers for a step's arguments. Where an optional argument is absent or null, the output keeps
+ * the default that the caller put there.
+ */
+#pragma once
+
+#include "transform/op.h"
+
+#define ARG_MAX_SIDE 65535
+
+/* NULL if absent or null. */
+const json_t *arg_get(const json_t *step, const char *key);
+
+/* Fails with "<key> must be <expected>, not <what was given>". */
+int arg_refuse(const json_t *step, const char *key, const char *expected, struct error *error);
+
+int arg_bool(const json_t *step, const char *key, bool *value, struct error *error);
+
+/* The index of a string among `names`, which end with NULL. */
+int arg_choice(const json_t *step, const char *key, const char *const *names, int *index,
+               struct error *error);
+
+/*
+ * These take a list of up to `capacity` items, or one bare item, and return how many there were.
+ * They return 0 for anything else, so that the caller can say what it expects.
+ */
+size_t arg_numbers(const json_t *step, const char *key, double *values, size_t capacity);
+size_t arg_pixels(const json_t *step, const char *key, uint32_t least, uint32_t *values,
+                  size_t capacity);
+
+/* One number for all channels, or one for each. */
+int arg_channels(const json_t *step, const char *key, double *values, struct error *error);
+
+/* The required "size": one side of a square, or [height, width]. */
+int arg_size(const json_t *step, struct image_size *size, struct error *error);
+
+/* "interpolation" and "antialias". */
+int arg_filter(const json_t *step, const struct chain_state *state, enum filter *filter,
+               struct error *error);
+
+/* The levels that stand for these values at this point in the chain. False if there are none. */
+bool levels_for_values(const struct chain_state *state, const double *values, uint8_t *levels);
+
+/* Appends to a comma-separated list, for messages. */
+void list_name(char *list, size_t size, const char *name);

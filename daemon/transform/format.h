@@ -1,0 +1,14 @@
+/* How 8-bit levels are written out. */
+#pragma once
+
+#include "transform/kernels/kernels.h"
+
+struct format {
+    enum dtype dtype;
+    bool interleaved;
+    struct affine affines[IMAGE_CHANNELS]; /* one for each plane, or the first for all values */
+};
+
+/* A level of channel c becomes level * gain[c] + bias[c]. */
+void format_set_values(struct format *format, enum dtype dtype, const double *gain,
+                       const double *bias);

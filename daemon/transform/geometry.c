@@ -1,0 +1,190 @@
+#include "transform/geometry.h"
+
+#include <assert.h>
+
+#include "common/util.h"
+
+static struct axis axis_of(struct span source)
+{
+    return (struct axis){
+        .source = source,
+        .resized = source.length,
+        .kept = {0, source.length},
+        .length = source.length,
+    };
+}
+
+static bool reaches_outside(int64_t start, uint32_t length, uint32_t bound)
+{
+    return start < 0 || start + length > bound;
+}
+
+static bool axis_pads(const struct axis *axis)
+{
+    return reaches_outside(axis->origin, axis->length, axis->kept.length);
+}
+
+static void axis_crop(struct axis *axis, int64_t start, uint32_t length)
+{
+    axis->origin += axis->flipped ? axis->length - start - length : start;
+    axis->length = length;
+}
+
+/* Makes the present output, which has no padding, the image that padding will surround. */
+static void axis_keep_output(struct axis *axis)
+{
+    axis->kept = (struct span){axis->kept.start + (uint32_t)axis->origin, axis->length};
+    axis->origin = 0;
+}
+
+/* The axis has only been cropped and flipped so far. */
+static void axis_resize(struct axis *axis, uint32_t length)
+{
+    axis_keep_output(axis);
+    *axis = (struct axis){
+        .source = {axis->source.start + axis->kept.start, axis->kept.length},
+        .mirrored = axis->flipped,
+        .resized = length,
+        .kept = {0, length},
+        .length = length,
+    };
+}
+
+static bool pass_pads(const struct pass *pass)
+{
+    return axis_pads(&pass->x) || axis_pads(&pass->y);
+}
+
+static bool pass_resizes(const struct pass *pass)
+{
+    return pass->x.resized != pass->x.source.length || pass->y.resized != pass->y.source.length;
+}
+
+struct image_size pass_size(const struct pass *pass)
+{
+    return (struct image_size){pass->x.length, pass->y.length};
+}
+
+void pass_crop(struct pass *pass, struct image_rect rect)
+{
+    axis_crop(&pass->x, rect.x, rect.width);
+    axis_crop(&pass->y, rect.y, rect.height);
+}
+
+static struct pass *last_pass(struct geometry *geometry)
+{
+    return &geometry->passes[geometry->pass_count - 1];
+}
+
+static struct pass *add_pass(struct geometry *geometry, struct image_size input)
+{
+    assert(geometry->pass_count < GEOMETRY_MAX_PASSES);
+    geometry->passes[geometry->pass_count++] = (struct pass){
+        .x = axis_of((struct span){0, input.width}),
+        .y = axis_of((struct span){0, input.height}),
+    };
+    return last_pass(geometry);
+}
+
+void geometry_start(struct geometry *geometry, struct image_size input)
+{
+    geometry->pass_count = 0;
+    add_pass(geometry, input);
+}
+
+struct image_size geometry_size(const struct geometry *geometry)
+{
+    return pass_size(&geometry->passes[geometry->pass_count - 1]);
+}
+
+void geometry_crop(struct geometry *geometry, struct image_rect rect)
+{
+    pass_crop(last_pass(geometry), rect);
+}
+
+void geometry_crop_padded(struct geometry *geometry, int64_t x, int64_t y, struct image_size size,
+                          struct padding padding)
+{
+    struct pass *pass = last_pass(geometry);
+    if (reaches_outside(x, size.width, pass->x.length) ||
+        reaches_outside(y, size.height, pass->y.length)) {
+        if (pass_pads(pass))
+            pass = add_pass(geometry, pass_size(pass));
+        axis_keep_output(&pass->x);
+        axis_keep_output(&pass->y);
+        pass->padding = padding;
+    }
+    axis_crop(&pass->x, x, size.width);
+    axis_crop(&pass->y, y, size.height);
+}
+
+void geometry_resize(struct geometry *geometry, struct image_size size, enum filter filter)
+{
+    struct pass *pass = last_pass(geometry);
+    if (size.width == pass->x.length && size.height == pass->y.length)
+        return;
+    if (pass_resizes(pass) || pass_pads(pass))
+        pass = add_pass(geometry, pass_size(pass));
+    axis_resize(&pass->x, size.width);
+    axis_resize(&pass->y, size.height);
+    pass->filter = filter;
+}
+
+void geometry_flip_horizontally(struct geometry *geometry)
+{
+    last_pass(geometry)->x.flipped ^= true;
+}
+
+void geometry_flip_vertically(struct geometry *geometry)
+{
+    last_pass(geometry)->y.flipped ^= true;
+}
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return MIN(MAX(value, low), high);
+}
+
+static int64_t modulo(int64_t value, int64_t period)
+{
+    return (value % period + period) % period;
+}
+
+/* Brings a position in the padding back into [0, length), however far out it lies. */
+static int64_t fold(int64_t position, int64_t length, enum padding_mode mode)
+{
+    if (length == 1 || mode == PADDING_CONSTANT || mode == PADDING_EDGE)
+        return clamp(position, 0, length - 1);
+    bool repeats_edge = mode == PADDING_SYMMETRIC;
+    int64_t period = repeats_edge ? 2 * length : 2 * length - 2;
+    position = modulo(position, period);
+    return position < length ? position : period - position - repeats_edge;
+}
+
+uint32_t axis_resized_index(const struct axis *axis, enum padding_mode mode, uint32_t index)
+{
+    int64_t position = axis->origin + (axis->flipped ? axis->length - 1 - index : index);
+    if (reaches_outside(position, 1, axis->kept.length))
+        position = fold(position, axis->kept.length, mode);
+    return axis->kept.start + (uint32_t)position;
+}
+
+struct span axis_shown(const struct axis *axis, enum padding_mode mode)
+{
+    if (!axis_pads(axis))
+        return (struct span){axis->kept.start + (uint32_t)axis->origin, axis->length};
+    uint32_t low = UINT32_MAX, high = 0;
+    for (uint32_t i = 0; i < axis->length; i++) {
+        uint32_t index = axis_resized_index(axis, mode, i);
+        low = MIN(low, index);
+        high = MAX(high, index);
+    }
+    return (struct span){low, high - low + 1};
+}
+
+struct span axis_unpadded(const struct axis *axis)
+{
+    uint32_t start = (uint32_t)clamp(-axis->origin, 0, axis->length);
+    uint32_t end = (uint32_t)clamp(axis->kept.length - axis->origin, 0, axis->length);
+    return (struct span){axis->flipped ? axis->length - end : start, end - start};
+}

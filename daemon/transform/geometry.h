@@ -1,0 +1,94 @@
+/*
+ * One sample's geometric steps, folded into as few passes over the pixels as gives the result of
+ * running them one by one. A pass does, in this order: crop, flip, resize, crop, pad, crop, flip.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "image.h"
+
+#define GEOMETRY_MAX_PASSES 256
+
+/* No side exceeds this at any point in a chain, so sums of sides fit 32 bits. */
+#define GEOMETRY_MAX_SIDE (UINT32_C(1) << 30)
+
+enum filter {
+    FILTER_NEAREST,             /* Pillow's: the pixel under the output pixel's centre */
+    FILTER_TORCH_NEAREST,       /* the one under its corner */
+    FILTER_TORCH_NEAREST_EXACT, /* the one under its centre, with other ties than Pillow's */
+    FILTER_BILINEAR,
+    FILTER_BICUBIC,
+};
+
+static inline bool filter_is_nearest(enum filter filter)
+{
+    return filter != FILTER_BILINEAR && filter != FILTER_BICUBIC;
+}
+
+enum padding_mode {
+    PADDING_CONSTANT,
+    PADDING_EDGE,
+    PADDING_REFLECT,
+    PADDING_SYMMETRIC,
+};
+
+struct padding {
+    enum padding_mode mode;
+    uint8_t fill[IMAGE_CHANNELS];
+};
+
+struct span {
+    uint32_t start, length;
+};
+
+/* What a pass does along one direction, in the order of the fields. */
+struct axis {
+    struct span source; /* of the input; the filter sees nothing outside it */
+    bool mirrored;
+    uint32_t resized;
+    struct span kept; /* of the resized pixels; padding surrounds it */
+    int64_t origin;   /* where the output starts, counted from kept.start */
+    uint32_t length;
+    bool flipped;
+};
+
+struct pass {
+    struct axis x, y;
+    enum filter filter;
+    struct padding padding;
+};
+
+struct geometry {
+    uint32_t pass_count;
+    struct pass passes[GEOMETRY_MAX_PASSES];
+};
+
+void geometry_start(struct geometry *geometry, struct image_size input);
+
+/* The image's size after the steps so far. */
+struct image_size geometry_size(const struct geometry *geometry);
+
+/* Each of the steps below adds one pass at most. */
+void geometry_crop(struct geometry *geometry, struct image_rect rect);
+void geometry_resize(struct geometry *geometry, struct image_size size, enum filter filter);
+void geometry_flip_horizontally(struct geometry *geometry);
+void geometry_flip_vertically(struct geometry *geometry);
+
+/* A crop that may reach outside the image. */
+void geometry_crop_padded(struct geometry *geometry, int64_t x, int64_t y, struct image_size size,
+                          struct padding padding);
+
+struct image_size pass_size(const struct pass *pass);
+
+/* Narrows the pass to a part of its output. */
+void pass_crop(struct pass *pass, struct image_rect rect);
+
+/* The resized pixel that output `index` shows. For constant padding, the closest one. */
+uint32_t axis_resized_index(const struct axis *axis, enum padding_mode mode, uint32_t index);
+
+/* The smallest span that holds every axis_resized_index(). */
+struct span axis_shown(const struct axis *axis, enum padding_mode mode);
+
+/* The outputs that are not padding. May be empty. */
+struct span axis_unpadded(const struct axis *axis);

@@ -1,0 +1,82 @@
+/*
+ * The inner loops of a pass. Every set gives the same bytes.
+ *
+ * The horizontal kernel takes input rows two at a time and writes a *row pair*: for each value,
+ * the upper row's level (0 to 255) and the lower row's as two int16. That is the shape that a
+ * multiply-and-add of 16-bit pairs wants, so the vertical kernel shuffles nothing. A row pair's
+ * values are already in the order of the output: interleaved, or in three planes.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/dtype.h"
+#include "image.h"
+
+#define BLOCK_COLUMNS 16
+
+/* The vertical kernel works on whole groups, so a row pair is readable a group past its end. */
+#define GROUP_VALUES 64
+
+struct pair {
+    int16_t first, second;
+};
+
+/* Offsets are in bytes from the start of an input row. */
+struct column_block {
+    uint32_t offsets[BLOCK_COLUMNS]; /* of each column's first tap */
+    uint32_t lowest, highest;
+};
+
+/* A column's taps lie within the row, but for one of weight 0 that completes the last pair. */
+struct columns {
+    uint32_t block_count, pair_count, shift;
+    uint32_t widest_block; /* the largest highest - lowest */
+    bool interleaved;
+    struct column_block *blocks;
+    struct pair *weights; /* [block][pair of taps][column] */
+};
+
+/* A level at index i becomes level * gain[i % 3] + bias[i % 3]. The rest repeats those three. */
+struct affine {
+    float gain[GROUP_VALUES + 2], bias[GROUP_VALUES + 2];
+};
+
+/* One output row: all its values if interleaved, else each plane's in turn. */
+struct row_blend {
+    const struct pair *const *rows; /* row pairs, aligned to 64 bytes */
+    const int16_t *weights;         /* two for each row pair */
+    uint32_t pair_count, shift;
+    enum dtype dtype;
+    bool bypass_cache; /* only if each run starts and ends on a multiple of STREAM_ALIGNMENT */
+};
+
+#define STREAM_ALIGNMENT 32
+
+struct run {
+    size_t start; /* in the row pairs; a multiple of BLOCK_COLUMNS */
+    size_t length;
+    const struct affine *affine; /* unused for uint8 */
+    void *output;
+};
+
+struct kernels {
+    const char *name;
+    void (*horizontal)(const struct columns *columns, const uint8_t *upper, const uint8_t *lower,
+                       struct pair *output);
+    void (*vertical)(const struct row_blend *blend, const struct run *run);
+    /* Orders the stores that bypassed the cache before all later ones. */
+    void (*fence)(void);
+};
+
+extern const struct kernels scalar_kernels, avx2_kernels, avx512_kernels;
+
+/* The sets in this build, slowest first. NULL after the last that this CPU can run. */
+const struct kernels *kernels_at(size_t index);
+
+const struct kernels *kernels_selected(void);
+
+static inline size_t columns_plane_length(const struct columns *columns)
+{
+    return (size_t)columns->block_count * BLOCK_COLUMNS;
+}

@@ -1,0 +1,39 @@
+/* What an operation provides. A new one is a file in ops/ and a row in ops/table.c. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/dtype.h"
+#include "common/error.h"
+#include "order/draw.h"
+#include "transform/geometry.h"
+
+/*
+ * What is known of every image at some point in a chain. Pixels stay 8-bit levels until they are
+ * written out; a level of channel c stands for the value level * gain[c] + bias[c].
+ */
+struct chain_state {
+    bool is_tensor; /* torchvision would hold a tensor here, not a Pillow image */
+    enum dtype dtype;
+    double gain[IMAGE_CHANNELS], bias[IMAGE_CHANNELS];
+    struct image_size size; /* 0 by 0 if it depends on the image */
+};
+
+struct op {
+    const char *name;
+    const char *const *keys; /* the arguments it takes, then NULL; or NULL for none */
+    bool is_random;
+    size_t params_size;
+
+    /* Reads `step` into the zeroed `params` and moves `state` past it. NULL if there is no need. */
+    int (*parse)(void *params, const json_t *step, struct chain_state *state, struct error *error);
+
+    /* Adds the step to one sample's geometry. NULL if it moves no pixels. */
+    int (*plan)(const void *params, struct draws *draws, struct geometry *geometry,
+                struct error *error);
+};
+
+#define OP_KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Ends with NULL. */
+extern const struct op *const ops[];

@@ -1,0 +1,54 @@
+#include "transform/args.h"
+
+struct flip {
+    double probability;
+};
+
+static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
+{
+    struct flip *flip = params;
+    const json_t *given = arg_get(step, "p");
+    flip->probability = given ? json_number_value(given) : 0.5;
+    if ((given && !json_is_number(given)) || flip->probability < 0 || flip->probability > 1)
+        return arg_refuse(step, "p", "a number from 0 to 1", error);
+    return 0;
+}
+
+static bool happens(const struct flip *flip, struct draws *draws)
+{
+    return draw_unit(draws) < flip->probability;
+}
+
+static int plan_horizontal(const void *params, struct draws *draws, struct geometry *geometry,
+                           struct error *error)
+{
+    if (happens(params, draws))
+        geometry_flip_horizontally(geometry);
+    return 0;
+}
+
+static int plan_vertical(const void *params, struct draws *draws, struct geometry *geometry,
+                         struct error *error)
+{
+    if (happens(params, draws))
+        geometry_flip_vertically(geometry);
+    return 0;
+}
+
+const struct op random_horizontal_flip_op = {
+    .name = "RandomHorizontalFlip",
+    .keys = OP_KEYS("p"),
+    .is_random = true,
+    .params_size = sizeof(struct flip),
+    .parse = parse,
+    .plan = plan_horizontal,
+};
+
+const struct op random_vertical_flip_op = {
+    .name = "RandomVerticalFlip",
+    .keys = OP_KEYS("p"),
+    .is_random = true,
+    .params_size = sizeof(struct flip),
+    .parse = parse,
+    .plan = plan_vertical,
+};

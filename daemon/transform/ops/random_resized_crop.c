@@ -1,0 +1,111 @@
+#include <math.h>
+
+#include "common/util.h"
+#include "transform/args.h"
+#include "transform/exact_math.h"
+
+#define TRIES 10
+
+struct range {
+    double low, high;
+};
+
+struct resized_crop {
+    struct image_size size;
+    struct range scale, ratio, log_ratio;
+    enum filter filter;
+};
+
+static int parse_range(const json_t *step, const char *key, double least, struct range *range,
+                       struct error *error)
+{
+    if (!arg_get(step, key))
+        return 0;
+    double ends[2];
+    if (arg_numbers(step, key, ends, 2) != 2 || ends[0] < least || ends[0] > ends[1] ||
+        ends[1] > 1e6)
+        return arg_refuse(step, key,
+                          least > 0 ? "[low, high] with 1e-6 <= low <= high <= 1e6"
+                                    : "[low, high] with 0 <= low <= high <= 1e6",
+                          error);
+    *range = (struct range){ends[0], ends[1]};
+    return 0;
+}
+
+static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
+{
+    struct resized_crop *crop = params;
+    crop->scale = (struct range){0.08, 1};
+    crop->ratio = (struct range){3.0 / 4, 4.0 / 3};
+    if (arg_size(step, &crop->size, error) < 0 ||
+        parse_range(step, "scale", 0, &crop->scale, error) < 0 ||
+        parse_range(step, "ratio", 1e-6, &crop->ratio, error) < 0 ||
+        arg_filter(step, state, &crop->filter, error) < 0)
+        return error->code;
+    crop->log_ratio = (struct range){exact_log(crop->ratio.low), exact_log(crop->ratio.high)};
+    state->size = crop->size;
+    return 0;
+}
+
+static double draw_within(struct draws *draws, struct range range)
+{
+    return range.low + draw_unit(draws) * (range.high - range.low);
+}
+
+static bool try_box(const struct resized_crop *crop, struct draws *draws, struct image_size input,
+                    struct image_rect *box)
+{
+    double area = (double)input.width * input.height * draw_within(draws, crop->scale);
+    double ratio = exact_exp(draw_within(draws, crop->log_ratio));
+    double width = round_half_even(sqrt(area * ratio));
+    double height = round_half_even(sqrt(area / ratio));
+    if (width < 1 || width > input.width || height < 1 || height > input.height)
+        return false;
+    box->width = (uint32_t)width;
+    box->height = (uint32_t)height;
+    box->y = (uint32_t)draw_below(draws, input.height - box->height + 1);
+    box->x = (uint32_t)draw_below(draws, input.width - box->width + 1);
+    return true;
+}
+
+/* The largest box whose ratio is allowed. */
+static struct image_rect central_box(const struct resized_crop *crop, struct image_size input)
+{
+    uint32_t width = input.width, height = input.height;
+    double ratio = (double)width / height;
+    if (ratio < crop->ratio.low)
+        height = (uint32_t)MAX(round_half_even(width / crop->ratio.low), 1);
+    else if (ratio > crop->ratio.high)
+        width = (uint32_t)MAX(round_half_even(height * crop->ratio.high), 1);
+    return (struct image_rect){(input.width - width) / 2, (input.height - height) / 2, width,
+                               height};
+}
+
+static struct image_rect draw_box(const struct resized_crop *crop, struct draws *draws,
+                                  struct image_size input)
+{
+    struct image_rect box;
+    for (int i = 0; i < TRIES; i++) {
+        if (try_box(crop, draws, input, &box))
+            return box;
+    }
+    return central_box(crop, input);
+}
+
+static int plan(const void *params, struct draws *draws, struct geometry *geometry,
+                struct error *error)
+{
+    const struct resized_crop *crop = params;
+    geometry_crop(geometry, draw_box(crop, draws, geometry_size(geometry)));
+    geometry_resize(geometry, crop->size, crop->filter);
+    return 0;
+}
+
+const struct op random_resized_crop_op = {
+    .name = "RandomResizedCrop",
+    .keys = OP_KEYS("size", "scale", "ratio", "interpolation", "antialias"),
+    .is_random = true,
+    .params_size = sizeof(struct resized_crop),
+    .parse = parse,
+    .plan = plan,
+};

@@ -1,0 +1,25 @@
+#include "transform/op.h"
+
+/* Each row names a `const struct op` that a file in this folder defines. */
+#define EACH_OP(ROW)               \
+    ROW(resize_op)                 \
+    ROW(center_crop_op)            \
+    ROW(random_crop_op)            \
+    ROW(random_resized_crop_op)    \
+    ROW(random_horizontal_flip_op) \
+    ROW(random_vertical_flip_op)   \
+    ROW(to_tensor_op)              \
+    ROW(pil_to_tensor_op)          \
+    ROW(to_image_op)               \
+    ROW(to_pure_tensor_op)         \
+    ROW(to_dtype_op)               \
+    ROW(convert_image_dtype_op)    \
+    ROW(normalize_op)              \
+    ROW(identity_op)               \
+    ROW(rgb_op)
+
+#define DECLARE(name) extern const struct op name;
+EACH_OP(DECLARE)
+
+#define ADDRESS(name) &(name),
+const struct op *const ops[] = {EACH_OP(ADDRESS) NULL};

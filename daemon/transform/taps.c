@@ -1,0 +1,190 @@
+#include "transform/taps.h"
+
+#include <math.h>
+#include <string.h>
+
+/* No weight reaches 2 / stretch, so these shifts keep it in 16 bits and a weighted sum in 32. */
+#define MIN_SHIFT 14
+#define MAX_SHIFT 22
+
+static bool keeps_size(const struct axis *axis)
+{
+    return axis->resized == axis->source.length;
+}
+
+/* A filter, stretched over the input when shrinking: that is what antialiases. */
+struct window {
+    double scale, stretch, radius;
+    uint32_t width, source_length;
+};
+
+static struct window window_of(const struct taps *taps)
+{
+    struct window window = {.source_length = taps->axis->source.length};
+    window.scale = (double)window.source_length / taps->axis->resized;
+    window.stretch = MAX(window.scale, 1.0);
+    window.radius = (taps->filter == FILTER_BICUBIC ? 2 : 1) * window.stretch;
+    window.width = (uint32_t)MIN(ceil(2 * window.radius), window.source_length);
+    return window;
+}
+
+static double window_centre(const struct window *window, uint32_t index)
+{
+    return (index + 0.5) * window->scale;
+}
+
+static struct span window_span(const struct window *window, uint32_t index)
+{
+    double centre = window_centre(window, index);
+    int64_t start = MAX((int64_t)(centre - window->radius + 0.5), 0);
+    int64_t end = MIN((int64_t)(centre + window->radius + 0.5), window->source_length);
+    return (struct span){(uint32_t)start, (uint32_t)MIN(end - start, window->width)};
+}
+
+/* Visits resized pixels in rising order. Pillow adds up its steps, and that decides the ties. */
+struct walk {
+    double step, position;
+    uint32_t index;
+};
+
+static struct walk walk_start(const struct axis *axis)
+{
+    double step = (double)axis->source.length / axis->resized;
+    return (struct walk){.step = step, .position = step / 2};
+}
+
+static uint32_t nearest_pixel(const struct taps *taps, struct walk *walk, uint32_t index)
+{
+    const struct axis *axis = taps->axis;
+    if (keeps_size(axis))
+        return index;
+    if (taps->filter != FILTER_NEAREST) {
+        float step = (float)axis->source.length / (float)axis->resized;
+        double within = taps->filter == FILTER_TORCH_NEAREST_EXACT ? 0.5 : 0;
+        return MIN((uint32_t)(float)((index + within) * step), axis->source.length - 1);
+    }
+    for (; walk->index < index; walk->index++)
+        walk->position += walk->step;
+    return MIN((uint32_t)walk->position, axis->source.length - 1);
+}
+
+/* From the coordinates that the filter works in to those of the input. */
+static uint32_t input_start(const struct axis *axis, struct span span)
+{
+    if (axis->mirrored)
+        return axis->source.start + axis->source.length - span.start - span.length;
+    return axis->source.start + span.start;
+}
+
+static struct span plan_nearest(struct taps *taps, uint32_t first, uint32_t last)
+{
+    taps->width = 1;
+    struct walk walk = walk_start(taps->axis);
+    uint32_t start = nearest_pixel(taps, &walk, first);
+    return (struct span){start, nearest_pixel(taps, &walk, last) + 1 - start};
+}
+
+static struct span plan_weighted(struct taps *taps, uint32_t first, uint32_t last)
+{
+    struct window window = window_of(taps);
+    struct span low = window_span(&window, first), high = window_span(&window, last);
+    struct span needed = {low.start, high.start + high.length - low.start};
+    taps->width = MIN(window.width, needed.length);
+    while (taps->shift < MAX_SHIFT && (2 << (taps->shift - MIN_SHIFT)) <= window.stretch)
+        taps->shift++;
+    return needed;
+}
+
+void taps_plan(struct taps *taps, const struct pass *pass, const struct axis *axis)
+{
+    *taps = (struct taps){
+        .axis = axis,
+        .filter = keeps_size(axis) ? FILTER_NEAREST : pass->filter,
+        .shown = axis_shown(axis, pass->padding.mode),
+        .shift = MIN_SHIFT,
+    };
+    uint32_t first = taps->shown.start, last = first + taps->shown.length - 1;
+    struct span needed = filter_is_nearest(taps->filter) ? plan_nearest(taps, first, last)
+                                                         : plan_weighted(taps, first, last);
+    taps->needed = (struct span){input_start(axis, needed), needed.length};
+}
+
+static size_t weight_count(const struct taps *taps)
+{
+    return 1 + (size_t)taps->shown.length * (taps->width + 1);
+}
+
+void taps_place(struct taps *taps, struct arena *arena)
+{
+    taps->ranges = arena_take(arena, taps->shown.length, sizeof(*taps->ranges));
+    taps->weights = arena_take(arena, weight_count(taps), sizeof(*taps->weights));
+    taps->sums = arena_take(arena, taps->width, sizeof(*taps->sums));
+}
+
+/* Records the range of a resized pixel, and returns where the weights of `span` go. */
+static inline int16_t *add_entry(struct taps *taps, uint32_t index, struct span span)
+{
+    uint32_t entry = taps_entry(taps, index);
+    uint32_t start = input_start(taps->axis, span) - taps->needed.start;
+    uint32_t first = MIN(start, taps->needed.length - taps->width);
+    taps->ranges[entry] = (struct tap_range){first, start + span.length};
+    return taps_weights(taps, entry) + (start - first);
+}
+
+static void compute_nearest(struct taps *taps)
+{
+    struct walk walk = walk_start(taps->axis);
+    for (uint32_t i = 0; i < taps->shown.length; i++) {
+        uint32_t index = taps->shown.start + i;
+        struct span pixel = {nearest_pixel(taps, &walk, index), 1};
+        *add_entry(taps, index, pixel) = 1 << MIN_SHIFT;
+    }
+}
+
+/* Both curves are for distances within the window. The cubic is Keys' with a = -0.5. */
+static double curve(enum filter filter, double distance)
+{
+    if (filter == FILTER_BILINEAR)
+        return 1 - distance;
+    if (distance < 1)
+        return (1.5 * distance - 2.5) * distance * distance + 1;
+    return ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
+}
+
+/* Rounding the running sum, not each weight, keeps flat areas exact and errors from piling up. */
+static void round_weights(const struct taps *taps, uint32_t count, int16_t *weights)
+{
+    double unit = (1 << taps->shift) / taps->sums[count - 1];
+    int32_t before = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        /* The offset makes the cast round down, though a bicubic sum can be negative. */
+        int32_t sum = (int32_t)(taps->sums[i] * unit + (0x1p23 + 0.5)) - (1 << 23);
+        weights[taps->axis->mirrored ? count - 1 - i : i] = (int16_t)(sum - before);
+        before = sum;
+    }
+}
+
+static void compute_weighted(struct taps *taps)
+{
+    struct window window = window_of(taps);
+    double step = 1 / window.stretch;
+    for (uint32_t i = 0; i < taps->shown.length; i++) {
+        uint32_t index = taps->shown.start + i;
+        struct span span = window_span(&window, index);
+        double offset = span.start + 0.5 - window_centre(&window, index), sum = 0;
+        for (uint32_t tap = 0; tap < span.length; tap++) {
+            sum += curve(taps->filter, fabs((offset + tap) * step));
+            taps->sums[tap] = sum;
+        }
+        round_weights(taps, span.length, add_entry(taps, index, span));
+    }
+}
+
+void taps_compute(struct taps *taps)
+{
+    memset(taps->weights, 0, weight_count(taps) * sizeof(*taps->weights));
+    if (filter_is_nearest(taps->filter))
+        compute_nearest(taps);
+    else
+        compute_weighted(taps);
+}
