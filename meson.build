@@ -29,6 +29,7 @@ libm = cc.find_library('m')
 jansson = dependency('jansson')
 
 subdir('common')
+subdir('proto')
 subdir('daemon')
 if get_option('tests')
   subdir('tests')

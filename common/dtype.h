@@ -1,4 +1,4 @@
-/* Element types. The numbers cross the wire and equal the public FEEDD_* ones. */
+/* Element types. The numbers cross the wire. */
 #pragma once
 
 #include <stddef.h>

@@ -1,5 +1,5 @@
 root_include = include_directories('..')
 common = declare_dependency(
-  link_with: static_library('common', 'error.c', include_directories: root_include),
+  link_with: static_library('common', 'error.c', 'list.c', 'text.c', include_directories: root_include),
   include_directories: root_include,
 )

@@ -1,0 +1,51 @@
+#include "common/list.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/util.h"
+
+int array_reserve(void *array_pointer, size_t *capacity, size_t count, size_t item_size)
+{
+    if (count <= *capacity)
+        return 0;
+    void **array = array_pointer;
+    size_t wanted = MAX(count, MAX(16, 2 * *capacity));
+    void *grown = reallocarray(*array, wanted, item_size);
+    if (!grown)
+        return -ENOMEM;
+    *array = grown;
+    *capacity = wanted;
+    return 0;
+}
+
+int strings_add(struct strings *strings, char *string)
+{
+    if (!string ||
+        array_reserve(&strings->items, &strings->capacity, strings->count + 1, sizeof(char *))) {
+        free(string);
+        return -ENOMEM;
+    }
+    strings->items[strings->count++] = string;
+    return 0;
+}
+
+static int compare_strings(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+void strings_sort(struct strings *strings)
+{
+    if (strings->count > 1)
+        qsort(strings->items, strings->count, sizeof(char *), compare_strings);
+}
+
+void strings_cleanup(struct strings *strings)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        free(strings->items[i]);
+    free(strings->items);
+    *strings = (struct strings){0};
+}

@@ -1,0 +1,68 @@
+#include "common/text.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ESCAPE_LENGTH 4
+
+/* The length of the printable UTF-8 character at `text`, or 0. */
+static size_t printable_length(const unsigned char *text)
+{
+    if (text[0] < 0x80)
+        return text[0] >= 0x20 && text[0] != 0x7f;
+    if (text[0] < 0xc2 || text[0] > 0xf4)
+        return 0;
+
+    size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    uint32_t point = text[0] & (0x7f >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3f);
+    }
+    /* Below these are overlong forms and, for two bytes, the C1 controls. */
+    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+    if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
+        return 0;
+    return length;
+}
+
+char *text_escape(char *out, size_t size, const char *text)
+{
+    const unsigned char *next = (const unsigned char *)text;
+    size_t used = 0;
+    while (*next) {
+        size_t length = printable_length(next);
+        if (used + (length ? length : ESCAPE_LENGTH) >= size)
+            break;
+        if (length) {
+            memcpy(out + used, next, length);
+            used += length;
+            next += length;
+        } else {
+            used += (size_t)sprintf(out + used, "\\x%02x", *next++);
+        }
+    }
+    out[used] = '\0';
+    return out;
+}
+
+char *text_escaped(const char *text)
+{
+    size_t size = strlen(text) * ESCAPE_LENGTH + 1;
+    char *out = malloc(size);
+    return out ? text_escape(out, size, text) : NULL;
+}
+
+char *text_format(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text;
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return length < 0 ? NULL : text;
+}

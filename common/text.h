@@ -1,0 +1,16 @@
+/* Users' bytes as text that is safe in a terminal, a log line or JSON. */
+#pragma once
+
+#include <stddef.h>
+
+/*
+ * Copies `text`, writing control characters and bytes that are not UTF-8 as \xNN. Cuts it short to
+ * fit `size`, which must not be 0. Escaping twice changes nothing. Returns `out`.
+ */
+char *text_escape(char *out, size_t size, const char *text);
+
+/* The same, in full, in memory that the caller frees. NULL if there is none. */
+char *text_escaped(const char *text);
+
+/* asprintf() that returns the string, or NULL. */
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,0 +1,45 @@
+#include "order/order.h"
+
+#include "common/util.h"
+
+/* Four rounds would do for wide halves; small datasets need more to mix evenly. */
+#define ROUNDS 8
+#define MIN_BITS 6
+
+/* A Feistel network: a keyed bijection of the `bits`-bit numbers. */
+static uint64_t permute(uint64_t value, unsigned bits, struct draws round_keys)
+{
+    unsigned low_bits = bits / 2;
+    uint64_t low_mask = (UINT64_C(1) << low_bits) - 1;
+    uint64_t high_mask = (UINT64_C(1) << (bits - low_bits)) - 1;
+    uint64_t low = value & low_mask;
+    uint64_t high = value >> low_bits;
+    for (unsigned round = 0; round < ROUNDS; round += 2) {
+        high ^= mix64(low ^ draw_bits(&round_keys)) & high_mask;
+        low ^= mix64(high ^ draw_bits(&round_keys)) & low_mask;
+    }
+    return high << low_bits | low;
+}
+
+uint64_t order_sample(struct draw_key key, uint64_t samples, bool shuffle)
+{
+    uint64_t sample = key.position % samples;
+    if (!shuffle)
+        return sample;
+
+    key.position = 0;
+    struct draws round_keys = draws_for(key, DRAW_SHUFFLE);
+    unsigned bits = MAX(MIN_BITS, 64 - __builtin_clzll((samples - 1) | 1));
+    /* Following the cycle until it is back in range leaves a bijection of that range. */
+    do
+        sample = permute(sample, bits, round_keys);
+    while (sample >= samples);
+    return sample;
+}
+
+uint64_t order_substitute(struct draw_key key, uint64_t samples, uint32_t failures)
+{
+    struct draws draws = draws_for(key, DRAW_SUBSTITUTE);
+    draws.counter = failures;
+    return draw_below(&draws, samples);
+}

@@ -1,0 +1,16 @@
+/* Which sample goes where. Pure functions: no table, and any position in constant time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "order/draw.h"
+
+/* Covers the order and all draws. Saved states record it, so an old version must stay on offer. */
+#define ORDER_VERSION 1
+
+/* The sample at a position. Positions past the end, which fillers use, start over. */
+uint64_t order_sample(struct draw_key key, uint64_t samples, bool shuffle);
+
+/* What to try at a position after `failures` damaged samples. */
+uint64_t order_substitute(struct draw_key key, uint64_t samples, uint32_t failures);

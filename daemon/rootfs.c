@@ -1,0 +1,52 @@
+#include "rootfs.h"
+
+#include <linux/magic.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "common/cleanup.h"
+
+/* openat2 gives up with EAGAIN when a rename or a mount anywhere races with a "..". */
+#define MAX_TRIES 64
+
+struct open_how rootfs_how(int flags)
+{
+    return (struct open_how){.flags = (unsigned)flags | O_CLOEXEC,
+                             .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+}
+
+static bool is_our_root(int root_fd)
+{
+    struct stat theirs, ours;
+    return fstat(root_fd, &theirs) == 0 && stat("/", &ours) == 0 && theirs.st_dev == ours.st_dev &&
+           theirs.st_ino == ours.st_ino;
+}
+
+int rootfs_open(int root_fd, const char *path, int flags)
+{
+    struct open_how how = rootfs_how(flags);
+    int fd, tries = 0;
+    do
+        fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    while (fd < 0 && (errno == EAGAIN || errno == EINTR) && ++tries < MAX_TRIES);
+
+    /* Before Linux 5.6, and under old seccomp profiles: a client that shares our root still works. */
+    if (fd < 0 && (errno == ENOSYS || errno == EPERM) && is_our_root(root_fd))
+        fd = open(path, flags | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+int rootfs_stat(int root_fd, const char *path, struct stat *status)
+{
+    AUTO_CLOSE int fd = rootfs_open(root_fd, path, O_PATH);
+    if (fd < 0)
+        return fd;
+    return fstat(fd, status) < 0 ? -errno : 0;
+}
+
+bool rootfs_is_kernel_view(int fd)
+{
+    struct statfs filesystem;
+    return fstatfs(fd, &filesystem) == 0 &&
+           (filesystem.f_type == PROC_SUPER_MAGIC || filesystem.f_type == SYSFS_MAGIC);
+}

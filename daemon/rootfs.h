@@ -1,0 +1,21 @@
+/* Opens paths as a client would see them: beneath its root directory, and never out of it. */
+#pragma once
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/* O_NONBLOCK, so that a FIFO in a file's place cannot hang the open. */
+#define ROOTFS_READ_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY)
+
+struct open_how rootfs_how(int flags);
+
+/* A descriptor or a negative errno. */
+int rootfs_open(int root_fd, const char *path, int flags);
+
+/* Follows symbolic links. */
+int rootfs_stat(int root_fd, const char *path, struct stat *status);
+
+/* True for procfs and sysfs, where the engine would read about itself and not the client. */
+bool rootfs_is_kernel_view(int fd);

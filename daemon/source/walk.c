@@ -1,0 +1,182 @@
+#include "source/walk.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "common/util.h"
+#include "rootfs.h"
+
+struct ancestor {
+    const struct ancestor *parent;
+    dev_t device;
+    ino_t inode;
+};
+
+static void directory_cleanup(DIR **directory)
+{
+    if (*directory)
+        closedir(*directory);
+}
+
+static int fail_on(const struct walk *walk, const char *path, int result, struct error *error)
+{
+    if (result == -ENOMEM)
+        return fail_no_memory(error);
+    return fail(error, EIO, "cannot read %s/%s: %s", walk->request->path, path, strerror(-result));
+}
+
+static int open_path(const struct walk *walk, const char *path, int flags)
+{
+    AUTO_FREE char *full = text_format("%s/%s", walk->request->path, path);
+    return full ? rootfs_open(walk->request->root_fd, full, flags) : -ENOMEM;
+}
+
+static int stat_entry(const struct walk *walk, DIR *directory, const char *name, const char *path,
+                      struct stat *status)
+{
+    if (fstatat(dirfd(directory), name, status, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    if (!S_ISLNK(status->st_mode))
+        return 0;
+    /* A link's target must be looked up from the client's root, not ours. */
+    AUTO_CLOSE int fd = open_path(walk, path, O_PATH);
+    if (fd < 0)
+        return fd;
+    return fstat(fd, status) < 0 ? -errno : 0;
+}
+
+static int add_entry(struct walk *walk, DIR *directory, const char *folder,
+                     const struct dirent *entry, struct strings *folders, struct error *error)
+{
+    const char *name = entry->d_name;
+    AUTO_FREE char *path = text_format("%s%s%s", folder, *folder ? "/" : "", name);
+    if (!path)
+        return fail_no_memory(error);
+    if (entry->d_type == DT_DIR)
+        return strings_add(folders, TAKE(path)) < 0 ? fail_no_memory(error) : 0;
+
+    bool wanted = walk->wants(walk->context, path, name);
+    if (!wanted && entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
+        return 0;
+    struct stat status = {0};
+    int result = stat_entry(walk, directory, name, path, &status);
+    /* A dead link beside the class folders may have been a class, and would shift the labels. */
+    bool may_be_class = !*folder && !strchr(name, '.');
+    if (result == -ENOENT && (wanted || may_be_class))
+        return fail(error, EIO, "%s/%s is a link to something that does not exist",
+                    walk->request->path, path);
+    if (result < 0 && result != -ENOENT)
+        return fail_on(walk, path, result, error);
+
+    if (result == 0 && S_ISDIR(status.st_mode))
+        return strings_add(folders, TAKE(path)) < 0 ? fail_no_memory(error) : 0;
+    if (!wanted)
+        return 0;
+    if (!S_ISREG(status.st_mode))
+        return fail(error, EIO, "%s/%s is not a regular file", walk->request->path, path);
+    if (strlen(walk->request->path) + 1 + strlen(path) >= PATH_MAX)
+        return fail_on(walk, path, -ENAMETOOLONG, error);
+
+    if (array_reserve(&walk->files, &walk->capacity, walk->count + 1, sizeof(*walk->files)) < 0)
+        return fail_no_memory(error);
+    size_t name_offset = strlen(path) - strlen(name);
+    walk->files[walk->count++] = (struct walk_file){TAKE(path), name_offset, status.st_size};
+    return 0;
+}
+
+/* Adds a folder's files and lists its subfolders. Fills in `self`. */
+static int list_folder(struct walk *walk, const char *folder, struct ancestor *self,
+                       struct strings *folders, struct error *error)
+{
+    AUTO_CLOSE int fd = open_path(walk, folder, O_RDONLY | O_DIRECTORY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_on(walk, folder, fd < 0 ? fd : -errno, error);
+    if (rootfs_is_kernel_view(fd))
+        return fail(error, EINVAL, "%s/%s is in procfs or sysfs, which feedd does not read",
+                    walk->request->path, folder);
+
+    self->device = status.st_dev;
+    self->inode = status.st_ino;
+    for (const struct ancestor *above = self->parent; above; above = above->parent) {
+        if (above->device == self->device && above->inode == self->inode)
+            return fail(error, EINVAL, "%s/%s is a link to a folder that holds it: remove the link",
+                        walk->request->path, folder);
+    }
+
+    AUTO(directory) DIR *directory = fdopendir(fd);
+    if (!directory)
+        return fail_on(walk, folder, -errno, error);
+    take_fd(&fd);
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(directory);
+        if (!entry)
+            return errno ? fail_on(walk, folder, -errno, error) : 0;
+        if (atomic_load(&walk->request->progress->cancelled))
+            return fail(error, ECANCELED, "the client has gone");
+        atomic_fetch_add(&walk->request->progress->files, 1);
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        int result = add_entry(walk, directory, folder, entry, folders, error);
+        if (result < 0)
+            return result;
+    }
+}
+
+static int descend(struct walk *walk, const char *folder, const struct ancestor *parent,
+                   struct error *error)
+{
+    AUTO(strings) struct strings folders = {0};
+    struct ancestor self = {.parent = parent};
+    int result = list_folder(walk, folder, &self, &folders, error);
+    for (size_t i = 0; result == 0 && i < folders.count; i++)
+        result = descend(walk, folders.items[i], &self, error);
+    return result;
+}
+
+/* Directories compare as whole strings, so "a-b" comes between "a" and "a/b". */
+static int compare_files(const void *left_file, const void *right_file)
+{
+    const struct walk_file *left = left_file, *right = right_file;
+    size_t left_length = left->name_offset - (left->name_offset > 0);
+    size_t right_length = right->name_offset - (right->name_offset > 0);
+    int order = memcmp(left->path, right->path, MIN(left_length, right_length));
+    if (order == 0)
+        order = (left_length > right_length) - (left_length < right_length);
+    return order ? order : strcmp(left->path + left->name_offset, right->path + right->name_offset);
+}
+
+static void sort_from(struct walk *walk, size_t first)
+{
+    if (walk->count > first)
+        qsort(walk->files + first, walk->count - first, sizeof(*walk->files), compare_files);
+}
+
+int walk_top(struct walk *walk, struct strings *folders, struct error *error)
+{
+    size_t first = walk->count;
+    struct ancestor self = {0};
+    int result = list_folder(walk, "", &self, folders, error);
+    sort_from(walk, first);
+    strings_sort(folders);
+    return result;
+}
+
+int walk_tree(struct walk *walk, const char *folder, struct error *error)
+{
+    size_t first = walk->count;
+    int result = descend(walk, folder, NULL, error);
+    sort_from(walk, first);
+    return result;
+}
+
+void walk_cleanup(struct walk *walk)
+{
+    for (size_t i = 0; i < walk->count; i++)
+        free(walk->files[i].path);
+    free(TAKE(walk->files));
+    walk->count = walk->capacity = 0;
+}

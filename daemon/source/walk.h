@@ -1,0 +1,29 @@
+/* Lists directories beneath a client's root, following symbolic links. */
+#pragma once
+
+#include "source/source.h"
+
+struct walk_file {
+    char *path;         /* relative to the walk's base */
+    size_t name_offset; /* where its last component starts */
+    uint64_t size;
+};
+
+/* Set the first three members, zero the rest. */
+struct walk {
+    const struct source_request *request; /* its path is the base */
+    bool (*wants)(void *context, const char *path, const char *name);
+    void *context;
+
+    struct walk_file *files;
+    size_t count, capacity;
+};
+
+/* Adds the wanted files that lie directly in the base, by name. Lists its folders, by name. */
+int walk_top(struct walk *walk, struct strings *folders, struct error *error);
+
+/* Adds the wanted files at any depth below `folder`, ordered by directory and then by name. */
+int walk_tree(struct walk *walk, const char *folder, struct error *error);
+
+/* Forgets the files. The walk can be used again. */
+void walk_cleanup(struct walk *walk);

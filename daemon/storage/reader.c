@@ -1,0 +1,80 @@
+#include "storage/reader.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/util.h"
+#include "rootfs.h"
+
+static const struct reader_backend *const backends[] = {&uring_backend, &threads_backend};
+
+int reader_choose_backend(const char *name, const struct reader_backend **backend,
+                          struct error *error)
+{
+    int result = fail(error, EINVAL, "--io takes uring or threads");
+    for (size_t i = 0; result < 0 && i < ARRAY_SIZE(backends); i++) {
+        if (name && strcmp(name, backends[i]->name) != 0)
+            continue;
+        struct reader *trial;
+        result = backends[i]->create(&trial, error);
+        if (result == 0) {
+            backends[i]->free(trial);
+            *backend = backends[i];
+        }
+    }
+    return result;
+}
+
+static int fail_read(struct read_request *request, const char *action, int errnum)
+{
+    bool our_shortage = errnum == ENOMEM || errnum == EMFILE;
+    return fail(request->error, our_shortage ? errnum : EIO, "cannot %s the file: %s", action,
+                strerror(errnum));
+}
+
+int read_check_opened(struct read_request *request, int fd_or_errno)
+{
+    request->done = 0;
+    request->error->code = 0;
+    request->fd = MAX(fd_or_errno, -1);
+    if (fd_or_errno < 0)
+        return fail_read(request, "open", -fd_or_errno);
+
+    struct stat status;
+    /* Without O_NONBLOCK again, or a read that has to wait might fail with EAGAIN. */
+    if (fstat(request->fd, &status) < 0 || fcntl(request->fd, F_SETFL, 0) < 0)
+        return fail_read(request, "open", errno);
+    /* Files in procfs and sysfs occupy no blocks, so most files are spared the statfs. */
+    if (!S_ISREG(status.st_mode) || (status.st_blocks == 0 && rootfs_is_kernel_view(request->fd)))
+        return fail(request->error, EIO, "not a regular file on a disk");
+    if ((uint64_t)status.st_size != request->file_size)
+        return fail(request->error, EIO,
+                    "the file has changed from %" PRIu64 " to %jd bytes since the loader was opened",
+                    request->file_size, (intmax_t)status.st_size);
+    return 0;
+}
+
+int read_check_progress(struct read_request *request, long count_or_errno)
+{
+    if (count_or_errno == -EINTR || count_or_errno == -EAGAIN)
+        return 0;
+    if (count_or_errno < 0)
+        return fail_read(request, "read", (int)-count_or_errno);
+    if (count_or_errno == 0)
+        return fail(request->error, EIO, "the file was cut short while it was being read");
+    request->done += (uint64_t)count_or_errno;
+    return 0;
+}
+
+int read_blocking(struct read_request *request)
+{
+    int opened = rootfs_open(request->root_fd, request->path, ROOTFS_READ_FLAGS);
+    int result = read_check_opened(request, opened);
+    while (result == 0 && request->done < request->length) {
+        ssize_t count = pread(request->fd, request->data + request->done,
+                              request->length - request->done, request->offset + request->done);
+        result = read_check_progress(request, count < 0 ? -errno : count);
+    }
+    close_fd(&request->fd);
+    return result;
+}

@@ -1,0 +1,62 @@
+/* Reads byte ranges of files, many at a time. The back ends differ in speed alone. */
+#pragma once
+
+#include <linux/openat2.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+#include "common/cleanup.h"
+#include "common/error.h"
+
+/* The most requests that a reader may have at once. */
+#define READER_MAX_DEPTH 128
+
+struct read_request {
+    int root_fd;
+    const char *path;
+    uint64_t offset, length;
+    uint64_t file_size; /* any other is an error: the file has changed */
+    uint8_t *data;      /* the caller's */
+
+    struct error *error; /* its code is 0 or -EIO afterwards, or -ENOMEM or -EMFILE */
+
+    /* The back end's. */
+    STAILQ_ENTRY(read_request) link;
+    struct open_how how;
+    int fd;
+    uint64_t done;
+};
+
+STAILQ_HEAD(read_list, read_request);
+
+/* One thread owns a reader. Only wake() may come from others. */
+struct reader {
+    const struct reader_backend *backend;
+};
+
+struct reader_backend {
+    const char *name;
+    int (*create)(struct reader **reader, struct error *error);
+    /* Nothing may be in flight. */
+    void (*free)(struct reader *reader);
+    /* The read starts no later than the next wait(). */
+    void (*submit)(struct reader *reader, struct read_request *request);
+    /* Sleeps until a wake() or some progress. Appends the finished requests, which may be none. */
+    void (*wait)(struct reader *reader, struct read_list *finished);
+    void (*wake)(struct reader *reader);
+};
+
+extern const struct reader_backend uring_backend, threads_backend;
+
+/* "uring" or "threads"; for NULL, the first that works here. */
+int reader_choose_backend(const char *name, const struct reader_backend **backend,
+                          struct error *error);
+
+/* Serves a request in the calling thread. Returns its error's code. */
+int read_blocking(struct read_request *request);
+
+/* For back ends: takes the result of opening the file. 0 if it is fit to read. */
+int read_check_opened(struct read_request *request, int fd_or_errno);
+
+/* For back ends: takes the result of one read. 0 if the request may go on. */
+int read_check_progress(struct read_request *request, long count_or_errno);

@@ -1,0 +1,130 @@
+/* The back end for where io_uring is blocked: blocking reads on threads that start as needed. */
+#include <pthread.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "common/util.h"
+#include "storage/reader.h"
+
+#define MAX_THREADS 32
+
+struct thread_reader {
+    struct reader reader;
+    pthread_t threads[MAX_THREADS];
+    unsigned thread_count, in_flight;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t work_arrived, owner_needed;
+    struct read_list queued, finished;
+    bool woken, stopping;
+};
+
+static struct thread_reader *threads_of(struct reader *reader)
+{
+    return CONTAINER_OF(reader, struct thread_reader, reader);
+}
+
+static void *serve_reads(void *argument)
+{
+    struct thread_reader *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        struct read_request *request = STAILQ_FIRST(&pool->queued);
+        if (!request) {
+            pthread_cond_wait(&pool->work_arrived, &pool->lock);
+            continue;
+        }
+        STAILQ_REMOVE_HEAD(&pool->queued, link);
+        pthread_mutex_unlock(&pool->lock);
+        read_blocking(request);
+        pthread_mutex_lock(&pool->lock);
+        STAILQ_INSERT_TAIL(&pool->finished, request, link);
+        pthread_cond_signal(&pool->owner_needed);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static int add_thread(struct thread_reader *pool)
+{
+    int errnum = pthread_create(&pool->threads[pool->thread_count], NULL, serve_reads, pool);
+    if (errnum == 0)
+        pthread_setname_np(pool->threads[pool->thread_count++], "feedd-io");
+    return errnum;
+}
+
+static int threads_create(struct reader **reader, struct error *error)
+{
+    AUTO_FREE struct thread_reader *pool = malloc(sizeof(*pool));
+    if (!pool)
+        return fail_no_memory(error);
+    *pool = (struct thread_reader){
+        .reader.backend = &threads_backend,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .work_arrived = PTHREAD_COND_INITIALIZER,
+        .owner_needed = PTHREAD_COND_INITIALIZER,
+        .queued = STAILQ_HEAD_INITIALIZER(pool->queued),
+        .finished = STAILQ_HEAD_INITIALIZER(pool->finished),
+    };
+    int errnum = add_thread(pool);
+    if (errnum)
+        return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
+    *reader = &TAKE(pool)->reader;
+    return 0;
+}
+
+static void threads_free(struct reader *reader)
+{
+    struct thread_reader *pool = threads_of(reader);
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->work_arrived);
+    pthread_mutex_unlock(&pool->lock);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    free(pool);
+}
+
+static void threads_submit(struct reader *reader, struct read_request *request)
+{
+    struct thread_reader *pool = threads_of(reader);
+    /* If no more can be had, the ones there are will do. */
+    if (++pool->in_flight > pool->thread_count && pool->thread_count < MAX_THREADS)
+        add_thread(pool);
+    pthread_mutex_lock(&pool->lock);
+    STAILQ_INSERT_TAIL(&pool->queued, request, link);
+    pthread_cond_signal(&pool->work_arrived);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void threads_wait(struct reader *reader, struct read_list *finished)
+{
+    struct thread_reader *pool = threads_of(reader);
+    pthread_mutex_lock(&pool->lock);
+    while (STAILQ_EMPTY(&pool->finished) && !pool->woken)
+        pthread_cond_wait(&pool->owner_needed, &pool->lock);
+    pool->woken = false;
+    struct read_request *request;
+    STAILQ_FOREACH (request, &pool->finished, link)
+        pool->in_flight--;
+    STAILQ_CONCAT(finished, &pool->finished);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void threads_wake(struct reader *reader)
+{
+    struct thread_reader *pool = threads_of(reader);
+    pthread_mutex_lock(&pool->lock);
+    pool->woken = true;
+    pthread_cond_signal(&pool->owner_needed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+const struct reader_backend threads_backend = {
+    .name = "threads",
+    .create = threads_create,
+    .free = threads_free,
+    .submit = threads_submit,
+    .wait = threads_wait,
+    .wake = threads_wake,
+};

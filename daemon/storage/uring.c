@@ -1,0 +1,133 @@
+/* The io_uring back end. Each request has one operation in flight: its open, then its reads. */
+#include <liburing.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "common/util.h"
+#include "rootfs.h"
+#include "storage/reader.h"
+
+#define MAX_READ GIB
+
+struct uring_reader {
+    struct reader reader;
+    struct io_uring ring;
+    int wake_fd;
+    bool watching_wake_fd;
+};
+
+static struct uring_reader *uring_of(struct reader *reader)
+{
+    return CONTAINER_OF(reader, struct uring_reader, reader);
+}
+
+static void uring_free(struct reader *reader)
+{
+    struct uring_reader *uring = uring_of(reader);
+    io_uring_queue_exit(&uring->ring);
+    close_fd(&uring->wake_fd);
+    free(uring);
+}
+
+static bool can_open_files(struct io_uring *ring)
+{
+    struct io_uring_probe *probe = io_uring_get_probe_ring(ring);
+    bool supported = probe && io_uring_opcode_supported(probe, IORING_OP_OPENAT2);
+    io_uring_free_probe(probe);
+    return supported;
+}
+
+static int uring_create(struct reader **reader, struct error *error)
+{
+    AUTO_FREE struct uring_reader *uring = calloc(1, sizeof(*uring));
+    if (!uring)
+        return fail_no_memory(error);
+    AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wake_fd < 0)
+        return fail(error, errno, "cannot create an eventfd: %m");
+
+    /* An entry for every request and one for the wake-up, so the queue is never full. */
+    int result = io_uring_queue_init(READER_MAX_DEPTH + 1, &uring->ring, 0);
+    if (result < 0)
+        return fail(error, EOPNOTSUPP, "io_uring is not available: %s", strerror(-result));
+    if (!can_open_files(&uring->ring)) {
+        io_uring_queue_exit(&uring->ring);
+        return fail(error, EOPNOTSUPP, "this kernel's io_uring cannot open files");
+    }
+    uring->reader.backend = &uring_backend;
+    uring->wake_fd = take_fd(&wake_fd);
+    *reader = &TAKE(uring)->reader;
+    return 0;
+}
+
+static void uring_submit(struct reader *reader, struct read_request *request)
+{
+    request->fd = -1;
+    request->how = rootfs_how(ROOTFS_READ_FLAGS);
+    struct io_uring_sqe *entry = io_uring_get_sqe(&uring_of(reader)->ring);
+    io_uring_prep_openat2(entry, request->root_fd, request->path, &request->how);
+    io_uring_sqe_set_data(entry, request);
+}
+
+/* Takes one operation's result and queues the next. False if there is none. */
+static bool advance(struct uring_reader *uring, struct read_request *request, int outcome)
+{
+    if (request->fd < 0 && (outcome == -EAGAIN || outcome == -EINTR))
+        outcome = rootfs_open(request->root_fd, request->path, ROOTFS_READ_FLAGS);
+    int result = request->fd < 0 ? read_check_opened(request, outcome)
+                                 : read_check_progress(request, outcome);
+    if (result < 0 || request->done == request->length) {
+        close_fd(&request->fd);
+        return false;
+    }
+    struct io_uring_sqe *entry = io_uring_get_sqe(&uring->ring);
+    io_uring_prep_read(entry, request->fd, request->data + request->done,
+                       MIN(request->length - request->done, MAX_READ),
+                       request->offset + request->done);
+    io_uring_sqe_set_data(entry, request);
+    return true;
+}
+
+static void uring_wait(struct reader *reader, struct read_list *finished)
+{
+    struct uring_reader *uring = uring_of(reader);
+    if (!uring->watching_wake_fd) {
+        struct io_uring_sqe *entry = io_uring_get_sqe(&uring->ring);
+        io_uring_prep_poll_add(entry, uring->wake_fd, POLLIN);
+        io_uring_sqe_set_data(entry, NULL);
+        uring->watching_wake_fd = true;
+    }
+    /* After EINTR or a passing shortage the entries stay queued, and the next call sends them. */
+    int result = io_uring_submit_and_wait(&uring->ring, 1);
+    if (result < 0 && result != -EINTR)
+        usleep(1000);
+
+    struct io_uring_cqe *completion;
+    while (io_uring_peek_cqe(&uring->ring, &completion) == 0) {
+        struct read_request *request = io_uring_cqe_get_data(completion);
+        int outcome = completion->res;
+        io_uring_cqe_seen(&uring->ring, completion);
+        if (!request) {
+            eventfd_t wakes;
+            eventfd_read(uring->wake_fd, &wakes);
+            uring->watching_wake_fd = false;
+        } else if (!advance(uring, request, outcome)) {
+            STAILQ_INSERT_TAIL(finished, request, link);
+        }
+    }
+}
+
+static void uring_wake(struct reader *reader)
+{
+    eventfd_write(uring_of(reader)->wake_fd, 1);
+}
+
+const struct reader_backend uring_backend = {
+    .name = "uring",
+    .create = uring_create,
+    .free = uring_free,
+    .submit = uring_submit,
+    .wait = uring_wait,
+    .wake = uring_wake,
+};

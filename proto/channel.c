@@ -1,0 +1,251 @@
+#include "proto/channel.h"
+
+#include <endian.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+#include "common/text.h"
+
+#define FRAME_MAGIC 0x4446 /* "FD" */
+#define MAX_QUEUED_FRAMES 256
+#define MAX_ERRNO 4095
+
+/* Little-endian. */
+struct frame_header {
+    uint16_t magic;
+    uint16_t version;
+    uint32_t length; /* of the message that follows */
+};
+
+struct frame {
+    STAILQ_ENTRY(frame) link;
+    int passed_fd;
+    size_t size, sent;
+    uint8_t bytes[];
+};
+
+struct channel {
+    int fd;
+    size_t receive_limit;
+
+    STAILQ_HEAD(, frame) queue;
+    unsigned queued;
+
+    /* The frame coming in. Nothing past it is read, so a descriptor stays with its message. */
+    struct frame_header header;
+    size_t header_received;
+    uint8_t *body;
+    size_t body_received;
+    int received_fd;
+};
+
+union fd_control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+struct channel *channel_new(int fd, size_t receive_limit)
+{
+    struct channel *channel = malloc(sizeof(*channel));
+    if (!channel) {
+        close(fd);
+        return NULL;
+    }
+    *channel = (struct channel){.fd = fd, .receive_limit = receive_limit, .received_fd = -1};
+    STAILQ_INIT(&channel->queue);
+    return channel;
+}
+
+static void drop_first_frame(struct channel *channel)
+{
+    struct frame *frame = STAILQ_FIRST(&channel->queue);
+    STAILQ_REMOVE_HEAD(&channel->queue, link);
+    channel->queued--;
+    close_fd(&frame->passed_fd);
+    free(frame);
+}
+
+void channel_free(struct channel *channel)
+{
+    if (!channel)
+        return;
+    while (channel_has_queued(channel))
+        drop_first_frame(channel);
+    close_fd(&channel->received_fd);
+    close_fd(&channel->fd);
+    free(channel->body);
+    free(channel);
+}
+
+int channel_fd(const struct channel *channel)
+{
+    return channel->fd;
+}
+
+bool channel_has_queued(const struct channel *channel)
+{
+    return !STAILQ_EMPTY(&channel->queue);
+}
+
+static ssize_t send_part(int fd, const struct frame *frame)
+{
+    struct iovec part = {(void *)(frame->bytes + frame->sent), frame->size - frame->sent};
+    struct msghdr header = {.msg_iov = &part, .msg_iovlen = 1};
+    union fd_control control = {.space = {0}};
+    if (frame->passed_fd >= 0) {
+        header.msg_control = &control;
+        header.msg_controllen = sizeof(control);
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        control.header.cmsg_len = CMSG_LEN(sizeof(int));
+        memcpy(CMSG_DATA(&control.header), &frame->passed_fd, sizeof(int));
+    }
+    return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+int channel_flush(struct channel *channel)
+{
+    struct frame *frame;
+    while ((frame = STAILQ_FIRST(&channel->queue))) {
+        ssize_t sent = send_part(channel->fd, frame);
+        if (sent < 0 && errno == EAGAIN)
+            return 0;
+        if (sent < 0)
+            return errno == ECONNRESET ? -EPIPE : -errno;
+        close_fd(&frame->passed_fd);
+        frame->sent += (size_t)sent;
+        if (frame->sent == frame->size)
+            drop_first_frame(channel);
+    }
+    return 0;
+}
+
+int channel_send(struct channel *channel, const Wire__Message *message, int passed_fd)
+{
+    AUTO_CLOSE int owned_fd = passed_fd;
+    size_t length = wire__message__get_packed_size(message);
+    if (channel->queued >= MAX_QUEUED_FRAMES || length > UINT32_MAX)
+        return -ENOBUFS;
+
+    struct frame_header header = {htole16(FRAME_MAGIC), htole16(PROTOCOL_VERSION), htole32(length)};
+    struct frame *frame = malloc(sizeof(*frame) + sizeof(header) + length);
+    if (!frame)
+        return -ENOMEM;
+    *frame = (struct frame){.passed_fd = take_fd(&owned_fd), .size = sizeof(header) + length};
+    memcpy(frame->bytes, &header, sizeof(header));
+    wire__message__pack(message, frame->bytes + sizeof(header));
+
+    STAILQ_INSERT_TAIL(&channel->queue, frame, link);
+    channel->queued++;
+    return channel_flush(channel);
+}
+
+int channel_send_error(struct channel *channel, const struct error *error)
+{
+    char text[2 * sizeof(error->text)];
+    Wire__Error wire = WIRE__ERROR__INIT;
+    wire.code = (uint32_t)-error->code;
+    wire.text = text_escape(text, sizeof(text), error->text);
+    return channel_send(channel, WIRE_MESSAGE(ERROR, error, &wire), -1);
+}
+
+/* Keeps a frame's first descriptor and closes the rest: a peer must not fill our table. */
+static void keep_descriptor(struct channel *channel, struct msghdr *header)
+{
+    struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
+        return;
+    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= control->cmsg_len; at += sizeof(int)) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(control) + at, sizeof(fd));
+        if (channel->received_fd < 0)
+            channel->received_fd = fd;
+        else
+            close(fd);
+    }
+}
+
+static int receive_part(struct channel *channel, void *buffer, size_t size, size_t *received,
+                        struct error *error)
+{
+    while (*received < size) {
+        struct iovec part = {(char *)buffer + *received, size - *received};
+        union fd_control control;
+        struct msghdr header = {.msg_iov = &part,
+                                .msg_iovlen = 1,
+                                .msg_control = &control,
+                                .msg_controllen = sizeof(control)};
+        ssize_t count = recvmsg(channel->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+        if (count < 0 && errno == EAGAIN)
+            return -EAGAIN;
+        if (count <= 0)
+            return fail(error, EPIPE, "the connection was closed");
+        keep_descriptor(channel, &header);
+        if (header.msg_flags & MSG_CTRUNC && channel->received_fd < 0)
+            return fail(error, EMFILE, "too many open files to receive one more (see ulimit -n)");
+        *received += (size_t)count;
+    }
+    return 0;
+}
+
+static int begin_body(struct channel *channel, struct error *error)
+{
+    const struct frame_header *header = &channel->header;
+    if (le16toh(header->magic) != FRAME_MAGIC)
+        return fail(error, EPROTO, "received something that is not a feedd message");
+    if (le16toh(header->version) != PROTOCOL_VERSION)
+        return fail(error, EPROTO,
+                    "received protocol version %u, but feedd %s speaks version %u: upgrade the "
+                    "older of the daemon and the client",
+                    le16toh(header->version), FEEDD_VERSION, PROTOCOL_VERSION);
+    if (le32toh(header->length) > channel->receive_limit)
+        return fail(error, EPROTO, "received a message of %u bytes; the limit is %zu",
+                    le32toh(header->length), channel->receive_limit);
+    channel->body = malloc((size_t)le32toh(header->length) + 1);
+    return channel->body ? 0 : fail_no_memory(error);
+}
+
+int channel_receive(struct channel *channel, Wire__Message **message, int *passed_fd,
+                    struct error *error)
+{
+    int result = receive_part(channel, &channel->header, sizeof(channel->header),
+                              &channel->header_received, error);
+    if (result == 0 && !channel->body)
+        result = begin_body(channel, error);
+    if (result < 0)
+        return result;
+
+    size_t length = le32toh(channel->header.length);
+    result = receive_part(channel, channel->body, length, &channel->body_received, error);
+    if (result < 0)
+        return result;
+
+    AUTO_FREE uint8_t *body = TAKE(channel->body);
+    AUTO_CLOSE int fd = take_fd(&channel->received_fd);
+    channel->header_received = channel->body_received = 0;
+    *message = wire__message__unpack(NULL, length, body);
+    if (!*message)
+        return fail(error, EPROTO, "received a message that cannot be parsed");
+    *passed_fd = take_fd(&fd);
+    return 0;
+}
+
+int error_from_wire(struct error *error, const Wire__Error *wire)
+{
+    /* EAGAIN would tell the caller to ask again, for ever. */
+    bool usable = wire->code > 0 && wire->code <= MAX_ERRNO && wire->code != EAGAIN;
+    return fail(error, usable ? (int)wire->code : EREMOTEIO, "%s", wire->text);
+}
+
+char *string_from_wire(ProtobufCBinaryData bytes)
+{
+    if (bytes.len == 0)
+        return strdup("");
+    return memchr(bytes.data, '\0', bytes.len) ? NULL : strndup((char *)bytes.data, bytes.len);
+}
+
+ProtobufCBinaryData string_to_wire(const char *string)
+{
+    return (ProtobufCBinaryData){.len = strlen(string), .data = (uint8_t *)string};
+}

@@ -1,0 +1,62 @@
+/* Framed messages, each with at most one descriptor, over a Unix socket. Nothing here blocks. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/cleanup.h"
+#include "common/error.h"
+#include "proto/feedd.pb-c.h"
+
+/* Changes only when an old peer could misread a message; added fields do not count. */
+#define PROTOCOL_VERSION 1
+
+/* A Message whose body is `member`: WIRE_MESSAGE(QUERY, query, &query). */
+#define WIRE_MESSAGE(CASE, member, value)                            \
+    (&(Wire__Message){                                               \
+        .base = PROTOBUF_C_MESSAGE_INIT(&wire__message__descriptor), \
+        .body_case = WIRE__MESSAGE__BODY_##CASE,                     \
+        .member = (value),                                           \
+    })
+
+static inline void wire_message_cleanup(Wire__Message **owner)
+{
+    if (*owner)
+        wire__message__free_unpacked(*owner, NULL);
+}
+
+struct channel;
+
+/* Takes `fd`, even on failure. Larger messages than `receive_limit` are refused. */
+struct channel *channel_new(int fd, size_t receive_limit);
+void channel_free(struct channel *channel);
+DEFINE_AUTO(channel)
+
+int channel_fd(const struct channel *channel);
+
+/*
+ * Queues a message and sends what it can. Takes `passed_fd` (or -1), even on failure. Fails with
+ * -ENOBUFS if the peer has long stopped reading, and -EPIPE if it has gone.
+ */
+int channel_send(struct channel *channel, const Wire__Message *message, int passed_fd);
+int channel_send_error(struct channel *channel, const struct error *error);
+
+/* Sends more of the queue. Call it when the socket is writable and channel_has_queued(). */
+int channel_flush(struct channel *channel);
+bool channel_has_queued(const struct channel *channel);
+
+/*
+ * Gives the next message and its descriptor (or -1), both now the caller's. Fails with -EAGAIN
+ * until one is whole, with -EPIPE when the peer has gone, and with -EPROTO if it talks nonsense.
+ */
+int channel_receive(struct channel *channel, Wire__Message **message, int *passed_fd,
+                    struct error *error);
+
+/* Fills `error` from a peer's, and returns its code. */
+int error_from_wire(struct error *error, const Wire__Error *wire);
+
+/* A bytes field as a string that the caller frees. NULL if it holds a NUL, or memory is short. */
+char *string_from_wire(ProtobufCBinaryData bytes);
+
+/* A string as a bytes field that borrows it. */
+ProtobufCBinaryData string_to_wire(const char *string);

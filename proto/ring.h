@@ -1,0 +1,122 @@
+/*
+ * The ring: memory shared by one client and one engine.
+ *
+ * The client picks a free slot, writes a request ("these positions of this epoch") and queues the
+ * slot's number. The engine fills the slot and marks it ready. So the engine keeps no position, and
+ * a slot that the client does not queue is never touched: holding and releasing need no protocol.
+ *
+ * A side that has nothing to do says so here and sleeps on the bell, a socket pair. The other side
+ * makes a system call only then.
+ */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RING_VERSION 1
+#define RING_MAX_SLOTS 64
+#define RING_MAX_DIMS 7 /* of one row */
+
+enum ring_slot_state {
+    RING_SLOT_FREE,
+    RING_SLOT_FILLING, /* the engine's, from ring_submit() to ring_complete() */
+    RING_SLOT_READY,
+    RING_SLOT_HELD,
+};
+
+enum {
+    RING_REQUEST_HAS_IDS = 1, /* the client has put its own sample ids in the slot */
+};
+
+struct ring_request {
+    uint64_t epoch;
+    uint64_t position; /* of row 0 */
+    uint32_t stride;   /* positions from one row to the next */
+    uint32_t rows;
+    uint32_t real_rows; /* the rest are fillers */
+    uint32_t flags;
+    uint32_t generation;
+    uint32_t reserved;
+};
+
+/* Where one row of a ragged field lies. */
+struct ring_extent {
+    uint64_t offset; /* from the start of the field; a row need not stay in its own share */
+    int64_t shape[RING_MAX_DIMS];
+};
+
+enum ring_counter {
+    /* Written by the engine. */
+    RING_SAMPLES,
+    RING_BYTES_READ,
+    RING_READ_NS,
+    RING_DECODE_NS,
+    RING_TRANSFORM_NS,
+    /* Written by the client. */
+    RING_WAIT_NS = 16,
+    RING_COUNTERS = 32,
+};
+
+/* Only ring.c touches the members. */
+struct ring {
+    alignas(64) _Atomic uint32_t submitted;
+    _Atomic uint32_t engine_asleep;
+    alignas(64) _Atomic uint32_t client_asleep;
+    alignas(64) _Atomic uint32_t generation;
+    alignas(64) _Atomic uint8_t queue[RING_MAX_SLOTS];
+    _Atomic uint64_t counters[RING_COUNTERS];
+    struct ring_slot {
+        alignas(64) _Atomic uint32_t state;
+        _Atomic uint32_t report_size;
+        struct ring_request request;
+    } slots[RING_MAX_SLOTS];
+};
+
+/* The client's side. One thread at a time, but for ring_mark(). */
+
+/* Queues a request in the current generation. */
+void ring_submit(struct ring *ring, unsigned slot, struct ring_request request);
+
+/* After submitting: true if the engine is asleep, and so needs the bell. */
+bool ring_must_wake_engine(struct ring *ring);
+
+/* Lets the engine cut every request made so far short. Their slots still become ready. */
+void ring_new_generation(struct ring *ring);
+
+bool ring_is_ready(const struct ring *ring, unsigned slot);
+uint32_t ring_report_size(const struct ring *ring, unsigned slot);
+
+/* Asks for the bell at the next completion. Check the slots once more before sleeping. */
+void ring_client_will_sleep(struct ring *ring);
+
+/* Shows operators that a slot is free or held. */
+void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state);
+
+/* The engine's side. Whatever it reads here may be garbage. */
+
+/* Copies out request number `*consumed`: 1 if there is one, 0 if not, -EPROTO for nonsense. */
+int ring_take_request(const struct ring *ring, uint32_t *consumed, unsigned slot_count,
+                      unsigned *slot, struct ring_request *request);
+
+/* Asks for the bell at the next request. Try to take one once more before sleeping. */
+void ring_engine_will_sleep(struct ring *ring);
+
+bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
+
+/* Hands the slot over. True if the client is asleep, and so needs the bell. */
+bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size);
+
+unsigned ring_count_slots(const struct ring *ring, unsigned slot_count, enum ring_slot_state state);
+
+/* Both sides. */
+
+void ring_set_counter(struct ring *ring, enum ring_counter counter, uint64_t value);
+uint64_t ring_counter(const struct ring *ring, enum ring_counter counter);
+
+/* Never blocks, whatever the other side has done to the socket. */
+void bell_ring(int bell);
+
+/* Empties the bell. False if the other side has gone. */
+bool bell_drain(int bell);
