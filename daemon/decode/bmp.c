@@ -14,10 +14,10 @@ enum {
     MAX_HEADER = 124
 };
 enum {
-    RAW,
-    RLE8,
-    RLE4,
-    BITFIELDS,
+    RAW = 0,
+    RLE8 = 1,
+    RLE4 = 2,
+    BITFIELDS = 3,
     ALPHA_BITFIELDS = 6
 };
 

@@ -66,6 +66,7 @@ static bool show_next_chunk(struct png *png)
 
 static int supply_bytes(spng_ctx *context, void *state, void *destination, size_t size)
 {
+    (void)context;
     struct png *png = state;
     for (size_t done = 0; done < size;) {
         if (png->position == png->shown_end && !show_next_chunk(png))

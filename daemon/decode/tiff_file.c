@@ -19,6 +19,7 @@ static tmsize_t read_bytes(thandle_t handle, void *destination, tmsize_t size)
 
 static tmsize_t refuse_write(thandle_t handle, void *source, tmsize_t size)
 {
+    (void)handle, (void)source, (void)size;
     return -1;
 }
 
@@ -31,6 +32,7 @@ static toff_t seek(thandle_t handle, toff_t offset, int whence)
 
 static int keep_open(thandle_t handle)
 {
+    (void)handle;
     return 0;
 }
 
@@ -43,6 +45,7 @@ static toff_t file_size(thandle_t handle)
 __attribute__((format(printf, 4, 0))) static int
 on_error(TIFF *handle, void *state, const char *module, const char *format, va_list args)
 {
+    (void)handle, (void)module;
     struct tiff_file *file = state;
     file->out_of_memory |= errno == ENOMEM;
     if (!file->complaint[0])
@@ -66,6 +69,7 @@ static bool means_invented_pixels(const char *warning)
 __attribute__((format(printf, 4, 0))) static int
 on_warning(TIFF *handle, void *state, const char *module, const char *format, va_list args)
 {
+    (void)handle, (void)module;
     struct tiff_file *file = state;
     file->out_of_memory |= errno == ENOMEM;
     char text[sizeof(file->complaint)];
@@ -112,6 +116,8 @@ int tiff_file_open(struct tiff_file *file, const uint8_t *data, size_t size, str
     tiff_file_begin(file);
     file->handle = TIFFClientOpenExt("image", "rm", file, read_bytes, refuse_write, seek, keep_open,
                                      file_size, NULL, NULL, options);
+    /* libtiff drops a tag that it cannot store without a word, and may crash on it later. */
+    file->out_of_memory |= errno == ENOMEM;
     TIFFOpenOptionsFree(options);
     if (file->handle)
         file->complaint[0] = '\0'; /* about a tag that libtiff can do without */
