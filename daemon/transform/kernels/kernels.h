@@ -74,6 +74,8 @@ extern const struct kernels scalar_kernels, avx2_kernels, avx512_kernels;
 /* The sets in this build, slowest first. NULL after the last that this CPU can run. */
 const struct kernels *kernels_at(size_t index);
 
+/* The set that samples begun from now on use. */
+void kernels_select(const struct kernels *kernels);
 const struct kernels *kernels_selected(void);
 
 static inline size_t columns_plane_length(const struct columns *columns)

@@ -1,0 +1,256 @@
+/* Needs AVX2 and F16C. */
+#include <immintrin.h>
+#include <string.h>
+
+#include "transform/kernels/kernels.h"
+
+/* For functions whose constant arguments choose among loops. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+#define LANES 8
+#define VECTORS 4 /* in a step of the vertical kernel */
+
+struct rounding {
+    __m256i half, shift;
+};
+
+static inline struct rounding rounding_for(uint32_t shift)
+{
+    return (struct rounding){_mm256_set1_epi32(1 << (shift - 1)), _mm256_set1_epi32((int)shift)};
+}
+
+static inline __m256i broadcast_pair(const void *pair)
+{
+    int32_t bits;
+    memcpy(&bits, pair, sizeof(bits));
+    return _mm256_set1_epi32(bits);
+}
+
+static inline __m256i add_weighted(__m256i sums, __m256i pairs, __m256i weights)
+{
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, weights));
+}
+
+/* From the pixels at byte `at` of each half: (R, next R), (G, next G), (B, next B), (0, 0). */
+SPECIALISED __m256i tap_pairs(__m256i pixels, char at)
+{
+    __m128i order = _mm_setr_epi8(at, -1, at + 3, -1, at + 1, -1, at + 4, -1, at + 2, -1, at + 5,
+                                  -1, -1, -1, -1, -1);
+    return _mm256_shuffle_epi8(pixels, _mm256_broadcastsi128_si256(order));
+}
+
+struct two_rows {
+    const uint8_t *upper, *lower;
+};
+
+static inline __m256i load_halves(struct two_rows rows, size_t offset)
+{
+    return _mm256_loadu2_m128i((const __m128i *)(rows.lower + offset),
+                               (const __m128i *)(rows.upper + offset));
+}
+
+/* Four columns as RGB0 bytes: the upper row's in the low half, the lower row's in the high. */
+SPECIALISED __m256i filter_four(struct two_rows rows, const uint32_t *offsets,
+                                const struct pair *weights, size_t pair_count,
+                                struct rounding rounding)
+{
+    __m256i sums[4] = {rounding.half, rounding.half, rounding.half, rounding.half};
+    /* One load holds two pairs of taps. */
+    for (; pair_count >= 2; pair_count -= 2) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++) {
+            __m256i pixels = load_halves(rows, offsets[i]);
+            sums[i] = add_weighted(sums[i], tap_pairs(pixels, 0), broadcast_pair(weights + i));
+            sums[i] = add_weighted(sums[i], tap_pairs(pixels, 6),
+                                   broadcast_pair(weights + BLOCK_COLUMNS + i));
+        }
+        rows.upper += 4 * IMAGE_CHANNELS;
+        rows.lower += 4 * IMAGE_CHANNELS;
+        weights += 2 * BLOCK_COLUMNS;
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) {
+        if (pair_count)
+            sums[i] = add_weighted(sums[i], tap_pairs(load_halves(rows, offsets[i]), 0),
+                                   broadcast_pair(weights + i));
+        sums[i] = _mm256_srav_epi32(sums[i], rounding.shift);
+    }
+    return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
+                               _mm256_packs_epi32(sums[2], sums[3]));
+}
+
+struct planes {
+    __m256i red, green, blue;
+};
+
+/* Eight columns of a row pair, from two results of filter_four(). */
+static inline struct planes pair_up(__m256i left, __m256i right)
+{
+    __m256i upper = _mm256_inserti128_si256(left, _mm256_castsi256_si128(right), 1);
+    __m256i lower = _mm256_permute2x128_si256(left, right, 0x31);
+    __m256i red_green = _mm256_blend_epi16(upper, _mm256_slli_epi32(lower, 16), 0xaa);
+    return (struct planes){
+        .red = _mm256_and_si256(red_green, _mm256_set1_epi16(0xff)),
+        .green = _mm256_srli_epi16(red_green, 8),
+        .blue = _mm256_blend_epi16(_mm256_srli_epi32(upper, 16), lower, 0xaa),
+    };
+}
+
+static inline void store_interleaved(struct planes planes, struct pair *output)
+{
+    /* 3 and 8 share no factor, so one permutation puts a plane in place for all three vectors. */
+    __m256i r = _mm256_permutevar8x32_epi32(planes.red, _mm256_setr_epi32(0, 3, 6, 1, 4, 7, 2, 5));
+    __m256i g =
+        _mm256_permutevar8x32_epi32(planes.green, _mm256_setr_epi32(5, 0, 3, 6, 1, 4, 7, 2));
+    __m256i b = _mm256_permutevar8x32_epi32(planes.blue, _mm256_setr_epi32(2, 5, 0, 3, 6, 1, 4, 7));
+    __m256i *vectors = (__m256i *)output;
+    vectors[0] = _mm256_blend_epi32(_mm256_blend_epi32(r, g, 0x92), b, 0x24);
+    vectors[1] = _mm256_blend_epi32(_mm256_blend_epi32(b, r, 0x92), g, 0x24);
+    vectors[2] = _mm256_blend_epi32(_mm256_blend_epi32(g, b, 0x92), r, 0x24);
+}
+
+SPECIALISED void filter_rows(struct columns columns, size_t pair_count, struct two_rows rows,
+                             struct pair *output)
+{
+    struct rounding rounding = rounding_for(columns.shift);
+    size_t plane = columns_plane_length(&columns);
+    for (size_t column = 0; column < plane; column += LANES) {
+        size_t block = column / BLOCK_COLUMNS, lane = column % BLOCK_COLUMNS;
+        const uint32_t *offsets = columns.blocks[block].offsets + lane;
+        const struct pair *weights = columns.weights + block * pair_count * BLOCK_COLUMNS + lane;
+        __m256i left = filter_four(rows, offsets, weights, pair_count, rounding);
+        __m256i right = filter_four(rows, offsets + 4, weights + 4, pair_count, rounding);
+        struct planes planes = pair_up(left, right);
+        if (columns.interleaved) {
+            store_interleaved(planes, output + column * IMAGE_CHANNELS);
+        } else {
+            *(__m256i *)(output + column) = planes.red;
+            *(__m256i *)(output + plane + column) = planes.green;
+            *(__m256i *)(output + 2 * plane + column) = planes.blue;
+        }
+    }
+}
+
+static void horizontal(const struct columns *columns, const uint8_t *upper, const uint8_t *lower,
+                       struct pair *output)
+{
+    struct two_rows rows = {upper, lower};
+    if (columns->pair_count == 1)
+        filter_rows(*columns, 1, rows, output);
+    else if (columns->pair_count == 2)
+        filter_rows(*columns, 2, rows, output);
+    else
+        filter_rows(*columns, columns->pair_count, rows, output);
+}
+
+/* The levels still have to be clamped. */
+SPECIALISED void blend_step(const struct row_blend *blend, size_t pair_count, size_t start,
+                            struct rounding rounding, __m256i *levels)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < VECTORS; i++)
+        levels[i] = rounding.half;
+    for (size_t pair = 0; pair < pair_count; pair++) {
+        const __m256i *values = (const __m256i *)(blend->rows[pair] + start);
+        __m256i weights = broadcast_pair(blend->weights + 2 * pair);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < VECTORS; i++)
+            levels[i] = add_weighted(levels[i], values[i], weights);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < VECTORS; i++)
+        levels[i] = _mm256_srav_epi32(levels[i], rounding.shift);
+}
+
+static inline __m256i to_bytes(const __m256i *levels)
+{
+    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(levels[0], levels[1]),
+                                        _mm256_packs_epi32(levels[2], levels[3]));
+    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+static inline __m256 to_floats(__m256i levels, const struct affine *affine, size_t index)
+{
+    levels = _mm256_max_epi32(levels, _mm256_setzero_si256());
+    levels = _mm256_min_epi32(levels, _mm256_set1_epi32(255));
+    __m256 scaled =
+        _mm256_mul_ps(_mm256_cvtepi32_ps(levels), _mm256_loadu_ps(affine->gain + index));
+    return _mm256_add_ps(scaled, _mm256_loadu_ps(affine->bias + index));
+}
+
+static inline __m256i round_to_bfloat16(__m256 values)
+{
+    __m256i bits = _mm256_castps_si256(values);
+    __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    bits = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff)));
+    return _mm256_srli_epi32(bits, 16);
+}
+
+/* Vector `index` of the step's output, which has as many as an element has bytes. */
+SPECIALISED __m256i convert(const __m256i *levels, enum dtype dtype, const struct affine *affine,
+                            size_t phase, size_t index)
+{
+    if (dtype == DTYPE_UINT8)
+        return to_bytes(levels);
+    if (dtype == DTYPE_FLOAT32)
+        return _mm256_castps_si256(to_floats(levels[index], affine, phase + index * LANES));
+    __m256 low = to_floats(levels[2 * index], affine, phase + 2 * index * LANES);
+    __m256 high = to_floats(levels[2 * index + 1], affine, phase + (2 * index + 1) * LANES);
+    if (dtype == DTYPE_FLOAT16)
+        return _mm256_setr_m128i(_mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT),
+                                 _mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT));
+    __m256i halves = _mm256_packus_epi32(round_to_bfloat16(low), round_to_bfloat16(high));
+    return _mm256_permute4x64_epi64(halves, 0xd8);
+}
+
+/* Writes no more than `room` bytes. */
+static inline void store(uint8_t *output, size_t room, __m256i vector, bool bypass_cache)
+{
+    if (__builtin_expect(room < sizeof(vector), 0)) {
+        __m256i copy = vector;
+        memcpy(output, &copy, room);
+    } else if (bypass_cache) {
+        _mm256_stream_si256((__m256i *)output, vector);
+    } else {
+        _mm256_storeu_si256((__m256i *)output, vector);
+    }
+}
+
+SPECIALISED void write_run(struct row_blend blend, struct run run, enum dtype dtype)
+{
+    struct rounding rounding = rounding_for(blend.shift);
+    size_t size = dtype_size(dtype), phase = 0;
+    uint8_t *output = run.output, *end = output + run.length * size;
+    for (size_t start = run.start;; start += VECTORS * LANES) {
+        __m256i levels[VECTORS];
+        blend_step(&blend, blend.pair_count, start, rounding, levels);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < size; i++) {
+            size_t room = (size_t)(end - output);
+            store(output, room, convert(levels, dtype, run.affine, phase, i), blend.bypass_cache);
+            if (room <= sizeof(__m256i))
+                return;
+            output += sizeof(__m256i);
+        }
+        phase = phase == 0 ? 2 : phase - 1; /* 32 values on, modulo 3 */
+    }
+}
+
+static void vertical(const struct row_blend *blend, const struct run *run)
+{
+    if (blend->dtype == DTYPE_UINT8)
+        write_run(*blend, *run, DTYPE_UINT8);
+    else if (blend->dtype == DTYPE_FLOAT32)
+        write_run(*blend, *run, DTYPE_FLOAT32);
+    else if (blend->dtype == DTYPE_FLOAT16)
+        write_run(*blend, *run, DTYPE_FLOAT16);
+    else
+        write_run(*blend, *run, DTYPE_BFLOAT16);
+}
+
+static void fence(void)
+{
+    _mm_sfence();
+}
+
+const struct kernels avx2_kernels = {"avx2", horizontal, vertical, fence};
