@@ -26,7 +26,7 @@ static void compute_block(struct columns *columns, const struct taps *taps, enum
         /* The last column is repeated to fill its block. */
         uint32_t column = MIN(index * BLOCK_COLUMNS + i, taps->axis->length - 1);
         uint32_t entry = taps_entry(taps, axis_resized_index(taps->axis, mode, column));
-        uint32_t offset = taps->ranges[entry].first * IMAGE_CHANNELS;
+        uint32_t offset = taps->firsts[entry] * IMAGE_CHANNELS;
         block->offsets[i] = offset;
         lowest = MIN(lowest, offset);
         highest = MAX(highest, offset);

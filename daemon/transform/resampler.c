@@ -116,11 +116,11 @@ static void write_row(const struct resampler *resampler, const struct row_blend 
 
 static struct row_blend blend_of(const struct resampler *resampler, uint32_t entry)
 {
-    struct tap_range range = resampler->y.ranges[entry];
+    uint32_t first = resampler->y.firsts[entry];
     return (struct row_blend){
-        .rows = resampler->slots + range.first / 2 % resampler->ring_size,
-        .weights = taps_weights(&resampler->y, entry) - range.first % 2,
-        .pair_count = (range.end + 1) / 2 - range.first / 2,
+        .rows = resampler->slots + first / 2 % resampler->ring_size,
+        .weights = taps_weights(&resampler->y, entry) - first % 2,
+        .pair_count = (first % 2 + resampler->y.width + 1) / 2,
         .shift = resampler->y.shift,
         .dtype = resampler->target.format->dtype,
         .bypass_cache = resampler->bypass_cache,
@@ -131,7 +131,7 @@ static void write_ready_rows(struct resampler *resampler)
 {
     for (; resampler->entries_out < resampler->y.shown.length; resampler->entries_out++) {
         uint32_t entry = resampler->entries_out;
-        if (resampler->y.ranges[entry].end > resampler->rows_in)
+        if (resampler->y.firsts[entry] + resampler->y.width > resampler->rows_in)
             return;
         struct row_blend blend = blend_of(resampler, entry);
         for (uint32_t row = resampler->first_output[entry]; row != NO_ROW;
@@ -176,14 +176,17 @@ static void write_fill_rows(struct resampler *resampler)
 static void take_pair(struct resampler *resampler, const uint8_t *upper, const uint8_t *lower)
 {
     /* Nearest skips rows when it shrinks. */
-    if (resampler->y.ranges[resampler->entries_out].first >= resampler->rows_in)
+    if (resampler->y.firsts[resampler->entries_out] >= resampler->rows_in)
         return;
     struct pair *values = ring_slot(resampler, (resampler->rows_in - 1) / 2);
     resampler->kernels->horizontal(&resampler->columns, upper, lower, values);
 
     struct span unpadded = resampler->unpadded_columns;
-    fill_columns(resampler, values, 0, unpadded.start);
-    fill_columns(resampler, values, unpadded.start + unpadded.length, resampler->pass->x.length);
+    if (unpadded.length < resampler->pass->x.length) {
+        fill_columns(resampler, values, 0, unpadded.start);
+        fill_columns(resampler, values, unpadded.start + unpadded.length,
+                     resampler->pass->x.length);
+    }
     write_ready_rows(resampler);
 }
 

@@ -33,7 +33,7 @@ static double window_centre(const struct window *window, uint32_t index)
     return (index + 0.5) * window->scale;
 }
 
-static struct span window_span(const struct window *window, uint32_t index)
+static inline struct span window_span(const struct window *window, uint32_t index)
 {
     double centre = window_centre(window, index);
     int64_t start = MAX((int64_t)(centre - window->radius + 0.5), 0);
@@ -116,19 +116,18 @@ static size_t weight_count(const struct taps *taps)
 
 void taps_place(struct taps *taps, struct arena *arena)
 {
-    taps->ranges = arena_take(arena, taps->shown.length, sizeof(*taps->ranges));
+    taps->firsts = arena_take(arena, taps->shown.length, sizeof(*taps->firsts));
     taps->weights = arena_take(arena, weight_count(taps), sizeof(*taps->weights));
     taps->sums = arena_take(arena, taps->width, sizeof(*taps->sums));
 }
 
-/* Records the range of a resized pixel, and returns where the weights of `span` go. */
-static inline int16_t *add_entry(struct taps *taps, uint32_t index, struct span span)
+/* Records where a resized pixel's taps start, and returns where their weights go. */
+static inline int16_t *add_entry(struct taps *taps, uint32_t index, uint32_t start)
 {
     uint32_t entry = taps_entry(taps, index);
-    uint32_t start = input_start(taps->axis, span) - taps->needed.start;
-    uint32_t first = MIN(start, taps->needed.length - taps->width);
-    taps->ranges[entry] = (struct tap_range){first, start + span.length};
-    return taps_weights(taps, entry) + (start - first);
+    taps->firsts[entry] =
+        input_start(taps->axis, (struct span){start, taps->width}) - taps->needed.start;
+    return taps_weights(taps, entry);
 }
 
 static void compute_nearest(struct taps *taps)
@@ -136,24 +135,30 @@ static void compute_nearest(struct taps *taps)
     struct walk walk = walk_start(taps->axis);
     for (uint32_t i = 0; i < taps->shown.length; i++) {
         uint32_t index = taps->shown.start + i;
-        struct span pixel = {nearest_pixel(taps, &walk, index), 1};
-        *add_entry(taps, index, pixel) = 1 << MIN_SHIFT;
+        *add_entry(taps, index, nearest_pixel(taps, &walk, index)) = 1 << MIN_SHIFT;
     }
 }
 
-/* Both curves are for distances within the window. The cubic is Keys' with a = -0.5. */
-static double curve(enum filter filter, double distance)
+static inline double positive_part(double x)
+{
+    return (x + fabs(x)) * 0.5;
+}
+
+/* The cubic is Keys' with a = -0.5. */
+static inline double curve(enum filter filter, double distance)
 {
     if (filter == FILTER_BILINEAR)
-        return 1 - distance;
-    if (distance < 1)
-        return (1.5 * distance - 2.5) * distance * distance + 1;
-    return ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
+        return positive_part(1 - distance);
+    /* Each lobe is 0 outside its own range. Adding them avoids a branch that goes at random. */
+    double inner = positive_part(1 - distance) * ((1 - 1.5 * distance) * distance + 1);
+    double outer = positive_part(distance - 1) * positive_part(2 - distance) * (distance - 2) * 0.5;
+    return inner + outer;
 }
 
 /* Rounding the running sum, not each weight, keeps flat areas exact and errors from piling up. */
-static void round_weights(const struct taps *taps, uint32_t count, int16_t *weights)
+static void round_weights(const struct taps *taps, int16_t *weights)
 {
+    uint32_t count = taps->width;
     double unit = (1 << taps->shift) / taps->sums[count - 1];
     int32_t before = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -168,15 +173,17 @@ static void compute_weighted(struct taps *taps)
 {
     struct window window = window_of(taps);
     double step = 1 / window.stretch;
+    uint32_t last_start =
+        window_span(&window, taps->shown.start).start + taps->needed.length - taps->width;
     for (uint32_t i = 0; i < taps->shown.length; i++) {
-        uint32_t index = taps->shown.start + i;
-        struct span span = window_span(&window, index);
-        double offset = span.start + 0.5 - window_centre(&window, index), sum = 0;
-        for (uint32_t tap = 0; tap < span.length; tap++) {
+        uint32_t index = taps->shown.start + i, start = window_span(&window, index).start;
+        start = MIN(start, last_start);
+        double offset = start + 0.5 - window_centre(&window, index), sum = 0;
+        for (uint32_t tap = 0; tap < taps->width; tap++) {
             sum += curve(taps->filter, fabs((offset + tap) * step));
             taps->sums[tap] = sum;
         }
-        round_weights(taps, span.length, add_entry(taps, index, span));
+        round_weights(taps, add_entry(taps, index, start));
     }
 }
 

@@ -4,20 +4,15 @@
 #include "transform/arena.h"
 #include "transform/geometry.h"
 
-/* Counted from the start of `needed`. */
-struct tap_range {
-    uint32_t first, end;
-};
-
 /* One entry for each resized pixel shown, in the order of the input. */
 struct taps {
     const struct axis *axis;
     enum filter filter;
     struct span shown;  /* of the resized pixels */
     struct span needed; /* of the input */
-    uint32_t width;     /* weights in an entry; first + width never exceeds needed.length */
+    uint32_t width;     /* taps in every entry, all within `needed` */
     uint32_t shift;     /* an entry's weights add up to exactly 1 << shift */
-    struct tap_range *ranges;
+    uint32_t *firsts;   /* where each entry's taps start, counted from needed.start */
     int16_t *weights;
     double *sums; /* working space */
 };

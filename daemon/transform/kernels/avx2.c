@@ -9,6 +9,7 @@
 
 #define LANES 8
 #define VECTORS 4 /* in a step of the vertical kernel */
+#define STEP_VALUES (VECTORS * LANES)
 
 struct rounding {
     __m256i half, shift;
@@ -109,26 +110,48 @@ static inline void store_interleaved(struct planes planes, struct pair *output)
     vectors[2] = _mm256_blend_epi32(_mm256_blend_epi32(g, b, 0x92), r, 0x24);
 }
 
+struct eight {
+    __m256i left, right;
+};
+
+SPECIALISED struct eight filter_eight(const struct columns *columns, size_t pair_count,
+                                      struct two_rows rows, struct rounding rounding, size_t block,
+                                      size_t lane)
+{
+    const uint32_t *offsets = columns->blocks[block].offsets + lane;
+    const struct pair *weights = columns->weights + block * pair_count * BLOCK_COLUMNS + lane;
+    __m256i left = filter_four(rows, offsets, weights, pair_count, rounding);
+    return (struct eight){left, filter_four(rows, offsets + 4, weights + 4, pair_count, rounding)};
+}
+
+SPECIALISED void store_eight(const struct columns *columns, struct eight eight, size_t column,
+                             struct pair *output)
+{
+    struct planes planes = pair_up(eight.left, eight.right);
+    if (columns->interleaved) {
+        store_interleaved(planes, output + column * IMAGE_CHANNELS);
+        return;
+    }
+    size_t plane = columns_plane_length(columns);
+    *(__m256i *)(output + column) = planes.red;
+    *(__m256i *)(output + plane + column) = planes.green;
+    *(__m256i *)(output + 2 * plane + column) = planes.blue;
+}
+
+/* Each store trails its filtering by a step, so that its chain of shuffles stalls nothing. */
 SPECIALISED void filter_rows(struct columns columns, size_t pair_count, struct two_rows rows,
                              struct pair *output)
 {
     struct rounding rounding = rounding_for(columns.shift);
-    size_t plane = columns_plane_length(&columns);
-    for (size_t column = 0; column < plane; column += LANES) {
-        size_t block = column / BLOCK_COLUMNS, lane = column % BLOCK_COLUMNS;
-        const uint32_t *offsets = columns.blocks[block].offsets + lane;
-        const struct pair *weights = columns.weights + block * pair_count * BLOCK_COLUMNS + lane;
-        __m256i left = filter_four(rows, offsets, weights, pair_count, rounding);
-        __m256i right = filter_four(rows, offsets + 4, weights + 4, pair_count, rounding);
-        struct planes planes = pair_up(left, right);
-        if (columns.interleaved) {
-            store_interleaved(planes, output + column * IMAGE_CHANNELS);
-        } else {
-            *(__m256i *)(output + column) = planes.red;
-            *(__m256i *)(output + plane + column) = planes.green;
-            *(__m256i *)(output + 2 * plane + column) = planes.blue;
-        }
+    struct eight second = {0};
+    for (size_t block = 0; block < columns.block_count; block++) {
+        struct eight first = filter_eight(&columns, pair_count, rows, rounding, block, 0);
+        if (block > 0)
+            store_eight(&columns, second, block * BLOCK_COLUMNS - LANES, output);
+        second = filter_eight(&columns, pair_count, rows, rounding, block, LANES);
+        store_eight(&columns, first, block * BLOCK_COLUMNS, output);
     }
+    store_eight(&columns, second, columns_plane_length(&columns) - LANES, output);
 }
 
 static void horizontal(const struct columns *columns, const uint8_t *upper, const uint8_t *lower,
@@ -143,23 +166,23 @@ static void horizontal(const struct columns *columns, const uint8_t *upper, cons
         filter_rows(*columns, columns->pair_count, rows, output);
 }
 
-/* The levels still have to be clamped. */
-SPECIALISED void blend_step(const struct row_blend *blend, size_t pair_count, size_t start,
-                            struct rounding rounding, __m256i *levels)
+struct weighted_row {
+    const __m256i *values;
+    __m256i weights;
+};
+
+static inline struct weighted_row weighted_row(const struct row_blend *blend, const struct run *run,
+                                               size_t pair)
+{
+    return (struct weighted_row){(const __m256i *)(blend->rows[pair] + run->start),
+                                 broadcast_pair(blend->weights + 2 * pair)};
+}
+
+SPECIALISED void add_row(__m256i *sums, struct weighted_row row, size_t at)
 {
 #pragma GCC unroll 4
     for (size_t i = 0; i < VECTORS; i++)
-        levels[i] = rounding.half;
-    for (size_t pair = 0; pair < pair_count; pair++) {
-        const __m256i *values = (const __m256i *)(blend->rows[pair] + start);
-        __m256i weights = broadcast_pair(blend->weights + 2 * pair);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < VECTORS; i++)
-            levels[i] = add_weighted(levels[i], values[i], weights);
-    }
-#pragma GCC unroll 4
-    for (size_t i = 0; i < VECTORS; i++)
-        levels[i] = _mm256_srav_epi32(levels[i], rounding.shift);
+        sums[i] = add_weighted(sums[i], row.values[at + i], row.weights);
 }
 
 static inline __m256i to_bytes(const __m256i *levels)
@@ -203,35 +226,58 @@ SPECIALISED __m256i convert(const __m256i *levels, enum dtype dtype, const struc
     return _mm256_permute4x64_epi64(halves, 0xd8);
 }
 
-/* Writes no more than `room` bytes. */
-static inline void store(uint8_t *output, size_t room, __m256i vector, bool bypass_cache)
+SPECIALISED void store_step(uint8_t *output, const __m256i *vectors, size_t count,
+                            bool bypass_cache)
 {
-    if (__builtin_expect(room < sizeof(vector), 0)) {
-        __m256i copy = vector;
-        memcpy(output, &copy, room);
-    } else if (bypass_cache) {
-        _mm256_stream_si256((__m256i *)output, vector);
-    } else {
-        _mm256_storeu_si256((__m256i *)output, vector);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        if (bypass_cache)
+            _mm256_stream_si256((__m256i *)output + i, vectors[i]);
+        else
+            _mm256_storeu_si256((__m256i *)output + i, vectors[i]);
     }
+}
+
+/* For a run's last step, which has room for only a part of its vectors. */
+SPECIALISED void store_part(uint8_t *output, size_t room, const __m256i *vectors, size_t count,
+                            bool bypass_cache)
+{
+    __m256i copy[VECTORS];
+    store_step((uint8_t *)copy, vectors, count, false);
+    if (bypass_cache)
+        store_step(output, copy, room / sizeof(*copy), true);
+    else
+        memcpy(output, copy, room);
 }
 
 SPECIALISED void write_run(struct row_blend blend, struct run run, enum dtype dtype)
 {
     struct rounding rounding = rounding_for(blend.shift);
+    /* Most rows blend two row pairs, so those stay in registers. */
+    struct weighted_row first = weighted_row(&blend, &run, 0);
+    struct weighted_row second = blend.pair_count > 1
+                                     ? weighted_row(&blend, &run, 1)
+                                     : (struct weighted_row){first.values, _mm256_setzero_si256()};
     size_t size = dtype_size(dtype), phase = 0;
-    uint8_t *output = run.output, *end = output + run.length * size;
-    for (size_t start = run.start;; start += VECTORS * LANES) {
-        __m256i levels[VECTORS];
-        blend_step(&blend, blend.pair_count, start, rounding, levels);
+    for (size_t done = 0; done < run.length; done += STEP_VALUES) {
+        __m256i levels[] = {rounding.half, rounding.half, rounding.half, rounding.half};
+        add_row(levels, first, done / LANES);
+        add_row(levels, second, done / LANES);
+        for (size_t pair = 2; pair < blend.pair_count; pair++)
+            add_row(levels, weighted_row(&blend, &run, pair), done / LANES);
 #pragma GCC unroll 4
-        for (size_t i = 0; i < size; i++) {
-            size_t room = (size_t)(end - output);
-            store(output, room, convert(levels, dtype, run.affine, phase, i), blend.bypass_cache);
-            if (room <= sizeof(__m256i))
-                return;
-            output += sizeof(__m256i);
-        }
+        for (size_t i = 0; i < VECTORS; i++)
+            levels[i] = _mm256_srav_epi32(levels[i], rounding.shift);
+
+        __m256i vectors[VECTORS];
+#pragma GCC unroll 4
+        for (size_t i = 0; i < size; i++)
+            vectors[i] = convert(levels, dtype, run.affine, phase, i);
+        uint8_t *output = (uint8_t *)run.output + done * size;
+        if (done + STEP_VALUES <= run.length)
+            store_step(output, vectors, size, blend.bypass_cache);
+        else
+            store_part(output, (run.length - done) * size, vectors, size, blend.bypass_cache);
         phase = phase == 0 ? 2 : phase - 1; /* 32 values on, modulo 3 */
     }
 }

@@ -39,6 +39,7 @@ static int64_t centred(uint32_t length, uint32_t bound)
 static int plan(const void *params, struct draws *draws, struct geometry *geometry,
                 struct error *error)
 {
+    (void)draws;
     const struct center_crop *crop = params;
     struct image_size input = geometry_size(geometry);
     if (check_fits(crop, input, error) < 0)

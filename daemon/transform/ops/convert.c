@@ -30,6 +30,7 @@ static int arg_dtype(const json_t *step, enum dtype *dtype, struct error *error)
 static int parse_to_dtype(void *params, const json_t *step, struct chain_state *state,
                           struct error *error)
 {
+    (void)params;
     enum dtype dtype = DTYPE_FLOAT32;
     bool scale = false;
     if (!arg_get(step, "dtype"))
@@ -42,6 +43,7 @@ static int parse_to_dtype(void *params, const json_t *step, struct chain_state *
 static int parse_convert_image_dtype(void *params, const json_t *step, struct chain_state *state,
                                      struct error *error)
 {
+    (void)params;
     enum dtype dtype = DTYPE_FLOAT32;
     if (arg_dtype(step, &dtype, error) < 0)
         return error->code;
@@ -51,6 +53,8 @@ static int parse_convert_image_dtype(void *params, const json_t *step, struct ch
 static int parse_to_tensor(void *params, const json_t *step, struct chain_state *state,
                            struct error *error)
 {
+    (void)params;
+    (void)step;
     /* On a tensor, torchvision's v1 raises and its v2 does nothing. Neither is what was meant. */
     if (state->is_tensor)
         return fail(error, EINVAL,
@@ -61,6 +65,9 @@ static int parse_to_tensor(void *params, const json_t *step, struct chain_state 
 static int parse_to_image(void *params, const json_t *step, struct chain_state *state,
                           struct error *error)
 {
+    (void)params;
+    (void)step;
+    (void)error;
     state->is_tensor = true;
     return 0;
 }

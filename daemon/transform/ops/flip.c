@@ -6,6 +6,7 @@ struct flip {
 
 static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
 {
+    (void)state;
     struct flip *flip = params;
     const json_t *given = arg_get(step, "p");
     flip->probability = given ? json_number_value(given) : 0.5;
@@ -22,6 +23,7 @@ static bool happens(const struct flip *flip, struct draws *draws)
 static int plan_horizontal(const void *params, struct draws *draws, struct geometry *geometry,
                            struct error *error)
 {
+    (void)error;
     if (happens(params, draws))
         geometry_flip_horizontally(geometry);
     return 0;
@@ -30,6 +32,7 @@ static int plan_horizontal(const void *params, struct draws *draws, struct geome
 static int plan_vertical(const void *params, struct draws *draws, struct geometry *geometry,
                          struct error *error)
 {
+    (void)error;
     if (happens(params, draws))
         geometry_flip_vertically(geometry);
     return 0;

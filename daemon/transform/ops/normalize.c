@@ -5,6 +5,7 @@
 
 static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
 {
+    (void)params;
     double mean[IMAGE_CHANNELS], std[IMAGE_CHANNELS];
     bool inplace = false; /* has no bearing on the result */
     if (arg_channels(step, "mean", mean, error) < 0 || arg_channels(step, "std", std, error) < 0 ||

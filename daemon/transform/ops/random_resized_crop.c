@@ -95,6 +95,7 @@ static struct image_rect draw_box(const struct resized_crop *crop, struct draws 
 static int plan(const void *params, struct draws *draws, struct geometry *geometry,
                 struct error *error)
 {
+    (void)error;
     const struct resized_crop *crop = params;
     geometry_crop(geometry, draw_box(crop, draws, geometry_size(geometry)));
     geometry_resize(geometry, crop->size, crop->filter);

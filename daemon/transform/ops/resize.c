@@ -70,6 +70,7 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
 static int plan(const void *params, struct draws *draws, struct geometry *geometry,
                 struct error *error)
 {
+    (void)draws;
     const struct resize *resize = params;
     struct image_size size;
     if (resized_size(resize, geometry_size(geometry), &size, error) < 0)

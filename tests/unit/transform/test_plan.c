@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <math.h>
 #include <string.h>
 
@@ -97,6 +98,52 @@ START_TEST(only_unfused_steps_need_a_whole_image)
 }
 END_TEST
 
+static size_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* Begins and ends a sample, and returns what its plan allows it. */
+static size_t run_empty(struct transformer *transformer, const struct transform *transform,
+                        struct image_size input, size_t *heap_during)
+{
+    static uint8_t output[224 * 224 * IMAGE_CHANNELS];
+    struct transform_plan plan;
+    struct row_sink *sink;
+    struct error error;
+    REQUIRE(transformer_plan(transformer, transform, (struct draw_key){0}, input, &plan, &error) ==
+                    0 &&
+                transformer_begin(transformer, output, &sink, &error) == 0,
+            "%s", error.text);
+    *heap_during = heap_in_use();
+    transformer_end(transformer);
+    return plan.scratch_bytes;
+}
+
+START_TEST(keeps_small_scratch_and_frees_large)
+{
+    AUTO(transform) struct transform *usual = chain_from(EVALUATION, false);
+    AUTO(transform)
+    struct transform *large =
+        chain_from("[{'op': 'Resize', 'size': 2000}, {'op': 'Resize', 'size': 8}]", false);
+    AUTO(transformer) struct transformer *transformer = transformer_new();
+    size_t empty = heap_in_use(), during;
+    run_empty(transformer, usual, (struct image_size){100, 100}, &during);
+    size_t kept = heap_in_use();
+    ck_assert(kept > empty && kept == during);
+
+    kept = heap_in_use();
+    run_empty(transformer, usual, (struct image_size){4000, 3000}, &during);
+    ck_assert(during == kept);
+
+    size_t allowed = run_empty(transformer, large, (struct image_size){9, 9}, &during);
+    size_t allocator_overhead = 128 * KIB;
+    ck_assert_uint_le(during, empty + allowed + allocator_overhead);
+    ck_assert_uint_le(heap_in_use(), empty + MIB);
+}
+END_TEST
+
 static uint64_t hash_axis(uint64_t hash, const struct axis *axis)
 {
     const int64_t words[] = {axis->source.start, axis->source.length,
@@ -159,6 +206,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, asks_for_only_what_it_needs, 0, ARRAY_SIZE(plans));
     tcase_add_loop_test(tests, refuses_an_image_that_does_not_fit, 0, ARRAY_SIZE(misfits));
     tcase_add_test(tests, only_unfused_steps_need_a_whole_image);
+    if (heap_in_use() > 0) /* a sanitizer's allocator keeps no such count */
+        tcase_add_test(tests, keeps_small_scratch_and_frees_large);
     tcase_add_test(tests, draws_never_change);
     tcase_add_test(tests, steps_without_draws_move_no_draw);
     tcase_add_test(tests, exp_and_log_agree_with_the_c_library);
