@@ -31,6 +31,7 @@ jansson = dependency('jansson')
 subdir('common')
 subdir('proto')
 subdir('daemon')
+subdir('client')
 if get_option('tests')
   subdir('tests')
 endif

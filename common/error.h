@@ -28,12 +28,12 @@ int error_prefix(struct error *error, const char *format, ...)
  * `return fail(error, EINVAL, "...")`. The format may use %m. A macro, so that compilers and
  * analysers can see that the result is negative.
  */
-#define fail(error, errnum, ...)                    \
-    ({                                              \
-        int errnum_ = (errnum);                     \
-        int code_ = errnum_ > 0 ? -errnum_ : -EIO;  \
-        error_format((error), code_, __VA_ARGS__);  \
-        code_;                                      \
+#define fail(error, errnum, ...)                   \
+    ({                                             \
+        int errnum_ = (errnum);                    \
+        int code_ = errnum_ > 0 ? -errnum_ : -EIO; \
+        error_format((error), code_, __VA_ARGS__); \
+        code_;                                     \
     })
 
 #define fail_no_memory(error) fail(error, ENOMEM, "out of memory")

@@ -7,3 +7,23 @@ subdir('source')
 subdir('storage')
 subdir('decode')
 subdir('transform')
+
+# What the supervisor and the engine share.
+process_needs = [stage, proto, dependency('libevent_core')]
+process = declare_dependency(
+  link_with: static_library(
+    'process',
+    files('log.c', 'options.c', 'peer.c'),
+    dependencies: process_needs,
+  ),
+  dependencies: process_needs,
+)
+
+subdir('engine')
+subdir('supervisor')
+
+feedd_main = declare_dependency(
+  link_whole: static_library('main', 'main.c', dependencies: [engine, supervisor]),
+  dependencies: [engine, supervisor],
+)
+executable('feedd', dependencies: feedd_main, install: true)

@@ -249,3 +249,12 @@ ProtobufCBinaryData string_to_wire(const char *string)
 {
     return (ProtobufCBinaryData){.len = strlen(string), .data = (uint8_t *)string};
 }
+
+void *wire_copy(const ProtobufCMessage *message)
+{
+    AUTO_FREE uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message) + 1);
+    if (!packed)
+        return NULL;
+    size_t size = protobuf_c_message_pack(message, packed);
+    return protobuf_c_message_unpack(message->descriptor, NULL, size, packed);
+}

@@ -60,3 +60,6 @@ char *string_from_wire(ProtobufCBinaryData bytes);
 
 /* A string as a bytes field that borrows it. */
 ProtobufCBinaryData string_to_wire(const char *string);
+
+/* A deep copy of any message, for protobuf_c_message_free_unpacked(). NULL if memory is short. */
+void *wire_copy(const ProtobufCMessage *message);

@@ -11,7 +11,11 @@
 #define IMAGE_EXTENSIONS ".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp"
 #define OTHER_PICTURE_EXTENSIONS ".avif .gif .heic .heif .jfif .jp2 .jxl .pbm .pnm"
 
-enum { IMAGE, PATH, LABEL };
+enum {
+    IMAGE,
+    PATH,
+    LABEL
+};
 
 static const struct column columns[] = {
     [IMAGE] = {"image", COLUMN_IMAGE, .stored = true, .by_default = true},
@@ -109,7 +113,8 @@ static int add_classes(struct image_folder *folder, const struct source_request 
             omit(&omissions->hidden_folders, name);
             continue;
         }
-        AUTO(walk) struct walk walk = {.request = request, .wants = wants_file, .context = omissions};
+        AUTO(walk)
+        struct walk walk = {.request = request, .wants = wants_file, .context = omissions};
         if (walk_tree(&walk, name, error) < 0 || add_files(folder, &walk, error) < 0)
             return error->code;
         if (walk.count == 0 && !*empty_class)
@@ -204,8 +209,8 @@ static int open_folder(const struct source_request *request, const struct stat *
 {
     int allow_empty = false;
     json_error_t problem;
-    if (request->options &&
-        json_unpack_ex(request->options, &problem, JSON_STRICT, "{s?b}", "allow_empty", &allow_empty))
+    if (request->options && json_unpack_ex(request->options, &problem, JSON_STRICT, "{s?b}",
+                                           "allow_empty", &allow_empty))
         return fail(error, EINVAL, "an image folder's one option is allow_empty, true or false: %s",
                     problem.text);
 

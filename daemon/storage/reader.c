@@ -49,7 +49,8 @@ int read_check_opened(struct read_request *request, int fd_or_errno)
         return fail(request->error, EIO, "not a regular file on a disk");
     if ((uint64_t)status.st_size != request->file_size)
         return fail(request->error, EIO,
-                    "the file has changed from %" PRIu64 " to %jd bytes since the loader was opened",
+                    "the file has changed from %" PRIu64
+                    " to %jd bytes since the loader was opened",
                     request->file_size, (intmax_t)status.st_size);
     return 0;
 }

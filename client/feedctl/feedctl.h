@@ -1,0 +1,15 @@
+/* feedctl's verbs. Each prints what the daemon's status means, and returns the exit status. */
+#pragma once
+
+#include <jansson.h>
+
+#include "proto/channel.h"
+
+int show_status(const Wire__Status *status, bool as_json);
+int show_health(const Wire__Status *status, bool as_json);
+
+/* For when there is no status to be had. */
+int show_no_health(const struct error *error, bool as_json);
+
+/* Takes `json`, which may be NULL for a lack of memory. Returns the exit status. */
+int print_json(json_t *json);

@@ -1,0 +1,26 @@
+/* A finished batch: a view of a slot, or a copy of one. */
+#pragma once
+
+#include "client/lib/slots.h"
+#include "client/lib/steps.h"
+
+struct batch_tensor {
+    struct feedd_tensor tensor;
+    int64_t shape[1 + RING_MAX_DIMS], strides[1 + RING_MAX_DIMS];
+};
+
+struct feedd_batch {
+    atomic_uint references;
+    struct slots *slots;
+    int slot; /* -1 for a copy */
+    uint8_t *memory;
+    struct step step;
+    Wire__Report *report; /* NULL if all went well */
+    struct batch_tensor ids, valid, fields[];
+};
+
+/* Holds a ready slot, or copies it and leaves it free. On failure the slot stays as it was. */
+int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step, bool copy,
+                    struct feedd_batch **batch, struct error *error);
+
+int batch_copy(const struct feedd_batch *original, struct feedd_batch **batch, struct error *error);

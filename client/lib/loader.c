@@ -1,0 +1,185 @@
+/* Opening and closing a loader, and what it knows of its dataset. */
+#include "client/lib/loader.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "client/lib/boundary.h"
+#include "common/util.h"
+
+static const struct feedd_options defaults = {
+    .size = sizeof(defaults),
+    .world_size = 1,
+    .prefetch = 3,
+    .max_errors = 100,
+    .timeout_seconds = 300,
+};
+
+void feedd_options_init(struct feedd_options *options, size_t size)
+{
+    memset(options, 0, size);
+    memcpy(options, &defaults, MIN(size, sizeof(defaults)));
+    options->size = size;
+}
+
+/* The engine checks what concerns it. */
+static int check_options(const struct feedd_options *options, struct error *error)
+{
+    if (!options->source)
+        return fail(error, EINVAL, "the source is not set");
+    if (options->rank >= options->world_size)
+        return fail(error, EINVAL, "rank %u is not below world_size %u", options->rank,
+                    options->world_size);
+    if (options->last_step > FEEDD_LAST_PAD)
+        return fail(error, EINVAL, "last_step must be one of the FEEDD_LAST_ values");
+    if (options->shuffle && options->own_indices)
+        return fail(error, EINVAL, "a sampler sets the order itself: leave shuffle off");
+    if (!(options->timeout_seconds >= 0))
+        return fail(error, EINVAL, "timeout must be a number of seconds, or 0 for none");
+    return 0;
+}
+
+static int start(struct feedd_loader *loader, const struct feedd_options *options,
+                 struct error *error)
+{
+    if (check_options(options, error) < 0 || link_open(&loader->link, options, error) < 0)
+        return error->code;
+    const Wire__Dataset *dataset = loader->link.opened->opened->dataset;
+    for (size_t i = 0; i < dataset->n_classes; i++) {
+        if (strings_add(&loader->classes, string_from_wire(dataset->classes[i])) < 0)
+            return fail_no_memory(error);
+    }
+    loader->plan = (struct plan){
+        .sharing = {options->batch_size, options->rank, options->world_size, options->last_step},
+        .samples = dataset->samples,
+        .own_indices = options->own_indices,
+    };
+    loader->prefetch = (struct prefetch){
+        .link = &loader->link,
+        .plan = &loader->plan,
+        .depth = options->prefetch,
+        .timeout_seconds = options->timeout_seconds,
+    };
+    loader->seed = options->seed;
+    loader->order = options->own_indices ? FEEDD_ORDER_OWN_INDICES
+                    : options->shuffle   ? FEEDD_ORDER_SHUFFLED
+                                         : FEEDD_ORDER_SEQUENTIAL;
+    loader->max_errors = options->max_errors;
+    prefetch_top_up(&loader->prefetch);
+    return 0;
+}
+
+int feedd_loader_open(const struct feedd_options *given, struct feedd_loader **opened)
+{
+    struct error error;
+    struct feedd_options options = defaults;
+    if (sized_read(&options, sizeof(options), given, &error) < 0)
+        return publish(&error);
+    struct feedd_loader *loader = malloc(sizeof(*loader));
+    if (!loader) {
+        fail_no_memory(&error);
+        return publish(&error);
+    }
+    *loader = (struct feedd_loader){.link = LINK_INIT, .poll_fd = -1};
+    if (start(loader, &options, &error) < 0) {
+        feedd_loader_close(loader);
+        return publish(&error);
+    }
+    *opened = loader;
+    return 0;
+}
+
+void feedd_loader_close(struct feedd_loader *loader)
+{
+    if (!loader)
+        return;
+    feedd_batch_release(loader->prefetch.front);
+    close_fd(&loader->poll_fd);
+    link_cleanup(&loader->link);
+    plan_cleanup(&loader->plan);
+    strings_cleanup(&loader->classes);
+    free(loader);
+}
+
+int loader_check_process(const struct feedd_loader *loader)
+{
+    if (loader->link.process == process_generation())
+        return 0;
+    struct error error;
+    fail(&error, ECHILD, "this loader belongs to the process that opened it: open one after fork");
+    return publish(&error);
+}
+
+/* Not the bell itself, so that the descriptor can outlast a connection. */
+int feedd_loader_fd(struct feedd_loader *loader)
+{
+    if (loader->poll_fd >= 0)
+        return loader->poll_fd;
+    AUTO_CLOSE int fd = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event readable = {.events = EPOLLIN};
+    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, loader->link.bell, &readable) < 0) {
+        struct error error;
+        fail(&error, errno, "cannot create a descriptor to poll: %m");
+        return publish(&error);
+    }
+    return loader->poll_fd = take_fd(&fd);
+}
+
+uint64_t feedd_loader_samples(const struct feedd_loader *loader)
+{
+    return loader->plan.samples;
+}
+
+uint64_t feedd_loader_length(const struct feedd_loader *loader, uint64_t indices)
+{
+    const struct sharing *sharing = &loader->plan.sharing;
+    if (loader->plan.own_indices)
+        return steps_in(indices, sharing->batch_size, sharing->last_step);
+    return steps_in(loader->plan.samples, (uint64_t)sharing->batch_size * sharing->world_size,
+                    sharing->last_step);
+}
+
+const char *feedd_loader_class_name(const struct feedd_loader *loader, size_t label)
+{
+    return label < loader->classes.count ? loader->classes.items[label] : NULL;
+}
+
+const char *feedd_loader_field_name(const struct feedd_loader *loader, size_t field)
+{
+    const Wire__Layout *layout = loader->link.slots->layout;
+    return field < layout->n_fields ? layout->fields[field]->name : NULL;
+}
+
+const char *feedd_loader_field_type(const struct feedd_loader *loader, size_t field)
+{
+    const Wire__Layout *layout = loader->link.slots->layout;
+    return field < layout->n_fields ? layout->fields[field]->type : NULL;
+}
+
+const char *feedd_loader_warning(const struct feedd_loader *loader, size_t index)
+{
+    const Wire__Opened *opened = loader->link.opened->opened;
+    return index < opened->n_warnings ? opened->warnings[index] : NULL;
+}
+
+int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats)
+{
+    const struct slots *slots = loader->link.slots;
+    const struct feedd_stats ours = {
+        .batches = loader->cursor.batches,
+        .samples = loader->cursor.samples,
+        .skipped = loader->cursor.skipped,
+        .copied_batches = loader->prefetch.copied,
+        .ring_bytes = slots->size,
+        .ready_batches = prefetch_count_ready(&loader->prefetch),
+        .held_batches = (uint32_t)__builtin_popcountll(slots->held),
+        .wait_seconds = (double)loader->prefetch.waited_ns / NS_PER_S,
+        .samples_prepared = ring_counter(slots->ring, RING_SAMPLES),
+        .bytes_read = ring_counter(slots->ring, RING_BYTES_READ),
+        .read_seconds = (double)ring_counter(slots->ring, RING_READ_NS) / NS_PER_S,
+        .decode_seconds = (double)ring_counter(slots->ring, RING_DECODE_NS) / NS_PER_S,
+        .transform_seconds = (double)ring_counter(slots->ring, RING_TRANSFORM_NS) / NS_PER_S,
+    };
+    struct error error;
+    return sized_write(stats, &ours, sizeof(ours), &error) < 0 ? publish(&error) : 0;
+}

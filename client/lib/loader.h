@@ -1,0 +1,46 @@
+/* The loader's insides, for the files that implement its calls. */
+#pragma once
+
+#include "client/lib/prefetch.h"
+#include "common/list.h"
+
+/* Where the caller is, and all else that taking a batch changes. */
+struct cursor {
+    struct place place; /* of the next batch */
+    bool in_pass;       /* the pass has given something, and so is bound to its epoch */
+
+    bool has_next_epoch;     /* set while a pass was under way */
+    bool next_epoch_is_news; /* and no batch has been taken since */
+    uint64_t next_epoch;
+
+    bool has_loaded; /* and no pass has begun since */
+    struct place loaded;
+
+    bool has_failed; /* the last batch did, at this position */
+    uint64_t failed_position;
+
+    uint64_t skipped_in_pass;
+    uint64_t batches, samples, skipped;
+};
+
+struct feedd_loader {
+    struct link link;
+    struct plan plan;
+    struct prefetch prefetch;
+    struct cursor cursor;
+
+    struct cursor before_last;      /* for unget */
+    const struct feedd_batch *last; /* only compared; NULL if unget is not possible */
+
+    struct strings classes;
+    uint64_t seed;
+    enum feedd_order order;
+    uint32_t max_errors;
+    int poll_fd;
+};
+
+/* Fails, and publishes that, in a forked child. */
+int loader_check_process(const struct feedd_loader *loader);
+
+/* Ends any pass, and prepares one that starts at `place`. */
+void loader_move(struct feedd_loader *loader, struct place place);

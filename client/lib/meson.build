@@ -1,0 +1,52 @@
+public_include = include_directories('../../include')
+client_needs = [proto, threads, dependency('dl')]
+
+# Where libfeedd looks for the daemon, so that an installed tree can be moved.
+to_prefix = []
+foreach _ : get_option('libdir').split('/')
+  to_prefix += '..'
+endforeach
+
+client_library = static_library(
+  'client',
+  files(
+    'batch.c',
+    'boundary.c',
+    'discover.c',
+    'link.c',
+    'loader.c',
+    'pass.c',
+    'patience.c',
+    'plan.c',
+    'prefetch.c',
+    'private_daemon.c',
+    'slots.c',
+    'state.c',
+    'steps.c',
+  ),
+  c_args: '-DBINDIR_FROM_LIBDIR="@0@"'.format('/'.join(to_prefix) / get_option('bindir')),
+  include_directories: public_include,
+  dependencies: client_needs,
+)
+client = declare_dependency(
+  link_with: client_library,
+  include_directories: public_include,
+  dependencies: client_needs,
+)
+
+libfeedd = shared_library(
+  'feedd',
+  objects: client_library.extract_all_objects(recursive: false),
+  dependencies: client_needs,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libfeedd.map',
+  link_depends: 'libfeedd.map',
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+install_headers('../../include/feedd/feedd.h', subdir: 'feedd')
+import('pkgconfig').generate(
+  name: 'feedd',
+  description: 'Batches of training data from the feedd daemon',
+  libraries: ['-L${libdir}', '-lfeedd'],
+)

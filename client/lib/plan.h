@@ -1,0 +1,43 @@
+/* The steps that a loader takes: from the built-in order, or from its caller's indices. */
+#pragma once
+
+#include "client/lib/steps.h"
+#include "common/error.h"
+
+struct plan {
+    struct sharing sharing;
+    uint64_t samples;
+    bool own_indices;
+
+    /* The caller's indices for one pass. Those numbered from `first` up to `supplied` are kept. */
+    int64_t *indices;
+    size_t capacity;
+    uint64_t first, supplied;
+    bool complete;
+};
+
+enum plan_answer {
+    PLAN_STEP,
+    PLAN_PASS_OVER,
+    PLAN_NEEDS_INDICES,
+};
+
+void plan_cleanup(struct plan *plan);
+
+enum plan_answer plan_step(const struct plan *plan, struct place place, struct step *step);
+
+/* As plan_step(), but runs on into the next epoch where that can be known. */
+bool plan_step_ahead(const struct plan *plan, struct place place, struct step *step);
+
+/* Writes the ids of a step that has its own. Fillers repeat its real rows. */
+void plan_write_ids(const struct plan *plan, const struct step *step, int64_t *ids);
+
+/* Forgets the indices, for a pass that will start at `position`. */
+void plan_restart(struct plan *plan, uint64_t position);
+
+/* How many more indices it takes to know `steps` steps from `position` on. */
+uint64_t plan_indices_wanted(const struct plan *plan, uint64_t position, unsigned steps);
+
+/* Adds indices. Those before `position` may be forgotten. */
+int plan_supply(struct plan *plan, uint64_t position, const int64_t *indices, size_t count,
+                bool last, struct error *error);

@@ -1,0 +1,180 @@
+#include "client/lib/prefetch.h"
+
+#include <poll.h>
+
+#include "common/util.h"
+
+/* Slots that the caller may not hold, so that one can be filled while another is copied out. */
+#define ENGINE_SLOTS 2
+#define MAX_POLL_MS 1000
+
+static struct ring *ring_of(const struct prefetch *prefetch)
+{
+    return prefetch->link->slots->ring;
+}
+
+static struct requested *queued(struct prefetch *prefetch, unsigned index)
+{
+    return &prefetch->queue[(prefetch->head + index) % RING_MAX_SLOTS];
+}
+
+void prefetch_restart(struct prefetch *prefetch, struct place place)
+{
+    feedd_batch_release(TAKE(prefetch->front));
+    if (prefetch->count > 0)
+        ring_new_generation(ring_of(prefetch));
+    prefetch->abandoned = prefetch->in_use;
+    prefetch->count = 0;
+    prefetch->ahead = place;
+    prefetch->waiting_since_ns = 0;
+}
+
+void prefetch_aim(struct prefetch *prefetch, struct place place)
+{
+    const struct step *coming = prefetch->front   ? &prefetch->front->step
+                                : prefetch->count ? &queued(prefetch, 0)->step
+                                                  : NULL;
+    struct step wanted;
+    if (!coming)
+        prefetch->ahead = place;
+    else if (!plan_step_ahead(prefetch->plan, place, &wanted) ||
+             !same_place(wanted.place, coming->place))
+        prefetch_restart(prefetch, place);
+}
+
+static void reclaim_abandoned(struct prefetch *prefetch)
+{
+    for (uint64_t left = prefetch->abandoned; left; left &= left - 1) {
+        unsigned slot = (unsigned)__builtin_ctzll(left);
+        if (ring_is_ready(ring_of(prefetch), slot)) {
+            ring_mark(ring_of(prefetch), slot, RING_SLOT_FREE);
+            prefetch->abandoned &= ~slot_bit(slot);
+            prefetch->in_use &= ~slot_bit(slot);
+        }
+    }
+}
+
+static bool request_one(struct prefetch *prefetch)
+{
+    struct slots *slots = prefetch->link->slots;
+    uint64_t all = UINT64_MAX >> (RING_MAX_SLOTS - slots->layout->slots);
+    uint64_t free_slots = all & ~prefetch->in_use & ~slots->held;
+    struct requested *next = queued(prefetch, prefetch->count);
+    if (prefetch->count >= prefetch->depth || !free_slots ||
+        !plan_step_ahead(prefetch->plan, prefetch->ahead, &next->step))
+        return false;
+
+    next->slot = (unsigned)__builtin_ctzll(free_slots);
+    if (next->step.request.flags & RING_REQUEST_HAS_IDS)
+        plan_write_ids(prefetch->plan, &next->step,
+                       (int64_t *)(slots_memory(slots, next->slot) + slots->layout->ids_offset));
+    ring_submit(slots->ring, next->slot, next->step.request);
+    prefetch->in_use |= slot_bit(next->slot);
+    prefetch->count++;
+    prefetch->ahead = (struct place){next->step.place.epoch, next->step.next_position};
+    return true;
+}
+
+void prefetch_top_up(struct prefetch *prefetch)
+{
+    reclaim_abandoned(prefetch);
+    bool requested = false;
+    while (request_one(prefetch))
+        requested = true;
+    if (requested && ring_must_wake_engine(ring_of(prefetch)))
+        bell_ring(prefetch->link->bell);
+}
+
+static bool head_is_ready(struct prefetch *prefetch)
+{
+    return prefetch->count > 0 && ring_is_ready(ring_of(prefetch), queued(prefetch, 0)->slot);
+}
+
+static int sleep_until_ready(struct prefetch *prefetch, int wait_ms, struct error *error)
+{
+    struct link *link = prefetch->link;
+    uint64_t began = now_ns();
+    if (!prefetch->waiting_since_ns)
+        prefetch->waiting_since_ns = prefetch->counted_until_ns = began;
+    for (;;) {
+        bool alive = bell_drain(link->bell);
+        ring_client_will_sleep(ring_of(prefetch));
+        prefetch_top_up(prefetch);
+        if (head_is_ready(prefetch))
+            return 0;
+        if (!alive)
+            return link_explain_loss(link, error);
+
+        uint64_t now = now_ns();
+        double left_ms = prefetch->timeout_seconds * 1e3 -
+                         (double)(now - prefetch->waiting_since_ns) / NS_PER_MS;
+        if (prefetch->timeout_seconds <= 0 || left_ms > MAX_POLL_MS)
+            left_ms = MAX_POLL_MS;
+        if (left_ms <= 0)
+            return fail(error, ETIMEDOUT,
+                        "no batch came within the timeout of %g s: the storage or the daemon is "
+                        "stuck (see feedctl health)",
+                        prefetch->timeout_seconds);
+        if (wait_ms >= 0)
+            left_ms = MIN(left_ms, wait_ms - (double)(now - began) / NS_PER_MS);
+        if (left_ms <= 0)
+            return fail(error, EAGAIN, "the next batch is not ready yet");
+        poll(&(struct pollfd){.fd = link->bell, .events = POLLIN}, 1, (int)left_ms + 1);
+    }
+}
+
+/* A caller who polls between calls is waiting too, so that time counts. */
+static int await_head(struct prefetch *prefetch, int wait_ms, struct error *error)
+{
+    int result = head_is_ready(prefetch) ? 0 : sleep_until_ready(prefetch, wait_ms, error);
+    if (prefetch->waiting_since_ns) {
+        uint64_t now = now_ns();
+        prefetch->waited_ns += now - prefetch->counted_until_ns;
+        prefetch->counted_until_ns = now;
+        ring_set_counter(ring_of(prefetch), RING_WAIT_NS, prefetch->waited_ns);
+    }
+    if (result != -EAGAIN)
+        prefetch->waiting_since_ns = 0;
+    return result;
+}
+
+static bool was_cancelled(const struct feedd_batch *batch)
+{
+    return batch->report && batch->report->error && batch->report->error->code == ECANCELED;
+}
+
+int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *error)
+{
+    if (prefetch->front)
+        return 0;
+    if (prefetch->link->loss.code)
+        return link_explain_loss(prefetch->link, error);
+    if (await_head(prefetch, wait_ms, error) < 0)
+        return error->code;
+
+    struct slots *slots = prefetch->link->slots;
+    const struct requested *head = queued(prefetch, 0);
+    unsigned may_hold = slots->layout->slots - MIN(prefetch->depth, ENGINE_SLOTS);
+    bool copy = (unsigned)__builtin_popcountll(slots->held) >= may_hold;
+    if (batch_from_slot(slots, head->slot, &head->step, copy, &prefetch->front, error) < 0)
+        return error->code;
+    prefetch->copied += copy;
+    prefetch->in_use &= ~slot_bit(head->slot);
+    prefetch->head++;
+    prefetch->count--;
+    /* We did not withdraw it, so the engine is shutting the stream. */
+    if (was_cancelled(prefetch->front)) {
+        feedd_batch_release(TAKE(prefetch->front));
+        return link_explain_loss(prefetch->link, error);
+    }
+    prefetch_top_up(prefetch);
+    return 0;
+}
+
+unsigned prefetch_count_ready(const struct prefetch *prefetch)
+{
+    unsigned ready = prefetch->front != NULL;
+    for (uint64_t left = prefetch->in_use & ~prefetch->abandoned; left; left &= left - 1)
+        ready += ring_is_ready(ring_of(prefetch), (unsigned)__builtin_ctzll(left));
+    return ready;
+}

@@ -1,0 +1,41 @@
+/* Keeps the engine working on the steps that come next, and gives their batches in order. */
+#pragma once
+
+#include "client/lib/batch.h"
+#include "client/lib/link.h"
+#include "client/lib/plan.h"
+
+struct prefetch {
+    struct link *link;
+    const struct plan *plan;
+    unsigned depth;
+    double timeout_seconds;
+
+    struct feedd_batch *front; /* out of the queue, but not yet the caller's */
+    struct requested {
+        struct step step;
+        unsigned slot;
+    } queue[RING_MAX_SLOTS];
+    unsigned head, count;
+    struct place ahead; /* where the next request starts */
+    uint64_t in_use;    /* slots that are queued or abandoned */
+    uint64_t abandoned; /* of an old generation, until the engine gives them back */
+
+    uint64_t waiting_since_ns; /* 0 unless the front batch has been asked for in vain */
+    uint64_t waited_ns, counted_until_ns;
+    uint64_t copied;
+};
+
+/* Drops all that was requested, and goes on from `place`. */
+void prefetch_restart(struct prefetch *prefetch, struct place place);
+
+/* The same, unless `place` is what comes next anyway. */
+void prefetch_aim(struct prefetch *prefetch, struct place place);
+
+/* Requests more, as far as the depth, the free slots and the plan allow. */
+void prefetch_top_up(struct prefetch *prefetch);
+
+/* Sets `front`. Fails with -EAGAIN after `wait_ms`, which may be -1. The plan must have a step. */
+int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *error);
+
+unsigned prefetch_count_ready(const struct prefetch *prefetch);

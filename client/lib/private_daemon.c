@@ -1,0 +1,185 @@
+#include "client/lib/private_daemon.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "common/cleanup.h"
+#include "common/util.h"
+
+/* All else in the environment is the rank's own business. */
+static const char *const inherited_variables[] = {
+    "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=", "UBSAN_OPTIONS="};
+
+const char *batch_job_id(void)
+{
+    static const char *const names[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        const char *id = getenv(names[i]);
+        if (id && *id)
+            return id;
+    }
+    return "";
+}
+
+static bool try_program(char *program, const char *directory, size_t length, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    return snprintf(path, sizeof(path), "%.*s/%s", (int)length, directory, name) < PATH_MAX &&
+           stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0 &&
+           realpath(path, program);
+}
+
+/* The daemon that was installed with this library comes before any on the PATH. */
+static bool find_program(char *program)
+{
+    static const char *const from_library[] = {"bin/feedd", BINDIR_FROM_LIBDIR "/feedd"};
+    Dl_info library;
+    const char *slash =
+        dladdr(inherited_variables, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    for (size_t i = 0; slash && i < ARRAY_SIZE(from_library); i++) {
+        if (try_program(program, library.dli_fname, slash - library.dli_fname, from_library[i]))
+            return true;
+    }
+    for (const char *path = getenv("PATH"); path && *path; path += *path == ':') {
+        size_t length = strcspn(path, ":");
+        if (*path == '/' && try_program(program, path, length, "feedd"))
+            return true;
+        path += length;
+    }
+    return false;
+}
+
+/* Whoever could write here could stand in for the daemon, and be handed our root directory. */
+static bool make_own_directory(const char *path)
+{
+    struct stat status;
+    return (mkdir(path, 0700) == 0 || errno == EEXIST) && lstat(path, &status) == 0 &&
+           S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+}
+
+static bool find_parent(char *parent)
+{
+    /* Not $XDG_RUNTIME_DIR first: it is removed at logout, while a run goes on. */
+    const char *const bases[] = {"/tmp", "/dev/shm", getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR")};
+    for (size_t i = 0; i < ARRAY_SIZE(bases); i++) {
+        if (bases[i] && *bases[i] == '/' &&
+            snprintf(parent, PATH_MAX, "%s/feedd-%u", bases[i], geteuid()) < PATH_MAX &&
+            make_own_directory(parent))
+            return true;
+    }
+    return false;
+}
+
+/* FNV-1a. */
+static void hash_bytes(uint64_t *hash, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        *hash = (*hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+}
+
+static uint64_t identity(const char *program)
+{
+    struct stat build = {0}, mounts = {0};
+    stat(program, &build);
+    stat("/proc/self/ns/mnt", &mounts);
+    const uint64_t numbers[] = {build.st_ino,          build.st_size, build.st_mtim.tv_sec,
+                                build.st_mtim.tv_nsec, mounts.st_ino, getegid()};
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    hash_bytes(&hash, numbers, sizeof(numbers));
+    hash_bytes(&hash, batch_job_id(), strlen(batch_job_id()));
+
+    /* A daemon from before `newgrp` could not open what the new group may. */
+    gid_t groups[1024];
+    int group_count = getgroups(ARRAY_SIZE(groups), groups);
+    hash_bytes(&hash, groups, MAX(group_count, 0) * sizeof(*groups));
+
+    /* Nodes may share the directory. */
+    char boot[64];
+    AUTO_CLOSE int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, boot, sizeof(boot));
+    hash_bytes(&hash, boot, MAX(size, 0));
+    return hash;
+}
+
+int private_daemon_locate(struct private_daemon *daemon, struct error *error)
+{
+    if (!find_parent(daemon->parent))
+        return fail(error, EACCES,
+                    "cannot make a directory of our own for the daemon in /tmp, /dev/shm, "
+                    "$XDG_RUNTIME_DIR or $TMPDIR");
+    if (!find_program(daemon->program))
+        return fail(error, ENOENT,
+                    "no feedd daemon is running, and the feedd program is neither beside the "
+                    "library nor on the PATH");
+    snprintf(daemon->directory, sizeof(daemon->directory), "%s/%016" PRIx64, daemon->parent,
+             identity(daemon->program));
+    return 0;
+}
+
+static void select_environment(char **kept)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(inherited_variables); i++) {
+        const char *prefix = inherited_variables[i];
+        char **variable = environ;
+        while (variable && *variable && strncmp(*variable, prefix, strlen(prefix)) != 0)
+            variable++;
+        if (variable && *variable)
+            *kept++ = *variable;
+    }
+    *kept = NULL;
+}
+
+/* The daemon sheds the rest itself: descriptors, session, directory and affinity. */
+static int spawn(const struct private_daemon *daemon, int stderr_fd, pid_t *pid)
+{
+    char *argv[] = {(char *)daemon->program, "--private", "--runtime-dir",
+                    (char *)daemon->directory, NULL};
+    char *environment[ARRAY_SIZE(inherited_variables) + 1];
+    select_environment(environment);
+
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int errnum = posix_spawn_file_actions_adddup2(&actions, stderr_fd, STDERR_FILENO);
+    for (int fd = STDIN_FILENO; errnum == 0 && fd <= STDOUT_FILENO; fd++)
+        errnum = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    if (errnum == 0)
+        errnum = posix_spawn(pid, daemon->program, &actions, &attributes, argv, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return errnum;
+}
+
+int private_daemon_spawn(const struct private_daemon *daemon, struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail(error, errno, "cannot create a pipe: %m");
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    fcntl(ours, F_SETFL, O_NONBLOCK);
+    pid_t pid;
+    int errnum = spawn(daemon, theirs, &pid);
+    if (errnum)
+        return fail(error, ENOEXEC, "cannot start %s: %s", daemon->program, strerror(errnum));
+    /* It forks and exits at once. */
+    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return take_fd(&ours);
+}

@@ -1,0 +1,23 @@
+/* Where the user's own daemons live, and how one is started. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "common/error.h"
+
+struct private_daemon {
+    char program[PATH_MAX];
+    char parent[PATH_MAX]; /* holds the directories of all this user's daemons */
+    char directory[PATH_MAX + 32];
+};
+
+/* Finds the one for this user, batch job, mount namespace and build. It may not be running. */
+int private_daemon_locate(struct private_daemon *daemon, struct error *error);
+
+/* Gives a pipe that ends when the daemon is ready, or has lost a race, or has said why it failed.
+ */
+int private_daemon_spawn(const struct private_daemon *daemon, struct error *error);
+
+/* The id that a batch scheduler gave this job, or "". */
+const char *batch_job_id(void);

@@ -1,0 +1,167 @@
+#include "client/lib/slots.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <sys/vfs.h>
+
+#include "client/lib/boundary.h"
+#include "common/dtype.h"
+#include "common/util.h"
+
+/* A signal undoes a whole fallocate, so a large one might never finish under a profiler. */
+#define ALLOCATION_STEP (8 * MIB)
+
+static bool fits(const Wire__Layout *layout, uint64_t offset, uint64_t rows, uint64_t row_size)
+{
+    return offset <= layout->slot_size && row_size <= (layout->slot_size - offset) / rows;
+}
+
+static bool field_is_sound(const Wire__Layout *layout, const Wire__Field *field, uint32_t rows)
+{
+    return dtype_size(field->dtype) && field->n_shape <= RING_MAX_DIMS &&
+           field->n_strides == field->n_shape &&
+           fits(layout, field->offset, rows, field->row_size) &&
+           (!field->ragged ||
+            fits(layout, field->extents_offset, rows, sizeof(struct ring_extent)));
+}
+
+static int check_layout(const Wire__Layout *layout, uint32_t rows, struct error *error)
+{
+    if (layout->ring_version != RING_VERSION)
+        return fail(error, EPROTO, "the daemon's rings are of version %u, and this library's of %u",
+                    layout->ring_version, RING_VERSION);
+    bool sound = layout->slots >= 2 && layout->slots <= RING_MAX_SLOTS &&
+                 layout->first_slot >= sizeof(struct ring) && layout->first_slot <= GIB &&
+                 layout->slot_size <= SIZE_MAX / 2 / RING_MAX_SLOTS &&
+                 fits(layout, layout->ids_offset, rows, sizeof(int64_t)) &&
+                 fits(layout, layout->valid_offset, rows, 1) &&
+                 fits(layout, layout->report_offset, 1, layout->report_capacity);
+    for (size_t i = 0; sound && i < layout->n_fields; i++)
+        sound = field_is_sound(layout, layout->fields[i], rows);
+    return sound ? 0 : fail(error, EPROTO, "the daemon described a ring that cannot be used");
+}
+
+static int allocate(int fd, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        size_t step = MIN(size - done, ALLOCATION_STEP);
+        if (fallocate(fd, 0, (off_t)done, (off_t)step) == 0)
+            done += step;
+        else if (errno != EINTR)
+            return -1;
+    }
+    return 0;
+}
+
+static int create_in_dev_shm(size_t size)
+{
+    AUTO_CLOSE int fd = open("/dev/shm", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    struct statfs space;
+    /* Half of what is free at most: NCCL and others need room there too. */
+    if (fd < 0 || fstatfs(fd, &space) < 0 || space.f_type != TMPFS_MAGIC ||
+        size / (size_t)space.f_bsize > space.f_bavail / 2 || allocate(fd, size) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+static int create_memory(size_t size, struct error *error)
+{
+    struct sysinfo machine;
+    if (sysinfo(&machine) == 0 && size / machine.mem_unit > machine.totalram)
+        return fail(error, EINVAL,
+                    "the batches would take %zu MiB, more than this machine has: lower batch_size "
+                    "or prefetch",
+                    size / MIB);
+    AUTO_CLOSE int fd = create_in_dev_shm(size);
+    if (fd >= 0)
+        return take_fd(&fd);
+    fd = memfd_create("feedd-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || allocate(fd, size) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return fail(error, ENOMEM, "cannot allocate %zu MiB for batches: %m", size / MIB);
+    return take_fd(&fd);
+}
+
+int slots_new(const Wire__Layout *layout, uint32_t batch_size, struct slots **created, int *ring_fd,
+              struct error *error)
+{
+    if (check_layout(layout, batch_size, error) < 0)
+        return error->code;
+    size_t size = layout->first_slot + layout->slots * layout->slot_size;
+    AUTO_CLOSE int fd = create_memory(size, error);
+    if (fd < 0)
+        return fd;
+    AUTO_FREE struct slots *slots = malloc(sizeof(*slots));
+    if (!slots)
+        return fail_no_memory(error);
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED)
+        return fail(error, ENOMEM, "cannot map %zu MiB for batches: %m", size / MIB);
+    *slots = (struct slots){.references = 1,
+                            .process = process_generation(),
+                            .ring = base,
+                            .size = size,
+                            .layout = wire_copy(&layout->base)};
+    if (!slots->layout) {
+        munmap(base, size);
+        return fail_no_memory(error);
+    }
+    *ring_fd = take_fd(&fd);
+    *created = TAKE(slots);
+    return 0;
+}
+
+void slots_retain(struct slots *slots)
+{
+    atomic_fetch_add(&slots->references, 1);
+}
+
+void slots_release(struct slots *slots)
+{
+    if (atomic_fetch_sub(&slots->references, 1) > 1)
+        return;
+    munmap(slots->ring, slots->size);
+    wire__layout__free_unpacked(slots->layout, NULL);
+    free(slots);
+}
+
+uint8_t *slots_memory(const struct slots *slots, unsigned slot)
+{
+    return (uint8_t *)slots->ring + slots->layout->first_slot + slot * slots->layout->slot_size;
+}
+
+static void discard(struct slots *slots, unsigned slot)
+{
+    madvise(slots_memory(slots, slot), slots->layout->slot_size, MADV_REMOVE);
+}
+
+void slots_close(struct slots *slots)
+{
+    if (!slots)
+        return;
+    /* Else the last batch of a finished loop, or a forked child, would pin the whole ring. */
+    slots->closed = true;
+    for (unsigned slot = 0; slot < slots->layout->slots; slot++) {
+        if (slots->process == process_generation() && !(slots->held & slot_bit(slot)))
+            discard(slots, slot);
+    }
+    slots_release(slots);
+}
+
+void slots_hold(struct slots *slots, unsigned slot)
+{
+    ring_mark(slots->ring, slot, RING_SLOT_HELD);
+    slots->held |= slot_bit(slot);
+}
+
+void slots_let_go(struct slots *slots, unsigned slot)
+{
+    if (slots->process != process_generation())
+        return;
+    ring_mark(slots->ring, slot, RING_SLOT_FREE);
+    slots->held &= ~slot_bit(slot);
+    if (slots->closed)
+        discard(slots, slot);
+}

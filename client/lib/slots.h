@@ -1,0 +1,36 @@
+/* The client's mapping of a ring. Batches share it, and it lasts as long as the last of them. */
+#pragma once
+
+#include "proto/channel.h"
+#include "proto/ring.h"
+
+struct slots {
+    atomic_uint references;
+    _Atomic uint64_t held; /* a bit for each slot that a batch is using */
+    atomic_bool closed;
+    unsigned process;
+    struct ring *ring;
+    size_t size;
+    Wire__Layout *layout;
+};
+
+/* Checks the layout, and creates and allocates the memory. `ring_fd` is for the engine. */
+int slots_new(const Wire__Layout *layout, uint32_t batch_size, struct slots **slots, int *ring_fd,
+              struct error *error);
+
+/* Gives up the loader's reference, and the memory of every slot that is not held. */
+void slots_close(struct slots *slots);
+
+void slots_retain(struct slots *slots);
+void slots_release(struct slots *slots);
+
+uint8_t *slots_memory(const struct slots *slots, unsigned slot);
+
+void slots_hold(struct slots *slots, unsigned slot);
+/* Any thread. */
+void slots_let_go(struct slots *slots, unsigned slot);
+
+static inline uint64_t slot_bit(unsigned slot)
+{
+    return UINT64_C(1) << slot;
+}

@@ -1,0 +1,5 @@
+subdir('lib')
+subdir('feedctl')
+if get_option('python') != ''
+  subdir('python')
+endif

@@ -1,0 +1,48 @@
+"""A loader's state as a dict of builtins. The keys are fixed; `extra` is for later additions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._checks import one_of, unsigned
+from .errors import SpecError
+
+VERSION = 1
+_ORDERS = ("sequential", "shuffled", "sampler")  # as enum feedd_order
+
+
+def to_dict(state: tuple[int, ...]) -> dict[str, Any]:
+    epoch, position, seed, samples, names_hash, sizes_hash, order, order_version = state
+    return {
+        "version": VERSION,
+        "epoch": epoch,
+        "position": position,
+        "order": _ORDERS[order],
+        "order_version": order_version,
+        # Text, since JSON readers and tensors would round or overflow 64 unsigned bits.
+        "seed": str(seed),
+        "samples": samples,
+        "fingerprint": f"{names_hash:016x}-{sizes_hash:016x}",
+        "extra": "",
+    }
+
+
+def from_dict(state: Mapping[str, Any]) -> tuple[int, ...]:
+    try:
+        if state["version"] != VERSION or state["extra"]:
+            raise SpecError("this state was saved by a later feedd: upgrade to load it")
+        names_hash, sizes_hash = (int(part, 16) for part in state["fingerprint"].split("-"))
+        return (
+            unsigned("the state's epoch", state["epoch"], 63),
+            unsigned("the state's position", state["position"], 63),
+            unsigned("the state's seed", int(state["seed"]), 64),
+            unsigned("the state's samples", state["samples"], 63),
+            names_hash,
+            sizes_hash,
+            _ORDERS.index(one_of("the state's order", state["order"], _ORDERS)),
+            unsigned("the state's order_version", state["order_version"]),
+        )
+    except SpecError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        problem = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise SpecError(f"this is not what Loader.state_dict() gave: {problem}") from None

@@ -1,0 +1,281 @@
+"""The loader."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, Literal
+
+from . import _state
+from ._checks import one_of, unsigned
+from ._frameworks import CONVERTERS
+from ._ranks import resolve_share
+from ._sampling import SamplerFeed
+from ._steps import to_steps
+from ._stream import Dataset, Stream
+from .batch import Batch
+from .errors import SpecError
+from .fields import Field, field_specs
+from .sources import ImageFolder, Path, path_and_options
+
+_SPLIT, _DROP, _PAD = range(3)  # enum feedd_last_step
+
+
+def _to_json(value: object) -> str | None:
+    try:
+        return None if value is None else json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise SpecError(f"cannot use {value!r}: {error}") from None
+
+
+def _seconds(timeout: float | None) -> float:
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+        raise SpecError(f"timeout must be a number of seconds, or 0 for none, not {timeout!r}")
+    return 0 if timeout is None or math.isinf(timeout) else timeout
+
+
+class Loader:
+    """Yields batches of `source`, prepared by the feedd daemon.
+
+    It connects at first use, so until then it pickles and forks freely.
+    """
+
+    def __init__(
+        self,
+        source: Path | ImageFolder,
+        *,
+        batch_size: int,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        sampler: Iterable[Any] | None = None,
+        transform: object = None,
+        fields: Mapping[str, Field] | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        device: object = "cpu",
+        output: Literal["torch", "numpy", "jax"] = "torch",
+        channels_last: bool = False,
+        pin_memory: bool = False,
+        prefetch: int = 3,
+        timeout: float | None = 300,
+        name: str | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        max_errors: int = 100,
+        cache: None = None,
+    ) -> None:
+        if drop_last and pad_last:
+            raise SpecError("drop_last and pad_last exclude each other: set one")
+        if str(device) != "cpu" or pin_memory:
+            raise SpecError('this feedd gives unpinned CPU batches: use device="cpu" alone')
+        if cache is not None:
+            raise SpecError("this feedd has no cache: leave cache= out")
+        path, source_options = path_and_options(source)
+        self.batch_size = unsigned("batch_size", batch_size)
+        self.drop_last = bool(drop_last)
+        self._options: dict[str, object] = {
+            "source": path,
+            "source_options": _to_json(source_options),
+            "fields": None if fields is None else _to_json(field_specs(fields)),
+            "transform": _to_json(to_steps(transform)),
+            "name": None if name is None else str(name),
+            "seed": unsigned("seed", seed, 64),
+            "batch_size": self.batch_size,
+            "last_step": _DROP if drop_last else _PAD if pad_last else _SPLIT,
+            "prefetch": unsigned("prefetch", prefetch),
+            "max_errors": unsigned("max_errors", max_errors),
+            "shuffle": bool(shuffle),
+            "own_indices": sampler is not None,
+            "channels_last": bool(channels_last),
+            "skip_damaged": one_of("on_error", on_error, ("raise", "skip")) == "skip",
+            "timeout": _seconds(timeout),
+        }
+        self._rank = None if rank is None else unsigned("rank", rank)
+        self._world_size = None if world_size is None else unsigned("world_size", world_size)
+        self._output = one_of("output", output, CONVERTERS)
+        self._feed = None if sampler is None else SamplerFeed(sampler)
+
+        self._stream: Stream | None = None
+        self._closed = False
+        self._pass_number = 0
+        # Where to start, while there is no stream to remember it.
+        self._state: tuple[int, ...] | None = None
+        self._epoch: int | None = None
+
+    def _suspend(self) -> None:
+        if self._stream is not None:
+            self._state = self._stream.native.save()
+            self._stream.native.close()
+            self._stream = None
+
+    def _open(self, *, recheck_ranks: bool = False) -> Stream:
+        if self._closed:
+            raise SpecError("the loader is closed")
+        if self._stream is not None and self._stream.pid == os.getpid() and not recheck_ranks:
+            return self._stream
+        # A script may ask for the length before it joins its process group.
+        share = resolve_share(self._rank, self._world_size)
+        if self._stream is None or (self._stream.pid, self._stream.share) != (os.getpid(), share):
+            self._suspend()
+            stream = Stream(self._options, share, self._output)
+            if self._state is not None:
+                stream.native.load(*self._state)
+            if self._epoch is not None:
+                stream.native.set_epoch(self._epoch)
+            self._stream, self._state, self._epoch = stream, None, None
+        return self._stream
+
+    def _follow_sampler(self, stream: Stream) -> None:
+        if self._feed is not None and (epoch := self._feed.epoch_set_by_script()) is not None:
+            stream.native.set_epoch(epoch)
+
+    def _begin_pass(self) -> Stream:
+        if self._stream is not None and self._stream.pid == os.getpid():
+            self._stream.native.new_pass()
+        stream = self._open(recheck_ranks=True)
+        self._follow_sampler(stream)
+        self._pass_number += 1
+        return stream
+
+    def __iter__(self) -> Iterator[Batch]:
+        return _Pass(self)
+
+    def __len__(self) -> int:
+        """The batches in a whole epoch, wherever the loader is now."""
+        if self._feed is None:
+            return self._open(recheck_ranks=True).native.length(0)
+        if not isinstance(self._feed.sampler, Sized):
+            raise TypeError("the loader has no length, since its sampler has none")
+        return self._open().native.length(len(self._feed.sampler))
+
+    def peek(self) -> Batch:
+        """A copy of the batch that comes next. Moves nothing."""
+        stream = self._open()
+        if self._feed is not None:
+            self._follow_sampler(stream)
+            self._feed.top_up(stream.native)
+        batch = stream.native.peek(stream.build)
+        if batch is None:
+            raise SpecError("there is no batch to peek at")
+        return batch
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._open().dataset
+
+    @property
+    def sampler(self) -> _Sampler:
+        """Has `set_epoch`, and whatever else the sampler that was passed in has."""
+        return _Sampler(self)
+
+    @property
+    def epoch(self) -> int:
+        """That of the pass under way, or else of the next."""
+        if self._stream is not None:
+            return self._stream.native.save()[0]
+        if self._epoch is not None:
+            return self._epoch
+        return self._state[0] if self._state else 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next pass. After a load, the loaded epoch keeps its position."""
+        epoch = unsigned("epoch", epoch, 63)
+        if self._stream is None and not self._closed:
+            self._epoch = epoch
+        else:
+            self._open().native.set_epoch(epoch)
+        if self._feed is not None:
+            self._feed.set_epoch(epoch)
+
+    def state_dict(self, *, before: Batch | None = None) -> dict[str, Any]:
+        """Counts what was delivered; with `before`, only what came before that batch."""
+        state = self._state if self._closed and self._state else self._open().native.save()
+        if before is not None:
+            if getattr(before, "_place", None) is None:
+                raise SpecError("before= takes a Batch as the loader gave it")
+            state = (*before._place, *state[2:])  # type: ignore[misc]
+        return _state.to_dict(state)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`, at any world size or batch size."""
+        numbers = _state.from_dict(state)
+        self._open().native.load(*numbers)
+        self._pass_number += 1
+        if self._feed is not None:
+            self._feed.set_epoch(numbers[0])
+
+    def stats(self) -> dict[str, Any]:
+        """Counts and times since the loader was opened."""
+        return self._open().native.stats()
+
+    def close(self) -> None:
+        """Frees the loader's memory. Batches stay valid, and `state_dict` still works."""
+        self._suspend()
+        self._closed = True
+
+    def __enter__(self) -> Loader:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._stream.native.save() if self._stream else self._state
+        return {**self.__dict__, "_stream": None, "_state": state}
+
+
+class _Pass(Iterator[Batch]):
+    """Binds to its epoch at the first `next`, since frameworks set the epoch after `iter`."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._stream: Stream | None = None
+        self._number = 0
+        self._finished = False
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Batch:
+        loader, stream = self._loader, self._stream
+        if self._finished:
+            raise StopIteration
+        if stream is None:
+            stream = self._stream = loader._begin_pass()
+            self._number = loader._pass_number
+        if self._number != loader._pass_number:
+            raise SpecError(
+                "this iterator is out of date: a newer pass or a loaded state replaced it"
+            )
+        if loader._feed is not None:
+            loader._feed.top_up(stream.native)
+        batch = stream.native.next(stream.build)
+        if batch is None:
+            self._finished = True
+            raise StopIteration
+        return batch
+
+
+class _Sampler:
+    """`loader.sampler`: where Lightning, timm and most scripts set the epoch."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        """This rank's samples in an epoch, rounded up as DistributedSampler does."""
+        if self._loader._feed is not None:
+            return len(self._loader._feed.sampler)  # type: ignore[arg-type]
+        stream = self._loader._open()
+        return -(-len(stream.dataset) // stream.share[1])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or self._loader._feed is None:
+            raise AttributeError(name)
+        return getattr(self._loader._feed.sampler, name)

@@ -1,0 +1,287 @@
+/*
+ * The loader. Calls into libfeedd hold the GIL and do not wait; waiting is a poll() without it. So
+ * another thread or a signal handler may save, query or close a loader that is waiting.
+ */
+#include "client/python/native/native.h"
+
+#include <poll.h>
+
+/* Ctrl-C may be delivered to another thread, and then interrupts no poll(). */
+#define SIGNAL_CHECK_MS 50
+
+typedef unsigned long long wide;
+
+struct loader {
+    PyObject_HEAD
+    struct feedd_loader *handle; /* NULL once closed */
+    size_t field_count;
+};
+
+static bool is_open(const struct loader *self)
+{
+    if (self->handle)
+        return true;
+    AUTO(reference) PyObject *errors = PyImport_ImportModule("feedd.errors");
+    AUTO(reference) PyObject *type = errors ? PyObject_GetAttrString(errors, "SpecError") : NULL;
+    if (type)
+        PyErr_SetString(type, "the loader is closed");
+    return false;
+}
+
+static PyObject *none_or_error(int result)
+{
+    return result < 0 ? raise_feedd_error(result) : Py_NewRef(Py_None);
+}
+
+static bool signal_was_raised(void *context)
+{
+    PyThreadState **thread = context;
+    PyEval_RestoreThread(*thread);
+    bool raised = PyErr_CheckSignals() < 0;
+    *thread = PyEval_SaveThread();
+    return raised;
+}
+
+static bool parse_options(PyObject *args, PyObject *keywords, struct feedd_options *options)
+{
+    static char *names[] = {
+        "source",     "source_options", "fields",        "transform",    "name",     "seed",
+        "batch_size", "rank",           "world_size",    "last_step",    "prefetch", "max_errors",
+        "shuffle",    "own_indices",    "channels_last", "skip_damaged", "timeout",  NULL};
+    wide seed;
+    int shuffle, own_indices, channels_last, skip_damaged;
+    feedd_options_init(options, sizeof(*options));
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "yzzzzKIIIIIIppppd", names, &options->source, &options->source_options,
+            &options->fields, &options->transform, &options->name, &seed, &options->batch_size,
+            &options->rank, &options->world_size, &options->last_step, &options->prefetch,
+            &options->max_errors, &shuffle, &own_indices, &channels_last, &skip_damaged,
+            &options->timeout_seconds))
+        return false;
+    options->seed = seed;
+    options->shuffle = shuffle;
+    options->own_indices = own_indices;
+    options->channels_last = channels_last;
+    options->skip_damaged = skip_damaged;
+    return true;
+}
+
+static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    struct feedd_options options;
+    if (!parse_options(args, keywords, &options))
+        return NULL;
+    AUTO(reference) PyObject *object = PyType_GenericAlloc(type, 0);
+    if (!object)
+        return NULL;
+    struct loader *self = (struct loader *)object;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    options.interrupted = signal_was_raised;
+    options.context = &thread;
+    int result = feedd_loader_open(&options, &self->handle);
+    PyEval_RestoreThread(thread);
+    if (result < 0)
+        return PyErr_Occurred() ? NULL : raise_feedd_error(result);
+    while (feedd_loader_field_name(self->handle, self->field_count))
+        self->field_count++;
+    return TAKE(object);
+}
+
+static PyObject *loader_close(struct loader *self, PyObject *unused)
+{
+    feedd_loader_close(TAKE(self->handle));
+    return Py_NewRef(Py_None);
+}
+
+static void loader_dealloc(struct loader *self)
+{
+    feedd_loader_close(self->handle);
+    free_object((PyObject *)self);
+}
+
+typedef int (*batch_call)(struct feedd_loader *loader, int wait_ms, struct feedd_batch **batch);
+
+/* 1 for a batch, 0 for the end of the pass, -1 with an exception. */
+static int await_batch(struct loader *self, batch_call call, struct feedd_batch **batch)
+{
+    while (is_open(self)) {
+        int result = call(self->handle, 0, batch);
+        if (result >= 0)
+            return result;
+        int fd = result == -EAGAIN ? feedd_loader_fd(self->handle) : result;
+        if (fd < 0) {
+            raise_feedd_error(fd);
+            break;
+        }
+        PyThreadState *thread = PyEval_SaveThread();
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, SIGNAL_CHECK_MS);
+        PyEval_RestoreThread(thread);
+        if (PyErr_CheckSignals() < 0)
+            break;
+    }
+    return -1;
+}
+
+static PyObject *give_batch(struct loader *self, batch_call call, PyObject *build)
+{
+    struct feedd_batch *batch = NULL;
+    int result = await_batch(self, call, &batch);
+    if (result <= 0)
+        return result < 0 ? NULL : Py_NewRef(Py_None);
+    PyObject *built = build_batch(build, batch, self->field_count);
+    /* Ctrl-C while it is being wrapped must not lose the batch. */
+    if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
+        feedd_batch_release(batch);
+    return built;
+}
+
+static PyObject *loader_next(struct loader *self, PyObject *build)
+{
+    return give_batch(self, feedd_loader_next, build);
+}
+
+static PyObject *loader_peek(struct loader *self, PyObject *build)
+{
+    return give_batch(self, feedd_loader_peek, build);
+}
+
+static PyObject *loader_new_pass(struct loader *self, PyObject *unused)
+{
+    return is_open(self) ? none_or_error(feedd_loader_new_pass(self->handle)) : NULL;
+}
+
+static PyObject *loader_set_epoch(struct loader *self, PyObject *args)
+{
+    wide epoch;
+    if (!PyArg_ParseTuple(args, "K", &epoch) || !is_open(self))
+        return NULL;
+    return none_or_error(feedd_loader_set_epoch(self->handle, epoch));
+}
+
+static PyObject *loader_indices_wanted(struct loader *self, PyObject *unused)
+{
+    if (!is_open(self))
+        return NULL;
+    uint64_t supplied;
+    size_t wanted = feedd_loader_indices_wanted(self->handle, &supplied);
+    return Py_BuildValue("KK", (wide)wanted, (wide)supplied);
+}
+
+static PyObject *loader_supply_indices(struct loader *self, PyObject *args)
+{
+    const char *bytes;
+    Py_ssize_t size;
+    int last;
+    if (!PyArg_ParseTuple(args, "y#p", &bytes, &size, &last) || !is_open(self))
+        return NULL;
+    return none_or_error(feedd_loader_supply_indices(self->handle, (const int64_t *)bytes,
+                                                     (size_t)size / sizeof(int64_t), last));
+}
+
+static PyObject *loader_save(struct loader *self, PyObject *unused)
+{
+    struct feedd_state state = {.size = sizeof(state)};
+    if (!is_open(self))
+        return NULL;
+    feedd_loader_save(self->handle, &state);
+    return Py_BuildValue("KKKKKKII", (wide)state.epoch, (wide)state.position, (wide)state.seed,
+                         (wide)state.samples, (wide)state.names_hash, (wide)state.sizes_hash,
+                         state.order, state.order_version);
+}
+
+static PyObject *loader_load(struct loader *self, PyObject *args)
+{
+    wide epoch, position, seed, samples, names_hash, sizes_hash;
+    unsigned order, order_version;
+    if (!PyArg_ParseTuple(args, "KKKKKKII", &epoch, &position, &seed, &samples, &names_hash,
+                          &sizes_hash, &order, &order_version) ||
+        !is_open(self))
+        return NULL;
+    struct feedd_state state = {sizeof(state), epoch,      position, seed,         samples,
+                                names_hash,    sizes_hash, order,    order_version};
+    return none_or_error(feedd_loader_load(self->handle, &state));
+}
+
+static PyObject *loader_stats(struct loader *self, PyObject *unused)
+{
+    struct feedd_stats stats = {.size = sizeof(stats)};
+    if (!is_open(self))
+        return NULL;
+    feedd_loader_stats(self->handle, &stats);
+    /* clang-format off */
+    return Py_BuildValue(
+        "{s:K, s:K, s:K, s:K, s:K, s:I, s:I, s:d, s:K, s:K, s:d, s:d, s:d}",
+        "batches", (wide)stats.batches,
+        "samples", (wide)stats.samples,
+        "skipped", (wide)stats.skipped,
+        "copied_batches", (wide)stats.copied_batches,
+        "ring_bytes", (wide)stats.ring_bytes,
+        "ready_batches", stats.ready_batches,
+        "held_batches", stats.held_batches,
+        "wait_seconds", stats.wait_seconds,
+        "samples_prepared", (wide)stats.samples_prepared,
+        "bytes_read", (wide)stats.bytes_read,
+        "read_seconds", stats.read_seconds,
+        "decode_seconds", stats.decode_seconds,
+        "transform_seconds", stats.transform_seconds);
+    /* clang-format on */
+}
+
+static PyObject *loader_length(struct loader *self, PyObject *args)
+{
+    wide indices;
+    if (!PyArg_ParseTuple(args, "K", &indices) || !is_open(self))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(feedd_loader_length(self->handle, indices));
+}
+
+static PyObject *list_of(const struct feedd_loader *handle,
+                         const char *(*item)(const struct feedd_loader *loader, size_t index))
+{
+    AUTO(reference) PyObject *list = PyList_New(0);
+    const char *bytes;
+    for (size_t i = 0; list && (bytes = item(handle, i)); i++) {
+        AUTO(reference)
+        PyObject *text = PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)strlen(bytes), "surrogateescape");
+        if (!text || PyList_Append(list, text) < 0)
+            return NULL;
+    }
+    return TAKE(list);
+}
+
+static PyObject *loader_describe(struct loader *self, PyObject *unused)
+{
+    if (!is_open(self))
+        return NULL;
+    return Py_BuildValue("KNNN", (wide)feedd_loader_samples(self->handle),
+                         list_of(self->handle, feedd_loader_class_name),
+                         list_of(self->handle, feedd_loader_field_name),
+                         list_of(self->handle, feedd_loader_warning));
+}
+
+static PyMethodDef methods[] = {
+    {"close", (PyCFunction)loader_close, METH_NOARGS, NULL},
+    {"describe", (PyCFunction)loader_describe, METH_NOARGS, NULL},
+    {"indices_wanted", (PyCFunction)loader_indices_wanted, METH_NOARGS, NULL},
+    {"length", (PyCFunction)loader_length, METH_VARARGS, NULL},
+    {"load", (PyCFunction)loader_load, METH_VARARGS, NULL},
+    {"new_pass", (PyCFunction)loader_new_pass, METH_NOARGS, NULL},
+    {"next", (PyCFunction)loader_next, METH_O, NULL},
+    {"peek", (PyCFunction)loader_peek, METH_O, NULL},
+    {"save", (PyCFunction)loader_save, METH_NOARGS, NULL},
+    {"set_epoch", (PyCFunction)loader_set_epoch, METH_VARARGS, NULL},
+    {"stats", (PyCFunction)loader_stats, METH_NOARGS, NULL},
+    {"supply_indices", (PyCFunction)loader_supply_indices, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, loader_new},
+    {Py_tp_dealloc, loader_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec loader_spec = {"feedd._native.Loader", sizeof(struct loader), 0, Py_TPFLAGS_DEFAULT,
+                           slots};

@@ -1,0 +1,49 @@
+#include "client/python/native/native.h"
+
+PyTypeObject *tensor_type;
+
+PyObject *raise_feedd_error(int code)
+{
+    /* Copied first: importing runs Python code, which may fail in libfeedd too. */
+    const char *blamed = feedd_error_path();
+    AUTO(reference) PyObject *message = PyUnicode_FromString(feedd_error_message());
+    AUTO(reference)
+    PyObject *path = blamed ? PyUnicode_DecodeFSDefault(blamed) : Py_NewRef(Py_None);
+    AUTO(reference)
+    PyObject *errors = message && path ? PyImport_ImportModule("feedd.errors") : NULL;
+    if (!errors)
+        return NULL;
+    AUTO(reference) PyObject *error = NULL;
+    if (code == -EBADMSG || code == -EIO)
+        error = PyObject_CallMethod(errors, "DataError", "OO", message, path);
+    else
+        error = PyObject_CallMethod(errors, code == -EINVAL ? "SpecError" : "DaemonError", "O",
+                                    message);
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    return NULL;
+}
+
+void free_object(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedd._native",
+                                        .m_size = -1};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    AUTO(reference) PyObject *module = PyModule_Create(&definition);
+    AUTO(reference) PyObject *loader_type = module ? PyType_FromSpec(&loader_spec) : NULL;
+    if (!loader_type || !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
+        PyModule_AddType(module, tensor_type) < 0 ||
+        PyModule_AddType(module, (PyTypeObject *)loader_type) < 0 ||
+        PyModule_AddStringConstant(module, "version", feedd_version()) < 0)
+        return NULL;
+    return TAKE(module);
+}

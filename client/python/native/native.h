@@ -1,0 +1,29 @@
+/* feedd._native: libfeedd's handles as Python objects. The package holds all that is not C's job.
+ */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "common/cleanup.h"
+#include "feedd/feedd.h"
+
+static inline void reference_cleanup(PyObject **owner)
+{
+    Py_XDECREF(*owner);
+}
+
+extern PyType_Spec loader_spec, tensor_spec;
+extern PyTypeObject *tensor_type;
+
+/* Raises the feedd.Error that libfeedd's last failure calls for. Returns NULL. */
+PyObject *raise_feedd_error(int code);
+
+/* For tp_dealloc. */
+void free_object(PyObject *self);
+
+/* Wraps one of a batch's tensors, keeping the batch alive or else copying the data. */
+PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor);
+
+/* Calls build(fields, ids, valid, epoch, position, skipped). Leaves the caller its reference. */
+PyObject *build_batch(PyObject *build, struct feedd_batch *batch, size_t field_count);

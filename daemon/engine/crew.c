@@ -1,0 +1,255 @@
+#include "engine/crew.h"
+
+#include <string.h>
+
+#include "common/util.h"
+#include "engine/job.h"
+
+/* Claims are in proportion to workers, so a row waits as long in a small crew as in a large one. */
+#define ROWS_PER_WORKER (READER_MAX_DEPTH / CREW_MAX_WORKERS)
+#define ROWS_PER_CLAIM 8
+
+/* For each worker: room to read ordinary files ahead, and for one large file. */
+#define READ_AHEAD_BYTES (2 * MIB)
+#define LARGE_READ_BYTES (64 * MIB)
+
+struct worker {
+    struct crew *crew;
+    pthread_t thread;
+    struct tools tools;
+};
+
+struct crew {
+    struct scheduler *scheduler;
+    struct budget *large_images;
+    struct claimant claimant;
+    struct reader *reader;
+    pthread_t reading_thread;
+    struct worker workers[CREW_MAX_WORKERS];
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t work_arrived;
+    unsigned worker_count;
+    struct job_list planned, ready; /* before and after the read */
+    unsigned jobs;                  /* in any state */
+    unsigned buffers;               /* jobs from the start of a read to the end of processing */
+    uint64_t buffered_bytes;
+    bool reader_needs_room, stopping, reader_stopped;
+};
+
+static void wake_reader(struct crew *crew)
+{
+    crew->reader->backend->wake(crew->reader);
+}
+
+static void on_rows_available(struct claimant *claimant)
+{
+    wake_reader(CONTAINER_OF(claimant, struct crew, claimant));
+}
+
+static unsigned max_jobs(const struct crew *crew)
+{
+    return crew->worker_count * ROWS_PER_WORKER;
+}
+
+static bool has_room_for(const struct crew *crew, uint64_t bytes)
+{
+    uint64_t total = crew->buffered_bytes + bytes;
+    return crew->buffers == 0 || total <= crew->worker_count * READ_AHEAD_BYTES ||
+           (crew->buffers <= crew->worker_count && total <= crew->worker_count * LARGE_READ_BYTES);
+}
+
+/* Takes the planned jobs whose reads can start. Returns how many more rows may be claimed. */
+static unsigned admit(struct crew *crew, struct job_list *admitted)
+{
+    pthread_mutex_lock(&crew->lock);
+    struct job *job;
+    while ((job = STAILQ_FIRST(&crew->planned)) && has_room_for(crew, job->read.length)) {
+        STAILQ_REMOVE_HEAD(&crew->planned, link);
+        STAILQ_INSERT_TAIL(admitted, job, link);
+        crew->buffers++;
+        crew->buffered_bytes += job->read.length;
+    }
+    unsigned room = job || crew->stopping ? 0 : max_jobs(crew) - crew->jobs;
+    crew->reader_needs_room = room == 0;
+    pthread_mutex_unlock(&crew->lock);
+    return room;
+}
+
+static void pass_to_workers(struct crew *crew, struct job *job)
+{
+    pthread_mutex_lock(&crew->lock);
+    STAILQ_INSERT_TAIL(&crew->ready, job, link);
+    pthread_mutex_unlock(&crew->lock);
+    pthread_cond_signal(&crew->work_arrived);
+}
+
+static bool claim_jobs(struct crew *crew, unsigned room)
+{
+    struct claim claim;
+    if (!scheduler_claim(crew->scheduler, &crew->claimant, MIN(room, ROWS_PER_CLAIM), &claim))
+        return false;
+    struct job_list jobs = STAILQ_HEAD_INITIALIZER(jobs);
+    unsigned count = 0;
+    for (uint32_t i = 0; i < claim.rows; i++) {
+        struct job *job = job_new(claim.batch, claim.first_row + i);
+        if (job) {
+            STAILQ_INSERT_TAIL(&jobs, job, link);
+            count++;
+        }
+    }
+    pthread_mutex_lock(&crew->lock);
+    STAILQ_CONCAT(&crew->planned, &jobs);
+    crew->jobs += count;
+    pthread_mutex_unlock(&crew->lock);
+    return true;
+}
+
+static void start_reads(struct crew *crew)
+{
+    unsigned room;
+    do {
+        struct job_list admitted = STAILQ_HEAD_INITIALIZER(admitted);
+        room = admit(crew, &admitted);
+        for (struct job *job = STAILQ_FIRST(&admitted), *next; job; job = next) {
+            next = STAILQ_NEXT(job, link);
+            if (job_begin_read(job))
+                crew->reader->backend->submit(crew->reader, &job->read);
+            else
+                pass_to_workers(crew, job);
+        }
+    } while (room > 0 && claim_jobs(crew, room));
+}
+
+static bool reading_is_over(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->lock);
+    bool over = crew->reader_stopped = crew->stopping && crew->jobs == 0;
+    pthread_mutex_unlock(&crew->lock);
+    return over;
+}
+
+static void *read_ahead(void *argument)
+{
+    struct crew *crew = argument;
+    pthread_setname_np(pthread_self(), "feedd-read");
+    for (start_reads(crew); !reading_is_over(crew); start_reads(crew)) {
+        struct read_list finished = STAILQ_HEAD_INITIALIZER(finished);
+        crew->reader->backend->wait(crew->reader, &finished);
+        for (struct read_request *read = STAILQ_FIRST(&finished), *next; read; read = next) {
+            next = STAILQ_NEXT(read, link);
+            struct job *job = CONTAINER_OF(read, struct job, read);
+            job_end_read(job);
+            pass_to_workers(crew, job);
+        }
+    }
+    scheduler_forget(crew->scheduler, &crew->claimant);
+    pthread_cond_broadcast(&crew->work_arrived);
+    return NULL;
+}
+
+/* The lock must be held. `again` is the job, if it needs another read. */
+static void return_buffer(struct crew *crew, uint64_t bytes, struct job *again)
+{
+    crew->buffers--;
+    crew->buffered_bytes -= bytes;
+    if (again)
+        STAILQ_INSERT_HEAD(&crew->planned, again, link);
+    else
+        crew->jobs--;
+    /* Waking it at half empty, not for each row, lets it read several files per system call. */
+    bool worth_waking = crew->buffers <= max_jobs(crew) / 2;
+    if (again || crew->stopping || (crew->reader_needs_room && worth_waking)) {
+        crew->reader_needs_room = false;
+        wake_reader(crew);
+    }
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct crew *crew = worker->crew;
+    pthread_setname_np(pthread_self(), "feedd-work");
+    pthread_mutex_lock(&crew->lock);
+    while (!crew->reader_stopped) {
+        struct job *job = STAILQ_FIRST(&crew->ready);
+        if (!job) {
+            pthread_cond_wait(&crew->work_arrived, &crew->lock);
+            continue;
+        }
+        STAILQ_REMOVE_HEAD(&crew->ready, link);
+        pthread_mutex_unlock(&crew->lock);
+        uint64_t bytes = job->read.length;
+        bool again = job_process(job, &worker->tools);
+        pthread_mutex_lock(&crew->lock);
+        return_buffer(crew, bytes, again ? job : NULL);
+    }
+    pthread_mutex_unlock(&crew->lock);
+    return NULL;
+}
+
+int crew_new(struct scheduler *scheduler, const struct reader_backend *backend,
+             struct budget *large_images, struct crew **created, struct error *error)
+{
+    AUTO_FREE struct crew *crew = malloc(sizeof(*crew));
+    if (!crew)
+        return fail_no_memory(error);
+    *crew = (struct crew){
+        .scheduler = scheduler,
+        .large_images = large_images,
+        .claimant.wake = on_rows_available,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .work_arrived = PTHREAD_COND_INITIALIZER,
+        .planned = STAILQ_HEAD_INITIALIZER(crew->planned),
+        .ready = STAILQ_HEAD_INITIALIZER(crew->ready),
+    };
+    if (backend->create(&crew->reader, error) < 0)
+        return error->code;
+    int errnum = pthread_create(&crew->reading_thread, NULL, read_ahead, crew);
+    if (errnum) {
+        backend->free(crew->reader);
+        return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
+    }
+    *created = TAKE(crew);
+    return 0;
+}
+
+void crew_free(struct crew *crew)
+{
+    if (!crew)
+        return;
+    pthread_mutex_lock(&crew->lock);
+    crew->stopping = true;
+    pthread_mutex_unlock(&crew->lock);
+    wake_reader(crew);
+    pthread_join(crew->reading_thread, NULL);
+    for (unsigned i = 0; i < crew->worker_count; i++) {
+        pthread_join(crew->workers[i].thread, NULL);
+        tools_cleanup(&crew->workers[i].tools);
+    }
+    crew->reader->backend->free(crew->reader);
+    free(crew);
+}
+
+int crew_add_worker(struct crew *crew, struct error *error)
+{
+    struct worker *worker = &crew->workers[crew->worker_count];
+    worker->crew = crew;
+    int errnum = -tools_init(&worker->tools, crew->large_images);
+    if (errnum == 0)
+        errnum = pthread_create(&worker->thread, NULL, work, worker);
+    if (errnum) {
+        tools_cleanup(&worker->tools);
+        return fail(error, errnum, "cannot start a worker: %s", strerror(errnum));
+    }
+    pthread_mutex_lock(&crew->lock);
+    crew->worker_count++;
+    pthread_mutex_unlock(&crew->lock);
+    wake_reader(crew);
+    return 0;
+}
+
+unsigned crew_workers(const struct crew *crew)
+{
+    return crew->worker_count;
+}

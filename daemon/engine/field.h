@@ -1,0 +1,77 @@
+/* Fields: each takes one column of a sample through the stages into one output of a batch. */
+#pragma once
+
+#include "decode/decode.h"
+#include "engine/budget.h"
+#include "proto/ring.h"
+#include "source/source.h"
+#include "transform/transform.h"
+
+/* What one thread needs to fill fields. */
+struct tools {
+    struct decoder *decoder;
+    struct transformer *transformer;
+    struct budget *large_images;
+    uint64_t decode_ns, transform_ns; /* added to by each fill */
+};
+
+int tools_init(struct tools *tools, struct budget *large_images);
+void tools_cleanup(struct tools *tools);
+
+struct field {
+    const struct field_type *type;
+    char *name;
+    size_t column;
+
+    enum dtype dtype;
+    unsigned ndim;
+    int64_t shape[RING_MAX_DIMS], strides[RING_MAX_DIMS]; /* of one row */
+    bool ragged;
+    bool needs_measuring; /* its shape is that of the first sample */
+    char *measured_on;    /* that sample's path */
+
+    uint64_t row_size, offset, extents_offset; /* in a slot */
+
+    struct transform *transform;
+    bool exif_transpose, channels_last;
+};
+
+/* What the loader asks of all its fields. */
+struct field_context {
+    const json_t *transform;
+    bool channels_last;
+    unsigned index;
+};
+
+struct field_input {
+    struct value value;
+    struct draw_key key;
+};
+
+struct field_output {
+    uint8_t *data;
+    int64_t *shape; /* of a ragged row */
+};
+
+struct field_type {
+    const char *name;
+    enum column_kind kind;
+    /* Takes the options that are this type's own, and sets the dtype and the shape. */
+    int (*configure)(struct field *field, json_t *options, const struct field_context *context,
+                     struct error *error);
+    /* Sets the shape, if `configure` could not. */
+    int (*measure)(struct field *field, struct tools *tools, const struct field_input *input,
+                   struct error *error);
+    int (*fill)(const struct field *field, struct tools *tools, const struct field_input *input,
+                struct field_output output, struct error *error);
+};
+
+extern const struct field_type image_field, int_field, str_field;
+
+/* Builds a zeroed field from {"name": ..., "type": ..., "key": ...}. May empty `spec`. */
+int field_init(struct field *field, json_t *spec, const struct source *source,
+               const struct field_context *context, struct error *error);
+void field_cleanup(struct field *field);
+
+/* The specs of the fields that a source gives by default. NULL if memory is short. */
+json_t *field_default_specs(const struct source *source);

@@ -1,0 +1,141 @@
+/* The Image field: joins a decoder to a transform. */
+#include <inttypes.h>
+
+#include "common/util.h"
+#include "engine/field.h"
+
+/* What a worker may allocate for one image without asking the shared budget. */
+#define WORKER_SCRATCH (2 * MIB)
+
+enum {
+    CHANNELS,
+    HEIGHT,
+    WIDTH
+};
+
+static void set_shape(struct field *field, struct image_size size)
+{
+    int64_t height = size.height, width = size.width;
+    int64_t pixel_stride = field->channels_last ? IMAGE_CHANNELS : 1;
+    field->ndim = 3;
+    field->shape[CHANNELS] = IMAGE_CHANNELS;
+    field->shape[HEIGHT] = height;
+    field->shape[WIDTH] = width;
+    field->strides[CHANNELS] = field->channels_last ? 1 : height * width;
+    field->strides[HEIGHT] = width * pixel_stride;
+    field->strides[WIDTH] = pixel_stride;
+}
+
+static int configure(struct field *field, json_t *options, const struct field_context *context,
+                     struct error *error)
+{
+    int exif_transpose = false;
+    json_t *own_steps = NULL;
+    json_error_t problem;
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o}", "exif_transpose",
+                       &exif_transpose, "transform", &own_steps) < 0)
+        return fail(error, EINVAL, "field '%s': Image takes key, transform and exif_transpose: %s",
+                    field->name, problem.text);
+    field->exif_transpose = exif_transpose;
+    field->channels_last = context->channels_last;
+    if (!(field->transform = transform_new(context->channels_last)))
+        return fail_no_memory(error);
+
+    uint32_t own_draws = DRAW_FIELD_CHAIN + context->index * DRAW_CHAIN_SPAN;
+    if (context->transform &&
+        transform_append(field->transform, context->transform, DRAW_SHARED_CHAIN, error) < 0)
+        return error->code;
+    if (own_steps && transform_append(field->transform, own_steps, own_draws, error) < 0)
+        return error_prefix(error, "field '%s'", field->name);
+
+    field->dtype = transform_dtype(field->transform);
+    struct image_size size;
+    field->needs_measuring = !transform_fixed_size(field->transform, &size);
+    if (!field->needs_measuring)
+        set_shape(field, size);
+    return 0;
+}
+
+static int plan_image(const struct field *field, struct tools *tools,
+                      const struct field_input *input, struct transform_plan *plan,
+                      size_t *scratch_bytes, struct error *error)
+{
+    struct image_header header;
+    int result = decoder_open(tools->decoder, input->value.bytes, input->value.size,
+                              field->exif_transpose, &header, error);
+    if (result == 0)
+        result = transformer_plan(tools->transformer, field->transform, input->key, header.size,
+                                  plan, error);
+    if (result == 0)
+        *scratch_bytes = header.scratch_bytes + plan->scratch_bytes;
+    return result;
+}
+
+static int measure(struct field *field, struct tools *tools, const struct field_input *input,
+                   struct error *error)
+{
+    struct transform_plan plan;
+    size_t scratch_bytes = 0;
+    int result = plan_image(field, tools, input, &plan, &scratch_bytes, error);
+    if (result == 0)
+        set_shape(field, plan.output);
+    return result;
+}
+
+/* Decoding and transforming interleave, so this is where their times are told apart. */
+struct timed_sink {
+    struct row_sink sink, *inner;
+    uint64_t spent_ns;
+};
+
+static void put_timed(struct row_sink *sink, const uint8_t *rows, size_t stride, uint32_t count)
+{
+    struct timed_sink *timed = CONTAINER_OF(sink, struct timed_sink, sink);
+    uint64_t start = now_ns();
+    timed->inner->put(timed->inner, rows, stride, count);
+    timed->spent_ns += now_ns() - start;
+}
+
+static int render(struct tools *tools, struct image_rect crop, uint8_t *output, struct error *error)
+{
+    struct timed_sink timed = {.sink.put = put_timed};
+    uint64_t start = now_ns();
+    int result = transformer_begin(tools->transformer, output, &timed.inner, error);
+    if (result < 0)
+        return result;
+    timed.spent_ns = now_ns() - start;
+    result = decoder_read(tools->decoder, crop, &timed.sink, error);
+    transformer_end(tools->transformer);
+    tools->transform_ns += timed.spent_ns;
+    tools->decode_ns += now_ns() - start - timed.spent_ns;
+    return result;
+}
+
+static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
+                struct field_output output, struct error *error)
+{
+    struct transform_plan plan;
+    size_t scratch_bytes = 0;
+    uint64_t start = now_ns();
+    int result = plan_image(field, tools, input, &plan, &scratch_bytes, error);
+    tools->decode_ns += now_ns() - start;
+    if (result < 0)
+        return result;
+    if (plan.output.height != field->shape[HEIGHT] || plan.output.width != field->shape[WIDTH])
+        return fail(error, EINVAL,
+                    "images of unequal size: this one comes out %u high and %u wide, but %s comes "
+                    "out %" PRId64 " high and %" PRId64
+                    " wide. End the transform's geometry with a "
+                    "crop or with Resize((height, width))",
+                    plan.output.height, plan.output.width,
+                    field->measured_on ? field->measured_on : "another", field->shape[HEIGHT],
+                    field->shape[WIDTH]);
+
+    size_t claim = scratch_bytes > WORKER_SCRATCH ? scratch_bytes : 0;
+    budget_acquire(tools->large_images, claim);
+    result = render(tools, plan.crop, output.data, error);
+    budget_release(tools->large_images, claim);
+    return result;
+}
+
+const struct field_type image_field = {"Image", COLUMN_IMAGE, configure, measure, fill};

@@ -1,0 +1,30 @@
+/* One row of a batch on its way: plan, read, process, and back to read if it must. */
+#pragma once
+
+#include "engine/stream.h"
+
+struct job {
+    STAILQ_ENTRY(job) link;
+    struct batch *batch;
+    uint32_t row;
+    uint32_t failures; /* damaged samples met at this row */
+    uint64_t id;
+    struct draw_key key;
+    struct read_request read;
+    uint64_t read_began_ns;
+    struct work work;
+    struct error error;
+    struct location location;
+};
+
+STAILQ_HEAD(job_list, job);
+
+/* Plans a row's read. If memory is short, settles the row with that error and returns NULL. */
+struct job *job_new(struct batch *batch, uint32_t row);
+
+/* Allocates the buffer. False if there is nothing to read, and the job can be processed at once. */
+bool job_begin_read(struct job *job);
+void job_end_read(struct job *job);
+
+/* Frees the buffer. True if another read is planned; if not, the job is settled and freed. */
+bool job_process(struct job *job, struct tools *tools);

@@ -1,0 +1,128 @@
+#include "engine/layout.h"
+
+#include "common/util.h"
+#include "order/order.h"
+
+/* A loop holds one batch while it asks for the next. */
+#define HELD_SLOTS 2
+#define MAX_PREFETCH (RING_MAX_SLOTS - HELD_SLOTS)
+#define MAX_BATCH_SIZE (1 << 20)
+#define MAX_SLOT_SIZE (64 * GIB)
+#define REPORT_CAPACITY (64 * KIB)
+
+#define TENSOR_ALIGNMENT 256      /* what DLPack asks for */
+#define SLOT_ALIGNMENT (64 * KIB) /* whole pages on any CPU, so that slots can be freed singly */
+
+int layout_check_request(const Wire__Open *request, struct error *error)
+{
+    if (request->batch_size < 1 || request->batch_size > MAX_BATCH_SIZE)
+        return fail(error, EINVAL, "batch_size must be from 1 to %d, not %u", MAX_BATCH_SIZE,
+                    request->batch_size);
+    if (request->prefetch < 1 || request->prefetch > MAX_PREFETCH)
+        return fail(error, EINVAL, "prefetch must be from 1 to %d, not %u", MAX_PREFETCH,
+                    request->prefetch);
+    return 0;
+}
+
+static uint64_t place(uint64_t *end, uint64_t size)
+{
+    uint64_t offset = *end;
+    *end = align_up(offset + size, TENSOR_ALIGNMENT);
+    return offset;
+}
+
+int layout_slots(struct pipeline *pipeline, unsigned prefetch, struct error *error)
+{
+    struct slot_layout *layout = &pipeline->layout;
+    uint64_t rows = pipeline->batch_size, end = 0;
+    layout->ids_offset = place(&end, rows * sizeof(int64_t));
+    layout->valid_offset = place(&end, rows);
+    for (unsigned i = 0; i < pipeline->field_count; i++) {
+        struct field *field = &pipeline->fields[i];
+        double size = (double)dtype_size(field->dtype);
+        for (unsigned dim = 0; dim < field->ndim; dim++)
+            size *= (double)field->shape[dim];
+        if ((double)end + size * (double)rows > (double)MAX_SLOT_SIZE)
+            return fail(error, EINVAL,
+                        "a batch of field '%s' would take %.0f GiB, and the limit is %zu: lower "
+                        "batch_size or make the samples smaller",
+                        field->name, size * (double)rows / GIB, MAX_SLOT_SIZE / GIB);
+        field->row_size = (uint64_t)size;
+        if (field->ragged)
+            field->extents_offset = place(&end, rows * sizeof(struct ring_extent));
+        field->offset = place(&end, rows * field->row_size);
+    }
+    layout->report_capacity = REPORT_CAPACITY;
+    layout->report_offset = place(&end, REPORT_CAPACITY);
+    layout->slot_size = align_up(end, SLOT_ALIGNMENT);
+    layout->first_slot = align_up(sizeof(struct ring), SLOT_ALIGNMENT);
+    layout->slots = prefetch + HELD_SLOTS;
+    return 0;
+}
+
+uint64_t layout_ring_size(const struct slot_layout *layout)
+{
+    return layout->first_slot + layout->slots * layout->slot_size;
+}
+
+static void describe_field(struct field *field, Wire__Field *wire)
+{
+    wire__field__init(wire);
+    wire->name = field->name;
+    wire->type = (char *)field->type->name;
+    wire->dtype = field->dtype;
+    wire->n_shape = wire->n_strides = field->ndim;
+    wire->shape = field->shape;
+    wire->strides = field->strides;
+    wire->offset = field->offset;
+    wire->row_size = field->row_size;
+    wire->ragged = field->ragged;
+    wire->extents_offset = field->extents_offset;
+}
+
+static void describe_slots(const struct slot_layout *layout, Wire__Layout *wire)
+{
+    wire__layout__init(wire);
+    wire->ring_version = RING_VERSION;
+    wire->slots = layout->slots;
+    wire->first_slot = layout->first_slot;
+    wire->slot_size = layout->slot_size;
+    wire->ids_offset = layout->ids_offset;
+    wire->valid_offset = layout->valid_offset;
+    wire->report_offset = layout->report_offset;
+    wire->report_capacity = layout->report_capacity;
+}
+
+int layout_send(const struct pipeline *pipeline, const struct strings *warnings, struct peer *peer)
+{
+    const struct source *source = pipeline->source;
+    AUTO_FREE ProtobufCBinaryData *classes = calloc(source->classes.count + 1, sizeof(*classes));
+    if (!classes)
+        return -ENOMEM;
+    for (size_t i = 0; i < source->classes.count; i++)
+        classes[i] = string_to_wire(source->classes.items[i]);
+    Wire__Dataset dataset = WIRE__DATASET__INIT;
+    dataset.samples = source->samples;
+    dataset.n_classes = source->classes.count;
+    dataset.classes = classes;
+    dataset.names_hash = source->names_hash;
+    dataset.sizes_hash = source->sizes_hash;
+    dataset.order_version = ORDER_VERSION;
+
+    Wire__Field fields[MAX_FIELDS], *field_pointers[MAX_FIELDS];
+    for (unsigned i = 0; i < pipeline->field_count; i++) {
+        describe_field(&pipeline->fields[i], &fields[i]);
+        field_pointers[i] = &fields[i];
+    }
+    Wire__Layout layout;
+    describe_slots(&pipeline->layout, &layout);
+    layout.n_fields = pipeline->field_count;
+    layout.fields = field_pointers;
+
+    Wire__Opened opened = WIRE__OPENED__INIT;
+    opened.dataset = &dataset;
+    opened.layout = &layout;
+    opened.n_warnings = warnings->count;
+    opened.warnings = warnings->items;
+    return peer_send(peer, WIRE_MESSAGE(OPENED, opened, &opened), -1);
+}

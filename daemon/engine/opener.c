@@ -1,0 +1,104 @@
+#include "engine/opener.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+
+struct opener {
+    atomic_uint references; /* the owner's and the thread's */
+    Wire__Open *request;
+    int root_fd, done_fd;
+    struct source_progress progress;
+
+    _Atomic int result; /* publishes the next two */
+    struct pipeline *pipeline;
+    struct error error;
+};
+
+static void opener_release(struct opener *opener)
+{
+    if (atomic_fetch_sub(&opener->references, 1) > 1)
+        return;
+    if (opener->request)
+        wire__open__free_unpacked(opener->request, NULL);
+    pipeline_free(opener->pipeline);
+    close_fd(&opener->root_fd);
+    close_fd(&opener->done_fd);
+    free(opener);
+}
+
+static void *open_pipeline(void *argument)
+{
+    struct opener *opener = argument;
+    pthread_setname_np(pthread_self(), "feedd-open");
+    atomic_store(&opener->result,
+                 pipeline_open(opener->request, take_fd(&opener->root_fd), &opener->progress,
+                               &opener->pipeline, &opener->error));
+    eventfd_write(opener->done_fd, 1);
+    opener_release(opener);
+    return NULL;
+}
+
+static int start_thread(struct opener *opener, struct error *error)
+{
+    opener->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (opener->done_fd < 0)
+        return fail(error, errno, "cannot create an eventfd: %m");
+    pthread_t thread;
+    atomic_store(&opener->references, 2);
+    int errnum = pthread_create(&thread, NULL, open_pipeline, opener);
+    if (errnum) {
+        atomic_store(&opener->references, 1);
+        return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
+    }
+    pthread_detach(thread);
+    return 0;
+}
+
+int opener_start(const Wire__Open *request, int root_fd, struct opener **started,
+                 struct error *error)
+{
+    AUTO_CLOSE int owned_fd = root_fd;
+    struct opener *opener = malloc(sizeof(*opener));
+    if (!opener)
+        return fail_no_memory(error);
+    *opener = (struct opener){
+        .references = 1,
+        .request = wire_copy(&request->base),
+        .root_fd = take_fd(&owned_fd),
+        .done_fd = -1,
+    };
+    int result = opener->request ? start_thread(opener, error) : fail_no_memory(error);
+    if (result < 0)
+        opener_release(opener);
+    else
+        *started = opener;
+    return result;
+}
+
+void opener_free(struct opener *opener)
+{
+    if (!opener)
+        return;
+    atomic_store(&opener->progress.cancelled, true);
+    opener_release(opener);
+}
+
+int opener_fd(const struct opener *opener)
+{
+    return opener->done_fd;
+}
+
+uint64_t opener_files_seen(const struct opener *opener)
+{
+    return atomic_load(&opener->progress.files);
+}
+
+int opener_finish(struct opener *opener, struct pipeline **pipeline, struct error *error)
+{
+    int result = atomic_load(&opener->result);
+    if (result < 0)
+        *error = opener->error;
+    else
+        *pipeline = TAKE(opener->pipeline);
+    return result;
+}

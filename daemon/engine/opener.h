@@ -1,0 +1,19 @@
+/* Opens a pipeline on a thread of its own, since listing a dataset can take minutes or hang. */
+#pragma once
+
+#include "engine/pipeline.h"
+
+struct opener;
+
+/* Copies `request`. Takes `root_fd`, even on failure. */
+int opener_start(const Wire__Open *request, int root_fd, struct opener **opener,
+                 struct error *error);
+
+/* Abandons the work if it is still going on. Never waits. */
+void opener_free(struct opener *opener);
+
+/* Becomes readable when opener_finish() may be called. */
+int opener_fd(const struct opener *opener);
+uint64_t opener_files_seen(const struct opener *opener);
+
+int opener_finish(struct opener *opener, struct pipeline **pipeline, struct error *error);

@@ -1,0 +1,41 @@
+/* What a client asked for, checked and made ready. Read-only once open, so threads share it. */
+#pragma once
+
+#include "engine/field.h"
+#include "proto/channel.h"
+#include "storage/reader.h"
+
+#define MAX_FIELDS 64
+
+struct slot_layout {
+    unsigned slots;
+    uint64_t first_slot, slot_size;
+    uint64_t ids_offset, valid_offset, report_offset, report_capacity;
+};
+
+struct pipeline {
+    int root_fd;
+    struct source *source;
+    struct field *fields;
+    unsigned field_count;
+    bool needs_bytes; /* some field is stored */
+    uint32_t batch_size;
+    uint64_t seed;
+    bool shuffle, skip_damaged;
+    struct slot_layout layout;
+};
+
+/* Takes `root_fd`, even on failure. Blocks on storage. */
+int pipeline_open(const Wire__Open *request, int root_fd, struct source_progress *progress,
+                  struct pipeline **pipeline, struct error *error);
+void pipeline_free(struct pipeline *pipeline);
+DEFINE_AUTO(pipeline)
+
+/* Finds a sample and describes its read, all but the buffer. `read` points into `location`. */
+int pipeline_locate(const struct pipeline *pipeline, uint64_t id, struct location *location,
+                    struct read_request *read, struct error *error);
+
+/* Writes a sample's fields into a row of a slot. */
+int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, uint64_t id,
+                  const uint8_t *bytes, struct draw_key key, uint8_t *slot, uint32_t row,
+                  struct error *error);

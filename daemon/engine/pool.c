@@ -1,0 +1,44 @@
+#include "engine/pool.h"
+
+#include "common/util.h"
+
+/* Enough for each worker to decode a progressive 20-megapixel photo at once. */
+#define LARGE_IMAGE_BYTES_PER_WORKER (128 * MIB)
+
+void pool_init(struct pool *pool, const struct reader_backend *backend)
+{
+    *pool = (struct pool){.large_images = BUDGET_INIT, .backend = backend};
+    scheduler_init(&pool->scheduler);
+}
+
+void pool_cleanup(struct pool *pool)
+{
+    while (pool->crew_count > 0)
+        crew_free(pool->crews[--pool->crew_count]);
+}
+
+static struct crew *smallest_crew(const struct pool *pool)
+{
+    struct crew *smallest = pool->crews[0];
+    for (unsigned i = 1; i < pool->crew_count; i++) {
+        if (crew_workers(pool->crews[i]) < crew_workers(smallest))
+            smallest = pool->crews[i];
+    }
+    return smallest;
+}
+
+int pool_grow(struct pool *pool, unsigned workers, struct error *error)
+{
+    workers = MIN(workers, MAX_WORKERS);
+    for (; pool->crew_count * CREW_MAX_WORKERS < workers; pool->crew_count++) {
+        if (crew_new(&pool->scheduler, pool->backend, &pool->large_images,
+                     &pool->crews[pool->crew_count], error) < 0)
+            return error->code;
+    }
+    for (; pool->workers < workers; pool->workers++) {
+        budget_set_limit(&pool->large_images, (pool->workers + 1) * LARGE_IMAGE_BYTES_PER_WORKER);
+        if (crew_add_worker(smallest_crew(pool), error) < 0)
+            return error->code;
+    }
+    return 0;
+}

@@ -1,0 +1,21 @@
+/* All the engine's workers, in crews. It belongs to the thread that runs the event loop. */
+#pragma once
+
+#include "engine/crew.h"
+#include "options.h"
+
+struct pool {
+    struct scheduler scheduler;
+    struct budget large_images;
+    const struct reader_backend *backend;
+    struct crew *crews[MAX_WORKERS / CREW_MAX_WORKERS];
+    unsigned crew_count, workers;
+};
+
+void pool_init(struct pool *pool, const struct reader_backend *backend);
+
+/* Waits for the rows that have been claimed. */
+void pool_cleanup(struct pool *pool);
+
+/* Adds workers until there are this many. */
+int pool_grow(struct pool *pool, unsigned workers, struct error *error);

@@ -1,0 +1,40 @@
+/* Shares rows out among crews, a chunk at a time, taking the streams in turn. Any thread. */
+#pragma once
+
+#include "engine/stream.h"
+
+/* Someone who claims rows, and sleeps when there are none. */
+struct claimant {
+    void (*wake)(struct claimant *claimant); /* must not block or call the scheduler */
+    bool asleep;
+    SLIST_ENTRY(claimant) link;
+};
+
+/* A stream's place in the round. */
+struct turn {
+    struct stream *stream;
+    TAILQ_ENTRY(turn) link;
+};
+
+struct scheduler {
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, turn) turns;
+    SLIST_HEAD(, claimant) sleepers;
+};
+
+void scheduler_init(struct scheduler *scheduler);
+
+void scheduler_add(struct scheduler *scheduler, struct turn *turn);
+
+/* After this, no one claims from the stream. */
+void scheduler_remove(struct scheduler *scheduler, struct turn *turn);
+
+/* If there are no rows, the claimant is woken when there may be. */
+bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uint32_t max_rows,
+                     struct claim *claim);
+
+/* A client has rung. */
+void scheduler_notify(struct scheduler *scheduler);
+
+/* After this, the claimant is not woken. */
+void scheduler_forget(struct scheduler *scheduler, struct claimant *claimant);

@@ -1,0 +1,286 @@
+#include "engine/session.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "common/text.h"
+#include "engine/layout.h"
+#include "engine/opener.h"
+#include "log.h"
+#include "proto/socket.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
+
+#define PROGRESS_INTERVAL_SECONDS 0.25
+
+struct session {
+    struct sessions *sessions;
+    TAILQ_ENTRY(session) link;
+    uint64_t id;
+    struct peer *peer;
+    pid_t pid; /* 0 if the client is outside our PID namespace */
+    int pidfd;
+    struct event *client_exit;
+
+    /* From Open on. */
+    bool asked;
+    char name[256], job[256], source[1024];
+    uint32_t rank, world_size, batch_size;
+    struct cpuset cpus;
+
+    /* In turn, as the stream is opened, waits for its ring, and runs. */
+    struct opener *opener;
+    struct pipeline *pipeline;
+    struct turn turn;
+    struct event *next_step; /* the opener's end, then the bell */
+    uint64_t files_reported;
+
+    /* From Opened on. */
+    bool shuffled;
+    uint64_t seed, names_hash;
+};
+
+static void session_free(struct session *session)
+{
+    struct sessions *sessions = session->sessions;
+    TAILQ_REMOVE(&sessions->list, session, link);
+    sessions->count--;
+    unwatch(&session->next_step);
+    unwatch(&session->client_exit);
+    if (session->turn.stream)
+        scheduler_remove(sessions->scheduler, &session->turn);
+    stream_close(session->turn.stream);
+    pipeline_free(session->pipeline);
+    opener_free(session->opener);
+    peer_free(session->peer);
+    close_fd(&session->pidfd);
+    free(session);
+    sessions->ended(sessions);
+}
+
+static void on_closed(void *owner, const struct error *error)
+{
+    struct session *session = owner;
+    if (error->code == -EPROTO && log_is_due(&session->sessions->last_log_ns))
+        log_line("client fault (pid %d): %s", session->pid, error->text);
+    session_free(session);
+}
+
+static void end_with(struct session *session, const struct error *error)
+{
+    peer_send_error(session->peer, error);
+    on_closed(session, error);
+}
+
+static void on_client_exit(evutil_socket_t fd, short what, void *argument)
+{
+    session_free(argument);
+}
+
+static void on_bell(evutil_socket_t bell, short what, void *argument)
+{
+    struct session *session = argument;
+    const char *breakage;
+    if (bell_drain(bell)) {
+        scheduler_notify(session->sessions->scheduler);
+    } else if ((breakage = stream_breakage(session->turn.stream))) {
+        struct error error;
+        fail(&error, EPROTO, "the stream was closed because %s", breakage);
+        end_with(session, &error);
+    } else {
+        session_free(session);
+    }
+}
+
+static bool is_fellow_rank(const struct session *session, const struct session *other)
+{
+    return other->shuffled && other->names_hash == session->names_hash &&
+           other->world_size == session->world_size && other->rank != session->rank &&
+           strcmp(other->job, session->job) == 0 && strcmp(other->name, session->name) == 0;
+}
+
+/* A rank may have several loaders on one dataset, so a match with any of them will do. */
+static const struct session *rank_with_other_seed(const struct session *session)
+{
+    const struct session *other, *differing = NULL;
+    TAILQ_FOREACH (other, &session->sessions->list, link) {
+        if (!session->shuffled || !is_fellow_rank(session, other))
+            continue;
+        if (other->seed == session->seed)
+            return NULL;
+        differing = other;
+    }
+    return differing;
+}
+
+static int send_opened(struct session *session)
+{
+    const struct pipeline *pipeline = session->pipeline;
+    session->shuffled = pipeline->shuffle;
+    session->seed = pipeline->seed;
+    session->names_hash = pipeline->source->names_hash;
+
+    AUTO(strings) struct strings warnings = {0};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < pipeline->source->warnings.count; i++)
+        result = strings_add(&warnings, text_escaped(pipeline->source->warnings.items[i]));
+    const struct session *other = rank_with_other_seed(session);
+    if (result == 0 && other)
+        result = strings_add(
+            &warnings, text_format("rank %u has seed %" PRIu64 " but rank %u has seed %" PRIu64
+                                   ", so some samples will repeat and others never come: give "
+                                   "every rank the same seed",
+                                   session->rank, session->seed, other->rank, other->seed));
+    return result < 0 ? result : layout_send(pipeline, &warnings, session->peer);
+}
+
+static void report_progress(struct session *session)
+{
+    Wire__Progress progress = WIRE__PROGRESS__INIT;
+    progress.files = opener_files_seen(session->opener);
+    if (progress.files > session->files_reported)
+        peer_send(session->peer, WIRE_MESSAGE(PROGRESS, progress, &progress), -1);
+    session->files_reported = progress.files;
+}
+
+static void on_opener(evutil_socket_t fd, short what, void *argument)
+{
+    struct session *session = argument;
+    if (!(what & EV_READ)) {
+        report_progress(session);
+        return;
+    }
+    struct error error;
+    int result = opener_finish(session->opener, &session->pipeline, &error);
+    unwatch(&session->next_step);
+    opener_free(TAKE(session->opener));
+    if (result == 0 && (result = send_opened(session)) < 0)
+        error_format(&error, result, "cannot describe the dataset: %s", strerror(-result));
+    if (result < 0)
+        end_with(session, &error);
+}
+
+static int handle_open(struct session *session, const Wire__Open *request, int *root_fd,
+                       struct error *error)
+{
+    if (*root_fd < 0)
+        return fail(error, EPROTO, "no root directory came with Open");
+    AUTO_FREE char *path = request->n_paths ? string_from_wire(request->paths[0]) : NULL;
+    text_escape(session->source, sizeof(session->source), path ? path : "");
+    text_escape(session->name, sizeof(session->name), request->name);
+    text_escape(session->job, sizeof(session->job), request->job);
+    session->asked = true;
+    session->rank = request->rank;
+    session->world_size = request->world_size;
+    session->batch_size = request->batch_size;
+    for (size_t i = 0; i < request->n_cpus; i++)
+        cpuset_add(&session->cpus, request->cpus[i]);
+
+    struct sessions *sessions = session->sessions;
+    if (sessions->opening(sessions, error) < 0 ||
+        opener_start(request, take_fd(root_fd), &session->opener, error) < 0)
+        return error->code;
+    session->next_step = watch(sessions->base, opener_fd(session->opener), EV_READ | EV_PERSIST,
+                               PROGRESS_INTERVAL_SECONDS, on_opener, session);
+    return session->next_step ? 0 : fail_no_memory(error);
+}
+
+static int handle_attach(struct session *session, int ring_fd, struct error *error)
+{
+    AUTO_CLOSE int client_bell = -1;
+    if (stream_new(TAKE(session->pipeline), ring_fd, &session->turn.stream, &client_bell, error))
+        return error->code;
+    scheduler_add(session->sessions->scheduler, &session->turn);
+    session->next_step = watch(session->sessions->base, stream_bell(session->turn.stream),
+                               EV_READ | EV_PERSIST, 0, on_bell, session);
+    if (!session->next_step)
+        return fail_no_memory(error);
+    Wire__Started started = WIRE__STARTED__INIT;
+    int result =
+        peer_send(session->peer, WIRE_MESSAGE(STARTED, started, &started), take_fd(&client_bell));
+    return result < 0 ? fail(error, -result, "cannot start the stream: %s", strerror(-result)) : 0;
+}
+
+static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
+                      struct error *error)
+{
+    struct session *session = owner;
+    if (message->body_case == WIRE__MESSAGE__BODY_OPEN && !session->asked)
+        return handle_open(session, message->open, passed_fd, error);
+    if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline)
+        return handle_attach(session, *passed_fd, error);
+    return fail(error, EPROTO, "message %d is unknown or out of turn", message->body_case);
+}
+
+/* A forked child keeps a dead client's sockets open, so watch the process where we can. */
+static void watch_client(struct session *session, int fd)
+{
+    struct ucred client;
+    session->pid = socket_peer(fd, &client) == 0 ? client.pid : 0;
+    socklen_t size = sizeof(session->pidfd);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERPIDFD, &session->pidfd, &size) < 0)
+        session->pidfd = session->pid ? (int)syscall(SYS_pidfd_open, session->pid, 0) : -1;
+    if (session->pidfd >= 0)
+        session->client_exit =
+            watch(session->sessions->base, session->pidfd, EV_READ, 0, on_client_exit, session);
+}
+
+void sessions_adopt(struct sessions *sessions, int fd)
+{
+    static const struct peer_handlers handlers = {on_message, on_closed};
+    sessions->adopted++;
+    struct session *session = fd >= 0 ? malloc(sizeof(*session)) : NULL;
+    if (!session) {
+        close_fd(&fd);
+        sessions->ended(sessions);
+        return;
+    }
+    *session = (struct session){.sessions = sessions, .id = sessions->adopted, .pidfd = -1};
+    TAILQ_INSERT_TAIL(&sessions->list, session, link);
+    sessions->count++;
+    watch_client(session, fd);
+    if (!(session->peer = peer_new(sessions->base, fd, &handlers, session)))
+        session_free(session);
+}
+
+void sessions_end_all(struct sessions *sessions)
+{
+    struct error error;
+    fail(&error, ESHUTDOWN, "the feedd daemon was stopped");
+    while (!TAILQ_EMPTY(&sessions->list))
+        end_with(TAILQ_FIRST(&sessions->list), &error);
+}
+
+void sessions_add_cpus(const struct sessions *sessions, struct cpuset *cpus)
+{
+    const struct session *session;
+    TAILQ_FOREACH (session, &sessions->list, link)
+        CPU_OR_S(sizeof(*cpus), cpus->parts, cpus->parts, session->cpus.parts);
+}
+
+size_t sessions_describe(const struct sessions *sessions, Wire__StreamStatus *streams)
+{
+    size_t count = 0;
+    struct session *session;
+    TAILQ_FOREACH (session, &sessions->list, link) {
+        if (!session->asked)
+            continue;
+        Wire__StreamStatus *status = &streams[count++];
+        wire__stream_status__init(status);
+        status->id = session->id;
+        status->name = session->name;
+        status->job = session->job;
+        status->source = session->source;
+        status->pid = (uint32_t)session->pid;
+        status->rank = session->rank;
+        status->world_size = session->world_size;
+        status->batch_size = session->batch_size;
+        status->opening = !session->turn.stream;
+        if (session->turn.stream)
+            stream_describe(session->turn.stream, status);
+    }
+    return count;
+}

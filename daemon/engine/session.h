@@ -1,0 +1,31 @@
+/* One client's connection, from Open to its end. It belongs to the event loop's thread. */
+#pragma once
+
+#include "common/cpuset.h"
+#include "engine/scheduler.h"
+#include "peer.h"
+
+struct session;
+
+/* What the sessions of an engine share. */
+struct sessions {
+    struct event_base *base;
+    struct scheduler *scheduler;
+    /* Called when a client has asked for a stream, which is refused if this fails. */
+    int (*opening)(struct sessions *sessions, struct error *error);
+    void (*ended)(struct sessions *sessions);
+
+    TAILQ_HEAD(, session) list;
+    size_t count;
+    uint64_t adopted;
+    uint64_t last_log_ns;
+};
+
+/* Takes `fd`. If there are no means to serve it, the client finds it closed. */
+void sessions_adopt(struct sessions *sessions, int fd);
+void sessions_end_all(struct sessions *sessions);
+
+void sessions_add_cpus(const struct sessions *sessions, struct cpuset *cpus);
+
+/* Describes each stream, in an array with room for `count`. The strings are borrowed. */
+size_t sessions_describe(const struct sessions *sessions, Wire__StreamStatus *streams);

@@ -1,0 +1,279 @@
+#include "engine/stream.h"
+
+#include <sys/socket.h>
+
+#include "common/util.h"
+#include "engine/layout.h"
+#include "engine/mapping.h"
+
+/* The rate is taken over the last one to two of these. */
+#define RATE_WINDOW_NS (5 * NS_PER_S)
+
+struct rate_mark {
+    uint64_t time_ns, samples;
+};
+
+struct stream {
+    atomic_uint references; /* the owner's, and one for each busy batch */
+    struct pipeline *pipeline;
+    struct mapping *mapping;
+    struct ring *ring;
+    int bell;
+    atomic_bool closed;
+    _Atomic(const char *) breakage;
+
+    /* For the one thread that is claiming. */
+    uint32_t requests_taken;
+    STAILQ_HEAD(, batch) unclaimed;
+
+    pthread_mutex_t totals_lock;
+    struct work totals;
+    uint64_t skipped;
+    struct rate_mark older_mark, newer_mark;
+    _Atomic uint64_t progress_ns; /* when a row was last settled, or work began */
+
+    struct batch batches[RING_MAX_SLOTS];
+};
+
+static void stream_release(struct stream *stream)
+{
+    if (atomic_fetch_sub(&stream->references, 1) > 1)
+        return;
+    mapping_free(stream->mapping);
+    pipeline_free(stream->pipeline);
+    close_fd(&stream->bell);
+    free(stream);
+}
+
+static int attach(struct stream *stream, int ring_fd, int *client_bell, struct error *error)
+{
+    const struct slot_layout *layout = &stream->pipeline->layout;
+    if (mapping_new(ring_fd, layout_ring_size(layout), &stream->mapping, error) < 0)
+        return error->code;
+    uint8_t *base = mapping_base(stream->mapping);
+    stream->ring = (struct ring *)base;
+    for (unsigned slot = 0; slot < layout->slots; slot++) {
+        stream->batches[slot] = (struct batch){
+            .stream = stream,
+            .pipeline = stream->pipeline,
+            .slot = base + layout->first_slot + slot * layout->slot_size,
+            .report.lock = PTHREAD_MUTEX_INITIALIZER,
+        };
+    }
+    ring_engine_will_sleep(stream->ring);
+
+    int bells[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bells) < 0)
+        return fail(error, errno, "cannot create a socket pair: %m");
+    stream->bell = bells[0];
+    *client_bell = bells[1];
+    return 0;
+}
+
+int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, int *client_bell,
+               struct error *error)
+{
+    struct stream *stream = malloc(sizeof(*stream));
+    if (!stream) {
+        pipeline_free(pipeline);
+        return fail_no_memory(error);
+    }
+    *stream = (struct stream){
+        .references = 1,
+        .pipeline = pipeline,
+        .bell = -1,
+        .unclaimed = STAILQ_HEAD_INITIALIZER(stream->unclaimed),
+        .totals_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    stream->older_mark.time_ns = stream->newer_mark.time_ns = now_ns();
+    int result = attach(stream, ring_fd, client_bell, error);
+    if (result < 0)
+        stream_release(stream);
+    else
+        *created = stream;
+    return result;
+}
+
+int stream_bell(const struct stream *stream)
+{
+    return stream->bell;
+}
+
+const char *stream_breakage(const struct stream *stream)
+{
+    return mapping_is_broken(stream->mapping) ? "its ring was truncated" : stream->breakage;
+}
+
+/* Ending the bell brings both the client and our event loop to look. */
+static void stream_break(struct stream *stream, const char *how)
+{
+    stream->breakage = how;
+    shutdown(stream->bell, SHUT_RDWR);
+}
+
+static bool take_request(struct stream *stream)
+{
+    unsigned slot = 0;
+    struct ring_request request;
+    int taken = ring_take_request(stream->ring, &stream->requests_taken,
+                                  stream->pipeline->layout.slots, &slot, &request);
+    if (taken == 0 && !stream_breakage(stream))
+        return false;
+    struct batch *batch = &stream->batches[slot];
+    if (taken <= 0 || stream_breakage(stream) || batch->busy || request.rows < 1 ||
+        request.rows > stream->pipeline->batch_size || request.flags & ~RING_REQUEST_HAS_IDS) {
+        stream_break(stream, "its ring holds a request that makes no sense");
+        return false;
+    }
+
+    if (atomic_fetch_add(&stream->references, 1) == 1)
+        stream->progress_ns = now_ns();
+    batch->busy = true;
+    batch->request = request;
+    batch->claimed_rows = 0;
+    batch->unsettled_rows = request.rows;
+    STAILQ_INSERT_TAIL(&stream->unclaimed, batch, link);
+    return true;
+}
+
+static struct claim claim_rows(struct stream *stream, uint32_t max_rows)
+{
+    struct batch *batch = STAILQ_FIRST(&stream->unclaimed);
+    struct claim claim = {batch, batch->claimed_rows,
+                          MIN(max_rows, batch->request.rows - batch->claimed_rows)};
+    batch->claimed_rows += claim.rows;
+    if (batch->claimed_rows == batch->request.rows)
+        STAILQ_REMOVE_HEAD(&stream->unclaimed, link);
+    return claim;
+}
+
+static void drop_first_batch(struct stream *stream)
+{
+    struct claim rest = claim_rows(stream, UINT32_MAX);
+    batch_settle(rest.batch, rest.rows, &(struct work){0});
+}
+
+bool stream_claim(struct stream *stream, uint32_t max_rows, struct claim *claim)
+{
+    /* Bounded, or a client could keep us here with requests that are stale on arrival. */
+    for (unsigned dropped = 0; dropped <= RING_MAX_SLOTS; dropped++) {
+        if (STAILQ_EMPTY(&stream->unclaimed) && !take_request(stream)) {
+            ring_engine_will_sleep(stream->ring);
+            if (!take_request(stream))
+                return false;
+        }
+        if (dropped == RING_MAX_SLOTS || batch_is_wanted(STAILQ_FIRST(&stream->unclaimed)))
+            break;
+        drop_first_batch(stream);
+    }
+    *claim = claim_rows(stream, max_rows);
+    return true;
+}
+
+void stream_close(struct stream *stream)
+{
+    if (!stream)
+        return;
+    stream->closed = true;
+    shutdown(stream->bell, SHUT_RDWR);
+    while (!STAILQ_EMPTY(&stream->unclaimed))
+        drop_first_batch(stream);
+    stream_release(stream);
+}
+
+bool batch_is_wanted(const struct batch *batch)
+{
+    return !batch->stream->closed && !ring_is_stale(batch->stream->ring, &batch->request);
+}
+
+/* The totals lock must be held. */
+static void advance_marks(struct stream *stream, uint64_t now)
+{
+    if (now - stream->newer_mark.time_ns < RATE_WINDOW_NS)
+        return;
+    stream->older_mark = stream->newer_mark;
+    stream->newer_mark = (struct rate_mark){now, stream->totals.samples};
+}
+
+static void add_to_totals(struct stream *stream, struct batch *batch)
+{
+    pthread_mutex_lock(&stream->totals_lock);
+    advance_marks(stream, now_ns());
+    struct work *totals = &stream->totals;
+    totals->samples += atomic_exchange(&batch->samples, 0);
+    totals->bytes_read += atomic_exchange(&batch->bytes_read, 0);
+    totals->read_ns += atomic_exchange(&batch->read_ns, 0);
+    totals->decode_ns += atomic_exchange(&batch->decode_ns, 0);
+    totals->transform_ns += atomic_exchange(&batch->transform_ns, 0);
+    stream->skipped += batch->report.skipped_count;
+    ring_set_counter(stream->ring, RING_SAMPLES, totals->samples);
+    ring_set_counter(stream->ring, RING_BYTES_READ, totals->bytes_read);
+    ring_set_counter(stream->ring, RING_READ_NS, totals->read_ns);
+    ring_set_counter(stream->ring, RING_DECODE_NS, totals->decode_ns);
+    ring_set_counter(stream->ring, RING_TRANSFORM_NS, totals->transform_ns);
+    pthread_mutex_unlock(&stream->totals_lock);
+}
+
+static void hand_over(struct batch *batch)
+{
+    struct stream *stream = batch->stream;
+    const struct slot_layout *layout = &stream->pipeline->layout;
+    /* Rows may have been left undone, so the slot must not pass for a whole batch. */
+    if (!batch_is_wanted(batch)) {
+        struct error error;
+        error_format(&error, -ECANCELED, "the daemon closed the stream");
+        report_fatal(&batch->report, 0, NULL, &error);
+    }
+    add_to_totals(stream, batch);
+    size_t report_size =
+        report_pack(&batch->report, batch->slot + layout->report_offset, layout->report_capacity);
+    report_clear(&batch->report);
+
+    /* First, since the client may ask for this slot again the moment it is ready. */
+    batch->busy = false;
+    if (ring_complete(stream->ring, (unsigned)(batch - stream->batches), (uint32_t)report_size))
+        bell_ring(stream->bell);
+    if (mapping_is_broken(stream->mapping))
+        stream_break(stream, NULL);
+    stream_release(stream);
+}
+
+void batch_settle(struct batch *batch, uint32_t rows, const struct work *work)
+{
+    batch->samples += work->samples;
+    batch->bytes_read += work->bytes_read;
+    batch->read_ns += work->read_ns;
+    batch->decode_ns += work->decode_ns;
+    batch->transform_ns += work->transform_ns;
+    atomic_store_explicit(&batch->stream->progress_ns, now_ns(), memory_order_relaxed);
+    /* Releases these rows; the last to arrive acquires them all. */
+    if (atomic_fetch_sub(&batch->unsettled_rows, rows) == rows)
+        hand_over(batch);
+}
+
+void stream_describe(struct stream *stream, Wire__StreamStatus *status)
+{
+    const struct slot_layout *layout = &stream->pipeline->layout;
+    status->ring_bytes = layout_ring_size(layout);
+    status->slots = layout->slots;
+    status->slots_filling = ring_count_slots(stream->ring, layout->slots, RING_SLOT_FILLING);
+    status->slots_ready = ring_count_slots(stream->ring, layout->slots, RING_SLOT_READY);
+    status->slots_held = ring_count_slots(stream->ring, layout->slots, RING_SLOT_HELD);
+    status->wait_seconds = (double)ring_counter(stream->ring, RING_WAIT_NS) / NS_PER_S;
+
+    pthread_mutex_lock(&stream->totals_lock);
+    uint64_t progress_ns = stream->progress_ns, now = now_ns();
+    advance_marks(stream, now);
+    const struct work *totals = &stream->totals;
+    status->samples = totals->samples;
+    status->skipped = stream->skipped;
+    status->bytes_read = totals->bytes_read;
+    status->read_seconds = (double)totals->read_ns / NS_PER_S;
+    status->decode_seconds = (double)totals->decode_ns / NS_PER_S;
+    status->transform_seconds = (double)totals->transform_ns / NS_PER_S;
+    status->samples_per_second = (double)(totals->samples - stream->older_mark.samples) * NS_PER_S /
+                                 (double)(now - stream->older_mark.time_ns + 1);
+    pthread_mutex_unlock(&stream->totals_lock);
+    if (stream->references > 1)
+        status->stalled_seconds = (double)(now - progress_ns) / NS_PER_S;
+}

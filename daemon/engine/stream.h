@@ -1,0 +1,62 @@
+/* One loader's ring, seen from the engine: requests come out as rows, and go back as batches. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "engine/pipeline.h"
+#include "engine/report.h"
+
+/* What some rows cost. */
+struct work {
+    uint64_t samples, bytes_read, read_ns, decode_ns, transform_ns;
+};
+
+/* One request, being filled. It keeps its stream alive until its last row is settled. */
+struct batch {
+    struct stream *stream;
+    const struct pipeline *pipeline;
+    uint8_t *slot;
+    struct ring_request request; /* a checked copy */
+    struct report report;
+
+    /* The stream's own. */
+    STAILQ_ENTRY(batch) link;
+    atomic_bool busy;
+    uint32_t claimed_rows;
+    _Atomic uint32_t unsettled_rows;
+    _Atomic uint64_t samples, bytes_read, read_ns, decode_ns, transform_ns;
+};
+
+/* Consecutive rows of one batch. Each must be settled once. */
+struct claim {
+    struct batch *batch;
+    uint32_t first_row, rows;
+};
+
+/* Takes `pipeline`, even on failure. `client_bell` is for the client to sleep on and to ring. */
+int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **stream, int *client_bell,
+               struct error *error);
+
+/* Gives up the caller's share, once no one can claim any more. Rows in progress may linger. */
+void stream_close(struct stream *stream);
+
+/* Readable when the client rings; at its end if the client has gone or broken the ring. */
+int stream_bell(const struct stream *stream);
+
+/* How the client broke the ring, or NULL. */
+const char *stream_breakage(const struct stream *stream);
+
+/*
+ * Takes up to `max_rows` of the oldest request. If there is none, the client is asked to ring when
+ * there is. One thread at a time.
+ */
+bool stream_claim(struct stream *stream, uint32_t max_rows, struct claim *claim);
+
+/* Fills in the ring's and the stages' figures. */
+void stream_describe(struct stream *stream, Wire__StreamStatus *status);
+
+/* False once no one will look at the batch, so its other rows can be settled undone. */
+bool batch_is_wanted(const struct batch *batch);
+
+/* Any thread. The last row hands the slot over, after which the batch must not be touched. */
+void batch_settle(struct batch *batch, uint32_t rows, const struct work *work);

@@ -1,0 +1,42 @@
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "engine/engine.h"
+#include "log.h"
+#include "supervisor/supervisor.h"
+
+#define EXIT_USAGE 2
+
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int run(int argc, char **argv, struct error *error)
+{
+    struct options options;
+    int result = options_parse(&options, argc, argv, error);
+    if (result != 0)
+        return result;
+    signal(SIGPIPE, SIG_IGN);
+    allow_all_descriptors();
+    if (options.engine)
+        return engine_run(&options, error);
+    result = engine_check_options(&options, error);
+    return result < 0 ? result : supervisor_run(&options, error);
+}
+
+int main(int argc, char **argv)
+{
+    struct error error;
+    int result = run(argc, argv, &error);
+    if (result >= 0)
+        return EXIT_SUCCESS;
+    log_line("%s", error.text);
+    return result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+}

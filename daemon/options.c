@@ -1,0 +1,98 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proto/socket.h"
+
+#define PRIVATE_IDLE_SECONDS 10
+
+static const char usage[] =
+    "Usage: feedd [OPTION]...\n"
+    "Read, decode and transform training data for the trainers on this node.\n"
+    "Runs in the foreground. Trainers start a daemon of their own if they find none.\n"
+    "\n"
+    "  --runtime-dir DIR    where to put feedd.sock and admin.sock\n"
+    "                       (default: $FEEDD_RUNTIME_DIR, else " SYSTEM_RUNTIME_DIR ")\n"
+    "  --workers N          decoding threads (default: one for each usable CPU)\n"
+    "  --io BACKEND         uring or threads (default: uring, where it is allowed)\n"
+    "  --simd LEVEL         use nothing above scalar, avx2 or avx512\n"
+    "  --idle-exit SECONDS  exit after this long without a client\n"
+    "  --version            print the version\n"
+    "  --help               print this text\n";
+
+static const struct option known[] = {
+    {"runtime-dir", required_argument, NULL, 'r'},
+    {"workers", required_argument, NULL, 'w'},
+    {"io", required_argument, NULL, 'i'},
+    {"simd", required_argument, NULL, 's'},
+    {"idle-exit", required_argument, NULL, 'x'},
+    {"version", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},
+    /* For libfeedd and the supervisor alone. */
+    {"private", no_argument, NULL, 'p'},
+    {"engine", no_argument, NULL, 'e'},
+    {0},
+};
+
+static int set_option(struct options *options, int option, const char *value, struct error *error)
+{
+    char *end;
+    switch (option) {
+    case 'r':
+        options->runtime_dir = value;
+        return *value ? 0 : fail(error, EINVAL, "--runtime-dir needs a directory");
+    case 'w': {
+        long workers = strtol(value, &end, 10);
+        if (*end || workers < 1 || workers > MAX_WORKERS)
+            return fail(error, EINVAL, "--workers takes 1 to %d, not '%s'", MAX_WORKERS, value);
+        options->workers = (unsigned)workers;
+        return 0;
+    }
+    case 'x':
+        options->idle_exit_seconds = strtod(value, &end);
+        if (*end || !(options->idle_exit_seconds > 0 && options->idle_exit_seconds < 1e9))
+            return fail(error, EINVAL, "--idle-exit takes a number of seconds, not '%s'", value);
+        return 0;
+    case 'i':
+        options->io = value;
+        return 0;
+    case 's':
+        options->simd = value;
+        return 0;
+    case 'p':
+        options->private_daemon = true;
+        options->idle_exit_seconds = PRIVATE_IDLE_SECONDS;
+        return 0;
+    case 'e':
+        options->engine = true;
+        return 0;
+    default:
+        fputs(option == 'v' ? "feedd " FEEDD_VERSION "\n" : usage, stdout);
+        return 1;
+    }
+}
+
+int options_parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    const char *directory = getenv("FEEDD_RUNTIME_DIR");
+    *options = (struct options){
+        .runtime_dir = directory && *directory ? directory : SYSTEM_RUNTIME_DIR,
+        .argc = argc,
+        .argv = argv,
+    };
+    int option;
+    while ((option = getopt_long(argc, argv, "+:h", known, NULL)) >= 0) {
+        if (option == ':')
+            return fail(error, EINVAL, "%s needs a value", argv[optind - 1]);
+        if (option == '?')
+            return fail(error, EINVAL, "unknown option %s (see feedd --help)", argv[optind - 1]);
+        int result = set_option(options, option, optarg, error);
+        if (result != 0)
+            return result;
+    }
+    if (optind < argc)
+        return fail(error, EINVAL, "unexpected argument %s (see feedd --help)", argv[optind]);
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* A channel driven by libevent. It belongs to the thread that runs the loop. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "proto/channel.h"
+
+struct peer;
+
+struct peer_handlers {
+    /* May take `*passed_fd`. A failure is sent to the peer, and then closes it. */
+    int (*message)(void *owner, const Wire__Message *message, int *passed_fd, struct error *error);
+    /* The last call, and the only one in which the owner may free the peer. */
+    void (*closed)(void *owner, const struct error *error);
+};
+
+/* Takes `fd`, even on failure. */
+struct peer *peer_new(struct event_base *base, int fd, const struct peer_handlers *handlers,
+                      void *owner);
+void peer_free(struct peer *peer);
+
+/* As channel_send(). Calls no handler: a peer that has gone is noticed by the loop. */
+int peer_send(struct peer *peer, const Wire__Message *message, int passed_fd);
+void peer_send_error(struct peer *peer, const struct error *error);
+
+/* Creates and adds an event, with a timeout unless `seconds` is 0. NULL on failure. */
+struct event *watch(struct event_base *base, int fd, short what, double seconds,
+                    event_callback_fn callback, void *argument);
+void unwatch(struct event **event);

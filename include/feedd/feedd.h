@@ -1,0 +1,262 @@
+/*
+ * libfeedd: batches of training data from the feedd daemon.
+ *
+ * Errors. A call that fails returns a negative errno and writes no output. feedd_error_message()
+ * then says what went wrong and what to change. The code says whose fault it is:
+ *
+ *   -EINVAL          the request: an option, a path, a transform, a state
+ *   -EBADMSG, -EIO   the data: damaged, or not readable
+ *   -EAGAIN          no one's: ask again
+ *   any other        the daemon's or the machine's
+ *
+ * Threads. One thread at a time may use a loader. Any thread may use or release a batch. The
+ * library starts no threads, installs no signal handlers and never aborts.
+ *
+ * Fork. A child must open loaders of its own: calls on an inherited one fail with -ECHILD, but for
+ * saving its state and closing it. Closing it, or releasing a batch, does nothing to the parent.
+ *
+ * Structures with a `size` may grow. Set it to sizeof the structure.
+ */
+#ifndef FEEDD_FEEDD_H
+#define FEEDD_FEEDD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FEEDD_API __attribute__((visibility("default")))
+
+struct feedd_loader;
+struct feedd_batch;
+
+FEEDD_API const char *feedd_version(void);
+
+/* Of this thread's last failure, and valid until its next. The message is printable UTF-8. */
+FEEDD_API const char *feedd_error_message(void);
+/* The file that it blames, or NULL. */
+FEEDD_API const char *feedd_error_path(void);
+
+/* ---- Opening ---- */
+
+/* What to do when the samples left at the end of an epoch do not fill every rank's batch. */
+enum feedd_last_step {
+    FEEDD_LAST_SPLIT, /* share them out evenly; a rank left with none gets one filler row */
+    FEEDD_LAST_DROP,
+    FEEDD_LAST_PAD, /* top every batch up with filler rows */
+};
+
+struct feedd_options {
+    size_t size;
+
+    const char *source;         /* a path; required */
+    const char *source_options; /* JSON, such as {"allow_empty": true}, or NULL */
+    const char *fields;         /* JSON, such as [{"name": "image", "type": "Image"}], or NULL */
+    const char *transform;      /* JSON, such as [{"op": "CenterCrop", "size": 224}], or NULL */
+    const char *name;           /* shown to operators, or NULL */
+
+    uint64_t seed;       /* must be equal on all ranks */
+    uint32_t batch_size; /* for each rank; required */
+    uint32_t rank;
+    uint32_t world_size; /* default 1 */
+    uint32_t last_step;  /* an enum feedd_last_step */
+    uint32_t prefetch;   /* batches made ahead; default 3 */
+    uint32_t max_errors; /* samples that may be skipped in one pass; default 100 */
+
+    bool shuffle;
+    bool own_indices; /* the caller gives the order: see feedd_loader_supply_indices() */
+    bool channels_last;
+    bool skip_damaged;
+
+    double timeout_seconds; /* how long the daemon may keep us waiting; default 300, 0 for ever */
+
+    /* If set, called about ten times a second while opening. True makes that fail with -EINTR. */
+    bool (*interrupted)(void *context);
+    void *context;
+};
+
+/* Sets the defaults: feedd_options_init(&options, sizeof(options)). */
+FEEDD_API void feedd_options_init(struct feedd_options *options, size_t size);
+
+/*
+ * Connects to the daemon in $FEEDD_RUNTIME_DIR if that is set, else to the system's, else to a
+ * private one that it starts if need be. Blocks while the dataset is listed. Commits all the memory
+ * that batches will use, and starts prefetching epoch 0. Keeps no pointer into `options`.
+ */
+FEEDD_API int feedd_loader_open(const struct feedd_options *options, struct feedd_loader **loader);
+
+/* Accepts NULL. Does not wait for the daemon. Batches that the caller holds stay valid. */
+FEEDD_API void feedd_loader_close(struct feedd_loader *loader);
+
+/* ---- The dataset. Strings belong to the loader; an index past the end gives NULL. ---- */
+
+FEEDD_API uint64_t feedd_loader_samples(const struct feedd_loader *loader);
+
+/* The batches in a whole epoch: the same on all ranks. `indices` counts with own_indices alone. */
+FEEDD_API uint64_t feedd_loader_length(const struct feedd_loader *loader, uint64_t indices);
+
+FEEDD_API const char *feedd_loader_class_name(const struct feedd_loader *loader, size_t label);
+FEEDD_API const char *feedd_loader_field_name(const struct feedd_loader *loader, size_t field);
+/* "Image", "Int" or "Str". */
+FEEDD_API const char *feedd_loader_field_type(const struct feedd_loader *loader, size_t field);
+/* What the user should be told, such as files that were left out. */
+FEEDD_API const char *feedd_loader_warning(const struct feedd_loader *loader, size_t index);
+
+/* ---- Passes ---- */
+
+/*
+ * Gives the next batch and returns 1. Returns 0 at the end of the pass; the call after that starts
+ * the next one. Waits up to `wait_ms` (-1 for no limit but timeout_seconds), then fails with
+ * -EAGAIN. If a batch fails for its data, the next call goes on with the batch after it, and until
+ * then a saved state still points at the failed one.
+ */
+FEEDD_API int feedd_loader_next(struct feedd_loader *loader, int wait_ms,
+                                struct feedd_batch **batch);
+
+/* As feedd_loader_next(), but gives a copy and moves nothing. At a pass's end, looks past it. */
+FEEDD_API int feedd_loader_peek(struct feedd_loader *loader, int wait_ms,
+                                struct feedd_batch **batch);
+
+/* Straight after feedd_loader_next() has given `batch`: undoes that call, and takes it back. */
+FEEDD_API int feedd_loader_unget(struct feedd_loader *loader, struct feedd_batch *batch);
+
+/* For poll(): after -EAGAIN, readable when another call is worth making. The loader owns it. */
+FEEDD_API int feedd_loader_fd(struct feedd_loader *loader);
+
+/* Leaves the pass under way, if it has given anything, so that the next call starts a new one. */
+FEEDD_API int feedd_loader_new_pass(struct feedd_loader *loader);
+
+/*
+ * Sets the epoch of the next pass, which is otherwise one more than the last. After a load, giving
+ * the loaded epoch keeps the loaded position.
+ */
+FEEDD_API int feedd_loader_set_epoch(struct feedd_loader *loader, uint64_t epoch);
+
+/*
+ * With own_indices: how many more the loader wants before the next batch is asked for. `*supplied`
+ * is how many it has had of this pass's; 0 means that they must start from the beginning.
+ */
+FEEDD_API size_t feedd_loader_indices_wanted(const struct feedd_loader *loader, uint64_t *supplied);
+
+/* Copies this rank's next indices. `last` says that the pass has no more. */
+FEEDD_API int feedd_loader_supply_indices(struct feedd_loader *loader, const int64_t *indices,
+                                          size_t count, bool last);
+
+/* ---- State ---- */
+
+enum feedd_order {
+    FEEDD_ORDER_SEQUENTIAL,
+    FEEDD_ORDER_SHUFFLED,
+    FEEDD_ORDER_OWN_INDICES,
+};
+
+/* Plain data: equal on all ranks, and good for any world size, batch size and later release. */
+struct feedd_state {
+    size_t size;
+    uint64_t epoch;
+    uint64_t position; /* samples of that epoch delivered, to all ranks together */
+    /* What must match when it is loaded. */
+    uint64_t seed;
+    uint64_t samples;
+    uint64_t names_hash;
+    uint64_t sizes_hash;
+    uint32_t order; /* an enum feedd_order */
+    uint32_t order_version;
+};
+
+FEEDD_API int feedd_loader_save(const struct feedd_loader *loader, struct feedd_state *state);
+
+/* Ends any pass; the next goes on from `state`. Takes the same time at any position. */
+FEEDD_API int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *state);
+
+/* ---- Statistics, since the loader was opened ---- */
+
+struct feedd_stats {
+    size_t size;
+    uint64_t batches;        /* delivered */
+    uint64_t samples;        /* their rows */
+    uint64_t skipped;        /* damaged samples that were replaced in them */
+    uint64_t copied_batches; /* copied out because the caller held nearly every slot */
+    uint64_t ring_bytes;
+    uint32_t ready_batches; /* now */
+    uint32_t held_batches;  /* now, of those that were not copied */
+    double wait_seconds;    /* the caller's, for batches that were not ready */
+    /* The daemon's work, prefetching included. Times are summed over samples. */
+    uint64_t samples_prepared;
+    uint64_t bytes_read;
+    double read_seconds;
+    double decode_seconds;
+    double transform_seconds;
+};
+
+FEEDD_API int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats);
+
+/* ---- Batches. All that these give is valid, and the data writable, until the last release. ----
+ */
+
+/* DLPack's numbers. */
+enum {
+    FEEDD_DEVICE_CPU = 1
+};
+enum {
+    FEEDD_INT = 0,
+    FEEDD_UINT = 1,
+    FEEDD_FLOAT = 2,
+    FEEDD_BFLOAT = 4,
+    FEEDD_BOOL = 6
+};
+
+/* Laid out as DLPack's DLTensor. */
+struct feedd_tensor {
+    void *data;
+    struct {
+        int32_t type;
+        int32_t id;
+    } device;
+    int32_t ndim;
+    struct {
+        uint8_t code;
+        uint8_t bits;
+        uint16_t lanes;
+    } dtype;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements; NULL in a ragged row, which is row-major */
+    uint64_t byte_offset;   /* always 0 */
+};
+
+FEEDD_API uint32_t feedd_batch_rows(const struct feedd_batch *batch);
+
+/* A field, rows first; images are N x C x H x W. NULL if it is ragged, or there is no such field.
+ */
+FEEDD_API const struct feedd_tensor *feedd_batch_field(const struct feedd_batch *batch,
+                                                       size_t field);
+
+/* One row of a ragged field. A Str's is its bytes, with no NUL at the end. */
+FEEDD_API int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32_t row,
+                                     struct feedd_tensor *tensor);
+
+/* int64: each row's index in the dataset. */
+FEEDD_API const struct feedd_tensor *feedd_batch_ids(const struct feedd_batch *batch);
+
+/* bool: false for fillers, and for substitutes of damaged samples. */
+FEEDD_API const struct feedd_tensor *feedd_batch_valid(const struct feedd_batch *batch);
+
+/* Names a damaged sample that was replaced, and the damage. NULL past the end (128 at most). */
+FEEDD_API const char *feedd_batch_skipped(const struct feedd_batch *batch, size_t index);
+
+/* Put these into a saved state to resume at this batch: for loops that fetch ahead. */
+FEEDD_API uint64_t feedd_batch_epoch(const struct feedd_batch *batch);
+FEEDD_API uint64_t feedd_batch_position(const struct feedd_batch *batch);
+
+/* A batch comes with one reference. Hold any number, and release in any order. Accepts NULL. */
+FEEDD_API void feedd_batch_retain(struct feedd_batch *batch);
+FEEDD_API void feedd_batch_release(struct feedd_batch *batch);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

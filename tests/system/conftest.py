@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from daemons import Daemon
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "threads: also run against a ThreadSanitizer build")
+    config.addinivalue_line("markers", "plain_build_only: gains nothing from a sanitized daemon")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real files from other projects, which are not part of this one."""
+    path = Path(os.environ.get("FEEDD_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not path.is_dir():
+        pytest.skip(f"the real test files are not in {path}; set FEEDD_TEST_DATA")
+    return path
+
+
+@pytest.fixture(scope="session")
+def shared_daemon():
+    daemon = Daemon()
+    yield daemon
+    daemon.stop()
+
+
+@pytest.fixture(autouse=True)
+def daemon(shared_daemon, monkeypatch):
+    monkeypatch.setenv("FEEDD_RUNTIME_DIR", str(shared_daemon.directory))
+    for name in ("RANK", "WORLD_SIZE"):
+        monkeypatch.delenv(name, raising=False)
+    return shared_daemon
+
+
+@pytest.fixture
+def start_daemon(daemon, monkeypatch):
+    """Starts another daemon, which loaders opened later in the test will use."""
+    started = []
+
+    def start(*flags, **options):
+        started.append(Daemon(*flags, **options))
+        monkeypatch.setenv("FEEDD_RUNTIME_DIR", str(started[-1].directory))
+        return started[-1]
+
+    yield start
+    for extra in started:
+        extra.stop()
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Fifty different 40 x 48 images in five classes. Lossless, so the same on every machine."""
+    root = tmp_path_factory.mktemp("folder")
+    y, x, channel = np.indices((40, 48, 3))
+    for index in range(50):
+        path = root / f"class{index // 10}" / f"{index:02}.ppm"
+        path.parent.mkdir(exist_ok=True)
+        pixels = (index * 5 + x * (3 + channel) + y * y // (2 + index % 7)) % 256
+        Image.fromarray(pixels.astype(np.uint8)).save(path)
+    return root
