@@ -4,5 +4,7 @@ unit = declare_dependency(
   dependencies: [check, common],
 )
 
+subdir('client')
+subdir('daemon')
 subdir('decode')
 subdir('transform')
