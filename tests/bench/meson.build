@@ -1,0 +1,1 @@
+executable('take', 'take.c', dependencies: client)
