@@ -3,3 +3,25 @@ common = declare_dependency(
   link_with: static_library('common', 'error.c', 'list.c', 'text.c', include_directories: root_include),
   include_directories: root_include,
 )
+
+# Only CUDA's headers are needed to build. Its libraries are loaded at run time, if at all.
+cuda_paths = []
+if not get_option('cuda').disabled()
+  found = run_command('python3', 'find_cuda.py', get_option('cuda_root'), check: true).stdout()
+  cuda_paths = found == '' ? [] : found.strip().split('\n')
+endif
+have_cuda = get_option('cuda').require(
+  cuda_paths.length() == 2,
+  error_message: 'no CUDA 12 or later was found: set cuda_root',
+).allowed()
+if have_cuda
+  cudart_path = cuda_paths[1]
+  cuda = declare_dependency(
+    compile_args: cuda_paths[0] == '/usr/include' ? [] : '-isystem' + cuda_paths[0],
+    dependencies: dependency('dl'),
+  )
+endif
+summary(
+  'CUDA',
+  have_cuda ? cuda_paths[0] : 'none, which leaves out device="cuda", pin_memory and check-gpu',
+)

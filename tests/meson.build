@@ -1,2 +1,5 @@
 subdir('bench')
+if have_cuda
+  subdir('cuda')
+endif
 subdir('unit')
