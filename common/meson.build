@@ -7,12 +7,12 @@ common = declare_dependency(
 # Only CUDA's headers are needed to build. Its libraries are loaded at run time, if at all.
 cuda_paths = []
 if not get_option('cuda').disabled()
-  found = run_command('python3', 'find_cuda.py', get_option('cuda_root'), check: true).stdout()
+  found = run_command('python3', 'find_cuda.py', get_option('toolkit'), check: true).stdout()
   cuda_paths = found == '' ? [] : found.strip().split('\n')
 endif
 have_cuda = get_option('cuda').require(
   cuda_paths.length() == 2,
-  error_message: 'no CUDA 12 or later was found: set cuda_root',
+  error_message: 'no CUDA 12 or later was found: set toolkit',
 ).allowed()
 if have_cuda
   cudart_path = cuda_paths[1]
