@@ -33,3 +33,33 @@ simulated_runtime = shared_library(
   soversion: cudart_path.split('.')[-1],
   kwargs: simulator_options,
 )
+
+simulator = declare_dependency(
+  link_with: [simulated_driver, simulated_runtime],
+  include_directories: root_include,
+  dependencies: [cuda, threads],
+)
+simulator_peer = executable('peer', 'selftest/peer.c', dependencies: simulator)
+test(
+  'cuda_simulator',
+  executable(
+    'test_simulator',
+    '../unit/main.c',
+    'selftest/fixture.c',
+    'selftest/test_capture.c',
+    'selftest/test_ipc.c',
+    'selftest/test_memory.c',
+    'selftest/test_process.c',
+    'selftest/test_stream.c',
+    c_args: '-DPEER_PATH="@0@"'.format(simulator_peer.full_path()),
+    dependencies: [simulator, dependency('check')],
+  ),
+  depends: simulator_peer,
+  env: {
+    'LD_LIBRARY_PATH': meson.current_build_dir(),
+    # Else each test's process sleeps for a second, because the driver's thread is alive at exit.
+    'TSAN_OPTIONS': 'halt_on_error=1:atexit_sleep_ms=0',
+  },
+  suite: ['unit', 'threads'],
+  timeout: 120,
+)

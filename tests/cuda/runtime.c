@@ -5,7 +5,7 @@
 #include "tests/cuda/api.h"
 #include "tests/cuda/errors.h"
 
-#define CALL(action) finish(begin(__func__, NOT_A_COPY) ?: (action))
+#define CALL(action) finish(begin(__func__, NOT_A_COPY) ?: (int)(action))
 #define CALL_IN_CONTEXT(action) CALL(driver->bind(CURRENT_DEVICE) ?: (action))
 
 static const struct runtime_hooks *driver;
@@ -18,7 +18,8 @@ static void find_hooks(void)
     driver = table;
 }
 
-static CUresult begin(const char *name, size_t bytes)
+/* An int, because the driver has no name for one of the errors. */
+static int begin(const char *name, size_t bytes)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_hooks);
@@ -28,11 +29,11 @@ static CUresult begin(const char *name, size_t bytes)
     if (result)
         return result;
     if (version / 1000 < CUDART_VERSION / 1000)
-        return (CUresult)cudaErrorInsufficientDriver; // NOLINT(*EnumCastOutOfRange)
+        return cudaErrorInsufficientDriver;
     return cuInit(0);
 }
 
-static cudaError_t finish(CUresult result)
+static cudaError_t finish(int result)
 {
     driver->end();
     if (result && result != CUDA_ERROR_NOT_READY)
@@ -184,6 +185,6 @@ static CUresult copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKi
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream)
 {
-    CUresult result = begin(__func__, count) ?: driver->bind(CURRENT_DEVICE);
-    return finish(result ?: copy(dst, src, count, kind, stream));
+    int result = begin(__func__, count) ?: (int)driver->bind(CURRENT_DEVICE);
+    return finish(result ?: (int)copy(dst, src, count, kind, stream));
 }

@@ -58,8 +58,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     if (!object_require(KIND_FUNCTION, f, context_current()))
         return CUDA_ERROR_INVALID_HANDLE;
     uint64_t threads = (uint64_t)blockDimX * blockDimY * blockDimZ;
-    if (!gridDimX || !gridDimY || !gridDimZ || !threads || threads > 1024)
-        return violation(CUDA_ERROR_INVALID_VALUE, "the grid or the block is not valid");
+    if (!gridDimX || !gridDimY || !gridDimZ || !threads || threads > 1024 ||
+        sharedMemBytes > 48 * KIB)
+        return violation(CUDA_ERROR_INVALID_VALUE, "the launch is empty or too large");
     if (!kernelParams || !kernelParams[0] || extra)
         return violation(CUDA_ERROR_INVALID_VALUE, "the duration must be in kernelParams");
 

@@ -38,9 +38,10 @@ static int lock_byte(off_t byte, short type)
     return TEMP_FAILURE_RETRY(fcntl(ledger, F_SETLKW, &lock));
 }
 
-static void unlock_ledger(int *guard)
+static void unlock_ledger(const int *guard)
 {
-    lock_byte(0, F_UNLCK);
+    if (*guard == 0)
+        lock_byte(0, F_UNLCK);
 }
 
 static off_t role_byte(uint64_t index, enum role role)

@@ -90,6 +90,7 @@ static void retire(struct item *item)
 
 static void *play_gpus(void *unused)
 {
+    (void)unused;
     pthread_setname_np(pthread_self(), "cuda-simulator");
     pthread_mutex_lock(&driver_lock);
     for (;;) {
