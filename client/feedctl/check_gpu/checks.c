@@ -1,0 +1,197 @@
+#include "client/feedctl/check_gpu/checks.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/util.h"
+
+/* Several times round the ring. */
+#define BUSY_BATCHES 16
+#define BUSY_STEP_NS (60 * NS_PER_MS)
+
+/* Less than one loader's slots, and more than the driver's own bookkeeping moves by. */
+#define MEMORY_TOLERANCE (32 * MIB)
+#define MEMORY_TIMEOUT_NS (20 * NS_PER_S)
+
+int pinned_init(struct pinned *pinned, size_t size, struct error *error)
+{
+    return driver_check(driver.cuMemAllocHost((void **)&pinned->bytes, size),
+                        "allocate pinned memory", error);
+}
+
+void pinned_cleanup(struct pinned *pinned)
+{
+    if (pinned->bytes && driver.cuCtxSynchronize() == CUDA_SUCCESS)
+        driver.cuMemFreeHost(pinned->bytes);
+}
+
+int64_t free_device_bytes(void)
+{
+    size_t available = 0, total = 0;
+    driver.cuMemGetInfo(&available, &total);
+    return (int64_t)available;
+}
+
+static int read_back(const struct rig *rig, const struct feedd_batch *batch, uint8_t *target,
+                     struct error *error)
+{
+    CUdeviceptr images = (CUdeviceptr)feedd_batch_field(batch, 0)->data;
+    return driver_check(driver.cuMemcpyDtoHAsync(target, images, RIG_BATCH_BYTES, rig->stream),
+                        "read a batch back", error);
+}
+
+static int compare_with_host(const struct rig *rig, const uint8_t *bytes, unsigned batches,
+                             struct error *error)
+{
+    AUTO(feedd_loader) struct feedd_loader *reference = NULL;
+    if (rig_synchronise(rig, error) < 0 || rig_open(rig, RIG_HOST, &reference, error) < 0)
+        return error->code;
+    for (unsigned index = 0; index < batches; index++, bytes += RIG_BATCH_BYTES) {
+        AUTO(feedd_batch) struct feedd_batch *batch = NULL;
+        if (rig_next(reference, &batch, error) < 0)
+            return error->code;
+        if (memcmp(bytes, feedd_batch_field(batch, 0)->data, RIG_BATCH_BYTES) != 0)
+            return fail(error, EBADMSG, "batch %u has other bytes on the GPU than on the host", index);
+    }
+    return 0;
+}
+
+static int consume(const struct rig *rig, struct feedd_loader *loader, uint8_t *bytes,
+                   unsigned batches, uint64_t step_ns, struct error *error)
+{
+    for (unsigned index = 0; index < batches; index++, bytes += RIG_BATCH_BYTES) {
+        AUTO(feedd_batch) struct feedd_batch *batch = NULL;
+        if (rig_next(loader, &batch, error) < 0 || (step_ns && rig_compute(rig, step_ns, error) < 0) ||
+            read_back(rig, batch, bytes, error) < 0)
+            return error->code;
+        feedd_batch_release_on(TAKE(batch), rig->stream);
+    }
+    return 0;
+}
+
+int check_busy_consumer(const struct rig *rig, enum rig_target path, struct error *error)
+{
+    /* The eager half reads each batch the moment it is given, so one that is given early shows. */
+    const unsigned eager = BUSY_BATCHES / 4;
+    AUTO(pinned) struct pinned copies = {0};
+    AUTO(feedd_loader) struct feedd_loader *loader = NULL;
+    if (pinned_init(&copies, BUSY_BATCHES * RIG_BATCH_BYTES, error) < 0 ||
+        rig_open(rig, path, &loader, error) < 0 ||
+        consume(rig, loader, copies.bytes, eager, 0, error) < 0 ||
+        consume(rig, loader, copies.bytes + eager * RIG_BATCH_BYTES, BUSY_BATCHES - eager,
+                BUSY_STEP_NS, error) < 0)
+        return error->code;
+    return compare_with_host(rig, copies.bytes, BUSY_BATCHES, error);
+}
+
+static int await_memory(int64_t free_before, struct error *error)
+{
+    for (uint64_t began = now_ns();; usleep(20000)) {
+        int64_t missing = free_before - free_device_bytes();
+        if (missing < (int64_t)MEMORY_TOLERANCE)
+            return 0;
+        if (now_ns() - began > MEMORY_TIMEOUT_NS)
+            return fail(error, EBUSY,
+                        "%zu MiB of device memory did not come back (or another program took it)",
+                        (size_t)missing / MIB);
+    }
+}
+
+static int await_failure(struct feedd_loader *loader, struct error *error)
+{
+    for (unsigned taken = 0; taken < BUSY_BATCHES; taken++) {
+        AUTO(feedd_batch) struct feedd_batch *batch = NULL;
+        if (rig_next(loader, &batch, error) < 0)
+            return error->code == -ETIMEDOUT ? error->code : 0;
+    }
+    return fail(error, EPROTO, "batches kept coming from a dead engine");
+}
+
+int check_engine_killed(const struct rig *rig, enum rig_target path, struct error *error)
+{
+    AUTO(pinned) struct pinned copy = {0};
+    if (pinned_init(&copy, RIG_BATCH_BYTES, error) < 0)
+        return error->code;
+    int64_t free_before = free_device_bytes();
+    AUTO(feedd_loader) struct feedd_loader *loader = NULL;
+    AUTO(feedd_batch) struct feedd_batch *held = NULL;
+    if (rig_open(rig, path, &loader, error) < 0 || rig_next(loader, &held, error) < 0 ||
+        rig_kill_engine(rig, error) < 0 || await_failure(loader, error) < 0)
+        return error->code;
+    feedd_loader_close(TAKE(loader));
+    if (read_back(rig, held, copy.bytes, error) < 0 || compare_with_host(rig, copy.bytes, 1, error) < 0)
+        return error->code;
+    feedd_batch_release_on(TAKE(held), rig->stream);
+    return await_memory(free_before, error);
+}
+
+/* Says how opening went, and then takes batches until it is killed or its parent goes. */
+static void be_victim(const struct rig *rig, enum rig_target path, int parent)
+{
+    char order;
+    if (read(parent, &order, 1) != 1)
+        return;
+    struct error error = {0};
+    struct feedd_loader *loader = NULL;
+    struct feedd_batch *held = NULL, *batch = NULL;
+    if (rig_open(rig, path, &loader, &error) == 0 && rig_next(loader, &held, &error) == 0)
+        error.code = 0;
+    if (send(parent, &error, sizeof(error), MSG_NOSIGNAL) < 0 || error.code)
+        return;
+    while (recv(parent, &order, 1, MSG_DONTWAIT) < 0 && rig_next(loader, &batch, &error) == 0)
+        feedd_batch_release(batch);
+}
+
+int victim_start(struct victim *victim, const struct rig *rig, enum rig_target path,
+                 struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(error, errno, "cannot create a socket pair: %m");
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return fail(error, errno, "cannot fork: %m");
+    if (pid == 0) {
+        close_fd(&ours);
+        be_victim(rig, path, theirs);
+        _exit(EXIT_SUCCESS);
+    }
+    *victim = (struct victim){pid, take_fd(&ours)};
+    return 0;
+}
+
+void victim_cleanup(struct victim *victim)
+{
+    if (victim->pid <= 0)
+        return;
+    kill(victim->pid, SIGKILL);
+    waitpid(victim->pid, NULL, 0);
+    close_fd(&victim->socket);
+    victim->pid = 0;
+}
+
+int check_client_killed(const struct rig *rig, enum rig_target path, struct victim *victim,
+                        struct error *error)
+{
+    const unsigned batches = BUSY_BATCHES / 2;
+    AUTO(pinned) struct pinned copies = {0};
+    AUTO(feedd_loader) struct feedd_loader *survivor = NULL;
+    if (pinned_init(&copies, batches * RIG_BATCH_BYTES, error) < 0 ||
+        rig_open(rig, path, &survivor, error) < 0)
+        return error->code;
+    int64_t free_before = free_device_bytes();
+    if (send(victim->socket, "", 1, MSG_NOSIGNAL) < 0 ||
+        recv(victim->socket, error, sizeof(*error), 0) != sizeof(*error))
+        return fail(error, ECHILD, "the second client died before its time");
+    if (error->code)
+        return error_prefix(error, "the second client");
+    victim_cleanup(victim);
+    if (await_memory(free_before, error) < 0 ||
+        consume(rig, survivor, copies.bytes, batches, 0, error) < 0)
+        return error->code;
+    return compare_with_host(rig, copies.bytes, batches, error);
+}

@@ -1,0 +1,46 @@
+/* Checks that a hand-off path gives the right bytes, and measurements of how fast it does. */
+#pragma once
+
+#include "client/feedctl/check_gpu/rig.h"
+
+/* Each returns 0 if the check passed. */
+
+/* The consumer's GPU runs far behind its CPU, so a slot that is reused early shows. */
+int check_busy_consumer(const struct rig *rig, enum rig_target path, struct error *error);
+
+/* A held batch must stay intact, the loader must fail, and the memory must come back. */
+int check_engine_killed(const struct rig *rig, enum rig_target path, struct error *error);
+
+/* A client that is forked before CUDA is first used, and waits to be told to load. */
+struct victim {
+    pid_t pid;
+    int socket;
+};
+
+int victim_start(struct victim *victim, const struct rig *rig, enum rig_target path,
+                 struct error *error);
+void victim_cleanup(struct victim *victim);
+
+/* Its device memory must come back, and another client must go on unharmed. */
+int check_client_killed(const struct rig *rig, enum rig_target path, struct victim *victim,
+                        struct error *error);
+
+struct figures {
+    double plain_bytes_per_second; /* from memory that CUDA allocated pinned */
+    double bytes_per_second;
+    double overlap;        /* the share of a copy's time that a computing trainer does not feel */
+    int64_t context_bytes; /* device memory taken besides the slots */
+};
+
+int measure_path(const struct rig *rig, enum rig_target path, struct figures *figures,
+                 struct error *error);
+
+/* Pinned host memory, which the checks copy to and from. */
+struct pinned {
+    uint8_t *bytes;
+};
+
+int pinned_init(struct pinned *pinned, size_t size, struct error *error);
+void pinned_cleanup(struct pinned *pinned);
+
+int64_t free_device_bytes(void);

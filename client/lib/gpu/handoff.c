@@ -1,0 +1,264 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "client/lib/boundary.h"
+#include "client/lib/gpu/fences.h"
+#include "common/util.h"
+
+#define LEASE_TIMEOUT_MS 5000
+
+struct cuda_handoff {
+    struct handoff handoff;
+    const Wire__Layout *layout;
+    uint8_t *ring;
+    unsigned process;
+    struct fences fences;
+    CUstream side_stream;
+
+    CUipcMemHandle exported;
+    int lease; /* a pipe that ends when the engine has closed the device slots, or died */
+    uint8_t pattern[RING_PATTERN_SIZE];
+
+    bool pinned;
+    uint64_t uploading, uploaded;
+    CUevent upload_events[RING_MAX_SLOTS];
+};
+
+static struct cuda_handoff *cuda_of(struct handoff *handoff)
+{
+    return CONTAINER_OF(handoff, struct cuda_handoff, handoff);
+}
+
+#define ENTER(self) \
+    AUTO(driver_scope) struct driver_scope scope = driver_enter(fences_context(&(self)->fences))
+
+static uint8_t *host_slot(const struct cuda_handoff *self, unsigned slot)
+{
+    return self->ring + self->layout->first_slot + slot * self->layout->slot_size;
+}
+
+static CUdeviceptr device_slot(const struct cuda_handoff *self, unsigned slot)
+{
+    return (CUdeviceptr)self->handoff.device_slots + slot * self->layout->payload_size;
+}
+
+static int offer(struct handoff *handoff, Wire__Import *import, int *lease, struct error *error)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    ENTER(self);
+    CUresult result = scope.result ?: driver.cuIpcGetMemHandle(&self->exported, device_slot(self, 0));
+    if (driver_check(result, "export device memory", error) < 0)
+        return error->code;
+    int ends[2];
+    if (getrandom(self->pattern, sizeof(self->pattern), 0) < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail(error, errno, "cannot prepare the handshake: %m");
+    memcpy(host_slot(self, self->layout->slots - 1), self->pattern, sizeof(self->pattern));
+    self->lease = ends[0];
+    *lease = ends[1];
+    import->handle = (ProtobufCBinaryData){sizeof(self->exported), (uint8_t *)&self->exported};
+    return 0;
+}
+
+static int verify(struct handoff *handoff, struct error *error)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    ENTER(self);
+    uint8_t arrived[RING_PATTERN_SIZE];
+    CUdeviceptr last = device_slot(self, self->layout->slots - 1);
+    CUresult result = scope.result ?: driver.cuMemcpyDtoH(arrived, last, sizeof(arrived));
+    if (driver_check(result, "read the handshake's pattern back", error) < 0)
+        return error->code;
+    if (memcmp(arrived, self->pattern, sizeof(arrived)) != 0)
+        return fail(error, ENODEV, "a pattern that the engine copied did not arrive on this GPU");
+    return 0;
+}
+
+static int pin(struct handoff *handoff, struct error *error)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    ENTER(self);
+    size_t size = self->layout->slots * self->layout->slot_size;
+    CUresult result =
+        scope.result ?: driver.cuMemHostRegister(host_slot(self, 0), size, CU_MEMHOSTREGISTER_PORTABLE);
+    self->pinned = result == CUDA_SUCCESS;
+    for (unsigned slot = 0; handoff->device_slots && slot < self->layout->slots; slot++)
+        result = result ?: driver.cuEventCreate(&self->upload_events[slot], CU_EVENT_DISABLE_TIMING);
+    return driver_check(result, "pin the batches' memory", error);
+}
+
+static int busy_slots(struct handoff *handoff, void *stream, uint64_t *slots, struct error *error)
+{
+    return fences_poll(&cuda_of(handoff)->fences, stream, slots, error);
+}
+
+/* An abandoned upload may still run. It does no harm, as the next one follows on the same stream. */
+static void reuse(struct handoff *handoff, unsigned slot)
+{
+    cuda_of(handoff)->uploading &= ~(UINT64_C(1) << slot);
+    cuda_of(handoff)->uploaded &= ~(UINT64_C(1) << slot);
+}
+
+static int deliver(struct handoff *handoff, unsigned slot, struct error *error)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    uint64_t bit = UINT64_C(1) << slot;
+    if (!handoff->device_slots || !self->pinned || self->uploaded & bit)
+        return 1;
+    ENTER(self);
+    CUevent event = self->upload_events[slot];
+    CUresult result = scope.result;
+    if (!(self->uploading & bit)) {
+        result = result ?: driver.cuMemcpyHtoDAsync(device_slot(self, slot), host_slot(self, slot),
+                                                    self->layout->payload_size, self->side_stream);
+        result = result ?: driver.cuEventRecord(event, self->side_stream);
+        self->uploading |= result == CUDA_SUCCESS ? bit : 0;
+    }
+    result = result ?: driver.cuEventQuery(event);
+    if (result == CUDA_ERROR_NOT_READY)
+        return 0;
+    if (driver_check(result, "copy a batch to the GPU", error) < 0)
+        return error->code;
+    self->uploaded |= bit;
+    return 1;
+}
+
+static void release(struct handoff *handoff, unsigned slot, struct last_use use)
+{
+    fences_release(&cuda_of(handoff)->fences, slot, use);
+}
+
+static int clone_slot(struct handoff *handoff, const uint8_t *slot, uint8_t **copy,
+                      struct error *error)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    ENTER(self);
+    size_t size = self->layout->payload_size;
+    CUdeviceptr memory = 0;
+    if (driver_check(scope.result ?: driver.cuMemAlloc(&memory, size),
+                     "allocate device memory for one more batch", error) < 0)
+        return error->code;
+    CUresult result = driver.cuMemcpyDtoDAsync(memory, (CUdeviceptr)slot, size, self->side_stream);
+    result = result ?: driver.cuStreamSynchronize(self->side_stream);
+    if (driver_check(result, "copy a batch on the GPU", error) < 0) {
+        driver.cuStreamSynchronize(self->side_stream);
+        driver.cuMemFree(memory);
+        return error->code;
+    }
+    *copy = device_pointer(memory);
+    return 0;
+}
+
+static void free_clone(struct handoff *handoff, uint8_t *copy, struct last_use use)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    if (self->process != process_generation())
+        return;
+    ENTER(self);
+    if (scope.result != CUDA_SUCCESS)
+        return;
+    bool idle = use.kind == USE_NONE ||
+                (use.kind == USE_ON_STREAM && driver.cuStreamSynchronize(use.stream) == CUDA_SUCCESS) ||
+                driver.cuCtxSynchronize() == CUDA_SUCCESS;
+    if (idle)
+        driver.cuMemFree((CUdeviceptr)copy);
+}
+
+static int copy(struct handoff *handoff, void *target, const void *source, size_t size,
+                void *stream, struct error *error)
+{
+    ENTER(cuda_of(handoff));
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = scope.result ?: driver.cuStreamIsCapturing(stream, &status);
+    if (status != CU_STREAM_CAPTURE_STATUS_NONE)
+        return fail(error, EINVAL,
+                    "a CUDA graph is being captured, and would replay a read of memory that is "
+                    "reused: take the batch before the capture begins");
+    result = result ?: driver.cuMemcpyDtoDAsync((CUdeviceptr)target, (CUdeviceptr)source, size, stream);
+    return driver_check(result, "copy a batch on the GPU", error);
+}
+
+static bool lease_has_ended(int lease)
+{
+    struct pollfd end = {.fd = lease};
+    uint64_t deadline = now_ns() + LEASE_TIMEOUT_MS * NS_PER_MS;
+    while (lease >= 0 && poll(&end, 1, LEASE_TIMEOUT_MS / 50) <= 0) {
+        if (now_ns() > deadline)
+            return false;
+    }
+    return true;
+}
+
+static void free_cuda_resources(struct cuda_handoff *self)
+{
+    fences_drain(&self->fences);
+    ENTER(self);
+    if (scope.result != CUDA_SUCCESS)
+        return;
+    if (self->side_stream) {
+        if (driver.cuStreamSynchronize(self->side_stream) != CUDA_SUCCESS)
+            driver.cuCtxSynchronize();
+        driver.cuStreamDestroy(self->side_stream);
+    }
+    for (size_t slot = 0; slot < RING_MAX_SLOTS && self->upload_events[slot]; slot++)
+        driver.cuEventDestroy(self->upload_events[slot]);
+    if (self->pinned)
+        driver.cuMemHostUnregister(host_slot(self, 0));
+    if (self->handoff.device_slots)
+        driver.cuMemFree(device_slot(self, 0));
+}
+
+static void handoff_free(struct handoff *handoff)
+{
+    struct cuda_handoff *self = cuda_of(handoff);
+    /* A stuck engine may yet write to the slots, so they and their context are then left be. */
+    if (self->process == process_generation() && fences_context(&self->fences) &&
+        lease_has_ended(self->lease)) {
+        free_cuda_resources(self);
+        fences_cleanup(&self->fences);
+    }
+    close_fd(&self->lease);
+    free(self);
+}
+
+static const struct handoff_ops ops = {
+    handoff_free, offer, verify, pin, busy_slots, reuse, deliver, release, clone_slot, free_clone, copy,
+};
+
+static int allocate_slots(struct cuda_handoff *self, struct error *error)
+{
+    ENTER(self);
+    CUdeviceptr memory = 0;
+    char action[96];
+    snprintf(action, sizeof(action), "allocate %zu MiB on the GPU (try a lower prefetch)",
+             (size_t)self->layout->device_bytes / MIB);
+    if (driver_check(scope.result ?: driver.cuMemAlloc(&memory, self->layout->device_bytes), action,
+                     error) < 0)
+        return error->code;
+    self->handoff.device_slots = device_pointer(memory);
+    return driver_check(driver.cuStreamCreate(&self->side_stream, CU_STREAM_NON_BLOCKING),
+                        "create a CUDA stream", error);
+}
+
+int handoff_new(const struct gpu_identity *gpu, void *ring, const Wire__Layout *layout,
+                struct handoff **created, struct error *error)
+{
+    struct cuda_handoff *self = calloc(1, sizeof(*self));
+    if (!self)
+        return fail_no_memory(error);
+    self->handoff = (struct handoff){.ops = &ops, .ordinal = gpu->ordinal};
+    self->layout = layout;
+    self->ring = ring;
+    self->process = process_generation();
+    self->lease = -1;
+    bool on_host = layout->device_bytes == 0;
+    if (fences_init(&self->fences, gpu->ordinal, on_host, error) < 0 ||
+        (!on_host && allocate_slots(self, error) < 0)) {
+        handoff_free(&self->handoff);
+        return error->code;
+    }
+    *created = &self->handoff;
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* The CUDA runtime, loaded when a client first needs it: the daemon must run where there is none. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "common/dynamic.h"
+#include "common/error.h"
+
+#define RUNTIME_FUNCTIONS(X)     \
+    X(cudaDeviceGetAttribute)    \
+    X(cudaDeviceReset)           \
+    X(cudaEventCreateWithFlags)  \
+    X(cudaEventDestroy)          \
+    X(cudaEventRecord)           \
+    X(cudaEventSynchronize)      \
+    X(cudaGetDeviceCount)        \
+    X(cudaGetDeviceProperties)   \
+    X(cudaGetErrorName)          \
+    X(cudaGetErrorString)        \
+    X(cudaHostRegister)          \
+    X(cudaHostUnregister)        \
+    X(cudaIpcCloseMemHandle)     \
+    X(cudaIpcOpenMemHandle)      \
+    X(cudaMemcpyAsync)           \
+    X(cudaSetDevice)             \
+    X(cudaStreamCreateWithFlags) \
+    X(cudaStreamDestroy)         \
+    X(cudaStreamSynchronize)
+
+/* Valid once runtime_load() has succeeded. */
+extern struct runtime {
+    RUNTIME_FUNCTIONS(DYNAMIC_MEMBER)
+} runtime;
+
+int runtime_load(struct error *error);
+
+/* 0, or a code as import.h gives them, with a text such as "the engine cannot <action>: ...". */
+int runtime_check(cudaError_t result, const char *action, struct error *error);
