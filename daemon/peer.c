@@ -1,9 +1,5 @@
 #include "peer.h"
 
-#include "common/util.h"
-
-#define MAX_MESSAGE_SIZE (4 * MIB)
-
 struct peer {
     struct channel *channel;
     struct event *readable, *writable;
@@ -59,10 +55,10 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
     }
 }
 
-struct peer *peer_new(struct event_base *base, int fd, const struct peer_handlers *handlers,
-                      void *owner)
+struct peer *peer_new(struct event_base *base, int fd, size_t receive_limit,
+                      const struct peer_handlers *handlers, void *owner)
 {
-    AUTO(channel) struct channel *channel = channel_new(fd, MAX_MESSAGE_SIZE);
+    AUTO(channel) struct channel *channel = channel_new(fd, receive_limit);
     struct peer *peer = channel ? malloc(sizeof(*peer)) : NULL;
     if (!peer)
         return NULL;

@@ -3,7 +3,10 @@
 
 #include <event2/event.h>
 
+#include "common/util.h"
 #include "proto/channel.h"
+
+#define MAX_REQUEST_SIZE (4 * MIB)
 
 struct peer;
 
@@ -15,8 +18,8 @@ struct peer_handlers {
 };
 
 /* Takes `fd`, even on failure. */
-struct peer *peer_new(struct event_base *base, int fd, const struct peer_handlers *handlers,
-                      void *owner);
+struct peer *peer_new(struct event_base *base, int fd, size_t receive_limit,
+                      const struct peer_handlers *handlers, void *owner);
 void peer_free(struct peer *peer);
 
 /* As channel_send(). Calls no handler: a peer that has gone is noticed by the loop. */

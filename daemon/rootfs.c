@@ -30,8 +30,7 @@ int rootfs_open(int root_fd, const char *path, int flags)
         fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
     while (fd < 0 && (errno == EAGAIN || errno == EINTR) && ++tries < MAX_TRIES);
 
-    /* Before Linux 5.6, and under old seccomp profiles: a client that shares our root still works.
-     */
+    /* Without openat2 (before Linux 5.6, or under seccomp), clients in our root still work. */
     if (fd < 0 && (errno == ENOSYS || errno == EPERM) && is_our_root(root_fd))
         fd = open(path, flags | O_CLOEXEC);
     return fd < 0 ? -errno : fd;

@@ -183,7 +183,7 @@ static int receive_part(struct channel *channel, void *buffer, size_t size, size
             return fail(error, EPIPE, "the connection was closed");
         keep_descriptor(channel, &header);
         if (header.msg_flags & MSG_CTRUNC && channel->received_fd < 0)
-            return fail(error, EMFILE, "too many open files to receive one more (see ulimit -n)");
+            channel->received_fd = CHANNEL_FD_LOST;
         *received += (size_t)count;
     }
     return 0;
@@ -228,6 +228,13 @@ int channel_receive(struct channel *channel, Wire__Message **message, int *passe
     if (!*message)
         return fail(error, EPROTO, "received a message that cannot be parsed");
     *passed_fd = take_fd(&fd);
+    return 0;
+}
+
+int channel_check_fd(int passed_fd, const char *receiver, struct error *error)
+{
+    if (passed_fd == CHANNEL_FD_LOST)
+        return fail(error, EMFILE, "%s has too many open files (see ulimit -n)", receiver);
     return 0;
 }
 

@@ -25,6 +25,9 @@ static inline void wire_message_cleanup(Wire__Message **owner)
         wire__message__free_unpacked(*owner, NULL);
 }
 
+/* In place of a descriptor that was sent, but for which this process had no room. */
+#define CHANNEL_FD_LOST (-2)
+
 struct channel;
 
 /* Takes `fd`, even on failure. Larger messages than `receive_limit` are refused. */
@@ -51,6 +54,9 @@ bool channel_has_queued(const struct channel *channel);
  */
 int channel_receive(struct channel *channel, Wire__Message **message, int *passed_fd,
                     struct error *error);
+
+/* Fails with -EMFILE for CHANNEL_FD_LOST. The channel itself is still in step. */
+int channel_check_fd(int passed_fd, const char *receiver, struct error *error);
 
 /* Fills `error` from a peer's, and returns its code. */
 int error_from_wire(struct error *error, const Wire__Error *wire);

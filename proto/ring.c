@@ -69,7 +69,7 @@ void ring_client_will_sleep(struct ring *ring)
 
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state)
 {
-    /* Relaxed: the engine only counts these. */
+    /* Relaxed: the engine acts on these only once the client is dead. */
     atomic_store_explicit(&ring->slots[slot].state, state, memory_order_relaxed);
 }
 
@@ -106,6 +106,11 @@ bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size)
     /* Releases every worker's rows, which the caller has acquired, and the report. */
     atomic_store(&ring->slots[slot].state, RING_SLOT_READY);
     return take_flag(&ring->client_asleep);
+}
+
+bool ring_is_held(const struct ring *ring, unsigned slot)
+{
+    return atomic_load_explicit(&ring->slots[slot].state, memory_order_relaxed) == RING_SLOT_HELD;
 }
 
 unsigned ring_count_slots(const struct ring *ring, unsigned slot_count, enum ring_slot_state state)

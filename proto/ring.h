@@ -91,7 +91,7 @@ uint32_t ring_report_size(const struct ring *ring, unsigned slot);
 /* Asks for the bell at the next completion. Check the slots once more before sleeping. */
 void ring_client_will_sleep(struct ring *ring);
 
-/* Shows operators that a slot is free or held. */
+/* Marks a slot free or held: for operators, and for what the engine frees if the client dies. */
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state);
 
 /* The engine's side. Whatever it reads here may be garbage. */
@@ -108,6 +108,7 @@ bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
 /* Hands the slot over. True if the client is asleep, and so needs the bell. */
 bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size);
 
+bool ring_is_held(const struct ring *ring, unsigned slot);
 unsigned ring_count_slots(const struct ring *ring, unsigned slot_count, enum ring_slot_state state);
 
 /* Both sides. */

@@ -111,8 +111,11 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
-        if (strcmp(argv[optind], verbs[i].name) == 0)
-            return run(&verbs[i], directory, as_json);
+        if (strcmp(argv[optind], verbs[i].name) != 0)
+            continue;
+        int status = run(&verbs[i], directory, as_json);
+        bool written = fflush(stdout) == 0 && !ferror(stdout);
+        return written ? status : complain("cannot write: ", strerror(errno), EXIT_FAILURE);
     }
     return complain("unknown verb (see feedctl --help): ", argv[optind], EXIT_USAGE);
 }

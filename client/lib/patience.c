@@ -47,6 +47,8 @@ int patience_receive(struct patience *patience, struct channel *channel, const c
         return result;
     if (received->body_case == WIRE__MESSAGE__BODY_ERROR)
         return error_from_wire(error, received->error);
+    if (channel_check_fd(fd, "this process", error) < 0)
+        return error->code;
     *message = TAKE(received);
     *passed_fd = take_fd(&fd);
     return 0;

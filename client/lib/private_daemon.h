@@ -15,8 +15,7 @@ struct private_daemon {
 /* Finds the one for this user, batch job, mount namespace and build. It may not be running. */
 int private_daemon_locate(struct private_daemon *daemon, struct error *error);
 
-/* Gives a pipe that ends when the daemon is ready, or has lost a race, or has said why it failed.
- */
+/* Gives a pipe that ends when the daemon is ready, has lost a race, or has said why it failed. */
 int private_daemon_spawn(const struct private_daemon *daemon, struct error *error);
 
 /* The id that a batch scheduler gave this job, or "". */

@@ -75,19 +75,29 @@ static unsigned tightest_quota(const char *mount, char *cgroup)
     return tightest;
 }
 
+static bool lists_cpu(char *controllers)
+{
+    while (controllers) {
+        if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+            return true;
+    }
+    return false;
+}
+
 unsigned cpus_quota(const char *root)
 {
     AUTO(file) FILE *cgroups = open_in(root, "proc/self/cgroup");
     unsigned tightest = UINT_MAX;
     char line[PATH_MAX];
     while (cgroups && fgets(line, sizeof(line), cgroups)) {
-        /* "number:controllers:path". Version 2 names no controllers; version 1 mounts by them. */
+        /* "number:controllers:path". Version 2 names no controllers. */
         char *rest = line;
         strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":");
-        if (!rest || (*controllers && !strstr(controllers, "cpu")))
+        char *controllers = strsep(&rest, ":");
+        if (!rest || (*controllers && !lists_cpu(controllers)))
             continue;
-        AUTO_FREE char *mount = text_format("%s/sys/fs/cgroup/%s", root, controllers);
+        /* Version 1 has a link of this name, however the mount orders its controllers. */
+        AUTO_FREE char *mount = text_format("%s/sys/fs/cgroup%s", root, *controllers ? "/cpu" : "");
         unsigned quota = mount ? tightest_quota(mount, strsep(&rest, "\n")) : UINT_MAX;
         tightest = MIN(tightest, quota);
     }

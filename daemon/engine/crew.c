@@ -19,6 +19,13 @@ struct worker {
     struct tools tools;
 };
 
+/* Large files are counted apart from ordinary ones, so that they cannot keep those waiting. */
+struct lane {
+    struct job_list planned;
+    unsigned buffers; /* jobs from the start of a read to the end of processing */
+    uint64_t buffered_bytes;
+};
+
 struct crew {
     struct scheduler *scheduler;
     struct budget *large_images;
@@ -30,10 +37,9 @@ struct crew {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t work_arrived;
     unsigned worker_count;
-    struct job_list planned, ready; /* before and after the read */
-    unsigned jobs;                  /* in any state */
-    unsigned buffers;               /* jobs from the start of a read to the end of processing */
-    uint64_t buffered_bytes;
+    struct lane ordinary, large;
+    struct job_list ready; /* read, and waiting for a worker */
+    unsigned jobs;         /* in any state */
     bool reader_needs_room, stopping, reader_stopped;
 };
 
@@ -52,26 +58,39 @@ static unsigned max_jobs(const struct crew *crew)
     return crew->worker_count * ROWS_PER_WORKER;
 }
 
-static bool has_room_for(const struct crew *crew, uint64_t bytes)
+static struct lane *lane_for(struct crew *crew, uint64_t bytes)
 {
-    uint64_t total = crew->buffered_bytes + bytes;
-    return crew->buffers == 0 || total <= crew->worker_count * READ_AHEAD_BYTES ||
-           (crew->buffers <= crew->worker_count && total <= crew->worker_count * LARGE_READ_BYTES);
+    return bytes > READ_AHEAD_BYTES ? &crew->large : &crew->ordinary;
+}
+
+static bool has_room_for(const struct lane *lane, unsigned workers, uint64_t bytes)
+{
+    uint64_t total = lane->buffered_bytes + bytes;
+    return lane->buffers == 0 || total <= workers * READ_AHEAD_BYTES ||
+           (lane->buffers <= workers && total <= workers * LARGE_READ_BYTES);
+}
+
+/* False if some must wait. */
+static bool admit_from(struct lane *lane, unsigned workers, struct job_list *admitted)
+{
+    struct job *job;
+    while ((job = STAILQ_FIRST(&lane->planned)) && has_room_for(lane, workers, job->read.length)) {
+        STAILQ_REMOVE_HEAD(&lane->planned, link);
+        STAILQ_INSERT_TAIL(admitted, job, link);
+        lane->buffers++;
+        lane->buffered_bytes += job->read.length;
+    }
+    return !job;
 }
 
 /* Takes the planned jobs whose reads can start. Returns how many more rows may be claimed. */
 static unsigned admit(struct crew *crew, struct job_list *admitted)
 {
     pthread_mutex_lock(&crew->lock);
-    struct job *job;
-    while ((job = STAILQ_FIRST(&crew->planned)) && has_room_for(crew, job->read.length)) {
-        STAILQ_REMOVE_HEAD(&crew->planned, link);
-        STAILQ_INSERT_TAIL(admitted, job, link);
-        crew->buffers++;
-        crew->buffered_bytes += job->read.length;
-    }
-    unsigned room = job || crew->stopping ? 0 : max_jobs(crew) - crew->jobs;
-    crew->reader_needs_room = room == 0;
+    bool all_large = admit_from(&crew->large, crew->worker_count, admitted);
+    bool all_ordinary = admit_from(&crew->ordinary, crew->worker_count, admitted);
+    unsigned room = all_ordinary && !crew->stopping ? max_jobs(crew) - crew->jobs : 0;
+    crew->reader_needs_room = room == 0 || !all_large;
     pthread_mutex_unlock(&crew->lock);
     return room;
 }
@@ -89,17 +108,17 @@ static bool claim_jobs(struct crew *crew, unsigned room)
     struct claim claim;
     if (!scheduler_claim(crew->scheduler, &crew->claimant, MIN(room, ROWS_PER_CLAIM), &claim))
         return false;
-    struct job_list jobs = STAILQ_HEAD_INITIALIZER(jobs);
+    struct job *jobs[ROWS_PER_CLAIM];
     unsigned count = 0;
     for (uint32_t i = 0; i < claim.rows; i++) {
-        struct job *job = job_new(claim.batch, claim.first_row + i);
-        if (job) {
-            STAILQ_INSERT_TAIL(&jobs, job, link);
+        if ((jobs[count] = job_new(claim.batch, claim.first_row + i)))
             count++;
-        }
     }
     pthread_mutex_lock(&crew->lock);
-    STAILQ_CONCAT(&crew->planned, &jobs);
+    for (unsigned i = 0; i < count; i++) {
+        struct lane *lane = lane_for(crew, jobs[i]->read.length);
+        STAILQ_INSERT_TAIL(&lane->planned, jobs[i], link);
+    }
     crew->jobs += count;
     pthread_mutex_unlock(&crew->lock);
     return true;
@@ -151,14 +170,17 @@ static void *read_ahead(void *argument)
 /* The lock must be held. `again` is the job, if it needs another read. */
 static void return_buffer(struct crew *crew, uint64_t bytes, struct job *again)
 {
-    crew->buffers--;
-    crew->buffered_bytes -= bytes;
-    if (again)
-        STAILQ_INSERT_HEAD(&crew->planned, again, link);
-    else
+    struct lane *lane = lane_for(crew, bytes);
+    lane->buffers--;
+    lane->buffered_bytes -= bytes;
+    if (again) {
+        lane = lane_for(crew, again->read.length);
+        STAILQ_INSERT_HEAD(&lane->planned, again, link);
+    } else {
         crew->jobs--;
+    }
     /* Waking it at half empty, not for each row, lets it read several files per system call. */
-    bool worth_waking = crew->buffers <= max_jobs(crew) / 2;
+    bool worth_waking = crew->ordinary.buffers + crew->large.buffers <= max_jobs(crew) / 2;
     if (again || crew->stopping || (crew->reader_needs_room && worth_waking)) {
         crew->reader_needs_room = false;
         wake_reader(crew);
@@ -200,7 +222,8 @@ int crew_new(struct scheduler *scheduler, const struct reader_backend *backend,
         .claimant.wake = on_rows_available,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work_arrived = PTHREAD_COND_INITIALIZER,
-        .planned = STAILQ_HEAD_INITIALIZER(crew->planned),
+        .ordinary.planned = STAILQ_HEAD_INITIALIZER(crew->ordinary.planned),
+        .large.planned = STAILQ_HEAD_INITIALIZER(crew->large.planned),
         .ready = STAILQ_HEAD_INITIALIZER(crew->ready),
     };
     if (backend->create(&crew->reader, error) < 0)

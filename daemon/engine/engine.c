@@ -8,6 +8,7 @@
 #include "engine/cpus.h"
 #include "engine/pool.h"
 #include "engine/session.h"
+#include "log.h"
 
 /* A read stuck in the kernel must not keep an orphaned engine alive. */
 #define EXIT_DEADLINE_SECONDS 5
@@ -37,7 +38,12 @@ static int on_stream_opening(struct sessions *sessions, struct error *error)
     struct engine *engine = CONTAINER_OF(sessions, struct engine, sessions);
     unsigned cpus = place_workers(engine), quota = cpus_quota("");
     unsigned workers = engine->options->workers ? engine->options->workers : MIN(cpus, quota);
-    return pool_grow(&engine->pool, workers, error);
+    int result = pool_grow(&engine->pool, workers, error);
+    if (result == 0 || engine->pool.workers == 0)
+        return result;
+    if (log_is_due(&sessions->last_log_ns))
+        log_line("going on with %u of %u workers: %s", engine->pool.workers, workers, error->text);
+    return 0;
 }
 
 static void on_session_ended(struct sessions *sessions)
@@ -139,7 +145,7 @@ int engine_run(const struct options *options, struct error *error)
 
     struct engine engine = {
         .options = options,
-        .supervisor = peer_new(base, ENGINE_CONTROL_FD, &handlers, &engine),
+        .supervisor = peer_new(base, ENGINE_CONTROL_FD, MAX_REQUEST_SIZE, &handlers, &engine),
         .sessions = {base, &engine.pool.scheduler, on_stream_opening, on_session_ended,
                      .list = TAILQ_HEAD_INITIALIZER(engine.sessions.list)},
     };

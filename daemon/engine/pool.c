@@ -27,18 +27,24 @@ static struct crew *smallest_crew(const struct pool *pool)
     return smallest;
 }
 
-int pool_grow(struct pool *pool, unsigned workers, struct error *error)
+static int add_crews(struct pool *pool, unsigned workers, struct error *error)
 {
-    workers = MIN(workers, MAX_WORKERS);
     for (; pool->crew_count * CREW_MAX_WORKERS < workers; pool->crew_count++) {
         if (crew_new(&pool->scheduler, pool->backend, &pool->large_images,
                      &pool->crews[pool->crew_count], error) < 0)
             return error->code;
     }
+    return 0;
+}
+
+int pool_grow(struct pool *pool, unsigned workers, struct error *error)
+{
+    int result = add_crews(pool, MIN(workers, MAX_WORKERS), error);
+    workers = MIN(workers, pool->crew_count * CREW_MAX_WORKERS);
     for (; pool->workers < workers; pool->workers++) {
         budget_set_limit(&pool->large_images, (pool->workers + 1) * LARGE_IMAGE_BYTES_PER_WORKER);
         if (crew_add_worker(smallest_crew(pool), error) < 0)
             return error->code;
     }
-    return 0;
+    return result;
 }

@@ -17,5 +17,5 @@ void pool_init(struct pool *pool, const struct reader_backend *backend);
 /* Waits for the rows that have been claimed. */
 void pool_cleanup(struct pool *pool);
 
-/* Adds workers until there are this many. */
+/* Adds workers until there are this many. On failure, those that could be had stay. */
 int pool_grow(struct pool *pool, unsigned workers, struct error *error);

@@ -77,7 +77,10 @@ static void end_with(struct session *session, const struct error *error)
 
 static void on_client_exit(evutil_socket_t fd, short what, void *argument)
 {
-    session_free(argument);
+    struct session *session = argument;
+    if (session->turn.stream)
+        stream_orphan(session->turn.stream);
+    session_free(session);
 }
 
 static void on_bell(evutil_socket_t bell, short what, void *argument)
@@ -208,6 +211,8 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
                       struct error *error)
 {
     struct session *session = owner;
+    if (channel_check_fd(*passed_fd, "the feedd engine", error) < 0)
+        return error->code;
     if (message->body_case == WIRE__MESSAGE__BODY_OPEN && !session->asked)
         return handle_open(session, message->open, passed_fd, error);
     if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline)
@@ -234,6 +239,9 @@ void sessions_adopt(struct sessions *sessions, int fd)
     sessions->adopted++;
     struct session *session = fd >= 0 ? malloc(sizeof(*session)) : NULL;
     if (!session) {
+        if (log_is_due(&sessions->last_log_ns))
+            log_line("dropped a client: out of %s",
+                     fd < 0 ? "descriptors (see ulimit -n)" : "memory");
         close_fd(&fd);
         sessions->ended(sessions);
         return;
@@ -242,7 +250,7 @@ void sessions_adopt(struct sessions *sessions, int fd)
     TAILQ_INSERT_TAIL(&sessions->list, session, link);
     sessions->count++;
     watch_client(session, fd);
-    if (!(session->peer = peer_new(sessions->base, fd, &handlers, session)))
+    if (!(session->peer = peer_new(sessions->base, fd, MAX_REQUEST_SIZE, &handlers, session)))
         session_free(session);
 }
 

@@ -1,5 +1,6 @@
 #include "engine/stream.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "common/util.h"
@@ -19,7 +20,7 @@ struct stream {
     struct mapping *mapping;
     struct ring *ring;
     int bell;
-    atomic_bool closed;
+    atomic_bool closed, orphaned;
     _Atomic(const char *) breakage;
 
     /* For the one thread that is claiming. */
@@ -35,10 +36,22 @@ struct stream {
     struct batch batches[RING_MAX_SLOTS];
 };
 
+/* A forked child of the client maps the ring too, and would pin all of it. */
+static void discard_unheld_slots(struct stream *stream)
+{
+    const struct slot_layout *layout = &stream->pipeline->layout;
+    for (unsigned slot = 0; slot < layout->slots; slot++) {
+        if (!ring_is_held(stream->ring, slot))
+            madvise(stream->batches[slot].slot, layout->slot_size, MADV_REMOVE);
+    }
+}
+
 static void stream_release(struct stream *stream)
 {
     if (atomic_fetch_sub(&stream->references, 1) > 1)
         return;
+    if (stream->orphaned)
+        discard_unheld_slots(stream);
     mapping_free(stream->mapping);
     pipeline_free(stream->pipeline);
     close_fd(&stream->bell);
@@ -92,6 +105,11 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, 
     else
         *created = stream;
     return result;
+}
+
+void stream_orphan(struct stream *stream)
+{
+    stream->orphaned = true;
 }
 
 int stream_bell(const struct stream *stream)

@@ -40,6 +40,9 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **stream, i
 /* Gives up the caller's share, once no one can claim any more. Rows in progress may linger. */
 void stream_close(struct stream *stream);
 
+/* The client has died, so slots that it did not hold are emptied when the stream ends. */
+void stream_orphan(struct stream *stream);
+
 /* Readable when the client rings; at its end if the client has gone or broken the ring. */
 int stream_bell(const struct stream *stream);
 

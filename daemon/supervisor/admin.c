@@ -79,7 +79,7 @@ void admin_adopt(struct admin *admin, int fd)
     }
     connection->admin = admin;
     LIST_INSERT_HEAD(&admin->connections, connection, link);
-    if (!(connection->peer = peer_new(admin->base, fd, &handlers, connection)))
+    if (!(connection->peer = peer_new(admin->base, fd, MAX_REQUEST_SIZE, &handlers, connection)))
         on_closed(connection, NULL);
 }
 

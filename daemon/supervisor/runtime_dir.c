@@ -28,8 +28,9 @@ int runtime_dir_claim(struct runtime_dir *directory, const char *path, struct er
     if (mkdir(path, 0755) < 0 && errno != EEXIST)
         return fail(error, errno, "cannot create %s: %m (choose another with --runtime-dir)", path);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* A private daemon removes its directory as it leaves, and may have done so just now. */
     if (fd < 0)
-        return fail(error, errno, "cannot open %s: %m", path);
+        return fail(error, errno == ENOENT ? EADDRINUSE : errno, "cannot open %s: %m", path);
     /* The lock also tells systemd-tmpfiles to leave a long-lived daemon's sockets alone. */
     if (flock(fd, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK

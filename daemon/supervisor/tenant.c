@@ -13,6 +13,9 @@
 
 #define STOP_TIMEOUT_NS (10 * NS_PER_S)
 
+/* A status grows with the streams, and refusing one would end them all. */
+#define MAX_STATUS_SIZE GIB
+
 static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
                       struct error *error)
 {
@@ -39,8 +42,10 @@ static void forget_engine(struct tenant *tenant)
 static void on_closed(void *owner, const struct error *error)
 {
     struct tenant *tenant = owner;
-    if (tenant->pid)
+    if (tenant->pid) {
         kill(tenant->pid, SIGKILL);
+        tenant->dying_pid = tenant->pid;
+    }
     forget_engine(tenant);
     tenant->answered(tenant, NULL);
     tenant->became_idle(tenant);
@@ -75,7 +80,7 @@ static int start_engine(struct tenant *tenant, struct error *error)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail(error, errno, "cannot create a socket pair: %m");
     AUTO_CLOSE int engines_end = ends[1];
-    if (!(tenant->engine = peer_new(tenant->base, ends[0], &handlers, tenant)))
+    if (!(tenant->engine = peer_new(tenant->base, ends[0], MAX_STATUS_SIZE, &handlers, tenant)))
         return fail_no_memory(error);
     int errnum = spawn_engine(tenant->options, engines_end, &tenant->pid);
     if (errnum) {
@@ -140,7 +145,11 @@ void tenant_reap(struct tenant *tenant)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        record_failure(tenant, pid, status);
+        /* As a container's first process we inherit children that are no engines. */
+        if (pid == tenant->pid || pid == tenant->dying_pid)
+            record_failure(tenant, pid, status);
+        if (pid == tenant->dying_pid)
+            tenant->dying_pid = 0;
         /* The number is free for reuse now, and must not be signalled. */
         if (pid == tenant->pid)
             tenant->pid = 0;
@@ -163,6 +172,7 @@ void tenant_stop(struct tenant *tenant)
         }
         usleep(2000);
     }
-    if (status != 0)
+    /* A service manager sends its SIGTERM to every process. */
+    if (status != 0 && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM))
         record_failure(tenant, pid, status);
 }

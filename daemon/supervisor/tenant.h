@@ -11,7 +11,8 @@ struct tenant {
     /* `status` is the engine's answer to a query, or NULL if none will come to any. */
     void (*answered)(struct tenant *tenant, const Wire__Status *status);
 
-    pid_t pid; /* 0 while there is no engine */
+    pid_t pid;       /* 0 while there is no engine */
+    pid_t dying_pid; /* the last engine, from the end of its connection until it is reaped */
     struct peer *engine;
     uint64_t clients_passed;
     bool busy;

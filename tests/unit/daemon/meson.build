@@ -1,0 +1,20 @@
+scratch = static_library('scratch', 'scratch.c', dependencies: unit)
+
+daemon_tests = {
+  'budget': ['unit', 'threads'],
+  'channel': ['unit'],
+  'cpus': ['unit'],
+  'pool': ['unit', 'threads'],
+  'reader': ['unit', 'threads'],
+  'ring': ['unit', 'threads'],
+  'text': ['unit'],
+}
+foreach name, suites : daemon_tests
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    link_with: scratch,
+    dependencies: [unit, engine],
+  )
+  test('daemon_' + name, program, suite: suites, timeout: 300)
+endforeach

@@ -1,0 +1,61 @@
+#include <limits.h>
+#include <string.h>
+
+#include "common/util.h"
+#include "engine/cpus.h"
+#include "tests/unit/daemon/scratch.h"
+
+#define CGROUP "sys/fs/cgroup/"
+
+static const struct {
+    unsigned quota;
+    const char *membership;
+    const char *files[4][2];
+} trees[] = {
+    {UINT_MAX, "", {{0}}},
+    {UINT_MAX, "nonsense\n\n:\n", {{CGROUP "cpu.max", "100000 100000\n"}}},
+    {UINT_MAX, "0::/job\n", {{CGROUP "job/cpu.max", "max 100000\n"}}},
+    {UINT_MAX, "0::/job\n", {{CGROUP "job/cpu.max", "100000 0\n"}}},
+    {3, "0::/job\n", {{CGROUP "job/cpu.max", "250000 100000\n"}}},
+    {1, "0::/\n", {{CGROUP "cpu.max", "1000 100000\n"}}},
+    /* An ancestor is tighter; a sibling does not count. */
+    {2,
+     "0::/pod/job\n",
+     {{CGROUP "pod/job/cpu.max", "800000 100000\n"},
+      {CGROUP "pod/cpu.max", "100000 50000\n"},
+      {CGROUP "pod/other/cpu.max", "1000 100000\n"}}},
+    /* A container sees its own cgroup at the mount point. */
+    {4, "0::/docker/abc\n", {{CGROUP "cpu.max", "400000 100000\n"}}},
+    {6,
+     "5:memory:/a\n4:cpu,cpuacct:/b\n3:cpuset:/c\n0::/\n",
+     {{CGROUP "cpu/b/cpu.cfs_quota_us", "600000\n"},
+      {CGROUP "cpu/b/cpu.cfs_period_us", "100000\n"},
+      {CGROUP "cpu/c/cpu.cfs_quota_us", "100000\n"},
+      {CGROUP "cpu/c/cpu.cfs_period_us", "100000\n"}}},
+    {5,
+     "4:cpuacct,cpu:/docker/abc\n",
+     {{CGROUP "cpu/cpu.cfs_quota_us", "500000\n"}, {CGROUP "cpu/cpu.cfs_period_us", "100000\n"}}},
+    {UINT_MAX,
+     "4:cpu:/\n",
+     {{CGROUP "cpu/cpu.cfs_quota_us", "-1\n"}, {CGROUP "cpu/cpu.cfs_period_us", "100000\n"}}},
+};
+
+START_TEST(the_tightest_quota_is_found)
+{
+    scratch_write("proc/self/cgroup", trees[_i].membership, strlen(trees[_i].membership));
+    for (size_t i = 0; i < ARRAY_SIZE(trees[_i].files) && trees[_i].files[i][0]; i++)
+        scratch_write(trees[_i].files[i][0], trees[_i].files[i][1], strlen(trees[_i].files[i][1]));
+    ck_assert_uint_eq(cpus_quota(scratch_directory()), trees[_i].quota);
+}
+
+START_TEST(without_procfs_there_is_no_quota)
+{
+    ck_assert_uint_eq(cpus_quota(scratch_directory()), UINT_MAX);
+}
+
+void add_tests(TCase *tests)
+{
+    scratch_add_fixture(tests);
+    tcase_add_loop_test(tests, the_tightest_quota_is_found, 0, ARRAY_SIZE(trees));
+    tcase_add_test(tests, without_procfs_there_is_no_quota);
+}
