@@ -19,7 +19,7 @@ enum {
 
 static const struct column columns[] = {
     [IMAGE] = {"image", COLUMN_IMAGE, .stored = true, .by_default = true},
-    [PATH] = {"path", COLUMN_TEXT},
+    [PATH] = {"path", COLUMN_TEXT, .stored = false},
     [LABEL] = {"label", COLUMN_INT, .by_default = true}, /* last, as a flat folder has none */
 };
 

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "rootfs.h"
+#include "source/names.h"
 
 struct ancestor {
     const struct ancestor *parent;
@@ -33,10 +34,10 @@ static int open_path(const struct walk *walk, const char *path, int flags)
     return full ? rootfs_open(walk->request->root_fd, full, flags) : -ENOMEM;
 }
 
-static int stat_entry(const struct walk *walk, DIR *directory, const char *name, const char *path,
+static int stat_entry(const struct walk *walk, int folder_fd, const char *name, const char *path,
                       struct stat *status)
 {
-    if (fstatat(dirfd(directory), name, status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(folder_fd, name, status, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
     if (!S_ISLNK(status->st_mode))
         return 0;
@@ -47,7 +48,7 @@ static int stat_entry(const struct walk *walk, DIR *directory, const char *name,
     return fstat(fd, status) < 0 ? -errno : 0;
 }
 
-static int add_entry(struct walk *walk, DIR *directory, const char *folder,
+static int add_entry(struct walk *walk, int folder_fd, const char *folder,
                      const struct dirent *entry, struct strings *folders, struct error *error)
 {
     const char *name = entry->d_name;
@@ -61,7 +62,7 @@ static int add_entry(struct walk *walk, DIR *directory, const char *folder,
     if (!wanted && entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
         return 0;
     struct stat status = {0};
-    int result = stat_entry(walk, directory, name, path, &status);
+    int result = stat_entry(walk, folder_fd, name, path, &status);
     /* A dead link beside the class folders may have been a class, and would shift the labels. */
     bool may_be_class = !*folder && !strchr(name, '.');
     if (result == -ENOENT && (wanted || may_be_class))
@@ -109,7 +110,7 @@ static int list_folder(struct walk *walk, const char *folder, struct ancestor *s
     AUTO(directory) DIR *directory = fdopendir(fd);
     if (!directory)
         return fail_on(walk, folder, -errno, error);
-    take_fd(&fd);
+    int folder_fd = take_fd(&fd);
     for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(directory);
@@ -120,7 +121,7 @@ static int list_folder(struct walk *walk, const char *folder, struct ancestor *s
         atomic_fetch_add(&walk->request->progress->files, 1);
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
-        int result = add_entry(walk, directory, folder, entry, folders, error);
+        int result = add_entry(walk, folder_fd, folder, entry, folders, error);
         if (result < 0)
             return result;
     }
@@ -137,16 +138,26 @@ static int descend(struct walk *walk, const char *folder, const struct ancestor 
     return result;
 }
 
+static int compare_names(const char *left, const char *right)
+{
+    return names_compare(left, strlen(left), right, strlen(right));
+}
+
+static int compare_folders(const void *left, const void *right)
+{
+    return compare_names(*(char *const *)left, *(char *const *)right);
+}
+
 /* Directories compare as whole strings, so "a-b" comes between "a" and "a/b". */
 static int compare_files(const void *left_file, const void *right_file)
 {
     const struct walk_file *left = left_file, *right = right_file;
     size_t left_length = left->name_offset - (left->name_offset > 0);
     size_t right_length = right->name_offset - (right->name_offset > 0);
-    int order = memcmp(left->path, right->path, MIN(left_length, right_length));
-    if (order == 0)
-        order = (left_length > right_length) - (left_length < right_length);
-    return order ? order : strcmp(left->path + left->name_offset, right->path + right->name_offset);
+    int order = names_compare(left->path, left_length, right->path, right_length);
+    if (order != 0)
+        return order;
+    return compare_names(left->path + left->name_offset, right->path + right->name_offset);
 }
 
 static void sort_from(struct walk *walk, size_t first)
@@ -161,7 +172,8 @@ int walk_top(struct walk *walk, struct strings *folders, struct error *error)
     struct ancestor self = {0};
     int result = list_folder(walk, "", &self, folders, error);
     sort_from(walk, first);
-    strings_sort(folders);
+    if (folders->count > 1)
+        qsort(folders->items, folders->count, sizeof(*folders->items), compare_folders);
     return result;
 }
 
