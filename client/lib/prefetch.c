@@ -156,17 +156,19 @@ int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *e
     const struct requested *head = queued(prefetch, 0);
     unsigned may_hold = slots->layout->slots - MIN(prefetch->depth, ENGINE_SLOTS);
     bool copy = (unsigned)__builtin_popcountll(slots->held) >= may_hold;
-    if (batch_from_slot(slots, head->slot, &head->step, copy, &prefetch->front, error) < 0)
+    struct feedd_batch *batch;
+    if (batch_from_slot(slots, head->slot, &head->step, copy, &batch, error) < 0)
         return error->code;
     prefetch->copied += copy;
     prefetch->in_use &= ~slot_bit(head->slot);
     prefetch->head++;
     prefetch->count--;
     /* We did not withdraw it, so the engine is shutting the stream. */
-    if (was_cancelled(prefetch->front)) {
-        feedd_batch_release(TAKE(prefetch->front));
+    if (was_cancelled(batch)) {
+        feedd_batch_release(batch);
         return link_explain_loss(prefetch->link, error);
     }
+    prefetch->front = batch;
     prefetch_top_up(prefetch);
     return 0;
 }

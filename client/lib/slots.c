@@ -162,6 +162,7 @@ void slots_let_go(struct slots *slots, unsigned slot)
         return;
     ring_mark(slots->ring, slot, RING_SLOT_FREE);
     slots->held &= ~slot_bit(slot);
-    if (slots->closed)
+    /* The loader may have filled and given out this slot again, and then closed. */
+    if (slots->closed && !(slots->held & slot_bit(slot)))
         discard(slots, slot);
 }

@@ -15,7 +15,7 @@ struct slots {
 };
 
 /* Checks the layout, and creates and allocates the memory. `ring_fd` is for the engine. */
-int slots_new(const Wire__Layout *layout, uint32_t batch_size, struct slots **slots, int *ring_fd,
+int slots_new(const Wire__Layout *layout, uint32_t batch_size, struct slots **created, int *ring_fd,
               struct error *error);
 
 /* Gives up the loader's reference, and the memory of every slot that is not held. */

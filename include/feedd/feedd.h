@@ -12,8 +12,9 @@
  * Threads. One thread at a time may use a loader. Any thread may use or release a batch. The
  * library starts no threads, installs no signal handlers and never aborts.
  *
- * Fork. A child must open loaders of its own: calls on an inherited one fail with -ECHILD, but for
- * saving its state and closing it. Closing it, or releasing a batch, does nothing to the parent.
+ * Fork. A child must open loaders of its own: calls that would move an inherited one fail with
+ * -ECHILD. Closing it, or releasing a batch, does nothing to the parent. An inherited batch is the
+ * parent's memory, and valid only while the parent holds it.
  *
  * Structures with a `size` may grow. Set it to sizeof the structure.
  */
@@ -194,8 +195,7 @@ struct feedd_stats {
 
 FEEDD_API int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats);
 
-/* ---- Batches. All that these give is valid, and the data writable, until the last release. ----
- */
+/* ---- Batches. What these give is valid, and the data writable, until the last release. ---- */
 
 /* DLPack's numbers. */
 enum {
@@ -229,8 +229,7 @@ struct feedd_tensor {
 
 FEEDD_API uint32_t feedd_batch_rows(const struct feedd_batch *batch);
 
-/* A field, rows first; images are N x C x H x W. NULL if it is ragged, or there is no such field.
- */
+/* A field, rows first; images are N x C x H x W. NULL if it is ragged or does not exist. */
 FEEDD_API const struct feedd_tensor *feedd_batch_field(const struct feedd_batch *batch,
                                                        size_t field);
 
