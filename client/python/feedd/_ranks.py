@@ -28,7 +28,8 @@ def _log_once(rank: int, world_size: int, origin: str) -> None:
     logging.getLogger("feedd").info("rank %d of %d, from %s", rank, world_size, origin)
 
 
-def resolve_share(rank: int | None, world_size: int | None) -> tuple[int, int]:
+def resolve_share(rank: int | None, world_size: int | None) -> tuple[int | None, int]:
+    """The rank is None if it cannot be known yet: Lightning sets $WORLD_SIZE but no $RANK."""
     if world_size == 1 and rank is None:
         rank = 0
     if rank is not None and world_size is not None:
@@ -41,7 +42,6 @@ def resolve_share(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if world_size is None:
         world_size = 1 if found_size is None else found_size
     if rank is None and world_size > 1:
-        # Taking 0 would give every process the same samples.
-        raise SpecError(f"world_size is {world_size} but the rank is unknown: pass rank=")
+        return None, world_size
     _log_once(rank or 0, world_size, origin if found_size else "the defaults")
     return rank or 0, world_size

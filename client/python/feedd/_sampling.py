@@ -9,6 +9,10 @@ from . import _native
 from .errors import SpecError
 
 
+class _OurEpoch(int):
+    """Marks an epoch that the loader gave a sampler, so that a script's shows even if equal."""
+
+
 class SamplerFeed:
     def __init__(self, sampler: Iterable[Any]) -> None:
         if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
@@ -16,6 +20,7 @@ class SamplerFeed:
         self.sampler = sampler
         self._indices: Iterator[Any] | None = None
         self._epoch_given = 0
+        self._epoch_is_marked = False
         self._script_sets_epoch = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -23,15 +28,21 @@ class SamplerFeed:
 
     def set_epoch(self, epoch: int) -> None:
         if hasattr(self.sampler, "set_epoch"):
-            self.sampler.set_epoch(epoch)
+            # The mark must stay out of checkpoints: torch.load refuses classes it does not know.
+            saves_epoch = hasattr(self.sampler, "state_dict")
+            self.sampler.set_epoch(epoch if saves_epoch else _OurEpoch(epoch))
         self._epoch_given = epoch
+        self._epoch_is_marked = isinstance(getattr(self.sampler, "epoch", None), _OurEpoch)
 
     def epoch_set_by_script(self) -> int | None:
         """Scripts call set_epoch on their own DistributedSampler, and the loader must follow."""
         epoch = getattr(self.sampler, "epoch", None)
         if not isinstance(epoch, int) or not hasattr(self.sampler, "set_epoch"):
             return None
-        self._script_sets_epoch |= epoch != self._epoch_given
+        if isinstance(epoch, _OurEpoch):
+            return None
+        # Without the mark only a change shows, so after the first one the script rules for good.
+        self._script_sets_epoch |= self._epoch_is_marked or epoch != self._epoch_given
         return epoch if self._script_sets_epoch else None
 
     def top_up(self, native: _native.Loader) -> None:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ._native import Tensor
+from .errors import SpecError
 
 
 class Batch(tuple[Any, ...]):
@@ -46,6 +47,8 @@ class Batch(tuple[Any, ...]):
 
     def to(self, device: Any, *, non_blocking: bool = False) -> Batch:
         """A batch whose tensors, `ids` and `valid` too, are on `device`."""
+        if type(device).__name__ == "dtype":
+            raise SpecError("Batch.to takes a device: a dtype would round the labels and ids too")
         leaves, frame = _flatten(self)
         return _unflatten([_move(leaf, device, non_blocking) for leaf in leaves], frame)
 

@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _state
@@ -73,6 +74,8 @@ class Loader:
             raise SpecError('this feedd gives unpinned CPU batches: use device="cpu" alone')
         if cache is not None:
             raise SpecError("this feedd has no cache: leave cache= out")
+        if name is not None and not str(name).isprintable():
+            raise SpecError(f"name must be printable text, not {name!r}")
         path, source_options = path_and_options(source)
         self.batch_size = unsigned("batch_size", batch_size)
         self.drop_last = bool(drop_last)
@@ -111,15 +114,24 @@ class Loader:
             self._stream.native.close()
             self._stream = None
 
-    def _open(self, *, recheck_ranks: bool = False) -> Stream:
+    def _open(self) -> Stream:
+        """A stream for what is the same at any rank and world size."""
+        if self._stream is not None and self._stream.pid == os.getpid():
+            return self._stream
+        return self._open_share(need_rank=False)
+
+    def _open_share(self, *, need_rank: bool) -> Stream:
+        """Reopens if the share has changed, as when a script joins its process group late."""
         if self._closed:
             raise SpecError("the loader is closed")
-        if self._stream is not None and self._stream.pid == os.getpid() and not recheck_ranks:
-            return self._stream
-        # A script may ask for the length before it joins its process group.
-        share = resolve_share(self._rank, self._world_size)
+        rank, world_size = resolve_share(self._rank, self._world_size)
+        if rank is None and need_rank:
+            # Taking 0 would give every process the same samples.
+            raise SpecError(f"world_size is {world_size} but the rank is unknown: pass rank=")
+        share = (rank or 0, world_size)
         if self._stream is None or (self._stream.pid, self._stream.share) != (os.getpid(), share):
             self._suspend()
+            self._pass_number += 1
             stream = Stream(self._options, share, self._output)
             if self._state is not None:
                 stream.native.load(*self._state)
@@ -128,15 +140,15 @@ class Loader:
             self._stream, self._state, self._epoch = stream, None, None
         return self._stream
 
-    def _follow_sampler(self, stream: Stream) -> None:
+    def _follow_sampler(self) -> None:
         if self._feed is not None and (epoch := self._feed.epoch_set_by_script()) is not None:
-            stream.native.set_epoch(epoch)
+            self.set_epoch(epoch)
 
     def _begin_pass(self) -> Stream:
         if self._stream is not None and self._stream.pid == os.getpid():
             self._stream.native.new_pass()
-        stream = self._open(recheck_ranks=True)
-        self._follow_sampler(stream)
+        stream = self._open_share(need_rank=True)
+        self._follow_sampler()
         self._pass_number += 1
         return stream
 
@@ -146,16 +158,16 @@ class Loader:
     def __len__(self) -> int:
         """The batches in a whole epoch, wherever the loader is now."""
         if self._feed is None:
-            return self._open(recheck_ranks=True).native.length(0)
+            return self._open_share(need_rank=False).native.length(0)
         if not isinstance(self._feed.sampler, Sized):
             raise TypeError("the loader has no length, since its sampler has none")
         return self._open().native.length(len(self._feed.sampler))
 
     def peek(self) -> Batch:
         """A copy of the batch that comes next. Moves nothing."""
-        stream = self._open()
+        stream = self._open_share(need_rank=True)
         if self._feed is not None:
-            self._follow_sampler(stream)
+            self._follow_sampler()
             self._feed.top_up(stream.native)
         batch = stream.native.peek(stream.build)
         if batch is None:
@@ -172,8 +184,13 @@ class Loader:
         return _Sampler(self)
 
     @property
+    def batch_sampler(self) -> _BatchSampler:
+        """For scripts that reach `set_epoch` through it. It gives no indices."""
+        return _BatchSampler(self.sampler, self.batch_size, self.drop_last)
+
+    @property
     def epoch(self) -> int:
-        """That of the pass under way, or else of the next."""
+        """That of the pass under way; of the next if there is none, or `set_epoch` changed it."""
         if self._stream is not None:
             return self._stream.native.save()[0]
         if self._epoch is not None:
@@ -248,7 +265,8 @@ class _Pass(Iterator[Batch]):
             self._number = loader._pass_number
         if self._number != loader._pass_number:
             raise SpecError(
-                "this iterator is out of date: a newer pass or a loaded state replaced it"
+                "this iterator is out of date: a newer pass, a loaded state or a change of rank "
+                "or process replaced it"
             )
         if loader._feed is not None:
             loader._feed.top_up(stream.native)
@@ -272,10 +290,17 @@ class _Sampler:
         """This rank's samples in an epoch, rounded up as DistributedSampler does."""
         if self._loader._feed is not None:
             return len(self._loader._feed.sampler)  # type: ignore[arg-type]
-        stream = self._loader._open()
+        stream = self._loader._open_share(need_rank=False)
         return -(-len(stream.dataset) // stream.share[1])
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or self._loader._feed is None:
             raise AttributeError(name)
         return getattr(self._loader._feed.sampler, name)
+
+
+@dataclass(frozen=True)
+class _BatchSampler:
+    sampler: _Sampler
+    batch_size: int
+    drop_last: bool

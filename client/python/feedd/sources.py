@@ -27,5 +27,6 @@ def path_and_options(source: Path | ImageFolder) -> tuple[bytes, dict[str, objec
     path = os.fsencode(source)
     if not path or b"\0" in path:
         raise SpecError(f"{source!r} is not a path")
-    path = os.path.expanduser(path)
+    # Without the slash that shells add, so that errors name files as the user would.
+    path = os.path.expanduser(path).rstrip(b"/") or b"/"
     return (path if os.path.isabs(path) else os.path.join(os.getcwdb(), path)), None

@@ -88,7 +88,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     return TAKE(object);
 }
 
-static PyObject *loader_close(struct loader *self, PyObject *unused)
+static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     feedd_loader_close(TAKE(self->handle));
     return Py_NewRef(Py_None);
@@ -146,7 +146,7 @@ static PyObject *loader_peek(struct loader *self, PyObject *build)
     return give_batch(self, feedd_loader_peek, build);
 }
 
-static PyObject *loader_new_pass(struct loader *self, PyObject *unused)
+static PyObject *loader_new_pass(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     return is_open(self) ? none_or_error(feedd_loader_new_pass(self->handle)) : NULL;
 }
@@ -159,7 +159,7 @@ static PyObject *loader_set_epoch(struct loader *self, PyObject *args)
     return none_or_error(feedd_loader_set_epoch(self->handle, epoch));
 }
 
-static PyObject *loader_indices_wanted(struct loader *self, PyObject *unused)
+static PyObject *loader_indices_wanted(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     if (!is_open(self))
         return NULL;
@@ -179,7 +179,7 @@ static PyObject *loader_supply_indices(struct loader *self, PyObject *args)
                                                      (size_t)size / sizeof(int64_t), last));
 }
 
-static PyObject *loader_save(struct loader *self, PyObject *unused)
+static PyObject *loader_save(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     struct feedd_state state = {.size = sizeof(state)};
     if (!is_open(self))
@@ -203,7 +203,7 @@ static PyObject *loader_load(struct loader *self, PyObject *args)
     return none_or_error(feedd_loader_load(self->handle, &state));
 }
 
-static PyObject *loader_stats(struct loader *self, PyObject *unused)
+static PyObject *loader_stats(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     struct feedd_stats stats = {.size = sizeof(stats)};
     if (!is_open(self))
@@ -250,7 +250,7 @@ static PyObject *list_of(const struct feedd_loader *handle,
     return TAKE(list);
 }
 
-static PyObject *loader_describe(struct loader *self, PyObject *unused)
+static PyObject *loader_describe(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     if (!is_open(self))
         return NULL;

@@ -13,12 +13,13 @@ PyObject *raise_feedd_error(int code)
     PyObject *errors = message && path ? PyImport_ImportModule("feedd.errors") : NULL;
     if (!errors)
         return NULL;
+    bool callers_fault = code == -EINVAL || code == -ECHILD;
     AUTO(reference) PyObject *error = NULL;
     if (code == -EBADMSG || code == -EIO)
         error = PyObject_CallMethod(errors, "DataError", "OO", message, path);
     else
-        error = PyObject_CallMethod(errors, code == -EINVAL ? "SpecError" : "DaemonError", "O",
-                                    message);
+        error =
+            PyObject_CallMethod(errors, callers_fault ? "SpecError" : "DaemonError", "O", message);
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     return NULL;

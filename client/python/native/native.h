@@ -1,5 +1,4 @@
-/* feedd._native: libfeedd's handles as Python objects. The package holds all that is not C's job.
- */
+/* feedd._native: libfeedd's handles as Python objects. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN

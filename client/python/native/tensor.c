@@ -133,13 +133,13 @@ static PyObject *export(struct storage *storage, bool versioned)
     return capsule;
 }
 
-static PyObject *tensor_capsule(struct tensor *self, PyObject *unused)
+static PyObject *tensor_capsule(struct tensor *self, PyObject *Py_UNUSED(nothing))
 {
     return export(self->storage, false);
 }
 
 /* Shows channels-last images in the order of their memory. Anything else stays as it is. */
-static PyObject *tensor_as_nhwc(struct tensor *self, PyObject *unused)
+static PyObject *tensor_as_nhwc(struct tensor *self, PyObject *Py_UNUSED(nothing))
 {
     struct feedd_tensor view = self->storage->tensor;
     if (view.ndim != 4 || view.strides[1] != 1)
@@ -163,7 +163,7 @@ static PyObject *tensor_dlpack(struct tensor *self, PyObject *args, PyObject *ke
     return export(self->storage, max_version != Py_None);
 }
 
-static PyObject *tensor_dlpack_device(struct tensor *self, PyObject *unused)
+static PyObject *tensor_dlpack_device(struct tensor *self, PyObject *Py_UNUSED(nothing))
 {
     const struct feedd_tensor *tensor = &self->storage->tensor;
     return Py_BuildValue("ii", tensor->device.type, tensor->device.id);
@@ -181,7 +181,7 @@ static PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor)
 }
 
 /* bfloat16, which NumPy lacks, is described as two opaque bytes. */
-static PyObject *tensor_array_interface(struct tensor *self, void *unused)
+static PyObject *tensor_array_interface(struct tensor *self, void *Py_UNUSED(nothing))
 {
     static const char kinds[] = {[FEEDD_INT] = 'i',
                                  [FEEDD_UINT] = 'u',
