@@ -49,11 +49,11 @@ struct ring_extent {
 
 enum ring_counter {
     /* Written by the engine. */
-    RING_SAMPLES,
-    RING_BYTES_READ,
-    RING_READ_NS,
-    RING_DECODE_NS,
-    RING_TRANSFORM_NS,
+    RING_SAMPLES = 0,
+    RING_BYTES_READ = 1,
+    RING_READ_NS = 2,
+    RING_DECODE_NS = 3,
+    RING_TRANSFORM_NS = 4,
     /* Written by the client. */
     RING_WAIT_NS = 16,
     RING_COUNTERS = 32,

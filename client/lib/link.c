@@ -58,6 +58,7 @@ static int check_sent(int result, struct error *error)
 static int send_open(struct channel *channel, const struct feedd_options *options,
                      struct error *error)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): on Linux, NULL allocates */
     AUTO_FREE char *directory = getcwd(NULL, 0);
     AUTO_FREE uint32_t *cpus = calloc(CPUSET_MAX, sizeof(*cpus));
     if (!cpus)

@@ -81,8 +81,10 @@ static bool find_parent(char *parent)
 /* FNV-1a. */
 static void hash_bytes(uint64_t *hash, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a number's bytes */
         *hash = (*hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+    }
 }
 
 static uint64_t identity(const char *program)

@@ -12,7 +12,7 @@ struct crew;
 
 /* The crew claims nothing until it has a worker. */
 int crew_new(struct scheduler *scheduler, const struct reader_backend *backend,
-             struct budget *large_images, struct crew **crew, struct error *error);
+             struct budget *large_images, struct crew **created, struct error *error);
 
 /* Waits for the rows that it has claimed. */
 void crew_free(struct crew *crew);

@@ -119,7 +119,7 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
     uint64_t start = now_ns();
     int result = plan_image(field, tools, input, &plan, &scratch_bytes, error);
     tools->decode_ns += now_ns() - start;
-    if (result < 0)
+    if (result != 0)
         return result;
     if (plan.output.height != field->shape[HEIGHT] || plan.output.width != field->shape[WIDTH])
         return fail(error, EINVAL,

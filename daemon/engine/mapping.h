@@ -11,7 +11,7 @@
 
 struct mapping;
 
-int mapping_new(int fd, size_t size, struct mapping **mapping, struct error *error);
+int mapping_new(int fd, size_t size, struct mapping **created, struct error *error);
 void mapping_free(struct mapping *mapping);
 
 void *mapping_base(const struct mapping *mapping);

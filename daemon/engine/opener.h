@@ -6,7 +6,7 @@
 struct opener;
 
 /* Copies `request`. Takes `root_fd`, even on failure. */
-int opener_start(const Wire__Open *request, int root_fd, struct opener **opener,
+int opener_start(const Wire__Open *request, int root_fd, struct opener **started,
                  struct error *error);
 
 /* Abandons the work if it is still going on. Never waits. */

@@ -27,7 +27,7 @@ struct pipeline {
 
 /* Takes `root_fd`, even on failure. Blocks on storage. */
 int pipeline_open(const Wire__Open *request, int root_fd, struct source_progress *progress,
-                  struct pipeline **pipeline, struct error *error);
+                  struct pipeline **opened, struct error *error);
 void pipeline_free(struct pipeline *pipeline);
 DEFINE_AUTO(pipeline)
 

@@ -34,7 +34,7 @@ struct claim {
 };
 
 /* Takes `pipeline`, even on failure. `client_bell` is for the client to sleep on and to ring. */
-int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **stream, int *client_bell,
+int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, int *client_bell,
                struct error *error);
 
 /* Gives up the caller's share, once no one can claim any more. Rows in progress may linger. */
