@@ -5,11 +5,18 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
 import psutil
+import pytest
+
+import feedd
+
+PROGRAM_SOURCES = Path(__file__).parent / "programs"
 
 
 def program(name):
@@ -28,6 +35,58 @@ def wait_for(condition, what, seconds=30):
 def feedctl(*arguments, **options):
     command = [program("feedctl"), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+
+def open_loader(source, **options):
+    loader = feedd.Loader(source, **{"batch_size": 5, "output": "numpy", "timeout": 60, **options})
+    len(loader)
+    return loader
+
+
+def count_samples(loader):
+    return sum(len(batch.ids) for batch in loader)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def ring_mappings(pid):
+    """The lines of a process's memory map that are rings."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return [line for line in lines if "/dev/shm/#" in line or "memfd:feedd-ring" in line]
+
+
+def with_own_mounts(setup):
+    """A command prefix that runs the shell command `setup` in a new mount namespace."""
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make a mount namespace")
+    return ["unshare", "--mount", "sh", "-c", f'{setup} && exec "$@"', "sh"]
+
+
+class Trainer(subprocess.Popen):
+    """Runs `script` in another process, which then stays until the `with` block ends."""
+
+    PRELUDE = """
+import os, sys, numpy, feedd
+def open_loader(source, **options):
+    loader = feedd.Loader(source, batch_size=5, output="numpy", timeout=60, **options)
+    len(loader)
+    return loader
+"""
+
+    def __init__(self, script, *, prefix=(), **options):
+        program = f"{self.PRELUDE}{textwrap.dedent(script)}\nsys.stdin.read()"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        super().__init__([*prefix, sys.executable, "-uc", program], **pipes, **options)
+
+    def says(self):
+        line = self.stdout.readline()
+        assert line, "the trainer has ended"
+        return line.rstrip("\n")
 
 
 class Daemon:
