@@ -2,7 +2,7 @@ project(
   'feedd',
   'c',
   version: '0.1.0',
-  meson_version: '>=1.0',
+  meson_version: '>=1.0', # 1.3 for the Python package
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 

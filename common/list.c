@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/util.h"
 
@@ -29,17 +28,6 @@ int strings_add(struct strings *strings, char *string)
     }
     strings->items[strings->count++] = string;
     return 0;
-}
-
-static int compare_strings(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
-void strings_sort(struct strings *strings)
-{
-    if (strings->count > 1)
-        qsort(strings->items, strings->count, sizeof(char *), compare_strings);
 }
 
 void strings_cleanup(struct strings *strings)

@@ -11,9 +11,6 @@ struct strings {
 /* Takes `string`, even on failure. NULL counts as -ENOMEM, so an allocation can be passed as is. */
 int strings_add(struct strings *strings, char *string);
 
-/* In byte order. */
-void strings_sort(struct strings *strings);
-
 void strings_cleanup(struct strings *strings);
 
 /* Makes room for `count` items in an array that doubles as it grows. */

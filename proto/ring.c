@@ -12,6 +12,7 @@ static_assert(sizeof(struct ring_slot) == 64, "ring layout");
 static_assert(offsetof(struct ring_slot, report_size) == 4, "ring layout");
 static_assert(offsetof(struct ring_slot, request) == 8, "ring layout");
 static_assert(offsetof(struct ring, engine_asleep) == 4, "ring layout");
+static_assert(offsetof(struct ring, engine_polling) == 8, "ring layout");
 static_assert(offsetof(struct ring, client_asleep) == 64, "ring layout");
 static_assert(offsetof(struct ring, generation) == 128, "ring layout");
 static_assert(offsetof(struct ring, queue) == 192, "ring layout");
@@ -40,9 +41,9 @@ void ring_submit(struct ring *ring, unsigned slot, struct ring_request request)
     atomic_store(&ring->submitted, count + 1);
 }
 
-bool ring_must_wake_engine(struct ring *ring)
+bool ring_must_wake_engine(struct ring *ring, bool urgent)
 {
-    return take_flag(&ring->engine_asleep);
+    return (urgent || !atomic_load(&ring->engine_polling)) && take_flag(&ring->engine_asleep);
 }
 
 void ring_new_generation(struct ring *ring)
@@ -93,6 +94,14 @@ int ring_take_request(const struct ring *ring, uint32_t *consumed, unsigned slot
 void ring_engine_will_sleep(struct ring *ring)
 {
     atomic_store(&ring->engine_asleep, 1);
+}
+
+uint32_t ring_set_polling(struct ring *ring, bool polling)
+{
+    /* Store, then load, as for sleeping: a request that counted on the timer shows in the result.
+     */
+    atomic_store(&ring->engine_polling, polling);
+    return atomic_load(&ring->submitted);
 }
 
 bool ring_is_stale(const struct ring *ring, const struct ring_request *request)

@@ -63,6 +63,7 @@ enum ring_counter {
 struct ring {
     alignas(64) _Atomic uint32_t submitted;
     _Atomic uint32_t engine_asleep;
+    _Atomic uint32_t engine_polling;
     alignas(64) _Atomic uint32_t client_asleep;
     alignas(64) _Atomic uint32_t generation;
     alignas(64) _Atomic uint8_t queue[RING_MAX_SLOTS];
@@ -79,8 +80,8 @@ struct ring {
 /* Queues a request in the current generation. */
 void ring_submit(struct ring *ring, unsigned slot, struct ring_request request);
 
-/* After submitting: true if the engine is asleep, and so needs the bell. */
-bool ring_must_wake_engine(struct ring *ring);
+/* After submitting: true if the engine needs the bell. If it is polling, only when `urgent`. */
+bool ring_must_wake_engine(struct ring *ring, bool urgent);
 
 /* Lets the engine cut every request made so far short. Their slots still become ready. */
 void ring_new_generation(struct ring *ring);
@@ -102,6 +103,9 @@ int ring_take_request(const struct ring *ring, uint32_t *consumed, unsigned slot
 
 /* Asks for the bell at the next request. Try to take one once more before sleeping. */
 void ring_engine_will_sleep(struct ring *ring);
+
+/* Promises to look at the ring by a timer, or stops. Gives the number of requests ever made. */
+uint32_t ring_set_polling(struct ring *ring, bool polling);
 
 bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
 

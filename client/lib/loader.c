@@ -125,7 +125,7 @@ int feedd_loader_fd(struct feedd_loader *loader)
     return loader->poll_fd = take_fd(&fd);
 }
 
-uint64_t feedd_loader_samples(const struct feedd_loader *loader)
+uint64_t feedd_loader_dataset_size(const struct feedd_loader *loader)
 {
     return loader->plan.samples;
 }

@@ -78,10 +78,15 @@ static bool request_one(struct prefetch *prefetch)
 void prefetch_top_up(struct prefetch *prefetch)
 {
     reclaim_abandoned(prefetch);
-    bool requested = false;
+    unsigned before = prefetch->count;
     while (request_one(prefetch))
-        requested = true;
-    if (requested && ring_must_wake_engine(ring_of(prefetch)))
+        continue;
+    if (prefetch->count == before)
+        return;
+    /* The bell costs more than all the rest of taking a batch, so spare it if the ring was full. */
+    bool was_full = before > 0 && before + 1 == prefetch->count &&
+                    ring_is_ready(ring_of(prefetch), queued(prefetch, before - 1)->slot);
+    if (ring_must_wake_engine(ring_of(prefetch), !was_full))
         bell_ring(prefetch->link->bell);
 }
 

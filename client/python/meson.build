@@ -16,6 +16,7 @@ python.extension_module(
   limited_api: '3.10',
   subdir: 'feedd',
   install: true,
+  install_tag: 'python-runtime',
 )
 
 subdir('bin')

@@ -83,12 +83,24 @@ static void on_client_exit(evutil_socket_t fd, short what, void *argument)
     session_free(session);
 }
 
+static void look_for_requests(struct session *session, bool rung)
+{
+    uint64_t again_ns;
+    if (stream_poll(session->turn.stream, &again_ns) || rung)
+        scheduler_notify(session->sessions->scheduler);
+    struct timeval again = {.tv_usec = (long)(again_ns / 1000)};
+    if (again_ns)
+        event_add(session->next_step, &again);
+    else
+        event_remove_timer(session->next_step);
+}
+
 static void on_bell(evutil_socket_t bell, short what, void *argument)
 {
     struct session *session = argument;
     const char *breakage;
-    if (bell_drain(bell)) {
-        scheduler_notify(session->sessions->scheduler);
+    if (!(what & EV_READ) || bell_drain(bell)) {
+        look_for_requests(session, what & EV_READ);
     } else if ((breakage = stream_breakage(session->turn.stream))) {
         struct error error;
         fail(&error, EPROTO, "the stream was closed because %s", breakage);

@@ -10,6 +10,11 @@
 /* The rate is taken over the last one to two of these. */
 #define RATE_WINDOW_NS (5 * NS_PER_S)
 
+/* Polling spares a trainer the bell. Past this long between steps, that no longer matters. */
+#define POLL_PATIENCE_NS (500 * NS_PER_MS)
+#define MIN_POLL_NS NS_PER_MS
+#define MAX_POLL_NS (100 * NS_PER_MS)
+
 struct rate_mark {
     uint64_t time_ns, samples;
 };
@@ -26,6 +31,10 @@ struct stream {
     /* For the one thread that is claiming. */
     uint32_t requests_taken;
     STAILQ_HEAD(, batch) unclaimed;
+
+    /* For the event loop. */
+    uint32_t requests_seen;
+    uint64_t seen_ns, step_ns; /* when that last changed, and how long it had taken */
 
     pthread_mutex_t totals_lock;
     struct work totals;
@@ -115,6 +124,23 @@ void stream_orphan(struct stream *stream)
 int stream_bell(const struct stream *stream)
 {
     return stream->bell;
+}
+
+bool stream_poll(struct stream *stream, uint64_t *again_ns)
+{
+    uint64_t now = now_ns(), quiet_ns = now - stream->seen_ns;
+    bool polling = quiet_ns < POLL_PATIENCE_NS;
+    uint32_t requests = ring_set_polling(stream->ring, polling);
+    bool news = requests != stream->requests_seen;
+    if (news) {
+        stream->requests_seen = requests;
+        stream->seen_ns = now;
+        stream->step_ns = quiet_ns;
+    }
+    /* A few times in each of the trainer's steps, and less often as it stays away. */
+    uint64_t interval = MAX(stream->step_ns, quiet_ns) / 3;
+    *again_ns = polling ? MIN(MAX(interval, MIN_POLL_NS), MAX_POLL_NS) : 0;
+    return news;
 }
 
 const char *stream_breakage(const struct stream *stream)

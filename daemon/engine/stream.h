@@ -46,6 +46,12 @@ void stream_orphan(struct stream *stream);
 /* Readable when the client rings; at its end if the client has gone or broken the ring. */
 int stream_bell(const struct stream *stream);
 
+/*
+ * For when the bell has rung, or the time that this last gave is up. Tells whether requests have
+ * come since, and gives the time after which to look again without a bell: 0 for never.
+ */
+bool stream_poll(struct stream *stream, uint64_t *again_ns);
+
 /* How the client broke the ring, or NULL. */
 const char *stream_breakage(const struct stream *stream);
 

@@ -94,7 +94,7 @@ FEEDD_API void feedd_loader_close(struct feedd_loader *loader);
 
 /* ---- The dataset. Strings belong to the loader; an index past the end gives NULL. ---- */
 
-FEEDD_API uint64_t feedd_loader_samples(const struct feedd_loader *loader);
+FEEDD_API uint64_t feedd_loader_dataset_size(const struct feedd_loader *loader);
 
 /* The batches in a whole epoch: the same on all ranks. `indices` counts with own_indices alone. */
 FEEDD_API uint64_t feedd_loader_length(const struct feedd_loader *loader, uint64_t indices);

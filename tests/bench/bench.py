@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -105,10 +106,11 @@ def main() -> None:
                 epochs[name].append(trainer.ask("epoch"))
         print_throughput(epochs, memory)
 
-        takes = {"feedd, from C": take_times_in_c(folder, arguments.takes)}
-        print_takes(
-            takes | {name: trainers[name].ask("take", arguments.takes) for name in PAIRS[0]}
-        )
+        takes = {"feedd, from C, after a sleep": take_times_in_c(folder, arguments.takes)}
+        for name, when in product(PAIRS[0], ("after a step", "after a sleep")):
+            label = f"{name.partition(',')[0]}, {when}"
+            takes[label] = trainers[name].ask(f"take {when}", arguments.takes)
+        print_takes(takes)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing import get_context, set_start_method
@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+
+PREFETCH = 3  # feedd's default
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def _run_epoch(loader: Iterable[Any]) -> Epoch:
     family = _family()
     cpu_before, began = _cpu_seconds(family), time.perf_counter()
     images = sum(len(batch[0]) for batch in loader)
-    _wait_until_idle()
+    _wait_until_idle(loader)
     return Epoch(images, time.perf_counter() - began, _cpu_seconds(family) - cpu_before)
 
 
@@ -64,11 +66,13 @@ def _is_running(process: psutil.Process) -> bool:
     return False
 
 
-def _wait_until_idle() -> None:
+def _wait_until_idle(loader: Any) -> None:
+    """Until the loader has made all that it makes ahead."""
     helpers, quiet = _family()[1:], 0
     while quiet < 2:
         time.sleep(0.004)
-        quiet = 0 if any(map(_is_running, helpers)) else quiet + 1
+        owed = hasattr(loader, "stats") and loader.stats()["ready_batches"] < PREFETCH
+        quiet = 0 if owed or any(map(_is_running, helpers)) else quiet + 1
 
 
 def _memory_now() -> int:
@@ -86,19 +90,28 @@ def _memory_bytes(loader: Iterable[Any]) -> int:
     return max(_memory_now() for step, _ in enumerate(loader) if step % 4 == 0)
 
 
-def _take_times(loader: Iterable[Any], count: int) -> list[int]:
+def _take_times(loader: Iterable[Any], count: int, step: Callable[[], object]) -> list[int]:
     """Nanoseconds to take a batch that is ready, and to let go of the last one."""
     times: list[int] = []
     while len(times) < count:
         batches = iter(loader)
         batch = next(batches, None)
         while batch is not None and len(times) < count:
-            _wait_until_idle()
+            _wait_until_idle(loader)
+            step()
             began = time.perf_counter_ns()
             batch = next(batches, None)
             if batch is not None:
                 times.append(time.perf_counter_ns() - began)
     return times
+
+
+def _training_step() -> Callable[[], object]:
+    """A tiny one. It leaves the interpreter and PyTorch as warm as a real loop does."""
+    import torch
+
+    model, inputs = torch.nn.Linear(16, 4), torch.ones(8, 16)
+    return lambda: model(inputs).sum().backward()
 
 
 def _serve(connection: Connection, name: str, folder: Path, daemon_flags: list[str]) -> None:
@@ -116,7 +129,8 @@ def _serve(connection: Connection, name: str, folder: Path, daemon_flags: list[s
             elif request == "memory":
                 connection.send(_memory_bytes(loader) - before)
             else:
-                connection.send(_take_times(loader, argument))
+                step = _training_step() if request == "take after a step" else lambda: None
+                connection.send(_take_times(loader, argument, step))
 
 
 class Trainer:

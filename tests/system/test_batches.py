@@ -15,7 +15,6 @@ from daemons import wait_for
 from loading import augmented, ids, load, place, rows
 
 import feedd
-from feedd._stream import Stream
 
 
 @pytest.fixture
@@ -168,7 +167,7 @@ def test_ctrl_c_while_a_batch_is_wrapped_loses_nothing(folder, expected, monkeyp
     iterator = iter(augmented(folder))
     first = next(iterator)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Stream, "build", interrupt)
+        patch.setattr(feedd.Batch, "__init__", interrupt)
         next(iterator)
     assert rows([first, *iterator]) == expected[0]
 

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from ._native import Tensor
 from .errors import SpecError
 
-Convert: TypeAlias = Callable[[Tensor], Any]
+
+class Framework(NamedTuple):
+    convert: Callable[[Tensor], Any]
+    convert_capsule: Callable[[object], Any] | None = None  # faster, where there is one
 
 
 def _require(module: str, reason: str) -> ModuleType:
@@ -20,13 +23,13 @@ def _require(module: str, reason: str) -> ModuleType:
         ) from error
 
 
-def _torch(channels_last: bool) -> Convert:
-    from_dlpack = _require("torch", 'output="torch"').from_dlpack
-    # A bare capsule spares torch a negotiation that costs more than the import itself.
-    return lambda tensor: from_dlpack(tensor.capsule())
+def _torch(channels_last: bool) -> Framework:
+    torch = _require("torch", 'output="torch"')
+    # torch.from_dlpack's negotiation, in Python, costs more than the import itself.
+    return Framework(torch.from_dlpack, getattr(torch._C, "_from_dlpack", None))
 
 
-def _numpy(channels_last: bool) -> Convert:
+def _numpy(channels_last: bool) -> Framework:
     numpy = _require("numpy", 'output="numpy"')
     # Older NumPy makes whatever comes through DLPack read-only.
     use_dlpack = numpy.from_dlpack(numpy.zeros(1)).flags.writeable
@@ -36,13 +39,15 @@ def _numpy(channels_last: bool) -> Convert:
             return numpy.asarray(tensor).view(_require("ml_dtypes", "bfloat16 in NumPy").bfloat16)
         return numpy.from_dlpack(tensor) if use_dlpack else numpy.asarray(tensor)
 
-    return convert
+    return Framework(convert)
 
 
-def _jax(channels_last: bool) -> Convert:
-    from_dlpack: Convert = _require("jax.dlpack", 'output="jax"').from_dlpack
+def _jax(channels_last: bool) -> Framework:
+    from_dlpack = _require("jax.dlpack", 'output="jax"').from_dlpack
     # JAX's arrays have no strides, so there the layout shows in the shape.
-    return (lambda tensor: from_dlpack(tensor.as_nhwc())) if channels_last else from_dlpack
+    if channels_last:
+        return Framework(lambda tensor: from_dlpack(tensor.as_nhwc()))
+    return Framework(from_dlpack)
 
 
-CONVERTERS: dict[str, Callable[[bool], Convert]] = {"torch": _torch, "numpy": _numpy, "jax": _jax}
+CONVERTERS: dict[str, Callable[[bool], Framework]] = {"torch": _torch, "numpy": _numpy, "jax": _jax}

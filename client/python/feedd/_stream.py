@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 from . import _native
 from ._frameworks import CONVERTERS
-from ._native import Tensor
 from .batch import Batch, register_pytrees
 
 _log = logging.getLogger("feedd")
@@ -28,39 +29,33 @@ class Dataset:
         return self._samples
 
 
+class Recipe(NamedTuple):
+    """How the native module makes a batch."""
+
+    convert: Callable[[Any], Any]
+    wants_capsules: bool
+    batch_type: type[Batch]
+    attributes: dict[str, object]
+    report_skipped: Callable[[str], None]
+
+
 class Stream:
     def __init__(self, options: Mapping[str, object], share: tuple[int, int], output: str) -> None:
-        self._convert = CONVERTERS[output](bool(options["channels_last"]))
+        framework = CONVERTERS[output](bool(options["channels_last"]))
         register_pytrees()
         self.share = share
         self.pid = os.getpid()
         self.native = _native.Loader(**options, rank=share[0], world_size=share[1])
         samples, classes, names, warnings = self.native.describe()
         self.dataset = Dataset(classes, samples)
-        self._names = tuple(names)
+        self.recipe = Recipe(
+            framework.convert_capsule or framework.convert,
+            framework.convert_capsule is not None,
+            Batch,
+            {"names": tuple(names), "_convert": framework.convert},
+            partial(_log.warning, "skipped %s"),
+        )
         if not options["own_indices"] and self.native.length(0) == 0:
             warnings.append(f"drop_last leaves no batch: {samples} samples do not fill one step")
         for warning in warnings:
             _log.warning("%s", warning)
-
-    def build(
-        self,
-        fields: tuple[Tensor | list[str], ...],
-        ids: Tensor,
-        valid: Tensor,
-        epoch: int,
-        position: int,
-        skipped: list[str],
-    ) -> Batch:
-        convert = self._convert
-        batch = Batch([convert(field) if type(field) is Tensor else field for field in fields])
-        batch.__dict__ = {
-            "names": self._names,
-            "_ids": ids,
-            "_valid": valid,
-            "_convert": convert,
-            "_place": (epoch, position),
-        }
-        for report in skipped:
-            _log.warning("skipped %s", report)
-        return batch

@@ -169,7 +169,7 @@ class Loader:
         if self._feed is not None:
             self._follow_sampler()
             self._feed.top_up(stream.native)
-        batch = stream.native.peek(stream.build)
+        batch = stream.native.peek(stream.recipe)
         if batch is None:
             raise SpecError("there is no batch to peek at")
         return batch
@@ -270,7 +270,7 @@ class _Pass(Iterator[Batch]):
             )
         if loader._feed is not None:
             loader._feed.top_up(stream.native)
-        batch = stream.native.next(stream.build)
+        batch = stream.native.next(stream.recipe)
         if batch is None:
             self._finished = True
             raise StopIteration

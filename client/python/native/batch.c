@@ -1,4 +1,4 @@
-/* A batch's parts as Python objects. */
+/* Makes a feedd.Batch. In C, since between training steps each Python call runs cold. */
 #include "client/python/native/native.h"
 
 /* The only ragged field is Str. Bytes that are not UTF-8 survive as in os.fsdecode(). */
@@ -18,39 +18,90 @@ static PyObject *strings_of(const struct feedd_batch *batch, size_t field)
     return TAKE(list);
 }
 
-static PyObject *fields_of(struct feedd_batch *batch, size_t count)
+/* As feedd._stream.Recipe. */
+struct recipe {
+    PyObject *convert, *batch_type, *attributes, *report_skipped;
+    int wants_capsules;
+};
+
+static PyObject *convert(const struct recipe *recipe, struct feedd_batch *batch,
+                         const struct feedd_tensor *tensor)
+{
+    AUTO(reference) PyObject *wrapped = tensor_new(batch, tensor);
+    if (!wrapped)
+        return NULL;
+    AUTO(reference)
+    PyObject *given = recipe->wants_capsules ? tensor_capsule(wrapped) : TAKE(wrapped);
+    return given ? PyObject_CallFunctionObjArgs(recipe->convert, given, NULL) : NULL;
+}
+
+static PyObject *fields_of(const struct recipe *recipe, struct feedd_batch *batch, size_t count)
 {
     AUTO(reference) PyObject *fields = PyTuple_New((Py_ssize_t)count);
     for (size_t i = 0; fields && i < count; i++) {
         const struct feedd_tensor *dense = feedd_batch_field(batch, i);
-        PyObject *field = dense ? tensor_new(batch, dense) : strings_of(batch, i);
+        PyObject *field = dense ? convert(recipe, batch, dense) : strings_of(batch, i);
         if (!field || PyTuple_SetItem(fields, (Py_ssize_t)i, field) < 0)
             return NULL;
     }
     return TAKE(fields);
 }
 
-static PyObject *skipped_in(const struct feedd_batch *batch)
+/* Takes `value`, which may be NULL. */
+static bool set_item(PyObject *dict, PyObject *key, PyObject *value)
 {
-    AUTO(reference) PyObject *list = PyList_New(0);
-    const char *report;
-    for (size_t i = 0; list && (report = feedd_batch_skipped(batch, i)); i++) {
-        AUTO(reference) PyObject *text = PyUnicode_FromString(report);
-        if (!text || PyList_Append(list, text) < 0)
-            return NULL;
-    }
-    return TAKE(list);
+    AUTO(reference) PyObject *owned = value;
+    return owned && PyDict_SetItem(dict, key, owned) == 0;
 }
 
-PyObject *build_batch(PyObject *build, struct feedd_batch *batch, size_t field_count)
+static struct {
+    PyObject *ids, *valid, *place;
+} keys;
+
+bool prepare_batch_keys(void)
 {
-    AUTO(reference) PyObject *fields = fields_of(batch, field_count);
-    AUTO(reference) PyObject *ids = fields ? tensor_new(batch, feedd_batch_ids(batch)) : NULL;
-    AUTO(reference) PyObject *valid = ids ? tensor_new(batch, feedd_batch_valid(batch)) : NULL;
-    AUTO(reference) PyObject *skipped = valid ? skipped_in(batch) : NULL;
-    if (!skipped)
+    return (keys.ids = PyUnicode_InternFromString("_ids")) &&
+           (keys.valid = PyUnicode_InternFromString("_valid")) &&
+           (keys.place = PyUnicode_InternFromString("_place"));
+}
+
+/* Most loops never look at the ids or the mask, so Batch converts those when asked. */
+static PyObject *attributes_of(const struct recipe *recipe, struct feedd_batch *batch)
+{
+    unsigned long long epoch = feedd_batch_epoch(batch), position = feedd_batch_position(batch);
+    AUTO(reference) PyObject *attributes = PyDict_Copy(recipe->attributes);
+    if (attributes && set_item(attributes, keys.ids, tensor_new(batch, feedd_batch_ids(batch))) &&
+        set_item(attributes, keys.valid, tensor_new(batch, feedd_batch_valid(batch))) &&
+        set_item(attributes, keys.place, Py_BuildValue("KK", epoch, position)))
+        return TAKE(attributes);
+    return NULL;
+}
+
+static bool report_skipped(const struct recipe *recipe, const struct feedd_batch *batch)
+{
+    const char *report;
+    for (size_t i = 0; (report = feedd_batch_skipped(batch, i)); i++) {
+        AUTO(reference) PyObject *none = PyObject_CallFunction(recipe->report_skipped, "s", report);
+        if (!none)
+            return false;
+    }
+    return true;
+}
+
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count)
+{
+    struct recipe recipe;
+    if (!PyArg_ParseTuple(recipe_tuple, "OpOOO", &recipe.convert, &recipe.wants_capsules,
+                          &recipe.batch_type, &recipe.attributes, &recipe.report_skipped))
         return NULL;
-    return PyObject_CallFunction(build, "OOOKKO", fields, ids, valid,
-                                 (unsigned long long)feedd_batch_epoch(batch),
-                                 (unsigned long long)feedd_batch_position(batch), skipped);
+    AUTO(reference) PyObject *fields = fields_of(&recipe, batch, field_count);
+    AUTO(reference) PyObject *attributes = fields ? attributes_of(&recipe, batch) : NULL;
+    AUTO(reference)
+    PyObject *built =
+        attributes ? PyObject_CallFunctionObjArgs(recipe.batch_type, fields, NULL) : NULL;
+    /* A Ctrl-C that has come by now is raised here, while the batch can still go back. */
+    if (!built || PyObject_GenericSetDict(built, attributes, NULL) < 0 ||
+        !report_skipped(&recipe, batch) || PyErr_CheckSignals() < 0)
+        return NULL;
+    return TAKE(built);
 }

@@ -123,27 +123,27 @@ static int await_batch(struct loader *self, batch_call call, struct feedd_batch 
     return -1;
 }
 
-static PyObject *give_batch(struct loader *self, batch_call call, PyObject *build)
+static PyObject *give_batch(struct loader *self, batch_call call, PyObject *recipe)
 {
     struct feedd_batch *batch = NULL;
     int result = await_batch(self, call, &batch);
     if (result <= 0)
         return result < 0 ? NULL : Py_NewRef(Py_None);
-    PyObject *built = build_batch(build, batch, self->field_count);
+    PyObject *built = build_batch(recipe, batch, self->field_count);
     /* Ctrl-C while it is being wrapped must not lose the batch. */
     if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
         feedd_batch_release(batch);
     return built;
 }
 
-static PyObject *loader_next(struct loader *self, PyObject *build)
+static PyObject *loader_next(struct loader *self, PyObject *recipe)
 {
-    return give_batch(self, feedd_loader_next, build);
+    return give_batch(self, feedd_loader_next, recipe);
 }
 
-static PyObject *loader_peek(struct loader *self, PyObject *build)
+static PyObject *loader_peek(struct loader *self, PyObject *recipe)
 {
-    return give_batch(self, feedd_loader_peek, build);
+    return give_batch(self, feedd_loader_peek, recipe);
 }
 
 static PyObject *loader_new_pass(struct loader *self, PyObject *Py_UNUSED(nothing))
@@ -254,7 +254,7 @@ static PyObject *loader_describe(struct loader *self, PyObject *Py_UNUSED(nothin
 {
     if (!is_open(self))
         return NULL;
-    return Py_BuildValue("KNNN", (wide)feedd_loader_samples(self->handle),
+    return Py_BuildValue("KNNN", (wide)feedd_loader_dataset_size(self->handle),
                          list_of(self->handle, feedd_loader_class_name),
                          list_of(self->handle, feedd_loader_field_name),
                          list_of(self->handle, feedd_loader_warning));

@@ -41,7 +41,8 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     AUTO(reference) PyObject *module = PyModule_Create(&definition);
     AUTO(reference) PyObject *loader_type = module ? PyType_FromSpec(&loader_spec) : NULL;
-    if (!loader_type || !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
+    if (!loader_type || !prepare_batch_keys() ||
+        !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
         PyModule_AddType(module, tensor_type) < 0 ||
         PyModule_AddType(module, (PyTypeObject *)loader_type) < 0 ||
         PyModule_AddStringConstant(module, "version", feedd_version()) < 0)

@@ -24,5 +24,11 @@ void free_object(PyObject *self);
 /* Wraps one of a batch's tensors, keeping the batch alive or else copying the data. */
 PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor);
 
-/* Calls build(fields, ids, valid, epoch, position, skipped). Leaves the caller its reference. */
-PyObject *build_batch(PyObject *build, struct feedd_batch *batch, size_t field_count);
+/* An unversioned DLPack capsule of what tensor_new() gave. */
+PyObject *tensor_capsule(PyObject *tensor);
+
+/* Once, before any batch is built. */
+bool prepare_batch_keys(void);
+
+/* Follows a feedd._stream.Recipe. Leaves the caller its reference. */
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count);

@@ -133,9 +133,9 @@ static PyObject *export(struct storage *storage, bool versioned)
     return capsule;
 }
 
-static PyObject *tensor_capsule(struct tensor *self, PyObject *Py_UNUSED(nothing))
+PyObject *tensor_capsule(PyObject *tensor)
 {
-    return export(self->storage, false);
+    return export(((struct tensor *)tensor)->storage, false);
 }
 
 /* Shows channels-last images in the order of their memory. Anything else stays as it is. */
@@ -199,7 +199,6 @@ static PyObject *tensor_array_interface(struct tensor *self, void *Py_UNUSED(not
 
 static PyMethodDef methods[] = {
     {"as_nhwc", (PyCFunction)tensor_as_nhwc, METH_NOARGS, NULL},
-    {"capsule", (PyCFunction)tensor_capsule, METH_NOARGS, NULL},
     {"__dlpack__", (PyCFunction)(void (*)(void))tensor_dlpack, METH_VARARGS | METH_KEYWORDS, NULL},
     {"__dlpack_device__", (PyCFunction)tensor_dlpack_device, METH_NOARGS, NULL},
     {0},

@@ -44,7 +44,7 @@ static int64_t first_id(struct feedd_batch *batch)
 
 static void read_an_epoch(struct feedd_loader *loader)
 {
-    CHECK(feedd_loader_samples(loader) == 50 && feedd_loader_length(loader, 0) == 7);
+    CHECK(feedd_loader_dataset_size(loader) == 50 && feedd_loader_length(loader, 0) == 7);
     CHECK(strcmp(feedd_loader_class_name(loader, 4), "class4") == 0);
     struct feedd_batch *batch;
     int64_t id = 0;

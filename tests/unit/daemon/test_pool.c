@@ -87,7 +87,7 @@ static void request(struct client *client, unsigned slot, uint64_t position, uin
 {
     struct ring_request wanted = {.position = position, .stride = 1, rows, rows};
     ring_submit(client->ring, slot, wanted);
-    if (ring_must_wake_engine(client->ring))
+    if (ring_must_wake_engine(client->ring, true))
         scheduler_notify(&pool.scheduler);
 }
 

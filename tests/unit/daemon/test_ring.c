@@ -52,7 +52,7 @@ static void submit(uint64_t number)
 {
     payloads[number % SLOTS] = 2 * number;
     ring_submit(&ring, number % SLOTS, (struct ring_request){.position = number});
-    if (ring_must_wake_engine(&ring))
+    if (ring_must_wake_engine(&ring, true))
         bell_ring(client_bell);
 }
 
@@ -86,10 +86,10 @@ START_TEST(no_wake_up_is_lost)
 
 START_TEST(only_a_sleeper_is_rung_and_only_once)
 {
-    ck_assert(!ring_must_wake_engine(&ring));
+    ck_assert(!ring_must_wake_engine(&ring, true));
     ring_engine_will_sleep(&ring);
-    ck_assert(ring_must_wake_engine(&ring));
-    ck_assert(!ring_must_wake_engine(&ring));
+    ck_assert(ring_must_wake_engine(&ring, true));
+    ck_assert(!ring_must_wake_engine(&ring, true));
     ring_client_will_sleep(&ring);
     ck_assert(ring_complete(&ring, 0, 0));
     ck_assert(!ring_complete(&ring, 1, 0));
