@@ -12,6 +12,7 @@ static_assert(sizeof(struct ring_slot) == 64, "ring layout");
 static_assert(offsetof(struct ring_slot, report_size) == 4, "ring layout");
 static_assert(offsetof(struct ring_slot, request) == 8, "ring layout");
 static_assert(offsetof(struct ring, engine_asleep) == 4, "ring layout");
+static_assert(offsetof(struct ring, engine_polling) == 8, "ring layout");
 static_assert(offsetof(struct ring, client_asleep) == 64, "ring layout");
 static_assert(offsetof(struct ring, generation) == 128, "ring layout");
 static_assert(offsetof(struct ring, queue) == 192, "ring layout");
@@ -40,9 +41,9 @@ void ring_submit(struct ring *ring, unsigned slot, struct ring_request request)
     atomic_store(&ring->submitted, count + 1);
 }
 
-bool ring_must_wake_engine(struct ring *ring)
+bool ring_must_wake_engine(struct ring *ring, bool urgent)
 {
-    return take_flag(&ring->engine_asleep);
+    return (urgent || !atomic_load(&ring->engine_polling)) && take_flag(&ring->engine_asleep);
 }
 
 void ring_new_generation(struct ring *ring)
@@ -69,7 +70,7 @@ void ring_client_will_sleep(struct ring *ring)
 
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state)
 {
-    /* Relaxed: the engine only counts these. */
+    /* Relaxed: the engine acts on these only once the client is dead. */
     atomic_store_explicit(&ring->slots[slot].state, state, memory_order_relaxed);
 }
 
@@ -95,6 +96,14 @@ void ring_engine_will_sleep(struct ring *ring)
     atomic_store(&ring->engine_asleep, 1);
 }
 
+uint32_t ring_set_polling(struct ring *ring, bool polling)
+{
+    /* Store, then load, as for sleeping: a request that counted on the timer shows in the result.
+     */
+    atomic_store(&ring->engine_polling, polling);
+    return atomic_load(&ring->submitted);
+}
+
 bool ring_is_stale(const struct ring *ring, const struct ring_request *request)
 {
     return atomic_load_explicit(&ring->generation, memory_order_relaxed) != request->generation;
@@ -106,6 +115,11 @@ bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size)
     /* Releases every worker's rows, which the caller has acquired, and the report. */
     atomic_store(&ring->slots[slot].state, RING_SLOT_READY);
     return take_flag(&ring->client_asleep);
+}
+
+bool ring_is_held(const struct ring *ring, unsigned slot)
+{
+    return atomic_load_explicit(&ring->slots[slot].state, memory_order_relaxed) == RING_SLOT_HELD;
 }
 
 unsigned ring_count_slots(const struct ring *ring, unsigned slot_count, enum ring_slot_state state)

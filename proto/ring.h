@@ -49,11 +49,11 @@ struct ring_extent {
 
 enum ring_counter {
     /* Written by the engine. */
-    RING_SAMPLES,
-    RING_BYTES_READ,
-    RING_READ_NS,
-    RING_DECODE_NS,
-    RING_TRANSFORM_NS,
+    RING_SAMPLES = 0,
+    RING_BYTES_READ = 1,
+    RING_READ_NS = 2,
+    RING_DECODE_NS = 3,
+    RING_TRANSFORM_NS = 4,
     /* Written by the client. */
     RING_WAIT_NS = 16,
     RING_COUNTERS = 32,
@@ -63,6 +63,7 @@ enum ring_counter {
 struct ring {
     alignas(64) _Atomic uint32_t submitted;
     _Atomic uint32_t engine_asleep;
+    _Atomic uint32_t engine_polling;
     alignas(64) _Atomic uint32_t client_asleep;
     alignas(64) _Atomic uint32_t generation;
     alignas(64) _Atomic uint8_t queue[RING_MAX_SLOTS];
@@ -79,8 +80,8 @@ struct ring {
 /* Queues a request in the current generation. */
 void ring_submit(struct ring *ring, unsigned slot, struct ring_request request);
 
-/* After submitting: true if the engine is asleep, and so needs the bell. */
-bool ring_must_wake_engine(struct ring *ring);
+/* After submitting: true if the engine needs the bell. If it is polling, only when `urgent`. */
+bool ring_must_wake_engine(struct ring *ring, bool urgent);
 
 /* Lets the engine cut every request made so far short. Their slots still become ready. */
 void ring_new_generation(struct ring *ring);
@@ -91,7 +92,7 @@ uint32_t ring_report_size(const struct ring *ring, unsigned slot);
 /* Asks for the bell at the next completion. Check the slots once more before sleeping. */
 void ring_client_will_sleep(struct ring *ring);
 
-/* Shows operators that a slot is free or held. */
+/* Marks a slot free or held: for operators, and for what the engine frees if the client dies. */
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state);
 
 /* The engine's side. Whatever it reads here may be garbage. */
@@ -103,11 +104,15 @@ int ring_take_request(const struct ring *ring, uint32_t *consumed, unsigned slot
 /* Asks for the bell at the next request. Try to take one once more before sleeping. */
 void ring_engine_will_sleep(struct ring *ring);
 
+/* Promises to look at the ring by a timer, or stops. Gives the number of requests ever made. */
+uint32_t ring_set_polling(struct ring *ring, bool polling);
+
 bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
 
 /* Hands the slot over. True if the client is asleep, and so needs the bell. */
 bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size);
 
+bool ring_is_held(const struct ring *ring, unsigned slot);
 unsigned ring_count_slots(const struct ring *ring, unsigned slot_count, enum ring_slot_state state);
 
 /* Both sides. */

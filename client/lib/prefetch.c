@@ -78,10 +78,15 @@ static bool request_one(struct prefetch *prefetch)
 void prefetch_top_up(struct prefetch *prefetch)
 {
     reclaim_abandoned(prefetch);
-    bool requested = false;
+    unsigned before = prefetch->count;
     while (request_one(prefetch))
-        requested = true;
-    if (requested && ring_must_wake_engine(ring_of(prefetch)))
+        continue;
+    if (prefetch->count == before)
+        return;
+    /* The bell costs more than all the rest of taking a batch, so spare it if the ring was full. */
+    bool was_full = before > 0 && before + 1 == prefetch->count &&
+                    ring_is_ready(ring_of(prefetch), queued(prefetch, before - 1)->slot);
+    if (ring_must_wake_engine(ring_of(prefetch), !was_full))
         bell_ring(prefetch->link->bell);
 }
 
@@ -156,17 +161,19 @@ int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *e
     const struct requested *head = queued(prefetch, 0);
     unsigned may_hold = slots->layout->slots - MIN(prefetch->depth, ENGINE_SLOTS);
     bool copy = (unsigned)__builtin_popcountll(slots->held) >= may_hold;
-    if (batch_from_slot(slots, head->slot, &head->step, copy, &prefetch->front, error) < 0)
+    struct feedd_batch *batch;
+    if (batch_from_slot(slots, head->slot, &head->step, copy, &batch, error) < 0)
         return error->code;
     prefetch->copied += copy;
     prefetch->in_use &= ~slot_bit(head->slot);
     prefetch->head++;
     prefetch->count--;
     /* We did not withdraw it, so the engine is shutting the stream. */
-    if (was_cancelled(prefetch->front)) {
-        feedd_batch_release(TAKE(prefetch->front));
+    if (was_cancelled(batch)) {
+        feedd_batch_release(batch);
         return link_explain_loss(prefetch->link, error);
     }
+    prefetch->front = batch;
     prefetch_top_up(prefetch);
     return 0;
 }

@@ -77,15 +77,30 @@ static void end_with(struct session *session, const struct error *error)
 
 static void on_client_exit(evutil_socket_t fd, short what, void *argument)
 {
-    session_free(argument);
+    struct session *session = argument;
+    if (session->turn.stream)
+        stream_orphan(session->turn.stream);
+    session_free(session);
+}
+
+static void look_for_requests(struct session *session, bool rung)
+{
+    uint64_t again_ns;
+    if (stream_poll(session->turn.stream, &again_ns) || rung)
+        scheduler_notify(session->sessions->scheduler);
+    struct timeval again = {.tv_usec = (long)(again_ns / 1000)};
+    if (again_ns)
+        event_add(session->next_step, &again);
+    else
+        event_remove_timer(session->next_step);
 }
 
 static void on_bell(evutil_socket_t bell, short what, void *argument)
 {
     struct session *session = argument;
     const char *breakage;
-    if (bell_drain(bell)) {
-        scheduler_notify(session->sessions->scheduler);
+    if (!(what & EV_READ) || bell_drain(bell)) {
+        look_for_requests(session, what & EV_READ);
     } else if ((breakage = stream_breakage(session->turn.stream))) {
         struct error error;
         fail(&error, EPROTO, "the stream was closed because %s", breakage);
@@ -208,6 +223,8 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
                       struct error *error)
 {
     struct session *session = owner;
+    if (channel_check_fd(*passed_fd, "the feedd engine", error) < 0)
+        return error->code;
     if (message->body_case == WIRE__MESSAGE__BODY_OPEN && !session->asked)
         return handle_open(session, message->open, passed_fd, error);
     if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline)
@@ -234,6 +251,9 @@ void sessions_adopt(struct sessions *sessions, int fd)
     sessions->adopted++;
     struct session *session = fd >= 0 ? malloc(sizeof(*session)) : NULL;
     if (!session) {
+        if (log_is_due(&sessions->last_log_ns))
+            log_line("dropped a client: out of %s",
+                     fd < 0 ? "descriptors (see ulimit -n)" : "memory");
         close_fd(&fd);
         sessions->ended(sessions);
         return;
@@ -242,7 +262,7 @@ void sessions_adopt(struct sessions *sessions, int fd)
     TAILQ_INSERT_TAIL(&sessions->list, session, link);
     sessions->count++;
     watch_client(session, fd);
-    if (!(session->peer = peer_new(sessions->base, fd, &handlers, session)))
+    if (!(session->peer = peer_new(sessions->base, fd, MAX_REQUEST_SIZE, &handlers, session)))
         session_free(session);
 }
 

@@ -1,5 +1,6 @@
 #include "engine/stream.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "common/util.h"
@@ -8,6 +9,11 @@
 
 /* The rate is taken over the last one to two of these. */
 #define RATE_WINDOW_NS (5 * NS_PER_S)
+
+/* Polling spares a trainer the bell. Past this long between steps, that no longer matters. */
+#define POLL_PATIENCE_NS (500 * NS_PER_MS)
+#define MIN_POLL_NS NS_PER_MS
+#define MAX_POLL_NS (100 * NS_PER_MS)
 
 struct rate_mark {
     uint64_t time_ns, samples;
@@ -19,12 +25,16 @@ struct stream {
     struct mapping *mapping;
     struct ring *ring;
     int bell;
-    atomic_bool closed;
+    atomic_bool closed, orphaned;
     _Atomic(const char *) breakage;
 
     /* For the one thread that is claiming. */
     uint32_t requests_taken;
     STAILQ_HEAD(, batch) unclaimed;
+
+    /* For the event loop. */
+    uint32_t requests_seen;
+    uint64_t seen_ns, step_ns; /* when that last changed, and how long it had taken */
 
     pthread_mutex_t totals_lock;
     struct work totals;
@@ -35,10 +45,22 @@ struct stream {
     struct batch batches[RING_MAX_SLOTS];
 };
 
+/* A forked child of the client maps the ring too, and would pin all of it. */
+static void discard_unheld_slots(struct stream *stream)
+{
+    const struct slot_layout *layout = &stream->pipeline->layout;
+    for (unsigned slot = 0; slot < layout->slots; slot++) {
+        if (!ring_is_held(stream->ring, slot))
+            madvise(stream->batches[slot].slot, layout->slot_size, MADV_REMOVE);
+    }
+}
+
 static void stream_release(struct stream *stream)
 {
     if (atomic_fetch_sub(&stream->references, 1) > 1)
         return;
+    if (stream->orphaned)
+        discard_unheld_slots(stream);
     mapping_free(stream->mapping);
     pipeline_free(stream->pipeline);
     close_fd(&stream->bell);
@@ -94,9 +116,31 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, 
     return result;
 }
 
+void stream_orphan(struct stream *stream)
+{
+    stream->orphaned = true;
+}
+
 int stream_bell(const struct stream *stream)
 {
     return stream->bell;
+}
+
+bool stream_poll(struct stream *stream, uint64_t *again_ns)
+{
+    uint64_t now = now_ns(), quiet_ns = now - stream->seen_ns;
+    bool polling = quiet_ns < POLL_PATIENCE_NS;
+    uint32_t requests = ring_set_polling(stream->ring, polling);
+    bool news = requests != stream->requests_seen;
+    if (news) {
+        stream->requests_seen = requests;
+        stream->seen_ns = now;
+        stream->step_ns = quiet_ns;
+    }
+    /* A few times in each of the trainer's steps, and less often as it stays away. */
+    uint64_t interval = MAX(stream->step_ns, quiet_ns) / 3;
+    *again_ns = polling ? MIN(MAX(interval, MIN_POLL_NS), MAX_POLL_NS) : 0;
+    return news;
 }
 
 const char *stream_breakage(const struct stream *stream)

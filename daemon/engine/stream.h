@@ -34,14 +34,23 @@ struct claim {
 };
 
 /* Takes `pipeline`, even on failure. `client_bell` is for the client to sleep on and to ring. */
-int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **stream, int *client_bell,
+int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, int *client_bell,
                struct error *error);
 
 /* Gives up the caller's share, once no one can claim any more. Rows in progress may linger. */
 void stream_close(struct stream *stream);
 
+/* The client has died, so slots that it did not hold are emptied when the stream ends. */
+void stream_orphan(struct stream *stream);
+
 /* Readable when the client rings; at its end if the client has gone or broken the ring. */
 int stream_bell(const struct stream *stream);
+
+/*
+ * For when the bell has rung, or the time that this last gave is up. Tells whether requests have
+ * come since, and gives the time after which to look again without a bell: 0 for never.
+ */
+bool stream_poll(struct stream *stream, uint64_t *again_ns);
 
 /* How the client broke the ring, or NULL. */
 const char *stream_breakage(const struct stream *stream);

@@ -13,12 +13,13 @@ PyObject *raise_feedd_error(int code)
     PyObject *errors = message && path ? PyImport_ImportModule("feedd.errors") : NULL;
     if (!errors)
         return NULL;
+    bool callers_fault = code == -EINVAL || code == -ECHILD;
     AUTO(reference) PyObject *error = NULL;
     if (code == -EBADMSG || code == -EIO)
         error = PyObject_CallMethod(errors, "DataError", "OO", message, path);
     else
-        error = PyObject_CallMethod(errors, code == -EINVAL ? "SpecError" : "DaemonError", "O",
-                                    message);
+        error =
+            PyObject_CallMethod(errors, callers_fault ? "SpecError" : "DaemonError", "O", message);
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     return NULL;
@@ -40,7 +41,8 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     AUTO(reference) PyObject *module = PyModule_Create(&definition);
     AUTO(reference) PyObject *loader_type = module ? PyType_FromSpec(&loader_spec) : NULL;
-    if (!loader_type || !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
+    if (!loader_type || !prepare_batch_keys() ||
+        !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
         PyModule_AddType(module, tensor_type) < 0 ||
         PyModule_AddType(module, (PyTypeObject *)loader_type) < 0 ||
         PyModule_AddStringConstant(module, "version", feedd_version()) < 0)

@@ -1,5 +1,4 @@
-/* feedd._native: libfeedd's handles as Python objects. The package holds all that is not C's job.
- */
+/* feedd._native: libfeedd's handles as Python objects. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -25,5 +24,11 @@ void free_object(PyObject *self);
 /* Wraps one of a batch's tensors, keeping the batch alive or else copying the data. */
 PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor);
 
-/* Calls build(fields, ids, valid, epoch, position, skipped). Leaves the caller its reference. */
-PyObject *build_batch(PyObject *build, struct feedd_batch *batch, size_t field_count);
+/* An unversioned DLPack capsule of what tensor_new() gave. */
+PyObject *tensor_capsule(PyObject *tensor);
+
+/* Once, before any batch is built. */
+bool prepare_batch_keys(void);
+
+/* Follows a feedd._stream.Recipe. Leaves the caller its reference. */
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count);
