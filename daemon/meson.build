@@ -7,6 +7,7 @@ subdir('source')
 subdir('storage')
 subdir('decode')
 subdir('transform')
+subdir('gpu')
 
 # What the supervisor and the engine share.
 process_needs = [stage, proto, dependency('libevent_core')]

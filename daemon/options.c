@@ -1,8 +1,10 @@
 #include "options.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/socket.h"
 
@@ -18,6 +20,8 @@ static const char usage[] =
     "  --workers N          decoding threads (default: one for each usable CPU)\n"
     "  --io BACKEND         uring or threads (default: uring, where it is allowed)\n"
     "  --simd LEVEL         use nothing above scalar, avx2 or avx512\n"
+    "  --pinned-memory SIZE budget for all pinned batches, such as 16G (default: half of RAM)\n"
+    "  --device-memory SIZE budget for batches on each GPU (default: a quarter of its memory)\n"
     "  --idle-exit SECONDS  exit after this long without a client\n"
     "  --version            print the version\n"
     "  --help               print this text\n";
@@ -28,6 +32,8 @@ static const struct option known[] = {
     {"io", required_argument, NULL, 'i'},
     {"simd", required_argument, NULL, 's'},
     {"idle-exit", required_argument, NULL, 'x'},
+    {"pinned-memory", required_argument, NULL, 'P'},
+    {"device-memory", required_argument, NULL, 'D'},
     {"version", no_argument, NULL, 'v'},
     {"help", no_argument, NULL, 'h'},
     /* For libfeedd and the supervisor alone. */
@@ -35,6 +41,22 @@ static const struct option known[] = {
     {"engine", no_argument, NULL, 'e'},
     {0},
 };
+
+static int parse_size(const char *flag, const char *text, uint64_t *bytes, struct error *error)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    double size = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size *= (double)(UINT64_C(1) << (10 * (unit - units + 1)));
+        end += strcasecmp(end + 1, "B") == 0 || strcasecmp(end + 1, "iB") == 0 ? strlen(end) : 1;
+    }
+    if (*end || !(size >= 1 && size < 0x1p62))
+        return fail(error, EINVAL, "%s takes a size such as 512M or 1.5G, not '%s'", flag, text);
+    *bytes = (uint64_t)size;
+    return 0;
+}
 
 static int set_option(struct options *options, int option, const char *value, struct error *error)
 {
@@ -55,6 +77,10 @@ static int set_option(struct options *options, int option, const char *value, st
         if (*end || !(options->idle_exit_seconds > 0 && options->idle_exit_seconds < 1e9))
             return fail(error, EINVAL, "--idle-exit takes a number of seconds, not '%s'", value);
         return 0;
+    case 'P':
+        return parse_size("--pinned-memory", value, &options->pinned_memory, error);
+    case 'D':
+        return parse_size("--device-memory", value, &options->device_memory, error);
     case 'i':
         options->io = value;
         return 0;

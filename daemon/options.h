@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -12,9 +13,10 @@
 
 struct options {
     const char *runtime_dir;
-    unsigned workers;         /* 0: one for each usable CPU */
-    const char *io, *simd;    /* NULL: the best there is */
-    double idle_exit_seconds; /* 0: never */
+    unsigned workers;                      /* 0: one for each usable CPU */
+    const char *io, *simd;                 /* NULL: the best there is */
+    double idle_exit_seconds;              /* 0: never */
+    uint64_t pinned_memory, device_memory; /* budgets in bytes; 0: the default */
     bool private_daemon;
     bool engine;
     int argc;

@@ -17,7 +17,8 @@
 
 #define RING_VERSION 1
 #define RING_MAX_SLOTS 64
-#define RING_MAX_DIMS 7 /* of one row */
+#define RING_PATTERN_SIZE 256 /* of the GPU handshake */
+#define RING_MAX_DIMS 7       /* of one row */
 
 enum ring_slot_state {
     RING_SLOT_FREE,
@@ -28,6 +29,7 @@ enum ring_slot_state {
 
 enum {
     RING_REQUEST_HAS_IDS = 1, /* the client has put its own sample ids in the slot */
+    RING_REQUEST_COPY = 2,    /* the slot is ready only once it is in its device slot too */
 };
 
 struct ring_request {
@@ -54,6 +56,8 @@ enum ring_counter {
     RING_READ_NS = 2,
     RING_DECODE_NS = 3,
     RING_TRANSFORM_NS = 4,
+    RING_BYTES_COPIED = 5,
+    RING_COPY_NS = 6,
     /* Written by the client. */
     RING_WAIT_NS = 16,
     RING_COUNTERS = 32,

@@ -15,10 +15,12 @@ static const struct verb {
     const char *name, *summary;
     int (*show)(const Wire__Status *status, bool as_json);
     int (*show_failure)(const struct error *error, bool as_json);
+    int (*check)(int device, bool as_json); /* in place of the two above */
 } verbs[] = {
-    {"status", "streams, their queues, rates and time per stage", show_status, NULL},
+    {"status", "streams, their queues, rates and time per stage", show_status, NULL, NULL},
     {"health", "what is wrong, if anything; exits with 1 if something is", show_health,
-     show_no_health},
+     show_no_health, NULL},
+    {"check-gpu", "tests and times both ways to a GPU (--device N)", .check = check_gpu},
 };
 
 static void print_usage(FILE *out)
@@ -29,10 +31,10 @@ static void print_usage(FILE *out)
         "\n",
         out);
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
-        fprintf(out, "  %-8s %s\n", verbs[i].name, verbs[i].summary);
+        fprintf(out, "  %-10s %s\n", verbs[i].name, verbs[i].summary);
 }
 
-static int complain(const char *what, const char *detail, int exit_status)
+int complain(const char *what, const char *detail, int exit_status)
 {
     char text[2048];
     fprintf(stderr, "feedctl: %s%s\n", what, text_escape(text, sizeof(text), detail));
@@ -48,7 +50,7 @@ int print_json(json_t *json)
     return EXIT_SUCCESS;
 }
 
-static int query(const char *directory, Wire__Message **reply, struct error *error)
+int query_status(const char *directory, Wire__Message **reply, struct error *error)
 {
     struct patience patience = {.seconds = TIMEOUT_SECONDS};
     int fd = discover_admin_socket(directory, &patience, error);
@@ -70,7 +72,7 @@ static int run(const struct verb *verb, const char *directory, bool as_json)
 {
     AUTO(wire_message) Wire__Message *reply = NULL;
     struct error error;
-    if (query(directory, &reply, &error) == 0)
+    if (query_status(directory, &reply, &error) == 0)
         return verb->show(reply->status, as_json);
     return verb->show_failure ? verb->show_failure(&error, as_json)
                               : complain("", error.text, EXIT_FAILURE);
@@ -79,13 +81,12 @@ static int run(const struct verb *verb, const char *directory, bool as_json)
 int main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"runtime-dir", required_argument, NULL, 'r'},
-        {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"json", no_argument, NULL, 'j'},         {"runtime-dir", required_argument, NULL, 'r'},
+        {"device", required_argument, NULL, 'd'}, {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     bool as_json = false;
+    int device = 0;
     const char *directory = NULL;
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) >= 0;) {
         switch (option) {
@@ -94,6 +95,11 @@ int main(int argc, char **argv)
             break;
         case 'r':
             directory = optarg;
+            break;
+        case 'd':
+            if (!*optarg || strlen(optarg) > 4 || optarg[strspn(optarg, "0123456789")])
+                return complain("--device takes a number, not ", optarg, EXIT_USAGE);
+            device = (int)strtol(optarg, NULL, 10);
             break;
         case 'v':
             puts("feedctl " FEEDD_VERSION);
@@ -113,7 +119,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
         if (strcmp(argv[optind], verbs[i].name) != 0)
             continue;
-        int status = run(&verbs[i], directory, as_json);
+        int status =
+            verbs[i].check ? verbs[i].check(device, as_json) : run(&verbs[i], directory, as_json);
         bool written = fflush(stdout) == 0 && !ferror(stdout);
         return written ? status : complain("cannot write: ", strerror(errno), EXIT_FAILURE);
     }

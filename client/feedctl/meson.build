@@ -1,7 +1,18 @@
+check_gpu = files('check_gpu/absent.c')
+if have_cuda
+  check_gpu = files(
+    'check_gpu/check_gpu.c',
+    'check_gpu/checks.c',
+    'check_gpu/measure.c',
+    'check_gpu/rig.c',
+  )
+endif
+
 feedctl_main = declare_dependency(
   link_whole: static_library(
     'feedctl',
     files('health.c', 'main.c', 'status.c'),
+    check_gpu,
     dependencies: [client, jansson],
   ),
   dependencies: [client, jansson],

@@ -10,7 +10,7 @@ static json_t *stream_json(const Wire__StreamStatus *stream)
     /* clang-format off */
     return json_pack(
         "{s:I, s:s, s:s, s:s, s:i, s:I, s:I, s:I, s:s, s:I, s:{s:i, s:i, s:i, s:i}, "
-        "s:I, s:I, s:I, s:f, s:f, s:f, s:f, s:f, s:f}",
+        "s:I, s:I, s:I, s:f, s:f, s:f, s:f, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:I}",
         "id", (json_int_t)stream->id,
         "name", stream->name,
         "job", stream->job,
@@ -34,7 +34,13 @@ static json_t *stream_json(const Wire__StreamStatus *stream)
         "decode_seconds", stream->decode_seconds,
         "transform_seconds", stream->transform_seconds,
         "wait_seconds", stream->wait_seconds,
-        "stalled_seconds", stream->stalled_seconds);
+        "stalled_seconds", stream->stalled_seconds,
+        "copy_seconds", stream->copy_seconds,
+        "handoff", stream->handoff,
+        "handoff_reason", stream->handoff_reason,
+        "gpu", stream->gpu,
+        "pinned_bytes", (json_int_t)stream->pinned_bytes,
+        "device_bytes", (json_int_t)stream->device_bytes);
     /* clang-format on */
 }
 
@@ -78,6 +84,11 @@ static void print_stream(const Wire__StreamStatus *stream)
     printf("    per sample  read %.0f us, decode %.0f us, transform %.0f us\n",
            stream->read_seconds * to_us, stream->decode_seconds * to_us,
            stream->transform_seconds * to_us);
+    if (stream->pinned_bytes) {
+        printf("    hand-off    %s, since %s\n", stream->handoff, stream->handoff_reason);
+        printf("    GPU         %s; %.1f MiB pinned, %.1f MiB on the device\n", stream->gpu,
+               (double)stream->pinned_bytes / MIB, (double)stream->device_bytes / MIB);
+    }
     printf("    trainer     has waited %.1f s\n", stream->wait_seconds);
 }
 

@@ -8,7 +8,7 @@
 
 #define COPY_ALIGNMENT 256
 
-static struct feedd_tensor tensor_of(enum dtype dtype, void *data)
+struct feedd_tensor batch_tensor_of(uint32_t dtype, void *data)
 {
     static const uint8_t codes[] = {
         [DTYPE_UINT8] = FEEDD_UINT,      [DTYPE_INT64] = FEEDD_INT,
@@ -22,26 +22,30 @@ static struct feedd_tensor tensor_of(enum dtype dtype, void *data)
     };
 }
 
-static void describe_rows(struct batch_tensor *view, enum dtype dtype, void *data, uint32_t rows)
+static void describe_rows(const struct feedd_batch *batch, struct batch_tensor *view,
+                          enum dtype dtype, uint64_t offset)
 {
-    view->tensor = tensor_of(dtype, data);
+    view->tensor = batch_tensor_of(dtype, (batch->device_memory ?: batch->memory) + offset);
+    if (batch->device_memory) {
+        view->tensor.device.type = FEEDD_DEVICE_CUDA;
+        view->tensor.device.id = batch->slots->handoff->ordinal;
+    }
     view->tensor.ndim = 1;
     view->tensor.shape = view->shape;
     view->tensor.strides = view->strides;
-    view->shape[0] = rows;
+    view->shape[0] = batch->step.request.rows;
     view->strides[0] = 1;
 }
 
 static void describe(struct feedd_batch *batch)
 {
     const Wire__Layout *layout = batch->slots->layout;
-    uint32_t rows = batch->step.request.rows;
-    describe_rows(&batch->ids, DTYPE_INT64, batch->memory + layout->ids_offset, rows);
-    describe_rows(&batch->valid, DTYPE_BOOL, batch->memory + layout->valid_offset, rows);
+    describe_rows(batch, &batch->ids, DTYPE_INT64, layout->ids_offset);
+    describe_rows(batch, &batch->valid, DTYPE_BOOL, layout->valid_offset);
     for (size_t i = 0; i < layout->n_fields; i++) {
         const Wire__Field *field = layout->fields[i];
         struct batch_tensor *view = &batch->fields[i];
-        describe_rows(view, field->dtype, batch->memory + field->offset, rows);
+        describe_rows(batch, view, field->dtype, field->offset);
         view->tensor.ndim += (int32_t)field->n_shape;
         view->strides[0] = (int64_t)(field->row_size / dtype_size(field->dtype));
         for (size_t dim = 0; dim < field->n_shape; dim++) {
@@ -60,7 +64,8 @@ static uint8_t *copy_rows(const Wire__Layout *layout, const uint8_t *memory, siz
     memcpy(copy + layout->valid_offset, memory + layout->valid_offset, rows);
     for (size_t i = 0; i < layout->n_fields; i++) {
         const Wire__Field *field = layout->fields[i];
-        memcpy(copy + field->offset, memory + field->offset, rows * field->row_size);
+        if (field->ragged || !layout->device_bytes)
+            memcpy(copy + field->offset, memory + field->offset, rows * field->row_size);
         if (field->ragged)
             memcpy(copy + field->extents_offset, memory + field->extents_offset,
                    rows * sizeof(struct ring_extent));
@@ -68,23 +73,37 @@ static uint8_t *copy_rows(const Wire__Layout *layout, const uint8_t *memory, siz
     return copy;
 }
 
-/* Takes `report`, even on failure. Copies `memory` if `slot` is -1. */
-static int batch_new(struct slots *slots, int slot, uint8_t *memory, const struct step *step,
-                     Wire__Report *report, struct feedd_batch **created, struct error *error)
+static int copy_memory(struct feedd_batch *batch, struct error *error)
 {
-    AUTO_FREE struct feedd_batch *batch =
-        malloc(sizeof(*batch) + slots->layout->n_fields * sizeof(batch->fields[0]));
-    if (!batch || (slot < 0 && !(memory = copy_rows(slots->layout, memory, step->request.rows)))) {
-        protobuf_c_message_free_unpacked((ProtobufCMessage *)report, NULL);
+    AUTO_FREE uint8_t *memory =
+        copy_rows(batch->slots->layout, batch->memory, batch->step.request.rows);
+    if (!memory)
         return fail_no_memory(error);
+    struct handoff *handoff = batch->slots->handoff;
+    if (batch->device_memory &&
+        handoff->ops->clone(handoff, batch->device_memory, &batch->device_memory, error) < 0)
+        return error->code;
+    batch->memory = TAKE(memory);
+    return 0;
+}
+
+/* Builds on `model`, whose report it takes, even on failure. Copies the memory if `slot` is -1. */
+static int batch_new(const struct feedd_batch *model, struct feedd_batch **created,
+                     struct error *error)
+{
+    size_t fields = model->slots->layout->n_fields;
+    AUTO_FREE struct feedd_batch *batch =
+        malloc(sizeof(*batch) + fields * sizeof(batch->fields[0]));
+    if (batch)
+        *batch = *model;
+    int result = !batch ? fail_no_memory(error) : batch->slot < 0 ? copy_memory(batch, error) : 0;
+    if (result < 0) {
+        if (model->report)
+            wire__report__free_unpacked(model->report, NULL);
+        return result;
     }
-    slots_retain(slots);
+    slots_retain(batch->slots);
     atomic_init(&batch->references, 1);
-    batch->slots = slots;
-    batch->slot = slot;
-    batch->memory = memory;
-    batch->step = *step;
-    batch->report = report;
     describe(batch);
     *created = TAKE(batch);
     return 0;
@@ -98,7 +117,13 @@ int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step,
     Wire__Report *report = NULL;
     if (size && !(report = wire__report__unpack(NULL, size, memory + slots->layout->report_offset)))
         return fail(error, EPROTO, "cannot read the daemon's report on a batch");
-    if (batch_new(slots, copy ? -1 : (int)slot, memory, step, report, batch, error) < 0)
+    const struct feedd_batch model = {.slots = slots,
+                                      .slot = copy ? -1 : (int)slot,
+                                      .memory = memory,
+                                      .device_memory = slots_device_memory(slots, slot),
+                                      .step = *step,
+                                      .report = report};
+    if (batch_new(&model, batch, error) < 0)
         return error->code;
     if (copy)
         ring_mark(slots->ring, slot, RING_SLOT_FREE);
@@ -112,27 +137,72 @@ int batch_copy(const struct feedd_batch *original, struct feedd_batch **batch, s
     Wire__Report *report = NULL;
     if (original->report && !(report = wire_copy(&original->report->base)))
         return fail_no_memory(error);
-    return batch_new(original->slots, -1, original->memory, &original->step, report, batch, error);
+    const struct feedd_batch model = {.slots = original->slots,
+                                      .slot = -1,
+                                      .memory = original->memory,
+                                      .device_memory = original->device_memory,
+                                      .given = true,
+                                      .step = original->step,
+                                      .report = report};
+    return batch_new(&model, batch, error);
 }
 
 void feedd_batch_retain(struct feedd_batch *batch)
 {
-    if (batch)
-        atomic_fetch_add(&batch->references, 1);
+    if (batch) {
+        batch->shared = true;
+        batch->references++;
+    }
+}
+
+static void release(struct feedd_batch *batch, struct last_use use)
+{
+    if (!batch || atomic_fetch_sub(&batch->references, 1) > 1)
+        return;
+    if (!batch->given)
+        use.kind = USE_NONE;
+    else if (batch->shared)
+        use.kind = USE_ANYWHERE;
+    struct slots *slots = batch->slots;
+    if (batch->slot >= 0) {
+        slots_let_go(slots, (unsigned)batch->slot, use);
+    } else {
+        if (batch->device_memory)
+            slots->handoff->ops->free_clone(slots->handoff, batch->device_memory, use);
+        free(batch->memory);
+    }
+    if (batch->report)
+        wire__report__free_unpacked(batch->report, NULL);
+    slots_release(slots);
+    free(batch);
 }
 
 void feedd_batch_release(struct feedd_batch *batch)
 {
-    if (!batch || atomic_fetch_sub(&batch->references, 1) > 1)
-        return;
-    if (batch->slot >= 0)
-        slots_let_go(batch->slots, (unsigned)batch->slot);
-    else
-        free(batch->memory);
-    if (batch->report)
-        wire__report__free_unpacked(batch->report, NULL);
-    slots_release(batch->slots);
-    free(batch);
+    release(batch, (struct last_use){.kind = USE_ANYWHERE});
+}
+
+void feedd_batch_release_on(struct feedd_batch *batch, void *stream)
+{
+    release(batch, (struct last_use){USE_ON_STREAM, stream});
+}
+
+int feedd_batch_copy_tensor(const struct feedd_batch *batch, const struct feedd_tensor *tensor,
+                            void *target, void *stream)
+{
+    struct error error;
+    struct handoff *handoff = batch->slots->handoff;
+    if (!batch->device_memory || tensor->device.type != FEEDD_DEVICE_CUDA) {
+        fail(&error, EINVAL, "the tensor is not on a GPU");
+        return publish(&error);
+    }
+    if (batch->slots->process != process_generation()) {
+        fail(&error, ECHILD, "a batch on a GPU cannot be used in a forked child");
+        return publish(&error);
+    }
+    size_t size = (size_t)(tensor->shape[0] * tensor->strides[0]) * tensor->dtype.bits / 8;
+    int result = handoff->ops->copy(handoff, target, tensor->data, size, stream, &error);
+    return result < 0 ? publish(&error) : 0;
 }
 
 uint32_t feedd_batch_rows(const struct feedd_batch *batch)
@@ -161,7 +231,7 @@ int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32
     const Wire__Field *ragged = layout->fields[field];
     const struct ring_extent *extent =
         (const struct ring_extent *)(batch->memory + ragged->extents_offset) + row;
-    *tensor = tensor_of(ragged->dtype, batch->memory + ragged->offset + extent->offset);
+    *tensor = batch_tensor_of(ragged->dtype, batch->memory + ragged->offset + extent->offset);
     tensor->ndim = (int32_t)ragged->n_shape;
     tensor->shape = extent->shape;
     return 0;

@@ -12,8 +12,9 @@ struct batch_tensor {
 struct feedd_batch {
     atomic_uint references;
     struct slots *slots;
-    int slot; /* -1 for a copy */
-    uint8_t *memory;
+    int slot;                        /* -1 for a copy */
+    uint8_t *memory, *device_memory; /* the latter is NULL for a batch on the host */
+    atomic_bool given, shared;       /* to the caller; ever retained */
     struct step step;
     Wire__Report *report; /* NULL if all went well */
     struct batch_tensor ids, valid, fields[];
@@ -22,5 +23,7 @@ struct feedd_batch {
 /* Holds a ready slot, or copies it and leaves it free. On failure the slot stays as it was. */
 int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step, bool copy,
                     struct feedd_batch **batch, struct error *error);
+
+struct feedd_tensor batch_tensor_of(uint32_t dtype, void *data);
 
 int batch_copy(const struct feedd_batch *original, struct feedd_batch **batch, struct error *error);

@@ -47,16 +47,42 @@ static char *or_empty(const char *text)
     return (char *)(text ? text : "");
 }
 
-/* A daemon that has gone is no failure here: the reply, or the lack of one, says more. */
-static int check_sent(int result, struct error *error)
+static int find_gpu(struct link *link, const struct feedd_options *options, struct error *error)
 {
+    bool needed = options->device_type == FEEDD_DEVICE_CUDA;
+    if (!needed && !options->pin_memory)
+        return 0;
+    int result = gpu_identify(options->device_id, &link->gpu, error);
+    link->has_gpu = result == 0;
+    /* Scripts set pin_memory wherever they run, and with no GPU there is nothing to pin for. */
+    if (result == -EINVAL && !needed && options->device_id == -1) {
+        snprintf(link->reason, sizeof(link->reason), "%s", error->text);
+        return 0;
+    }
+    return result < 0
+               ? error_prefix(error, "cannot %s", needed ? "put batches on a GPU" : "pin memory")
+               : 0;
+}
+
+static Wire__Gpu *describe_gpu(struct gpu_identity *gpu, Wire__Gpu *wire)
+{
+    wire__gpu__init(wire);
+    wire->uuid = (ProtobufCBinaryData){sizeof(gpu->uuid), gpu->uuid};
+    wire->pci_bus_id = gpu->pci_bus_id;
+    wire->numa_node = gpu->numa_node;
+    wire->total_bytes = gpu->total_bytes;
+    return wire;
+}
+
+int link_send(struct link *link, const Wire__Message *message, int passed_fd, struct error *error)
+{
+    int result = channel_send(link->channel, message, passed_fd);
     if (result < 0 && result != -EPIPE)
         return fail(error, -result, "cannot write to the daemon: %s", strerror(-result));
     return 0;
 }
 
-static int send_open(struct channel *channel, const struct feedd_options *options,
-                     struct error *error)
+static int send_open(struct link *link, const struct feedd_options *options, struct error *error)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): on Linux, NULL allocates */
     AUTO_FREE char *directory = getcwd(NULL, 0);
@@ -86,16 +112,20 @@ static int send_open(struct channel *channel, const struct feedd_options *option
     request.job = job;
     request.n_cpus = list_cpus(cpus);
     request.cpus = cpus;
+    Wire__Gpu gpu;
+    request.gpu = link->has_gpu ? describe_gpu(&link->gpu, &gpu) : NULL;
+    request.device_slots = options->device_type == FEEDD_DEVICE_CUDA;
+    request.defer_normalization = options->normalize_on_device;
 
     int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return fail(error, errno, "cannot open the root directory: %m");
-    return check_sent(channel_send(channel, WIRE_MESSAGE(OPEN, open, &request), root), error);
+    return link_send(link, WIRE_MESSAGE(OPEN, open, &request), root, error);
 }
 
 /* Passes over Progress, and whatever a later daemon may add. */
-static int await(struct link *link, struct patience *patience, Wire__Message__BodyCase wanted,
-                 const char *awaited, Wire__Message **reply, int *passed_fd, struct error *error)
+int link_await(struct link *link, struct patience *patience, Wire__Message__BodyCase wanted,
+               const char *awaited, Wire__Message **reply, int *passed_fd, struct error *error)
 {
     for (;;) {
         AUTO(wire_message) Wire__Message *message = NULL;
@@ -120,9 +150,9 @@ static int open_dataset(struct link *link, const struct feedd_options *options,
     if (!(link->channel = channel_new(fd, MAX_REPLY_SIZE)))
         return fail_no_memory(error);
     AUTO_CLOSE int unused = -1;
-    if (send_open(link->channel, options, error) < 0 ||
-        await(link, patience, WIRE__MESSAGE__BODY_OPENED, "the dataset's listing", &link->opened,
-              &unused, error) < 0)
+    if (send_open(link, options, error) < 0 ||
+        link_await(link, patience, WIRE__MESSAGE__BODY_OPENED, "the dataset's listing",
+                   &link->opened, &unused, error) < 0)
         return error->code;
     const Wire__Opened *opened = link->opened->opened;
     if (!opened->layout || !opened->dataset || opened->dataset->samples == 0)
@@ -137,11 +167,10 @@ static int attach_ring(struct link *link, uint32_t batch_size, struct patience *
     if (slots_new(link->opened->opened->layout, batch_size, &link->slots, &ring_fd, error) < 0)
         return error->code;
     Wire__Attach attach = WIRE__ATTACH__INIT;
-    int sent = channel_send(link->channel, WIRE_MESSAGE(ATTACH, attach, &attach), ring_fd);
     AUTO(wire_message) Wire__Message *started = NULL;
-    if (check_sent(sent, error) < 0 ||
-        await(link, patience, WIRE__MESSAGE__BODY_STARTED, "the stream's start", &started,
-              &link->bell, error) < 0)
+    if (link_send(link, WIRE_MESSAGE(ATTACH, attach, &attach), ring_fd, error) < 0 ||
+        link_await(link, patience, WIRE__MESSAGE__BODY_STARTED, "the stream's start", &started,
+                   &link->bell, error) < 0)
         return error->code;
     return link->bell >= 0 ? 0 : fail(error, EPROTO, "no bell came with Started");
 }
@@ -151,11 +180,17 @@ int link_open(struct link *link, const struct feedd_options *options, struct err
     struct patience patience = {options->timeout_seconds, options->interrupted, options->context,
                                 0};
     link->process = process_generation();
+    if (find_gpu(link, options, error) < 0)
+        return error->code;
     int result, tries = 0;
     do
         result = open_dataset(link, options, &patience, error);
     while ((result == -EPIPE || result == -ESHUTDOWN) && ++tries < MAX_OPEN_TRIES);
-    return result < 0 ? result : attach_ring(link, options->batch_size, &patience, error);
+    if (result == 0)
+        result = attach_ring(link, options->batch_size, &patience, error);
+    if (result == 0 && link->has_gpu)
+        result = link_choose_path(link, options, &patience, error);
+    return result;
 }
 
 void link_cleanup(struct link *link)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 
 #include "client/lib/boundary.h"
 #include "common/util.h"
@@ -12,6 +13,8 @@ static const struct feedd_options defaults = {
     .world_size = 1,
     .prefetch = 3,
     .max_errors = 100,
+    .device_type = FEEDD_DEVICE_CPU,
+    .device_id = -1,
     .timeout_seconds = 300,
 };
 
@@ -32,6 +35,10 @@ static int check_options(const struct feedd_options *options, struct error *erro
                     options->world_size);
     if (options->last_step > FEEDD_LAST_PAD)
         return fail(error, EINVAL, "last_step must be one of the FEEDD_LAST_ values");
+    if (options->device_type != FEEDD_DEVICE_CPU && options->device_type != FEEDD_DEVICE_CUDA)
+        return fail(error, EINVAL, "device_type must be one of the FEEDD_DEVICE_ values");
+    if (options->handoff > FEEDD_HANDOFF_UPLOAD)
+        return fail(error, EINVAL, "handoff must be one of the FEEDD_HANDOFF_ values");
     if (options->shuffle && options->own_indices)
         return fail(error, EINVAL, "a sampler sets the order itself: leave shuffle off");
     if (!(options->timeout_seconds >= 0))
@@ -59,7 +66,11 @@ static int start(struct feedd_loader *loader, const struct feedd_options *option
         .plan = &loader->plan,
         .depth = options->prefetch,
         .timeout_seconds = options->timeout_seconds,
+        .gpu_timer = -1,
     };
+    if (loader->link.slots->handoff &&
+        (loader->prefetch.gpu_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+        return fail(error, errno, "cannot create a timer: %m");
     loader->seed = options->seed;
     loader->order = options->own_indices ? FEEDD_ORDER_OWN_INDICES
                     : options->shuffle   ? FEEDD_ORDER_SHUFFLED
@@ -80,7 +91,7 @@ int feedd_loader_open(const struct feedd_options *given, struct feedd_loader **o
         fail_no_memory(&error);
         return publish(&error);
     }
-    *loader = (struct feedd_loader){.link = LINK_INIT, .poll_fd = -1};
+    *loader = (struct feedd_loader){.link = LINK_INIT, .prefetch.gpu_timer = -1, .poll_fd = -1};
     if (start(loader, &options, &error) < 0) {
         feedd_loader_close(loader);
         return publish(&error);
@@ -95,6 +106,7 @@ void feedd_loader_close(struct feedd_loader *loader)
         return;
     feedd_batch_release(loader->prefetch.front);
     close_fd(&loader->poll_fd);
+    close_fd(&loader->prefetch.gpu_timer);
     link_cleanup(&loader->link);
     plan_cleanup(&loader->plan);
     strings_cleanup(&loader->classes);
@@ -116,13 +128,20 @@ int feedd_loader_fd(struct feedd_loader *loader)
     if (loader->poll_fd >= 0)
         return loader->poll_fd;
     AUTO_CLOSE int fd = epoll_create1(EPOLL_CLOEXEC);
+    int timer = loader->prefetch.gpu_timer;
     struct epoll_event readable = {.events = EPOLLIN};
-    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, loader->link.bell, &readable) < 0) {
+    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, loader->link.bell, &readable) < 0 ||
+        (timer >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, timer, &readable) < 0)) {
         struct error error;
         fail(&error, errno, "cannot create a descriptor to poll: %m");
         return publish(&error);
     }
     return loader->poll_fd = take_fd(&fd);
+}
+
+void feedd_loader_set_stream(struct feedd_loader *loader, void *stream)
+{
+    loader->prefetch.consumer_stream = stream;
 }
 
 uint64_t feedd_loader_dataset_size(const struct feedd_loader *loader)
@@ -162,6 +181,22 @@ const char *feedd_loader_warning(const struct feedd_loader *loader, size_t index
     return index < opened->n_warnings ? opened->warnings[index] : NULL;
 }
 
+int feedd_loader_normalization(const struct feedd_loader *loader, size_t field,
+                               struct feedd_normalization *normalization)
+{
+    const Wire__Layout *layout = loader->link.slots->layout;
+    const Wire__Normalization *deferred =
+        field < layout->n_fields ? layout->fields[field]->deferred : NULL;
+    if (!deferred)
+        return 0;
+    struct feedd_tensor result = batch_tensor_of(deferred->dtype, NULL);
+    struct feedd_normalization ours = {.code = result.dtype.code, .bits = result.dtype.bits};
+    memcpy(ours.gain, deferred->gain, sizeof(ours.gain));
+    memcpy(ours.bias, deferred->bias, sizeof(ours.bias));
+    struct error error;
+    return sized_write(normalization, &ours, sizeof(ours), &error) < 0 ? publish(&error) : 1;
+}
+
 int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats)
 {
     const struct slots *slots = loader->link.slots;
@@ -179,6 +214,12 @@ int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *st
         .read_seconds = (double)ring_counter(slots->ring, RING_READ_NS) / NS_PER_S,
         .decode_seconds = (double)ring_counter(slots->ring, RING_DECODE_NS) / NS_PER_S,
         .transform_seconds = (double)ring_counter(slots->ring, RING_TRANSFORM_NS) / NS_PER_S,
+        .bytes_copied = ring_counter(slots->ring, RING_BYTES_COPIED),
+        .copy_seconds = (double)ring_counter(slots->ring, RING_COPY_NS) / NS_PER_S,
+        .handoff = loader->link.path,
+        .handoff_reason = loader->link.reason,
+        .pinned_bytes = slots->handoff ? slots->layout->slots * slots->layout->slot_size : 0,
+        .device_bytes = slots->layout->device_bytes,
     };
     struct error error;
     return sized_write(stats, &ours, sizeof(ours), &error) < 0 ? publish(&error) : 0;

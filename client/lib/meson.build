@@ -1,6 +1,13 @@
 public_include = include_directories('../../include')
 client_needs = [proto, threads, dependency('dl')]
 
+if have_cuda
+  client_needs += cuda
+  gpu_sources = files('gpu/driver.c', 'gpu/fences.c', 'gpu/handoff.c', 'gpu/identify.c')
+else
+  gpu_sources = files('gpu/absent.c')
+endif
+
 # Where libfeedd looks for the daemon, so that an installed tree can be moved.
 to_prefix = []
 foreach _ : get_option('libdir').split('/')
@@ -14,6 +21,7 @@ client_library = static_library(
     'boundary.c',
     'discover.c',
     'link.c',
+    'link_gpu.c',
     'loader.c',
     'pass.c',
     'patience.c',
@@ -24,6 +32,7 @@ client_library = static_library(
     'state.c',
     'steps.c',
   ),
+  gpu_sources,
   c_args: '-DBINDIR_FROM_LIBDIR="@0@"'.format('/'.join(to_prefix) / get_option('bindir')),
   include_directories: public_include,
   dependencies: client_needs,

@@ -113,6 +113,7 @@ static int take_front(struct feedd_loader *loader, struct feedd_batch **taken)
     cursor->batches++;
     cursor->samples += batch->step.request.rows;
     cursor->skipped += skipped;
+    batch->given = true;
     loader->last = *taken = batch;
     return 1;
 }

@@ -1,12 +1,14 @@
 #include "client/lib/prefetch.h"
 
 #include <poll.h>
+#include <sys/timerfd.h>
 
 #include "common/util.h"
 
 /* Slots that the caller may not hold, so that one can be filled while another is copied out. */
 #define ENGINE_SLOTS 2
 #define MAX_POLL_MS 1000
+#define GPU_POLL_NS 200000
 
 static struct ring *ring_of(const struct prefetch *prefetch)
 {
@@ -54,11 +56,49 @@ static void reclaim_abandoned(struct prefetch *prefetch)
     }
 }
 
-static bool request_one(struct prefetch *prefetch)
+/* A CUDA failure ends the stream, as the engine's death would. */
+static bool check_gpu(struct prefetch *prefetch, int result, const struct error *error)
+{
+    if (result < 0 && prefetch->link->loss.code == 0)
+        prefetch->link->loss = *error;
+    return result >= 0;
+}
+
+/* Those that neither the caller nor its GPU work is using. */
+static uint64_t find_released_slots(struct prefetch *prefetch)
 {
     struct slots *slots = prefetch->link->slots;
-    uint64_t all = UINT64_MAX >> (RING_MAX_SLOTS - slots->layout->slots);
-    uint64_t free_slots = all & ~prefetch->in_use & ~slots->held;
+    struct handoff *handoff = slots->handoff;
+    /* Before the fences: a slot that is let go in between must not pass for unfenced. */
+    uint64_t released = (UINT64_MAX >> (RING_MAX_SLOTS - slots->layout->slots)) & ~slots->held;
+    uint64_t busy = 0;
+    struct error error;
+    if (handoff &&
+        !check_gpu(prefetch,
+                   handoff->ops->busy_slots(handoff, prefetch->consumer_stream, &busy, &error),
+                   &error))
+        return 0;
+    prefetch->awaits_gpu = busy != 0;
+    return released & ~busy;
+}
+
+/* For a queued slot. Starts its upload, if one is due. */
+static bool has_arrived(struct prefetch *prefetch, unsigned slot)
+{
+    struct handoff *handoff = prefetch->link->slots->handoff;
+    bool ready = ring_is_ready(ring_of(prefetch), slot);
+    if (!ready || !handoff)
+        return ready;
+    struct error error;
+    int arrived = handoff->ops->deliver(handoff, slot, &error);
+    prefetch->awaits_gpu |= arrived == 0;
+    return check_gpu(prefetch, arrived, &error) && arrived;
+}
+
+static bool request_one(struct prefetch *prefetch, uint64_t released)
+{
+    struct slots *slots = prefetch->link->slots;
+    uint64_t free_slots = released & ~prefetch->in_use;
     struct requested *next = queued(prefetch, prefetch->count);
     if (prefetch->count >= prefetch->depth || !free_slots ||
         !plan_step_ahead(prefetch->plan, prefetch->ahead, &next->step))
@@ -68,6 +108,10 @@ static bool request_one(struct prefetch *prefetch)
     if (next->step.request.flags & RING_REQUEST_HAS_IDS)
         plan_write_ids(prefetch->plan, &next->step,
                        (int64_t *)(slots_memory(slots, next->slot) + slots->layout->ids_offset));
+    if (prefetch->link->engine_copies)
+        next->step.request.flags |= RING_REQUEST_COPY;
+    if (slots->handoff)
+        slots->handoff->ops->reuse(slots->handoff, next->slot);
     ring_submit(slots->ring, next->slot, next->step.request);
     prefetch->in_use |= slot_bit(next->slot);
     prefetch->count++;
@@ -79,8 +123,12 @@ void prefetch_top_up(struct prefetch *prefetch)
 {
     reclaim_abandoned(prefetch);
     unsigned before = prefetch->count;
-    while (request_one(prefetch))
+    uint64_t released = find_released_slots(prefetch);
+    while (request_one(prefetch, released))
         continue;
+    prefetch->awaits_gpu &= prefetch->count < prefetch->depth;
+    for (unsigned i = 0; prefetch->link->slots->handoff && i < before; i++)
+        has_arrived(prefetch, queued(prefetch, i)->slot);
     if (prefetch->count == before)
         return;
     /* The bell costs more than all the rest of taking a batch, so spare it if the ring was full. */
@@ -92,7 +140,23 @@ void prefetch_top_up(struct prefetch *prefetch)
 
 static bool head_is_ready(struct prefetch *prefetch)
 {
-    return prefetch->count > 0 && ring_is_ready(ring_of(prefetch), queued(prefetch, 0)->slot);
+    return prefetch->count > 0 && has_arrived(prefetch, queued(prefetch, 0)->slot);
+}
+
+static void set_gpu_timer(const struct prefetch *prefetch)
+{
+    struct itimerspec once = {.it_value.tv_nsec = prefetch->awaits_gpu ? GPU_POLL_NS : 0};
+    if (prefetch->gpu_timer >= 0)
+        timerfd_settime(prefetch->gpu_timer, 0, &once, NULL);
+}
+
+static int fail_timed_out(const struct prefetch *prefetch, struct error *error)
+{
+    return fail(error, ETIMEDOUT, "no batch came within the timeout of %g s: %s",
+                prefetch->timeout_seconds,
+                prefetch->awaits_gpu && prefetch->count == 0
+                    ? "the GPU has not finished the work queued on earlier ones"
+                    : "the storage or the daemon is stuck (see feedctl health)");
 }
 
 static int sleep_until_ready(struct prefetch *prefetch, int wait_ms, struct error *error)
@@ -107,8 +171,11 @@ static int sleep_until_ready(struct prefetch *prefetch, int wait_ms, struct erro
         prefetch_top_up(prefetch);
         if (head_is_ready(prefetch))
             return 0;
-        if (!alive)
+        bool uploading =
+            prefetch->count > 0 && ring_is_ready(ring_of(prefetch), queued(prefetch, 0)->slot);
+        if (link->loss.code || (!alive && !uploading))
             return link_explain_loss(link, error);
+        set_gpu_timer(prefetch);
 
         uint64_t now = now_ns();
         double left_ms = prefetch->timeout_seconds * 1e3 -
@@ -116,15 +183,13 @@ static int sleep_until_ready(struct prefetch *prefetch, int wait_ms, struct erro
         if (prefetch->timeout_seconds <= 0 || left_ms > MAX_POLL_MS)
             left_ms = MAX_POLL_MS;
         if (left_ms <= 0)
-            return fail(error, ETIMEDOUT,
-                        "no batch came within the timeout of %g s: the storage or the daemon is "
-                        "stuck (see feedctl health)",
-                        prefetch->timeout_seconds);
+            return fail_timed_out(prefetch, error);
         if (wait_ms >= 0)
             left_ms = MIN(left_ms, wait_ms - (double)(now - began) / NS_PER_MS);
         if (left_ms <= 0)
             return fail(error, EAGAIN, "the next batch is not ready yet");
-        poll(&(struct pollfd){.fd = link->bell, .events = POLLIN}, 1, (int)left_ms + 1);
+        struct pollfd sources[] = {{link->bell, POLLIN, 0}, {prefetch->gpu_timer, POLLIN, 0}};
+        poll(sources, ARRAY_SIZE(sources), (int)left_ms + 1);
     }
 }
 

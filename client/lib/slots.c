@@ -20,6 +20,10 @@ static bool fits(const Wire__Layout *layout, uint64_t offset, uint64_t rows, uin
 
 static bool field_is_sound(const Wire__Layout *layout, const Wire__Field *field, uint32_t rows)
 {
+    const Wire__Normalization *deferred = field->deferred;
+    if (deferred &&
+        (!dtype_size(deferred->dtype) || deferred->n_gain != 3 || deferred->n_bias != 3))
+        return false;
     return dtype_size(field->dtype) && field->n_shape <= RING_MAX_DIMS &&
            field->n_strides == field->n_shape &&
            fits(layout, field->offset, rows, field->row_size) &&
@@ -32,12 +36,15 @@ static int check_layout(const Wire__Layout *layout, uint32_t rows, struct error 
     if (layout->ring_version != RING_VERSION)
         return fail(error, EPROTO, "the daemon's rings are of version %u, and this library's of %u",
                     layout->ring_version, RING_VERSION);
-    bool sound = layout->slots >= 2 && layout->slots <= RING_MAX_SLOTS &&
-                 layout->first_slot >= sizeof(struct ring) && layout->first_slot <= GIB &&
-                 layout->slot_size <= SIZE_MAX / 2 / RING_MAX_SLOTS &&
-                 fits(layout, layout->ids_offset, rows, sizeof(int64_t)) &&
-                 fits(layout, layout->valid_offset, rows, 1) &&
-                 fits(layout, layout->report_offset, 1, layout->report_capacity);
+    bool sound =
+        layout->slots >= 2 && layout->slots <= RING_MAX_SLOTS &&
+        layout->first_slot >= sizeof(struct ring) && layout->first_slot <= GIB &&
+        layout->slot_size <= SIZE_MAX / 2 / RING_MAX_SLOTS &&
+        fits(layout, layout->ids_offset, rows, sizeof(int64_t)) &&
+        fits(layout, 0, 1, layout->payload_size) &&
+        (!layout->device_bytes || layout->device_bytes >= layout->slots * layout->payload_size) &&
+        fits(layout, layout->valid_offset, rows, 1) &&
+        fits(layout, layout->report_offset, 1, layout->report_capacity);
     for (size_t i = 0; sound && i < layout->n_fields; i++)
         sound = field_is_sound(layout, layout->fields[i], rows);
     return sound ? 0 : fail(error, EPROTO, "the daemon described a ring that cannot be used");
@@ -122,6 +129,8 @@ void slots_release(struct slots *slots)
 {
     if (atomic_fetch_sub(&slots->references, 1) > 1)
         return;
+    if (slots->handoff)
+        slots->handoff->ops->free(slots->handoff);
     munmap(slots->ring, slots->size);
     wire__layout__free_unpacked(slots->layout, NULL);
     free(slots);
@@ -132,9 +141,17 @@ uint8_t *slots_memory(const struct slots *slots, unsigned slot)
     return (uint8_t *)slots->ring + slots->layout->first_slot + slot * slots->layout->slot_size;
 }
 
+uint8_t *slots_device_memory(const struct slots *slots, unsigned slot)
+{
+    uint8_t *base = slots->handoff ? slots->handoff->device_slots : NULL;
+    return base ? base + slot * slots->layout->payload_size : NULL;
+}
+
+/* Pinned pages would not be freed by this, and a GPU may still be reading them. */
 static void discard(struct slots *slots, unsigned slot)
 {
-    madvise(slots_memory(slots, slot), slots->layout->slot_size, MADV_REMOVE);
+    if (!slots->handoff)
+        madvise(slots_memory(slots, slot), slots->layout->slot_size, MADV_REMOVE);
 }
 
 void slots_close(struct slots *slots)
@@ -156,10 +173,13 @@ void slots_hold(struct slots *slots, unsigned slot)
     slots->held |= slot_bit(slot);
 }
 
-void slots_let_go(struct slots *slots, unsigned slot)
+void slots_let_go(struct slots *slots, unsigned slot, struct last_use use)
 {
     if (slots->process != process_generation())
         return;
+    /* First, so that whoever sees the slot free sees its fence too. */
+    if (slots->handoff)
+        slots->handoff->ops->release(slots->handoff, slot, use);
     ring_mark(slots->ring, slot, RING_SLOT_FREE);
     slots->held &= ~slot_bit(slot);
     /* The loader may have filled and given out this slot again, and then closed. */

@@ -1,6 +1,7 @@
 /* The client's mapping of a ring. Batches share it, and it lasts as long as the last of them. */
 #pragma once
 
+#include "client/lib/gpu/gpu.h"
 #include "proto/channel.h"
 #include "proto/ring.h"
 
@@ -12,6 +13,7 @@ struct slots {
     struct ring *ring;
     size_t size;
     Wire__Layout *layout;
+    struct handoff *handoff; /* NULL unless a GPU is involved */
 };
 
 /* Checks the layout, and creates and allocates the memory. `ring_fd` is for the engine. */
@@ -26,9 +28,12 @@ void slots_release(struct slots *slots);
 
 uint8_t *slots_memory(const struct slots *slots, unsigned slot);
 
+/* NULL if batches stay on the host. */
+uint8_t *slots_device_memory(const struct slots *slots, unsigned slot);
+
 void slots_hold(struct slots *slots, unsigned slot);
 /* Any thread. */
-void slots_let_go(struct slots *slots, unsigned slot);
+void slots_let_go(struct slots *slots, unsigned slot, struct last_use use);
 
 static inline uint64_t slot_bit(unsigned slot)
 {

@@ -149,6 +149,8 @@ int engine_run(const struct options *options, struct error *error)
         .sessions = {base, &engine.pool.scheduler, on_stream_opening, on_session_ended,
                      .list = TAILQ_HEAD_INITIALIZER(engine.sessions.list)},
     };
+    engine.sessions.gpu_budget.pinned_limit = options->pinned_memory;
+    engine.sessions.gpu_budget.device_limit = options->device_memory;
     pool_init(&engine.pool, backend);
     int result = 0;
     if (!engine.supervisor || event_base_dispatch(base) < 0)
@@ -156,6 +158,7 @@ int engine_run(const struct options *options, struct error *error)
 
     alarm(EXIT_DEADLINE_SECONDS);
     sessions_end_all(&engine.sessions);
+    copiers_wait();
     pool_cleanup(&engine.pool);
     peer_free(engine.supervisor);
     event_base_free(base);

@@ -34,12 +34,13 @@ struct field {
 
     struct transform *transform;
     bool exif_transpose, channels_last;
+    struct normalization deferred; /* its dtype is 0 if nothing is left to the client */
 };
 
 /* What the loader asks of all its fields. */
 struct field_context {
     const json_t *transform;
-    bool channels_last;
+    bool channels_last, defer_normalization;
     unsigned index;
 };
 

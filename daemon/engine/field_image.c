@@ -48,6 +48,8 @@ static int configure(struct field *field, json_t *options, const struct field_co
     if (own_steps && transform_append(field->transform, own_steps, own_draws, error) < 0)
         return error_prefix(error, "field '%s'", field->name);
 
+    if (context->defer_normalization && transform_dtype(field->transform) != DTYPE_UINT8)
+        field->deferred = transform_take_normalization(field->transform);
     field->dtype = transform_dtype(field->transform);
     struct image_size size;
     field->needs_measuring = !transform_fixed_size(field->transform, &size);

@@ -13,6 +13,8 @@
 #define TENSOR_ALIGNMENT 256      /* what DLPack asks for */
 #define SLOT_ALIGNMENT (64 * KIB) /* whole pages on any CPU, so that slots can be freed singly */
 
+#define IPC_GRANULE (2 * MIB) /* CUDA IPC shares whole blocks of this size, neighbours included */
+
 int layout_check_request(const Wire__Open *request, struct error *error)
 {
     if (request->batch_size < 1 || request->batch_size > MAX_BATCH_SIZE)
@@ -31,7 +33,7 @@ static uint64_t place(uint64_t *end, uint64_t size)
     return offset;
 }
 
-int layout_slots(struct pipeline *pipeline, unsigned prefetch, struct error *error)
+int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct error *error)
 {
     struct slot_layout *layout = &pipeline->layout;
     uint64_t rows = pipeline->batch_size, end = 0;
@@ -52,11 +54,16 @@ int layout_slots(struct pipeline *pipeline, unsigned prefetch, struct error *err
             field->extents_offset = place(&end, rows * sizeof(struct ring_extent));
         field->offset = place(&end, rows * field->row_size);
     }
+    layout->payload_size = end;
     layout->report_capacity = REPORT_CAPACITY;
     layout->report_offset = place(&end, REPORT_CAPACITY);
     layout->slot_size = align_up(end, SLOT_ALIGNMENT);
     layout->first_slot = align_up(sizeof(struct ring), SLOT_ALIGNMENT);
-    layout->slots = prefetch + HELD_SLOTS;
+    /* A pinned batch that the loop has dropped may be read by the GPU for another step. */
+    bool pinned_on_host = request->gpu && !request->device_slots;
+    layout->slots = MIN(request->prefetch + HELD_SLOTS + pinned_on_host, RING_MAX_SLOTS);
+    if (request->device_slots)
+        layout->device_bytes = align_up(layout->slots * layout->payload_size, IPC_GRANULE);
     return 0;
 }
 
@@ -65,9 +72,21 @@ uint64_t layout_ring_size(const struct slot_layout *layout)
     return layout->first_slot + layout->slots * layout->slot_size;
 }
 
-static void describe_field(struct field *field, Wire__Field *wire)
+static Wire__Normalization *describe_deferred(struct normalization *deferred,
+                                              Wire__Normalization *wire)
+{
+    wire__normalization__init(wire);
+    wire->dtype = deferred->dtype;
+    wire->n_gain = wire->n_bias = IMAGE_CHANNELS;
+    wire->gain = deferred->gain;
+    wire->bias = deferred->bias;
+    return wire;
+}
+
+static void describe_field(struct field *field, Wire__Field *wire, Wire__Normalization *deferred)
 {
     wire__field__init(wire);
+    wire->deferred = field->deferred.dtype ? describe_deferred(&field->deferred, deferred) : NULL;
     wire->name = field->name;
     wire->type = (char *)field->type->name;
     wire->dtype = field->dtype;
@@ -91,6 +110,8 @@ static void describe_slots(const struct slot_layout *layout, Wire__Layout *wire)
     wire->valid_offset = layout->valid_offset;
     wire->report_offset = layout->report_offset;
     wire->report_capacity = layout->report_capacity;
+    wire->payload_size = layout->payload_size;
+    wire->device_bytes = layout->device_bytes;
 }
 
 int layout_send(const struct pipeline *pipeline, const struct strings *warnings, struct peer *peer)
@@ -110,8 +131,9 @@ int layout_send(const struct pipeline *pipeline, const struct strings *warnings,
     dataset.order_version = ORDER_VERSION;
 
     Wire__Field fields[MAX_FIELDS], *field_pointers[MAX_FIELDS];
+    Wire__Normalization deferred[MAX_FIELDS];
     for (unsigned i = 0; i < pipeline->field_count; i++) {
-        describe_field(&pipeline->fields[i], &fields[i]);
+        describe_field(&pipeline->fields[i], &fields[i], &deferred[i]);
         field_pointers[i] = &fields[i];
     }
     Wire__Layout layout;

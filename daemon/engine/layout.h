@@ -7,7 +7,7 @@
 int layout_check_request(const Wire__Open *request, struct error *error);
 
 /* Sets the pipeline's layout and its fields' offsets, once their shapes are known. */
-int layout_slots(struct pipeline *pipeline, unsigned prefetch, struct error *error);
+int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct error *error);
 
 uint64_t layout_ring_size(const struct slot_layout *layout);
 

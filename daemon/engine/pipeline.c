@@ -164,13 +164,15 @@ static int build(struct pipeline *pipeline, const Wire__Open *request,
     if (!specs && !(specs = field_default_specs(pipeline->source)))
         return fail_no_memory(error);
 
-    struct field_context context = {.transform = steps, .channels_last = request->channels_last};
+    struct field_context context = {.transform = steps,
+                                    .channels_last = request->channels_last,
+                                    .defer_normalization = request->defer_normalization};
     int result = add_fields(pipeline, specs, context, error);
     for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++) {
         if (pipeline->fields[i].needs_measuring)
             result = measure_field(pipeline, &pipeline->fields[i], error);
     }
-    return result < 0 ? result : layout_slots(pipeline, request->prefetch, error);
+    return result < 0 ? result : layout_slots(pipeline, request, error);
 }
 
 int pipeline_open(const Wire__Open *request, int root_fd, struct source_progress *progress,

@@ -11,6 +11,7 @@ struct slot_layout {
     unsigned slots;
     uint64_t first_slot, slot_size;
     uint64_t ids_offset, valid_offset, report_offset, report_capacity;
+    uint64_t payload_size, device_bytes;
 };
 
 struct pipeline {

@@ -37,6 +37,7 @@ struct session {
     struct turn turn;
     struct event *next_step; /* the opener's end, then the bell */
     uint64_t files_reported;
+    struct handoff handoff;
 
     /* From Opened on. */
     bool shuffled;
@@ -50,6 +51,7 @@ static void session_free(struct session *session)
     sessions->count--;
     unwatch(&session->next_step);
     unwatch(&session->client_exit);
+    handoff_cleanup(&session->handoff);
     if (session->turn.stream)
         scheduler_remove(sessions->scheduler, &session->turn);
     stream_close(session->turn.stream);
@@ -172,6 +174,9 @@ static void on_opener(evutil_socket_t fd, short what, void *argument)
     int result = opener_finish(session->opener, &session->pipeline, &error);
     unwatch(&session->next_step);
     opener_free(TAKE(session->opener));
+    if (result == 0)
+        result = handoff_admit(&session->handoff, &session->sessions->gpu_budget,
+                               &session->pipeline->layout, &error);
     if (result == 0 && (result = send_opened(session)) < 0)
         error_format(&error, result, "cannot describe the dataset: %s", strerror(-result));
     if (result < 0)
@@ -183,6 +188,8 @@ static int handle_open(struct session *session, const Wire__Open *request, int *
 {
     if (*root_fd < 0)
         return fail(error, EPROTO, "no root directory came with Open");
+    if (handoff_init(&session->handoff, request, error) < 0)
+        return error->code;
     AUTO_FREE char *path = request->n_paths ? string_from_wire(request->paths[0]) : NULL;
     text_escape(session->source, sizeof(session->source), path ? path : "");
     text_escape(session->name, sizeof(session->name), request->name);
@@ -229,6 +236,13 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
         return handle_open(session, message->open, passed_fd, error);
     if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline)
         return handle_attach(session, *passed_fd, error);
+    if (message->body_case == WIRE__MESSAGE__BODY_IMPORT && session->turn.stream)
+        return handoff_import(&session->handoff, session->sessions->base, session->peer,
+                              session->turn.stream, message->import, passed_fd, error);
+    if (message->body_case == WIRE__MESSAGE__BODY_HANDOFF && session->turn.stream) {
+        handoff_settle(&session->handoff, message->handoff);
+        return 0;
+    }
     return fail(error, EPROTO, "message %d is unknown or out of turn", message->body_case);
 }
 
@@ -299,6 +313,7 @@ size_t sessions_describe(const struct sessions *sessions, Wire__StreamStatus *st
         status->world_size = session->world_size;
         status->batch_size = session->batch_size;
         status->opening = !session->turn.stream;
+        handoff_describe(&session->handoff, status);
         if (session->turn.stream)
             stream_describe(session->turn.stream, status);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/cpuset.h"
+#include "engine/handoff.h"
 #include "engine/scheduler.h"
 #include "peer.h"
 
@@ -17,6 +18,7 @@ struct sessions {
 
     TAILQ_HEAD(, session) list;
     size_t count;
+    struct gpu_budget gpu_budget;
     uint64_t adopted;
     uint64_t last_log_ns;
 };

@@ -20,11 +20,13 @@ struct rate_mark {
 };
 
 struct stream {
-    atomic_uint references; /* the owner's, and one for each busy batch */
+    atomic_uint references; /* the owner's, the copier's, and one for each busy batch */
+    atomic_uint busy_batches;
     struct pipeline *pipeline;
     struct mapping *mapping;
     struct ring *ring;
     int bell;
+    _Atomic(struct copier *) copier;
     atomic_bool closed, orphaned;
     _Atomic(const char *) breakage;
 
@@ -38,7 +40,7 @@ struct stream {
 
     pthread_mutex_t totals_lock;
     struct work totals;
-    uint64_t skipped;
+    uint64_t skipped, bytes_copied, copy_ns;
     struct rate_mark older_mark, newer_mark;
     _Atomic uint64_t progress_ns; /* when a row was last settled, or work began */
 
@@ -61,6 +63,7 @@ static void stream_release(struct stream *stream)
         return;
     if (stream->orphaned)
         discard_unheld_slots(stream);
+    copier_free(stream->copier);
     mapping_free(stream->mapping);
     pipeline_free(stream->pipeline);
     close_fd(&stream->bell);
@@ -116,6 +119,35 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, 
     return result;
 }
 
+static struct copy copy_of(const struct stream *stream, unsigned slot, uint64_t size)
+{
+    return (struct copy){.host = stream->batches[slot].slot,
+                         .device_offset = slot * stream->pipeline->layout.payload_size,
+                         .size = size};
+}
+
+static void on_copier_finished(void *stream)
+{
+    stream_release(stream);
+}
+
+int stream_start_copier(struct stream *stream, struct import_request *import, int lease,
+                        struct copier **copier, struct error *error)
+{
+    const struct slot_layout *layout = &stream->pipeline->layout;
+    import->host = stream->batches[0].slot;
+    import->host_size = layout->slots * layout->slot_size;
+    struct copier_request request = {*import, copy_of(stream, layout->slots - 1, RING_PATTERN_SIZE),
+                                     on_copier_finished, stream};
+    stream->references++;
+    if (copier_start(&request, lease, copier, error) < 0) {
+        stream->references--;
+        return error->code;
+    }
+    stream->copier = *copier;
+    return 0;
+}
+
 void stream_orphan(struct stream *stream)
 {
     stream->orphaned = true;
@@ -164,13 +196,15 @@ static bool take_request(struct stream *stream)
     if (taken == 0 && !stream_breakage(stream))
         return false;
     struct batch *batch = &stream->batches[slot];
+    uint32_t allowed_flags = RING_REQUEST_HAS_IDS | (stream->copier ? RING_REQUEST_COPY : 0);
     if (taken <= 0 || stream_breakage(stream) || batch->busy || request.rows < 1 ||
-        request.rows > stream->pipeline->batch_size || request.flags & ~RING_REQUEST_HAS_IDS) {
+        request.rows > stream->pipeline->batch_size || request.flags & ~allowed_flags) {
         stream_break(stream, "its ring holds a request that makes no sense");
         return false;
     }
 
-    if (atomic_fetch_add(&stream->references, 1) == 1)
+    stream->references++;
+    if (stream->busy_batches++ == 0)
         stream->progress_ns = now_ns();
     batch->busy = true;
     batch->request = request;
@@ -222,6 +256,8 @@ void stream_close(struct stream *stream)
     shutdown(stream->bell, SHUT_RDWR);
     while (!STAILQ_EMPTY(&stream->unclaimed))
         drop_first_batch(stream);
+    if (stream->copier)
+        copier_stop(stream->copier);
     stream_release(stream);
 }
 
@@ -250,6 +286,11 @@ static void add_to_totals(struct stream *stream, struct batch *batch)
     totals->decode_ns += atomic_exchange(&batch->decode_ns, 0);
     totals->transform_ns += atomic_exchange(&batch->transform_ns, 0);
     stream->skipped += batch->report.skipped_count;
+    stream->bytes_copied += batch->copy.size;
+    stream->copy_ns += batch->copy.spent_ns;
+    batch->copy = (struct copy){0};
+    ring_set_counter(stream->ring, RING_BYTES_COPIED, stream->bytes_copied);
+    ring_set_counter(stream->ring, RING_COPY_NS, stream->copy_ns);
     ring_set_counter(stream->ring, RING_SAMPLES, totals->samples);
     ring_set_counter(stream->ring, RING_BYTES_READ, totals->bytes_read);
     ring_set_counter(stream->ring, RING_READ_NS, totals->read_ns);
@@ -262,12 +303,6 @@ static void hand_over(struct batch *batch)
 {
     struct stream *stream = batch->stream;
     const struct slot_layout *layout = &stream->pipeline->layout;
-    /* Rows may have been left undone, so the slot must not pass for a whole batch. */
-    if (!batch_is_wanted(batch)) {
-        struct error error;
-        error_format(&error, -ECANCELED, "the daemon closed the stream");
-        report_fatal(&batch->report, 0, NULL, &error);
-    }
     add_to_totals(stream, batch);
     size_t report_size =
         report_pack(&batch->report, batch->slot + layout->report_offset, layout->report_capacity);
@@ -275,11 +310,41 @@ static void hand_over(struct batch *batch)
 
     /* First, since the client may ask for this slot again the moment it is ready. */
     batch->busy = false;
+    stream->busy_batches--;
     if (ring_complete(stream->ring, (unsigned)(batch - stream->batches), (uint32_t)report_size))
         bell_ring(stream->bell);
     if (mapping_is_broken(stream->mapping))
         stream_break(stream, NULL);
     stream_release(stream);
+}
+
+static void on_copied(struct copy *copy, const struct error *error)
+{
+    struct batch *batch = CONTAINER_OF(copy, struct batch, copy);
+    if (error)
+        report_fatal(&batch->report, 0, NULL, error);
+    hand_over(batch);
+}
+
+/* The last row is settled. */
+static void finish(struct batch *batch)
+{
+    struct stream *stream = batch->stream;
+    bool whole = batch_is_wanted(batch);
+    if (whole && batch->request.flags & RING_REQUEST_COPY) {
+        batch->copy = copy_of(stream, (unsigned)(batch - stream->batches),
+                              stream->pipeline->layout.payload_size);
+        batch->copy.done = on_copied;
+        if (copier_submit(stream->copier, &batch->copy))
+            return;
+        whole = false;
+    }
+    if (!whole) {
+        struct error error;
+        error_format(&error, -ECANCELED, "the daemon closed the stream");
+        report_fatal(&batch->report, 0, NULL, &error);
+    }
+    hand_over(batch);
 }
 
 void batch_settle(struct batch *batch, uint32_t rows, const struct work *work)
@@ -292,7 +357,7 @@ void batch_settle(struct batch *batch, uint32_t rows, const struct work *work)
     atomic_store_explicit(&batch->stream->progress_ns, now_ns(), memory_order_relaxed);
     /* Releases these rows; the last to arrive acquires them all. */
     if (atomic_fetch_sub(&batch->unsettled_rows, rows) == rows)
-        hand_over(batch);
+        finish(batch);
 }
 
 void stream_describe(struct stream *stream, Wire__StreamStatus *status)
@@ -315,9 +380,10 @@ void stream_describe(struct stream *stream, Wire__StreamStatus *status)
     status->read_seconds = (double)totals->read_ns / NS_PER_S;
     status->decode_seconds = (double)totals->decode_ns / NS_PER_S;
     status->transform_seconds = (double)totals->transform_ns / NS_PER_S;
+    status->copy_seconds = (double)stream->copy_ns / NS_PER_S;
     status->samples_per_second = (double)(totals->samples - stream->older_mark.samples) * NS_PER_S /
                                  (double)(now - stream->older_mark.time_ns + 1);
     pthread_mutex_unlock(&stream->totals_lock);
-    if (stream->references > 1)
+    if (stream->busy_batches > 0)
         status->stalled_seconds = (double)(now - progress_ns) / NS_PER_S;
 }

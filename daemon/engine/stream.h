@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "engine/copier.h"
 #include "engine/pipeline.h"
 #include "engine/report.h"
 
@@ -21,6 +22,7 @@ struct batch {
 
     /* The stream's own. */
     STAILQ_ENTRY(batch) link;
+    struct copy copy;
     atomic_bool busy;
     uint32_t claimed_rows;
     _Atomic uint32_t unsettled_rows;
@@ -42,6 +44,10 @@ void stream_close(struct stream *stream);
 
 /* The client has died, so slots that it did not hold are emptied when the stream ends. */
 void stream_orphan(struct stream *stream);
+
+/* Once. Fills in the request's host memory. The copier lives as long as the stream. */
+int stream_start_copier(struct stream *stream, struct import_request *import, int lease,
+                        struct copier **copier, struct error *error);
 
 /* Readable when the client rings; at its end if the client has gone or broken the ring. */
 int stream_bell(const struct stream *stream);

@@ -133,7 +133,8 @@ int import_close(struct import *import, struct error *error)
         runtime.cudaEventDestroy(import->event);
     if (import->stream)
         runtime.cudaStreamDestroy(import->stream);
-    cudaError_t unpinned = import->pinned ? runtime.cudaHostUnregister(import->pinned) : cudaSuccess;
+    cudaError_t unpinned =
+        import->pinned ? runtime.cudaHostUnregister(import->pinned) : cudaSuccess;
     cudaError_t closed =
         import->device_memory ? runtime.cudaIpcCloseMemHandle(import->device_memory) : cudaSuccess;
     if (import->ordinal >= 0)

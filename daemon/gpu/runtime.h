@@ -1,4 +1,5 @@
-/* The CUDA runtime, loaded when a client first needs it: the daemon must run where there is none. */
+/* The CUDA runtime, loaded when a client first needs it: the daemon must run where there is none.
+ */
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -123,6 +123,21 @@ enum dtype transform_dtype(const struct transform *transform)
     return transform->state.dtype;
 }
 
+struct normalization transform_take_normalization(struct transform *transform)
+{
+    struct chain_state *state = &transform->state;
+    struct normalization taken = {.dtype = state->dtype};
+    for (size_t channel = 0; channel < IMAGE_CHANNELS; channel++) {
+        taken.gain[channel] = (float)state->gain[channel];
+        taken.bias[channel] = (float)state->bias[channel];
+        state->gain[channel] = 1;
+        state->bias[channel] = 0;
+    }
+    state->dtype = DTYPE_UINT8;
+    update_format(transform);
+    return taken;
+}
+
 bool transform_fixed_size(const struct transform *transform, struct image_size *size)
 {
     if (transform->state.size.width == 0)

@@ -33,6 +33,15 @@ int transform_append(struct transform *transform, const json_t *steps, uint32_t 
 
 enum dtype transform_dtype(const struct transform *transform);
 
+/* A level of channel c becomes level * gain[c] + bias[c]: two float32 roundings, then dtype's. */
+struct normalization {
+    enum dtype dtype;
+    float gain[IMAGE_CHANNELS], bias[IMAGE_CHANNELS];
+};
+
+/* For a finished chain: makes it write uint8 levels, and gives what it would have made of them. */
+struct normalization transform_take_normalization(struct transform *transform);
+
 /* True, with the size, if every image leaves the chain at one size. */
 bool transform_fixed_size(const struct transform *transform, struct image_size *size);
 

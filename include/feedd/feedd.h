@@ -50,6 +50,19 @@ enum feedd_last_step {
     FEEDD_LAST_PAD, /* top every batch up with filler rows */
 };
 
+/* DLPack's numbers. */
+enum feedd_device_type {
+    FEEDD_DEVICE_CPU = 1,
+    FEEDD_DEVICE_CUDA = 2,
+};
+
+/* Who copies batches to the GPU. */
+enum feedd_handoff {
+    FEEDD_HANDOFF_AUTO,   /* ipc if a handshake shows that it works, else upload */
+    FEEDD_HANDOFF_IPC,    /* the daemon, into our device memory */
+    FEEDD_HANDOFF_UPLOAD, /* this library, on a side stream, during calls on the loader */
+};
+
 struct feedd_options {
     size_t size;
 
@@ -62,15 +75,20 @@ struct feedd_options {
     uint64_t seed;       /* must be equal on all ranks */
     uint32_t batch_size; /* for each rank; required */
     uint32_t rank;
-    uint32_t world_size; /* default 1 */
-    uint32_t last_step;  /* an enum feedd_last_step */
-    uint32_t prefetch;   /* batches made ahead; default 3 */
-    uint32_t max_errors; /* samples that may be skipped in one pass; default 100 */
+    uint32_t world_size;  /* default 1 */
+    uint32_t last_step;   /* an enum feedd_last_step */
+    uint32_t prefetch;    /* batches made ahead; default 3 */
+    uint32_t max_errors;  /* samples that may be skipped in one pass; default 100 */
+    uint32_t device_type; /* an enum feedd_device_type; default the CPU */
+    int32_t device_id;    /* a CUDA ordinal; default -1, the current context's GPU or else 0 */
+    uint32_t handoff;     /* an enum feedd_handoff */
 
     bool shuffle;
     bool own_indices; /* the caller gives the order: see feedd_loader_supply_indices() */
     bool channels_last;
     bool skip_damaged;
+    bool pin_memory;          /* for batches on the CPU */
+    bool normalize_on_device; /* images stay uint8: see feedd_loader_normalization() */
 
     double timeout_seconds; /* how long the daemon may keep us waiting; default 300, 0 for ever */
 
@@ -89,7 +107,11 @@ FEEDD_API void feedd_options_init(struct feedd_options *options, size_t size);
  */
 FEEDD_API int feedd_loader_open(const struct feedd_options *options, struct feedd_loader **loader);
 
-/* Accepts NULL. Does not wait for the daemon. Batches that the caller holds stay valid. */
+/*
+ * Accepts NULL. Batches that the caller holds stay valid. With a GPU, this or the last release
+ * waits for the work queued on batches, and up to 5 seconds for the daemon to let go of device
+ * memory.
+ */
 FEEDD_API void feedd_loader_close(struct feedd_loader *loader);
 
 /* ---- The dataset. Strings belong to the loader; an index past the end gives NULL. ---- */
@@ -105,6 +127,17 @@ FEEDD_API const char *feedd_loader_field_name(const struct feedd_loader *loader,
 FEEDD_API const char *feedd_loader_field_type(const struct feedd_loader *loader, size_t field);
 /* What the user should be told, such as files that were left out. */
 FEEDD_API const char *feedd_loader_warning(const struct feedd_loader *loader, size_t index);
+
+/* What is left to do to a field's uint8 levels, for the bytes that the daemon would have given. */
+struct feedd_normalization {
+    size_t size;
+    float gain[3], bias[3]; /* level * gain[c] + bias[c], in float32 and not fused */
+    uint8_t code, bits;     /* then round to this type */
+};
+
+/* With normalize_on_device: 1 if the field's transform ends in floats, and 0 if nothing is left. */
+FEEDD_API int feedd_loader_normalization(const struct feedd_loader *loader, size_t field,
+                                         struct feedd_normalization *normalization);
 
 /* ---- Passes ---- */
 
@@ -126,6 +159,12 @@ FEEDD_API int feedd_loader_unget(struct feedd_loader *loader, struct feedd_batch
 
 /* For poll(): after -EAGAIN, readable when another call is worth making. The loader owns it. */
 FEEDD_API int feedd_loader_fd(struct feedd_loader *loader);
+
+/*
+ * Names the CUDA stream that this thread is working on. While it is captured into a graph, the
+ * loader puts off what would break the capture: see feedd_batch_release().
+ */
+FEEDD_API void feedd_loader_set_stream(struct feedd_loader *loader, void *stream);
 
 /* Leaves the pass under way, if it has given anything, so that the next call starts a new one. */
 FEEDD_API int feedd_loader_new_pass(struct feedd_loader *loader);
@@ -191,16 +230,26 @@ struct feedd_stats {
     double read_seconds;
     double decode_seconds;
     double transform_seconds;
+    uint64_t bytes_copied; /* to the GPU, on the ipc path */
+    double copy_seconds;
+    /* The way to the GPU. The strings belong to the loader. */
+    const char *handoff; /* "ipc", "upload", "pinned" or "host" */
+    const char *handoff_reason;
+    uint64_t pinned_bytes;
+    uint64_t device_bytes;
 };
 
 FEEDD_API int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats);
 
 /* ---- Batches. What these give is valid, and the data writable, until the last release. ---- */
 
+/*
+ * On a GPU, dense fields, ids and valid are in device memory of its primary context. They are
+ * complete when the batch is given, and any stream may use them at once. Ragged rows are on the
+ * host.
+ */
+
 /* DLPack's numbers. */
-enum {
-    FEEDD_DEVICE_CPU = 1
-};
 enum {
     FEEDD_INT = 0,
     FEEDD_UINT = 1,
@@ -250,9 +299,24 @@ FEEDD_API const char *feedd_batch_skipped(const struct feedd_batch *batch, size_
 FEEDD_API uint64_t feedd_batch_epoch(const struct feedd_batch *batch);
 FEEDD_API uint64_t feedd_batch_position(const struct feedd_batch *batch);
 
-/* A batch comes with one reference. Hold any number, and release in any order. Accepts NULL. */
+/* Queues a copy of one of a GPU batch's tensors, with its strides, to other device memory. */
+FEEDD_API int feedd_batch_copy_tensor(const struct feedd_batch *batch,
+                                      const struct feedd_tensor *tensor, void *target,
+                                      void *stream);
+
+/* A batch comes with one reference. Hold any number, and release in any order. Each accepts NULL.
+ */
 FEEDD_API void feedd_batch_retain(struct feedd_batch *batch);
+
+/*
+ * GPU work that uses a device or pinned batch may still be queued. Its memory is reused only after
+ * all the work that is queued when the loader is next called. Finding that out would break a graph
+ * capture, and before CUDA 12.5 it waits for the GPU.
+ */
 FEEDD_API void feedd_batch_release(struct feedd_batch *batch);
+
+/* Better, when all such work is on `stream` and the batch was never retained: one event. */
+FEEDD_API void feedd_batch_release_on(struct feedd_batch *batch, void *stream);
 
 #ifdef __cplusplus
 }

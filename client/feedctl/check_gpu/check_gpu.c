@@ -22,7 +22,8 @@ static void add_outcome(struct report *report, const char *key, const char *titl
 {
     char text[2048];
     text_escape(text, sizeof(text), detail);
-    json_object_set_new(report->path, key, json_pack("{s:s, s:s}", "outcome", outcome, "detail", text));
+    json_object_set_new(report->path, key,
+                        json_pack("{s:s, s:s}", "outcome", outcome, "detail", text));
     if (report->as_text) {
         printf("  %-32s%s%s%s\n", title, outcome, *text ? ": " : "", text);
         fflush(stdout);
@@ -34,7 +35,8 @@ static void add_check(struct report *report, const char *key, const char *title,
 {
     report->passed += result == 0;
     report->failed += result != 0;
-    add_outcome(report, key, title, result == 0 ? "passed" : "failed", result == 0 ? "" : error->text);
+    add_outcome(report, key, title, result == 0 ? "passed" : "failed",
+                result == 0 ? "" : error->text);
 }
 
 static void add_figures(struct report *report, const struct figures *figures)
@@ -85,7 +87,8 @@ static void check_path(const struct rig *rig, enum rig_target path, struct victi
     if (rig->gpu.ipc_obstacle)
         add_outcome(report, "client_killed", title, "skipped", rig->gpu.ipc_obstacle);
     else
-        add_check(report, "client_killed", title, check_client_killed(rig, path, victim, &error), &error);
+        add_check(report, "client_killed", title, check_client_killed(rig, path, victim, &error),
+                  &error);
 }
 
 static int check_both_paths(const struct rig *rig, struct victim *victims, bool as_json)
@@ -105,9 +108,9 @@ static int check_both_paths(const struct rig *rig, struct victim *victims, bool 
     }
     if (!as_json)
         printf("\n%u passed, %u failed\n", report.passed, report.failed);
-    else if (print_json(json_pack("{s:b, s:i, s:s, s:s, s:O}", "passed", report.failed == 0, "device",
-                                  rig->gpu.ordinal, "name", name, "pci_bus_id", rig->gpu.pci_bus_id,
-                                  "paths", paths)))
+    else if (print_json(json_pack("{s:b, s:i, s:s, s:s, s:O}", "passed", report.failed == 0,
+                                  "device", rig->gpu.ordinal, "name", name, "pci_bus_id",
+                                  rig->gpu.pci_bus_id, "paths", paths)))
         return EXIT_FAILURE;
     return report.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
@@ -121,8 +124,8 @@ int check_gpu(int device, bool as_json)
                  victim_start(&victims[RIG_IPC], &rig, RIG_IPC, &error) == 0 &&
                  victim_start(&victims[RIG_UPLOAD], &rig, RIG_UPLOAD, &error) == 0 &&
                  rig_start_gpu(&rig, &error) == 0;
-    int status = ready ? check_both_paths(&rig, victims, as_json)
-                       : complain("", error.text, EXIT_FAILURE);
+    int status =
+        ready ? check_both_paths(&rig, victims, as_json) : complain("", error.text, EXIT_FAILURE);
     for (size_t i = 0; i < ARRAY_SIZE(victims); i++)
         victim_cleanup(&victims[i]);
     return status;

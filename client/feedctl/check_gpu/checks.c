@@ -53,7 +53,8 @@ static int compare_with_host(const struct rig *rig, const uint8_t *bytes, unsign
         if (rig_next(reference, &batch, error) < 0)
             return error->code;
         if (memcmp(bytes, feedd_batch_field(batch, 0)->data, RIG_BATCH_BYTES) != 0)
-            return fail(error, EBADMSG, "batch %u has other bytes on the GPU than on the host", index);
+            return fail(error, EBADMSG, "batch %u has other bytes on the GPU than on the host",
+                        index);
     }
     return 0;
 }
@@ -63,7 +64,8 @@ static int consume(const struct rig *rig, struct feedd_loader *loader, uint8_t *
 {
     for (unsigned index = 0; index < batches; index++, bytes += RIG_BATCH_BYTES) {
         AUTO(feedd_batch) struct feedd_batch *batch = NULL;
-        if (rig_next(loader, &batch, error) < 0 || (step_ns && rig_compute(rig, step_ns, error) < 0) ||
+        if (rig_next(loader, &batch, error) < 0 ||
+            (step_ns && rig_compute(rig, step_ns, error) < 0) ||
             read_back(rig, batch, bytes, error) < 0)
             return error->code;
         feedd_batch_release_on(TAKE(batch), rig->stream);
@@ -121,7 +123,8 @@ int check_engine_killed(const struct rig *rig, enum rig_target path, struct erro
         rig_kill_engine(rig, error) < 0 || await_failure(loader, error) < 0)
         return error->code;
     feedd_loader_close(TAKE(loader));
-    if (read_back(rig, held, copy.bytes, error) < 0 || compare_with_host(rig, copy.bytes, 1, error) < 0)
+    if (read_back(rig, held, copy.bytes, error) < 0 ||
+        compare_with_host(rig, copy.bytes, 1, error) < 0)
         return error->code;
     feedd_batch_release_on(TAKE(held), rig->stream);
     return await_memory(free_before, error);

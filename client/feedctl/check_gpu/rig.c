@@ -49,7 +49,8 @@ static int write_image(const struct rig *rig, unsigned index, struct error *erro
 static int spawn_daemon(struct rig *rig, struct error *error)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_FREE char *beside = self ? text_format("%.*s/feedd", (int)(strrchr(self, '/') - self), self) : NULL;
+    AUTO_FREE char *beside =
+        self ? text_format("%.*s/feedd", (int)(strrchr(self, '/') - self), self) : NULL;
     char *program = beside && access(beside, X_OK) == 0 ? beside : "feedd";
     /* It exits by itself if we are killed. */
     char *argv[] = {program, "--runtime-dir", rig->directory, "--idle-exit", "120", NULL};
@@ -154,8 +155,8 @@ int rig_open(const struct rig *rig, enum rig_target target, struct feedd_loader 
 
 int rig_next(struct feedd_loader *loader, struct feedd_batch **batch, struct error *error)
 {
-    return check_library(feedd_loader_next(loader, -1, batch) ?: feedd_loader_next(loader, -1, batch),
-                         error);
+    return check_library(
+        feedd_loader_next(loader, -1, batch) ?: feedd_loader_next(loader, -1, batch), error);
 }
 
 int rig_compute(const struct rig *rig, uint64_t nanoseconds, struct error *error)

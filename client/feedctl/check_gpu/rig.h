@@ -31,7 +31,12 @@ int rig_start(struct rig *rig, int ordinal, struct error *error);
 int rig_start_gpu(struct rig *rig, struct error *error);
 void rig_cleanup(struct rig *rig);
 
-enum rig_target { RIG_IPC, RIG_UPLOAD, RIG_HOST, RIG_PINNED };
+enum rig_target {
+    RIG_IPC,
+    RIG_UPLOAD,
+    RIG_HOST,
+    RIG_PINNED
+};
 
 /* Every loader gives the same batches. */
 int rig_open(const struct rig *rig, enum rig_target target, struct feedd_loader **loader,

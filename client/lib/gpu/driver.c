@@ -19,8 +19,9 @@ int driver_check(CUresult result, const char *action, struct error *error)
     const char *name = NULL, *words = NULL;
     driver.cuGetErrorName(result, &name);
     driver.cuGetErrorString(result, &words);
-    return fail(error, result == CUDA_ERROR_OUT_OF_MEMORY ? ENOMEM : ENODEV, "cannot %s: %s (%s, %d)",
-                action, words ? words : "unknown error", name ? name : "CUDA", result);
+    return fail(error, result == CUDA_ERROR_OUT_OF_MEMORY ? ENOMEM : ENODEV,
+                "cannot %s: %s (%s, %d)", action, words ? words : "unknown error",
+                name ? name : "CUDA", result);
 }
 
 static int bind_and_initialise(struct error *error)

@@ -33,7 +33,8 @@ static CUresult make_event(struct gpu_fences *gpu, unsigned slot)
 {
     if (gpu->events[slot])
         return CUDA_SUCCESS;
-    return driver.cuEventCreate(&gpu->events[slot], CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
+    return driver.cuEventCreate(&gpu->events[slot],
+                                CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
 }
 
 static bool fence_stream(struct gpu_fences *gpu, unsigned slot, CUstream stream)
@@ -76,7 +77,8 @@ static CUresult find_active_gpus(struct fences *fences)
 {
     int count = 0;
     CUresult result = driver.cuDeviceGetCount(&count);
-    for (int ordinal = 0; result == CUDA_SUCCESS && ordinal < MIN(count, FENCES_MAX_GPUS); ordinal++) {
+    for (int ordinal = 0; result == CUDA_SUCCESS && ordinal < MIN(count, FENCES_MAX_GPUS);
+         ordinal++) {
         unsigned flags;
         int active = 0;
         if (!fences->gpus[ordinal].context)
@@ -144,7 +146,8 @@ void fences_drain(struct fences *fences)
         fence_all_work(fences);
     for (size_t i = 0; i < FENCES_MAX_GPUS; i++) {
         struct gpu_fences *gpu = &fences->gpus[i];
-        if (!gpu->context || (settle(gpu, driver.cuEventSynchronize) == CUDA_SUCCESS && !fences->unfenced))
+        if (!gpu->context ||
+            (settle(gpu, driver.cuEventSynchronize) == CUDA_SUCCESS && !fences->unfenced))
             continue;
         AUTO(driver_scope) struct driver_scope scope = driver_enter(gpu->context);
         if (scope.result == CUDA_SUCCESS)

@@ -30,7 +30,11 @@ struct handoff {
 
 /* How a consumer has let go of memory. */
 struct last_use {
-    enum { USE_NONE, USE_ON_STREAM, USE_ANYWHERE } kind;
+    enum {
+        USE_NONE,
+        USE_ON_STREAM,
+        USE_ANYWHERE
+    } kind;
     void *stream;
 };
 

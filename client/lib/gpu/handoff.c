@@ -49,7 +49,8 @@ static int offer(struct handoff *handoff, Wire__Import *import, int *lease, stru
 {
     struct cuda_handoff *self = cuda_of(handoff);
     ENTER(self);
-    CUresult result = scope.result ?: driver.cuIpcGetMemHandle(&self->exported, device_slot(self, 0));
+    CUresult result =
+        scope.result ?: driver.cuIpcGetMemHandle(&self->exported, device_slot(self, 0));
     if (driver_check(result, "export device memory", error) < 0)
         return error->code;
     int ends[2];
@@ -82,10 +83,12 @@ static int pin(struct handoff *handoff, struct error *error)
     ENTER(self);
     size_t size = self->layout->slots * self->layout->slot_size;
     CUresult result =
-        scope.result ?: driver.cuMemHostRegister(host_slot(self, 0), size, CU_MEMHOSTREGISTER_PORTABLE);
+        scope.result
+            ?: driver.cuMemHostRegister(host_slot(self, 0), size, CU_MEMHOSTREGISTER_PORTABLE);
     self->pinned = result == CUDA_SUCCESS;
     for (unsigned slot = 0; handoff->device_slots && slot < self->layout->slots; slot++)
-        result = result ?: driver.cuEventCreate(&self->upload_events[slot], CU_EVENT_DISABLE_TIMING);
+        result =
+            result ?: driver.cuEventCreate(&self->upload_events[slot], CU_EVENT_DISABLE_TIMING);
     return driver_check(result, "pin the batches' memory", error);
 }
 
@@ -94,7 +97,8 @@ static int busy_slots(struct handoff *handoff, void *stream, uint64_t *slots, st
     return fences_poll(&cuda_of(handoff)->fences, stream, slots, error);
 }
 
-/* An abandoned upload may still run. It does no harm, as the next one follows on the same stream. */
+/* An abandoned upload may still run. It does no harm, as the next one follows on the same stream.
+ */
 static void reuse(struct handoff *handoff, unsigned slot)
 {
     cuda_of(handoff)->uploading &= ~(UINT64_C(1) << slot);
@@ -111,8 +115,9 @@ static int deliver(struct handoff *handoff, unsigned slot, struct error *error)
     CUevent event = self->upload_events[slot];
     CUresult result = scope.result;
     if (!(self->uploading & bit)) {
-        result = result ?: driver.cuMemcpyHtoDAsync(device_slot(self, slot), host_slot(self, slot),
-                                                    self->layout->payload_size, self->side_stream);
+        result = result
+                     ?: driver.cuMemcpyHtoDAsync(device_slot(self, slot), host_slot(self, slot),
+                                                 self->layout->payload_size, self->side_stream);
         result = result ?: driver.cuEventRecord(event, self->side_stream);
         self->uploading |= result == CUDA_SUCCESS ? bit : 0;
     }
@@ -159,9 +164,10 @@ static void free_clone(struct handoff *handoff, uint8_t *copy, struct last_use u
     ENTER(self);
     if (scope.result != CUDA_SUCCESS)
         return;
-    bool idle = use.kind == USE_NONE ||
-                (use.kind == USE_ON_STREAM && driver.cuStreamSynchronize(use.stream) == CUDA_SUCCESS) ||
-                driver.cuCtxSynchronize() == CUDA_SUCCESS;
+    bool idle =
+        use.kind == USE_NONE ||
+        (use.kind == USE_ON_STREAM && driver.cuStreamSynchronize(use.stream) == CUDA_SUCCESS) ||
+        driver.cuCtxSynchronize() == CUDA_SUCCESS;
     if (idle)
         driver.cuMemFree((CUdeviceptr)copy);
 }
@@ -176,7 +182,8 @@ static int copy(struct handoff *handoff, void *target, const void *source, size_
         return fail(error, EINVAL,
                     "a CUDA graph is being captured, and would replay a read of memory that is "
                     "reused: take the batch before the capture begins");
-    result = result ?: driver.cuMemcpyDtoDAsync((CUdeviceptr)target, (CUdeviceptr)source, size, stream);
+    result =
+        result ?: driver.cuMemcpyDtoDAsync((CUdeviceptr)target, (CUdeviceptr)source, size, stream);
     return driver_check(result, "copy a batch on the GPU", error);
 }
 
@@ -224,7 +231,8 @@ static void handoff_free(struct handoff *handoff)
 }
 
 static const struct handoff_ops ops = {
-    handoff_free, offer, verify, pin, busy_slots, reuse, deliver, release, clone_slot, free_clone, copy,
+    handoff_free, offer,   verify,     pin,        busy_slots, reuse,
+    deliver,      release, clone_slot, free_clone, copy,
 };
 
 static int allocate_slots(struct cuda_handoff *self, struct error *error)

@@ -10,7 +10,8 @@
 static int attribute_or(CUdevice device, int attribute, int fallback)
 {
     int value;
-    return driver.cuDeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value : fallback;
+    return driver.cuDeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value
+                                                                                  : fallback;
 }
 
 static const char *find_ipc_obstacle(CUdevice device)

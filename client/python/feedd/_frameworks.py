@@ -14,7 +14,7 @@ class Framework(NamedTuple):
     convert_capsule: Callable[[object], Any] | None = None  # faster, where there is one
 
 
-def _require(module: str, reason: str) -> ModuleType:
+def require(module: str, reason: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
@@ -24,26 +24,26 @@ def _require(module: str, reason: str) -> ModuleType:
 
 
 def _torch(channels_last: bool) -> Framework:
-    torch = _require("torch", 'output="torch"')
+    torch = require("torch", 'output="torch"')
     # torch.from_dlpack's negotiation, in Python, costs more than the import itself.
     return Framework(torch.from_dlpack, getattr(torch._C, "_from_dlpack", None))
 
 
 def _numpy(channels_last: bool) -> Framework:
-    numpy = _require("numpy", 'output="numpy"')
+    numpy = require("numpy", 'output="numpy"')
     # Older NumPy makes whatever comes through DLPack read-only.
     use_dlpack = numpy.from_dlpack(numpy.zeros(1)).flags.writeable
 
     def convert(tensor: Tensor) -> Any:
         if tensor.__array_interface__["typestr"] == "=V2":
-            return numpy.asarray(tensor).view(_require("ml_dtypes", "bfloat16 in NumPy").bfloat16)
+            return numpy.asarray(tensor).view(require("ml_dtypes", "bfloat16 in NumPy").bfloat16)
         return numpy.from_dlpack(tensor) if use_dlpack else numpy.asarray(tensor)
 
     return Framework(convert)
 
 
 def _jax(channels_last: bool) -> Framework:
-    from_dlpack = _require("jax.dlpack", 'output="jax"').from_dlpack
+    from_dlpack = require("jax.dlpack", 'output="jax"').from_dlpack
     # JAX's arrays have no strides, so there the layout shows in the shape.
     if channels_last:
         return Framework(lambda tensor: from_dlpack(tensor.as_nhwc()))

@@ -8,10 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from . import _native
-from ._frameworks import CONVERTERS
+from ._devices import Device, TorchCuda, jax_gpu, normalizing
+from ._frameworks import CONVERTERS, Framework, require
 from .batch import Batch, register_pytrees
+from .errors import SpecError
 
 _log = logging.getLogger("feedd")
+_CPU, _CUDA = 1, 2  # enum feedd_device_type
 
 
 @dataclass(frozen=True)
@@ -32,30 +35,80 @@ class Dataset:
 class Recipe(NamedTuple):
     """How the native module makes a batch."""
 
-    convert: Callable[[Any], Any]
+    convert: Callable[..., Any]  # given a host tensor; or a GPU tensor's shape, strides and dtype
     wants_capsules: bool
-    batch_type: type[Batch]
+    make_batch: Callable[[tuple[Any, ...]], Batch]
     attributes: dict[str, object]
     report_skipped: Callable[[str], None]
 
 
+class Share(NamedTuple):
+    """What is resolved at first use, and may change until batches are taken."""
+
+    rank: int
+    world_size: int
+    gpu: int | None
+
+
+def resolve_gpu(device: Device, output: str, pin_memory: bool) -> int | None:
+    if output != "torch":
+        return (device.index or 0) if device.is_cuda else None
+    current = TorchCuda.current_index() if device.is_cuda or pin_memory else None
+    if device.is_cuda and current is None:
+        raise SpecError(
+            "cannot put batches on a GPU: PyTorch sees none, for want of an NVIDIA driver, a GPU "
+            'or a CUDA build of PyTorch. Use device="cpu"'
+        )
+    return current if device.index is None else device.index
+
+
+def _sending_to(gpu: Any, framework: Framework) -> Framework:
+    """JAX has no stream to lend. Its own transfer is asynchronous, and keeps the slot until done."""
+    device_put = require("jax", 'output="jax"').device_put
+    return Framework(lambda tensor: device_put(framework.convert(tensor), gpu))
+
+
 class Stream:
-    def __init__(self, options: Mapping[str, object], share: tuple[int, int], output: str) -> None:
+    def __init__(
+        self, options: Mapping[str, object], share: Share, output: str, device: Device
+    ) -> None:
         framework = CONVERTERS[output](bool(options["channels_last"]))
+        if device.is_cuda and output == "jax":
+            framework = _sending_to(jax_gpu(share.gpu or 0), framework)
         register_pytrees()
         self.share = share
         self.pid = os.getpid()
-        self.native = _native.Loader(**options, rank=share[0], world_size=share[1])
+        self.cuda = TorchCuda(share.gpu) if output == "torch" and share.gpu is not None else None
+        allocate = self.cuda.allocate if self.cuda and device.is_cuda else None
+        self.native = _native.Loader(
+            **options,
+            rank=share.rank,
+            world_size=share.world_size,
+            device_type=_CUDA if allocate else _CPU,
+            device_id=-1 if share.gpu is None else share.gpu,
+        )
+
         samples, classes, names, warnings = self.native.describe()
         self.dataset = Dataset(classes, samples)
+        make_batch: Callable[[tuple[Any, ...]], Batch] = Batch
+        if options["normalize_on_device"]:
+            left = map(self.native.normalization, range(len(names)))
+            make_batch = normalizing(left, f"cuda:{share.gpu}" if allocate else "cpu")
         self.recipe = Recipe(
-            framework.convert_capsule or framework.convert,
+            allocate or framework.convert_capsule or framework.convert,
             framework.convert_capsule is not None,
-            Batch,
+            make_batch,
             {"names": tuple(names), "_convert": framework.convert},
             partial(_log.warning, "skipped %s"),
         )
+
         if not options["own_indices"] and self.native.length(0) == 0:
             warnings.append(f"drop_last leaves no batch: {samples} samples do not fill one step")
+        if options["pin_memory"] and (stats := self.native.stats())["handoff"] == "host":
+            warnings.append(f"pin_memory has no effect: {stats['handoff_reason']}")
         for warning in warnings:
             _log.warning("%s", warning)
+
+    def follow_cuda_stream(self) -> None:
+        if self.cuda is not None:
+            self.native.set_stream(self.cuda.current_stream())

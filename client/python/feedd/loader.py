@@ -11,17 +11,19 @@ from typing import Any, Literal
 
 from . import _state
 from ._checks import one_of, unsigned
+from ._devices import parse_device
 from ._frameworks import CONVERTERS
 from ._ranks import resolve_share
 from ._sampling import SamplerFeed
 from ._steps import to_steps
-from ._stream import Dataset, Stream
+from ._stream import Dataset, Share, Stream, resolve_gpu
 from .batch import Batch
 from .errors import SpecError
 from .fields import Field, field_specs
 from .sources import ImageFolder, Path, path_and_options
 
 _SPLIT, _DROP, _PAD = range(3)  # enum feedd_last_step
+_HANDOFFS = ("auto", "ipc", "upload")  # enum feedd_handoff
 
 
 def _to_json(value: object) -> str | None:
@@ -61,6 +63,8 @@ class Loader:
         output: Literal["torch", "numpy", "jax"] = "torch",
         channels_last: bool = False,
         pin_memory: bool = False,
+        handoff: Literal["auto", "ipc", "upload"] = "auto",
+        normalize_on_device: bool = False,
         prefetch: int = 3,
         timeout: float | None = 300,
         name: str | None = None,
@@ -70,8 +74,13 @@ class Loader:
     ) -> None:
         if drop_last and pad_last:
             raise SpecError("drop_last and pad_last exclude each other: set one")
-        if str(device) != "cpu" or pin_memory:
-            raise SpecError('this feedd gives unpinned CPU batches: use device="cpu" alone')
+        self._device = parse_device(device)
+        if self._device.is_cuda and output == "numpy":
+            raise SpecError('NumPy has no arrays on a GPU: use output="torch" or "jax"')
+        if normalize_on_device and output != "torch":
+            raise SpecError('normalize_on_device needs output="torch"')
+        if handoff in _HANDOFFS[1:] and not (self._device.is_cuda and output == "torch"):
+            raise SpecError('handoff= is for device="cuda" with output="torch"')
         if cache is not None:
             raise SpecError("this feedd has no cache: leave cache= out")
         if name is not None and not str(name).isprintable():
@@ -94,6 +103,9 @@ class Loader:
             "own_indices": sampler is not None,
             "channels_last": bool(channels_last),
             "skip_damaged": one_of("on_error", on_error, ("raise", "skip")) == "skip",
+            "pin_memory": bool(pin_memory),
+            "handoff": _HANDOFFS.index(one_of("handoff", handoff, _HANDOFFS)),
+            "normalize_on_device": bool(normalize_on_device),
             "timeout": _seconds(timeout),
         }
         self._rank = None if rank is None else unsigned("rank", rank)
@@ -121,18 +133,19 @@ class Loader:
         return self._open_share(need_rank=False)
 
     def _open_share(self, *, need_rank: bool) -> Stream:
-        """Reopens if the share has changed, as when a script joins its process group late."""
+        """Reopens if the share has changed, as when a script joins its group or picks a GPU late."""
         if self._closed:
             raise SpecError("the loader is closed")
         rank, world_size = resolve_share(self._rank, self._world_size)
         if rank is None and need_rank:
             # Taking 0 would give every process the same samples.
             raise SpecError(f"world_size is {world_size} but the rank is unknown: pass rank=")
-        share = (rank or 0, world_size)
+        gpu = resolve_gpu(self._device, self._output, bool(self._options["pin_memory"]))
+        share = Share(rank or 0, world_size, gpu)
         if self._stream is None or (self._stream.pid, self._stream.share) != (os.getpid(), share):
             self._suspend()
             self._pass_number += 1
-            stream = Stream(self._options, share, self._output)
+            stream = Stream(self._options, share, self._output, self._device)
             if self._state is not None:
                 stream.native.load(*self._state)
             if self._epoch is not None:
@@ -146,6 +159,7 @@ class Loader:
 
     def _begin_pass(self) -> Stream:
         if self._stream is not None and self._stream.pid == os.getpid():
+            self._stream.follow_cuda_stream()
             self._stream.native.new_pass()
         stream = self._open_share(need_rank=True)
         self._follow_sampler()
@@ -166,6 +180,7 @@ class Loader:
     def peek(self) -> Batch:
         """A copy of the batch that comes next. Moves nothing."""
         stream = self._open_share(need_rank=True)
+        stream.follow_cuda_stream()
         if self._feed is not None:
             self._follow_sampler()
             self._feed.top_up(stream.native)
@@ -268,6 +283,8 @@ class _Pass(Iterator[Batch]):
                 "this iterator is out of date: a newer pass, a loaded state or a change of rank "
                 "or process replaced it"
             )
+        if stream.cuda is not None:
+            stream.follow_cuda_stream()
         if loader._feed is not None:
             loader._feed.top_up(stream.native)
         batch = stream.native.next(stream.recipe)
@@ -291,7 +308,7 @@ class _Sampler:
         if self._loader._feed is not None:
             return len(self._loader._feed.sampler)  # type: ignore[arg-type]
         stream = self._loader._open_share(need_rank=False)
-        return -(-len(stream.dataset) // stream.share[1])
+        return -(-len(stream.dataset) // stream.share.world_size)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or self._loader._feed is None:

@@ -20,13 +20,38 @@ static PyObject *strings_of(const struct feedd_batch *batch, size_t field)
 
 /* As feedd._stream.Recipe. */
 struct recipe {
-    PyObject *convert, *batch_type, *attributes, *report_skipped;
+    PyObject *convert, *make_batch, *attributes, *report_skipped;
     int wants_capsules;
+    void *stream; /* not in the tuple */
 };
+
+/*
+ * DLPack cannot tell when GPU work on a tensor ends, so a slot is never lent to a framework. It is
+ * copied into an ordinary tensor, on the stream that will use it.
+ */
+static PyObject *copy_to_framework(const struct recipe *recipe, const struct feedd_batch *batch,
+                                   const struct feedd_tensor *tensor)
+{
+    AUTO(reference)
+    PyObject *allocated =
+        PyObject_CallFunction(recipe->convert, "NNs", tuple_of(tensor->shape, tensor->ndim, 1),
+                              tuple_of(tensor->strides, tensor->ndim, 1),
+                              dtype_name(tensor->dtype.code, tensor->dtype.bits));
+    PyObject *target, *address;
+    if (!allocated || !PyArg_ParseTuple(allocated, "OO!", &target, &PyLong_Type, &address))
+        return NULL;
+    void *memory = PyLong_AsVoidPtr(address);
+    if (PyErr_Occurred())
+        return NULL;
+    int result = feedd_batch_copy_tensor(batch, tensor, memory, recipe->stream);
+    return result < 0 ? raise_feedd_error(result) : Py_NewRef(target);
+}
 
 static PyObject *convert(const struct recipe *recipe, struct feedd_batch *batch,
                          const struct feedd_tensor *tensor)
 {
+    if (tensor->device.type != FEEDD_DEVICE_CPU)
+        return copy_to_framework(recipe, batch, tensor);
     AUTO(reference) PyObject *wrapped = tensor_new(batch, tensor);
     if (!wrapped)
         return NULL;
@@ -65,13 +90,21 @@ bool prepare_batch_keys(void)
            (keys.place = PyUnicode_InternFromString("_place"));
 }
 
-/* Most loops never look at the ids or the mask, so Batch converts those when asked. */
+/* Most loops never look at the ids or the mask, so on the host Batch converts them when asked. */
+static PyObject *convert_later(const struct recipe *recipe, struct feedd_batch *batch,
+                               const struct feedd_tensor *tensor)
+{
+    return tensor->device.type == FEEDD_DEVICE_CPU ? tensor_new(batch, tensor)
+                                                   : convert(recipe, batch, tensor);
+}
+
 static PyObject *attributes_of(const struct recipe *recipe, struct feedd_batch *batch)
 {
     unsigned long long epoch = feedd_batch_epoch(batch), position = feedd_batch_position(batch);
     AUTO(reference) PyObject *attributes = PyDict_Copy(recipe->attributes);
-    if (attributes && set_item(attributes, keys.ids, tensor_new(batch, feedd_batch_ids(batch))) &&
-        set_item(attributes, keys.valid, tensor_new(batch, feedd_batch_valid(batch))) &&
+    if (attributes &&
+        set_item(attributes, keys.ids, convert_later(recipe, batch, feedd_batch_ids(batch))) &&
+        set_item(attributes, keys.valid, convert_later(recipe, batch, feedd_batch_valid(batch))) &&
         set_item(attributes, keys.place, Py_BuildValue("KK", epoch, position)))
         return TAKE(attributes);
     return NULL;
@@ -88,17 +121,18 @@ static bool report_skipped(const struct recipe *recipe, const struct feedd_batch
     return true;
 }
 
-PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count)
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count,
+                      void *stream)
 {
-    struct recipe recipe;
+    struct recipe recipe = {.stream = stream};
     if (!PyArg_ParseTuple(recipe_tuple, "OpOOO", &recipe.convert, &recipe.wants_capsules,
-                          &recipe.batch_type, &recipe.attributes, &recipe.report_skipped))
+                          &recipe.make_batch, &recipe.attributes, &recipe.report_skipped))
         return NULL;
     AUTO(reference) PyObject *fields = fields_of(&recipe, batch, field_count);
     AUTO(reference) PyObject *attributes = fields ? attributes_of(&recipe, batch) : NULL;
     AUTO(reference)
     PyObject *built =
-        attributes ? PyObject_CallFunctionObjArgs(recipe.batch_type, fields, NULL) : NULL;
+        attributes ? PyObject_CallFunctionObjArgs(recipe.make_batch, fields, NULL) : NULL;
     /* A Ctrl-C that has come by now is raised here, while the batch can still go back. */
     if (!built || PyObject_GenericSetDict(built, attributes, NULL) < 0 ||
         !report_skipped(&recipe, batch) || PyErr_CheckSignals() < 0)

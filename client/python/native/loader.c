@@ -15,6 +15,7 @@ struct loader {
     PyObject_HEAD
     struct feedd_loader *handle; /* NULL once closed */
     size_t field_count;
+    void *stream; /* the framework's current CUDA stream */
 };
 
 static bool is_open(const struct loader *self)
@@ -44,25 +45,47 @@ static bool signal_was_raised(void *context)
 
 static bool parse_options(PyObject *args, PyObject *keywords, struct feedd_options *options)
 {
-    static char *names[] = {
-        "source",     "source_options", "fields",        "transform",    "name",     "seed",
-        "batch_size", "rank",           "world_size",    "last_step",    "prefetch", "max_errors",
-        "shuffle",    "own_indices",    "channels_last", "skip_damaged", "timeout",  NULL};
+    static char *names[] = {"source",
+                            "source_options",
+                            "fields",
+                            "transform",
+                            "name",
+                            "seed",
+                            "batch_size",
+                            "rank",
+                            "world_size",
+                            "last_step",
+                            "prefetch",
+                            "max_errors",
+                            "device_type",
+                            "device_id",
+                            "handoff",
+                            "shuffle",
+                            "own_indices",
+                            "channels_last",
+                            "skip_damaged",
+                            "pin_memory",
+                            "normalize_on_device",
+                            "timeout",
+                            NULL};
     wide seed;
-    int shuffle, own_indices, channels_last, skip_damaged;
+    int shuffle, own_indices, channels_last, skip_damaged, pin_memory, normalize_on_device;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "yzzzzKIIIIIIppppd", names, &options->source, &options->source_options,
-            &options->fields, &options->transform, &options->name, &seed, &options->batch_size,
-            &options->rank, &options->world_size, &options->last_step, &options->prefetch,
-            &options->max_errors, &shuffle, &own_indices, &channels_last, &skip_damaged,
-            &options->timeout_seconds))
+            args, keywords, "yzzzzKIIIIIIIiIppppppd", names, &options->source,
+            &options->source_options, &options->fields, &options->transform, &options->name, &seed,
+            &options->batch_size, &options->rank, &options->world_size, &options->last_step,
+            &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
+            &options->handoff, &shuffle, &own_indices, &channels_last, &skip_damaged, &pin_memory,
+            &normalize_on_device, &options->timeout_seconds))
         return false;
     options->seed = seed;
     options->shuffle = shuffle;
     options->own_indices = own_indices;
     options->channels_last = channels_last;
     options->skip_damaged = skip_damaged;
+    options->pin_memory = pin_memory;
+    options->normalize_on_device = normalize_on_device;
     return true;
 }
 
@@ -129,11 +152,20 @@ static PyObject *give_batch(struct loader *self, batch_call call, PyObject *reci
     int result = await_batch(self, call, &batch);
     if (result <= 0)
         return result < 0 ? NULL : Py_NewRef(Py_None);
-    PyObject *built = build_batch(recipe, batch, self->field_count);
+    PyObject *built = build_batch(recipe, batch, self->field_count, self->stream);
     /* Ctrl-C while it is being wrapped must not lose the batch. */
     if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
-        feedd_batch_release(batch);
+        feedd_batch_release_on(batch, self->stream);
     return built;
+}
+
+static PyObject *loader_set_stream(struct loader *self, PyObject *address)
+{
+    void *stream = PyLong_AsVoidPtr(address);
+    if (PyErr_Occurred() || !is_open(self))
+        return NULL;
+    feedd_loader_set_stream(self->handle, self->stream = stream);
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *loader_next(struct loader *self, PyObject *recipe)
@@ -211,7 +243,7 @@ static PyObject *loader_stats(struct loader *self, PyObject *Py_UNUSED(nothing))
     feedd_loader_stats(self->handle, &stats);
     /* clang-format off */
     return Py_BuildValue(
-        "{s:K, s:K, s:K, s:K, s:K, s:I, s:I, s:d, s:K, s:K, s:d, s:d, s:d}",
+        "{s:K, s:K, s:K, s:K, s:K, s:I, s:I, s:d, s:K, s:K, s:d, s:d, s:d, s:K, s:d, s:s, s:s, s:K, s:K}",
         "batches", (wide)stats.batches,
         "samples", (wide)stats.samples,
         "skipped", (wide)stats.skipped,
@@ -224,7 +256,13 @@ static PyObject *loader_stats(struct loader *self, PyObject *Py_UNUSED(nothing))
         "bytes_read", (wide)stats.bytes_read,
         "read_seconds", stats.read_seconds,
         "decode_seconds", stats.decode_seconds,
-        "transform_seconds", stats.transform_seconds);
+        "transform_seconds", stats.transform_seconds,
+        "bytes_copied", (wide)stats.bytes_copied,
+        "copy_seconds", stats.copy_seconds,
+        "handoff", stats.handoff,
+        "handoff_reason", stats.handoff_reason,
+        "pinned_bytes", (wide)stats.pinned_bytes,
+        "device_bytes", (wide)stats.device_bytes);
     /* clang-format on */
 }
 
@@ -234,6 +272,18 @@ static PyObject *loader_length(struct loader *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "K", &indices) || !is_open(self))
         return NULL;
     return PyLong_FromUnsignedLongLong(feedd_loader_length(self->handle, indices));
+}
+
+static PyObject *loader_normalization(struct loader *self, PyObject *args)
+{
+    unsigned field;
+    if (!PyArg_ParseTuple(args, "I", &field) || !is_open(self))
+        return NULL;
+    struct feedd_normalization left = {.size = sizeof(left)};
+    if (feedd_loader_normalization(self->handle, field, &left) <= 0)
+        return Py_NewRef(Py_None);
+    return Py_BuildValue("(fff)(fff)s", left.gain[0], left.gain[1], left.gain[2], left.bias[0],
+                         left.bias[1], left.bias[2], dtype_name(left.code, left.bits));
 }
 
 static PyObject *list_of(const struct feedd_loader *handle,
@@ -268,9 +318,11 @@ static PyMethodDef methods[] = {
     {"load", (PyCFunction)loader_load, METH_VARARGS, NULL},
     {"new_pass", (PyCFunction)loader_new_pass, METH_NOARGS, NULL},
     {"next", (PyCFunction)loader_next, METH_O, NULL},
+    {"normalization", (PyCFunction)loader_normalization, METH_VARARGS, NULL},
     {"peek", (PyCFunction)loader_peek, METH_O, NULL},
     {"save", (PyCFunction)loader_save, METH_NOARGS, NULL},
     {"set_epoch", (PyCFunction)loader_set_epoch, METH_VARARGS, NULL},
+    {"set_stream", (PyCFunction)loader_set_stream, METH_O, NULL},
     {"stats", (PyCFunction)loader_stats, METH_NOARGS, NULL},
     {"supply_indices", (PyCFunction)loader_supply_indices, METH_VARARGS, NULL},
     {0},

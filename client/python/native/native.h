@@ -24,6 +24,12 @@ void free_object(PyObject *self);
 /* Wraps one of a batch's tensors, keeping the batch alive or else copying the data. */
 PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor);
 
+/* Numbers times `factor`. */
+PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor);
+
+/* As PyTorch spells it. */
+const char *dtype_name(uint8_t code, uint8_t bits);
+
 /* An unversioned DLPack capsule of what tensor_new() gave. */
 PyObject *tensor_capsule(PyObject *tensor);
 
@@ -31,4 +37,5 @@ PyObject *tensor_capsule(PyObject *tensor);
 bool prepare_batch_keys(void);
 
 /* Follows a feedd._stream.Recipe. Leaves the caller its reference. */
-PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count);
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count,
+                      void *stream);

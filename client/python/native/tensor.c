@@ -169,7 +169,17 @@ static PyObject *tensor_dlpack_device(struct tensor *self, PyObject *Py_UNUSED(n
     return Py_BuildValue("ii", tensor->device.type, tensor->device.id);
 }
 
-static PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor)
+const char *dtype_name(uint8_t code, uint8_t bits)
+{
+    static const char *const names[] = {[FEEDD_INT] = "int64",
+                                        [FEEDD_UINT] = "uint8",
+                                        [FEEDD_FLOAT] = "float32",
+                                        [FEEDD_BFLOAT] = "bfloat16",
+                                        [FEEDD_BOOL] = "bool"};
+    return code == FEEDD_FLOAT && bits == 16 ? "float16" : names[code];
+}
+
+PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor)
 {
     AUTO(reference) PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {

@@ -1,0 +1,114 @@
+#include "engine/handoff.h"
+
+#include <string.h>
+
+#include "common/text.h"
+#include "common/util.h"
+
+int handoff_init(struct handoff *handoff, const Wire__Open *request, struct error *error)
+{
+    const Wire__Gpu *gpu = request->gpu;
+    if (gpu ? gpu->uuid.len != GPU_UUID_SIZE : request->device_slots)
+        return fail(error, EPROTO, "Open names no GPU by a UUID of %d bytes", GPU_UUID_SIZE);
+    if (!gpu)
+        return 0;
+    handoff->has_gpu = true;
+    memcpy(handoff->uuid, gpu->uuid.data, GPU_UUID_SIZE);
+    text_escape(handoff->pci_bus_id, sizeof(handoff->pci_bus_id), gpu->pci_bus_id);
+    handoff->gpu_bytes = gpu->total_bytes;
+    return 0;
+}
+
+void handoff_cleanup(struct handoff *handoff)
+{
+    unwatch(&handoff->import_done);
+    if (handoff->pinned_bytes)
+        LIST_REMOVE(handoff, link);
+}
+
+static int check_budget(const char *what, const char *flag, uint64_t wanted, uint64_t used,
+                        uint64_t limit, struct error *error)
+{
+    if (used + wanted <= limit)
+        return 0;
+    return fail(
+        error, EINVAL,
+        "this loader needs %.1f MiB of %s, others use %.1f MiB, and the budget is %.1f MiB: "
+        "lower batch_size or prefetch, set normalize_on_device, or raise feedd's %s",
+        (double)wanted / MIB, what, (double)used / MIB, (double)limit / MIB, flag);
+}
+
+int handoff_admit(struct handoff *handoff, struct gpu_budget *budget,
+                  const struct slot_layout *layout, struct error *error)
+{
+    if (!handoff->has_gpu)
+        return 0;
+    uint64_t pinned_used = 0, device_used = 0;
+    const struct handoff *other;
+    LIST_FOREACH (other, &budget->admitted, link) {
+        pinned_used += other->pinned_bytes;
+        if (memcmp(other->uuid, handoff->uuid, GPU_UUID_SIZE) == 0)
+            device_used += other->device_bytes;
+    }
+    uint64_t machine_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t pinned = layout->slots * layout->slot_size;
+    if (check_budget("pinned memory", "--pinned-memory", pinned, pinned_used,
+                     budget->pinned_limit ?: machine_bytes / 2, error) < 0 ||
+        (layout->device_bytes &&
+         check_budget("this GPU's memory", "--device-memory", layout->device_bytes, device_used,
+                      budget->device_limit ?: handoff->gpu_bytes / 4, error) < 0))
+        return error->code;
+    handoff->pinned_bytes = pinned;
+    handoff->device_bytes = layout->device_bytes;
+    LIST_INSERT_HEAD(&budget->admitted, handoff, link);
+    return 0;
+}
+
+static void on_import_done(evutil_socket_t fd, short what, void *argument)
+{
+    struct handoff *handoff = argument;
+    struct error error;
+    char refusal[2 * sizeof(error.text)];
+    Wire__Imported imported = WIRE__IMPORTED__INIT;
+    if (copier_result(handoff->copier, &error) < 0)
+        imported.refusal = text_escape(refusal, sizeof(refusal), error.text);
+    peer_send(handoff->peer, WIRE_MESSAGE(IMPORTED, imported, &imported), -1);
+}
+
+int handoff_import(struct handoff *handoff, struct event_base *base, struct peer *peer,
+                   struct stream *stream, const Wire__Import *import, int *lease,
+                   struct error *error)
+{
+    if (!handoff->device_bytes || handoff->copier)
+        return fail(error, EPROTO, "Import is for a stream with device slots, and comes once");
+    if (import->handle.len != GPU_HANDLE_SIZE || *lease < 0)
+        return fail(error, EPROTO, "Import needs a handle of %d bytes and a lease",
+                    GPU_HANDLE_SIZE);
+    struct import_request request = {0};
+    memcpy(request.uuid, handoff->uuid, GPU_UUID_SIZE);
+    memcpy(request.handle, import->handle.data, GPU_HANDLE_SIZE);
+    if (stream_start_copier(stream, &request, take_fd(lease), &handoff->copier, error) < 0)
+        return error->code;
+    handoff->peer = peer;
+    handoff->import_done =
+        watch(base, copier_fd(handoff->copier), EV_READ, 0, on_import_done, handoff);
+    return handoff->import_done ? 0 : fail_no_memory(error);
+}
+
+void handoff_settle(struct handoff *handoff, const Wire__Handoff *choice)
+{
+    text_escape(handoff->path, sizeof(handoff->path), choice->path);
+    text_escape(handoff->reason, sizeof(handoff->reason), choice->reason);
+    if (handoff->copier && strcmp(choice->path, "ipc") != 0)
+        copier_stop(handoff->copier);
+}
+
+void handoff_describe(struct handoff *handoff, Wire__StreamStatus *status)
+{
+    status->handoff = handoff->has_gpu ? handoff->path : "host";
+    status->handoff_reason = handoff->reason;
+    status->gpu = handoff->pci_bus_id;
+    status->pinned_bytes = handoff->pinned_bytes;
+    status->device_bytes = handoff->device_bytes;
+    status->opening |= handoff->has_gpu && !handoff->path[0];
+}

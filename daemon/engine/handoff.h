@@ -1,0 +1,42 @@
+/* One stream's dealings with a GPU, and the budgets that they count against. For the event loop. */
+#pragma once
+
+#include "engine/stream.h"
+#include "peer.h"
+
+struct gpu_budget {
+    uint64_t pinned_limit; /* 0: half of the machine's memory */
+    uint64_t device_limit; /* for each GPU; 0: a quarter of its memory */
+    LIST_HEAD(, handoff) admitted;
+};
+
+/* Starts zeroed. */
+struct handoff {
+    bool has_gpu;
+    uint8_t uuid[GPU_UUID_SIZE];
+    char pci_bus_id[32];
+    uint64_t gpu_bytes;
+
+    uint64_t pinned_bytes, device_bytes; /* set once admitted */
+    LIST_ENTRY(handoff) link;
+
+    struct peer *peer;
+    struct copier *copier; /* the stream's */
+    struct event *import_done;
+    char path[16], reason[1024];
+};
+
+int handoff_init(struct handoff *handoff, const Wire__Open *request, struct error *error);
+void handoff_cleanup(struct handoff *handoff);
+
+/* Refuses, with the figures, a stream that would go over a budget. */
+int handoff_admit(struct handoff *handoff, struct gpu_budget *budget,
+                  const struct slot_layout *layout, struct error *error);
+
+/* Starts to open the client's device slots. Imported is sent when that has worked or failed. */
+int handoff_import(struct handoff *handoff, struct event_base *base, struct peer *peer,
+                   struct stream *stream, const Wire__Import *import, int *lease,
+                   struct error *error);
+
+void handoff_settle(struct handoff *handoff, const Wire__Handoff *choice);
+void handoff_describe(struct handoff *handoff, Wire__StreamStatus *status);
