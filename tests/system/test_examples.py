@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -44,9 +45,12 @@ def test_c_example(folder, tmp_path):
     assert result.stdout.splitlines() == [f"{rows} images of 3 x 224 x 224" for rows in (32, 18)]
 
 
-def test_benchmark_reports_every_contender(folder):
+def test_benchmark_reports_every_contender(folder, tmp_path):
+    for path in folder.glob("*/?0.ppm"):
+        (tmp_path / path.parent.name).mkdir()
+        Image.open(path).save(tmp_path / path.parent.name / "image.jpg")
     small = ("--images=256", "--rounds=1", "--takes=2")
-    result = run(sys.executable, ROOT / "tests/bench/bench.py", folder, *small)
+    result = run(sys.executable, ROOT / "tests/bench/bench.py", tmp_path, *small)
     assert result.returncode == 0, result.stderr
     assert len(re.findall(r"^(feedd|DataLoader).*( +-?\d+){4}$", result.stdout, re.MULTILINE)) == 4
     assert len(re.findall(r"\d\.\d\dx ", result.stdout)) == 2
