@@ -6,6 +6,7 @@
 #include <sys/timerfd.h>
 
 #include "client/lib/boundary.h"
+#include "client/lib/leftovers.h"
 #include "common/util.h"
 
 static const struct feedd_options defaults = {
@@ -100,11 +101,25 @@ int feedd_loader_open(const struct feedd_options *given, struct feedd_loader **o
     return 0;
 }
 
+/* The last chance to do so knowing the consumer's stream. */
+static void fence_releases(struct feedd_loader *loader)
+{
+    struct slots *slots = loader->link.slots;
+    if (!slots || !slots->handoff || slots->process != process_generation())
+        return;
+    uint64_t busy;
+    struct error ignored;
+    void *stream = loader->prefetch.consumer_stream;
+    slots->handoff->ops->busy_slots(slots->handoff, stream, &busy, &ignored);
+    leftovers_sweep(slots->handoff, stream);
+}
+
 void feedd_loader_close(struct feedd_loader *loader)
 {
     if (!loader)
         return;
     feedd_batch_release(loader->prefetch.front);
+    fence_releases(loader);
     close_fd(&loader->poll_fd);
     close_fd(&loader->prefetch.gpu_timer);
     link_cleanup(&loader->link);

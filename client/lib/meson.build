@@ -3,7 +3,13 @@ client_needs = [proto, threads, dependency('dl')]
 
 if have_cuda
   client_needs += cuda
-  gpu_sources = files('gpu/driver.c', 'gpu/fences.c', 'gpu/handoff.c', 'gpu/identify.c')
+  gpu_sources = files(
+    'gpu/clones.c',
+    'gpu/driver.c',
+    'gpu/fences.c',
+    'gpu/handoff.c',
+    'gpu/identify.c',
+  )
 else
   gpu_sources = files('gpu/absent.c')
 endif
@@ -20,7 +26,8 @@ client_library = static_library(
     'batch.c',
     'boundary.c',
     'discover.c',
-    'link.c',
+    'leftovers.c',
+  'link.c',
     'link_gpu.c',
     'loader.c',
     'pass.c',

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/timerfd.h>
 
+#include "client/lib/leftovers.h"
 #include "common/util.h"
 
 /* Slots that the caller may not hold, so that one can be filled while another is copied out. */
@@ -73,11 +74,11 @@ static uint64_t find_released_slots(struct prefetch *prefetch)
     uint64_t released = (UINT64_MAX >> (RING_MAX_SLOTS - slots->layout->slots)) & ~slots->held;
     uint64_t busy = 0;
     struct error error;
-    if (handoff &&
-        !check_gpu(prefetch,
-                   handoff->ops->busy_slots(handoff, prefetch->consumer_stream, &busy, &error),
-                   &error))
+    int result =
+        handoff ? handoff->ops->busy_slots(handoff, prefetch->consumer_stream, &busy, &error) : 0;
+    if (!check_gpu(prefetch, result, &error))
         return 0;
+    prefetch->awaits_capture = result > 0;
     prefetch->awaits_gpu = busy != 0;
     return released & ~busy;
 }
@@ -175,6 +176,10 @@ static int sleep_until_ready(struct prefetch *prefetch, int wait_ms, struct erro
             prefetch->count > 0 && ring_is_ready(ring_of(prefetch), queued(prefetch, 0)->slot);
         if (link->loss.code || (!alive && !uploading))
             return link_explain_loss(link, error);
+        if (prefetch->awaits_capture && prefetch->count == 0 && !prefetch->abandoned)
+            return fail(error, EINVAL,
+                        "no batch's memory can be reused while a CUDA graph is being captured: "
+                        "take the batches before the capture begins");
         set_gpu_timer(prefetch);
 
         uint64_t now = now_ns();
@@ -240,6 +245,7 @@ int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *e
     }
     prefetch->front = batch;
     prefetch_top_up(prefetch);
+    leftovers_sweep(slots->handoff, prefetch->consumer_stream);
     return 0;
 }
 

@@ -22,8 +22,9 @@ struct prefetch {
     uint64_t abandoned; /* of an old generation, until the engine gives them back */
 
     void *consumer_stream;
-    bool awaits_gpu; /* only polling will tell when more can happen */
-    int gpu_timer;   /* readable when it is time to; -1 without a GPU */
+    bool awaits_gpu;     /* only polling will tell when more can happen */
+    bool awaits_capture; /* some slots cannot be fenced until a graph capture ends */
+    int gpu_timer;       /* readable when it is time to poll; -1 without a GPU */
 
     uint64_t waiting_since_ns; /* 0 unless the front batch has been asked for in vain */
     uint64_t waited_ns, counted_until_ns;

@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include "client/lib/boundary.h"
+#include "client/lib/leftovers.h"
 #include "common/dtype.h"
 #include "common/util.h"
 
@@ -129,8 +130,10 @@ void slots_release(struct slots *slots)
 {
     if (atomic_fetch_sub(&slots->references, 1) > 1)
         return;
-    if (slots->handoff)
-        slots->handoff->ops->free(slots->handoff);
+    if (slots->handoff && !slots->handoff->ops->try_free(slots->handoff)) {
+        leftovers_add(slots);
+        return;
+    }
     munmap(slots->ring, slots->size);
     wire__layout__free_unpacked(slots->layout, NULL);
     free(slots);

@@ -14,6 +14,7 @@ struct slots {
     size_t size;
     Wire__Layout *layout;
     struct handoff *handoff; /* NULL unless a GPU is involved */
+    struct slots *next_leftover;
 };
 
 /* Checks the layout, and creates and allocates the memory. `ring_fd` is for the engine. */

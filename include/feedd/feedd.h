@@ -110,7 +110,8 @@ FEEDD_API int feedd_loader_open(const struct feedd_options *options, struct feed
 /*
  * Accepts NULL. Batches that the caller holds stay valid. With a GPU, this or the last release
  * waits for the work queued on batches, and up to 5 seconds for the daemon to let go of device
- * memory.
+ * memory. What cannot be freed then (the daemon is stuck, a graph is being captured, or the last
+ * release names no stream) is freed by a later call on another loader of that GPU.
  */
 FEEDD_API void feedd_loader_close(struct feedd_loader *loader);
 
@@ -162,7 +163,8 @@ FEEDD_API int feedd_loader_fd(struct feedd_loader *loader);
 
 /*
  * Names the CUDA stream that this thread is working on. While it is captured into a graph, the
- * loader puts off what would break the capture: see feedd_batch_release().
+ * loader puts off what would break the capture: see feedd_batch_release(). It must last until
+ * another is named or the loader is closed.
  */
 FEEDD_API void feedd_loader_set_stream(struct feedd_loader *loader, void *stream);
 
@@ -304,14 +306,13 @@ FEEDD_API int feedd_batch_copy_tensor(const struct feedd_batch *batch,
                                       const struct feedd_tensor *tensor, void *target,
                                       void *stream);
 
-/* A batch comes with one reference. Hold any number, and release in any order. Each accepts NULL.
- */
+/* A batch comes with one reference. Hold any number, and release in any order. All accept NULL. */
 FEEDD_API void feedd_batch_retain(struct feedd_batch *batch);
 
 /*
  * GPU work that uses a device or pinned batch may still be queued. Its memory is reused only after
- * all the work that is queued when the loader is next called. Finding that out would break a graph
- * capture, and before CUDA 12.5 it waits for the GPU.
+ * all the work that is queued when the loader is next called. That call breaks a graph capture on
+ * any stream but feedd_loader_set_stream()'s, and before CUDA 12.5 it waits for the GPU.
  */
 FEEDD_API void feedd_batch_release(struct feedd_batch *batch);
 

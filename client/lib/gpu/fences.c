@@ -131,23 +131,27 @@ int fences_poll(struct fences *fences, CUstream stream, uint64_t *busy, struct e
 {
     pthread_mutex_lock(&fences->lock);
     CUresult result = fences->unfenced ? fence_unless_capturing(fences, stream) : CUDA_SUCCESS;
+    bool put_off = fences->unfenced != 0;
     *busy = fences->unfenced;
     for (size_t i = 0; i < FENCES_MAX_GPUS; i++) {
         result = result ?: settle(&fences->gpus[i], driver.cuEventQuery);
         *busy |= fences->gpus[i].pending;
     }
     pthread_mutex_unlock(&fences->lock);
-    return driver_check(result, "tell whether the GPU is done with a batch", error);
+    /* CUDA has no way to ask whether any stream is being captured, short of breaking it. */
+    if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+        return fail(error, EINVAL,
+                    "waiting for the GPU to be done with a batch broke a CUDA graph capture on "
+                    "another stream: leave this loader alone during a capture, or put its batches "
+                    "on the GPU in place of pinning them");
+    return driver_check(result, "tell whether the GPU is done with a batch", error) ?: put_off;
 }
 
 void fences_drain(struct fences *fences)
 {
-    if (fences->unfenced)
-        fence_all_work(fences);
     for (size_t i = 0; i < FENCES_MAX_GPUS; i++) {
         struct gpu_fences *gpu = &fences->gpus[i];
-        if (!gpu->context ||
-            (settle(gpu, driver.cuEventSynchronize) == CUDA_SUCCESS && !fences->unfenced))
+        if (!gpu->context || settle(gpu, driver.cuEventSynchronize) == CUDA_SUCCESS)
             continue;
         AUTO(driver_scope) struct driver_scope scope = driver_enter(gpu->context);
         if (scope.result == CUDA_SUCCESS)

@@ -35,7 +35,7 @@ static inline CUcontext fences_context(const struct fences *fences)
 
 void fences_release(struct fences *fences, unsigned slot, struct last_use use);
 
-/* Gives the slots that may still be in use. `stream` is the consumer's current one. */
+/* As handoff_ops.busy_slots. */
 int fences_poll(struct fences *fences, CUstream stream, uint64_t *busy, struct error *error);
 
 /* A context must be current. Failure to tell counts as yes. */

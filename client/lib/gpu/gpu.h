@@ -39,8 +39,11 @@ struct last_use {
 };
 
 struct handoff_ops {
-    /* Any thread. Waits for the GPU and the engine to be done with the memory. */
-    void (*free)(struct handoff *handoff);
+    /*
+     * Any thread. Waits for the GPU and the engine to be done with the memory. False, with nothing
+     * freed, if the engine is stuck or busy_slots() has yet to fence a release.
+     */
+    bool (*try_free)(struct handoff *handoff);
 
     /* Describes the device slots and puts a random pattern in the ring. `lease` goes with it. */
     int (*offer)(struct handoff *handoff, Wire__Import *import, int *lease, struct error *error);
@@ -49,7 +52,10 @@ struct handoff_ops {
     /* Pins the ring here, for host batches or for uploads of our own. */
     int (*pin)(struct handoff *handoff, struct error *error);
 
-    /* Gives the slots that GPU work may still be using. `stream` is the consumer's current one. */
+    /*
+     * Gives the slots that GPU work may still be using. `stream` is the consumer's current one.
+     * Returns 1 if some will stay so for as long as that stream is captured into a graph.
+     */
     int (*busy_slots)(struct handoff *handoff, void *stream, uint64_t *slots, struct error *error);
     /* The slot is about to be filled again. */
     void (*reuse)(struct handoff *handoff, unsigned slot);
@@ -60,7 +66,7 @@ struct handoff_ops {
 
     /* A device slot's contents in memory of their own. Waits for the copy. */
     int (*clone)(struct handoff *handoff, const uint8_t *slot, uint8_t **copy, struct error *error);
-    /* Any thread. Waits for the last use. */
+    /* Any thread. Waits for the last use, or leaves that to busy_slots(). */
     void (*free_clone)(struct handoff *handoff, uint8_t *copy, struct last_use use);
 
     /* Any thread. Fails with -EINVAL if the stream is being captured. */

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "client/lib/boundary.h"
+#include "client/lib/gpu/clones.h"
 #include "client/lib/gpu/fences.h"
 #include "common/util.h"
 
@@ -16,10 +17,12 @@ struct cuda_handoff {
     uint8_t *ring;
     unsigned process;
     struct fences fences;
+    struct clones clones;
     CUstream side_stream;
 
     CUipcMemHandle exported;
     int lease; /* a pipe that ends when the engine has closed the device slots, or died */
+    uint64_t lease_deadline_ns;
     uint8_t pattern[RING_PATTERN_SIZE];
 
     bool pinned;
@@ -94,11 +97,16 @@ static int pin(struct handoff *handoff, struct error *error)
 
 static int busy_slots(struct handoff *handoff, void *stream, uint64_t *slots, struct error *error)
 {
-    return fences_poll(&cuda_of(handoff)->fences, stream, slots, error);
+    struct cuda_handoff *self = cuda_of(handoff);
+    if (self->clones.dropped) {
+        ENTER(self);
+        if (scope.result == CUDA_SUCCESS && !stream_is_capturing(stream))
+            clones_sweep(&self->clones);
+    }
+    return fences_poll(&self->fences, stream, slots, error);
 }
 
-/* An abandoned upload may still run. It does no harm, as the next one follows on the same stream.
- */
+/* An abandoned upload may still run. That is harmless: the next one follows on the same stream. */
 static void reuse(struct handoff *handoff, unsigned slot)
 {
     cuda_of(handoff)->uploading &= ~(UINT64_C(1) << slot);
@@ -140,20 +148,9 @@ static int clone_slot(struct handoff *handoff, const uint8_t *slot, uint8_t **co
 {
     struct cuda_handoff *self = cuda_of(handoff);
     ENTER(self);
-    size_t size = self->layout->payload_size;
-    CUdeviceptr memory = 0;
-    if (driver_check(scope.result ?: driver.cuMemAlloc(&memory, size),
-                     "allocate device memory for one more batch", error) < 0)
+    if (driver_check(scope.result, "use the GPU", error) < 0)
         return error->code;
-    CUresult result = driver.cuMemcpyDtoDAsync(memory, (CUdeviceptr)slot, size, self->side_stream);
-    result = result ?: driver.cuStreamSynchronize(self->side_stream);
-    if (driver_check(result, "copy a batch on the GPU", error) < 0) {
-        driver.cuStreamSynchronize(self->side_stream);
-        driver.cuMemFree(memory);
-        return error->code;
-    }
-    *copy = device_pointer(memory);
-    return 0;
+    return clone_new(slot, self->layout->payload_size, self->side_stream, copy, error);
 }
 
 static void free_clone(struct handoff *handoff, uint8_t *copy, struct last_use use)
@@ -162,14 +159,8 @@ static void free_clone(struct handoff *handoff, uint8_t *copy, struct last_use u
     if (self->process != process_generation())
         return;
     ENTER(self);
-    if (scope.result != CUDA_SUCCESS)
-        return;
-    bool idle =
-        use.kind == USE_NONE ||
-        (use.kind == USE_ON_STREAM && driver.cuStreamSynchronize(use.stream) == CUDA_SUCCESS) ||
-        driver.cuCtxSynchronize() == CUDA_SUCCESS;
-    if (idle)
-        driver.cuMemFree((CUdeviceptr)copy);
+    clones_release(&self->clones, copy,
+                   scope.result == CUDA_SUCCESS ? use : (struct last_use){.kind = USE_ANYWHERE});
 }
 
 static int copy(struct handoff *handoff, void *target, const void *source, size_t size,
@@ -178,7 +169,7 @@ static int copy(struct handoff *handoff, void *target, const void *source, size_
     ENTER(cuda_of(handoff));
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     CUresult result = scope.result ?: driver.cuStreamIsCapturing(stream, &status);
-    if (status != CU_STREAM_CAPTURE_STATUS_NONE)
+    if (status != CU_STREAM_CAPTURE_STATUS_NONE || result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
         return fail(error, EINVAL,
                     "a CUDA graph is being captured, and would replay a read of memory that is "
                     "reused: take the batch before the capture begins");
@@ -187,12 +178,17 @@ static int copy(struct handoff *handoff, void *target, const void *source, size_
     return driver_check(result, "copy a batch on the GPU", error);
 }
 
-static bool lease_has_ended(int lease)
+/* Only the first call waits. */
+static bool lease_has_ended(struct cuda_handoff *self)
 {
-    struct pollfd end = {.fd = lease};
-    uint64_t deadline = now_ns() + LEASE_TIMEOUT_MS * NS_PER_MS;
-    while (lease >= 0 && poll(&end, 1, LEASE_TIMEOUT_MS / 50) <= 0) {
-        if (now_ns() > deadline)
+    struct pollfd end = {.fd = self->lease};
+    if (!self->lease_deadline_ns)
+        self->lease_deadline_ns = now_ns() + LEASE_TIMEOUT_MS * NS_PER_MS;
+    while (self->lease >= 0) {
+        bool overdue = now_ns() > self->lease_deadline_ns;
+        if (poll(&end, 1, overdue ? 0 : LEASE_TIMEOUT_MS / 50) > 0)
+            break;
+        if (overdue)
             return false;
     }
     return true;
@@ -217,22 +213,22 @@ static void free_cuda_resources(struct cuda_handoff *self)
         driver.cuMemFree(device_slot(self, 0));
 }
 
-static void handoff_free(struct handoff *handoff)
+static bool try_free(struct handoff *handoff)
 {
     struct cuda_handoff *self = cuda_of(handoff);
-    /* A stuck engine may yet write to the slots, so they and their context are then left be. */
-    if (self->process == process_generation() && fences_context(&self->fences) &&
-        lease_has_ended(self->lease)) {
+    if (self->process == process_generation() && fences_context(&self->fences)) {
+        if (self->fences.unfenced || self->clones.dropped || !lease_has_ended(self))
+            return false;
         free_cuda_resources(self);
         fences_cleanup(&self->fences);
     }
     close_fd(&self->lease);
     free(self);
+    return true;
 }
 
 static const struct handoff_ops ops = {
-    handoff_free, offer,   verify,     pin,        busy_slots, reuse,
-    deliver,      release, clone_slot, free_clone, copy,
+    try_free, offer, verify, pin, busy_slots, reuse, deliver, release, clone_slot, free_clone, copy,
 };
 
 static int allocate_slots(struct cuda_handoff *self, struct error *error)
@@ -264,7 +260,7 @@ int handoff_new(const struct gpu_identity *gpu, void *ring, const Wire__Layout *
     bool on_host = layout->device_bytes == 0;
     if (fences_init(&self->fences, gpu->ordinal, on_host, error) < 0 ||
         (!on_host && allocate_slots(self, error) < 0)) {
-        handoff_free(&self->handoff);
+        try_free(&self->handoff);
         return error->code;
     }
     *created = &self->handoff;

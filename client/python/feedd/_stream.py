@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -110,5 +111,16 @@ class Stream:
             _log.warning("%s", warning)
 
     def follow_cuda_stream(self) -> None:
-        if self.cuda is not None:
+        """Before any call that may touch the GPU, so that libfeedd can see a graph capture."""
+        if self.cuda is not None and self.pid == os.getpid():
             self.native.set_stream(self.cuda.current_stream())
+
+    def close(self) -> None:
+        self.follow_cuda_stream()
+        self.cuda = None
+        self.native.close()
+
+    def __del__(self) -> None:
+        # Opening may have failed, or the interpreter be half gone.
+        with suppress(Exception):
+            self.follow_cuda_stream()

@@ -123,7 +123,7 @@ class Loader:
     def _suspend(self) -> None:
         if self._stream is not None:
             self._state = self._stream.native.save()
-            self._stream.native.close()
+            self._stream.close()
             self._stream = None
 
     def _open(self) -> Stream:
@@ -131,6 +131,11 @@ class Loader:
         if self._stream is not None and self._stream.pid == os.getpid():
             return self._stream
         return self._open_share(need_rank=False)
+
+    def _open_to_seek(self) -> Stream:
+        stream = self._open()
+        stream.follow_cuda_stream()
+        return stream
 
     def _open_share(self, *, need_rank: bool) -> Stream:
         """Reopens if the share has changed, as when a script joins its group or picks a GPU late."""
@@ -218,7 +223,7 @@ class Loader:
         if self._stream is None and not self._closed:
             self._epoch = epoch
         else:
-            self._open().native.set_epoch(epoch)
+            self._open_to_seek().native.set_epoch(epoch)
         if self._feed is not None:
             self._feed.set_epoch(epoch)
 
@@ -234,7 +239,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, at any world size or batch size."""
         numbers = _state.from_dict(state)
-        self._open().native.load(*numbers)
+        self._open_to_seek().native.load(*numbers)
         self._pass_number += 1
         if self._feed is not None:
             self._feed.set_epoch(numbers[0])

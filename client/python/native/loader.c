@@ -113,7 +113,11 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 
 static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
-    feedd_loader_close(TAKE(self->handle));
+    struct feedd_loader *handle = TAKE(self->handle);
+    /* It may wait for the GPU and for the engine. */
+    PyThreadState *thread = PyEval_SaveThread();
+    feedd_loader_close(handle);
+    PyEval_RestoreThread(thread);
     return Py_NewRef(Py_None);
 }
 
