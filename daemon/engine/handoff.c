@@ -79,7 +79,7 @@ int handoff_import(struct handoff *handoff, struct event_base *base, struct peer
                    struct stream *stream, const Wire__Import *import, int *lease,
                    struct error *error)
 {
-    if (!handoff->device_bytes || handoff->copier)
+    if (!handoff->device_bytes || handoff->copier || handoff->path[0])
         return fail(error, EPROTO, "Import is for a stream with device slots, and comes once");
     if (import->handle.len != GPU_HANDLE_SIZE || *lease < 0)
         return fail(error, EPROTO, "Import needs a handle of %d bytes and a lease",
@@ -95,12 +95,22 @@ int handoff_import(struct handoff *handoff, struct event_base *base, struct peer
     return handoff->import_done ? 0 : fail_no_memory(error);
 }
 
-void handoff_settle(struct handoff *handoff, const Wire__Handoff *choice)
+static bool path_is_possible(const struct handoff *handoff, const char *path)
 {
+    if (!handoff->device_bytes)
+        return handoff->has_gpu && strcmp(path, "pinned") == 0;
+    return strcmp(path, "upload") == 0 || (handoff->copier && strcmp(path, "ipc") == 0);
+}
+
+int handoff_settle(struct handoff *handoff, const Wire__Handoff *choice, struct error *error)
+{
+    if (handoff->path[0] || !path_is_possible(handoff, choice->path))
+        return fail(error, EPROTO, "Handoff must name a path that the stream has, and comes once");
     text_escape(handoff->path, sizeof(handoff->path), choice->path);
     text_escape(handoff->reason, sizeof(handoff->reason), choice->reason);
     if (handoff->copier && strcmp(choice->path, "ipc") != 0)
         copier_stop(handoff->copier);
+    return 0;
 }
 
 void handoff_describe(struct handoff *handoff, Wire__StreamStatus *status)

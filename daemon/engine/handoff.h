@@ -38,5 +38,5 @@ int handoff_import(struct handoff *handoff, struct event_base *base, struct peer
                    struct stream *stream, const Wire__Import *import, int *lease,
                    struct error *error);
 
-void handoff_settle(struct handoff *handoff, const Wire__Handoff *choice);
+int handoff_settle(struct handoff *handoff, const Wire__Handoff *choice, struct error *error);
 void handoff_describe(struct handoff *handoff, Wire__StreamStatus *status);

@@ -239,10 +239,8 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
     if (message->body_case == WIRE__MESSAGE__BODY_IMPORT && session->turn.stream)
         return handoff_import(&session->handoff, session->sessions->base, session->peer,
                               session->turn.stream, message->import, passed_fd, error);
-    if (message->body_case == WIRE__MESSAGE__BODY_HANDOFF && session->turn.stream) {
-        handoff_settle(&session->handoff, message->handoff);
-        return 0;
-    }
+    if (message->body_case == WIRE__MESSAGE__BODY_HANDOFF && session->turn.stream)
+        return handoff_settle(&session->handoff, message->handoff, error);
     return fail(error, EPROTO, "message %d is unknown or out of turn", message->body_case);
 }
 

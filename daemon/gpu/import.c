@@ -62,12 +62,13 @@ static int use_gpu(struct import *import, int ordinal, struct error *error)
     return result;
 }
 
-static void leave_gpu(int ordinal)
+/* True if the context has gone, and with it all that was open or pinned there. */
+static bool leave_gpu(int ordinal)
 {
     pthread_mutex_lock(&uses[ordinal].lock);
-    if (--uses[ordinal].imports == 0)
-        runtime.cudaDeviceReset();
+    bool gone = --uses[ordinal].imports == 0 && runtime.cudaDeviceReset() == cudaSuccess;
     pthread_mutex_unlock(&uses[ordinal].lock);
+    return gone;
 }
 
 static int open_resources(struct import *import, const struct import_request *request,
@@ -137,11 +138,11 @@ int import_close(struct import *import, struct error *error)
         import->pinned ? runtime.cudaHostUnregister(import->pinned) : cudaSuccess;
     cudaError_t closed =
         import->device_memory ? runtime.cudaIpcCloseMemHandle(import->device_memory) : cudaSuccess;
-    if (import->ordinal >= 0)
-        leave_gpu(import->ordinal);
+    bool context_gone = import->ordinal >= 0 && leave_gpu(import->ordinal);
     free(import);
     /* Only our exit can now give the client's memory back. */
-    if (runtime_check(closed ?: unpinned, "let go of a trainer's memory", error) < 0)
+    if (!context_gone &&
+        runtime_check(closed ?: unpinned, "let go of a trainer's memory", error) < 0)
         return error->code = -ENOTRECOVERABLE;
     return 0;
 }
