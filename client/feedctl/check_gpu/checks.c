@@ -34,12 +34,15 @@ int64_t free_device_bytes(void)
     return (int64_t)available;
 }
 
+/* The end first: a read from the start could follow an unfinished copy and never overtake it. */
 static int read_back(const struct rig *rig, const struct feedd_batch *batch, uint8_t *target,
                      struct error *error)
 {
+    const size_t tail = 64 * KIB, head = RIG_BATCH_BYTES - tail;
     CUdeviceptr images = (CUdeviceptr)feedd_batch_field(batch, 0)->data;
-    return driver_check(driver.cuMemcpyDtoHAsync(target, images, RIG_BATCH_BYTES, rig->stream),
-                        "read a batch back", error);
+    CUresult result = driver.cuMemcpyDtoHAsync(target + head, images + head, tail, rig->stream);
+    result = result ?: driver.cuMemcpyDtoHAsync(target, images, head, rig->stream);
+    return driver_check(result, "read a batch back", error);
 }
 
 static int compare_with_host(const struct rig *rig, const uint8_t *bytes, unsigned batches,
