@@ -39,6 +39,13 @@ simulator = declare_dependency(
   include_directories: root_include,
   dependencies: [cuda, threads],
 )
+# Built here so that each sanitizer's variant has its own.
+executable(
+  'borrow_batches',
+  '../system/programs/borrow_batches.c',
+  dependencies: [simulator, client],
+)
+
 simulator_peer = executable('peer', 'selftest/peer.c', dependencies: simulator)
 test(
   'cuda_simulator',

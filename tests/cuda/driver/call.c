@@ -78,6 +78,16 @@ static CUresult admit(const char *function, enum needs needs, size_t bytes)
     return CUDA_SUCCESS;
 }
 
+/* Of a runtime call, the work is skipped and the initialisation is not. */
+static bool is_skipped(enum needs needs)
+{
+    static long matches;
+    if (strcmp(settings.skip.function, call_name) != 0)
+        return false;
+    matches += !inside_runtime;
+    return matches >= settings.skip.from && (!inside_runtime || needs >= NEEDS_CONTEXT);
+}
+
 struct call call_begin(const char *function, enum needs needs, size_t bytes)
 {
     /* Before the lock, which a thread that the child lacks may hold. */
@@ -86,7 +96,8 @@ struct call call_begin(const char *function, enum needs needs, size_t bytes)
         return (struct call){.result = violation(CUDA_ERROR_NOT_INITIALIZED, "called after fork")};
     }
     pthread_mutex_lock(&driver_lock);
-    return (struct call){.result = admit(function, needs, bytes), .locked = true};
+    CUresult result = admit(function, needs, bytes);
+    return (struct call){result, .locked = true, .skipped = is_skipped(needs)};
 }
 
 void call_end(struct call *call)

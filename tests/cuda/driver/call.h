@@ -15,7 +15,7 @@ enum needs {
 
 struct call {
     CUresult result;
-    bool locked;
+    bool locked, skipped;
 };
 
 /* Guards all of the driver's state. */
@@ -32,7 +32,8 @@ extern pthread_mutex_t driver_lock;
 #define ENTER(needs) ENTER_COPY(needs, NOT_A_COPY)
 #define ENTER_COPY(needs, bytes)                                                               \
     __attribute__((cleanup(call_end))) struct call call_ = call_begin(__func__, needs, bytes); \
-    TRY(call_.result)
+    if (call_.result || call_.skipped)                                                         \
+    return call_.result
 
 /* `return violation(CUDA_ERROR_..., "...")`. A macro, so that analysers see the result. */
 #define violation(code, ...) (report_violation(__VA_ARGS__), (code))

@@ -37,7 +37,8 @@ static CUresult locate(struct end end, size_t size, struct place *place)
 
 static CUresult plan(struct end to, struct end from, size_t size, struct work *work)
 {
-    *work = (struct work){.size = size, .duration_ns = settings.delay_ns};
+    *work = (struct work){
+        .size = size, .duration_ns = from.side == DEVICE ? settings.delay_ns : settings.upload_ns};
     if (!size)
         return CUDA_SUCCESS;
     TRY(locate(to, size, &work->to));

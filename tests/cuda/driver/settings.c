@@ -1,5 +1,6 @@
 #include "tests/cuda/driver/settings.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -143,12 +144,35 @@ static void read_fault(void)
     }
 }
 
+static void read_skip(void)
+{
+    const char *skip = text("CUDA_SIM_SKIP");
+    item(skip, ':', 0, settings.skip.function, sizeof(settings.skip.function));
+    if (strchr(skip, ':') && !read_field(skip, 1, &settings.skip.from))
+        settings.malformed = "CUDA_SIM_SKIP";
+}
+
+/* A private daemon inherits LD_LIBRARY_PATH and little else, so the folder may be given that way.
+ */
+static void read_dir(void)
+{
+    Dl_info self;
+    const char *slash = dladdr(&settings, &self) ? strrchr(self.dli_fname, '/') : NULL;
+    if (slash)
+        snprintf(settings.dir, sizeof(settings.dir), "%.*s/machine", (int)(slash - self.dli_fname),
+                 self.dli_fname);
+    if (*text("CUDA_SIM_DIR") || access(settings.dir, F_OK) < 0)
+        snprintf(settings.dir, sizeof(settings.dir), "%s", text("CUDA_SIM_DIR"));
+}
+
 void settings_read(void)
 {
     settings = (struct settings){0};
-    snprintf(settings.dir, sizeof(settings.dir), "%s", text("CUDA_SIM_DIR"));
+    read_dir();
     settings.memory_bytes = number("CUDA_SIM_MEMORY_MB", 4096, INT_MAX) * MIB;
     settings.delay_ns = number("CUDA_SIM_DELAY_US", 1000, INT_MAX) * 1000;
+    settings.upload_ns =
+        number("CUDA_SIM_UPLOAD_US", (long)(settings.delay_ns / 1000), INT_MAX) * 1000;
     settings.exclusive = number("CUDA_SIM_EXCLUSIVE", 0, 1);
     settings.mps = number("CUDA_SIM_MPS", 0, 1);
     settings.driver_version =
@@ -156,6 +180,7 @@ void settings_read(void)
     read_devices();
     read_ipc_mode();
     read_fault();
+    read_skip();
 }
 
 static bool machine_path(char path[static PATH_MAX], const char *name)

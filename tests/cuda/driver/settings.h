@@ -26,7 +26,7 @@ struct settings {
     char dir[PATH_MAX];
     struct gpu visible[MAX_DEVICES];
     int visible_count;
-    uint64_t memory_bytes, delay_ns;
+    uint64_t memory_bytes, delay_ns, upload_ns;
     bool exclusive, mps;
     enum ipc_mode ipc;
     int driver_version;
@@ -35,6 +35,10 @@ struct settings {
         uint64_t nth;
         int code;
     } fault;
+    struct {
+        char function[64];
+        long from;
+    } skip;
     const char *malformed; /* the name of a variable that made no sense */
 };
 

@@ -1,0 +1,76 @@
+"""pin_memory, on the CUDA simulator."""
+
+import pytest
+
+pytest_plugins = ["simulator"]
+
+LATE_READS = """
+reader, uploads = gpu(READER), []
+loader = pinned_loader()
+with reader.on_new_stream():
+    for epoch in range(2):
+        for images, labels in loader:
+            assert is_pinned(images.ctypes.data)
+            reader.compute(20)
+            uploads.append(reader.upload(images))
+assert loader.stats()["handoff"] == "pinned"
+address = images.ctypes.data
+del images
+loader.close()
+assert not is_pinned(address)
+waits = calls().count("cuCtxSynchronize")
+host = host_loader()
+same(uploads, [batch[0] for batch in (*host, *host)])
+print(waits)
+"""
+
+
+@pytest.mark.parametrize("reader", [0, 1])
+def test_a_late_read_on_any_stream_or_gpu_is_safe_and_nothing_waits(machine, reader):
+    assert machine.run(LATE_READS, READER=reader) == "0"
+    assert machine.gpus_used_by(machine.daemon.engine.pid) == []
+
+
+def test_an_old_driver_waits_instead(machine):
+    assert int(machine.run(LATE_READS, {"driver_version": 12040}, READER=0)) > 0
+
+
+def test_without_the_fence_late_reads_go_wrong(machine):
+    with pytest.raises(AssertionError, match="wrong bytes"):
+        script = LATE_READS.replace("loader.close()\nassert not is_pinned(address)\n", "")
+        machine.run(script, {"skip": "cuCtxRecordEvent"}, READER=0)
+
+
+def test_no_context_is_made_on_a_gpu_that_the_trainer_leaves_alone(machine):
+    script = """
+    Gpu.current = 1
+    assert sum(len(batch.ids) for batch in pinned_loader()) == 50
+    print(os.getpid())
+    """
+    assert machine.gpus_used_by(int(machine.run(script))) == [1]
+
+
+def test_a_batch_that_outlives_its_loader_is_unpinned_by_the_next_one(machine):
+    script = """
+    with pinned_loader() as loader:
+        images = next(iter(loader))[0]
+    other = pinned_loader()
+    len(other)
+    address = images.ctypes.data
+    gpu().compute(100)
+    upload = gpu().upload(images)
+    del images
+    next(iter(other))
+    assert not is_pinned(address)
+    same([upload], [next(iter(host_loader()))[0]])
+    """
+    machine.run(script)
+
+
+def test_batches_past_the_slots_are_copies_and_all_stay_right(machine):
+    script = """
+    loader = pinned_loader(batch_size=4)
+    same(list(loader), host_loader(batch_size=4))
+    assert loader.stats()["copied_batches"] > 0
+    """
+    machine.run(script)
