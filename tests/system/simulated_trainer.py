@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import gc
 import os
 import re
 import sys
@@ -16,13 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import feedd
-from feedd import _frameworks, _stream, transforms
-
-__all__ = [
-    *("Gpu", "calls", "contents", "cuda", "failure", "feedd", "gc", "gpu", "gpu_loader"),
-    *("host_loader", "in_thread", "is_pinned", "np", "os", "pause", "pinned_loader", "same"),
-    *("transforms", "until", "use_folder"),
-]
+from feedd import _frameworks, _stream
 
 ARENA_BYTES = 16 << 20
 ITEM_SIZES = {"uint8": 1, "bool": 1, "float16": 2, "bfloat16": 2, "float32": 4, "int64": 8}
@@ -127,7 +120,7 @@ class Gpu:
         return tensor, self._device + tensor.offset
 
     def upload(self, array):
-        """As tensor.to(device, non_blocking=True). The simulator refuses memory that is not pinned."""
+        """As tensor.to(device, non_blocking=True). The simulator refuses pageable memory."""
         strides = tuple(stride // array.itemsize for stride in array.strides)
         tensor, address = self.allocate(array.shape, strides, array.dtype.name)
         pointers = c_void_p(address), c_void_p(array.ctypes.data)

@@ -52,7 +52,7 @@ class Machine:
         variables = {"FOLDER": str(self.folder), **variables}
         source = (
             f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
-            "from simulated_trainer import *\n"
+            "from simulated_trainer import *; from feedd import transforms\n"
             f"globals().update({variables!r}); use_folder(FOLDER)\n{textwrap.dedent(script)}"
         )
         return source, self.environment(**{"libraries": self.plain_libraries, **(settings or {})})

@@ -171,7 +171,6 @@ def test_a_forked_child_cannot_use_the_gpu_and_harms_nothing(machine, handoff):
             len(gpu_loader())
         loader.close()
         del held, pinned
-        gc.collect()
         os._exit(0 if len(list(host_loader())) == 7 else 1)
     assert os.wait()[1] == 0
     same([held, *batches, *steps], [next(iter(host_loader())), *host_loader()])

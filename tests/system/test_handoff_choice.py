@@ -153,7 +153,7 @@ def test_the_device_budget_defaults_to_a_quarter_of_the_gpu(machine):
 def test_a_full_gpu_is_an_error_that_says_what_to_change(machine, handoff):
     machine.start_daemon("--device-memory", "1G", memory_mb=64)
     script = """
-    with failure(feedd.DaemonError, "allocate 62 MiB on the GPU .try a lower prefetch.: out of mem"):
+    with failure(feedd.DaemonError, "62 MiB on the GPU .try a lower prefetch.: out of memory"):
         len(gpu_loader(handoff=HANDOFF, transform=transforms.Resize((512, 1024))))
     same(gpu_loader(handoff=HANDOFF), host_loader())
     """
@@ -169,7 +169,7 @@ def test_an_engine_with_the_real_runtime_and_no_driver_leaves_it_to_upload(machi
 
 @no_driver
 def test_without_a_driver_a_gpu_is_a_clear_error(machine, folder, tmp_path):
-    with pytest.raises(feedd.SpecError, match='PyTorch sees none.*device="cpu"'):
+    with pytest.raises(feedd.SpecError, match=r'PyTorch sees none.*device="cpu"'):
         open_loader(folder, device="cuda", output="torch")
     with pytest.raises(feedd.SpecError, match="JAX has no cuda:0"):
         open_loader(folder, device="cuda", output="jax")

@@ -146,8 +146,8 @@ def test_a_sticky_error_in_the_trainer_ends_only_its_stream(machine, handoff):
     bystander = machine.start(BYSTANDER, HANDOFF=handoff)
     bystander.says()
     script = """
-    with failure(feedd.DaemonError, "CUDA_ERROR_ILLEGAL_ADDRESS"), gpu_loader(handoff=HANDOFF) as it:
-        list(it)
+    with failure(feedd.DaemonError, "ILLEGAL_ADDRESS"), gpu_loader(handoff=HANDOFF) as loader:
+        list(loader)
     """
     machine.run(script, {"fail": "cuEventQuery:2:700"}, HANDOFF=handoff)
     assert bystander.resume() == "right"

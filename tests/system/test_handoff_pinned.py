@@ -14,13 +14,16 @@ with reader.on_new_stream():
             reader.compute(20)
             uploads.append(reader.upload(images))
 assert loader.stats()["handoff"] == "pinned"
-address = images.ctypes.data
-del images
-loader.close()
-assert not is_pinned(address)
 waits = calls().count("cuCtxSynchronize")
 host = host_loader()
 same(uploads, [batch[0] for batch in (*host, *host)])
+
+address = images.ctypes.data
+reader.compute(50)
+reader.upload(images)
+del images
+loader.close()
+assert not is_pinned(address)
 print(waits)
 """
 
@@ -36,9 +39,8 @@ def test_an_old_driver_waits_instead(machine):
 
 
 def test_without_the_fence_late_reads_go_wrong(machine):
-    with pytest.raises(AssertionError, match="wrong bytes"):
-        script = LATE_READS.replace("loader.close()\nassert not is_pinned(address)\n", "")
-        machine.run(script, {"skip": "cuCtxRecordEvent"}, READER=0)
+    with pytest.raises(AssertionError, match="AssertionError: wrong bytes"):
+        machine.run(LATE_READS, {"skip": "cuCtxRecordEvent"}, READER=0)
 
 
 def test_no_context_is_made_on_a_gpu_that_the_trainer_leaves_alone(machine):

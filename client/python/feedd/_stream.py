@@ -64,7 +64,7 @@ def resolve_gpu(device: Device, output: str, pin_memory: bool) -> int | None:
 
 
 def _sending_to(gpu: Any, framework: Framework) -> Framework:
-    """JAX has no stream to lend. Its own transfer is asynchronous, and keeps the slot until done."""
+    """JAX has no stream to lend. Its own transfer is asynchronous, and holds the slot."""
     device_put = require("jax", 'output="jax"').device_put
     return Framework(lambda tensor: device_put(framework.convert(tensor), gpu))
 

@@ -138,7 +138,7 @@ class Loader:
         return stream
 
     def _open_share(self, *, need_rank: bool) -> Stream:
-        """Reopens if the share has changed, as when a script joins its group or picks a GPU late."""
+        """Reopens if the share has changed: a script may join its group or pick a GPU late."""
         if self._closed:
             raise SpecError("the loader is closed")
         rank, world_size = resolve_share(self._rank, self._world_size)
