@@ -26,7 +26,7 @@ struct copier_request {
 struct copier;
 
 /* Takes `lease`, even on failure, and closes it once the client's memory is no longer open. */
-int copier_start(const struct copier_request *request, int lease, struct copier **copier,
+int copier_start(const struct copier_request *request, int lease, struct copier **started,
                  struct error *error);
 
 /* After `finished`. */

@@ -22,7 +22,7 @@ struct import;
  * These fail with -ENOTRECOVERABLE if CUDA is now unusable in this process, and otherwise with
  * -ENODEV or -ENOMEM.
  */
-int import_open(const struct import_request *request, struct import **import, struct error *error);
+int import_open(const struct import_request *request, struct import **opened, struct error *error);
 
 /* Returns when the bytes are on the device. Sleeps meanwhile. */
 int import_copy(struct import *import, uint64_t device_offset, const void *host, size_t size,

@@ -76,4 +76,4 @@ struct handoff_ops {
 
 /* `ring` and `layout` must outlast it. Allocates device slots if the layout has any. */
 int handoff_new(const struct gpu_identity *gpu, void *ring, const Wire__Layout *layout,
-                struct handoff **handoff, struct error *error);
+                struct handoff **created, struct error *error);
