@@ -7,7 +7,9 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #define MAX_MAPPINGS 4096
 
@@ -28,8 +30,9 @@ static void on_sigbus(int number, siginfo_t *info, void *context)
         if (!base || (uintptr_t)info->si_addr - (uintptr_t)base >= size || base != mapping->base)
             continue;
         mapping->broken = true;
-        int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-        if (mmap(base, size, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED)
+        long flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+        /* The bare call: mmap() is not async-signal-safe, and sanitizers wrap it. */
+        if (syscall(SYS_mmap, base, size, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L) != -1)
             return;
     }
     signal(SIGBUS, SIG_DFL);
