@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Prints the folder of CUDA's headers and the path of its runtime library, or nothing.
 
-A root may be given. Otherwise it tries the toolkit, then NVIDIA's Python packages.
+A root may be given. Otherwise it tries the toolkit, then NVIDIA's Python packages: those in
+$FEEDD_CUDA_PACKAGES, which ./dev sets, and those that this interpreter sees.
 """
 
 import os
@@ -26,7 +27,8 @@ def inspect(root: Path) -> tuple[Path, Path] | None:
 
 def main() -> None:
     toolkits = [os.environ.get("CUDA_HOME") or "/usr/local/cuda", "/usr"]
-    packages = [root for folder in sys.path for root in Path(folder).glob("nvidia/cu1?")]
+    folders = filter(None, [os.environ.get("FEEDD_CUDA_PACKAGES"), *sys.path])
+    packages = [root for folder in folders for root in Path(folder).glob("nvidia/cu1?")]
     for root in [name for name in sys.argv[1:] if name] or [*toolkits, *packages]:
         if found := inspect(Path(root)):
             print(*found, sep="\n")

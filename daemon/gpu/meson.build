@@ -1,8 +1,10 @@
 if have_cuda
+  # A wheel leaves the build's folders behind, and pip's are in /tmp, where anyone could remake them.
+  last_resort = get_option('remember_cudart') ? cudart_path : import('fs').name(cudart_path)
   gpu_import_library = static_library(
     'gpu_import',
     files('import.c', 'runtime.c'),
-    c_args: '-DCUDART_PATH="@0@"'.format(cudart_path),
+    c_args: '-DCUDART_PATH="@0@"'.format(last_resort),
     dependencies: [stage, cuda, threads],
   )
 else
