@@ -78,10 +78,10 @@ def open_loader(source, **options):
     return loader
 """
 
-    def __init__(self, script, *, prefix=(), **options):
+    def __init__(self, script, *, prefix=(), python=sys.executable, **options):
         program = f"{self.PRELUDE}{textwrap.dedent(script)}\nsys.stdin.read()"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        super().__init__([*prefix, sys.executable, "-uc", program], **pipes, **options)
+        super().__init__([*prefix, python, "-uc", program], **pipes, **options)
 
     def says(self):
         line = self.stdout.readline()

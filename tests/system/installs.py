@@ -1,0 +1,55 @@
+"""Builds of the Python package, installed away from this checkout."""
+
+import os
+import subprocess
+import sys
+import uuid
+import venv
+from pathlib import Path
+
+import numpy
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# The arguments of a GPU stream, given without PyTorch, which cannot run on the simulator.
+OPEN_ON_GPU = """
+def open_on_gpu(source):
+    options = feedd.Loader(source, batch_size=5, output="numpy", timeout=60)._options
+    return feedd._native.Loader(**options, rank=0, world_size=1, device_type=2, device_id=0)
+"""
+
+
+def pip(*arguments):
+    command = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments]
+    # With this checkout's feedd on its path, pip would find nothing to install.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    subprocess.run(command, check=True, env=environment)
+
+
+def build_wheel(directory):
+    """What `pip install .` builds, but unoptimised to save time."""
+    offline = ["--no-build-isolation", "--no-deps", "--no-index"]
+    quick = [f"--config-settings=build-dir={directory}/build"]
+    quick += ["--config-settings=setup-args=-Doptimization=0"]
+    pip("wheel", *offline, *quick, "--wheel-dir", directory, ROOT)
+    (wheel,) = directory.glob("*.whl")
+    return wheel
+
+
+class Install:
+    """A venv that holds one wheel and NumPy, and is on no PATH."""
+
+    def __init__(self, wheel, directory):
+        venv.create(directory, symlinks=True)
+        self.bin = directory / "bin"
+        (self.packages,) = directory.glob("lib/python*/site-packages")
+        self.programs = self.packages / "feedd" / "bin"
+        pip("--python", self.bin / "python", "install", "--no-index", "--no-deps", wheel)
+        for part in Path(numpy.__file__).parents[1].glob("numpy*"):
+            (self.packages / part.name).symlink_to(part)
+
+    @staticmethod
+    def environment(**variables):
+        """A job id of its own gives it a daemon of its own."""
+        names = {"PATH": os.defpath, "SLURM_JOB_ID": uuid.uuid4().hex, **variables}
+        return {name: str(value) for name, value in names.items()}
