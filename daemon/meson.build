@@ -2,6 +2,17 @@
 stage = declare_dependency(include_directories: '.', dependencies: common)
 rootfs = declare_dependency(link_with: static_library('rootfs', 'rootfs.c', dependencies: common))
 
+# feedctl uses this too.
+topology_needs = [stage, threads, dependency('dl')]
+topology = declare_dependency(
+  link_with: static_library(
+    'topology',
+    files('gpu/topology.c', 'gpu/topology_nvml.c', 'gpu/topology_pci.c', 'gpu/topology_sysfs.c'),
+    dependencies: topology_needs,
+  ),
+  dependencies: topology_needs,
+)
+
 subdir('order')
 subdir('source')
 subdir('storage')

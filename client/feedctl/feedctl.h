@@ -7,9 +7,11 @@
 
 int show_status(const Wire__Status *status, bool as_json);
 int show_health(const Wire__Status *status, bool as_json);
+int show_topo(const Wire__Status *status, bool as_json);
 
 /* For when there is no status to be had. */
 int show_no_health(const struct error *error, bool as_json);
+int show_topo_without_daemon(const struct error *error, bool as_json);
 
 /* Takes `json`, which may be NULL for a lack of memory. Returns the exit status. */
 int print_json(json_t *json);

@@ -19,6 +19,8 @@ static const struct verb {
     {"status", "streams, their queues, rates and time per stage", show_status, NULL},
     {"health", "what is wrong, if anything; exits with 1 if something is", show_health,
      show_no_health},
+    {"topo", "NUMA nodes, GPUs and drives, and where each stream is", show_topo,
+     show_topo_without_daemon},
 };
 
 static void print_usage(FILE *out)

@@ -1,9 +1,9 @@
 feedctl_main = declare_dependency(
   link_whole: static_library(
     'feedctl',
-    files('health.c', 'main.c', 'status.c'),
-    dependencies: [client, jansson],
+    files('health.c', 'main.c', 'status.c', 'topo.c', 'topo_text.c'),
+    dependencies: [client, jansson, topology],
   ),
-  dependencies: [client, jansson],
+  dependencies: [client, jansson, topology],
 )
 executable('feedctl', dependencies: feedctl_main, install: true)

@@ -86,6 +86,7 @@ static int send_open(struct channel *channel, const struct feedd_options *option
     request.job = job;
     request.n_cpus = list_cpus(cpus);
     request.cpus = cpus;
+    request.current_cpu = (uint32_t)sched_getcpu();
 
     int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)

@@ -20,6 +20,7 @@ client_library = static_library(
     'plan.c',
     'prefetch.c',
     'private_daemon.c',
+    'ring_memory.c',
     'slots.c',
     'state.c',
     'steps.c',

@@ -7,11 +7,9 @@
 #include <sys/vfs.h>
 
 #include "client/lib/boundary.h"
+#include "client/lib/ring_memory.h"
 #include "common/dtype.h"
 #include "common/util.h"
-
-/* A signal undoes a whole fallocate, so a large one might never finish under a profiler. */
-#define ALLOCATION_STEP (8 * MIB)
 
 static bool fits(const Wire__Layout *layout, uint64_t offset, uint64_t rows, uint64_t row_size)
 {
@@ -43,30 +41,19 @@ static int check_layout(const Wire__Layout *layout, uint32_t rows, struct error 
     return sound ? 0 : fail(error, EPROTO, "the daemon described a ring that cannot be used");
 }
 
-static int allocate(int fd, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        size_t step = MIN(size - done, ALLOCATION_STEP);
-        if (fallocate(fd, 0, (off_t)done, (off_t)step) == 0)
-            done += step;
-        else if (errno != EINTR)
-            return -1;
-    }
-    return 0;
-}
-
-static int create_in_dev_shm(size_t size)
+static int create_in_dev_shm(size_t size, const Wire__RingPlacement *placement)
 {
     AUTO_CLOSE int fd = open("/dev/shm", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
     struct statfs space;
     /* Half of what is free at most: NCCL and others need room there too. */
     if (fd < 0 || fstatfs(fd, &space) < 0 || space.f_type != TMPFS_MAGIC ||
-        size / (size_t)space.f_bsize > space.f_bavail / 2 || allocate(fd, size) < 0)
+        size / (size_t)space.f_bsize > space.f_bavail / 2 ||
+        ring_memory_allocate(fd, size, placement) < 0)
         return -1;
     return take_fd(&fd);
 }
 
-static int create_memory(size_t size, struct error *error)
+static int create_memory(size_t size, const Wire__RingPlacement *placement, struct error *error)
 {
     struct sysinfo machine;
     if (sysinfo(&machine) == 0 && size / machine.mem_unit > machine.totalram)
@@ -74,11 +61,11 @@ static int create_memory(size_t size, struct error *error)
                     "the batches would take %zu MiB, more than this machine has: lower batch_size "
                     "or prefetch",
                     size / MIB);
-    AUTO_CLOSE int fd = create_in_dev_shm(size);
+    AUTO_CLOSE int fd = create_in_dev_shm(size, placement);
     if (fd >= 0)
         return take_fd(&fd);
     fd = memfd_create("feedd-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || allocate(fd, size) < 0 ||
+    if (fd < 0 || ring_memory_allocate(fd, size, placement) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return fail(error, ENOMEM, "cannot allocate %zu MiB for batches: %m", size / MIB);
     return take_fd(&fd);
@@ -90,7 +77,7 @@ int slots_new(const Wire__Layout *layout, uint32_t batch_size, struct slots **cr
     if (check_layout(layout, batch_size, error) < 0)
         return error->code;
     size_t size = layout->first_slot + layout->slots * layout->slot_size;
-    AUTO_CLOSE int fd = create_memory(size, error);
+    AUTO_CLOSE int fd = create_memory(size, layout->placement, error);
     if (fd < 0)
         return fd;
     AUTO_FREE struct slots *slots = malloc(sizeof(*slots));

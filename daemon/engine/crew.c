@@ -33,10 +33,13 @@ struct crew {
     struct reader *reader;
     pthread_t reading_thread;
     struct worker workers[CREW_MAX_WORKERS];
+    unsigned thread_count; /* workers, on duty or not */
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t work_arrived;
-    unsigned worker_count;
+    pthread_cond_t work_arrived, recalled;
+    atomic_uint worker_count; /* on duty */
+    struct cpuset cpus;
+    atomic_bool reader_must_move;
     struct lane ordinary, large;
     struct job_list ready; /* read, and waiting for a worker */
     unsigned jobs;         /* in any state */
@@ -89,7 +92,8 @@ static unsigned admit(struct crew *crew, struct job_list *admitted)
     pthread_mutex_lock(&crew->lock);
     bool all_large = admit_from(&crew->large, crew->worker_count, admitted);
     bool all_ordinary = admit_from(&crew->ordinary, crew->worker_count, admitted);
-    unsigned room = all_ordinary && !crew->stopping ? max_jobs(crew) - crew->jobs : 0;
+    unsigned limit = MAX(max_jobs(crew), crew->jobs);
+    unsigned room = all_ordinary && !crew->stopping ? limit - crew->jobs : 0;
     crew->reader_needs_room = room == 0 || !all_large;
     pthread_mutex_unlock(&crew->lock);
     return room;
@@ -124,6 +128,11 @@ static bool claim_jobs(struct crew *crew, unsigned room)
     return true;
 }
 
+static bool crew_is_off_duty(const struct crew *crew)
+{
+    return crew->worker_count == 0;
+}
+
 static void start_reads(struct crew *crew)
 {
     unsigned room;
@@ -138,6 +147,19 @@ static void start_reads(struct crew *crew)
                 pass_to_workers(crew, job);
         }
     } while (room > 0 && claim_jobs(crew, room));
+    /* With no room it cannot answer a wake-up, and with no workers it never will. */
+    if (room == 0 && crew_is_off_duty(crew))
+        scheduler_forget(crew->scheduler, &crew->claimant);
+}
+
+/* Only the reading thread may touch the reader, so it moves itself. */
+static void move_reader(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->lock);
+    struct cpuset cpus = crew->cpus;
+    pthread_mutex_unlock(&crew->lock);
+    sched_setaffinity(0, sizeof(cpus), cpus.parts);
+    crew->reader->backend->confine(crew->reader, &cpus);
 }
 
 static bool reading_is_over(struct crew *crew)
@@ -155,6 +177,8 @@ static void *read_ahead(void *argument)
     for (start_reads(crew); !reading_is_over(crew); start_reads(crew)) {
         struct read_list finished = STAILQ_HEAD_INITIALIZER(finished);
         crew->reader->backend->wait(crew->reader, &finished);
+        if (atomic_exchange(&crew->reader_must_move, false))
+            move_reader(crew);
         for (struct read_request *read = STAILQ_FIRST(&finished), *next; read; read = next) {
             next = STAILQ_NEXT(read, link);
             struct job *job = CONTAINER_OF(read, struct job, read);
@@ -164,6 +188,7 @@ static void *read_ahead(void *argument)
     }
     scheduler_forget(crew->scheduler, &crew->claimant);
     pthread_cond_broadcast(&crew->work_arrived);
+    pthread_cond_broadcast(&crew->recalled);
     return NULL;
 }
 
@@ -194,6 +219,10 @@ static void *work(void *argument)
     pthread_setname_np(pthread_self(), "feedd-work");
     pthread_mutex_lock(&crew->lock);
     while (!crew->reader_stopped) {
+        if (worker - crew->workers >= MAX(crew->worker_count, 1)) {
+            pthread_cond_wait(&crew->recalled, &crew->lock);
+            continue;
+        }
         struct job *job = STAILQ_FIRST(&crew->ready);
         if (!job) {
             pthread_cond_wait(&crew->work_arrived, &crew->lock);
@@ -210,7 +239,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-int crew_new(struct scheduler *scheduler, const struct reader_backend *backend,
+int crew_new(struct scheduler *scheduler, unsigned pool, const struct reader_backend *backend,
              struct budget *large_images, struct crew **created, struct error *error)
 {
     AUTO_FREE struct crew *crew = malloc(sizeof(*crew));
@@ -219,9 +248,10 @@ int crew_new(struct scheduler *scheduler, const struct reader_backend *backend,
     *crew = (struct crew){
         .scheduler = scheduler,
         .large_images = large_images,
-        .claimant.wake = on_rows_available,
+        .claimant = {.wake = on_rows_available, .pool = pool},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work_arrived = PTHREAD_COND_INITIALIZER,
+        .recalled = PTHREAD_COND_INITIALIZER,
         .ordinary.planned = STAILQ_HEAD_INITIALIZER(crew->ordinary.planned),
         .large.planned = STAILQ_HEAD_INITIALIZER(crew->large.planned),
         .ready = STAILQ_HEAD_INITIALIZER(crew->ready),
@@ -246,7 +276,7 @@ void crew_free(struct crew *crew)
     pthread_mutex_unlock(&crew->lock);
     wake_reader(crew);
     pthread_join(crew->reading_thread, NULL);
-    for (unsigned i = 0; i < crew->worker_count; i++) {
+    for (unsigned i = 0; i < crew->thread_count; i++) {
         pthread_join(crew->workers[i].thread, NULL);
         tools_cleanup(&crew->workers[i].tools);
     }
@@ -254,9 +284,9 @@ void crew_free(struct crew *crew)
     free(crew);
 }
 
-int crew_add_worker(struct crew *crew, struct error *error)
+static int start_worker(struct crew *crew, struct error *error)
 {
-    struct worker *worker = &crew->workers[crew->worker_count];
+    struct worker *worker = &crew->workers[crew->thread_count];
     worker->crew = crew;
     int errnum = -tools_init(&worker->tools, crew->large_images);
     if (errnum == 0)
@@ -265,11 +295,41 @@ int crew_add_worker(struct crew *crew, struct error *error)
         tools_cleanup(&worker->tools);
         return fail(error, errnum, "cannot start a worker: %s", strerror(errnum));
     }
+    crew->thread_count++;
+    return 0;
+}
+
+int crew_add_worker(struct crew *crew, struct error *error)
+{
+    if (crew->worker_count == crew->thread_count && start_worker(crew, error) < 0)
+        return error->code;
     pthread_mutex_lock(&crew->lock);
     crew->worker_count++;
     pthread_mutex_unlock(&crew->lock);
+    pthread_cond_broadcast(&crew->recalled);
     wake_reader(crew);
     return 0;
+}
+
+void crew_remove_worker(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->lock);
+    crew->worker_count--;
+    /* Else it could take a later signal that was meant for a worker on duty. */
+    pthread_cond_broadcast(&crew->work_arrived);
+    pthread_mutex_unlock(&crew->lock);
+    wake_reader(crew);
+}
+
+void crew_confine(struct crew *crew, const struct cpuset *cpus)
+{
+    for (unsigned i = 0; i < crew->thread_count; i++)
+        pthread_setaffinity_np(crew->workers[i].thread, sizeof(*cpus), cpus->parts);
+    pthread_mutex_lock(&crew->lock);
+    crew->cpus = *cpus;
+    crew->reader_must_move = true;
+    pthread_mutex_unlock(&crew->lock);
+    wake_reader(crew);
 }
 
 unsigned crew_workers(const struct crew *crew)

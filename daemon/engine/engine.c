@@ -6,7 +6,7 @@
 
 #include "common/util.h"
 #include "engine/cpus.h"
-#include "engine/pool.h"
+#include "engine/pools.h"
 #include "engine/session.h"
 #include "log.h"
 
@@ -16,7 +16,8 @@
 struct engine {
     const struct options *options;
     struct peer *supervisor;
-    struct pool pool;
+    const struct reader_backend *backend;
+    struct pools *pools;
     struct sessions sessions;
 };
 
@@ -26,31 +27,42 @@ static unsigned place_workers(struct engine *engine)
     struct cpuset cpus = {0};
     if (engine->options->private_daemon) {
         sessions_add_cpus(&engine->sessions, &cpus);
-        cpus_confine_process(&cpus);
+        /* Several pools each take their part of this thread's CPUs. */
+        if (engine->pools->several)
+            sched_setaffinity(0, sizeof(cpus), cpus.parts);
+        else
+            cpus_confine_process(&cpus);
         cpus = (struct cpuset){0};
     }
     cpuset_add_affinity(&cpus, 0);
     return MAX(1, cpuset_count(&cpus));
 }
 
-static int on_stream_opening(struct sessions *sessions, struct error *error)
+static int arrange_workers(struct engine *engine, struct error *error)
 {
-    struct engine *engine = CONTAINER_OF(sessions, struct engine, sessions);
     unsigned cpus = place_workers(engine), quota = cpus_quota("");
     unsigned workers = engine->options->workers ? engine->options->workers : MIN(cpus, quota);
-    int result = pool_grow(&engine->pool, workers, error);
-    if (result == 0 || engine->pool.workers == 0)
+    int result = pools_arrange(engine->pools, workers, error);
+    unsigned running = pools_workers(engine->pools);
+    if (result == 0 || running == 0)
         return result;
-    if (log_is_due(&sessions->last_log_ns))
-        log_line("going on with %u of %u workers: %s", engine->pool.workers, workers, error->text);
+    if (log_is_due(&engine->sessions.last_log_ns))
+        log_line("going on with %u of %u workers: %s", running, workers, error->text);
     return 0;
+}
+
+static int on_stream_opening(struct sessions *sessions, struct error *error)
+{
+    return arrange_workers(CONTAINER_OF(sessions, struct engine, sessions), error);
 }
 
 static void on_session_ended(struct sessions *sessions)
 {
     struct engine *engine = CONTAINER_OF(sessions, struct engine, sessions);
     if (sessions->count > 0) {
-        place_workers(engine);
+        /* It fails only with no workers at all, and the next stream to open is told so. */
+        if (!LIST_EMPTY(&engine->pools->places))
+            arrange_workers(engine, &(struct error){0});
         return;
     }
     malloc_trim(0);
@@ -71,8 +83,8 @@ static void send_status(struct engine *engine, uint64_t serial)
     self.pid = (uint32_t)getpid();
     self.uid = geteuid();
     self.answering = true;
-    self.workers = engine->pool.workers;
-    self.io = (char *)engine->pool.backend->name;
+    pools_describe(engine->pools, &self);
+    self.io = (char *)engine->backend->name;
     self.simd = (char *)transform_kernels_name();
     self.n_streams = sessions_describe(&engine->sessions, streams);
     self.streams = pointers;
@@ -137,7 +149,8 @@ int engine_run(const struct options *options, struct error *error)
     static const struct peer_handlers handlers = {on_supervisor_message, on_supervisor_gone};
     prepare_process();
     const struct reader_backend *backend;
-    if (choose_stages(options, &backend, error) < 0)
+    AUTO(pools) struct pools *pools = NULL;
+    if (choose_stages(options, &backend, error) < 0 || pools_new(backend, &pools, error) < 0)
         return error->code;
     struct event_base *base = event_base_new();
     if (!base)
@@ -145,18 +158,19 @@ int engine_run(const struct options *options, struct error *error)
 
     struct engine engine = {
         .options = options,
+        .backend = backend,
+        .pools = pools,
         .supervisor = peer_new(base, ENGINE_CONTROL_FD, MAX_REQUEST_SIZE, &handlers, &engine),
-        .sessions = {base, &engine.pool.scheduler, on_stream_opening, on_session_ended,
-                     .list = TAILQ_HEAD_INITIALIZER(engine.sessions.list)},
+        .sessions = {base, &pools->scheduler, on_stream_opening, on_session_ended,
+                     .list = TAILQ_HEAD_INITIALIZER(engine.sessions.list), .pools = pools},
     };
-    pool_init(&engine.pool, backend);
     int result = 0;
     if (!engine.supervisor || event_base_dispatch(base) < 0)
         result = fail(error, EBADF, "the engine has no connection to a supervisor");
 
     alarm(EXIT_DEADLINE_SECONDS);
     sessions_end_all(&engine.sessions);
-    pool_cleanup(&engine.pool);
+    pools_free(TAKE(pools));
     peer_free(engine.supervisor);
     event_base_free(base);
     return result;

@@ -93,7 +93,8 @@ static void describe_slots(const struct slot_layout *layout, Wire__Layout *wire)
     wire->report_capacity = layout->report_capacity;
 }
 
-int layout_send(const struct pipeline *pipeline, const struct strings *warnings, struct peer *peer)
+int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
+                const struct strings *warnings, struct peer *peer)
 {
     const struct source *source = pipeline->source;
     AUTO_FREE ProtobufCBinaryData *classes = calloc(source->classes.count + 1, sizeof(*classes));
@@ -118,6 +119,7 @@ int layout_send(const struct pipeline *pipeline, const struct strings *warnings,
     describe_slots(&pipeline->layout, &layout);
     layout.n_fields = pipeline->field_count;
     layout.fields = field_pointers;
+    layout.placement = placement;
 
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.dataset = &dataset;

@@ -12,4 +12,5 @@ int layout_slots(struct pipeline *pipeline, unsigned prefetch, struct error *err
 uint64_t layout_ring_size(const struct slot_layout *layout);
 
 /* Sends Opened. `warnings` must be printable. */
-int layout_send(const struct pipeline *pipeline, const struct strings *warnings, struct peer *peer);
+int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
+                const struct strings *warnings, struct peer *peer);

@@ -1,4 +1,5 @@
 engine_needs = [process, order, source, storage, decode, transform]
+engine_needs += [topology, dependency('numa')]
 engine = declare_dependency(
   link_with: static_library(
     'engine',
@@ -14,8 +15,11 @@ engine = declare_dependency(
       'layout.c',
       'mapping.c',
       'opener.c',
+      'pages.c',
       'pipeline.c',
+      'placement.c',
       'pool.c',
+      'pools.c',
       'report.c',
       'scheduler.c',
       'session.c',

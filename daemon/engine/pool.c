@@ -5,10 +5,15 @@
 /* Enough for each worker to decode a progressive 20-megapixel photo at once. */
 #define LARGE_IMAGE_BYTES_PER_WORKER (128 * MIB)
 
-void pool_init(struct pool *pool, const struct reader_backend *backend)
+void pool_init(struct pool *pool, struct scheduler *scheduler, unsigned number,
+               const struct reader_backend *backend)
 {
-    *pool = (struct pool){.large_images = BUDGET_INIT, .backend = backend};
-    scheduler_init(&pool->scheduler);
+    *pool = (struct pool){
+        .scheduler = scheduler,
+        .number = number,
+        .large_images = BUDGET_INIT,
+        .backend = backend,
+    };
 }
 
 void pool_cleanup(struct pool *pool)
@@ -27,10 +32,20 @@ static struct crew *smallest_crew(const struct pool *pool)
     return smallest;
 }
 
+static struct crew *largest_crew(const struct pool *pool)
+{
+    struct crew *largest = pool->crews[0];
+    for (unsigned i = 1; i < pool->crew_count; i++) {
+        if (crew_workers(pool->crews[i]) > crew_workers(largest))
+            largest = pool->crews[i];
+    }
+    return largest;
+}
+
 static int add_crews(struct pool *pool, unsigned workers, struct error *error)
 {
     for (; pool->crew_count * CREW_MAX_WORKERS < workers; pool->crew_count++) {
-        if (crew_new(&pool->scheduler, pool->backend, &pool->large_images,
+        if (crew_new(pool->scheduler, pool->number, pool->backend, &pool->large_images,
                      &pool->crews[pool->crew_count], error) < 0)
             return error->code;
     }
@@ -47,4 +62,17 @@ int pool_grow(struct pool *pool, unsigned workers, struct error *error)
             return error->code;
     }
     return result;
+}
+
+void pool_shrink(struct pool *pool, unsigned workers)
+{
+    for (; pool->workers > workers; pool->workers--)
+        crew_remove_worker(largest_crew(pool));
+    budget_set_limit(&pool->large_images, pool->workers * LARGE_IMAGE_BYTES_PER_WORKER);
+}
+
+void pool_confine(struct pool *pool, const struct cpuset *cpus)
+{
+    for (unsigned i = 0; i < pool->crew_count; i++)
+        crew_confine(pool->crews[i], cpus);
 }

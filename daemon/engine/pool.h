@@ -1,21 +1,28 @@
-/* All the engine's workers, in crews. It belongs to the thread that runs the event loop. */
+/* One NUMA node's workers, in crews. It belongs to the thread that runs the event loop. */
 #pragma once
 
 #include "engine/crew.h"
 #include "options.h"
 
 struct pool {
-    struct scheduler scheduler;
+    struct scheduler *scheduler;
+    unsigned number; /* by which the scheduler knows it */
     struct budget large_images;
     const struct reader_backend *backend;
     struct crew *crews[MAX_WORKERS / CREW_MAX_WORKERS];
     unsigned crew_count, workers;
 };
 
-void pool_init(struct pool *pool, const struct reader_backend *backend);
+void pool_init(struct pool *pool, struct scheduler *scheduler, unsigned number,
+               const struct reader_backend *backend);
 
 /* Waits for the rows that have been claimed. */
 void pool_cleanup(struct pool *pool);
 
 /* Adds workers until there are this many. On failure, those that could be had stay. */
 int pool_grow(struct pool *pool, unsigned workers, struct error *error);
+
+/* Takes workers off duty until there are this many. Does not wait. */
+void pool_shrink(struct pool *pool, unsigned workers);
+
+void pool_confine(struct pool *pool, const struct cpuset *cpus);

@@ -29,13 +29,61 @@ static void remove_sleeper(struct scheduler *scheduler, struct claimant *claiman
     claimant->asleep = false;
 }
 
-static void wake_one(struct scheduler *scheduler)
+static bool wants_help(const struct turn *turn)
+{
+    return turn->may_borrow && stream_is_behind(turn->stream);
+}
+
+static void wake(struct scheduler *scheduler, struct claimant *sleeper)
+{
+    remove_sleeper(scheduler, sleeper);
+    sleeper->wake(sleeper);
+}
+
+static bool wake_in_pool(struct scheduler *scheduler, unsigned pool)
 {
     struct claimant *sleeper = SLIST_FIRST(&scheduler->sleepers);
-    if (sleeper) {
-        remove_sleeper(scheduler, sleeper);
-        sleeper->wake(sleeper);
+    while (sleeper && sleeper->pool != pool)
+        sleeper = SLIST_NEXT(sleeper, link);
+    if (sleeper)
+        wake(scheduler, sleeper);
+    return sleeper != NULL;
+}
+
+static void wake_one(struct scheduler *scheduler, const struct turn *turn)
+{
+    if (!wake_in_pool(scheduler, turn->pool) && !SLIST_EMPTY(&scheduler->sleepers) &&
+        wants_help(turn))
+        wake(scheduler, SLIST_FIRST(&scheduler->sleepers));
+}
+
+void scheduler_direct(struct scheduler *scheduler, struct turn *turn, unsigned pool,
+                      bool may_borrow)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    if (turn->pool != pool)
+        wake_in_pool(scheduler, pool);
+    turn->pool = pool;
+    turn->may_borrow = may_borrow;
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
+/* A pool's own streams come first. */
+static struct turn *find_rows(struct scheduler *scheduler, unsigned pool, uint32_t max_rows,
+                              struct claim *claim)
+{
+    struct turn *turn;
+    TAILQ_FOREACH (turn, &scheduler->turns, link) {
+        if (turn->pool == pool && stream_claim(turn->stream, max_rows, claim))
+            return turn;
     }
+    TAILQ_FOREACH (turn, &scheduler->turns, link) {
+        if (turn->pool != pool && wants_help(turn) && stream_claim(turn->stream, max_rows, claim)) {
+            turn->borrowed_rows += claim->rows;
+            return turn;
+        }
+    }
+    return NULL;
 }
 
 bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uint32_t max_rows,
@@ -43,14 +91,12 @@ bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uin
 {
     pthread_mutex_lock(&scheduler->lock);
     remove_sleeper(scheduler, claimant);
-    struct turn *turn = TAILQ_FIRST(&scheduler->turns);
-    while (turn && !stream_claim(turn->stream, max_rows, claim))
-        turn = TAILQ_NEXT(turn, link);
+    struct turn *turn = find_rows(scheduler, claimant->pool, max_rows, claim);
     if (turn) {
         TAILQ_REMOVE(&scheduler->turns, turn, link);
         TAILQ_INSERT_TAIL(&scheduler->turns, turn, link);
         /* Each success wakes the next claimant, so work spreads without a stampede. */
-        wake_one(scheduler);
+        wake_one(scheduler, turn);
     } else {
         claimant->asleep = true;
         SLIST_INSERT_HEAD(&scheduler->sleepers, claimant, link);
@@ -59,16 +105,18 @@ bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uin
     return turn != NULL;
 }
 
-void scheduler_notify(struct scheduler *scheduler)
+void scheduler_notify(struct scheduler *scheduler, const struct turn *turn)
 {
     pthread_mutex_lock(&scheduler->lock);
-    wake_one(scheduler);
+    wake_one(scheduler, turn);
     pthread_mutex_unlock(&scheduler->lock);
 }
 
 void scheduler_forget(struct scheduler *scheduler, struct claimant *claimant)
 {
     pthread_mutex_lock(&scheduler->lock);
+    if (!claimant->asleep)
+        wake_in_pool(scheduler, claimant->pool);
     remove_sleeper(scheduler, claimant);
     pthread_mutex_unlock(&scheduler->lock);
 }

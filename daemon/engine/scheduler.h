@@ -6,6 +6,7 @@
 /* Someone who claims rows, and sleeps when there are none. */
 struct claimant {
     void (*wake)(struct claimant *claimant); /* must not block or call the scheduler */
+    unsigned pool;
     bool asleep;
     SLIST_ENTRY(claimant) link;
 };
@@ -13,6 +14,9 @@ struct claimant {
 /* A stream's place in the round. */
 struct turn {
     struct stream *stream;
+    unsigned pool;   /* whose claimants serve it */
+    bool may_borrow; /* those of other pools, when they are idle and it is behind */
+    _Atomic uint64_t borrowed_rows;
     TAILQ_ENTRY(turn) link;
 };
 
@@ -26,6 +30,10 @@ void scheduler_init(struct scheduler *scheduler);
 
 void scheduler_add(struct scheduler *scheduler, struct turn *turn);
 
+/* Before or after it is added. The pool must have workers. */
+void scheduler_direct(struct scheduler *scheduler, struct turn *turn, unsigned pool,
+                      bool may_borrow);
+
 /* After this, no one claims from the stream. */
 void scheduler_remove(struct scheduler *scheduler, struct turn *turn);
 
@@ -34,7 +42,7 @@ bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uin
                      struct claim *claim);
 
 /* A client has rung. */
-void scheduler_notify(struct scheduler *scheduler);
+void scheduler_notify(struct scheduler *scheduler, const struct turn *turn);
 
-/* After this, the claimant is not woken. */
+/* After this, the claimant is not woken. If it just was, another of its pool is instead. */
 void scheduler_forget(struct scheduler *scheduler, struct claimant *claimant);

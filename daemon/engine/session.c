@@ -30,6 +30,7 @@ struct session {
     char name[256], job[256], source[1024];
     uint32_t rank, world_size, batch_size;
     struct cpuset cpus;
+    struct place place;
 
     /* In turn, as the stream is opened, waits for its ring, and runs. */
     struct opener *opener;
@@ -48,6 +49,7 @@ static void session_free(struct session *session)
     struct sessions *sessions = session->sessions;
     TAILQ_REMOVE(&sessions->list, session, link);
     sessions->count--;
+    pools_dismiss(&session->place);
     unwatch(&session->next_step);
     unwatch(&session->client_exit);
     if (session->turn.stream)
@@ -87,7 +89,7 @@ static void look_for_requests(struct session *session, bool rung)
 {
     uint64_t again_ns;
     if (stream_poll(session->turn.stream, &again_ns) || rung)
-        scheduler_notify(session->sessions->scheduler);
+        scheduler_notify(session->sessions->scheduler, &session->turn);
     struct timeval again = {.tv_usec = (long)(again_ns / 1000)};
     if (again_ns)
         event_add(session->next_step, &again);
@@ -149,7 +151,8 @@ static int send_opened(struct session *session)
                                    ", so some samples will repeat and others never come: give "
                                    "every rank the same seed",
                                    session->rank, session->seed, other->rank, other->seed));
-    return result < 0 ? result : layout_send(pipeline, &warnings, session->peer);
+    Wire__RingPlacement *ring = pools_place_ring(session->sessions->pools, &session->place);
+    return result < 0 ? result : layout_send(pipeline, ring, &warnings, session->peer);
 }
 
 static void report_progress(struct session *session)
@@ -195,6 +198,7 @@ static int handle_open(struct session *session, const Wire__Open *request, int *
         cpuset_add(&session->cpus, request->cpus[i]);
 
     struct sessions *sessions = session->sessions;
+    pools_admit(sessions->pools, &session->place, request, &session->cpus, &session->turn);
     if (sessions->opening(sessions, error) < 0 ||
         opener_start(request, take_fd(root_fd), &session->opener, error) < 0)
         return error->code;
@@ -301,6 +305,7 @@ size_t sessions_describe(const struct sessions *sessions, Wire__StreamStatus *st
         status->opening = !session->turn.stream;
         if (session->turn.stream)
             stream_describe(session->turn.stream, status);
+        pools_describe_stream(sessions->pools, &session->place, status);
     }
     return count;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/cpuset.h"
-#include "engine/scheduler.h"
+#include "engine/pools.h"
 #include "peer.h"
 
 struct session;
@@ -15,6 +15,7 @@ struct sessions {
     int (*opening)(struct sessions *sessions, struct error *error);
     void (*ended)(struct sessions *sessions);
 
+    struct pools *pools;
     TAILQ_HEAD(, session) list;
     size_t count;
     uint64_t adopted;

@@ -126,6 +126,17 @@ int stream_bell(const struct stream *stream)
     return stream->bell;
 }
 
+const struct ring *stream_ring(const struct stream *stream)
+{
+    return stream->ring;
+}
+
+bool stream_is_behind(const struct stream *stream)
+{
+    unsigned slots = stream->pipeline->layout.slots;
+    return 2 * ring_count_slots(stream->ring, slots, RING_SLOT_FILLING) >= slots - 1;
+}
+
 bool stream_poll(struct stream *stream, uint64_t *again_ns)
 {
     uint64_t now = now_ns(), quiet_ns = now - stream->seen_ns;

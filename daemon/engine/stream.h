@@ -52,6 +52,11 @@ int stream_bell(const struct stream *stream);
  */
 bool stream_poll(struct stream *stream, uint64_t *again_ns);
 
+const struct ring *stream_ring(const struct stream *stream);
+
+/* More than half of the batches that the client keeps ahead are unfinished. */
+bool stream_is_behind(const struct stream *stream);
+
 /* How the client broke the ring, or NULL. */
 const char *stream_breakage(const struct stream *stream);
 

@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "common/cleanup.h"
+#include "common/cpuset.h"
 #include "common/error.h"
 
 /* The most requests that a reader may have at once. */
@@ -44,6 +45,9 @@ struct reader_backend {
     /* Sleeps until a wake() or some progress. Appends the finished requests, which may be none. */
     void (*wait)(struct reader *reader, struct read_list *finished);
     void (*wake)(struct reader *reader);
+
+    /* Moves the threads that read on the caller's behalf, where the kernel lets it. */
+    void (*confine)(struct reader *reader, const struct cpuset *cpus);
 };
 
 extern const struct reader_backend uring_backend, threads_backend;

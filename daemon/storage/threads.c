@@ -120,6 +120,13 @@ static void threads_wake(struct reader *reader)
     pthread_mutex_unlock(&pool->lock);
 }
 
+static void threads_confine(struct reader *reader, const struct cpuset *cpus)
+{
+    struct thread_reader *pool = threads_of(reader);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_setaffinity_np(pool->threads[i], sizeof(*cpus), cpus->parts);
+}
+
 const struct reader_backend threads_backend = {
     .name = "threads",
     .create = threads_create,
@@ -127,4 +134,5 @@ const struct reader_backend threads_backend = {
     .submit = threads_submit,
     .wait = threads_wait,
     .wake = threads_wake,
+    .confine = threads_confine,
 };

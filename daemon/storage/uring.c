@@ -123,6 +123,12 @@ static void uring_wake(struct reader *reader)
     eventfd_write(uring_of(reader)->wake_fd, 1);
 }
 
+/* The kernel's own helper threads do not all follow the thread that submits. */
+static void uring_confine(struct reader *reader, const struct cpuset *cpus)
+{
+    io_uring_register_iowq_aff(&uring_of(reader)->ring, sizeof(*cpus), cpus->parts);
+}
+
 const struct reader_backend uring_backend = {
     .name = "uring",
     .create = uring_create,
@@ -130,4 +136,5 @@ const struct reader_backend uring_backend = {
     .submit = uring_submit,
     .wait = uring_wait,
     .wake = uring_wake,
+    .confine = uring_confine,
 };

@@ -17,6 +17,7 @@
 #define PIXEL_BYTES 12
 #define LOST_WAKE_UP_MS 60000
 
+static struct scheduler scheduler;
 static struct pool pool;
 static struct error error;
 
@@ -70,13 +71,13 @@ static struct client *client_open(const char *folder)
     client->ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     struct error problem;
     ck_assert_int_eq(stream_new(pipeline, fd, &client->turn.stream, &client->bell, &problem), 0);
-    scheduler_add(&pool.scheduler, &client->turn);
+    scheduler_add(&scheduler, &client->turn);
     return client;
 }
 
 static void client_close(struct client *client)
 {
-    scheduler_remove(&pool.scheduler, &client->turn);
+    scheduler_remove(&scheduler, &client->turn);
     stream_close(client->turn.stream);
     munmap(client->ring, layout_ring_size(&client->layout));
     close(client->bell);
@@ -88,7 +89,7 @@ static void request(struct client *client, unsigned slot, uint64_t position, uin
     struct ring_request wanted = {.position = position, .stride = 1, rows, rows};
     ring_submit(client->ring, slot, wanted);
     if (ring_must_wake_engine(client->ring, true))
-        scheduler_notify(&pool.scheduler);
+        scheduler_notify(&scheduler, &client->turn);
 }
 
 static void await(struct client *client, unsigned slot)
@@ -150,7 +151,8 @@ START_TEST(streams_seek_and_close_while_the_pool_grows)
     const struct reader_backend *backend;
     ck_assert_int_eq(reader_choose_backend(_i % 2 ? "threads" : NULL, &backend, &error), 0);
     write_dataset("small", SAMPLES, 0);
-    pool_init(&pool, backend);
+    scheduler_init(&scheduler);
+    pool_init(&pool, &scheduler, 0, backend);
     ck_assert_int_eq(pool_grow(&pool, 1, &error), 0);
     pthread_t clients[5];
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
@@ -164,14 +166,15 @@ START_TEST(streams_seek_and_close_while_the_pool_grows)
 START_TEST(streams_take_turns)
 {
     write_dataset("small", SAMPLES, 0);
-    pool_init(&pool, &threads_backend);
+    scheduler_init(&scheduler);
+    pool_init(&pool, &scheduler, 0, &threads_backend);
     struct client *clients[] = {client_open("/small"), client_open("/small")};
     request_all(clients[0], 0);
     request_all(clients[1], 0);
     struct claimant claimant = {0};
     for (unsigned i = 0; i < 6; i++) {
         struct claim claim;
-        ck_assert(scheduler_claim(&pool.scheduler, &claimant, 4, &claim));
+        ck_assert(scheduler_claim(&scheduler, &claimant, 4, &claim));
         ck_assert_ptr_eq(claim.batch->stream, clients[i % 2]->turn.stream);
         ck_assert(claim.first_row == i / 2 * 4 && claim.rows == 4);
         batch_settle(claim.batch, claim.rows, &(struct work){0});
@@ -221,7 +224,8 @@ static void init_awkward_pool(void)
     awkward_backend.submit = submit_unless_huge;
     awkward_backend.wait = wait_and_let_go;
     write_dataset("small", SAMPLES, 0);
-    pool_init(&pool, &awkward_backend);
+    scheduler_init(&scheduler);
+    pool_init(&pool, &scheduler, 0, &awkward_backend);
 }
 
 START_TEST(huge_files_hold_up_no_other_stream)
