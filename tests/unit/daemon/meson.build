@@ -4,6 +4,7 @@ daemon_tests = {
   'budget': ['unit', 'threads'],
   'channel': ['unit'],
   'cpus': ['unit'],
+  'placement': ['unit'],
   'pool': ['unit', 'threads'],
   'reader': ['unit', 'threads'],
   'ring': ['unit', 'threads'],
