@@ -20,6 +20,8 @@ static const struct verb {
     {"status", "streams, their queues, rates and time per stage", show_status, NULL, NULL},
     {"health", "what is wrong, if anything; exits with 1 if something is", show_health,
      show_no_health, NULL},
+    {"topo", "NUMA nodes, GPUs and drives, and where each stream is", show_topo,
+     show_topo_without_daemon, NULL},
     {"check-gpu", "tests and times both ways to a GPU (--device N)", .check = check_gpu},
 };
 

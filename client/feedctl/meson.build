@@ -11,10 +11,10 @@ endif
 feedctl_main = declare_dependency(
   link_whole: static_library(
     'feedctl',
-    files('health.c', 'main.c', 'status.c'),
+    files('health.c', 'main.c', 'status.c', 'topo.c', 'topo_text.c'),
     check_gpu,
-    dependencies: [client, jansson],
+    dependencies: [client, jansson, topology],
   ),
-  dependencies: [client, jansson],
+  dependencies: [client, jansson, topology],
 )
 executable('feedctl', dependencies: feedctl_main, install: true)

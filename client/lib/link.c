@@ -116,6 +116,7 @@ static int send_open(struct link *link, const struct feedd_options *options, str
     request.gpu = link->has_gpu ? describe_gpu(&link->gpu, &gpu) : NULL;
     request.device_slots = options->device_type == FEEDD_DEVICE_CUDA;
     request.defer_normalization = options->normalize_on_device;
+    request.current_cpu = (uint32_t)sched_getcpu();
 
     int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)

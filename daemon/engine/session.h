@@ -3,7 +3,7 @@
 
 #include "common/cpuset.h"
 #include "engine/handoff.h"
-#include "engine/scheduler.h"
+#include "engine/pools.h"
 #include "peer.h"
 
 struct session;
@@ -16,6 +16,7 @@ struct sessions {
     int (*opening)(struct sessions *sessions, struct error *error);
     void (*ended)(struct sessions *sessions);
 
+    struct pools *pools;
     TAILQ_HEAD(, session) list;
     size_t count;
     struct gpu_budget gpu_budget;
