@@ -4,6 +4,7 @@
 
 #include "common/util.h"
 #include "engine/job.h"
+#include "thread.h"
 
 /* Claims are in proportion to workers, so a row waits as long in a small crew as in a large one. */
 #define ROWS_PER_WORKER (READER_MAX_DEPTH / CREW_MAX_WORKERS)
@@ -258,7 +259,7 @@ int crew_new(struct scheduler *scheduler, unsigned pool, const struct reader_bac
     };
     if (backend->create(&crew->reader, error) < 0)
         return error->code;
-    int errnum = pthread_create(&crew->reading_thread, NULL, read_ahead, crew);
+    int errnum = thread_start(&crew->reading_thread, read_ahead, crew);
     if (errnum) {
         backend->free(crew->reader);
         return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
@@ -290,7 +291,7 @@ static int start_worker(struct crew *crew, struct error *error)
     worker->crew = crew;
     int errnum = -tools_init(&worker->tools, crew->large_images);
     if (errnum == 0)
-        errnum = pthread_create(&worker->thread, NULL, work, worker);
+        errnum = thread_start(&worker->thread, work, worker);
     if (errnum) {
         tools_cleanup(&worker->tools);
         return fail(error, errnum, "cannot start a worker: %s", strerror(errnum));

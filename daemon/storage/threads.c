@@ -5,6 +5,7 @@
 
 #include "common/util.h"
 #include "storage/reader.h"
+#include "thread.h"
 
 #define MAX_THREADS 32
 
@@ -47,7 +48,7 @@ static void *serve_reads(void *argument)
 
 static int add_thread(struct thread_reader *pool)
 {
-    int errnum = pthread_create(&pool->threads[pool->thread_count], NULL, serve_reads, pool);
+    int errnum = thread_start(&pool->threads[pool->thread_count], serve_reads, pool);
     if (errnum == 0)
         pthread_setname_np(pool->threads[pool->thread_count++], "feedd-io");
     return errnum;

@@ -1,0 +1,21 @@
+/* Starts the threads that there may be hundreds of. */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/util.h"
+
+/* A stack of 2 MiB or more may get a huge page, on its creator's node, where those are always on.
+ */
+#define THREAD_STACK_SIZE MIB
+
+/* Returns 0 or a positive errno, as pthread_create() does. */
+static inline int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    int errnum = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return errnum;
+}
