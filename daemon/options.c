@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/cache_dir.h"
 #include "proto/socket.h"
 
 #define PRIVATE_IDLE_SECONDS 10
@@ -17,6 +18,8 @@ static const char usage[] =
     "\n"
     "  --runtime-dir DIR    where to put feedd.sock and admin.sock\n"
     "                       (default: $FEEDD_RUNTIME_DIR, else " SYSTEM_RUNTIME_DIR ")\n"
+    "  --cache-dir DIR      where to keep indexes and unpacked shards\n"
+    "                       (default: $FEEDD_CACHE_DIR, else ~/.cache/feedd)\n"
     "  --workers N          decoding threads (default: one for each usable CPU)\n"
     "  --io BACKEND         uring or threads (default: uring, where it is allowed)\n"
     "  --simd LEVEL         use nothing above scalar, avx2 or avx512\n"
@@ -28,6 +31,7 @@ static const char usage[] =
 
 static const struct option known[] = {
     {"runtime-dir", required_argument, NULL, 'r'},
+    {"cache-dir", required_argument, NULL, 'c'},
     {"workers", required_argument, NULL, 'w'},
     {"io", required_argument, NULL, 'i'},
     {"simd", required_argument, NULL, 's'},
@@ -65,6 +69,9 @@ static int set_option(struct options *options, int option, const char *value, st
     case 'r':
         options->runtime_dir = value;
         return *value ? 0 : fail(error, EINVAL, "--runtime-dir needs a directory");
+    case 'c':
+        options->cache_dir = value;
+        return *value ? 0 : fail(error, EINVAL, "--cache-dir needs a directory");
     case 'w': {
         long workers = strtol(value, &end, 10);
         if (*end || workers < 1 || workers > MAX_WORKERS)
@@ -102,9 +109,11 @@ static int set_option(struct options *options, int option, const char *value, st
 
 int options_parse(struct options *options, int argc, char **argv, struct error *error)
 {
+    static char cache_dir[PATH_MAX];
     const char *directory = getenv("FEEDD_RUNTIME_DIR");
     *options = (struct options){
         .runtime_dir = directory && *directory ? directory : SYSTEM_RUNTIME_DIR,
+        .cache_dir = default_cache_dir(cache_dir) ? cache_dir : NULL,
         .argc = argc,
         .argv = argv,
     };

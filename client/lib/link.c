@@ -91,11 +91,19 @@ static int send_open(struct link *link, const struct feedd_options *options, str
         return fail_no_memory(error);
     char job[128];
     describe_job(job, sizeof(job));
-    ProtobufCBinaryData path = string_to_wire(options->source);
+    const char *const *sources = options->sources ?: (const char *const[]){options->source, NULL};
+    size_t count = 0;
+    while (sources[count])
+        count++;
+    AUTO_FREE ProtobufCBinaryData *paths = calloc(count + 1, sizeof(*paths));
+    if (!paths)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < count; i++)
+        paths[i] = string_to_wire(sources[i]);
 
     Wire__Open request = WIRE__OPEN__INIT;
-    request.n_paths = 1;
-    request.paths = &path;
+    request.n_paths = count;
+    request.paths = paths;
     request.working_directory = string_to_wire(or_empty(directory));
     request.source_options = or_empty(options->source_options);
     request.fields = or_empty(options->fields);

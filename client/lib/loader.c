@@ -29,8 +29,9 @@ void feedd_options_init(struct feedd_options *options, size_t size)
 /* The engine checks what concerns it. */
 static int check_options(const struct feedd_options *options, struct error *error)
 {
-    if (!options->source)
-        return fail(error, EINVAL, "the source is not set");
+    if (!options->source == !options->sources)
+        return fail(error, EINVAL,
+                    options->source ? "set source or sources, not both" : "the source is not set");
     if (options->rank >= options->world_size)
         return fail(error, EINVAL, "rank %u is not below world_size %u", options->rank,
                     options->world_size);

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "common/cache_dir.h"
 #include "common/cleanup.h"
 #include "common/util.h"
 
@@ -142,8 +143,14 @@ static void select_environment(char **kept)
 /* The daemon sheds the rest itself: descriptors, session, directory and affinity. */
 static int spawn(const struct private_daemon *daemon, int stderr_fd, pid_t *pid)
 {
-    char *argv[] = {(char *)daemon->program, "--private", "--runtime-dir",
-                    (char *)daemon->directory, NULL};
+    char cache_dir[PATH_MAX];
+    char *argv[] = {(char *)daemon->program,
+                    "--private",
+                    "--runtime-dir",
+                    (char *)daemon->directory,
+                    default_cache_dir(cache_dir) ? "--cache-dir" : NULL,
+                    cache_dir,
+                    NULL};
     char *environment[ARRAY_SIZE(inherited_variables) + 1];
     select_environment(environment);
 

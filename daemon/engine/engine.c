@@ -164,6 +164,7 @@ int engine_run(const struct options *options, struct error *error)
         .sessions = {base, &pools->scheduler, on_stream_opening, on_session_ended,
                      .list = TAILQ_HEAD_INITIALIZER(engine.sessions.list), .pools = pools},
     };
+    engine.sessions.cache_dir = options->cache_dir;
     engine.sessions.gpu_budget.pinned_limit = options->pinned_memory;
     engine.sessions.gpu_budget.device_limit = options->device_memory;
     int result = 0;

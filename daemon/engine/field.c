@@ -40,22 +40,64 @@ static int find_type(struct field *field, const char *name, struct error *error)
     return fail(error, EINVAL, "there is no field type %s: use Image, Int or Str", name);
 }
 
-static int find_column(struct field *field, const struct source *source, const char *key,
-                       struct error *error)
+static const char *list_columns(const struct source *source, char *list, size_t size)
 {
-    char found[512] = "";
+    *list = '\0';
     for (size_t i = 0; i < source->column_count; i++) {
         const struct column *column = &source->columns[i];
-        if (strcmp(column->name, key) == 0 && column->kind == field->type->kind) {
-            field->column = i;
-            return 0;
-        }
-        size_t used = strlen(found);
-        snprintf(found + used, sizeof(found) - used, "%s%s (%s)", i ? ", " : "", column->name,
-                 type_for(column)->name);
+        size_t used = strlen(list);
+        snprintf(list + used, size - used, "%s%s (%s)", i ? ", " : "", column->name,
+                 column->refusal ? "unsupported" : type_for(column)->name);
     }
-    return fail(error, EINVAL, "the dataset has no %s called '%s': set key= to one of %s",
-                field->type->name, key, found);
+    return list;
+}
+
+/* An untyped column is a tar member, whose name has no case and may have ".gz" added. */
+static const struct column *find_column(const struct source *source, const char *name)
+{
+    size_t length = strlen(name);
+    for (const struct column *column = source->columns;
+         column < source->columns + source->column_count; column++) {
+        if (strcmp(column->name, name) == 0 ||
+            (column->untyped && strncasecmp(column->name, name, length) == 0 &&
+             (!column->name[length] || strcmp(column->name + length, ".gz") == 0)))
+            return column;
+    }
+    return NULL;
+}
+
+static int add_alternative(struct field *field, const struct source *source, const char *name,
+                           struct error *error)
+{
+    const struct column *column = find_column(source, name);
+    if (column && column->refusal)
+        return fail(error, EINVAL, "'%s' cannot be delivered: %s", name, column->refusal);
+    bool fits = column ? column->untyped || column->kind == field->type->kind ||
+                             field->type->other_kinds >> column->kind & 1
+                       : source->has_unlisted_columns;
+    if (!fits)
+        return 0;
+    field->column = field->column ?: column;
+    return strings_add(&field->columns, strdup(name)) < 0 ? fail_no_memory(error) : 0;
+}
+
+static int find_columns(struct field *field, const struct source *source, const char *key,
+                        struct error *error)
+{
+    AUTO_FREE char *names = strdup(key);
+    if (!names || !(field->key = strdup(key)))
+        return fail_no_memory(error);
+    const char *separators = find_column(source, key) ? "" : ";";
+    for (char *rest = names; rest;) {
+        if (add_alternative(field, source, strsep(&rest, separators), error) < 0)
+            return error->code;
+    }
+    field->is_whole_file = source->format == &image_folder_format;
+    char list[700];
+    if (field->columns.count == 0)
+        return fail(error, EINVAL, "the dataset has no %s called '%s': set key= to one of %s",
+                    field->type->name, key, list_columns(source, list, sizeof(list)));
+    return 0;
 }
 
 int field_init(struct field *field, json_t *spec, const struct source *source,
@@ -71,7 +113,7 @@ int field_init(struct field *field, json_t *spec, const struct source *source,
 
     int result = find_type(field, type, error);
     if (result == 0)
-        result = find_column(field, source, key ? key : name, error);
+        result = find_columns(field, source, key ? key : name, error);
     if (result < 0)
         return error_prefix(error, "field '%s'", field->name);
     json_object_del(spec, "name");
@@ -83,21 +125,44 @@ int field_init(struct field *field, json_t *spec, const struct source *source,
 void field_cleanup(struct field *field)
 {
     free(field->name);
+    free(field->key);
+    strings_cleanup(&field->columns);
     free(field->measured_on);
     transform_free(field->transform);
 }
 
-json_t *field_default_specs(const struct source *source)
+int field_blame(const struct field *field, struct error *error)
 {
-    json_t *specs = json_array();
-    for (size_t i = 0; specs && i < source->column_count; i++) {
+    return field->is_whole_file ? error->code : error_prefix(error, "field '%s'", field->name);
+}
+
+int field_default_specs(const struct source *source, json_t **specs, struct error *error)
+{
+    char images[700] = "";
+    const char *label = NULL;
+    bool simple = !source->has_unlisted_columns;
+    for (size_t i = 0; i < source->column_count; i++) {
         const struct column *column = &source->columns[i];
-        if (!column->by_default)
+        size_t used = strlen(images);
+        /* Of the members of a tar file, "png" stands in for "jpg", but "mask.png" does not. */
+        bool alternative = column->untyped && !strchr(column->name, '.') && !strchr(images, '.');
+        if (column->hidden)
             continue;
-        json_t *spec =
-            json_pack("{s:s, s:s}", "name", column->name, "type", type_for(column)->name);
-        if (json_array_append_new(specs, spec) < 0)
-            json_decref(TAKE(specs));
+        if (column->kind == COLUMN_IMAGE && !column->refusal && (!used || alternative))
+            snprintf(images + used, sizeof(images) - used, "%s%s", used ? ";" : "", column->name);
+        else if (column->kind == COLUMN_INT && !column->refusal && !label)
+            label = column->name;
+        else
+            simple = false;
     }
-    return specs;
+    if (!simple || !*images)
+        return fail(error, EINVAL,
+                    "the dataset is not just an image and a label, so choose fields= from %s",
+                    list_columns(source, images, sizeof(images)));
+    *specs = json_pack("[{s:s, s:s, s:s}]", "name", "image", "type", "Image", "key", images);
+    if (!*specs ||
+        (label && json_array_append_new(*specs, json_pack("{s:s, s:s, s:s}", "name", "label",
+                                                          "type", "Int", "key", label)) < 0))
+        return fail_no_memory(error);
+    return 0;
 }

@@ -21,12 +21,15 @@ void tools_cleanup(struct tools *tools);
 struct field {
     const struct field_type *type;
     char *name;
-    size_t column;
+    char *key;                   /* as it was given, such as "jpg;png" */
+    struct strings columns;      /* its alternatives: a sample gives the first that it has */
+    const struct column *column; /* the first that the source lists, or NULL */
 
     enum dtype dtype;
     unsigned ndim;
     int64_t shape[RING_MAX_DIMS], strides[RING_MAX_DIMS]; /* of one row */
     bool ragged;
+    bool is_whole_file;
     bool needs_measuring; /* its shape is that of the first sample */
     char *measured_on;    /* that sample's path */
 
@@ -45,7 +48,7 @@ struct field_context {
 };
 
 struct field_input {
-    struct value value;
+    const struct value *value;
     struct draw_key key;
 };
 
@@ -56,7 +59,8 @@ struct field_output {
 
 struct field_type {
     const char *name;
-    enum column_kind kind;
+    enum column_kind kind; /* that it is the natural type of */
+    unsigned other_kinds;  /* a bit for each that it can also take */
     /* Takes the options that are this type's own, and sets the dtype and the shape. */
     int (*configure)(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error);
@@ -74,5 +78,8 @@ int field_init(struct field *field, json_t *spec, const struct source *source,
                const struct field_context *context, struct error *error);
 void field_cleanup(struct field *field);
 
-/* The specs of the fields that a source gives by default. NULL if memory is short. */
-json_t *field_default_specs(const struct source *source);
+/* Names the field in an error about its value, unless that is the whole of a file. */
+int field_blame(const struct field *field, struct error *error);
+
+/* The specs for an image with at most a label. Fails, listing what is there, for anything else. */
+int field_default_specs(const struct source *source, json_t **specs, struct error *error);

@@ -63,7 +63,7 @@ static int plan_image(const struct field *field, struct tools *tools,
                       size_t *scratch_bytes, struct error *error)
 {
     struct image_header header;
-    int result = decoder_open(tools->decoder, input->value.bytes, input->value.size,
+    int result = decoder_open(tools->decoder, input->value->bytes, input->value->size,
                               field->exif_transpose, &header, error);
     if (result == 0)
         result = transformer_plan(tools->transformer, field->transform, input->key, header.size,
@@ -140,4 +140,5 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
     return result;
 }
 
-const struct field_type image_field = {"Image", COLUMN_IMAGE, configure, measure, fill};
+const struct field_type image_field = {"Image",   COLUMN_IMAGE, 1 << COLUMN_BYTES,
+                                       configure, measure,      fill};

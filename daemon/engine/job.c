@@ -10,13 +10,18 @@
 
 static uint8_t *id_in_slot(const struct job *job)
 {
-    return job->batch->slot + job->batch->pipeline->layout.ids_offset + job->row * sizeof(job->id);
+    return job->batch->slot + job->batch->pipeline->layout.ids_offset +
+           job->row * sizeof(job->sample.id);
 }
 
-static void plan_read(struct job *job)
+/* Gets what it can without reading, and plans the read for the rest. */
+static void gather(struct job *job)
 {
+    const struct pipeline *pipeline = job->batch->pipeline;
     job->error.code = 0;
-    pipeline_locate(job->batch->pipeline, job->id, &job->location, &job->read, &job->error);
+    job->read = (struct read_request){0};
+    job->needs_read = sample_gather(&job->sample, pipeline, 0, pipeline->field_count, &job->read,
+                                    &job->error) == -EAGAIN;
 }
 
 struct job *job_new(struct batch *batch, uint32_t row)
@@ -32,29 +37,29 @@ struct job *job_new(struct batch *batch, uint32_t row)
     const struct pipeline *pipeline = batch->pipeline;
     const struct ring_request *request = &batch->request;
     /* The error's text and the path are kilobytes that need no zeroing. */
-    memset(job, 0, offsetof(struct job, error));
+    memset(job, 0, offsetof(struct job, sample.path));
     job->batch = batch;
     job->row = row;
     job->key = (struct draw_key){pipeline->seed, request->epoch,
                                  request->position + (uint64_t)row * request->stride};
     if (request->flags & RING_REQUEST_HAS_IDS)
-        memcpy(&job->id, id_in_slot(job), sizeof(job->id));
+        memcpy(&job->sample.id, id_in_slot(job), sizeof(job->sample.id));
     else
-        job->id = order_sample(job->key, pipeline->source->samples, pipeline->shuffle);
+        job->sample.id = order_sample(job->key, pipeline->source->samples, pipeline->shuffle);
 
-    job->location.path[0] = '\0';
-    if (job->id < pipeline->source->samples)
-        plan_read(job);
+    if (job->sample.id < pipeline->source->samples)
+        gather(job);
     else
-        fail(&job->error, EINVAL, "index %" PRId64 " is not in the dataset", (int64_t)job->id);
+        fail(&job->error, EINVAL, "index %" PRId64 " is not in the dataset",
+             (int64_t)job->sample.id);
     return job;
 }
 
 bool job_begin_read(struct job *job)
 {
-    if (job->error.code || !job->batch->pipeline->needs_bytes || !batch_is_wanted(job->batch))
+    if (!job->needs_read || !batch_is_wanted(job->batch))
         return false;
-    job->read.data = malloc(job->read.length + 1);
+    job->read.data = sample_read_buffer(&job->sample);
     if (!job->read.data)
         fail_no_memory(&job->error);
     job->read_began_ns = now_ns();
@@ -70,18 +75,14 @@ void job_end_read(struct job *job)
 static int fill_row(struct job *job, struct tools *tools)
 {
     const struct batch *batch = job->batch;
-    /* A client may flip its generation back, after the read was left out as unwanted. */
-    if (batch->pipeline->needs_bytes && !job->read.data)
-        return fail(&job->error, ECANCELED, "the request was withdrawn");
-
     tools->decode_ns = tools->transform_ns = 0;
-    int result = pipeline_fill(batch->pipeline, tools, job->id, job->read.data, job->key,
-                               batch->slot, job->row, &job->error);
+    int result = pipeline_fill(batch->pipeline, tools, job->sample.values, job->key, batch->slot,
+                               job->row, &job->error);
     job->work.decode_ns += tools->decode_ns;
     job->work.transform_ns += tools->transform_ns;
     if (result < 0)
         return result;
-    memcpy(id_in_slot(job), &job->id, sizeof(job->id));
+    memcpy(id_in_slot(job), &job->sample.id, sizeof(job->sample.id));
     batch->slot[batch->pipeline->layout.valid_offset + job->row] =
         job->row < batch->request.real_rows && job->failures == 0;
     job->work.samples = 1;
@@ -92,7 +93,10 @@ static int fill_row(struct job *job, struct tools *tools)
 static bool handle_failure(struct job *job)
 {
     struct batch *batch = job->batch;
-    const char *path = job->location.path[0] ? job->location.path : NULL;
+    char blamed[PATH_MAX];
+    const char *path = job->sample.id < batch->pipeline->source->samples ? blamed : NULL;
+    if (path)
+        sample_blame(&job->sample, batch->pipeline, blamed, &job->error);
     bool skippable = job->error.code == -EBADMSG && batch->pipeline->skip_damaged;
     if (!skippable || job->failures == MAX_FAILURES_PER_ROW) {
         if (skippable)
@@ -102,17 +106,30 @@ static bool handle_failure(struct job *job)
         return false;
     }
     report_skipped(&batch->report, job->row, path, &job->error);
-    job->id = order_substitute(job->key, batch->pipeline->source->samples, ++job->failures);
-    plan_read(job);
+    sample_reset(&job->sample, batch->pipeline);
+    job->sample.id = order_substitute(job->key, batch->pipeline->source->samples, ++job->failures);
+    gather(job);
     return true;
+}
+
+/* True if another read is planned. */
+static bool advance(struct job *job, struct tools *tools)
+{
+    if (job->needs_read && !job->error.code) {
+        uint64_t began = now_ns();
+        gather(job);
+        job->work.decode_ns += now_ns() - began;
+        if (job->needs_read)
+            return true;
+    }
+    return (job->error.code || fill_row(job, tools) < 0) && handle_failure(job);
 }
 
 bool job_process(struct job *job, struct tools *tools)
 {
-    bool failed = batch_is_wanted(job->batch) && (job->error.code || fill_row(job, tools) < 0);
-    free(TAKE(job->read.data));
-    if (failed && handle_failure(job))
+    if (batch_is_wanted(job->batch) && advance(job, tools))
         return true;
+    sample_reset(&job->sample, job->batch->pipeline);
     batch_settle(job->batch, 1, &job->work);
     free(job);
     return false;

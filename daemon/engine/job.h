@@ -1,6 +1,7 @@
 /* One row of a batch on its way: plan, read, process, and back to read if it must. */
 #pragma once
 
+#include "engine/sample.h"
 #include "engine/stream.h"
 
 struct job {
@@ -8,13 +9,13 @@ struct job {
     struct batch *batch;
     uint32_t row;
     uint32_t failures; /* damaged samples met at this row */
-    uint64_t id;
+    bool needs_read;
     struct draw_key key;
     struct read_request read;
     uint64_t read_began_ns;
     struct work work;
+    struct sample sample;
     struct error error;
-    struct location location;
 };
 
 STAILQ_HEAD(job_list, job);
@@ -26,5 +27,5 @@ struct job *job_new(struct batch *batch, uint32_t row);
 bool job_begin_read(struct job *job);
 void job_end_read(struct job *job);
 
-/* Frees the buffer. True if another read is planned; if not, the job is settled and freed. */
+/* True if another read is planned; if not, the job is settled and freed. */
 bool job_process(struct job *job, struct tools *tools);

@@ -23,6 +23,7 @@ engine = declare_dependency(
       'pool.c',
       'pools.c',
       'report.c',
+      'sample.c',
       'scheduler.c',
       'session.c',
       'stream.c',

@@ -7,6 +7,7 @@ struct opener {
     atomic_uint references; /* the owner's and the thread's */
     Wire__Open *request;
     int root_fd, done_fd;
+    const char *cache_dir;
     struct source_progress progress;
 
     _Atomic int result; /* publishes the next two */
@@ -31,8 +32,8 @@ static void *open_pipeline(void *argument)
     struct opener *opener = argument;
     pthread_setname_np(pthread_self(), "feedd-open");
     atomic_store(&opener->result,
-                 pipeline_open(opener->request, take_fd(&opener->root_fd), &opener->progress,
-                               &opener->pipeline, &opener->error));
+                 pipeline_open(opener->request, take_fd(&opener->root_fd), opener->cache_dir,
+                               &opener->progress, &opener->pipeline, &opener->error));
     eventfd_write(opener->done_fd, 1);
     opener_release(opener);
     return NULL;
@@ -54,8 +55,8 @@ static int start_thread(struct opener *opener, struct error *error)
     return 0;
 }
 
-int opener_start(const Wire__Open *request, int root_fd, struct opener **started,
-                 struct error *error)
+int opener_start(const Wire__Open *request, int root_fd, const char *cache_dir,
+                 struct opener **started, struct error *error)
 {
     AUTO_CLOSE int owned_fd = root_fd;
     struct opener *opener = malloc(sizeof(*opener));
@@ -66,6 +67,7 @@ int opener_start(const Wire__Open *request, int root_fd, struct opener **started
         .request = wire_copy(&request->base),
         .root_fd = take_fd(&owned_fd),
         .done_fd = -1,
+        .cache_dir = cache_dir,
     };
     int result = opener->request ? start_thread(opener, error) : fail_no_memory(error);
     if (result < 0)

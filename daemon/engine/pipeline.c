@@ -1,13 +1,11 @@
 #include "engine/pipeline.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "common/text.h"
 #include "common/util.h"
 #include "engine/layout.h"
-
-#define MAX_SAMPLE_SIZE (2 * GIB)
+#include "engine/sample.h"
 
 /* How far to look for a sound sample to take shapes from. */
 #define MAX_MEASURED_SAMPLES 1000
@@ -22,33 +20,40 @@ static int parse_json(const char *text, const char *what, json_t **json, struct 
     return 0;
 }
 
-static int absolute_path(const Wire__Open *request, char **absolute, struct error *error)
+static int add_path(const Wire__Open *request, size_t index, struct strings *paths,
+                    struct error *error)
 {
-    if (request->n_paths != 1)
-        return fail(error, EINVAL, "give one path as the source, not %zu", request->n_paths);
-    AUTO_FREE char *path = string_from_wire(request->paths[0]);
+    AUTO_FREE char *path = string_from_wire(request->paths[index]);
     AUTO_FREE char *directory = string_from_wire(request->working_directory);
     if (!path || !*path || !directory)
         return fail(error, EINVAL, "the source's path is empty or holds a NUL byte");
+    if (strncmp(path, "pipe:", 5) == 0)
+        return fail(error, EINVAL, "feedd runs no commands, so it cannot read %s: give a path",
+                    path);
+    if (*path != '/' && strstr(path, "://"))
+        return fail(error, EINVAL, "feedd reads only files, not %s: download or mount it", path);
     if (*path != '/' && *directory != '/')
         return fail(error, EINVAL, "the working directory has gone: give %s as an absolute path",
                     path);
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
         path[length - 1] = '\0';
-    *absolute = *path == '/' ? TAKE(path) : text_format("%s/%s", directory, path);
-    return *absolute ? 0 : fail_no_memory(error);
+    char *absolute = *path == '/' ? TAKE(path) : text_format("%s/%s", directory, path);
+    return strings_add(paths, absolute) < 0 ? fail_no_memory(error) : 0;
 }
 
 static int open_source(struct pipeline *pipeline, const Wire__Open *request,
-                       struct source_progress *progress, struct error *error)
+                       struct source_request source, struct error *error)
 {
-    AUTO_FREE char *path = NULL;
+    AUTO(strings) struct strings paths = {0};
+    for (size_t i = 0; i < request->n_paths; i++) {
+        if (add_path(request, i, &paths, error) < 0)
+            return error->code;
+    }
     json_auto_t *options = NULL;
-    if (absolute_path(request, &path, error) < 0 ||
-        parse_json(request->source_options, "source options", &options, error) < 0)
+    if (parse_json(request->source_options, "source options", &options, error) < 0)
         return error->code;
-    struct source_request source = {pipeline->root_fd, path, options, progress};
-    return source_open(&source, &pipeline->source, error);
+    source.options = options;
+    return source_open(source, &paths, &pipeline->source, error);
 }
 
 /* Listing a dataset can take minutes, and a mistake in the transform should not wait for it. */
@@ -77,7 +82,6 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
             if (strcmp(other->name, field->name) == 0)
                 return fail(error, EINVAL, "two fields are called '%s'", field->name);
         }
-        pipeline->needs_bytes |= pipeline->source->columns[field->column].stored;
         transformed |= field->transform != NULL;
     }
     if (json_array_size(context.transform) > 0 && !transformed)
@@ -85,51 +89,32 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
     return 0;
 }
 
-int pipeline_locate(const struct pipeline *pipeline, uint64_t id, struct location *location,
-                    struct read_request *read, struct error *error)
-{
-    pipeline->source->format->locate(pipeline->source, id, location);
-    *read = (struct read_request){
-        .root_fd = pipeline->root_fd,
-        .path = location->path,
-        .offset = location->offset,
-        .length = pipeline->needs_bytes ? location->length : 0,
-        .file_size = location->file_size,
-        .error = error,
-    };
-    if (read->length > MAX_SAMPLE_SIZE)
-        return fail(error, EBADMSG,
-                    "%" PRIu64 " bytes is more than the 2 GiB that a sample may have",
-                    read->length);
-    return 0;
-}
-
-static struct field_input input_for(const struct pipeline *pipeline, const struct field *field,
-                                    uint64_t id, const uint8_t *bytes, struct draw_key key)
-{
-    const struct source *source = pipeline->source;
-    return (struct field_input){source->format->value(source, id, field->column, bytes), key};
-}
-
 static int measure_on(const struct pipeline *pipeline, struct field *field, struct tools *tools,
                       uint64_t id, struct error *error)
 {
-    struct location location;
+    unsigned index = (unsigned)(field - pipeline->fields);
+    struct sample sample = {.id = id};
     struct read_request read;
-    AUTO_FREE uint8_t *bytes = NULL;
-    int result = pipeline_locate(pipeline, id, &location, &read, error);
-    if (result == 0) {
-        read.data = bytes = malloc(read.length + 1);
-        result = bytes ? read_blocking(&read) : fail_no_memory(error);
+    int result;
+    while ((result = sample_gather(&sample, pipeline, index, index + 1, &read, error)) == -EAGAIN) {
+        read.data = sample_read_buffer(&sample);
+        if ((result = read.data ? read_blocking(&read) : fail_no_memory(error)) < 0)
+            break;
     }
     if (result == 0) {
-        struct draw_key key = {.seed = pipeline->seed, .position = id};
-        struct field_input input = input_for(pipeline, field, id, bytes, key);
-        result = field->type->measure(field, tools, &input, error);
+        struct field_input input = {&sample.values[index],
+                                    {.seed = pipeline->seed, .position = id}};
+        if ((result = field->type->measure(field, tools, &input, error)) < 0)
+            field_blame(field, error);
     }
+    struct sample_name name = {0};
     if (result < 0)
-        return error_prefix(error, "%s", location.path);
-    field->measured_on = strdup(location.path);
+        sample_blame(&sample, pipeline, name.path, error);
+    sample_reset(&sample, pipeline);
+    if (result < 0)
+        return error_prefix(error, "%s", name.path);
+    pipeline->source->format->describe(pipeline->source, id, &name);
+    field->measured_on = text_format("%s%s%s", name.label, *name.label ? " of " : "", name.path);
     return field->measured_on ? 0 : fail_no_memory(error);
 }
 
@@ -150,8 +135,8 @@ static int measure_field(const struct pipeline *pipeline, struct field *field, s
     return result;
 }
 
-static int build(struct pipeline *pipeline, const Wire__Open *request,
-                 struct source_progress *progress, struct error *error)
+static int build(struct pipeline *pipeline, const Wire__Open *request, struct source_request source,
+                 struct error *error)
 {
     json_auto_t *steps = NULL;
     json_auto_t *specs = NULL;
@@ -159,10 +144,10 @@ static int build(struct pipeline *pipeline, const Wire__Open *request,
         parse_json(request->transform, "transform", &steps, error) < 0 ||
         parse_json(request->fields, "fields", &specs, error) < 0 ||
         (steps && check_transform(steps, error) < 0) ||
-        open_source(pipeline, request, progress, error) < 0)
+        open_source(pipeline, request, source, error) < 0)
         return error->code;
-    if (!specs && !(specs = field_default_specs(pipeline->source)))
-        return fail_no_memory(error);
+    if (!specs && field_default_specs(pipeline->source, &specs, error) < 0)
+        return error->code;
 
     struct field_context context = {.transform = steps,
                                     .channels_last = request->channels_last,
@@ -175,8 +160,8 @@ static int build(struct pipeline *pipeline, const Wire__Open *request,
     return result < 0 ? result : layout_slots(pipeline, request, error);
 }
 
-int pipeline_open(const Wire__Open *request, int root_fd, struct source_progress *progress,
-                  struct pipeline **opened, struct error *error)
+int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
+                  struct source_progress *progress, struct pipeline **opened, struct error *error)
 {
     AUTO_CLOSE int owned_fd = root_fd;
     AUTO(pipeline) struct pipeline *pipeline = malloc(sizeof(*pipeline));
@@ -189,7 +174,8 @@ int pipeline_open(const Wire__Open *request, int root_fd, struct source_progress
         .shuffle = request->shuffle,
         .skip_damaged = request->skip_damaged,
     };
-    int result = build(pipeline, request, progress, error);
+    struct source_request source = {pipeline->root_fd, cache_dir, .progress = progress};
+    int result = build(pipeline, request, source, error);
     if (result == 0)
         *opened = TAKE(pipeline);
     return result;
@@ -207,18 +193,17 @@ void pipeline_free(struct pipeline *pipeline)
     free(pipeline);
 }
 
-int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, uint64_t id,
-                  const uint8_t *bytes, struct draw_key key, uint8_t *slot, uint32_t row,
-                  struct error *error)
+int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, const struct value *values,
+                  struct draw_key key, uint8_t *slot, uint32_t row, struct error *error)
 {
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
-        struct field_input input = input_for(pipeline, field, id, bytes, key);
+        struct field_input input = {&values[i], key};
         struct ring_extent extent = {.offset = row * field->row_size};
         struct field_output output = {slot + field->offset + extent.offset, extent.shape};
         int result = field->type->fill(field, tools, &input, output, error);
         if (result < 0)
-            return result;
+            return field_blame(field, error);
         if (field->ragged)
             memcpy(slot + field->extents_offset + row * sizeof(extent), &extent, sizeof(extent));
     }

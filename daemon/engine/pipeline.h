@@ -19,7 +19,6 @@ struct pipeline {
     struct source *source;
     struct field *fields;
     unsigned field_count;
-    bool needs_bytes; /* some field is stored */
     uint32_t batch_size;
     uint64_t seed;
     bool shuffle, skip_damaged;
@@ -27,16 +26,11 @@ struct pipeline {
 };
 
 /* Takes `root_fd`, even on failure. Blocks on storage. */
-int pipeline_open(const Wire__Open *request, int root_fd, struct source_progress *progress,
-                  struct pipeline **opened, struct error *error);
+int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
+                  struct source_progress *progress, struct pipeline **opened, struct error *error);
 void pipeline_free(struct pipeline *pipeline);
 DEFINE_AUTO(pipeline)
 
-/* Finds a sample and describes its read, all but the buffer. `read` points into `location`. */
-int pipeline_locate(const struct pipeline *pipeline, uint64_t id, struct location *location,
-                    struct read_request *read, struct error *error);
-
-/* Writes a sample's fields into a row of a slot. */
-int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, uint64_t id,
-                  const uint8_t *bytes, struct draw_key key, uint8_t *slot, uint32_t row,
-                  struct error *error);
+/* Writes a sample's values, one for each field, into a row of a slot. */
+int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, const struct value *values,
+                  struct draw_key key, uint8_t *slot, uint32_t row, struct error *error);

@@ -207,7 +207,7 @@ static int handle_open(struct session *session, const Wire__Open *request, int *
     struct sessions *sessions = session->sessions;
     pools_admit(sessions->pools, &session->place, request, &session->cpus, &session->turn);
     if (sessions->opening(sessions, error) < 0 ||
-        opener_start(request, take_fd(root_fd), &session->opener, error) < 0)
+        opener_start(request, take_fd(root_fd), sessions->cache_dir, &session->opener, error) < 0)
         return error->code;
     session->next_step = watch(sessions->base, opener_fd(session->opener), EV_READ | EV_PERSIST,
                                PROGRESS_INTERVAL_SECONDS, on_opener, session);

@@ -17,6 +17,7 @@ struct sessions {
     void (*ended)(struct sessions *sessions);
 
     struct pools *pools;
+    const char *cache_dir;
     TAILQ_HEAD(, session) list;
     size_t count;
     struct gpu_budget gpu_budget;

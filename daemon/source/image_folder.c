@@ -8,7 +8,6 @@
 #include "common/util.h"
 #include "source/walk.h"
 
-#define IMAGE_EXTENSIONS ".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp"
 #define OTHER_PICTURE_EXTENSIONS ".avif .gif .heic .heif .jfif .jp2 .jxl .pbm .pnm"
 
 enum {
@@ -18,9 +17,9 @@ enum {
 };
 
 static const struct column columns[] = {
-    [IMAGE] = {"image", COLUMN_IMAGE, .stored = true, .by_default = true},
-    [PATH] = {"path", COLUMN_TEXT, .stored = false},
-    [LABEL] = {"label", COLUMN_INT, .by_default = true}, /* last, as a flat folder has none */
+    [IMAGE] = {"image", COLUMN_IMAGE, .hidden = false},
+    [PATH] = {"path", COLUMN_TEXT, .hidden = true},
+    [LABEL] = {"label", COLUMN_INT, .hidden = false}, /* last, as a flat folder has none */
 };
 
 struct image_file {
@@ -31,6 +30,7 @@ struct image_file {
 
 struct image_folder {
     struct source source;
+    int root_fd;
     char *base;
     struct image_file *files;
     size_t files_capacity;
@@ -52,19 +52,6 @@ static void omit(struct omission *omission, const char *path)
 {
     if (omission->count++ == 0)
         snprintf(omission->example, sizeof(omission->example), "%s", path);
-}
-
-static bool has_extension(const char *name, const char *extensions)
-{
-    const char *extension = strrchr(name, '.');
-    if (!extension)
-        return false;
-    size_t length = strlen(extension);
-    for (const char *known = extensions; known; known = strchr(known + 1, '.')) {
-        if (strcspn(known, " ") == length && strncasecmp(known, extension, length) == 0)
-            return true;
-    }
-    return false;
 }
 
 static bool wants_file(void *context, const char *path, const char *name)
@@ -198,15 +185,18 @@ static void take_fingerprint(struct image_folder *folder)
     }
 }
 
-static bool recognises(const char *path, const struct stat *status)
+static bool recognises(const struct source_file *file, const uint8_t *head)
 {
-    return S_ISDIR(status->st_mode) ||
-           (S_ISREG(status->st_mode) && has_extension(path, IMAGE_EXTENSIONS));
+    return file->is_folder || has_extension(file->name, IMAGE_EXTENSIONS);
 }
 
-static int open_folder(const struct source_request *request, const struct stat *status,
-                       struct source **opened, struct error *error)
+static int open_folder(const struct source_request *request, struct source **opened,
+                       struct error *error)
 {
+    if (request->file_count > 1)
+        return fail(error, EINVAL,
+                    "give one folder of images, or a manifest that lists them, not %zu paths",
+                    request->file_count);
     int allow_empty = false;
     json_error_t problem;
     if (request->options && json_unpack_ex(request->options, &problem, JSON_STRICT, "{s?b}",
@@ -219,11 +209,12 @@ static int open_folder(const struct source_request *request, const struct stat *
         return fail_no_memory(error);
     AUTO(source) struct source *source = &folder->source;
     source->format = &image_folder_format;
+    folder->root_fd = request->root_fd;
     if (!(folder->base = strdup(request->path)))
         return fail_no_memory(error);
 
-    int result = S_ISDIR(status->st_mode) ? list_images(folder, request, allow_empty, error)
-                                          : add_lone_image(folder, status->st_size, error);
+    int result = request->files->is_folder ? list_images(folder, request, allow_empty, error)
+                                           : add_lone_image(folder, request->files->size, error);
     if (result < 0)
         return result;
     source->columns = columns;
@@ -242,36 +233,42 @@ static void free_folder(struct source *source)
     free(folder);
 }
 
-static void locate(const struct source *source, uint64_t id, struct location *location)
+static struct source_file file_of(const struct image_folder *folder, uint64_t id)
 {
-    const struct image_folder *folder = CONTAINER_OF(source, struct image_folder, source);
     const struct image_file *file = &folder->files[id];
-    snprintf(location->path, sizeof(location->path), "%s/%s", folder->base,
-             folder->names + file->name_offset);
-    location->offset = 0;
-    location->length = location->file_size = file->size;
+    return (struct source_file){folder->root_fd, folder->base, folder->names + file->name_offset,
+                                .size = file->size};
 }
 
-static struct value value(const struct source *source, uint64_t id, size_t column,
-                          const uint8_t *bytes)
+static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
+               struct value *value, struct error *error)
 {
     const struct image_folder *folder = CONTAINER_OF(source, struct image_folder, source);
-    const struct image_file *file = &folder->files[id];
-    const char *name = folder->names + file->name_offset;
-    switch (column) {
-    case IMAGE:
-        return (struct value){.bytes = bytes, .size = file->size};
-    case PATH:
-        return (struct value){.bytes = (const uint8_t *)name, .size = strlen(name)};
-    default:
-        return (struct value){.integer = file->label};
+    struct source_file file = file_of(folder, id);
+    if (strcmp(column, columns[IMAGE].name) == 0) {
+        value->size = file.size;
+        return fetch_bytes(fetch, &file, 0, file.size, &value->bytes, error);
     }
+    if (strcmp(column, columns[PATH].name) == 0)
+        value_set_text(value, file.name);
+    else if (strcmp(column, columns[LABEL].name) == 0 && source->classes.count)
+        value_set_number(value, DTYPE_INT64, &(int64_t){folder->files[id].label});
+    else
+        return -ENOENT;
+    return 0;
+}
+
+static void describe(const struct source *source, uint64_t id, struct sample_name *name)
+{
+    struct source_file file = file_of(CONTAINER_OF(source, struct image_folder, source), id);
+    source_file_path(&file, name->path);
 }
 
 const struct source_format image_folder_format = {
+    .name = "image folder",
     .recognises = recognises,
     .open = open_folder,
     .free = free_folder,
-    .locate = locate,
-    .value = value,
+    .get = get,
+    .describe = describe,
 };

@@ -1,37 +1,103 @@
 #include "source/source.h"
 
-#include <string.h>
+#include <endian.h>
+#include <xxhash.h>
 
 #include "common/util.h"
-#include "rootfs.h"
+#include "source/patterns.h"
 
+/* An image folder is last, as any folder passes for one. */
 static const struct source_format *const formats[] = {
+    &webdataset_format,
     &image_folder_format,
 };
 
-int source_open(const struct source_request *request, struct source **source, struct error *error)
+static int detect_format(const struct source_file *file, const struct source_format **format,
+                         struct error *error)
 {
-    struct stat status;
-    int result = rootfs_stat(request->root_fd, request->path, &status);
-    if (result == -ENOENT || result == -ENOTDIR)
-        return fail(error, EINVAL, "%s does not exist: check the path of the dataset",
-                    request->path);
-    if (result < 0)
-        return fail(error, EIO, "cannot open %s: %s", request->path, strerror(-result));
-
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-        if (formats[i]->recognises(request->path, &status))
-            return formats[i]->open(request, &status, source, error);
+    uint8_t head[SOURCE_HEAD_SIZE] = {0};
+    if (!file->is_folder) {
+        AUTO_CLOSE int fd = source_file_open(file, error);
+        if (fd < 0 || read_exactly(fd, head, MIN(sizeof(head), file->size), 0, error) < 0)
+            return error_prefix(error, "%s", file->name);
     }
-    return fail(error, EINVAL, "%s is not a dataset that feedd can read: give a folder of images",
-                request->path);
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (formats[i]->recognises(file, head)) {
+            *format = formats[i];
+            return 0;
+        }
+    }
+    return fail(error, EINVAL,
+                "%s is not a dataset that feedd can read: give a folder of images, WebDataset "
+                "shards, an MDS or Hugging Face folder, Arrow or .npy files, or a manifest",
+                file->name);
+}
+
+int source_open(struct source_request request, const struct strings *patterns,
+                struct source **opened, struct error *error)
+{
+    AUTO(strings) struct strings paths = {0};
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (pattern_expand(request.root_fd, patterns->items[i], &paths, error) < 0)
+            return error->code;
+    }
+    if (paths.count == 0)
+        return fail(error, EINVAL, "the source must have at least one path");
+    AUTO_FREE struct source_file *files = calloc(paths.count, sizeof(*files));
+    if (!files)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < paths.count; i++) {
+        if (source_advance(&request, 1, error) < 0 ||
+            source_file_find(request.root_fd, paths.items[i], &files[i], error) < 0)
+            return error->code;
+    }
+    request.files = files;
+    request.file_count = paths.count;
+    request.path = files[0].name;
+
+    const struct source_format *format = NULL;
+    AUTO(source) struct source *source = NULL;
+    if (detect_format(&files[0], &format, error) < 0 || format->open(&request, &source, error) < 0)
+        return error->code;
+    if (source->samples == 0)
+        return fail(error, EINVAL, "%s%s has no samples", request.path,
+                    paths.count > 1 ? ", like the other files," : "");
+    source->files = TAKE(files);
+    source->paths = paths;
+    paths = (struct strings){0};
+    *opened = TAKE(source);
+    return 0;
 }
 
 void source_free(struct source *source)
 {
     if (!source)
         return;
+    AUTO_FREE struct source_file *files = source->files;
+    AUTO(strings) struct strings paths = source->paths;
     strings_cleanup(&source->classes);
     strings_cleanup(&source->warnings);
     source->format->free(source);
+}
+
+int source_refuse_options(const struct source_request *request, struct error *error)
+{
+    if (request->options)
+        return fail(error, EINVAL, "%s is not an image folder, and takes no options",
+                    request->path);
+    return 0;
+}
+
+void source_fingerprint_file(struct source *source, const struct source_file *file)
+{
+    const char *name = source_file_base_name(file);
+    uint64_t size = htole64(file->size);
+    source->names_hash = XXH64(name, strlen(name), source->names_hash);
+    source->sizes_hash = XXH64(&size, sizeof(size), source->sizes_hash);
+}
+
+int source_advance(const struct source_request *request, uint64_t count, struct error *error)
+{
+    request->progress->files += count;
+    return request->progress->cancelled ? fail(error, ECANCELED, "the client has gone") : 0;
 }

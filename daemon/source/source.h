@@ -1,40 +1,31 @@
-/* Datasets: a source turns a sample id into a byte range, and those bytes into values. */
+/* Datasets: a source turns a sample's id and a column's name into a value. */
 #pragma once
 
 #include <jansson.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/stat.h>
 
 #include "common/cleanup.h"
-#include "common/error.h"
 #include "common/list.h"
+#include "source/fetch.h"
+#include "value.h"
 
 enum column_kind {
-    COLUMN_IMAGE,
+    COLUMN_IMAGE, /* encoded, or raw pixels */
     COLUMN_INT,
+    COLUMN_FLOAT,
+    COLUMN_ARRAY,
     COLUMN_TEXT,
+    COLUMN_BYTES,
+    COLUMN_AUDIO,
 };
 
 struct column {
     const char *name;
     enum column_kind kind;
-    bool stored;     /* its value needs the sample's bytes */
-    bool by_default; /* delivered when the client names no fields */
-};
-
-struct location {
-    char path[PATH_MAX];
-    uint64_t offset, length;
-    uint64_t file_size; /* when the dataset was opened */
-};
-
-struct value {
-    const uint8_t *bytes;
-    size_t size;
-    int64_t integer;
+    const char *refusal; /* why it cannot be delivered, which matters only if it is asked for */
+    bool untyped;        /* plain bytes whose kind is a guess, so any field may try them */
+    bool hidden;         /* about the sample, as its path is: never delivered unasked */
+    bool exif_transpose; /* the format's own library turns these images upright */
 };
 
 /* Read-only once open, so threads share it. Each format embeds one. */
@@ -43,39 +34,78 @@ struct source {
     uint64_t samples;
     const struct column *columns;
     size_t column_count;
+    bool has_unlisted_columns; /* there were too many to list */
     struct strings classes;
     struct strings warnings;
     /* Of relative names and of sizes: equal for a copy of the dataset, in every release. */
     uint64_t names_hash, sizes_hash;
+
+    /* Set once the format has opened it: the request's files, and their names. */
+    struct source_file *files;
+    struct strings paths;
 };
 
 /* Lets another thread follow a slow open, and stop it. */
 struct source_progress {
-    _Atomic uint64_t files;
+    _Atomic uint64_t files; /* or anything else that counts up */
     atomic_bool cancelled;
 };
 
 struct source_request {
     int root_fd;
-    const char *path; /* absolute */
-    json_t *options;  /* an object, or NULL */
+    const char *cache_dir; /* in our own file system; NULL for none */
+    json_t *options;       /* an object, or NULL */
     struct source_progress *progress;
+
+    /* Filled in by source_open(). One at least; they last as long as the source. */
+    const struct source_file *files;
+    size_t file_count;
+    const char *path; /* of the first */
 };
+
+/* For errors: "<path>: <label>: <cause>". */
+struct sample_name {
+    char path[PATH_MAX];
+    char label[256];  /* such as "row 12"; empty if the file is the sample */
+    char fields[256]; /* those that this sample has, if samples may differ */
+};
+
+#define SOURCE_HEAD_SIZE 512
 
 struct source_format {
-    bool (*recognises)(const char *path, const struct stat *status);
-    int (*open)(const struct source_request *request, const struct stat *status,
-                struct source **source, struct error *error);
+    const char *name;
+    /* Of the first file. `head` is its first bytes, padded with zeros; all zeros for a folder. */
+    bool (*recognises)(const struct source_file *file, const uint8_t *head);
+    /* Blocks. Errors name the file. */
+    int (*open)(const struct source_request *request, struct source **source, struct error *error);
     void (*free)(struct source *source);
-    void (*locate)(const struct source *source, uint64_t id, struct location *location);
-    /* `bytes` are those located, or NULL if the column is not stored. */
-    struct value (*value)(const struct source *source, uint64_t id, size_t column,
-                          const uint8_t *bytes);
+    /*
+     * Any thread. Never blocks, and is quick until it has been given bytes. Fails with -EAGAIN as
+     * fetch_bytes() does, with -ENOENT (and no text) if the sample lacks the column, or with
+     * -EBADMSG.
+     */
+    int (*get)(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
+               struct value *value, struct error *error);
+    /* `name` starts zeroed. */
+    void (*describe)(const struct source *source, uint64_t id, struct sample_name *name);
 };
 
-extern const struct source_format image_folder_format;
+extern const struct source_format image_folder_format, webdataset_format;
 
-/* Detects the format. Blocks for as long as listing the dataset takes. Never gives an empty one. */
-int source_open(const struct source_request *request, struct source **source, struct error *error);
+/*
+ * Expands the absolute `patterns`, detects the format and opens the dataset, for as long as that
+ * takes. Never gives an empty one.
+ */
+int source_open(struct source_request request, const struct strings *patterns,
+                struct source **opened, struct error *error);
 void source_free(struct source *source);
 DEFINE_AUTO(source)
+
+/* For formats. Fails if there are options, since most formats have none. */
+int source_refuse_options(const struct source_request *request, struct error *error);
+
+/* For formats. Adds a file's base name and size to the fingerprint. */
+void source_fingerprint_file(struct source *source, const struct source_file *file);
+
+/* For formats. Notes progress, and fails if the client has gone. */
+int source_advance(const struct source_request *request, uint64_t count, struct error *error);

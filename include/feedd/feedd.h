@@ -66,7 +66,8 @@ enum feedd_handoff {
 struct feedd_options {
     size_t size;
 
-    const char *source;         /* a path; required */
+    const char *source;         /* a path, glob or brace pattern */
+    const char *const *sources; /* or several of them, and then NULL */
     const char *source_options; /* JSON, such as {"allow_empty": true}, or NULL */
     const char *fields;         /* JSON, such as [{"name": "image", "type": "Image"}], or NULL */
     const char *transform;      /* JSON, such as [{"op": "CenterCrop", "size": 224}], or NULL */

@@ -24,7 +24,15 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def shared_daemon():
+def cache_dir(tmp_path_factory):
+    """Of every daemon that is not given another."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEEDD_CACHE_DIR", str(path := tmp_path_factory.mktemp("cache")))
+        yield path
+
+
+@pytest.fixture(scope="session")
+def shared_daemon(cache_dir):
     daemon = Daemon()
     yield daemon
     daemon.stop()

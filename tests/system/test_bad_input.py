@@ -36,7 +36,7 @@ def test_paths_that_are_no_dataset(tmp_path):
         (tmp_path / "notes.txt", "give a folder of images"),
         ("", "is not a path"),
         ("a\0b", "is not a path"),
-        (None, "must be the path of a folder"),
+        (None, "must be a path or a list of paths"),
     ]:
         with pytest.raises(feedd.SpecError, match=named):
             list(load(source))

@@ -20,7 +20,7 @@ from ._stream import Dataset, Share, Stream, resolve_gpu
 from .batch import Batch
 from .errors import SpecError
 from .fields import Field, field_specs
-from .sources import ImageFolder, Path, path_and_options
+from .sources import Source, paths_and_options
 
 _SPLIT, _DROP, _PAD = range(3)  # enum feedd_last_step
 _HANDOFFS = ("auto", "ipc", "upload")  # enum feedd_handoff
@@ -47,7 +47,7 @@ class Loader:
 
     def __init__(
         self,
-        source: Path | ImageFolder,
+        source: Source,
         *,
         batch_size: int,
         shuffle: bool = False,
@@ -85,11 +85,11 @@ class Loader:
             raise SpecError("this feedd has no cache: leave cache= out")
         if name is not None and not str(name).isprintable():
             raise SpecError(f"name must be printable text, not {name!r}")
-        path, source_options = path_and_options(source)
+        paths, source_options = paths_and_options(source)
         self.batch_size = unsigned("batch_size", batch_size)
         self.drop_last = bool(drop_last)
         self._options: dict[str, object] = {
-            "source": path,
+            "sources": paths,
             "source_options": _to_json(source_options),
             "fields": None if fields is None else _to_json(field_specs(fields)),
             "transform": _to_json(to_steps(transform)),

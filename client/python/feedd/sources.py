@@ -1,6 +1,7 @@
 """Datasets that need more than a path."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
 
@@ -18,15 +19,25 @@ class ImageFolder:
     allow_empty: bool = False
 
 
-def path_and_options(source: Path | ImageFolder) -> tuple[bytes, dict[str, object] | None]:
-    """The path is made absolute now, since the loader may be opened after a chdir."""
-    if isinstance(source, ImageFolder):
-        return path_and_options(source.root)[0], {"allow_empty": bool(source.allow_empty)}
+Source: TypeAlias = Path | Sequence[Path] | ImageFolder
+
+
+def _absolute(source: object) -> bytes:
+    """Now, since the loader may be opened after a chdir."""
     if not isinstance(source, str | bytes | os.PathLike):
-        raise SpecError(f"the source must be the path of a folder, not a {type(source).__name__}")
+        raise SpecError(
+            f"the source must be a path or a list of paths, not a {type(source).__name__}"
+        )
     path = os.fsencode(source)
     if not path or b"\0" in path:
         raise SpecError(f"{source!r} is not a path")
     # Without the slash that shells add, so that errors name files as the user would.
     path = os.path.expanduser(path).rstrip(b"/") or b"/"
-    return (path if os.path.isabs(path) else os.path.join(os.getcwdb(), path)), None
+    is_url = path.startswith(b"pipe:") or b"://" in path  # for the daemon to refuse
+    return path if os.path.isabs(path) or is_url else os.path.join(os.getcwdb(), path)
+
+
+def paths_and_options(source: Source) -> tuple[list[bytes], dict[str, object] | None]:
+    if isinstance(source, ImageFolder):
+        return [_absolute(source.root)], {"allow_empty": bool(source.allow_empty)}
+    return [*map(_absolute, source if isinstance(source, list | tuple) else [source])], None

@@ -43,9 +43,10 @@ static bool signal_was_raised(void *context)
     return raised;
 }
 
-static bool parse_options(PyObject *args, PyObject *keywords, struct feedd_options *options)
+static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources,
+                          struct feedd_options *options)
 {
-    static char *names[] = {"source",
+    static char *names[] = {"sources",
                             "source_options",
                             "fields",
                             "transform",
@@ -72,7 +73,7 @@ static bool parse_options(PyObject *args, PyObject *keywords, struct feedd_optio
     int shuffle, own_indices, channels_last, skip_damaged, pin_memory, normalize_on_device;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "yzzzzKIIIIIIIiIppppppd", names, &options->source,
+            args, keywords, "O!zzzzKIIIIIIIiIppppppd", names, &PyList_Type, sources,
             &options->source_options, &options->fields, &options->transform, &options->name, &seed,
             &options->batch_size, &options->rank, &options->world_size, &options->last_step,
             &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
@@ -89,10 +90,28 @@ static bool parse_options(PyObject *args, PyObject *keywords, struct feedd_optio
     return true;
 }
 
+/* The strings are borrowed from the list's bytes objects. */
+static const char **strings_in(PyObject *list)
+{
+    Py_ssize_t count = PyList_Size(list);
+    AUTO_FREE const char **strings = calloc((size_t)count + 1, sizeof(*strings));
+    if (!strings)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; strings && i < count; i++) {
+        if (!(strings[i] = PyBytes_AsString(PyList_GetItem(list, i))))
+            return NULL;
+    }
+    return TAKE(strings);
+}
+
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     struct feedd_options options;
-    if (!parse_options(args, keywords, &options))
+    PyObject *list;
+    if (!parse_options(args, keywords, &list, &options))
+        return NULL;
+    AUTO_FREE const char **sources = strings_in(list);
+    if (!(options.sources = sources))
         return NULL;
     AUTO(reference) PyObject *object = PyType_GenericAlloc(type, 0);
     if (!object)

@@ -1,0 +1,88 @@
+#include "source/fetch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/util.h"
+
+#define MAX_RANGE (2 * GIB)
+
+/* Reading this much that no one wants costs about as much as one more read. */
+#define MAX_GAP (16 * KIB)
+
+static uint64_t end_of(const struct range *range)
+{
+    return range->offset + range->length;
+}
+
+int fetch_bytes(struct fetch *fetch, const struct source_file *file, uint64_t offset,
+                uint64_t length, const uint8_t **bytes, struct error *error)
+{
+    if (offset > file->size || length > file->size - offset)
+        return fail(error, EBADMSG,
+                    "%" PRIu64 " bytes at offset %" PRIu64
+                    " lie past the end of a file of %" PRIu64,
+                    length, offset, file->size);
+    if (length > MAX_RANGE)
+        return fail(error, EBADMSG,
+                    "%" PRIu64 " bytes is more than the 2 GiB that a sample may have", length);
+    const struct chunk *chunk;
+    SLIST_FOREACH(chunk, &fetch->chunks, link)
+    {
+        const struct range *have = &chunk->range;
+        if (have->file.name == file->name && have->offset <= offset &&
+            offset + length <= end_of(have)) {
+            *bytes = chunk->bytes + (offset - have->offset);
+            return 0;
+        }
+    }
+    /* A wish that finds no room is made again in the next round. */
+    if (fetch->wish_count < FETCH_MAX_WISHES)
+        fetch->wishes[fetch->wish_count++] = (struct range){*file, offset, length};
+    return -EAGAIN;
+}
+
+static bool join(struct range *range, const struct range *other)
+{
+    uint64_t start = MIN(range->offset, other->offset), end = MAX(end_of(range), end_of(other));
+    if (range->file.name != other->file.name ||
+        end - start > range->length + other->length + MAX_GAP || end - start == range->length)
+        return false;
+    range->offset = start;
+    range->length = end - start;
+    return true;
+}
+
+struct range fetch_next_range(struct fetch *fetch)
+{
+    /* Small ones first, so that a large buffer is not kept waiting outside the read budget. */
+    struct range range = fetch->wishes[0];
+    for (unsigned i = 1; i < fetch->wish_count; i++)
+        range = fetch->wishes[i].length < range.length ? fetch->wishes[i] : range;
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (unsigned i = 0; i < fetch->wish_count; i++)
+            grew |= join(&range, &fetch->wishes[i]);
+    }
+    fetch->wish_count = 0;
+    return range;
+}
+
+uint8_t *fetch_add_chunk(struct fetch *fetch, const struct range *range)
+{
+    struct chunk *chunk = malloc(sizeof(*chunk) + range->length);
+    if (!chunk)
+        return NULL;
+    chunk->range = *range;
+    SLIST_INSERT_HEAD(&fetch->chunks, chunk, link);
+    return chunk->bytes;
+}
+
+void fetch_cleanup(struct fetch *fetch)
+{
+    for (struct chunk *chunk; (chunk = SLIST_FIRST(&fetch->chunks));) {
+        SLIST_REMOVE_HEAD(&fetch->chunks, link);
+        free(chunk);
+    }
+    fetch->wish_count = 0;
+}

@@ -1,0 +1,47 @@
+/*
+ * How a source gets at a sample's bytes without ever blocking. It asks for a range. If that has not
+ * been read, the wish is noted and the source returns -EAGAIN; it is called again when the bytes
+ * are there. So a format that needs a header before its data is still straight-line code.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "source/file.h"
+
+#define FETCH_MAX_WISHES 16
+
+struct range {
+    struct source_file file;
+    uint64_t offset, length;
+};
+
+struct chunk {
+    SLIST_ENTRY(chunk) link;
+    struct range range;
+    uint8_t bytes[];
+};
+
+/* Starts zeroed. */
+struct fetch {
+    SLIST_HEAD(, chunk) chunks;
+    struct range wishes[FETCH_MAX_WISHES];
+    unsigned wish_count;
+};
+
+/*
+ * The bytes stay until the sample is done. Fails with -EAGAIN, leaving `error` alone, or with
+ * -EBADMSG for a range that is past the file's end or over 2 GiB.
+ */
+int fetch_bytes(struct fetch *fetch, const struct source_file *file, uint64_t offset,
+                uint64_t length, const uint8_t **bytes, struct error *error);
+
+/* For the engine. Joins wishes that lie close together, gives one such read, and forgets them all.
+ */
+struct range fetch_next_range(struct fetch *fetch);
+
+/* Room for a read, which must fill it before the source is called again. NULL if memory is short.
+ */
+uint8_t *fetch_add_chunk(struct fetch *fetch, const struct range *range);
+
+void fetch_cleanup(struct fetch *fetch);

@@ -1,0 +1,88 @@
+#include "source/file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "common/cleanup.h"
+#include "rootfs.h"
+
+int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error)
+{
+    struct stat status;
+    int result = rootfs_stat(root_fd, path, &status);
+    if (result == -ENOENT || result == -ENOTDIR)
+        return fail(error, EINVAL, "%s does not exist: check the path of the dataset", path);
+    if (result < 0)
+        return fail(error, EIO, "cannot open %s: %s", path, strerror(-result));
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return fail(error, EINVAL,
+                    "%s is not a dataset that feedd can read: it is not a regular file", path);
+    /* With ctime, since `cp -p` and rsync put mtime back. */
+    const int64_t identity[] = {(int64_t)status.st_ino, status.st_size,
+                                status.st_mtim.tv_sec,  status.st_mtim.tv_nsec,
+                                status.st_ctim.tv_sec,  status.st_ctim.tv_nsec};
+    *file = (struct source_file){
+        .root_fd = root_fd,
+        .name = path,
+        .size = (uint64_t)status.st_size,
+        .stamp = XXH64(identity, sizeof(identity), 0),
+        .is_folder = S_ISDIR(status.st_mode),
+    };
+    return 0;
+}
+
+void source_file_path(const struct source_file *file, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s%s%s", file->directory ?: "", file->directory ? "/" : "",
+             file->name);
+}
+
+const char *source_file_base_name(const struct source_file *file)
+{
+    const char *slash = strrchr(file->name, '/');
+    return slash ? slash + 1 : file->name;
+}
+
+int source_file_open(const struct source_file *file, struct error *error)
+{
+    char path[PATH_MAX];
+    source_file_path(file, path);
+    AUTO_CLOSE int fd = rootfs_open(file->root_fd, path, ROOTFS_READ_FLAGS);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0)
+        return fail(error, EIO, "cannot open the file: %s", strerror(fd < 0 ? -fd : errno));
+    if (!S_ISREG(status.st_mode) || rootfs_is_kernel_view(fd))
+        return fail(error, EIO, "not a regular file on a disk");
+    if ((uint64_t)status.st_size != file->size)
+        return fail(error, EIO, "the file is changing: it had %" PRIu64 " bytes, and now has %jd",
+                    file->size, (intmax_t)status.st_size);
+    return take_fd(&fd);
+}
+
+int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+        if (count == 0)
+            return fail(error, EBADMSG, "the file is cut short at byte %" PRIu64, offset + done);
+        if (count < 0 && errno != EINTR)
+            return fail(error, EIO, "cannot read the file: %m");
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
+bool has_extension(const char *name, const char *extensions)
+{
+    const char *extension = strrchr(name, '.');
+    if (!extension)
+        return false;
+    size_t length = strlen(extension);
+    for (const char *known = extensions; known; known = strchr(known + 1, '.')) {
+        if (strcspn(known, " ") == length && strncasecmp(known, extension, length) == 0)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,37 @@
+/* The files of a dataset. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "common/error.h"
+
+/* Its strings outlive every read, and `name` tells files apart by its address. */
+struct source_file {
+    int root_fd;
+    const char *directory; /* NULL if `name` is the whole path */
+    const char *name;
+    uint64_t size;  /* when the dataset was opened */
+    uint64_t stamp; /* changes when the file does; for indexes, never for fingerprints */
+    bool is_folder;
+};
+
+/* Borrows `path`. Fails with -EINVAL if it does not exist, or is neither a file nor a folder. */
+int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error);
+
+void source_file_path(const struct source_file *file, char path[PATH_MAX]);
+const char *source_file_base_name(const struct source_file *file);
+
+/* These two block, and are for opening a dataset. Errors do not name the file. */
+int source_file_open(const struct source_file *file, struct error *error);
+
+/* Fails with -EBADMSG if the file ends first. */
+int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error);
+
+/* Whether the name ends in one of a list such as ".jpg .png", in any case. */
+bool has_extension(const char *name, const char *extensions);
+
+#define IMAGE_EXTENSIONS ".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp"

@@ -1,0 +1,163 @@
+#include <pthread.h>
+#include <sys/uio.h>
+#include <xxhash.h>
+
+#include "common/util.h"
+#include "source/index_file.h"
+
+/* Indexing waits on storage, so this is not a number of CPUs. */
+#define MAX_THREADS 16
+
+int index_put(struct index_part *part, const void *bytes, size_t size, struct error *error)
+{
+    if (part->size + size > UINT32_MAX)
+        return fail(error, EINVAL, "one shard's index would be over 4 GiB: split the shard");
+    if (array_reserve(&part->records, &part->capacity, part->size + size + 1, 1) < 0)
+        return fail_no_memory(error);
+    memcpy(part->records + part->size, bytes, size);
+    part->size += size;
+    return 0;
+}
+
+int index_put_number(struct index_part *part, uint64_t number, struct error *error)
+{
+    uint8_t bytes[10];
+    size_t size = 0;
+    for (; number >= 0x80; number >>= 7)
+        bytes[size++] = (uint8_t)(number | 0x80);
+    bytes[size++] = (uint8_t)number;
+    return index_put(part, bytes, size, error);
+}
+
+uint64_t index_take_number(const uint8_t **cursor)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0;; shift += 7) {
+        uint8_t byte = *(*cursor)++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+}
+
+int index_end_record(struct index_part *part, struct error *error)
+{
+    if (array_reserve(&part->ends, &part->ends_capacity, part->count + 1, sizeof(*part->ends)) < 0)
+        return fail_no_memory(error);
+    part->ends[part->count++] = (uint32_t)part->size;
+    return 0;
+}
+
+static void index_part_cleanup(struct index_part *part)
+{
+    json_decref(part->meta);
+    free(part->records);
+    free(part->ends);
+}
+
+struct build {
+    const struct source_request *request;
+    const struct index_recipe *recipe;
+    int fd, progress_fd;
+    struct index_table_entry *table;
+    _Atomic size_t next_part;
+    _Atomic uint64_t end;
+
+    pthread_mutex_t lock;
+    _Atomic size_t failed_part; /* the first, so that the error does not depend on timing */
+    struct error error;
+};
+
+static int write_at(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (count < 0 && errno != EINTR)
+            return fail(error, ENOSPC, "cannot write the index: %m");
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
+static int build_part(struct build *build, size_t number, struct error *error)
+{
+    AUTO(index_part) struct index_part part = {.meta = json_object()};
+    if (!part.meta)
+        return fail_no_memory(error);
+    if (source_advance(build->request, 1, error) < 0 ||
+        build->recipe->build(build->recipe->context, number, &part, error) < 0)
+        return error->code;
+    AUTO_FREE char *meta = json_dumps(part.meta, JSON_COMPACT);
+    if (!meta)
+        return fail_no_memory(error);
+
+    const struct iovec pieces[] = {{part.ends, part.count * sizeof(*part.ends)},
+                                   {part.records, part.size},
+                                   {meta, strlen(meta)}};
+    uint64_t size = pieces[0].iov_len + pieces[1].iov_len + pieces[2].iov_len;
+    uint64_t offset = atomic_fetch_add(&build->end, align_up(size, sizeof(uint64_t)));
+    struct index_table_entry *entry = &build->table[number];
+    *entry = (struct index_table_entry){offset, part.count, part.size, pieces[2].iov_len, 0};
+    for (size_t i = 0; i < ARRAY_SIZE(pieces); offset += pieces[i++].iov_len) {
+        entry->checksum =
+            XXH3_64bits_withSeed(pieces[i].iov_base, pieces[i].iov_len, entry->checksum);
+        if (write_at(build->fd, pieces[i].iov_base, pieces[i].iov_len, offset, error) < 0)
+            return error->code;
+    }
+    uint64_t progress = build->request->progress->files;
+    struct error ignored;
+    if (build->progress_fd >= 0)
+        write_at(build->progress_fd, &progress, sizeof(progress), 0, &ignored);
+    return 0;
+}
+
+static void *build_parts(void *argument)
+{
+    struct build *build = argument;
+    for (size_t number;
+         (number = build->next_part++) < MIN(build->recipe->parts, build->failed_part);) {
+        struct error error;
+        if (build_part(build, number, &error) == 0)
+            continue;
+        pthread_mutex_lock(&build->lock);
+        if (number < build->failed_part) {
+            build->failed_part = number;
+            build->error = error;
+        }
+        pthread_mutex_unlock(&build->lock);
+    }
+    return NULL;
+}
+
+int index_write(int fd, uint64_t stamp, const struct source_request *request,
+                const struct index_recipe *recipe, int progress_fd, struct error *error)
+{
+    size_t table_size = recipe->parts * sizeof(struct index_table_entry);
+    AUTO_FREE struct index_table_entry *table = calloc(1, table_size + 1);
+    if (!table)
+        return fail_no_memory(error);
+    struct build build = {request,
+                          recipe,
+                          fd,
+                          progress_fd,
+                          table,
+                          .end = sizeof(struct index_header) + table_size,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .failed_part = SIZE_MAX};
+    pthread_t helpers[MAX_THREADS - 1];
+    size_t started = 0;
+    while (started + 1 < MIN(recipe->parts, MAX_THREADS) &&
+           pthread_create(&helpers[started], NULL, build_parts, &build) == 0)
+        started++;
+    build_parts(&build);
+    while (started > 0)
+        pthread_join(helpers[--started], NULL);
+    if (build.error.code) {
+        *error = build.error;
+        return error->code;
+    }
+    struct index_header header = {INDEX_MAGIC, stamp, recipe->parts,
+                                  XXH3_64bits(table, table_size)};
+    int result = write_at(fd, table, table_size, sizeof(header), error);
+    return result < 0 ? result : write_at(fd, &header, sizeof(header), 0, error);
+}

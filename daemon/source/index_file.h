@@ -1,0 +1,29 @@
+/*
+ * An index's file, in this machine's byte order: the header, the table of parts, and then each
+ * part in the order in which it was finished. A part is a uint32 for the end of each record, the
+ * records, and its meta as JSON.
+ */
+#pragma once
+
+#include "source/index.h"
+
+#define INDEX_MAGIC UINT64_C(0x3130786469646566) /* "fedidx01" */
+
+struct index_header {
+    uint64_t magic;
+    uint64_t stamp; /* of the recipe and the files */
+    uint64_t parts;
+    uint64_t table_checksum;
+};
+
+struct index_table_entry {
+    uint64_t offset, count, records_size, meta_size;
+    uint64_t checksum;
+};
+
+/*
+ * Builds every part and writes the whole file. Fails with -ENOSPC if it cannot be written.
+ * `progress_fd`, unless -1, is kept up to date with the request's progress.
+ */
+int index_write(int fd, uint64_t stamp, const struct source_request *request,
+                const struct index_recipe *recipe, int progress_fd, struct error *error);

@@ -1,0 +1,26 @@
+/* Lists a tar file: ustar, PAX and GNU alike. */
+#pragma once
+
+#include "source/source.h"
+
+#define TAR_BLOCK 512
+
+struct tar_member {
+    char *name;
+    char *link; /* for a hard link, until it is resolved */
+    uint64_t offset, size;
+};
+
+/* Starts zeroed. */
+struct tar {
+    struct tar_member *members; /* regular files, and hard links to them */
+    size_t count, capacity;
+    size_t symbolic_links;
+};
+
+bool tar_header_is_sound(const uint8_t *header);
+
+/* Goes on through archives that were joined with cat. A cut or damaged one fails with -EBADMSG. */
+int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
+             struct error *error);
+void tar_cleanup(struct tar *tar);

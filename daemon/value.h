@@ -1,0 +1,45 @@
+/* One column of one sample, as a source hands it to a field. */
+#pragma once
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/dtype.h"
+
+#define VALUE_MAX_DIMS 7
+
+/*
+ * With a dtype of 0: text, or the bytes of a file such as a JPEG. Otherwise an array in C order and
+ * this machine's byte order, perhaps unaligned. A number has no dimensions, and raw pixels are
+ * uint8 of height x width, or height x width x channels. A value starts zeroed and is never moved.
+ */
+struct value {
+    const uint8_t *bytes;
+    size_t size;
+    enum dtype dtype;
+    unsigned ndim;
+    int64_t shape[VALUE_MAX_DIMS];
+
+    void *owned;        /* freed with the value */
+    uint8_t inline_[8]; /* room for a number */
+};
+
+static inline void value_set_number(struct value *value, enum dtype dtype, const void *number)
+{
+    value->dtype = dtype;
+    value->size = dtype_size(dtype);
+    value->bytes = memcpy(value->inline_, number, value->size);
+}
+
+static inline void value_set_text(struct value *value, const char *text)
+{
+    value->bytes = (const uint8_t *)text;
+    value->size = strlen(text);
+}
+
+static inline void value_cleanup(struct value *value)
+{
+    free(value->owned);
+    *value = (struct value){0};
+}
