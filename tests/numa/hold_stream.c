@@ -28,7 +28,7 @@ static uint64_t hash_images(const struct feedd_batch *batch, uint64_t hash)
     const uint8_t *bytes = images->data;
     int64_t size = images->shape[0] * images->strides[0];
     /* Every page, so that all of them show in this process's numa_maps. */
-    for (int64_t i = 0; i < size; i += 1024)
+    for (int64_t i = 0; i < size; i += 1000) /* which divides an image, so batching is no matter */
         hash = hash * 31 + bytes[i];
     return hash;
 }
@@ -47,7 +47,9 @@ int main(int argc, char **argv)
     feedd_options_init(&options, sizeof(options));
     options.source = "/images";
     options.batch_size = (uint32_t)strtoul(argv[1], NULL, 10);
-    options.transform = "[{\"op\": \"RandomCrop\", \"size\": 256}]";
+    /* Padding twice takes an intermediate image, which shows where a worker's scratch memory is. */
+    options.transform = "[{\"op\": \"RandomCrop\", \"size\": 300, \"padding\": 1},"
+                        " {\"op\": \"RandomCrop\", \"size\": 300, \"padding\": 1}]";
 
     struct feedd_loader *loader = NULL;
     uint64_t hash = 0;

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import uuid
@@ -9,6 +10,7 @@ import uuid
 import psutil
 import pytest
 from daemons import feedctl, open_loader, wait_for
+from sysfs_trees import two_socket_host
 from test_private_daemon import FEEDCTL
 
 import feedd
@@ -60,6 +62,16 @@ def choice_of(machine, settings=None, **options):
 
 def test_ipc_is_chosen_where_it_works(machine):
     assert choice_of(machine) == ("ipc", "the handshake passed")
+
+
+def test_a_stream_goes_to_the_node_that_cuda_names(machine, tmp_path):
+    two_socket_host(tmp_path)
+    machine.stop_daemon()
+    machine.start_daemon(FEEDD_SYSFS_ROOT=str(tmp_path))
+    machine.start(OPEN_AND_REPORT, {"numa": "1,0"}, OPTIONS={}).says()
+    topo = json.loads(feedctl("topo", "--json", env=machine.environment()).stdout)
+    (stream,) = topo["engines"][0]["streams"][:1]
+    assert (stream["node"], stream["reason"]) == (1, "its GPU is there, says CUDA")
 
 
 def test_upload_can_be_forced_and_keeps_the_engine_out_of_cuda(machine):

@@ -37,10 +37,14 @@ class Scenario:
         """How many threads of this name have each list of CPUs."""
         return Counter(line.split()[1] for line in self.said["threads"] if line.split()[0] == name)
 
+    def scratch_nodes(self):
+        """Where the heaps are that are large enough to have held an image."""
+        heaps = (pages_by_node([line]).most_common(1)[0] for line in self.said["memory"])
+        return {node for node, pages in heaps if pages >= 60}
+
     def assert_works_on(self, node):
         assert (self.stream["workers_node"], self.stream["borrowed_rows"]) == (node, 0)
-        memory = pages_by_node(self.said["memory"])
-        assert memory[node] > 2 * memory[1 - node], memory
+        assert self.scratch_nodes() == {node}, self.said["memory"]
 
 
 @pytest.fixture(scope="module")
@@ -94,9 +98,8 @@ def test_first_touch_serves_where_numa_calls_are_forbidden(said):
     assert set(scenario.said["policies"]) == {"0-3 default", "4-7 default"}
     assert scenario.stream["ring_pages"] is None
     assert scenario.said["text"][-1].endswith("sampled pages: unknown")
-    # Node 0 may lend its workers to this client, so it too may have read buffers.
-    largest = max(pages_by_node([line])[1] for line in scenario.said["memory"])
-    assert largest > 100, scenario.said["memory"]
+    # Node 0 may lend its workers to this client, and then has scratch memory too.
+    assert 1 in scenario.scratch_nodes(), scenario.said["memory"]
 
 
 def test_a_cpuset_overrides_the_gpus_node(said):
