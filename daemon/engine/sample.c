@@ -89,5 +89,7 @@ void sample_blame(const struct sample *sample, const struct pipeline *pipeline, 
         error_prefix(error, "%s", name.label);
     /* A sample may span files, and one that cannot be read is the one to name. */
     bool read_failed = error->code == -EIO && sample->reads > 0;
+    if (read_failed && pipeline->source->format->distrust)
+        pipeline->source->format->distrust(pipeline->source);
     snprintf(path, PATH_MAX, "%s", read_failed ? sample->path : name.path);
 }

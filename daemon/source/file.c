@@ -8,6 +8,15 @@
 #include "common/cleanup.h"
 #include "rootfs.h"
 
+uint64_t file_stamp(const struct stat *status)
+{
+    /* With ctime, since `cp -p` and rsync put mtime back. */
+    const int64_t identity[] = {(int64_t)status->st_ino, status->st_size,
+                                status->st_mtim.tv_sec,  status->st_mtim.tv_nsec,
+                                status->st_ctim.tv_sec,  status->st_ctim.tv_nsec};
+    return XXH64(identity, sizeof(identity), 0);
+}
+
 int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error)
 {
     struct stat status;
@@ -19,15 +28,11 @@ int source_file_find(int root_fd, const char *path, struct source_file *file, st
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return fail(error, EINVAL,
                     "%s is not a dataset that feedd can read: it is not a regular file", path);
-    /* With ctime, since `cp -p` and rsync put mtime back. */
-    const int64_t identity[] = {(int64_t)status.st_ino, status.st_size,
-                                status.st_mtim.tv_sec,  status.st_mtim.tv_nsec,
-                                status.st_ctim.tv_sec,  status.st_ctim.tv_nsec};
     *file = (struct source_file){
         .root_fd = root_fd,
         .name = path,
         .size = (uint64_t)status.st_size,
-        .stamp = XXH64(identity, sizeof(identity), 0),
+        .stamp = file_stamp(&status),
         .is_folder = S_ISDIR(status.st_mode),
     };
     return 0;

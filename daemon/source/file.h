@@ -19,6 +19,8 @@ struct source_file {
     bool is_folder;
 };
 
+uint64_t file_stamp(const struct stat *status);
+
 /* Borrows `path`. Fails with -EINVAL if it does not exist, or is neither a file nor a folder. */
 int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error);
 

@@ -1,14 +1,11 @@
 /* A folder of images, with the labels and the order of torchvision's ImageFolder. */
 #include <endian.h>
-#include <stdio.h>
-#include <string.h>
+#include <inttypes.h>
 #include <xxhash.h>
 
 #include "common/text.h"
 #include "common/util.h"
-#include "source/walk.h"
-
-#define OTHER_PICTURE_EXTENSIONS ".avif .gif .heic .heif .jfif .jp2 .jxl .pbm .pnm"
+#include "source/folder_index.h"
 
 enum {
     IMAGE,
@@ -17,172 +14,90 @@ enum {
 };
 
 static const struct column columns[] = {
-    [IMAGE] = {"image", COLUMN_IMAGE, .hidden = false},
+    [IMAGE] = {"image", .kind = COLUMN_IMAGE},
     [PATH] = {"path", COLUMN_TEXT, .hidden = true},
-    [LABEL] = {"label", COLUMN_INT, .hidden = false}, /* last, as a flat folder has none */
-};
-
-struct image_file {
-    uint64_t name_offset;
-    uint64_t size;
-    uint32_t label;
+    [LABEL] = {"label", .kind = COLUMN_INT}, /* last, as a flat folder has none */
 };
 
 struct image_folder {
     struct source source;
     int root_fd;
     char *base;
-    struct image_file *files;
-    size_t files_capacity;
-    char *names; /* relative to the base, each ending in NUL */
-    size_t names_size, names_capacity;
+    struct index *index;
+    uint64_t first; /* the index's number for sample 0: loose images come before the classes' */
 };
 
-/* Things that were left out, which the user should hear of. */
-struct omission {
-    size_t count;
-    char example[256];
-};
-
-struct omissions {
-    struct omission hidden_folders, resource_forks, other_pictures, loose_images;
-};
-
-static void omit(struct omission *omission, const char *path)
+static int warn(struct image_folder *folder, uint64_t count, const char *example, const char *what)
 {
-    if (omission->count++ == 0)
-        snprintf(omission->example, sizeof(omission->example), "%s", path);
-}
-
-static bool wants_file(void *context, const char *path, const char *name)
-{
-    struct omissions *omissions = context;
-    if (has_extension(name, OTHER_PICTURE_EXTENSIONS))
-        omit(&omissions->other_pictures, path);
-    if (!has_extension(name, IMAGE_EXTENSIONS))
-        return false;
-    if (strncmp(name, "._", 2) != 0)
-        return true;
-    omit(&omissions->resource_forks, path);
-    return false;
-}
-
-static int add_file(struct image_folder *folder, const char *name, uint64_t size, uint32_t label)
-{
-    size_t count = folder->source.samples, name_size = strlen(name) + 1;
-    if (array_reserve(&folder->files, &folder->files_capacity, count + 1, sizeof(*folder->files)) ||
-        array_reserve(&folder->names, &folder->names_capacity, folder->names_size + name_size, 1))
-        return -ENOMEM;
-    folder->files[count] = (struct image_file){folder->names_size, size, label};
-    memcpy(folder->names + folder->names_size, name, name_size);
-    folder->names_size += name_size;
-    folder->source.samples++;
-    return 0;
-}
-
-static int add_files(struct image_folder *folder, const struct walk *walk, struct error *error)
-{
-    uint32_t label = (uint32_t)folder->source.classes.count;
-    for (size_t i = 0; i < walk->count; i++) {
-        if (add_file(folder, walk->files[i].path, walk->files[i].size, label) < 0)
-            return fail_no_memory(error);
-    }
-    return 0;
-}
-
-static int add_classes(struct image_folder *folder, const struct source_request *request,
-                       const struct strings *names, struct omissions *omissions,
-                       const char **empty_class, struct error *error)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        const char *name = names->items[i];
-        if (name[0] == '.') {
-            omit(&omissions->hidden_folders, name);
-            continue;
-        }
-        AUTO(walk)
-        struct walk walk = {.request = request, .wants = wants_file, .context = omissions};
-        if (walk_tree(&walk, name, error) < 0 || add_files(folder, &walk, error) < 0)
-            return error->code;
-        if (walk.count == 0 && !*empty_class)
-            *empty_class = name;
-        if (strings_add(&folder->source.classes, strdup(name)) < 0)
-            return fail_no_memory(error);
-    }
-    return 0;
-}
-
-static int warn(struct image_folder *folder, const struct omission *omission, const char *what)
-{
-    if (omission->count == 0)
+    if (count == 0)
         return 0;
     return strings_add(&folder->source.warnings,
-                       text_format("%s: left out %s: %s%s (%zu in all)", folder->base, what,
-                                   omission->example, omission->count > 1 ? ", ..." : "",
-                                   omission->count));
+                       text_format("%s: left out %s: %s%s (%" PRIu64 " in all)", folder->base, what,
+                                   example, count > 1 ? ", ..." : "", count));
 }
 
-static int warn_of_omissions(struct image_folder *folder, const struct omissions *omissions,
-                             struct error *error)
+static int warn_of_omissions(struct image_folder *folder)
 {
-    if (warn(folder, &omissions->hidden_folders, "hidden folders, which are not classes") ||
-        warn(folder, &omissions->resource_forks, "macOS resource files") ||
-        warn(folder, &omissions->other_pictures, "pictures not named " IMAGE_EXTENSIONS) ||
-        warn(folder, &omissions->loose_images, "images that are in no class folder"))
+    static const char *const descriptions[] = {
+        [OMITTED_HIDDEN_FOLDERS] = "hidden folders, which are not classes",
+        [OMITTED_RESOURCE_FORKS] = "macOS resource files",
+        [OMITTED_OTHER_PICTURES] = "pictures not named " IMAGE_EXTENSIONS,
+    };
+    for (enum omission what = 0; what < OMISSIONS; what++) {
+        const char *example = "";
+        uint64_t count = folder_index_omitted(folder->index, what, &example);
+        if (warn(folder, count, example, descriptions[what]) < 0)
+            return -ENOMEM;
+    }
+    return warn(folder, folder->first, folder_index_entry(folder->index, 0).name,
+                "images that are in no class folder");
+}
+
+static int find_classes(struct image_folder *folder, bool allow_empty, struct error *error)
+{
+    struct source *source = &folder->source;
+    uint64_t total = index_count(folder->index), loose = folder_index_loose_images(folder->index);
+    if (total == 0)
+        return fail(error, EINVAL,
+                    "%s has no images: their names must end in one of %s. For shards, name the "
+                    "files, as in %s/*.tar",
+                    folder->base, IMAGE_EXTENSIONS, folder->base);
+    int64_t empty = -1;
+    if (total > loose && folder_index_classes(folder->index, &source->classes, &empty) < 0)
         return fail_no_memory(error);
-    return 0;
-}
-
-static int list_images(struct image_folder *folder, const struct source_request *request,
-                       bool allow_empty, struct error *error)
-{
-    struct omissions omissions = {0};
-    AUTO(strings) struct strings subfolders = {0};
-    AUTO(walk) struct walk top = {.request = request, .wants = wants_file, .context = &omissions};
-    const char *empty_class = NULL;
-    if (walk_top(&top, &subfolders, error) < 0 ||
-        add_classes(folder, request, &subfolders, &omissions, &empty_class, error) < 0)
-        return error->code;
-
-    if (folder->source.samples == 0) {
-        strings_cleanup(&folder->source.classes);
-        if (add_files(folder, &top, error) < 0)
-            return error->code;
-    } else if (empty_class && !allow_empty) {
+    if (empty >= 0 && !allow_empty)
         return fail(error, EINVAL,
                     "the class folder %s/%s has no images: remove it, or keep its label with "
                     "feedd.ImageFolder(path, allow_empty=True)",
-                    folder->base, empty_class);
-    } else {
-        for (size_t i = 0; i < top.count; i++)
-            omit(&omissions.loose_images, top.files[i].path);
-    }
-    if (folder->source.samples == 0)
-        return fail(error, EINVAL, "%s has no images: their names must end in one of %s",
-                    folder->base, IMAGE_EXTENSIONS);
-    return warn_of_omissions(folder, &omissions, error);
+                    folder->base, source->classes.items[empty]);
+    folder->first = source->classes.count ? loose : 0;
+    source->samples = total - folder->first;
+    source->columns = columns;
+    source->column_count = source->classes.count ? ARRAY_SIZE(columns) : LABEL;
+    return warn_of_omissions(folder) < 0 ? fail_no_memory(error) : 0;
 }
 
-static int add_lone_image(struct image_folder *folder, uint64_t size, struct error *error)
-{
-    char *slash = strrchr(folder->base, '/');
-    *slash = '\0';
-    return add_file(folder, slash + 1, size, 0) < 0 ? fail_no_memory(error) : 0;
-}
-
-static void take_fingerprint(struct image_folder *folder)
+static int take_fingerprint(struct image_folder *folder, struct error *error)
 {
     struct source *source = &folder->source;
-    source->names_hash = XXH64(folder->names, folder->names_size, 0);
+    XXH64_state_t *names = XXH64_createState();
+    if (!names)
+        return fail_no_memory(error);
+    XXH64_reset(names, 0);
+    for (uint64_t id = 0; id < source->samples; id++) {
+        struct folder_entry entry = folder_index_entry(folder->index, folder->first + id);
+        uint64_t size = htole64(entry.size);
+        XXH64_update(names, entry.name, strlen(entry.name) + 1);
+        source->sizes_hash = XXH64(&size, sizeof(size), source->sizes_hash);
+    }
+    source->names_hash = XXH64_digest(names);
+    XXH64_freeState(names);
     /* An empty class moves the labels without naming a file. */
     for (size_t i = 0; i < source->classes.count; i++) {
         const char *name = source->classes.items[i];
         source->names_hash = XXH64(name, strlen(name), source->names_hash);
     }
-    for (uint64_t id = 0; id < source->samples; id++) {
-        uint64_t size = htole64(folder->files[id].size);
-        source->sizes_hash = XXH64(&size, sizeof(size), source->sizes_hash);
-    }
+    return 0;
 }
 
 static bool recognises(const struct source_file *file, const uint8_t *head)
@@ -210,16 +125,15 @@ static int open_folder(const struct source_request *request, struct source **ope
     AUTO(source) struct source *source = &folder->source;
     source->format = &image_folder_format;
     folder->root_fd = request->root_fd;
-    if (!(folder->base = strdup(request->path)))
+    const char *name = source_file_base_name(request->files);
+    folder->base = request->files->is_folder
+                       ? strdup(request->path)
+                       : strndup(request->path, (size_t)(name - 1 - request->path));
+    if (!folder->base)
         return fail_no_memory(error);
-
-    int result = request->files->is_folder ? list_images(folder, request, allow_empty, error)
-                                           : add_lone_image(folder, request->files->size, error);
-    if (result < 0)
-        return result;
-    source->columns = columns;
-    source->column_count = source->classes.count ? ARRAY_SIZE(columns) : LABEL;
-    take_fingerprint(folder);
+    if (folder_index_open(request, &source->warnings, &folder->index, error) < 0 ||
+        find_classes(folder, allow_empty, error) < 0 || take_fingerprint(folder, error) < 0)
+        return error->code;
     *opened = TAKE(source);
     return 0;
 }
@@ -227,32 +141,30 @@ static int open_folder(const struct source_request *request, struct source **ope
 static void free_folder(struct source *source)
 {
     struct image_folder *folder = CONTAINER_OF(source, struct image_folder, source);
+    index_free(folder->index);
     free(folder->base);
-    free(folder->files);
-    free(folder->names);
     free(folder);
 }
 
-static struct source_file file_of(const struct image_folder *folder, uint64_t id)
+static struct source_file file_of(const struct image_folder *folder, struct folder_entry entry)
 {
-    const struct image_file *file = &folder->files[id];
-    return (struct source_file){folder->root_fd, folder->base, folder->names + file->name_offset,
-                                .size = file->size};
+    return (struct source_file){folder->root_fd, folder->base, entry.name, .size = entry.size};
 }
 
 static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
                struct value *value, struct error *error)
 {
     const struct image_folder *folder = CONTAINER_OF(source, struct image_folder, source);
-    struct source_file file = file_of(folder, id);
+    struct folder_entry entry = folder_index_entry(folder->index, folder->first + id);
     if (strcmp(column, columns[IMAGE].name) == 0) {
+        struct source_file file = file_of(folder, entry);
         value->size = file.size;
         return fetch_bytes(fetch, &file, 0, file.size, &value->bytes, error);
     }
     if (strcmp(column, columns[PATH].name) == 0)
-        value_set_text(value, file.name);
+        value_set_text(value, entry.name);
     else if (strcmp(column, columns[LABEL].name) == 0 && source->classes.count)
-        value_set_number(value, DTYPE_INT64, &(int64_t){folder->files[id].label});
+        value_set_number(value, DTYPE_INT64, &(int64_t){(int64_t)entry.label});
     else
         return -ENOENT;
     return 0;
@@ -260,8 +172,16 @@ static int get(const struct source *source, uint64_t id, const char *column, str
 
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
 {
-    struct source_file file = file_of(CONTAINER_OF(source, struct image_folder, source), id);
+    const struct image_folder *folder = CONTAINER_OF(source, struct image_folder, source);
+    struct source_file file =
+        file_of(folder, folder_index_entry(folder->index, folder->first + id));
     source_file_path(&file, name->path);
+}
+
+/* A file that is rewritten in place leaves its folder's times alone, so only a read finds out. */
+static void distrust(const struct source *source)
+{
+    index_discard(CONTAINER_OF(source, struct image_folder, source)->index);
 }
 
 const struct source_format image_folder_format = {
@@ -271,4 +191,5 @@ const struct source_format image_folder_format = {
     .free = free_folder,
     .get = get,
     .describe = describe,
+    .distrust = distrust,
 };

@@ -15,6 +15,7 @@ struct mapped_part {
 };
 
 struct index {
+    char path[PATH_MAX]; /* empty if it is not in the cache folder */
     uint8_t *base;
     size_t size;
     uint64_t count;
@@ -107,13 +108,14 @@ static struct wanted identify(const struct source_request *request,
     return wanted;
 }
 
-static struct index *find_index(const struct wanted *wanted, const char *path)
+static struct index *find_index(const struct wanted *wanted, const char path[PATH_MAX])
 {
     const struct index_recipe *recipe = wanted->recipe;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO(index) struct index *index = fd < 0 ? NULL : map_index(fd, wanted->stamp, recipe->parts);
-    if (index && recipe->is_current && !recipe->is_current(recipe->context, index))
+    if (!index || (recipe->is_current && !recipe->is_current(recipe->context, index)))
         return NULL;
+    memcpy(index->path, path, sizeof(index->path));
     return TAKE(index);
 }
 
@@ -141,6 +143,7 @@ static int open_cached(const struct wanted *wanted, struct index **opened, struc
     if (build_in(wanted, claim.fd, claim.lock_fd, &index, error) < 0 ||
         cache_commit(&claim, error) < 0)
         return error->code;
+    memcpy(index->path, claim.path, sizeof(index->path));
     *opened = TAKE(index);
     return 0;
 }
@@ -160,6 +163,12 @@ int index_open(const struct source_request *request, const struct index_recipe *
     if (fd < 0)
         return fail(error, errno, "cannot make room for an index: %m");
     return build_in(&wanted, fd, -1, opened, error);
+}
+
+void index_discard(const struct index *index)
+{
+    if (*index->path)
+        unlink(index->path);
 }
 
 uint64_t index_count(const struct index *index)

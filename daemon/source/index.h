@@ -43,6 +43,9 @@ int index_open(const struct source_request *request, const struct index_recipe *
                struct strings *warnings, struct index **opened, struct error *error);
 void index_free(struct index *index);
 
+/* Removes it from the cache folder. It stays usable. */
+void index_discard(const struct index *index);
+
 uint64_t index_count(const struct index *index);
 size_t index_part_count(const struct index *index);
 const json_t *index_part_meta(const struct index *index, size_t part);

@@ -3,6 +3,7 @@ source_files = files(
   'cache.c',
   'fetch.c',
   'file.c',
+  'folder_index.c',
   'gzip.c',
   'image_folder.c',
   'index.c',

@@ -88,6 +88,9 @@ struct source_format {
                struct value *value, struct error *error);
     /* `name` starts zeroed. */
     void (*describe)(const struct source *source, uint64_t id, struct sample_name *name);
+    /* Optional; any thread. A file could not be read, so the next open must not count on a cache.
+     */
+    void (*distrust)(const struct source *source);
 };
 
 extern const struct source_format image_folder_format, webdataset_format;

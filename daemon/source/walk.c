@@ -107,6 +107,7 @@ static int list_folder(struct walk *walk, const char *folder, struct ancestor *s
                         walk->request->path, folder);
     }
 
+    walk->enters(walk->context, folder, &status);
     AUTO(directory) DIR *directory = fdopendir(fd);
     if (!directory)
         return fail_on(walk, folder, -errno, error);

@@ -9,10 +9,12 @@ struct walk_file {
     uint64_t size;
 };
 
-/* Set the first three members, zero the rest. */
+/* Set the first four members, zero the rest. */
 struct walk {
     const struct source_request *request; /* its path is the base */
     bool (*wants)(void *context, const char *path, const char *name);
+    void (*enters)(void *context, const char *path,
+                   const struct stat *status); /* before listing it */
     void *context;
 
     struct walk_file *files;

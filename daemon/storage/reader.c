@@ -50,7 +50,7 @@ int read_check_opened(struct read_request *request, int fd_or_errno)
     if ((uint64_t)status.st_size != request->file_size)
         return fail(request->error, EIO,
                     "the file has changed from %" PRIu64
-                    " to %jd bytes since the loader was opened",
+                    " to %jd bytes since it was listed: open the loader again",
                     request->file_size, (intmax_t)status.st_size);
     return 0;
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from contenders import BATCH_SIZE, CONTENDERS, PAIRS
+from formats import FORMAT_CONTENDERS, FORMAT_PAIRS, write_formats
 from torchvision.datasets import ImageFolder
 from trainer import Epoch, Trainer, own_daemon
 
@@ -26,6 +27,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--images", type=int, default=2048, help="per epoch (default: 2048)")
     parser.add_argument("--rounds", type=int, default=7, help="timed epochs each (default: 7)")
     parser.add_argument("--takes", type=int, default=60, help="timed batches each (default: 60)")
+    parser.add_argument(
+        "--formats", action="store_true", help="packed datasets, against their own libraries"
+    )
     parser.add_argument("--simd", help="passed to feedd")
     parser.add_argument("--io", help="passed to feedd")
     arguments = parser.parse_args()
@@ -53,7 +57,9 @@ def per_cpu_second(epoch: Epoch) -> float:
     return epoch.images / epoch.cpu_seconds
 
 
-def print_throughput(epochs: dict[str, list[Epoch]], memory: dict[str, int]) -> None:
+def print_throughput(
+    epochs: dict[str, list[Epoch]], memory: dict[str, int], pairs: list[tuple[str, str]]
+) -> None:
     print(f"\n{'':34}{'images/s':>10}{'images/CPU-s':>14}{'CPU µs':>9}{'memory MiB':>12}")
     for name, rounds in epochs.items():
         rate = median(epoch.images / epoch.seconds for epoch in rounds)
@@ -61,7 +67,7 @@ def print_throughput(epochs: dict[str, list[Epoch]], memory: dict[str, int]) -> 
         print(f"{name:34}{rate:10.0f}{efficiency:14.0f}{1e6 / efficiency:9.0f}", end="")
         print(f"{memory[name] / 2**20:12.0f}")
     print("\nImages per CPU-second, as the median (and range) of each round's ratio")
-    for ours, peer in PAIRS:
+    for ours, peer in pairs:
         rounds = zip(epochs[ours], epochs[peer], strict=True)
         ratios = [per_cpu_second(left) / per_cpu_second(right) for left, right in rounds]
         print(f"  {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})  {ours} / {peer}")
@@ -85,15 +91,18 @@ def main() -> None:
     flags = [f"--{name}={value}" for name in ("simd", "io") if (value := getattr(arguments, name))]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="feedd-bench-")))
-        mean_size = copy_images(arguments.folder, folder, arguments.images)
+        (images := folder / "images").mkdir()
+        mean_size = copy_images(arguments.folder, images, arguments.images)
+        if arguments.formats:
+            write_formats(images, folder)
         print(
             f"{arguments.images} images of {mean_size / 1e3:.0f} kB on average, in the page cache; "
             f"batches of {BATCH_SIZE}; {len(os.sched_getaffinity(0))} CPUs",
             flush=True,
         )
         trainers = {}
-        for name in CONTENDERS:
-            trainers[name] = Trainer(name, folder, flags)
+        for name in FORMAT_CONTENDERS if arguments.formats else CONTENDERS:
+            trainers[name] = Trainer(name, folder if arguments.formats else images, flags)
             stack.callback(trainers[name].close)
         # This first epoch also warms each up.
         memory = {name: trainer.ask("memory") for name, trainer in trainers.items()}
@@ -104,9 +113,11 @@ def main() -> None:
         for _ in range(arguments.rounds):
             for name, trainer in trainers.items():
                 epochs[name].append(trainer.ask("epoch"))
-        print_throughput(epochs, memory)
+        print_throughput(epochs, memory, FORMAT_PAIRS if arguments.formats else PAIRS)
+        if arguments.formats:
+            return
 
-        takes = {"feedd, from C, after a sleep": take_times_in_c(folder, arguments.takes)}
+        takes = {"feedd, from C, after a sleep": take_times_in_c(images, arguments.takes)}
         for name, when in product(PAIRS[0], ("after a step", "after a sleep")):
             label = f"{name.partition(',')[0]}, {when}"
             takes[label] = trainers[name].ask(f"take {when}", arguments.takes)

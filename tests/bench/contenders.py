@@ -17,14 +17,18 @@ BATCH_SIZE = 64
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-def _crop_and_flip() -> list[Any]:
+def crop_and_flip() -> list[Any]:
     return [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
 
 
-def _data_loader(dataset: Any) -> Iterable[Any]:
+def data_loader(dataset: Any, shuffle: bool = True) -> Iterable[Any]:
     workers = len(os.sched_getaffinity(0))
     return DataLoader(
-        dataset, batch_size=BATCH_SIZE, shuffle=True, num_workers=workers, persistent_workers=True
+        dataset,
+        batch_size=BATCH_SIZE,
+        shuffle=shuffle,
+        num_workers=workers,
+        persistent_workers=True,
     )
 
 
@@ -34,7 +38,7 @@ def _decode(path: str) -> torch.Tensor:
 
 def decode_image_uint8(folder: Path) -> Iterable[Any]:
     """As torchvision's guide advises for speed: v2, tensors, uint8, bilinear."""
-    return _data_loader(datasets.ImageFolder(folder, v2.Compose(_crop_and_flip()), loader=_decode))
+    return data_loader(datasets.ImageFolder(folder, v2.Compose(crop_and_flip()), loader=_decode))
 
 
 def pillow_float32(folder: Path) -> Iterable[Any]:
@@ -45,17 +49,17 @@ def pillow_float32(folder: Path) -> Iterable[Any]:
         transforms.ToTensor(),
         transforms.Normalize(MEAN, STD),
     ]
-    return _data_loader(datasets.ImageFolder(folder, transforms.Compose(steps)))
+    return data_loader(datasets.ImageFolder(folder, transforms.Compose(steps)))
 
 
 def feedd_uint8(folder: Path) -> Iterable[Any]:
-    return feedd.Loader(folder, batch_size=BATCH_SIZE, shuffle=True, transform=_crop_and_flip())
+    return feedd.Loader(folder, batch_size=BATCH_SIZE, shuffle=True, transform=crop_and_flip())
 
 
 def feedd_float32(folder: Path) -> Iterable[Any]:
     to_float = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
     return feedd.Loader(
-        folder, batch_size=BATCH_SIZE, shuffle=True, transform=_crop_and_flip() + to_float
+        folder, batch_size=BATCH_SIZE, shuffle=True, transform=crop_and_flip() + to_float
     )
 
 

@@ -117,12 +117,13 @@ def _training_step() -> Callable[[], object]:
 def _serve(connection: Connection, name: str, folder: Path, daemon_flags: list[str]) -> None:
     import torch
     from contenders import CONTENDERS
+    from formats import FORMAT_CONTENDERS
 
     set_start_method("fork", force=True)  # DataLoader's cheapest workers
     torch.set_num_threads(1)
     before = _memory_now()
     with own_daemon(*daemon_flags) if name.startswith("feedd") else nullcontext():
-        loader = CONTENDERS[name](folder)
+        loader = (CONTENDERS | FORMAT_CONTENDERS)[name](folder)
         for request, argument in iter(connection.recv, None):
             if request == "epoch":
                 connection.send(_run_epoch(loader))

@@ -3,11 +3,13 @@
 import os
 import random
 import resource
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from shards import TEXT, keys, samples, text_tar, write_tar
+from shards import TEXT, encoded, keys, samples, text_tar, write_tar
+from torchvision.datasets import ImageFolder
 
 import feedd
 
@@ -80,7 +82,8 @@ def test_a_damaged_index_is_built_again(start_daemon, cache, shards):
         index = bytearray(index_in(cache).read_bytes())
         place = rng.randrange(len(index))
         index[place] ^= 1 << rng.randrange(8)
-        index_in(cache).write_bytes(index[:place] if trial % 4 == 0 else index)
+        (path := index_in(cache)).unlink()  # the last stream may still have it mapped
+        path.write_bytes(index[:place] if trial % 4 == 0 else index)
         assert samples(shards) == expected
 
 
@@ -109,3 +112,49 @@ def test_thousands_of_shards_under_a_limit_of_1024_files(start_daemon, cache, tm
     assert keys(tmp_path / "0.tar") == ["a"]
     daemon.engine.rlimit(resource.RLIMIT_NOFILE, (1024, 1024))
     assert len(keys(tmp_path / "{0..2499}.tar", batch_size=500, shuffle=True)) == 2500
+
+
+@pytest.fixture
+def large_folder(tmp_path):
+    """Too large to be listed at each open. Links are quicker to make than files."""
+    (image := tmp_path / "image.png").write_bytes(encoded(0))
+    for number in range(10_200):
+        (folder := tmp_path / "images" / f"class{number % 34}" / "deep").mkdir(0o777, True, True)
+        os.link(image, folder / f"{number}.png")
+    time.sleep(0.05)  # an index of a folder that is still changing is not trusted
+    return tmp_path / "images"
+
+
+LISTING = {"path": feedd.Str(), "label": feedd.Int()}
+
+
+def test_a_large_folder_is_listed_again_only_when_it_changes(start_daemon, cache, large_folder):
+    def check():
+        listed = samples(large_folder, LISTING, batch_size=1000)
+        expected = ImageFolder(large_folder).samples
+        assert [(f"{large_folder}/{path}", label) for path, label in listed] == expected
+        return identity(index_in(cache))
+
+    start_daemon("--cache-dir", cache)
+    built = check()
+    assert check() == built
+    (large_folder / "class7/deep/new.png").write_bytes(encoded(1))
+    assert check() != built
+    (large_folder / "class7/deep/new.png").rename(large_folder / "class9/moved.png")
+    check()
+
+
+def test_a_file_rewritten_in_place_is_found_at_its_read(
+    start_daemon, cache, large_folder, tmp_path
+):
+    start_daemon("--cache-dir", cache)
+    assert samples(large_folder, None, sampler=[0])
+    (tmp_path / "image.png").write_bytes(encoded(0, "BMP"))
+    with pytest.raises(feedd.DataError, match=r"has changed .* open the loader again"):
+        samples(large_folder, None, sampler=[0])
+    assert samples(large_folder, None, sampler=[0])
+
+
+def test_a_small_folder_leaves_nothing_in_the_cache(start_daemon, cache, folder):
+    start_daemon("--cache-dir", cache)
+    assert len(samples(folder, None)) == 50 and not cache.exists()

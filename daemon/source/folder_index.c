@@ -1,0 +1,282 @@
+#include "source/folder_index.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "common/text.h"
+#include "common/util.h"
+#include "rootfs.h"
+#include "source/walk.h"
+
+#define OTHER_PICTURE_EXTENSIONS ".avif .gif .heic .heif .jfif .jp2 .jxl .pbm .pnm"
+#define CLASS_PARTS 16
+
+/* Up to this many files, listing anew is quick, and notices one that was rewritten in place. */
+#define SMALL_FOLDER_FILES 10000
+
+/* File times move in ticks, so a folder that changed this recently may change again unnoticed. */
+#define SETTLING_NS (20 * NS_PER_MS)
+
+static const char *const omission_keys[] = {"hidden", "forks", "pictures"};
+
+struct listing {
+    const struct source_request *request;
+    bool is_trial; /* and so is cancelled if the folder is not small */
+    _Atomic uint64_t files_seen;
+
+    pthread_mutex_t lock; /* the top is listed once, by whichever part needs it first */
+    bool top_is_listed;
+    struct error top_error;
+    struct walk top;
+    struct notes {
+        struct listing *listing;
+        json_t *meta;
+        uint64_t stamp;
+        bool failed; /* for lack of memory */
+    } top_notes;
+    struct strings classes;
+};
+
+/* JSON cannot hold bytes that are not UTF-8, so names go in as hexadecimal. */
+static json_t *name_to_json(const char *name)
+{
+    AUTO_FREE char *hex = calloc(2 * strlen(name) + 1, 1);
+    for (size_t i = 0; hex && name[i]; i++)
+        sprintf(hex + 2 * i, "%02x", (unsigned char)name[i]);
+    return hex ? json_string(hex) : NULL;
+}
+
+static char *name_from_json(const json_t *json)
+{
+    const char *hex = json_string_value(json);
+    char *name = calloc(json_string_length(json) / 2 + 1, 1);
+    for (size_t i = 0; name && i < json_string_length(json) / 2; i++)
+        name[i] = (char)strtoul((char[]){hex[2 * i], hex[2 * i + 1], '\0'}, NULL, 16);
+    return name;
+}
+
+/* Each takes `value`. */
+static void set(struct notes *notes, const char *key, json_t *value)
+{
+    notes->failed |= json_object_set_new(notes->meta, key, value) < 0;
+}
+
+static void append(struct notes *notes, const char *key, json_t *value)
+{
+    if (!json_object_get(notes->meta, key))
+        set(notes, key, json_array());
+    notes->failed |= json_array_append_new(json_object_get(notes->meta, key), value) < 0;
+}
+
+static void omit(struct notes *notes, enum omission what, const char *path)
+{
+    json_t *count = json_array_get(json_object_get(notes->meta, omission_keys[what]), 0);
+    char example[256];
+    if (count)
+        json_integer_set(count, json_integer_value(count) + 1);
+    else
+        set(notes, omission_keys[what],
+            json_pack("[i, s]", 1, text_escape(example, sizeof(example), path)));
+}
+
+static bool wants_file(void *context, const char *path, const char *name)
+{
+    struct notes *notes = context;
+    struct listing *listing = notes->listing;
+    if (listing->is_trial && ++listing->files_seen > SMALL_FOLDER_FILES)
+        listing->request->progress->cancelled = true;
+    if (has_extension(name, OTHER_PICTURE_EXTENSIONS))
+        omit(notes, OMITTED_OTHER_PICTURES, path);
+    if (!has_extension(name, IMAGE_EXTENSIONS))
+        return false;
+    if (strncmp(name, "._", 2) != 0)
+        return true;
+    omit(notes, OMITTED_RESOURCE_FORKS, path);
+    return false;
+}
+
+static uint64_t add_to_stamp(uint64_t stamp, const struct stat *status)
+{
+    uint64_t own = file_stamp(status);
+    return XXH64(&own, sizeof(own), stamp);
+}
+
+static void note_folder(void *context, const char *path, const struct stat *status)
+{
+    struct notes *notes = context;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double age_ns = difftime(now.tv_sec, status->st_ctim.tv_sec) * NS_PER_S +
+                    (double)(now.tv_nsec - status->st_ctim.tv_nsec);
+    notes->stamp = add_to_stamp(notes->stamp, status) + (age_ns >= 0 && age_ns < SETTLING_NS);
+    append(notes, "folders", name_to_json(path));
+    set(notes, "stamp", json_integer((json_int_t)notes->stamp));
+}
+
+static bool folders_are_unchanged(void *context, const struct index *index)
+{
+    const struct source_request *request = ((struct listing *)context)->request;
+    for (size_t part = 0; part < index_part_count(index); part++) {
+        const json_t *meta = index_part_meta(index, part),
+                     *folders = json_object_get(meta, "folders");
+        uint64_t stamp = 0;
+        for (size_t i = 0; i < json_array_size(folders); i++) {
+            AUTO_FREE char *name = name_from_json(json_array_get(folders, i));
+            AUTO_FREE char *path = name ? text_format("%s/%s", request->path, name) : NULL;
+            struct stat status;
+            if (!path || rootfs_stat(request->root_fd, path, &status) < 0)
+                return false;
+            request->progress->files++;
+            stamp = add_to_stamp(stamp, &status);
+        }
+        if (stamp != (uint64_t)json_integer_value(json_object_get(meta, "stamp")))
+            return false;
+    }
+    return true;
+}
+
+static int put_entry(struct index_part *part, struct folder_entry entry, struct error *error)
+{
+    if (index_put_number(part, entry.label, error) < 0 ||
+        index_put_number(part, entry.size, error) < 0 ||
+        index_put(part, entry.name, strlen(entry.name) + 1, error) < 0)
+        return error->code;
+    return index_end_record(part, error);
+}
+
+struct folder_entry folder_index_entry(const struct index *index, uint64_t number)
+{
+    const uint8_t *cursor = index_record(index, number).bytes;
+    uint64_t label = index_take_number(&cursor);
+    uint64_t size = index_take_number(&cursor);
+    return (struct folder_entry){label, size, (const char *)cursor};
+}
+
+static int put_files(struct index_part *part, const struct walk *walk, size_t label,
+                     struct error *error)
+{
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < walk->count; i++)
+        result = put_entry(
+            part, (struct folder_entry){label, walk->files[i].size, walk->files[i].path}, error);
+    return result;
+}
+
+static int list_top(struct listing *listing, struct error *error)
+{
+    struct notes *notes = &listing->top_notes;
+    *notes = (struct notes){listing, json_object(), 0, false};
+    listing->top = (struct walk){listing->request, wants_file, note_folder, .context = notes};
+    AUTO(strings) struct strings folders = {0};
+    if (walk_top(&listing->top, &folders, error) < 0)
+        return error->code;
+    for (size_t i = 0; i < folders.count; i++) {
+        if (folders.items[i][0] == '.')
+            omit(notes, OMITTED_HIDDEN_FOLDERS, folders.items[i]);
+        else if (strings_add(&listing->classes, TAKE(folders.items[i])) < 0)
+            return fail_no_memory(error);
+    }
+    set(notes, "loose", json_integer((json_int_t)listing->top.count));
+    return notes->failed ? fail_no_memory(error) : 0;
+}
+
+static int list_classes(struct listing *listing, size_t run, struct index_part *part,
+                        struct error *error)
+{
+    struct notes notes = {listing, part->meta, 0, false};
+    size_t count = listing->classes.count;
+    for (size_t label = run * count / CLASS_PARTS; label < (run + 1) * count / CLASS_PARTS;
+         label++) {
+        const char *name = listing->classes.items[label];
+        AUTO(walk)
+        struct walk walk = {listing->request, wants_file, note_folder, .context = &notes};
+        if (walk_tree(&walk, name, error) < 0 || put_files(part, &walk, label, error) < 0)
+            return error->code;
+        append(&notes, "classes", name_to_json(name));
+        if (walk.count == 0)
+            append(&notes, "empty", json_integer((json_int_t)label));
+    }
+    return notes.failed ? fail_no_memory(error) : 0;
+}
+
+static int list_part(void *context, size_t number, struct index_part *part, struct error *error)
+{
+    struct listing *listing = context;
+    const struct source_file *file = listing->request->files;
+    if (!file->is_folder)
+        return put_entry(part, (struct folder_entry){0, file->size, source_file_base_name(file)},
+                         error);
+    pthread_mutex_lock(&listing->lock);
+    if (!listing->top_is_listed)
+        list_top(listing, &listing->top_error);
+    listing->top_is_listed = true;
+    pthread_mutex_unlock(&listing->lock);
+    if (listing->top_error.code) {
+        *error = listing->top_error;
+        return error->code;
+    }
+    if (number > 0)
+        return list_classes(listing, number - 1, part, error);
+    if (json_object_update(part->meta, listing->top_notes.meta) < 0)
+        return fail_no_memory(error);
+    return put_files(part, &listing->top, 0, error);
+}
+
+static int list(const struct source_request *request, bool is_trial, struct strings *warnings,
+                struct index **index, struct error *error)
+{
+    struct listing listing = {request, is_trial, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct index_recipe recipe = {
+        "image-folder-1", .parts = request->files->is_folder ? 1 + CLASS_PARTS : 1,
+        .build = list_part, .is_current = folders_are_unchanged, .context = &listing};
+    int result = index_open(request, &recipe, warnings, index, error);
+    walk_cleanup(&listing.top);
+    json_decref(listing.top_notes.meta);
+    strings_cleanup(&listing.classes);
+    return result;
+}
+
+int folder_index_open(const struct source_request *request, struct strings *warnings,
+                      struct index **index, struct error *error)
+{
+    struct source_request trial = *request;
+    trial.cache_dir = NULL;
+    trial.progress = &(struct source_progress){0};
+    int result = list(&trial, true, warnings, index, error);
+    return result == -ECANCELED ? list(request, false, warnings, index, error) : result;
+}
+
+uint64_t folder_index_loose_images(const struct index *index)
+{
+    return (uint64_t)json_integer_value(json_object_get(index_part_meta(index, 0), "loose"));
+}
+
+int folder_index_classes(const struct index *index, struct strings *classes, int64_t *first_empty)
+{
+    *first_empty = -1;
+    for (size_t part = 1; part < index_part_count(index); part++) {
+        const json_t *meta = index_part_meta(index, part),
+                     *names = json_object_get(meta, "classes");
+        const json_t *empty = json_array_get(json_object_get(meta, "empty"), 0);
+        if (empty && *first_empty < 0)
+            *first_empty = json_integer_value(empty);
+        for (size_t i = 0; i < json_array_size(names); i++) {
+            if (strings_add(classes, name_from_json(json_array_get(names, i))) < 0)
+                return -ENOMEM;
+        }
+    }
+    return 0;
+}
+
+uint64_t folder_index_omitted(const struct index *index, enum omission what, const char **example)
+{
+    uint64_t count = 0;
+    for (size_t part = 0; part < index_part_count(index); part++) {
+        const json_t *note = json_object_get(index_part_meta(index, part), omission_keys[what]);
+        if (note && count == 0)
+            *example = json_string_value(json_array_get(note, 1));
+        count += (uint64_t)json_integer_value(json_array_get(note, 0));
+    }
+    return count;
+}
