@@ -41,7 +41,7 @@ static int warn_of_omissions(struct image_folder *folder)
     static const char *const descriptions[] = {
         [OMITTED_HIDDEN_FOLDERS] = "hidden folders, which are not classes",
         [OMITTED_RESOURCE_FORKS] = "macOS resource files",
-        [OMITTED_OTHER_PICTURES] = "pictures not named " IMAGE_EXTENSIONS,
+        [OMITTED_OTHER_PICTURES] = ("pictures not named " IMAGE_EXTENSIONS),
     };
     for (enum omission what = 0; what < OMISSIONS; what++) {
         const char *example = "";

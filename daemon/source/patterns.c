@@ -177,7 +177,7 @@ static int expand_range(const struct expansion *expansion, const struct group *g
     at = at && strncmp(at, "..", 2) == 0 ? parse_bound(at + 2, &last) : NULL;
     if (at && strncmp(at, "..", 2) == 0)
         at = parse_bound(at + 2, &step);
-    if (at != group->close || first.is_letter != last.is_letter || step.is_letter)
+    if (!at || at != group->close || first.is_letter != last.is_letter || step.is_letter)
         return 1;
 
     int width = first.width || last.width ? MAX(first.length, last.length) : 0, result = 0;

@@ -114,9 +114,11 @@ static int parse_pax(struct scan *scan, const char *text, size_t size, struct er
     for (const char *end = text + size; result == 0 && text < end && *text;) {
         char *key;
         unsigned long length = strtoul(text, &key, 10);
-        const char *value = *key == ' ' ? strchr(++key, '=') : NULL;
-        if (!value || length > (size_t)(end - text) || ++value >= text + length)
+        const char *value = *key == ' ' ? strchr(key, '=') : NULL;
+        if (!value || length > (size_t)(end - text) || value + 1 >= text + length)
             return fail(error, EBADMSG, "a PAX header is damaged");
+        key++;
+        value++;
         text += length;
         if (strncmp(key, "path=", 5) == 0)
             result = replace(&scan->name, value, (size_t)(text - 1 - value), error);
