@@ -20,6 +20,7 @@ static const char usage[] =
     "                       (default: $FEEDD_RUNTIME_DIR, else " SYSTEM_RUNTIME_DIR ")\n"
     "  --cache-dir DIR      where to keep indexes and unpacked shards\n"
     "                       (default: $FEEDD_CACHE_DIR, else ~/.cache/feedd)\n"
+    "  --cache-size SIZE    budget for unpacked shards (default: half of the free space)\n"
     "  --workers N          decoding threads (default: one for each usable CPU)\n"
     "  --io BACKEND         uring or threads (default: uring, where it is allowed)\n"
     "  --simd LEVEL         use nothing above scalar, avx2 or avx512\n"
@@ -32,6 +33,7 @@ static const char usage[] =
 static const struct option known[] = {
     {"runtime-dir", required_argument, NULL, 'r'},
     {"cache-dir", required_argument, NULL, 'c'},
+    {"cache-size", required_argument, NULL, 'C'},
     {"workers", required_argument, NULL, 'w'},
     {"io", required_argument, NULL, 'i'},
     {"simd", required_argument, NULL, 's'},
@@ -72,6 +74,8 @@ static int set_option(struct options *options, int option, const char *value, st
     case 'c':
         options->cache_dir = value;
         return *value ? 0 : fail(error, EINVAL, "--cache-dir needs a directory");
+    case 'C':
+        return parse_size("--cache-size", value, &options->cache_size, error);
     case 'w': {
         long workers = strtol(value, &end, 10);
         if (*end || workers < 1 || workers > MAX_WORKERS)

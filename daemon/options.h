@@ -14,6 +14,7 @@
 struct options {
     const char *runtime_dir;
     const char *cache_dir;                 /* NULL if there is no home to put one in */
+    uint64_t cache_size;                   /* for unpacked shards; 0: the default */
     unsigned workers;                      /* 0: one for each usable CPU */
     const char *io, *simd;                 /* NULL: the best there is */
     double idle_exit_seconds;              /* 0: never */

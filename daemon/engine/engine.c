@@ -9,6 +9,7 @@
 #include "engine/pools.h"
 #include "engine/session.h"
 #include "log.h"
+#include "source/room.h"
 
 /* A read stuck in the kernel must not keep an orphaned engine alive. */
 #define EXIT_DEADLINE_SECONDS 5
@@ -165,6 +166,7 @@ int engine_run(const struct options *options, struct error *error)
                      .list = TAILQ_HEAD_INITIALIZER(engine.sessions.list), .pools = pools},
     };
     engine.sessions.cache_dir = options->cache_dir;
+    room_set_budget(options->cache_size);
     engine.sessions.gpu_budget.pinned_limit = options->pinned_memory;
     engine.sessions.gpu_budget.device_limit = options->device_memory;
     int result = 0;

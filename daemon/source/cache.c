@@ -8,7 +8,7 @@
 #define LOCK_RETRY_US 10000
 
 /* Private, since names and unpacked shards are the user's data. */
-static int make_folders(char *path)
+int cache_make_folders(char *path)
 {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -52,7 +52,7 @@ int cache_claim(const struct source_request *request, struct cache_claim *claim,
     char lock[sizeof(claim->temporary)];
     snprintf(lock, sizeof(lock), "%s.lock", claim->path);
     snprintf(claim->temporary, sizeof(claim->temporary), "%s.part", claim->path);
-    if (make_folders(lock) < 0 ||
+    if (cache_make_folders(lock) < 0 ||
         (claim->lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return fail(error, ENOSPC, "cannot write in %s: %m", request->cache_dir);
     if (await_lock(request, claim->lock_fd, error) < 0)

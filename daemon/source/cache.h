@@ -13,6 +13,9 @@ struct cache_claim {
 
 #define CACHE_CLAIM_INIT {.lock_fd = -1, .fd = -1}
 
+/* Makes the folders above a file. Returns -1 and sets errno if it cannot. */
+int cache_make_folders(char *path);
+
 /* Where a file of this kind and key is kept. Fails with -ENOSPC if there is no usable cache. */
 int cache_locate(const struct source_request *request, const char *kind, uint64_t key,
                  struct cache_claim *claim, struct error *error);

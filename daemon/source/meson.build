@@ -1,15 +1,23 @@
 source_needs = [stage, rootfs, jansson, threads, dependency('libxxhash'), dependency('libdeflate')]
+source_needs += [dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
+source_needs += meson.get_compiler('c').find_library('bz2')
 source_files = files(
   'cache.c',
+  'decompress.c',
   'fetch.c',
   'file.c',
   'gzip.c',
   'image_folder.c',
   'index.c',
   'index_build.c',
+  'mds.c',
+  'mds_catalog.c',
+  'mds_encoding.c',
   'patterns.c',
+  'room.c',
   'source.c',
   'tar.c',
+  'unpack.c',
   'webdataset.c',
   'names.c',
   'walk.c',

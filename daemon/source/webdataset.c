@@ -13,6 +13,7 @@
 #include "source/gzip.h"
 #include "source/index.h"
 #include "source/tar.h"
+#include "source/unpack.h"
 
 #define MAX_LISTED_FIELDS 64
 #define MAX_MEMBERS_PER_SAMPLE 65536
@@ -22,6 +23,7 @@ struct webdataset {
     struct source source;
     const struct source_request *request; /* while opening */
     const struct source_file *shards;
+    struct unpacked *unpacked;
     struct index *index;
     struct column columns[1 + MAX_LISTED_FIELDS];
 };
@@ -219,7 +221,7 @@ static int sum_up(struct webdataset *dataset, struct error *error)
 
 static bool recognises(const struct source_file *file, const uint8_t *head)
 {
-    return !file->is_folder && (has_extension(file->name, ".tar") || tar_header_is_sound(head));
+    return !file->is_folder && (has_extension(file->name, ".tar") || tar_header_is_sound(head) || is_compressed(head));
 }
 
 static int open_shards(const struct source_request *request, struct source **opened,
@@ -231,11 +233,13 @@ static int open_shards(const struct source_request *request, struct source **ope
     AUTO(source) struct source *source = &dataset->source;
     source->format = &webdataset_format;
     dataset->request = request;
-    dataset->shards = request->files;
+    if (source_refuse_options(request, error) < 0 ||
+        unpack_files(request, request->files, NULL, request->file_count, &dataset->unpacked, error) < 0)
+        return error->code;
+    dataset->shards = unpacked_files(dataset->unpacked);
     struct index_recipe recipe = {"webdataset-1", .parts = request->file_count,
                                   .build = index_shard, .context = dataset};
-    if (source_refuse_options(request, error) < 0 ||
-        index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0 ||
+    if (index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0 ||
         sum_up(dataset, error) < 0)
         return error->code;
     dataset->request = NULL;
@@ -247,6 +251,7 @@ static void free_shards(struct source *source)
 {
     struct webdataset *dataset = CONTAINER_OF(source, struct webdataset, source);
     index_free(dataset->index);
+    unpacked_free(dataset->unpacked);
     free(dataset);
 }
 

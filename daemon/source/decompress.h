@@ -1,0 +1,18 @@
+/* Streams a file that is compressed whole: gzip, zstd, bzip2 or xz. */
+#pragma once
+
+#include "source/file.h"
+
+#define CODEC_MAGIC_SIZE 6
+
+struct decompressor;
+
+/* By a file's first CODEC_MAGIC_SIZE bytes. NULL if it is not compressed. */
+const struct decompressor *decompressor_for(const uint8_t *head);
+
+typedef int (*decompress_sink)(void *context, const uint8_t *bytes, size_t size,
+                               struct error *error);
+
+/* Goes on through streams that were joined. A cut or damaged one fails with -EBADMSG. */
+int decompress_file(const struct decompressor *codec, int fd, uint64_t size, decompress_sink sink,
+                    void *context, struct error *error);

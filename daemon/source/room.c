@@ -1,0 +1,167 @@
+#include "source/room.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+
+#include "common/util.h"
+
+#define KEY_DIGITS 16
+
+static uint64_t chosen_budget;
+
+void room_set_budget(uint64_t bytes)
+{
+    chosen_budget = bytes;
+}
+
+static int open_common_file(const char *cache_dir, const char *name, struct error *error)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof(path), "%s/" ROOM_KIND "/%s", cache_dir, name) >= PATH_MAX)
+        return fail(error, ENOSPC, "the cache folder's path is too long");
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 && cache_make_folders(path) == 0)
+        fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? fail(error, ENOSPC, "cannot write in %s: %m", cache_dir) : fd;
+}
+
+int room_open_holds(const char *cache_dir, struct error *error)
+{
+    return open_common_file(cache_dir, "holds", error);
+}
+
+static int lock_key(int fd, int command, short type, uint64_t key)
+{
+    struct flock lock = {.l_type = type, .l_start = (off_t)key, .l_len = 1};
+    return (int)TEMP_FAILURE_RETRY(fcntl(fd, command, &lock));
+}
+
+int room_hold(int holds_fd, uint64_t key, struct error *error)
+{
+    if (lock_key(holds_fd, F_OFD_SETLKW, F_RDLCK, key) < 0)
+        return fail(error, ENOSPC, "cannot lock a file in the cache folder: %m");
+    return 0;
+}
+
+struct entry {
+    uint64_t key, size, last_used;
+    bool is_partial;
+};
+
+struct listing {
+    DIR *folder;
+    struct entry *entries;
+    size_t count, capacity;
+    uint64_t used;
+};
+
+static void listing_cleanup(struct listing *listing)
+{
+    if (listing->folder)
+        closedir(listing->folder);
+    free(listing->entries);
+}
+
+static int list_shards(const char *cache_dir, struct listing *listing, struct error *error)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/" ROOM_KIND, cache_dir);
+    if (!(listing->folder = opendir(path)))
+        return fail(error, ENOSPC, "cannot list %s: %m", path);
+    for (const struct dirent *file; (file = readdir(listing->folder));) {
+        char *suffix;
+        uint64_t key = strtoull(file->d_name, &suffix, 16);
+        bool is_partial = strcmp(suffix, ".part") == 0;
+        struct stat status;
+        if (suffix != file->d_name + KEY_DIGITS || (*suffix && !is_partial))
+            continue;
+        if (fstatat(dirfd(listing->folder), file->d_name, &status, 0) < 0)
+            continue;
+        if (array_reserve(&listing->entries, &listing->capacity, listing->count + 1,
+                          sizeof(struct entry)) < 0)
+            return fail_no_memory(error);
+        uint64_t last_used = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+        listing->entries[listing->count++] =
+            (struct entry){key, (uint64_t)status.st_size, is_partial ? 0 : last_used, is_partial};
+        listing->used += (uint64_t)status.st_size;
+    }
+    return 0;
+}
+
+static int by_last_use(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    return (a->last_used > b->last_used) - (a->last_used < b->last_used);
+}
+
+static bool remove_file(int folder_fd, uint64_t key, const char *suffix)
+{
+    char name[KEY_DIGITS + 8];
+    snprintf(name, sizeof(name), "%016" PRIx64 "%s", key, suffix);
+    return unlinkat(folder_fd, name, 0) == 0;
+}
+
+static bool evict(int folder_fd, int holds_fd, const struct entry *entry)
+{
+    if (lock_key(holds_fd, F_OFD_SETLK, F_WRLCK, entry->key) < 0)
+        return false;
+    bool removed = remove_file(folder_fd, entry->key, entry->is_partial ? ".part" : "");
+    /* Safe, since a key is held before it is claimed. */
+    remove_file(folder_fd, entry->key, ".lock");
+    lock_key(holds_fd, F_OFD_SETLK, F_UNLCK, entry->key);
+    return removed;
+}
+
+static uint64_t budget_for(int fd, uint64_t used)
+{
+    struct statvfs disk;
+    if (chosen_budget || fstatvfs(fd, &disk) < 0)
+        return chosen_budget ?: UINT64_MAX;
+    return (disk.f_bavail * disk.f_frsize + used) / 2;
+}
+
+/* Counts what is there, evicts until `extra` fits, and gives what is left. */
+static int make_room(const char *cache_dir, uint64_t extra, uint64_t *used, struct error *error)
+{
+    AUTO(listing) struct listing listing = {0};
+    AUTO_CLOSE int holds_fd = room_open_holds(cache_dir, error);
+    if (holds_fd < 0 || list_shards(cache_dir, &listing, error) < 0)
+        return error->code;
+    uint64_t budget = budget_for(holds_fd, listing.used);
+    if (listing.entries)
+        qsort(listing.entries, listing.count, sizeof(struct entry), by_last_use);
+    for (size_t i = 0; i < listing.count && listing.used + extra > budget; i++) {
+        if (evict(dirfd(listing.folder), holds_fd, &listing.entries[i]))
+            listing.used -= listing.entries[i].size;
+    }
+    *used = listing.used;
+    if (listing.used + extra > budget)
+        return fail(error, EINVAL,
+                    "unpacked, the shards in use do not fit in the %.1f MiB that %s may hold: "
+                    "raise feedd's --cache-size, move its --cache-dir, or unpack them yourself",
+                    (double)budget / MIB, cache_dir);
+    return 0;
+}
+
+int room_grow(const char *cache_dir, int fd, uint64_t size, uint64_t extra, struct error *error)
+{
+    /* The total saves listing the folder each time. It errs high, as removals do not lower it. */
+    AUTO_CLOSE int total_fd = open_common_file(cache_dir, "total", error);
+    if (total_fd < 0)
+        return total_fd;
+    if (TEMP_FAILURE_RETRY(flock(total_fd, LOCK_EX)) < 0)
+        return fail(error, ENOSPC, "cannot lock a file in %s: %m", cache_dir);
+    uint64_t used = 0;
+    bool fits = pread(total_fd, &used, sizeof(used), 0) == sizeof(used) && used < INT64_MAX &&
+                used + extra <= budget_for(fd, used);
+    if (!fits && make_room(cache_dir, extra, &used, error) < 0)
+        return error->code;
+    used += extra;
+    if (pwrite(total_fd, &used, sizeof(used), 0) < 0 || ftruncate(fd, (off_t)(size + extra)) < 0)
+        return fail(error, ENOSPC, "cannot write in %s: %m", cache_dir);
+    return 0;
+}
