@@ -1,4 +1,4 @@
-engine_needs = [process, order, source, storage, decode, transform]
+engine_needs = [process, npy, order, source, storage, decode, transform]
 engine_needs += [gpu_import, topology, dependency('numa')]
 engine = declare_dependency(
   link_with: static_library(
