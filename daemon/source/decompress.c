@@ -28,7 +28,11 @@ struct flow {
     };
 };
 
-enum step { STEP_MORE, STEP_END, STEP_DAMAGED };
+enum step {
+    STEP_MORE,
+    STEP_END,
+    STEP_DAMAGED
+};
 
 struct decompressor {
     const char *name, *magic;

@@ -70,7 +70,8 @@ static int read_offsets(const struct mds_shard *shard, const struct source_file 
                     "it has %" PRIu32 " samples, but " MDS_INDEX_NAME " says %" PRIu64,
                     mds_u32(table), shard->samples);
     if (put_offsets(table + WORD, shard->samples, file->size, part, error) < 0)
-        return file->size < shard->plain_size ? error_prefix(error, "it is cut short") : error->code;
+        return file->size < shard->plain_size ? error_prefix(error, "it is cut short")
+                                              : error->code;
     if (file->size != shard->plain_size)
         return fail(error, EBADMSG,
                     "it has %" PRIu64 " bytes, but " MDS_INDEX_NAME " says %" PRIu64, file->size,
@@ -118,7 +119,8 @@ static int add_column(struct mds *dataset, const struct column *column, struct e
             known->refusal = "its type differs from shard to shard";
         return 0;
     }
-    if (array_reserve(&dataset->columns, &dataset->columns_capacity, *count + 1, sizeof(*column)) < 0)
+    if (array_reserve(&dataset->columns, &dataset->columns_capacity, *count + 1, sizeof(*column)) <
+        0)
         return fail_no_memory(error);
     dataset->columns[(*count)++] = *column;
     dataset->source.columns = dataset->columns;
@@ -140,10 +142,11 @@ static int list_columns(struct mds *dataset, struct error *error)
 
 static bool recognises(const struct source_file *file, const uint8_t *head)
 {
-    return file->is_folder ? mds_is_in_folder(file)
-                           : strcmp(source_file_base_name(file), MDS_INDEX_NAME) == 0 ||
-                                 has_extension(file->name, ".mds") ||
-                                 (is_compressed(head) && strstr(source_file_base_name(file), ".mds."));
+    return file->is_folder
+               ? mds_is_in_folder(file)
+               : strcmp(source_file_base_name(file), MDS_INDEX_NAME) == 0 ||
+                     has_extension(file->name, ".mds") ||
+                     (is_compressed(head) && strstr(source_file_base_name(file), ".mds."));
 }
 
 static int read_catalog(struct mds *dataset, const struct source_request *request,

@@ -83,8 +83,8 @@ static int find_shard_file(struct mds_catalog *catalog, const struct source_file
                            struct error *error)
 {
     const char *codec = json_string_value(json_object_get(entry, "compression")),
-               *packed_name =
-                   json_string_value(json_object_get(json_object_get(entry, "zip_data"), "basename"));
+               *packed_name = json_string_value(
+                   json_object_get(json_object_get(entry, "zip_data"), "basename"));
     int result = find_beside(catalog, index, plain_name, &shard->file, error);
     if (result != -EINVAL || !packed_name)
         return result;
@@ -150,7 +150,8 @@ static int load_index(const struct source_file *index, json_t **root, struct err
 int mds_catalog_add(struct mds_catalog *catalog, const struct source_request *request,
                     const struct source_file *given, struct source *source, struct error *error)
 {
-    AUTO_FREE char *path = text_format("%s%s", given->name, given->is_folder ? "/" MDS_INDEX_NAME : "");
+    AUTO_FREE char *path =
+        text_format("%s%s", given->name, given->is_folder ? "/" MDS_INDEX_NAME : "");
     if (!path)
         return fail_no_memory(error);
     struct source_file index;

@@ -6,7 +6,12 @@
 #include "source/source.h"
 
 struct mds_encoding {
-    enum { MDS_AS_IS, MDS_NUMBER, MDS_NDARRAY, MDS_PIL } form;
+    enum {
+        MDS_AS_IS,
+        MDS_NUMBER,
+        MDS_NDARRAY,
+        MDS_PIL
+    } form;
     enum dtype dtype; /* 0 if each array gives its own */
     unsigned ndim;    /* likewise */
     int64_t shape[VALUE_MAX_DIMS];

@@ -1,7 +1,8 @@
 source_needs = [stage, rootfs, jansson, threads, dependency('libxxhash'), dependency('libdeflate')]
-source_needs += [dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
+source_needs += [npy, dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
 source_needs += meson.get_compiler('c').find_library('bz2')
 source_files = files(
+  'arrays.c',
   'cache.c',
   'decompress.c',
   'fetch.c',

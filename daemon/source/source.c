@@ -9,6 +9,7 @@
 /* An image folder is last, as any folder passes for one. */
 static const struct source_format *const formats[] = {
     &mds_format,
+    &npy_format,
     &webdataset_format,
     &image_folder_format,
 };

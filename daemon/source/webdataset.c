@@ -221,7 +221,8 @@ static int sum_up(struct webdataset *dataset, struct error *error)
 
 static bool recognises(const struct source_file *file, const uint8_t *head)
 {
-    return !file->is_folder && (has_extension(file->name, ".tar") || tar_header_is_sound(head) || is_compressed(head));
+    return !file->is_folder &&
+           (has_extension(file->name, ".tar") || tar_header_is_sound(head) || is_compressed(head));
 }
 
 static int open_shards(const struct source_request *request, struct source **opened,
@@ -234,7 +235,8 @@ static int open_shards(const struct source_request *request, struct source **ope
     source->format = &webdataset_format;
     dataset->request = request;
     if (source_refuse_options(request, error) < 0 ||
-        unpack_files(request, request->files, NULL, request->file_count, &dataset->unpacked, error) < 0)
+        unpack_files(request, request->files, NULL, request->file_count, &dataset->unpacked,
+                     error) < 0)
         return error->code;
     dataset->shards = unpacked_files(dataset->unpacked);
     struct index_recipe recipe = {"webdataset-1", .parts = request->file_count,
