@@ -54,6 +54,7 @@ struct entry {
 
 struct listing {
     DIR *folder;
+    int folder_fd;
     struct entry *entries;
     size_t count, capacity;
     uint64_t used;
@@ -70,7 +71,7 @@ static int list_shards(const char *cache_dir, struct listing *listing, struct er
 {
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s/" ROOM_KIND, cache_dir);
-    if (!(listing->folder = opendir(path)))
+    if (!(listing->folder = opendir(path)) || (listing->folder_fd = dirfd(listing->folder)) < 0)
         return fail(error, ENOSPC, "cannot list %s: %m", path);
     for (const struct dirent *file; (file = readdir(listing->folder));) {
         char *suffix;
@@ -79,7 +80,7 @@ static int list_shards(const char *cache_dir, struct listing *listing, struct er
         struct stat status;
         if (suffix != file->d_name + KEY_DIGITS || (*suffix && !is_partial))
             continue;
-        if (fstatat(dirfd(listing->folder), file->d_name, &status, 0) < 0)
+        if (fstatat(listing->folder_fd, file->d_name, &status, 0) < 0)
             continue;
         if (array_reserve(&listing->entries, &listing->capacity, listing->count + 1,
                           sizeof(struct entry)) < 0)
@@ -135,7 +136,7 @@ static int make_room(const char *cache_dir, uint64_t extra, uint64_t *used, stru
     if (listing.entries)
         qsort(listing.entries, listing.count, sizeof(struct entry), by_last_use);
     for (size_t i = 0; i < listing.count && listing.used + extra > budget; i++) {
-        if (evict(dirfd(listing.folder), holds_fd, &listing.entries[i]))
+        if (evict(listing.folder_fd, holds_fd, &listing.entries[i]))
             listing.used -= listing.entries[i].size;
     }
     *used = listing.used;
@@ -147,14 +148,20 @@ static int make_room(const char *cache_dir, uint64_t extra, uint64_t *used, stru
     return 0;
 }
 
+/* The total saves listing the folder each time. It errs high, as removals do not lower it. */
+static int lock_total(const char *cache_dir, struct error *error)
+{
+    AUTO_CLOSE int fd = open_common_file(cache_dir, "total", error);
+    if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+        return fail(error, ENOSPC, "cannot lock a file in %s: %m", cache_dir);
+    return take_fd(&fd);
+}
+
 int room_grow(const char *cache_dir, int fd, uint64_t size, uint64_t extra, struct error *error)
 {
-    /* The total saves listing the folder each time. It errs high, as removals do not lower it. */
-    AUTO_CLOSE int total_fd = open_common_file(cache_dir, "total", error);
+    AUTO_CLOSE int total_fd = lock_total(cache_dir, error);
     if (total_fd < 0)
         return total_fd;
-    if (TEMP_FAILURE_RETRY(flock(total_fd, LOCK_EX)) < 0)
-        return fail(error, ENOSPC, "cannot lock a file in %s: %m", cache_dir);
     uint64_t used = 0;
     bool fits = pread(total_fd, &used, sizeof(used), 0) == sizeof(used) && used < INT64_MAX &&
                 used + extra <= budget_for(fd, used);
@@ -164,4 +171,10 @@ int room_grow(const char *cache_dir, int fd, uint64_t size, uint64_t extra, stru
     if (pwrite(total_fd, &used, sizeof(used), 0) < 0 || ftruncate(fd, (off_t)(size + extra)) < 0)
         return fail(error, ENOSPC, "cannot write in %s: %m", cache_dir);
     return 0;
+}
+
+int room_commit(const char *cache_dir, struct cache_claim *claim, struct error *error)
+{
+    AUTO_CLOSE int total_fd = lock_total(cache_dir, error);
+    return total_fd < 0 ? total_fd : cache_commit(claim, error);
 }

@@ -19,3 +19,6 @@ int room_hold(int holds_fd, uint64_t key, struct error *error);
 
 /* Lengthens a held file, first evicting the least recently used of those that no one holds. */
 int room_grow(const char *cache_dir, int fd, uint64_t size, uint64_t extra, struct error *error);
+
+/* cache_commit(), but never during a listing, which could miss a file that is being renamed. */
+int room_commit(const char *cache_dir, struct cache_claim *claim, struct error *error);

@@ -111,7 +111,7 @@ static int ensure_copy(const struct source_request *request, const struct decomp
     /* A copy has no checksum, so a power cut must not leave a partial one under this name. */
     if (fdatasync(claim->fd) < 0)
         return fail(error, ENOSPC, "cannot unpack it into %s: %m", request->cache_dir);
-    return cache_commit(claim, error);
+    return room_commit(request->cache_dir, claim, error);
 }
 
 static int unpack_file(struct job *job, size_t number, struct error *error)
@@ -125,7 +125,9 @@ static int unpack_file(struct job *job, size_t number, struct error *error)
     if (!is_compressed(head))
         return 0;
 
-    uint64_t key = XXH64(file->name, strlen(file->name), file->stamp) & ROOM_KEY_MASK;
+    char path[PATH_MAX];
+    source_file_path(file, path);
+    uint64_t key = XXH64(path, strlen(path), file->stamp) & ROOM_KEY_MASK;
     AUTO(cache_claim) struct cache_claim claim = CACHE_CLAIM_INIT;
     if (cache_locate(job->request, ROOM_KIND, key, &claim, error) < 0 || hold(job, key, error) < 0)
         return error_prefix(error, "it is compressed, and needs a cache folder to be unpacked in");

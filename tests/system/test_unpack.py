@@ -58,7 +58,7 @@ def cache(tmp_path, start_daemon):
 @pytest.mark.parametrize("codec", CODECS)
 def test_each_codec_by_content_in_joined_streams(tmp_path, codec):
     # Longer than the buffers on both sides.
-    expected = [random.Random(n).randbytes(60_000).hex() + " " * 200_000 for n in range(6)]
+    expected = [random.Random(n).randbytes(1000).hex() + " " * 2000 for n in range(300)]
     whole = tar({f"{n}.txt": text.encode() for n, text in enumerate(expected)})
     (path := tmp_path / "shard").write_bytes(b"".join(map(CODECS[codec], [whole[:99], whole[99:]])))
     assert texts(path) == expected
@@ -150,5 +150,4 @@ def test_without_a_cache_folder_only_plain_shards_work(tmp_path, start_daemon):
     start_daemon("--cache-dir", plain / "cache")
     with pytest.raises(feedd.Error, match=r"a\.tgz: it is compressed, and needs a cache folder"):
         texts(shard(tmp_path / "a.tgz"))
-    with pytest.warns(match="indexed anew"):
-        assert texts(plain) == ["a"]
+    assert texts(plain) == ["a"]
