@@ -1,6 +1,7 @@
 /* Element types. The numbers cross the wire. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -43,4 +44,23 @@ static inline size_t dtype_size(enum dtype dtype)
         return 8;
     }
     return 0;
+}
+
+static inline bool dtype_is_float(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16 || dtype == DTYPE_FLOAT32 ||
+           dtype == DTYPE_FLOAT64;
+}
+
+/* As NumPy and PyTorch spell it. */
+static inline const char *dtype_text(enum dtype dtype)
+{
+    static const char *const names[] = {
+        [DTYPE_UINT8] = "uint8",     [DTYPE_INT64] = "int64",       [DTYPE_FLOAT32] = "float32",
+        [DTYPE_FLOAT16] = "float16", [DTYPE_BFLOAT16] = "bfloat16", [DTYPE_BOOL] = "bool",
+        [DTYPE_INT8] = "int8",       [DTYPE_INT16] = "int16",       [DTYPE_INT32] = "int32",
+        [DTYPE_UINT16] = "uint16",   [DTYPE_UINT32] = "uint32",     [DTYPE_UINT64] = "uint64",
+        [DTYPE_FLOAT64] = "float64",
+    };
+    return dtype_size(dtype) ? names[dtype] : "unknown";
 }

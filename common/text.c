@@ -1,6 +1,7 @@
 #include "common/text.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,26 +9,41 @@
 
 #define ESCAPE_LENGTH 4
 
-/* The length of the printable UTF-8 character at `text`, or 0. */
-static size_t printable_length(const unsigned char *text)
+/* The length of the UTF-8 character at `text`, or 0. Stops at a NUL. */
+static size_t character_length(const unsigned char *text, size_t size)
 {
     if (text[0] < 0x80)
-        return text[0] >= 0x20 && text[0] != 0x7f;
+        return 1;
     if (text[0] < 0xc2 || text[0] > 0xf4)
         return 0;
 
     size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
     uint32_t point = text[0] & (0x7f >> length);
     for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
+        if (i >= size || (text[i] & 0xc0) != 0x80)
             return 0;
         point = point << 6 | (text[i] & 0x3f);
     }
-    /* Below these are overlong forms and, for two bytes, the C1 controls. */
-    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+    /* Below these are overlong forms. */
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     if (point < least[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
         return 0;
     return length;
+}
+
+/* The same, but 0 for the C0 and C1 controls too. */
+static size_t printable_length(const unsigned char *text)
+{
+    bool is_control = text[0] < 0x20 || text[0] == 0x7f || (text[0] == 0xc2 && text[1] < 0xa0);
+    return is_control ? 0 : character_length(text, SIZE_MAX);
+}
+
+size_t text_utf8_prefix(const unsigned char *bytes, size_t size)
+{
+    size_t sound = 0, length;
+    while (sound < size && (length = character_length(bytes + sound, size - sound)))
+        sound += length;
+    return sound;
 }
 
 char *text_escape(char *out, size_t size, const char *text)

@@ -12,5 +12,8 @@ char *text_escape(char *out, size_t size, const char *text);
 /* The same, in full, in memory that the caller frees. NULL if there is none. */
 char *text_escaped(const char *text);
 
+/* How many of the bytes, from the first on, are valid UTF-8. */
+size_t text_utf8_prefix(const unsigned char *bytes, size_t size);
+
 /* asprintf() that returns the string, or NULL. */
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -24,6 +24,7 @@ static int run(int argc, char **argv, struct error *error)
     if (result != 0)
         return result;
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` must not end every stream */
     allow_all_descriptors();
     if (options.engine)
         return engine_run(&options, error);

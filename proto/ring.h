@@ -43,9 +43,13 @@ struct ring_request {
     uint32_t reserved;
 };
 
+/* In an extent's offset: the row is in the spill file, where slot n has the nth span. */
+#define RING_SPILLED (UINT64_C(1) << 63)
+#define RING_SPILL_SPAN (UINT64_C(1) << 36)
+
 /* Where one row of a ragged field lies. */
 struct ring_extent {
-    uint64_t offset; /* from the start of the field; a row need not stay in its own share */
+    uint64_t offset; /* from the field's offset, or from the start of the slot's span */
     int64_t shape[RING_MAX_DIMS];
 };
 

@@ -14,6 +14,10 @@ struct feedd_tensor batch_tensor_of(uint32_t dtype, void *data)
         [DTYPE_UINT8] = FEEDD_UINT,      [DTYPE_INT64] = FEEDD_INT,
         [DTYPE_FLOAT32] = FEEDD_FLOAT,   [DTYPE_FLOAT16] = FEEDD_FLOAT,
         [DTYPE_BFLOAT16] = FEEDD_BFLOAT, [DTYPE_BOOL] = FEEDD_BOOL,
+        [DTYPE_INT8] = FEEDD_INT,        [DTYPE_INT16] = FEEDD_INT,
+        [DTYPE_INT32] = FEEDD_INT,       [DTYPE_UINT16] = FEEDD_UINT,
+        [DTYPE_UINT32] = FEEDD_UINT,     [DTYPE_UINT64] = FEEDD_UINT,
+        [DTYPE_FLOAT64] = FEEDD_FLOAT,
     };
     return (struct feedd_tensor){
         .data = data,
@@ -55,7 +59,7 @@ static void describe(struct feedd_batch *batch)
     }
 }
 
-static uint8_t *copy_rows(const Wire__Layout *layout, const uint8_t *memory, size_t rows)
+static uint8_t *copy_rows(const Wire__Layout *layout, const uint8_t *memory, uint32_t rows)
 {
     uint8_t *copy = aligned_alloc(COPY_ALIGNMENT, align_up(layout->slot_size, COPY_ALIGNMENT));
     if (!copy)
@@ -64,11 +68,10 @@ static uint8_t *copy_rows(const Wire__Layout *layout, const uint8_t *memory, siz
     memcpy(copy + layout->valid_offset, memory + layout->valid_offset, rows);
     for (size_t i = 0; i < layout->n_fields; i++) {
         const Wire__Field *field = layout->fields[i];
-        if (field->ragged || !layout->device_bytes)
-            memcpy(copy + field->offset, memory + field->offset, rows * field->row_size);
         if (field->ragged)
-            memcpy(copy + field->extents_offset, memory + field->extents_offset,
-                   rows * sizeof(struct ring_extent));
+            ragged_copy_rows(layout, field, rows, memory, copy);
+        else if (!layout->device_bytes)
+            memcpy(copy + field->offset, memory + field->offset, rows * field->row_size);
     }
     return copy;
 }
@@ -87,7 +90,14 @@ static int copy_memory(struct feedd_batch *batch, struct error *error)
     return 0;
 }
 
-/* Builds on `model`, whose report it takes, even on failure. Copies the memory if `slot` is -1. */
+static void free_extras(const struct feedd_batch *batch)
+{
+    if (batch->report)
+        wire__report__free_unpacked(batch->report, NULL);
+    free(batch->spill.bytes);
+}
+
+/* Takes the model's report and spill, even on failure. Copies the memory if `slot` is -1. */
 static int batch_new(const struct feedd_batch *model, struct feedd_batch **created,
                      struct error *error)
 {
@@ -98,8 +108,7 @@ static int batch_new(const struct feedd_batch *model, struct feedd_batch **creat
         *batch = *model;
     int result = !batch ? fail_no_memory(error) : batch->slot < 0 ? copy_memory(batch, error) : 0;
     if (result < 0) {
-        if (model->report)
-            wire__report__free_unpacked(model->report, NULL);
+        free_extras(model);
         return result;
     }
     slots_retain(batch->slots);
@@ -117,12 +126,17 @@ int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step,
     Wire__Report *report = NULL;
     if (size && !(report = wire__report__unpack(NULL, size, memory + slots->layout->report_offset)))
         return fail(error, EPROTO, "cannot read the daemon's report on a batch");
-    const struct feedd_batch model = {.slots = slots,
-                                      .slot = copy ? -1 : (int)slot,
-                                      .memory = memory,
-                                      .device_memory = slots_device_memory(slots, slot),
-                                      .step = *step,
-                                      .report = report};
+    struct feedd_batch model = {.slots = slots,
+                                .slot = copy ? -1 : (int)slot,
+                                .memory = memory,
+                                .device_memory = slots_device_memory(slots, slot),
+                                .step = *step,
+                                .report = report};
+    bool usable = !report || !report->error;
+    if (usable && ragged_read_spill(slots, slot, step->request.rows, &model.spill, error) < 0) {
+        free_extras(&model);
+        return error->code;
+    }
     if (batch_new(&model, batch, error) < 0)
         return error->code;
     if (copy)
@@ -134,6 +148,12 @@ int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step,
 
 int batch_copy(const struct feedd_batch *original, struct feedd_batch **batch, struct error *error)
 {
+    size_t spilled = original->spill.size;
+    AUTO_FREE uint8_t *spill = spilled ? malloc(spilled) : NULL;
+    if (spill)
+        memcpy(spill, original->spill.bytes, spilled);
+    else if (spilled)
+        return fail_no_memory(error);
     Wire__Report *report = NULL;
     if (original->report && !(report = wire_copy(&original->report->base)))
         return fail_no_memory(error);
@@ -143,6 +163,7 @@ int batch_copy(const struct feedd_batch *original, struct feedd_batch **batch, s
                                       .device_memory = original->device_memory,
                                       .given = true,
                                       .step = original->step,
+                                      .spill = {TAKE(spill), spilled},
                                       .report = report};
     return batch_new(&model, batch, error);
 }
@@ -171,8 +192,7 @@ static void release(struct feedd_batch *batch, struct last_use use)
             slots->handoff->ops->free_clone(slots->handoff, batch->device_memory, use);
         free(batch->memory);
     }
-    if (batch->report)
-        wire__report__free_unpacked(batch->report, NULL);
+    free_extras(batch);
     slots_release(slots);
     free(batch);
 }
@@ -229,9 +249,10 @@ int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32
         return publish(&error);
     }
     const Wire__Field *ragged = layout->fields[field];
-    const struct ring_extent *extent =
-        (const struct ring_extent *)(batch->memory + ragged->extents_offset) + row;
-    *tensor = batch_tensor_of(ragged->dtype, batch->memory + ragged->offset + extent->offset);
+    const struct ring_extent *extent = &ragged_extents(ragged, batch->memory)[row];
+    uint8_t *base =
+        extent->offset & RING_SPILLED ? batch->spill.bytes : batch->memory + ragged->offset;
+    *tensor = batch_tensor_of(ragged->dtype, base + (extent->offset & ~RING_SPILLED));
     tensor->ndim = (int32_t)ragged->n_shape;
     tensor->shape = extent->shape;
     return 0;

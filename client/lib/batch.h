@@ -1,7 +1,7 @@
 /* A finished batch: a view of a slot, or a copy of one. */
 #pragma once
 
-#include "client/lib/slots.h"
+#include "client/lib/ragged.h"
 #include "client/lib/steps.h"
 
 struct batch_tensor {
@@ -16,6 +16,7 @@ struct feedd_batch {
     uint8_t *memory, *device_memory; /* the latter is NULL for a batch on the host */
     atomic_bool given, shared;       /* to the caller; ever retained */
     struct step step;
+    struct spill spill;
     Wire__Report *report; /* NULL if all went well */
     struct batch_tensor ids, valid, fields[];
 };

@@ -150,7 +150,7 @@ int link_await(struct link *link, struct patience *patience, Wire__Message__Body
 }
 
 static int open_dataset(struct link *link, const struct feedd_options *options,
-                        struct patience *patience, struct error *error)
+                        struct patience *patience, int *spill_fd, struct error *error)
 {
     channel_free(TAKE(link->channel));
     int fd = discover_client_socket(patience, error);
@@ -158,10 +158,9 @@ static int open_dataset(struct link *link, const struct feedd_options *options,
         return fd;
     if (!(link->channel = channel_new(fd, MAX_REPLY_SIZE)))
         return fail_no_memory(error);
-    AUTO_CLOSE int unused = -1;
     if (send_open(link, options, error) < 0 ||
         link_await(link, patience, WIRE__MESSAGE__BODY_OPENED, "the dataset's listing",
-                   &link->opened, &unused, error) < 0)
+                   &link->opened, spill_fd, error) < 0)
         return error->code;
     const Wire__Opened *opened = link->opened->opened;
     if (!opened->layout || !opened->dataset || opened->dataset->samples == 0)
@@ -191,12 +190,15 @@ int link_open(struct link *link, const struct feedd_options *options, struct err
     link->process = process_generation();
     if (find_gpu(link, options, error) < 0)
         return error->code;
+    AUTO_CLOSE int spill_fd = -1;
     int result, tries = 0;
     do
-        result = open_dataset(link, options, &patience, error);
+        result = open_dataset(link, options, &patience, &spill_fd, error);
     while ((result == -EPIPE || result == -ESHUTDOWN) && ++tries < MAX_OPEN_TRIES);
     if (result == 0)
         result = attach_ring(link, options->batch_size, &patience, error);
+    if (link->slots)
+        link->slots->spill_fd = take_fd(&spill_fd);
     if (result == 0 && link->has_gpu)
         result = link_choose_path(link, options, &patience, error);
     return result;

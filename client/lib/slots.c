@@ -98,6 +98,7 @@ int slots_new(const Wire__Layout *layout, uint32_t batch_size, struct slots **cr
                             .process = process_generation(),
                             .ring = base,
                             .size = size,
+                            .spill_fd = -1,
                             .layout = wire_copy(&layout->base)};
     if (!slots->layout) {
         munmap(base, size);
@@ -150,6 +151,7 @@ void slots_close(struct slots *slots)
         return;
     /* Else the last batch of a finished loop, or a forked child, would pin the whole ring. */
     slots->closed = true;
+    close_fd(&slots->spill_fd);
     for (unsigned slot = 0; slot < slots->layout->slots; slot++) {
         if (slots->process == process_generation() && !(slots->held & slot_bit(slot)))
             discard(slots, slot);

@@ -12,6 +12,7 @@ struct slots {
     unsigned process;
     struct ring *ring;
     size_t size;
+    int spill_fd; /* -1 if no field is ragged, and once closed */
     Wire__Layout *layout;
     struct handoff *handoff; /* NULL unless a GPU is involved */
     struct slots *next_leftover;

@@ -6,10 +6,12 @@ image_libraries = [
   dependency('libwebpdemux'),
   dependency('libtiff-4', version: '>=4.5'),
 ]
+audio_libraries = [dependency('sndfile', version: '>=1.1'), dependency('soxr')]
 
 decode = declare_dependency(
   link_with: static_library(
     'decode',
+    'audio.c',
     'bmp.c',
     'bmp_rle.c',
     'decode.c',
@@ -19,13 +21,14 @@ decode = declare_dependency(
     'pixels.c',
     'png.c',
     'pnm.c',
+    'raw.c',
     'strip.c',
     'tiff.c',
     'tiff_file.c',
     'tiff_format.c',
     'turn.c',
     'webp.c',
-    dependencies: [stage, image_libraries, libm, threads],
+    dependencies: [stage, image_libraries, audio_libraries, libm, threads],
   ),
   dependencies: stage,
 )

@@ -7,7 +7,8 @@
 #include "common/util.h"
 
 /* The first of each kind is the default for its columns. */
-static const struct field_type *const types[] = {&image_field, &int_field, &str_field};
+static const struct field_type *const types[] = {
+    &image_field, &int_field, &float_field, &array_field, &str_field, &bytes_field, &audio_field};
 
 int tools_init(struct tools *tools, struct budget *large_images)
 {
@@ -37,7 +38,9 @@ static int find_type(struct field *field, const char *name, struct error *error)
             return 0;
         }
     }
-    return fail(error, EINVAL, "there is no field type %s: use Image, Int or Str", name);
+    return fail(error, EINVAL,
+                "there is no field type %s: use Image, Int, Float, Array, Str, Bytes or Audio",
+                name);
 }
 
 static const char *list_columns(const struct source *source, char *list, size_t size)
@@ -128,6 +131,7 @@ void field_cleanup(struct field *field)
     free(field->key);
     strings_cleanup(&field->columns);
     free(field->measured_on);
+    free(field->length_name);
     transform_free(field->transform);
 }
 

@@ -3,7 +3,7 @@
 
 #include "decode/decode.h"
 #include "engine/budget.h"
-#include "proto/ring.h"
+#include "engine/ragged_pool.h"
 #include "source/source.h"
 #include "transform/transform.h"
 
@@ -32,12 +32,22 @@ struct field {
     bool is_whole_file;
     bool needs_measuring; /* its shape is that of the first sample */
     char *measured_on;    /* that sample's path */
+    char *length_name;    /* of a second output, if the first dimension is padded or cut */
 
-    uint64_t row_size, offset, extents_offset; /* in a slot */
+    uint64_t row_size, offset, extents_offset, lengths_offset; /* in a slot */
 
+    /* Image */
     struct transform *transform;
     bool exif_transpose, channels_last;
     struct normalization deferred; /* its dtype is 0 if nothing is left to the client */
+
+    /* Array */
+    bool dtype_was_given;
+    struct value padding; /* one element; zeroed to pad with zeros */
+
+    /* Audio */
+    uint32_t sample_rate, crop_draws;
+    bool random_crop;
 };
 
 /* What the loader asks of all its fields. */
@@ -54,7 +64,11 @@ struct field_input {
 
 struct field_output {
     uint8_t *data;
-    int64_t *shape; /* of a ragged row */
+    int64_t *length; /* before padding */
+
+    /* Instead, for a ragged row. */
+    struct ragged_pool *pool;
+    struct ring_extent *extent;
 };
 
 struct field_type {
@@ -71,7 +85,8 @@ struct field_type {
                 struct field_output output, struct error *error);
 };
 
-extern const struct field_type image_field, int_field, str_field;
+extern const struct field_type image_field, int_field, float_field, array_field, str_field,
+    bytes_field, audio_field;
 
 /* Builds a zeroed field from {"name": ..., "type": ..., "key": ...}. May empty `spec`. */
 int field_init(struct field *field, json_t *spec, const struct source *source,

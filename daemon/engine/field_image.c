@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "engine/field.h"
+#include "decode/raw.h"
+#include "decode/strip.h"
+#include "engine/field_value.h"
 
 /* What a worker may allocate for one image without asking the shared budget. */
 #define WORKER_SCRATCH (2 * MIB)
@@ -29,7 +31,7 @@ static void set_shape(struct field *field, struct image_size size)
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
 {
-    int exif_transpose = false;
+    int exif_transpose = field->column && field->column->exif_transpose;
     json_t *own_steps = NULL;
     json_error_t problem;
     if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o}", "exif_transpose",
@@ -58,29 +60,63 @@ static int configure(struct field *field, json_t *options, const struct field_co
     return 0;
 }
 
-static int plan_image(const struct field *field, struct tools *tools,
-                      const struct field_input *input, struct transform_plan *plan,
-                      size_t *scratch_bytes, struct error *error)
+/* One sample's image, opened. */
+struct picture {
+    struct value value;
+    struct raw_image raw; /* its pixels are NULL if the decoder has the image */
+    struct transform_plan plan;
+    size_t scratch_bytes;
+};
+
+static void picture_cleanup(struct picture *picture)
 {
-    struct image_header header;
-    int result = decoder_open(tools->decoder, input->value->bytes, input->value->size,
-                              field->exif_transpose, &header, error);
+    value_cleanup(&picture->value);
+}
+
+static int open_raw(const struct field *field, struct picture *picture, struct image_header *header,
+                    struct error *error)
+{
+    const struct value *value = &picture->value;
+    int64_t height = value->shape[0], width = value->shape[1];
+    int64_t channels = value->ndim == 2 ? 1 : value->ndim == 3 ? value->shape[2] : 0;
+    if (value->dtype != DTYPE_UINT8 || (channels != 1 && channels != 3 && channels != 4))
+        return field_refuse_value(
+            field, value, "an image file, or uint8 of shape (H, W) or (H, W, 1, 3 or 4)", error);
+    if (MIN(height, width) < 1 || MAX(height, width) > RAW_MAX_SIDE ||
+        (uint64_t)(height * width * channels) > value->size)
+        return fail(error, EBADMSG, "its pixels cannot be %" PRId64 " high and %" PRId64 " wide",
+                    height, width);
+    struct image_size size = {(uint32_t)width, (uint32_t)height};
+    picture->raw = (struct raw_image){value->bytes, size, (uint32_t)channels};
+    *header = (struct image_header){size, strip_bytes(size.width)};
+    return 0;
+}
+
+static int plan_image(const struct field *field, struct tools *tools,
+                      const struct field_input *input, struct picture *picture, struct error *error)
+{
+    struct value *value = &picture->value;
+    struct image_header header = {0};
+    int result = field_view_value(input->value, value, error);
+    if (result == 0)
+        result = value->dtype ? open_raw(field, picture, &header, error)
+                              : decoder_open(tools->decoder, value->bytes, value->size,
+                                             field->exif_transpose, &header, error);
     if (result == 0)
         result = transformer_plan(tools->transformer, field->transform, input->key, header.size,
-                                  plan, error);
+                                  &picture->plan, error);
     if (result == 0)
-        *scratch_bytes = header.scratch_bytes + plan->scratch_bytes;
+        picture->scratch_bytes = header.scratch_bytes + picture->plan.scratch_bytes;
     return result;
 }
 
 static int measure(struct field *field, struct tools *tools, const struct field_input *input,
                    struct error *error)
 {
-    struct transform_plan plan;
-    size_t scratch_bytes = 0;
-    int result = plan_image(field, tools, input, &plan, &scratch_bytes, error);
+    AUTO(picture) struct picture picture = {0};
+    int result = plan_image(field, tools, input, &picture, error);
     if (result == 0)
-        set_shape(field, plan.output);
+        set_shape(field, picture.plan.output);
     return result;
 }
 
@@ -98,7 +134,8 @@ static void put_timed(struct row_sink *sink, const uint8_t *rows, size_t stride,
     timed->spent_ns += now_ns() - start;
 }
 
-static int render(struct tools *tools, struct image_rect crop, uint8_t *output, struct error *error)
+static int render(struct tools *tools, const struct picture *picture, uint8_t *output,
+                  struct error *error)
 {
     struct timed_sink timed = {.sink.put = put_timed};
     uint64_t start = now_ns();
@@ -106,7 +143,9 @@ static int render(struct tools *tools, struct image_rect crop, uint8_t *output, 
     if (result < 0)
         return result;
     timed.spent_ns = now_ns() - start;
-    result = decoder_read(tools->decoder, crop, &timed.sink, error);
+    struct image_rect crop = picture->plan.crop;
+    result = picture->raw.pixels ? raw_image_read(&picture->raw, crop, &timed.sink, error)
+                                 : decoder_read(tools->decoder, crop, &timed.sink, error);
     transformer_end(tools->transformer);
     tools->transform_ns += timed.spent_ns;
     tools->decode_ns += now_ns() - start - timed.spent_ns;
@@ -116,29 +155,28 @@ static int render(struct tools *tools, struct image_rect crop, uint8_t *output, 
 static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
                 struct field_output output, struct error *error)
 {
-    struct transform_plan plan;
-    size_t scratch_bytes = 0;
+    AUTO(picture) struct picture picture = {0};
     uint64_t start = now_ns();
-    int result = plan_image(field, tools, input, &plan, &scratch_bytes, error);
+    int result = plan_image(field, tools, input, &picture, error);
     tools->decode_ns += now_ns() - start;
     if (result != 0)
         return result;
-    if (plan.output.height != field->shape[HEIGHT] || plan.output.width != field->shape[WIDTH])
+    struct image_size size = picture.plan.output;
+    if (size.height != field->shape[HEIGHT] || size.width != field->shape[WIDTH])
         return fail(error, EINVAL,
                     "images of unequal size: this one comes out %u high and %u wide, but %s comes "
                     "out %" PRId64 " high and %" PRId64
                     " wide. End the transform's geometry with a "
                     "crop or with Resize((height, width))",
-                    plan.output.height, plan.output.width,
-                    field->measured_on ? field->measured_on : "another", field->shape[HEIGHT],
-                    field->shape[WIDTH]);
+                    size.height, size.width, field->measured_on ? field->measured_on : "another",
+                    field->shape[HEIGHT], field->shape[WIDTH]);
 
-    size_t claim = scratch_bytes > WORKER_SCRATCH ? scratch_bytes : 0;
+    size_t claim = picture.scratch_bytes > WORKER_SCRATCH ? picture.scratch_bytes : 0;
     budget_acquire(tools->large_images, claim);
-    result = render(tools, plan.crop, output.data, error);
+    result = render(tools, &picture, output.data, error);
     budget_release(tools->large_images, claim);
     return result;
 }
 
-const struct field_type image_field = {"Image",   COLUMN_IMAGE, 1 << COLUMN_BYTES,
-                                       configure, measure,      fill};
+const struct field_type image_field = {
+    "Image", COLUMN_IMAGE, 1 << COLUMN_BYTES | 1 << COLUMN_ARRAY, configure, measure, fill};

@@ -74,10 +74,10 @@ void job_end_read(struct job *job)
 
 static int fill_row(struct job *job, struct tools *tools)
 {
-    const struct batch *batch = job->batch;
+    struct batch *batch = job->batch;
     tools->decode_ns = tools->transform_ns = 0;
     int result = pipeline_fill(batch->pipeline, tools, job->sample.values, job->key, batch->slot,
-                               job->row, &job->error);
+                               &batch->pool, job->row, &job->error);
     job->work.decode_ns += tools->decode_ns;
     job->work.transform_ns += tools->transform_ns;
     if (result < 0)

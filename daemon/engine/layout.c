@@ -1,5 +1,8 @@
 #include "engine/layout.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include "common/util.h"
 #include "order/order.h"
 
@@ -33,6 +36,26 @@ static uint64_t place(uint64_t *end, uint64_t size)
     return offset;
 }
 
+/* They stay on the host, so they come after the payload. */
+static int place_ragged(struct pipeline *pipeline, uint64_t *end, struct error *error)
+{
+    struct slot_layout *layout = &pipeline->layout;
+    uint64_t rows = pipeline->batch_size;
+    struct field *last = pipeline->fields + pipeline->field_count;
+    for (struct field *field = pipeline->fields; field < last; field++) {
+        if (field->ragged) {
+            field->extents_offset = place(end, rows * sizeof(struct ring_extent));
+            layout->pool_size += rows * field->row_size;
+        }
+    }
+    layout->pool_offset = place(end, layout->pool_size);
+    for (struct field *field = pipeline->fields; field < last; field++)
+        field->offset = field->ragged ? layout->pool_offset : field->offset;
+    if (layout->pool_size && (pipeline->spill_fd = memfd_create("feedd-spill", MFD_CLOEXEC)) < 0)
+        return fail(error, errno, "cannot create a file for long rows: %m");
+    return 0;
+}
+
 int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct error *error)
 {
     struct slot_layout *layout = &pipeline->layout;
@@ -50,11 +73,14 @@ int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct er
                         "batch_size or make the samples smaller",
                         field->name, size * (double)rows / GIB, MAX_SLOT_SIZE / GIB);
         field->row_size = (uint64_t)size;
-        if (field->ragged)
-            field->extents_offset = place(&end, rows * sizeof(struct ring_extent));
-        field->offset = place(&end, rows * field->row_size);
+        if (!field->ragged)
+            field->offset = place(&end, rows * field->row_size);
+        if (field->length_name)
+            field->lengths_offset = place(&end, rows * sizeof(int64_t));
     }
     layout->payload_size = end;
+    if (place_ragged(pipeline, &end, error) < 0)
+        return error->code;
     layout->report_capacity = REPORT_CAPACITY;
     layout->report_offset = place(&end, REPORT_CAPACITY);
     layout->slot_size = align_up(end, SLOT_ALIGNMENT);
@@ -99,6 +125,16 @@ static void describe_field(struct field *field, Wire__Field *wire, Wire__Normali
     wire->extents_offset = field->extents_offset;
 }
 
+static void describe_lengths(const struct field *field, Wire__Field *wire)
+{
+    wire__field__init(wire);
+    wire->name = field->length_name;
+    wire->type = (char *)int_field.name;
+    wire->dtype = DTYPE_INT64;
+    wire->offset = field->lengths_offset;
+    wire->row_size = sizeof(int64_t);
+}
+
 static void describe_slots(const struct slot_layout *layout, Wire__Layout *wire)
 {
     wire__layout__init(wire);
@@ -131,15 +167,19 @@ int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
     dataset.sizes_hash = source->sizes_hash;
     dataset.order_version = ORDER_VERSION;
 
-    Wire__Field fields[MAX_FIELDS], *field_pointers[MAX_FIELDS];
+    Wire__Field fields[2 * MAX_FIELDS], *field_pointers[2 * MAX_FIELDS];
     Wire__Normalization deferred[MAX_FIELDS];
+    size_t outputs = 0;
     for (unsigned i = 0; i < pipeline->field_count; i++) {
-        describe_field(&pipeline->fields[i], &fields[i], &deferred[i]);
-        field_pointers[i] = &fields[i];
+        describe_field(&pipeline->fields[i], &fields[outputs++], &deferred[i]);
+        if (pipeline->fields[i].length_name)
+            describe_lengths(&pipeline->fields[i], &fields[outputs++]);
     }
+    for (size_t i = 0; i < outputs; i++)
+        field_pointers[i] = &fields[i];
     Wire__Layout layout;
     describe_slots(&pipeline->layout, &layout);
-    layout.n_fields = pipeline->field_count;
+    layout.n_fields = outputs;
     layout.fields = field_pointers;
     layout.placement = placement;
 
@@ -148,5 +188,9 @@ int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
     opened.layout = &layout;
     opened.n_warnings = warnings->count;
     opened.warnings = warnings->items;
-    return peer_send(peer, WIRE_MESSAGE(OPENED, opened, &opened), -1);
+    int spill_fd = -1;
+    if (pipeline->layout.pool_size &&
+        (spill_fd = fcntl(pipeline->spill_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return -errno;
+    return peer_send(peer, WIRE_MESSAGE(OPENED, opened, &opened), spill_fd);
 }

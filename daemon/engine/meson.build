@@ -1,5 +1,5 @@
 engine_needs = [process, npy, order, source, storage, decode, transform]
-engine_needs += [gpu_import, topology, dependency('numa')]
+engine_needs += [gpu_import, topology, libm, dependency('numa')]
 engine = declare_dependency(
   link_with: static_library(
     'engine',
@@ -10,18 +10,25 @@ engine = declare_dependency(
       'crew.c',
       'engine.c',
       'field.c',
+      'field_array.c',
+      'field_audio.c',
       'field_image.c',
-      'field_plain.c',
+      'field_number.c',
+      'field_ragged.c',
+      'field_value.c',
       'handoff.c',
       'job.c',
       'layout.c',
       'mapping.c',
+      'measure.c',
+      'numbers.c',
       'opener.c',
       'pages.c',
       'pipeline.c',
       'placement.c',
       'pool.c',
       'pools.c',
+      'ragged_pool.c',
       'report.c',
       'sample.c',
       'scheduler.c',

@@ -5,10 +5,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "engine/layout.h"
-#include "engine/sample.h"
-
-/* How far to look for a sound sample to take shapes from. */
-#define MAX_MEASURED_SAMPLES 1000
+#include "engine/measure.h"
 
 /* An empty text gives NULL. */
 static int parse_json(const char *text, const char *what, json_t **json, struct error *error)
@@ -63,6 +60,22 @@ static int check_transform(const json_t *steps, struct error *error)
     return trial ? transform_append(trial, steps, DRAW_SHARED_CHAIN, error) : fail_no_memory(error);
 }
 
+static bool has_output(const struct field *field, const char *name)
+{
+    return name && (strcmp(field->name, name) == 0 ||
+                    (field->length_name && strcmp(field->length_name, name) == 0));
+}
+
+static int check_names(const struct field *first, const struct field *field, struct error *error)
+{
+    for (const struct field *other = first; other < field; other++) {
+        if (has_output(other, field->name) || has_output(other, field->length_name))
+            return fail(error, EINVAL, "two fields are called '%s'",
+                        has_output(other, field->name) ? field->name : field->length_name);
+    }
+    return 0;
+}
+
 static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_context context,
                       struct error *error)
 {
@@ -78,61 +91,13 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
         json_t *spec = json_array_get(specs, context.index);
         if (field_init(field, spec, pipeline->source, &context, error) < 0)
             return error->code;
-        for (const struct field *other = pipeline->fields; other < field; other++) {
-            if (strcmp(other->name, field->name) == 0)
-                return fail(error, EINVAL, "two fields are called '%s'", field->name);
-        }
+        if (check_names(pipeline->fields, field, error) < 0)
+            return error->code;
         transformed |= field->transform != NULL;
     }
     if (json_array_size(context.transform) > 0 && !transformed)
         return fail(error, EINVAL, "there is a transform, but no Image field for it to work on");
     return 0;
-}
-
-static int measure_on(const struct pipeline *pipeline, struct field *field, struct tools *tools,
-                      uint64_t id, struct error *error)
-{
-    unsigned index = (unsigned)(field - pipeline->fields);
-    struct sample sample = {.id = id};
-    struct read_request read;
-    int result;
-    while ((result = sample_gather(&sample, pipeline, index, index + 1, &read, error)) == -EAGAIN) {
-        read.data = sample_read_buffer(&sample);
-        if ((result = read.data ? read_blocking(&read) : fail_no_memory(error)) < 0)
-            break;
-    }
-    if (result == 0) {
-        struct field_input input = {&sample.values[index],
-                                    {.seed = pipeline->seed, .position = id}};
-        if ((result = field->type->measure(field, tools, &input, error)) < 0)
-            field_blame(field, error);
-    }
-    struct sample_name name = {0};
-    if (result < 0)
-        sample_blame(&sample, pipeline, name.path, error);
-    sample_reset(&sample, pipeline);
-    if (result < 0)
-        return error_prefix(error, "%s", name.path);
-    pipeline->source->format->describe(pipeline->source, id, &name);
-    field->measured_on = text_format("%s%s%s", name.label, *name.label ? " of " : "", name.path);
-    return field->measured_on ? 0 : fail_no_memory(error);
-}
-
-/* Damaged samples are passed over here, so that each is reported at its own batch. */
-static int measure_field(const struct pipeline *pipeline, struct field *field, struct error *error)
-{
-    AUTO(tools) struct tools tools;
-    if (tools_init(&tools, NULL) < 0)
-        return fail_no_memory(error);
-    int result = measure_on(pipeline, field, &tools, 0, error);
-    uint64_t end = MIN(pipeline->source->samples, MAX_MEASURED_SAMPLES);
-    for (uint64_t id = 1; result == -EBADMSG && id < end; id++) {
-        struct error later;
-        result = measure_on(pipeline, field, &tools, id, &later);
-        if (result < 0 && result != -EBADMSG)
-            *error = later;
-    }
-    return result;
 }
 
 static int build(struct pipeline *pipeline, const Wire__Open *request, struct source_request source,
@@ -153,10 +118,8 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
                                     .channels_last = request->channels_last,
                                     .defer_normalization = request->defer_normalization};
     int result = add_fields(pipeline, specs, context, error);
-    for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++) {
-        if (pipeline->fields[i].needs_measuring)
-            result = measure_field(pipeline, &pipeline->fields[i], error);
-    }
+    for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++)
+        result = measure_field(pipeline, &pipeline->fields[i], error);
     return result < 0 ? result : layout_slots(pipeline, request, error);
 }
 
@@ -169,6 +132,7 @@ int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
         return fail_no_memory(error);
     *pipeline = (struct pipeline){
         .root_fd = take_fd(&owned_fd),
+        .spill_fd = -1,
         .batch_size = request->batch_size,
         .seed = request->seed,
         .shuffle = request->shuffle,
@@ -190,22 +154,28 @@ void pipeline_free(struct pipeline *pipeline)
     free(pipeline->fields);
     source_free(pipeline->source);
     close_fd(&pipeline->root_fd);
+    close_fd(&pipeline->spill_fd);
     free(pipeline);
 }
 
 int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, const struct value *values,
-                  struct draw_key key, uint8_t *slot, uint32_t row, struct error *error)
+                  struct draw_key key, uint8_t *slot, struct ragged_pool *pool, uint32_t row,
+                  struct error *error)
 {
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
         struct field_input input = {&values[i], key};
-        struct ring_extent extent = {.offset = row * field->row_size};
-        struct field_output output = {slot + field->offset + extent.offset, extent.shape};
+        struct ring_extent extent = {0};
+        int64_t length = 0;
+        struct field_output output = {slot + field->offset + row * field->row_size, &length, pool,
+                                      &extent};
         int result = field->type->fill(field, tools, &input, output, error);
         if (result < 0)
             return field_blame(field, error);
         if (field->ragged)
             memcpy(slot + field->extents_offset + row * sizeof(extent), &extent, sizeof(extent));
+        if (field->length_name)
+            memcpy(slot + field->lengths_offset + row * sizeof(length), &length, sizeof(length));
     }
     return 0;
 }

@@ -12,10 +12,12 @@ struct slot_layout {
     uint64_t first_slot, slot_size;
     uint64_t ids_offset, valid_offset, report_offset, report_capacity;
     uint64_t payload_size, device_bytes;
+    uint64_t pool_offset, pool_size; /* of ragged rows */
 };
 
 struct pipeline {
     int root_fd;
+    int spill_fd; /* for ragged rows that do not fit the pool; -1 if no field is ragged */
     struct source *source;
     struct field *fields;
     unsigned field_count;
@@ -33,4 +35,5 @@ DEFINE_AUTO(pipeline)
 
 /* Writes a sample's values, one for each field, into a row of a slot. */
 int pipeline_fill(const struct pipeline *pipeline, struct tools *tools, const struct value *values,
-                  struct draw_key key, uint8_t *slot, uint32_t row, struct error *error);
+                  struct draw_key key, uint8_t *slot, struct ragged_pool *pool, uint32_t row,
+                  struct error *error);

@@ -78,10 +78,15 @@ static int attach(struct stream *stream, int ring_fd, int *client_bell, struct e
     uint8_t *base = mapping_base(stream->mapping);
     stream->ring = (struct ring *)base;
     for (unsigned slot = 0; slot < layout->slots; slot++) {
+        uint8_t *memory = base + layout->first_slot + slot * layout->slot_size;
         stream->batches[slot] = (struct batch){
             .stream = stream,
             .pipeline = stream->pipeline,
-            .slot = base + layout->first_slot + slot * layout->slot_size,
+            .slot = memory,
+            .pool = {.memory = memory + layout->pool_offset,
+                     .capacity = layout->pool_size,
+                     .spill_fd = stream->pipeline->spill_fd,
+                     .spill_start = slot * RING_SPILL_SPAN},
             .report.lock = PTHREAD_MUTEX_INITIALIZER,
         };
     }
@@ -219,6 +224,7 @@ static bool take_request(struct stream *stream)
         stream->progress_ns = now_ns();
     batch->busy = true;
     batch->request = request;
+    ragged_pool_reset(&batch->pool);
     batch->claimed_rows = 0;
     batch->unsettled_rows = request.rows;
     STAILQ_INSERT_TAIL(&stream->unclaimed, batch, link);

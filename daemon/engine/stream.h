@@ -17,6 +17,7 @@ struct batch {
     struct stream *stream;
     const struct pipeline *pipeline;
     uint8_t *slot;
+    struct ragged_pool pool;
     struct ring_request request; /* a checked copy */
     struct report report;
 

@@ -4,15 +4,19 @@ from . import transforms
 from ._native import version as __version__
 from .batch import Batch
 from .errors import DaemonError, DataError, Error, SpecError
-from .fields import Image, Int, Str
+from .fields import Array, Audio, Bytes, Float, Image, Int, Str
 from .loader import Loader
 from .sources import ImageFolder
 
 __all__ = [
+    "Array",
+    "Audio",
     "Batch",
+    "Bytes",
     "DaemonError",
     "DataError",
     "Error",
+    "Float",
     "Image",
     "ImageFolder",
     "Int",

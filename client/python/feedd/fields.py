@@ -1,10 +1,24 @@
 """What to take from each sample: the values of a loader's `fields`."""
 
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ._checks import unsigned
 from ._steps import to_steps
 from .errors import SpecError
+
+
+def _dtype_name(dtype: object) -> str | None:
+    """Of a name, or of a dtype of NumPy, PyTorch or JAX."""
+    if dtype is None:
+        return None
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    return name.removeprefix("torch.").removesuffix("_")
+
+
+def _without_none(**options: object) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,14 +33,17 @@ class Field:
 
 @dataclass(frozen=True, kw_only=True)
 class Image(Field):
-    """An RGB image. `transform` runs after the loader's, with draws of its own."""
+    """An RGB image. `transform` runs after the loader's, with draws of its own.
+
+    By default `exif_transpose` does what the format's own library does.
+    """
 
     transform: object = None
-    exif_transpose: bool = False
+    exif_transpose: bool | None = None
 
     def _options(self) -> dict[str, object]:
         steps = to_steps(self.transform)
-        return {"type": "Image", "transform": steps, "exif_transpose": self.exif_transpose}
+        return _without_none(type="Image", transform=steps, exif_transpose=self.exif_transpose)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +54,62 @@ class Int(Field):
 @dataclass(frozen=True, kw_only=True)
 class Str(Field):
     """Text. A batch has a list of str."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bytes(Field):
+    """A value as it is stored. A batch has a list of bytes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Float(Field):
+    """One floating-point number."""
+
+    dtype: object = "float32"
+
+    def _options(self) -> dict[str, object]:
+        return _without_none(type="Float", dtype=_dtype_name(self.dtype))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array(Field):
+    """An array with the first sample's shape and, by default, its dtype.
+
+    With `length`, the first dimension is cut to it or padded with `fill`, and the batch also has
+    `NAME_length`.
+    """
+
+    dtype: object = None
+    length: int | None = None
+    fill: float = 0
+
+    def _options(self) -> dict[str, object]:
+        if not isinstance(self.fill, numbers.Real):
+            raise SpecError(f"fill must be a number, not {self.fill!r}")
+        fill = int(self.fill) if isinstance(self.fill, numbers.Integral) else float(self.fill)
+        return _without_none(
+            type="Array",
+            dtype=_dtype_name(self.dtype),
+            length=None if self.length is None else unsigned("length", self.length),
+            fill=fill or None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audio(Field):
+    """`length` mono float32 frames, cropped or padded with zeros, and then `NAME_length`."""
+
+    sample_rate: int
+    length: int
+    random_crop: bool = False
+
+    def _options(self) -> dict[str, object]:
+        return {
+            "type": "Audio",
+            "sample_rate": unsigned("sample_rate", self.sample_rate),
+            "length": unsigned("length", self.length),
+            "random_crop": bool(self.random_crop),
+        }
 
 
 def field_specs(fields: Mapping[str, Field]) -> list[dict[str, object]]:

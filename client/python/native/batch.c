@@ -1,8 +1,8 @@
 /* Makes a feedd.Batch. In C, since between training steps each Python call runs cold. */
 #include "client/python/native/native.h"
 
-/* The only ragged field is Str. Bytes that are not UTF-8 survive as in os.fsdecode(). */
-static PyObject *strings_of(const struct feedd_batch *batch, size_t field)
+/* A list of str or of bytes. Paths that are not UTF-8 survive as in os.fsdecode(). */
+static PyObject *rows_of(const struct feedd_batch *batch, size_t field, bool is_text)
 {
     uint32_t rows = feedd_batch_rows(batch);
     AUTO(reference) PyObject *list = PyList_New(rows);
@@ -11,8 +11,10 @@ static PyObject *strings_of(const struct feedd_batch *batch, size_t field)
         int result = feedd_batch_ragged_row(batch, field, row, &bytes);
         if (result < 0)
             return raise_feedd_error(result);
-        PyObject *text = PyUnicode_DecodeUTF8(bytes.data, bytes.shape[0], "surrogateescape");
-        if (!text || PyList_SetItem(list, row, text) < 0)
+        PyObject *item = is_text
+                             ? PyUnicode_DecodeUTF8(bytes.data, bytes.shape[0], "surrogateescape")
+                             : PyBytes_FromStringAndSize(bytes.data, bytes.shape[0]);
+        if (!item || PyList_SetItem(list, row, item) < 0)
             return NULL;
     }
     return TAKE(list);
@@ -60,12 +62,14 @@ static PyObject *convert(const struct recipe *recipe, struct feedd_batch *batch,
     return given ? PyObject_CallFunctionObjArgs(recipe->convert, given, NULL) : NULL;
 }
 
-static PyObject *fields_of(const struct recipe *recipe, struct feedd_batch *batch, size_t count)
+static PyObject *fields_of(const struct recipe *recipe, struct feedd_batch *batch,
+                           struct outputs outputs)
 {
-    AUTO(reference) PyObject *fields = PyTuple_New((Py_ssize_t)count);
-    for (size_t i = 0; fields && i < count; i++) {
+    AUTO(reference) PyObject *fields = PyTuple_New((Py_ssize_t)outputs.count);
+    for (size_t i = 0; fields && i < outputs.count; i++) {
         const struct feedd_tensor *dense = feedd_batch_field(batch, i);
-        PyObject *field = dense ? convert(recipe, batch, dense) : strings_of(batch, i);
+        PyObject *field =
+            dense ? convert(recipe, batch, dense) : rows_of(batch, i, outputs.is_text[i]);
         if (!field || PyTuple_SetItem(fields, (Py_ssize_t)i, field) < 0)
             return NULL;
     }
@@ -121,14 +125,14 @@ static bool report_skipped(const struct recipe *recipe, const struct feedd_batch
     return true;
 }
 
-PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count,
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, struct outputs outputs,
                       void *stream)
 {
     struct recipe recipe = {.stream = stream};
     if (!PyArg_ParseTuple(recipe_tuple, "OpOOO", &recipe.convert, &recipe.wants_capsules,
                           &recipe.make_batch, &recipe.attributes, &recipe.report_skipped))
         return NULL;
-    AUTO(reference) PyObject *fields = fields_of(&recipe, batch, field_count);
+    AUTO(reference) PyObject *fields = fields_of(&recipe, batch, outputs);
     AUTO(reference) PyObject *attributes = fields ? attributes_of(&recipe, batch) : NULL;
     AUTO(reference)
     PyObject *built =

@@ -14,7 +14,7 @@ typedef unsigned long long wide;
 struct loader {
     PyObject_HEAD
     struct feedd_loader *handle; /* NULL once closed */
-    size_t field_count;
+    struct outputs outputs;
     void *stream; /* the framework's current CUDA stream */
 };
 
@@ -32,6 +32,17 @@ static bool is_open(const struct loader *self)
 static PyObject *none_or_error(int result)
 {
     return result < 0 ? raise_feedd_error(result) : Py_NewRef(Py_None);
+}
+
+static bool list_outputs(const struct feedd_loader *handle, struct outputs *outputs)
+{
+    while (feedd_loader_field_name(handle, outputs->count))
+        outputs->count++;
+    if (!(outputs->is_text = calloc(outputs->count + 1, sizeof(bool))))
+        return false;
+    for (size_t i = 0; i < outputs->count; i++)
+        outputs->is_text[i] = strcmp(feedd_loader_field_type(handle, i), "Str") == 0;
+    return true;
 }
 
 static bool signal_was_raised(void *context)
@@ -125,9 +136,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     PyEval_RestoreThread(thread);
     if (result < 0)
         return PyErr_Occurred() ? NULL : raise_feedd_error(result);
-    while (feedd_loader_field_name(self->handle, self->field_count))
-        self->field_count++;
-    return TAKE(object);
+    return list_outputs(self->handle, &self->outputs) ? TAKE(object) : PyErr_NoMemory();
 }
 
 static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
@@ -143,6 +152,7 @@ static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
 static void loader_dealloc(struct loader *self)
 {
     feedd_loader_close(self->handle);
+    free(self->outputs.is_text);
     free_object((PyObject *)self);
 }
 
@@ -175,7 +185,7 @@ static PyObject *give_batch(struct loader *self, batch_call call, PyObject *reci
     int result = await_batch(self, call, &batch);
     if (result <= 0)
         return result < 0 ? NULL : Py_NewRef(Py_None);
-    PyObject *built = build_batch(recipe, batch, self->field_count, self->stream);
+    PyObject *built = build_batch(recipe, batch, self->outputs, self->stream);
     /* Ctrl-C while it is being wrapped must not lose the batch. */
     if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
         feedd_batch_release_on(batch, self->stream);

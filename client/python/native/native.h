@@ -36,6 +36,12 @@ PyObject *tensor_capsule(PyObject *tensor);
 /* Once, before any batch is built. */
 bool prepare_batch_keys(void);
 
+/* A loader's outputs. */
+struct outputs {
+    size_t count;
+    bool *is_text;
+};
+
 /* Follows a feedd._stream.Recipe. Leaves the caller its reference. */
-PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, size_t field_count,
+PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, struct outputs outputs,
                       void *stream);

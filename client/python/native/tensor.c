@@ -171,12 +171,14 @@ static PyObject *tensor_dlpack_device(struct tensor *self, PyObject *Py_UNUSED(n
 
 const char *dtype_name(uint8_t code, uint8_t bits)
 {
-    static const char *const names[] = {[FEEDD_INT] = "int64",
-                                        [FEEDD_UINT] = "uint8",
-                                        [FEEDD_FLOAT] = "float32",
-                                        [FEEDD_BFLOAT] = "bfloat16",
-                                        [FEEDD_BOOL] = "bool"};
-    return code == FEEDD_FLOAT && bits == 16 ? "float16" : names[code];
+    static const char *const names[][4] = {
+        [FEEDD_INT] = {"int8", "int16", "int32", "int64"},
+        [FEEDD_UINT] = {"uint8", "uint16", "uint32", "uint64"},
+        [FEEDD_FLOAT] = {NULL, "float16", "float32", "float64"},
+        [FEEDD_BFLOAT] = {NULL, "bfloat16"},
+        [FEEDD_BOOL] = {"bool"},
+    };
+    return names[code][__builtin_ctz(bits / 8)];
 }
 
 PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor)

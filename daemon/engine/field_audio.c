@@ -1,0 +1,83 @@
+/* The Audio field: a mono clip of a fixed rate and length. */
+#include "common/util.h"
+#include "decode/audio.h"
+#include "engine/field_value.h"
+#include "engine/numbers.h"
+
+static int configure(struct field *field, json_t *options, const struct field_context *context,
+                     struct error *error)
+{
+    json_int_t rate, length;
+    int random_crop = false;
+    json_error_t problem;
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s:I, s:I, s?b}", "sample_rate", &rate,
+                       "length", &length, "random_crop", &random_crop) < 0)
+        return fail(
+            error, EINVAL,
+            "field '%s': Audio needs sample_rate and length, and takes key and random_crop: %s",
+            field->name, problem.text);
+    if (rate < AUDIO_MIN_RATE || rate > AUDIO_MAX_RATE)
+        return fail(error, EINVAL, "field '%s': sample_rate must be from %d to %d, not %lld",
+                    field->name, AUDIO_MIN_RATE, AUDIO_MAX_RATE, (long long)rate);
+    field->sample_rate = (uint32_t)rate;
+    field->random_crop = random_crop;
+    field->crop_draws = DRAW_FIELD_CHAIN + context->index * DRAW_CHAIN_SPAN;
+    field->dtype = DTYPE_FLOAT32;
+    field->ndim = 1;
+    field->strides[0] = 1;
+    return field_set_length(field, length, error);
+}
+
+static uint64_t choose_start(const struct field *field, struct draw_key key, uint64_t frames)
+{
+    uint64_t length = (uint64_t)field->shape[0];
+    if (!field->random_crop || frames <= length)
+        return 0;
+    struct draws draws = draws_for(key, field->crop_draws);
+    return draw_below(&draws, frames - length + 1);
+}
+
+/* An array does not say its rate, so it is taken to have the field's. */
+static int copy_frames(const struct field *field, struct value *array, struct draw_key key,
+                       struct field_output output, struct error *error)
+{
+    if (!dtype_is_float(array->dtype) || array->ndim != 1)
+        return field_refuse_value(field, array, "an audio file, or floats in one dimension", error);
+    size_t width = dtype_size(array->dtype), frames = array->size / width;
+    array->bytes += choose_start(field, key, frames) * width;
+    *output.length = MIN((int64_t)frames, field->shape[0]);
+    return numbers_convert(array, (size_t)*output.length, DTYPE_FLOAT32, ROUND_FLOATS, output.data,
+                           error);
+}
+
+static int decode_frames(const struct field *field, const struct value *file, struct draw_key key,
+                         struct field_output output, struct error *error)
+{
+    AUTO(audio) struct audio *audio = NULL;
+    if (audio_open(file->bytes, file->size, field->sample_rate, &audio, error) < 0)
+        return error->code;
+    struct audio_clip clip = {.start = choose_start(field, key, audio_frames(audio)),
+                              .frames = (float *)output.data,
+                              .capacity = (size_t)field->shape[0]};
+    int result = audio_read(audio, &clip, error);
+    *output.length = (int64_t)clip.length;
+    return result;
+}
+
+static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
+                struct field_output output, struct error *error)
+{
+    AUTO(value) struct value value = {0};
+    if (field_view_value(input->value, &value, error) < 0)
+        return error->code;
+    uint64_t start = now_ns();
+    int result = value.dtype ? copy_frames(field, &value, input->key, output, error)
+                             : decode_frames(field, &value, input->key, output, error);
+    tools->decode_ns += now_ns() - start;
+    size_t used = (size_t)*output.length * sizeof(float);
+    memset(output.data + used, 0, field->row_size - used);
+    return result;
+}
+
+const struct field_type audio_field = {"Audio", COLUMN_AUDIO, 1 << COLUMN_BYTES | 1 << COLUMN_ARRAY,
+                                       configure, .fill = fill};

@@ -1,0 +1,72 @@
+/* The Int and Float fields. */
+#include <math.h>
+
+#include "engine/field_value.h"
+#include "engine/numbers.h"
+
+#define MAX_TEXT_SIZE 128
+
+/* Makes a value of text the int64 or the float64 that it spells. */
+static bool parse_number(struct value *value, bool is_float)
+{
+    char text[MAX_TEXT_SIZE] = "", *end;
+    if (value->size >= sizeof(text))
+        return false;
+    memcpy(text, value->bytes, value->size);
+    size_t size = value->size;
+    errno = 0;
+    if (is_float) {
+        double real = strtod(text, &end);
+        errno = isinf(real) ? errno : 0; /* an underflow is only rounding */
+        value_set_number(value, DTYPE_FLOAT64, &real);
+    } else {
+        int64_t integer = strtoll(text, &end, 10);
+        value_set_number(value, DTYPE_INT64, &integer);
+    }
+    return !errno && end != text && (size_t)(end - text) + strspn(end, " \t\r\n") == size;
+}
+
+static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
+                struct field_output output, struct error *error)
+{
+    bool is_float = dtype_is_float(field->dtype);
+    AUTO(value) struct value number = {0};
+    if (field_view_value(input->value, &number, error) < 0)
+        return error->code;
+    if (!number.dtype && !parse_number(&number, is_float))
+        return fail(error, EBADMSG, "it is not %s", is_float ? "a number" : "an integer");
+    if (number.size != dtype_size(number.dtype) || (dtype_is_float(number.dtype) && !is_float))
+        return field_refuse_value(field, &number, is_float ? "one number" : "one integer", error);
+    return numbers_convert(&number, 1, field->dtype, ROUND_ALL, output.data, error);
+}
+
+static int configure_int(struct field *field, json_t *options, const struct field_context *context,
+                         struct error *error)
+{
+    field->dtype = DTYPE_INT64;
+    return field_refuse_options(field, options, error);
+}
+
+static int configure_float(struct field *field, json_t *options,
+                           const struct field_context *context, struct error *error)
+{
+    const char *dtype = "float32";
+    json_error_t problem;
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?s}", "dtype", &dtype) < 0)
+        return fail(error, EINVAL, "field '%s': Float takes key and dtype: %s", field->name,
+                    problem.text);
+    if (field_set_dtype(field, dtype, error) < 0)
+        return error->code;
+    if (!dtype_is_float(field->dtype))
+        return fail(error, EINVAL, "field '%s': a Float cannot be %s: use Int or Array",
+                    field->name, dtype);
+    return 0;
+}
+
+#define SPELLED_KINDS (1 << COLUMN_TEXT | 1 << COLUMN_BYTES)
+
+const struct field_type int_field = {"Int", COLUMN_INT, SPELLED_KINDS | 1 << COLUMN_ARRAY,
+                                     configure_int, .fill = fill};
+const struct field_type float_field = {"Float", COLUMN_FLOAT,
+                                       SPELLED_KINDS | 1 << COLUMN_ARRAY | 1 << COLUMN_INT,
+                                       configure_float, .fill = fill};
