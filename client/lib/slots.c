@@ -145,13 +145,22 @@ static void discard(struct slots *slots, unsigned slot)
         madvise(slots_memory(slots, slot), slots->layout->slot_size, MADV_REMOVE);
 }
 
+/* Batches have their own copies, and a forked child would keep the file. */
+static void close_spill(struct slots *slots)
+{
+    if (slots->spill_fd >= 0 && slots->process == process_generation())
+        fallocate(slots->spill_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  (off_t)(slots->layout->slots * RING_SPILL_SPAN));
+    close_fd(&slots->spill_fd);
+}
+
 void slots_close(struct slots *slots)
 {
     if (!slots)
         return;
     /* Else the last batch of a finished loop, or a forked child, would pin the whole ring. */
     slots->closed = true;
-    close_fd(&slots->spill_fd);
+    close_spill(slots);
     for (unsigned slot = 0; slot < slots->layout->slots; slot++) {
         if (slots->process == process_generation() && !(slots->held & slot_bit(slot)))
             discard(slots, slot);

@@ -125,7 +125,7 @@ FEEDD_API uint64_t feedd_loader_length(const struct feedd_loader *loader, uint64
 
 FEEDD_API const char *feedd_loader_class_name(const struct feedd_loader *loader, size_t label);
 FEEDD_API const char *feedd_loader_field_name(const struct feedd_loader *loader, size_t field);
-/* "Image", "Int" or "Str". */
+/* "Image", "Int", "Float", "Array", "Str", "Bytes" or "Audio". A NAME_length is an "Int". */
 FEEDD_API const char *feedd_loader_field_type(const struct feedd_loader *loader, size_t field);
 /* What the user should be told, such as files that were left out. */
 FEEDD_API const char *feedd_loader_warning(const struct feedd_loader *loader, size_t index);
@@ -285,7 +285,7 @@ FEEDD_API uint32_t feedd_batch_rows(const struct feedd_batch *batch);
 FEEDD_API const struct feedd_tensor *feedd_batch_field(const struct feedd_batch *batch,
                                                        size_t field);
 
-/* One row of a ragged field. A Str's is its bytes, with no NUL at the end. */
+/* One row of a Str or Bytes field, valid as long as the batch: bytes, with no NUL at the end. */
 FEEDD_API int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32_t row,
                                      struct feedd_tensor *tensor);
 

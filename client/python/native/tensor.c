@@ -142,7 +142,7 @@ PyObject *tensor_capsule(PyObject *tensor)
 static PyObject *tensor_as_nhwc(struct tensor *self, PyObject *Py_UNUSED(nothing))
 {
     struct feedd_tensor view = self->storage->tensor;
-    if (view.ndim != 4 || view.strides[1] != 1)
+    if (view.ndim != 4 || view.shape[1] != 3 || view.strides[1] != 1)
         return Py_NewRef((PyObject *)self);
     const int64_t shape[] = {view.shape[0], view.shape[2], view.shape[3], view.shape[1]};
     const int64_t strides[] = {view.strides[0], view.strides[2], view.strides[3], 1};
