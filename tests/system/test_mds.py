@@ -227,3 +227,9 @@ def test_an_image_folder_may_have_another_index_json(tmp_path, folder):
     copy = shutil.copytree(folder, tmp_path / "copy")
     (copy / "index.json").write_text('{"classes": 5}')
     assert len(load(copy, 10)) == 5
+
+
+@pytest.mark.parametrize("encoding", ["ndarray", "ndarray:uint8:7,11,3"])
+def test_an_array_of_pixels_is_an_image(tmp_path, encoding):
+    write(tmp_path, {"x": encoding}, [{"x": np.asarray(picture(1))}])
+    assert np.array_equal(ours(tmp_path, feedd.Image()), [planes(picture(1))])

@@ -109,3 +109,7 @@ def test_cut_and_lengthened_files(tmp_path):
         path.write_bytes(content)
         with pytest.raises(feedd.DataError, match=rf"a\.npy: .*{cause}"):
             column(path)
+
+
+def test_booleans_are_labels(tmp_path):
+    assert column(save(tmp_path / "a.npy", np.array([True, False]))).tolist() == [1, 0]
