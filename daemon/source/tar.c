@@ -95,9 +95,9 @@ bool tar_header_is_sound(const uint8_t *header)
     }
     for (size_t i = CHECKSUM; i < CHECKSUM + CHECKSUM_LENGTH; i++)
         sum -= header[i];
-    /* Some old writers summed signed bytes. */
+    /* Some old writers summed signed bytes. A blank field reads as 0, which any data can sum to. */
     uint64_t stated;
-    return parse_number(header + CHECKSUM, CHECKSUM_LENGTH, &stated) &&
+    return parse_number(header + CHECKSUM, CHECKSUM_LENGTH, &stated) && stated != 0 &&
            (stated == sum || stated == sum - 256 * high_bytes);
 }
 

@@ -151,3 +151,16 @@ def test_without_a_cache_folder_only_plain_shards_work(tmp_path, start_daemon):
     with pytest.raises(feedd.Error, match=r"a\.tgz: it is compressed, and needs a cache folder"):
         texts(shard(tmp_path / "a.tgz"))
     assert texts(plain) == ["a"]
+
+
+def test_a_small_shard_whose_bytes_sum_to_a_blank_tar_checksum(tmp_path):
+    packed = gzip.compress(tar({"0.txt": b"a"}), mtime=0)
+    excess, name = 256 + sum(byte - 256 * (byte > 127) for byte in packed), b""
+    while excess:
+        step = max(-128, min(127, -excess))
+        name, excess = name + bytes([step % 256]), excess + step
+    # Flag 8 adds a file name, and the time's first byte makes up for the flag.
+    content = packed[:3] + b"\x08\xf8" + packed[5:10] + name + b"\0" + packed[10:]
+    assert len(content) <= 148, "it must end before the checksum field"
+    (path := tmp_path / "a.tgz").write_bytes(content)
+    assert texts(path) == ["a"]
