@@ -7,7 +7,8 @@
 #include "common/util.h"
 
 /* The first of each kind is the default for its columns. */
-static const struct field_type *const types[] = {&image_field, &int_field, &str_field};
+static const struct field_type *const types[] = {
+    &image_field, &int_field, &float_field, &array_field, &str_field, &bytes_field, &audio_field};
 
 int tools_init(struct tools *tools, struct budget *large_images)
 {
@@ -37,7 +38,9 @@ static int find_type(struct field *field, const char *name, struct error *error)
             return 0;
         }
     }
-    return fail(error, EINVAL, "there is no field type %s: use Image, Int or Str", name);
+    return fail(error, EINVAL,
+                "there is no field type %s: use Image, Int, Float, Array, Str, Bytes or Audio",
+                name);
 }
 
 static const char *list_columns(const struct source *source, char *list, size_t size)
@@ -128,6 +131,7 @@ void field_cleanup(struct field *field)
     free(field->key);
     strings_cleanup(&field->columns);
     free(field->measured_on);
+    free(field->length_name);
     transform_free(field->transform);
 }
 
@@ -138,6 +142,11 @@ int field_blame(const struct field *field, struct error *error)
 
 int field_default_specs(const struct source *source, json_t **specs, struct error *error)
 {
+    const struct column *only = source->column_count == 1 ? source->columns : NULL;
+    if (only && only->kind != COLUMN_IMAGE && !only->untyped && !only->hidden) {
+        *specs = json_pack("[{s:s, s:s}]", "name", only->name, "type", type_for(only)->name);
+        return *specs ? 0 : fail(error, EINVAL, "the column's name is not UTF-8: rename it");
+    }
     char images[700] = "";
     const char *label = NULL;
     bool simple = !source->has_unlisted_columns;

@@ -23,8 +23,8 @@ _augment = v2.Compose(crop_and_flip())
 
 
 def _streaming() -> Any:
-    sys.path.append(os.environ["FEEDD_TEST_STREAMING"])
-    return import_module("streaming")
+    sys.path.append(str(Path(__file__).parents[1] / "system"))
+    return import_module("mosaic").import_streaming()
 
 
 def _datasets() -> Any:
