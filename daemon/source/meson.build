@@ -1,5 +1,15 @@
 source_needs = [stage, rootfs, jansson, threads, dependency('libxxhash'), dependency('libdeflate')]
+source_needs += [dependency('liblz4'), dependency('libzstd')]
 source_files = files(
+  'arrow/arrow.c',
+  'arrow/batches.c',
+  'arrow/buffers.c',
+  'arrow/cell.c',
+  'arrow/columns.c',
+  'arrow/flatbuffer.c',
+  'arrow/huggingface.c',
+  'arrow/message.c',
+  'arrow/schema.c',
   'cache.c',
   'fetch.c',
   'file.c',

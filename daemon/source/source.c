@@ -9,6 +9,8 @@
 /* An image folder is last, as any folder passes for one. */
 static const struct source_format *const formats[] = {
     &webdataset_format,
+    &arrow_format,
+    &huggingface_format,
     &image_folder_format,
 };
 

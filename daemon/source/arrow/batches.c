@@ -1,0 +1,243 @@
+#include "source/arrow/batches.h"
+
+#include <inttypes.h>
+
+#include "common/util.h"
+#include "source/arrow/message.h"
+
+/* So that no sum of rows, and no count of bytes, can overflow. */
+#define MAX_LENGTH (UINT64_C(1) << 40)
+
+/* Slots from Message.fbs. */
+enum {
+    BATCH_ROWS,
+    BATCH_NODES,
+    BATCH_BUFFERS,
+    BATCH_COMPRESSION,
+    BATCH_VIEW_BUFFERS
+};
+enum {
+    COMPRESSION_CODEC,
+    COMPRESSION_METHOD
+};
+enum {
+    DICTIONARY_ID,
+    DICTIONARY_BATCH,
+    DICTIONARY_IS_DELTA
+};
+
+struct dictionary {
+    bool exists;
+    uint64_t record, keys;
+};
+
+struct scan {
+    const struct source_request *request;
+    const struct arrow_schema *schema;
+    struct arrow_file *file;
+    struct index_part *part;
+    struct dictionary *dictionaries; /* the latest for each field */
+    uint64_t rows;
+    bool unfinished;
+};
+
+/* Goes through the lists of one batch. */
+struct cursor {
+    const struct arrow_message *message;
+    struct flat_vector nodes, buffers, views;
+    uint64_t node, buffer, view;
+};
+
+static struct cursor start_cursor(const struct arrow_message *message, struct flat_table batch)
+{
+    return (struct cursor){
+        .message = message,
+        .nodes = flat_vector(batch, BATCH_NODES, 16),
+        .buffers = flat_vector(batch, BATCH_BUFFERS, 16),
+        .views = flat_vector(batch, BATCH_VIEW_BUFFERS, 8),
+    };
+}
+
+static int fail_mismatch(struct error *error)
+{
+    return fail(error, EBADMSG, "a batch does not match the schema");
+}
+
+static int finish_cursor(const struct cursor *cursor, struct error *error)
+{
+    bool all_used = cursor->node == cursor->nodes.count && cursor->buffer == cursor->buffers.count;
+    return all_used && !cursor->message->metadata.damaged ? 0 : fail_mismatch(error);
+}
+
+static uint64_t count_buffers(struct cursor *cursor, const struct arrow_field *field)
+{
+    if (field->key_dtype)
+        return 2;
+    if (field->is_view) {
+        uint64_t added = flat_item_word(cursor->views, cursor->view++, 0);
+        return field->buffers + MIN(added, MAX_LENGTH);
+    }
+    return field->buffers + (field->is_union && cursor->message->is_version_4);
+}
+
+static int take_array(struct cursor *cursor, uint64_t buffers, const char *name,
+                      struct batch_array *array, struct error *error)
+{
+    uint64_t body = cursor->message->body, body_size = cursor->message->end - body;
+    array->length = flat_item_word(cursor->nodes, cursor->node, 0);
+    array->nulls = flat_item_word(cursor->nodes, cursor->node++, 1);
+    if (array->length > MAX_LENGTH || buffers > cursor->buffers.count - cursor->buffer)
+        return fail_mismatch(error);
+    for (uint64_t i = 0; i < buffers; i++) {
+        uint64_t offset = flat_item_word(cursor->buffers, cursor->buffer, 0),
+                 size = flat_item_word(cursor->buffers, cursor->buffer++, 1);
+        if (size && (offset > body_size || size > body_size - offset))
+            return fail(error, EBADMSG, "a buffer of '%s' lies outside its batch", name);
+        if (i < ARRAY_SIZE(array->buffers))
+            array->buffers[i] = (struct extent){body + offset, size};
+    }
+    return 0;
+}
+
+static int put_head(struct scan *scan, struct flat_table batch, struct batch_head head,
+                    struct error *error)
+{
+    struct flat_table compression = flat_table(batch, BATCH_COMPRESSION);
+    head.first_row = scan->rows;
+    head.codec = compression.at ? CODEC_LZ4 + flat_number(compression, COMPRESSION_CODEC, 1) : 0;
+    if (head.codec > CODEC_ZSTD || flat_number(compression, COMPRESSION_METHOD, 1) != 0)
+        return fail(error, EINVAL, "a batch is compressed with neither LZ4 nor zstd");
+    return index_put(scan->part, &head, sizeof(head), error);
+}
+
+static int add_batch(struct scan *scan, const struct arrow_message *message, struct error *error)
+{
+    uint64_t rows = flat_number(message->header, BATCH_ROWS, 8);
+    struct cursor cursor = start_cursor(message, message->header);
+    if (put_head(scan, message->header, (struct batch_head){0}, error) < 0)
+        return error->code;
+    for (size_t i = 0, next_column = 0; i < scan->schema->count; i++) {
+        const struct arrow_field *field = &scan->schema->fields[i];
+        struct batch_array array = {0};
+        if (scan->dictionaries[i].exists)
+            array.dictionary = scan->part->count - scan->dictionaries[i].record;
+        if (take_array(&cursor, count_buffers(&cursor, field), field->name, &array, error) < 0 ||
+            index_put(scan->part, &array, sizeof(array), error) < 0)
+            return error->code;
+        if (i == next_column && array.length != rows)
+            return fail(error, EBADMSG, "a batch of %" PRIu64 " rows has %" PRIu64 " of '%s'", rows,
+                        array.length, field->name);
+        next_column = i == next_column ? field->end : next_column;
+    }
+    if (finish_cursor(&cursor, error) < 0)
+        return error->code;
+    if (scan->rows + rows > MAX_LENGTH)
+        return fail(error, EBADMSG, "the file claims over %" PRIu64 " rows", MAX_LENGTH);
+    scan->rows += rows;
+    return index_end_record(scan->part, error);
+}
+
+static int add_dictionary(struct scan *scan, const struct arrow_message *message, size_t number,
+                          struct error *error)
+{
+    const struct arrow_field *field = &scan->schema->fields[number];
+    struct dictionary *latest = &scan->dictionaries[number];
+    struct flat_table batch = flat_table(message->header, DICTIONARY_BATCH);
+    struct cursor cursor = start_cursor(message, batch);
+    struct batch_head head = {0};
+    struct batch_array array = {0};
+    if (flat_number(message->header, DICTIONARY_IS_DELTA, 1)) {
+        if (!latest->exists)
+            return fail(error, EBADMSG, "'%s' adds to a dictionary that is missing", field->name);
+        head.first_key = latest->keys;
+        head.earlier = scan->part->count - latest->record;
+    } else if (latest->exists && scan->file->footer.size) {
+        return fail(error, EBADMSG, "'%s' has two dictionaries", field->name);
+    }
+    if (take_array(&cursor, field->buffers, field->name, &array, error) < 0 ||
+        finish_cursor(&cursor, error) < 0 || put_head(scan, batch, head, error) < 0 ||
+        index_put(scan->part, &array, sizeof(array), error) < 0)
+        return error->code;
+    *latest = (struct dictionary){true, scan->part->count, head.first_key + array.length};
+    return index_end_record(scan->part, error);
+}
+
+static int add_message(struct scan *scan, const struct arrow_message *message, struct error *error)
+{
+    if (source_advance(scan->request, 1, error) < 0)
+        return error->code;
+    if (message->kind == MESSAGE_BATCH)
+        return add_batch(scan, message, error);
+    if (message->kind != MESSAGE_DICTIONARY)
+        return fail(error, EBADMSG, "a second schema stands where a batch should");
+    uint64_t id = flat_number(message->header, DICTIONARY_ID, 8);
+    for (size_t i = 0; i < scan->schema->count; i++) {
+        const struct arrow_field *field = &scan->schema->fields[i];
+        if (field->key_dtype && field->dictionary_id == id && field->layout == LAYOUT_BYTES &&
+            add_dictionary(scan, message, i, error) < 0)
+            return error->code;
+    }
+    return 0;
+}
+
+static int scan_stream(struct scan *scan, struct error *error)
+{
+    for (uint64_t offset = scan->file->first_message; offset < scan->file->size;) {
+        AUTO(arrow_message) struct arrow_message message = {0};
+        if (arrow_message_read(scan->file, offset, &message, error) < 0)
+            return error->code;
+        offset = message.end;
+        if (message.kind == MESSAGE_END && offset < scan->file->size)
+            return fail(error, EBADMSG, "the stream ends at byte %" PRIu64 ", before the file does",
+                        offset);
+        if (message.kind == MESSAGE_END)
+            return 0;
+        if (add_message(scan, &message, error) < 0)
+            return error->code;
+    }
+    scan->unfinished = true;
+    return 0;
+}
+
+static int scan_blocks(struct scan *scan, enum message_kind kind, struct error *error)
+{
+    struct flat_vector blocks = arrow_file_blocks(scan->file, kind);
+    bool sound = !scan->file->footer.damaged;
+    for (uint64_t i = 0; sound && i < blocks.count; i++) {
+        AUTO(arrow_message) struct arrow_message message = {0};
+        if (arrow_message_read(scan->file, flat_item_word(blocks, i, 0), &message, error) < 0)
+            return error->code;
+        sound = message.kind == kind;
+        if (sound && add_message(scan, &message, error) < 0)
+            return error->code;
+    }
+    return sound ? 0 : fail(error, EBADMSG, "the footer is damaged");
+}
+
+static int scan_file(struct scan *scan, struct error *error)
+{
+    if (!scan->file->footer.size)
+        return scan_stream(scan, error);
+    int result = scan_blocks(scan, MESSAGE_DICTIONARY, error);
+    return result < 0 ? result : scan_blocks(scan, MESSAGE_BATCH, error);
+}
+
+int batches_index(const struct source_request *request, size_t number,
+                  const struct arrow_schema *expected, struct index_part *part, struct error *error)
+{
+    AUTO(arrow_file) struct arrow_file file = ARROW_FILE_INIT;
+    AUTO(arrow_schema) struct arrow_schema schema = {0};
+    if (arrow_file_open(&request->files[number], &file, &schema, error) < 0 ||
+        arrow_schema_compare(&schema, expected, error) < 0)
+        return error->code;
+    AUTO_FREE struct dictionary *dictionaries = calloc(schema.count, sizeof(*dictionaries));
+    if (!dictionaries)
+        return fail_no_memory(error);
+    struct scan scan = {request, &schema, &file, part, .dictionaries = dictionaries};
+    if (scan_file(&scan, error) < 0)
+        return error_prefix(error, "row %" PRIu64, scan.rows);
+    if (json_object_set_new(part->meta, "rows", json_integer((json_int_t)scan.rows)) < 0 ||
+        json_object_set_new(part->meta, "unfinished", json_boolean(scan.unfinished)) < 0)
+        return fail_no_memory(error);
+    return 0;
+}

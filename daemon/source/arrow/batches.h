@@ -1,0 +1,55 @@
+/*
+ * The index of an Arrow file. A record is a batch_head and then a batch_array for each field of the
+ * schema, perhaps unaligned. A dictionary is a record too, with one array and no rows of the file.
+ */
+#pragma once
+
+#include "source/arrow/schema.h"
+#include "source/index.h"
+
+#define BATCHES_KIND "arrow-1"
+
+enum codec {
+    CODEC_NONE,
+    CODEC_LZ4,
+    CODEC_ZSTD
+};
+
+struct batch_head {
+    uint64_t first_row; /* in the file */
+    uint64_t codec;
+    /* Of a dictionary that adds to another: its first key, and how many records back that is. */
+    uint64_t first_key, earlier;
+};
+
+struct extent {
+    uint64_t offset, size; /* in the file */
+};
+
+struct batch_array {
+    uint64_t length, nulls;
+    struct extent buffers[3];
+    uint64_t dictionary; /* how many records back it is; 0 for none */
+};
+
+static inline struct batch_head batch_head(struct index_record record)
+{
+    struct batch_head head;
+    memcpy(&head, record.bytes, sizeof(head));
+    return head;
+}
+
+static inline struct batch_array batch_array(struct index_record record, size_t field)
+{
+    struct batch_array array;
+    memcpy(&array, record.bytes + sizeof(struct batch_head) + field * sizeof(array), sizeof(array));
+    return array;
+}
+
+/*
+ * Indexes one of the request's files, which must have the `expected` schema. The part's meta gets
+ * "rows", and "unfinished" for a stream without an end marker. Errors do not name the file.
+ */
+int batches_index(const struct source_request *request, size_t number,
+                  const struct arrow_schema *expected, struct index_part *part,
+                  struct error *error);

@@ -1,0 +1,24 @@
+/*
+ * Parts of Arrow buffers. A compressed buffer can only be unpacked whole, so the latest are kept
+ * for the other rows of their batches.
+ */
+#pragma once
+
+#include "source/arrow/batches.h"
+
+/* Threads share it. */
+struct buffer_cache;
+struct buffer_cache *buffer_cache_new(void);
+void buffer_cache_free(struct buffer_cache *cache);
+
+struct buffer_reader {
+    struct buffer_cache *cache;
+    struct fetch *fetch;
+    const struct source_file *file;
+    enum codec codec;
+};
+
+/* Sets the bytes and size of `part`, which starts zeroed and may own them. As fetch_bytes() fails.
+ */
+int buffer_read(const struct buffer_reader *reader, struct extent buffer, uint64_t offset,
+                uint64_t size, struct value *part, struct error *error);

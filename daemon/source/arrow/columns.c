@@ -1,0 +1,120 @@
+#include "source/arrow/columns.h"
+
+#include "common/text.h"
+
+static bool is_list(const struct arrow_field *field)
+{
+    return !field->key_dtype &&
+           (field->layout == LAYOUT_LIST || field->layout == LAYOUT_FIXED_LIST);
+}
+
+static bool is_embedded_file(const struct arrow_schema *schema, size_t field)
+{
+    size_t bytes = arrow_schema_child(schema, field, "bytes");
+    return schema->fields[field].layout == LAYOUT_STRUCT && bytes &&
+           schema->fields[bytes].layout == LAYOUT_BYTES && !schema->fields[bytes].key_dtype &&
+           arrow_schema_child(schema, field, "path");
+}
+
+static enum column_kind embedded_kind(const struct arrow_schema *schema, const char *name)
+{
+    const json_t *feature = json_object_get(schema->features, name);
+    const char *type = json_string_value(json_object_get(feature, "_type")) ?: "";
+    if (strcmp(type, "Image") == 0)
+        return COLUMN_IMAGE;
+    return strcmp(type, "Audio") == 0 ? COLUMN_AUDIO : COLUMN_BYTES;
+}
+
+static const struct arrow_field *innermost(const struct arrow_field *field)
+{
+    while (is_list(field))
+        field++;
+    return field;
+}
+
+/* False if it cannot be delivered. */
+static bool find_kind(const struct arrow_schema *schema, size_t number, enum column_kind *kind)
+{
+    const struct arrow_field *field = &schema->fields[number], *item = innermost(field);
+    bool is_float = field->dtype == DTYPE_FLOAT16 || field->dtype == DTYPE_FLOAT32 ||
+                    field->dtype == DTYPE_FLOAT64;
+    if (field->layout == LAYOUT_BYTES || (field->layout == LAYOUT_FIXED_BYTES && !field->key_dtype))
+        *kind = field->is_text ? COLUMN_TEXT : COLUMN_BYTES;
+    else if (is_embedded_file(schema, number))
+        *kind = embedded_kind(schema, field->name);
+    else if (item->layout != LAYOUT_NUMBER || item->key_dtype || item - field > VALUE_MAX_DIMS)
+        return false;
+    else if (item != field)
+        *kind = COLUMN_ARRAY;
+    else
+        *kind = is_float ? COLUMN_FLOAT : COLUMN_INT;
+    return true;
+}
+
+static char *explain_refusal(const struct arrow_field *field)
+{
+    const struct arrow_field *item = innermost(field);
+    if (item - field > VALUE_MAX_DIMS)
+        return text_format("it has over %d dimensions", VALUE_MAX_DIMS);
+    return text_format("its Arrow type is %s%s%s", item != field ? "list of " : "",
+                       item->key_dtype ? "dictionary of " : "", item->type_name);
+}
+
+int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *columns,
+                       struct error *error)
+{
+    columns->items = calloc(schema->count, sizeof(*columns->items));
+    columns->fields = calloc(schema->count, sizeof(*columns->fields));
+    if (!columns->items || !columns->fields)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < schema->count; i = schema->fields[i].end) {
+        struct column column = {.name = schema->fields[i].name, .kind = COLUMN_BYTES};
+        if (!find_kind(schema, i, &column.kind)) {
+            if (strings_add(&columns->refusals, explain_refusal(&schema->fields[i])) < 0)
+                return fail_no_memory(error);
+            column.refusal = columns->refusals.items[columns->refusals.count - 1];
+        }
+        column.exif_transpose = column.kind == COLUMN_IMAGE;
+        size_t twin = arrow_columns_find(columns, column.name);
+        if (twin < columns->count)
+            column.refusal = columns->items[twin].refusal = "several columns have that name";
+        columns->fields[columns->count] = i;
+        columns->items[columns->count++] = column;
+    }
+    return 0;
+}
+
+void arrow_columns_cleanup(struct arrow_columns *columns)
+{
+    free(columns->items);
+    free(columns->fields);
+    strings_cleanup(&columns->refusals);
+}
+
+size_t arrow_columns_find(const struct arrow_columns *columns, const char *name)
+{
+    size_t i = 0;
+    while (i < columns->count && strcmp(columns->items[i].name, name) != 0)
+        i++;
+    return i;
+}
+
+int arrow_columns_classes(const struct arrow_schema *schema, const struct arrow_columns *columns,
+                          struct strings *classes, struct error *error)
+{
+    const json_t *names = NULL;
+    for (size_t i = 0; i < columns->count; i++) {
+        const struct column *column = &columns->items[i];
+        const json_t *own = arrow_schema_classes(schema, columns->fields[i]);
+        if (own && (column->kind == COLUMN_INT || column->kind == COLUMN_ARRAY) &&
+            (!names || strcmp(column->name, "label") == 0))
+            names = own;
+    }
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const json_t *name = json_array_get(names, i);
+        if (strings_add(classes, json_is_string(name) ? strdup(json_string_value(name))
+                                                      : json_dumps(name, JSON_ENCODE_ANY)) < 0)
+            return fail_no_memory(error);
+    }
+    return 0;
+}

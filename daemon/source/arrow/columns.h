@@ -1,0 +1,24 @@
+/* What each column of an Arrow schema can be delivered as. */
+#pragma once
+
+#include "source/arrow/schema.h"
+#include "source/source.h"
+
+/* Starts zeroed, and borrows the schema's names. */
+struct arrow_columns {
+    struct column *items;
+    size_t *fields; /* of each, in the schema */
+    size_t count;
+    struct strings refusals;
+};
+
+int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *columns,
+                       struct error *error);
+void arrow_columns_cleanup(struct arrow_columns *columns);
+
+/* The position of the first column with that name, or `count`. */
+size_t arrow_columns_find(const struct arrow_columns *columns, const char *name);
+
+/* Of "label" if that is a ClassLabel column, and otherwise of the first that is. */
+int arrow_columns_classes(const struct arrow_schema *schema, const struct arrow_columns *columns,
+                          struct strings *classes, struct error *error);

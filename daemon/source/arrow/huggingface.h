@@ -1,0 +1,18 @@
+/* Folders that Hugging Face's save_to_disk() wrote. */
+#pragma once
+
+#include "source/source.h"
+
+/* Starts zeroed. */
+struct saved_dataset {
+    struct strings paths;
+    struct source_file *files; /* one for each path */
+    json_t *features;          /* of the first folder, or NULL */
+};
+
+bool saved_dataset_is_in(const struct source_file *folder);
+
+/* Finds the Arrow files of all the request's folders. Errors name the file. */
+int saved_dataset_find(const struct source_request *request, struct saved_dataset *saved,
+                       struct error *error);
+void saved_dataset_cleanup(struct saved_dataset *saved);

@@ -1,0 +1,55 @@
+/* An Arrow schema, flattened in the order in which batches list their arrays: parents first. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/dtype.h"
+#include "common/error.h"
+#include "source/arrow/flatbuffer.h"
+
+/* Where a type keeps its values. */
+enum arrow_layout {
+    LAYOUT_OTHER, /* only ever stepped over */
+    LAYOUT_NUMBER,
+    LAYOUT_BYTES,
+    LAYOUT_FIXED_BYTES,
+    LAYOUT_LIST,
+    LAYOUT_FIXED_LIST,
+    LAYOUT_STRUCT,
+};
+
+struct arrow_field {
+    char *name;
+    const char *type_name;
+    enum arrow_layout layout;
+    enum dtype dtype;
+    unsigned offset_size; /* of the layouts that have offsets */
+    uint32_t width;       /* of the fixed layouts */
+    unsigned buffers;     /* not counting those that a view adds, or a union's before version 5 */
+    bool is_text, is_union, is_view;
+    size_t end; /* of its descendants, which follow it */
+
+    /* If not 0, batches hold only keys, and all the above describes the dictionary. */
+    enum dtype key_dtype;
+    uint64_t dictionary_id;
+};
+
+/* Starts zeroed. */
+struct arrow_schema {
+    struct arrow_field *fields;
+    size_t count, capacity;
+    json_t *features; /* what Hugging Face says of each column, or NULL */
+};
+
+int arrow_schema_parse(struct flat_table table, struct arrow_schema *schema, struct error *error);
+void arrow_schema_cleanup(struct arrow_schema *schema);
+
+/* Fails unless `schema` has the columns, types and class names of `first`. */
+int arrow_schema_compare(const struct arrow_schema *schema, const struct arrow_schema *first,
+                         struct error *error);
+
+/* The position of a struct's child, or 0. */
+size_t arrow_schema_child(const struct arrow_schema *schema, size_t parent, const char *name);
+
+/* Of a ClassLabel column, or of a list of ClassLabel. NULL for any other. */
+const json_t *arrow_schema_classes(const struct arrow_schema *schema, size_t field);
