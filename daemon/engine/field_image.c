@@ -29,7 +29,7 @@ static void set_shape(struct field *field, struct image_size size)
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
 {
-    int exif_transpose = false;
+    int exif_transpose = field->column && field->column->exif_transpose;
     json_t *own_steps = NULL;
     json_error_t problem;
     if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o}", "exif_transpose",

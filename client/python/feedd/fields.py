@@ -22,11 +22,12 @@ class Image(Field):
     """An RGB image. `transform` runs after the loader's, with draws of its own."""
 
     transform: object = None
-    exif_transpose: bool = False
+    exif_transpose: bool | None = None  # None: as the format's own library does
 
     def _options(self) -> dict[str, object]:
         steps = to_steps(self.transform)
-        return {"type": "Image", "transform": steps, "exif_transpose": self.exif_transpose}
+        turn = {} if self.exif_transpose is None else {"exif_transpose": self.exif_transpose}
+        return {"type": "Image", "transform": steps, **turn}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,171 @@
+"""save_to_disk folders, against the datasets library."""
+
+import io
+import json
+import shutil
+import wave
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from loading import load
+from PIL import Image
+
+import feedd
+
+ROWS = 12
+NAMES = ["zebra", "ant", "émeu"]
+
+
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
+        for name in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_HUB_DISABLE_TELEMETRY"):
+            patch.setenv(name, "1")
+        import datasets
+
+        datasets.disable_progress_bars()
+        yield datasets
+
+
+def noise(seed):
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (6, 8, 3), np.uint8))
+
+
+def pixels(images):
+    return np.stack([np.asarray(image.convert("RGB")).transpose(2, 0, 1) for image in images])
+
+
+def whole(source, **fields):
+    with load(source, 1000, fields=fields or None) as loader:
+        (batch,) = loader
+        return {name: np.array(batch[name]) for name in batch.names}
+
+
+def labelled(datasets, images, names=NAMES):
+    features = datasets.Features(picture=datasets.Image(), kind=datasets.ClassLabel(names=names))
+    columns = {"picture": images, "kind": [n % 4 - 1 for n in range(len(images))]}
+    return datasets.Dataset.from_dict(columns, features)
+
+
+@pytest.fixture
+def saved(datasets, tmp_path):
+    dataset = labelled(datasets, [noise(n) for n in range(ROWS)]).shuffle(seed=1)
+    dataset.save_to_disk(tmp_path / "saved", num_shards=3)
+    return tmp_path / "saved"
+
+
+def test_an_image_and_a_label_need_no_fields(datasets, saved):
+    shutil.copy(saved / "data-00000-of-00003.arrow", saved / "cache-0123.arrow")
+    state = json.loads((saved / "state.json").read_text())
+    state["_data_files"].reverse()
+    (saved / "state.json").write_text(json.dumps(state))
+    expected, found = datasets.load_from_disk(saved)[:], whole(saved)
+    assert np.array_equal(found["image"], pixels(expected["picture"]))
+    assert found["label"].tolist() == expected["kind"]
+    for source in (saved, saved / "data-*.arrow"):
+        with load(source) as loader:
+            assert list(loader.dataset.classes) == NAMES
+
+
+def test_images_are_turned_upright_unless_told_not_to(datasets, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    noise(0).save(tmp_path / "turned.png", exif=exif)
+    labelled(datasets, [str(tmp_path / "turned.png")]).save_to_disk(path := tmp_path / "saved")
+    upright = pixels(datasets.load_from_disk(path)[:]["picture"])
+    assert upright.shape == (1, 3, 8, 6)
+    assert np.array_equal(whole(path)["image"], upright)
+    assert np.array_equal(whole(path, picture=feedd.Image())["picture"], upright)
+    stored = whole(path, picture=feedd.Image(exif_transpose=False))["picture"]
+    assert np.array_equal(stored, pixels([noise(0)]))
+
+
+def test_lists_and_arrays(datasets, tmp_path):
+    features = datasets.Features(
+        fixed=datasets.List(datasets.Value("float32"), length=2),
+        grid=datasets.Array2D((2, 3), "int16"),
+        tags=datasets.List(datasets.ClassLabel(names=NAMES)),
+    )
+    columns = {
+        "fixed": [[n, n / 2] for n in range(ROWS)],
+        "grid": np.arange(ROWS * 6).reshape(ROWS, 2, 3).tolist(),
+        "tags": [[2, 1, 2][: n % 4] for n in range(ROWS)],
+    }
+    datasets.Dataset.from_dict(columns, features).save_to_disk(tmp_path / "saved")
+    expected = datasets.load_from_disk(tmp_path / "saved")[:]
+    fields = {"fixed": feedd.Array(), "grid": feedd.Array(), "tags": feedd.Array(length=3)}
+    found = whole(tmp_path / "saved", **fields)
+    assert found["fixed"].tolist() == expected["fixed"]
+    assert found["grid"].tolist() == expected["grid"]
+    tags = zip(found["tags"].tolist(), found["tags_length"], strict=True)
+    assert [row[:length] for row, length in tags] == expected["tags"]
+    with load(tmp_path / "saved", fields=fields) as loader:
+        assert list(loader.dataset.classes) == NAMES
+
+
+def test_audio(datasets, tmp_path):
+    samples = np.arange(-400, 400, dtype="<i2") * 40
+    with wave.open(file := io.BytesIO(), "wb") as out:
+        out.setparams((1, 2, 8000, 0, "NONE", ""))
+        out.writeframes(samples.tobytes())
+    # Cast from a table, since encoding audio takes a decoder library that is not installed.
+    dataset = datasets.Dataset(pa.table({"sound": [{"bytes": file.getvalue(), "path": "a.wav"}]}))
+    dataset.cast_column("sound", datasets.Audio(decode=False)).save_to_disk(tmp_path / "saved")
+    found = whole(tmp_path / "saved", sound=feedd.Audio(sample_rate=8000, length=len(samples)))
+    assert np.array_equal(found["sound"].ravel(), samples / 32768)
+
+
+def test_an_image_with_only_a_path(datasets, tmp_path):
+    noise(0).save(tmp_path / "apart.png")
+    table = labelled(datasets, [noise(1), str(tmp_path / "apart.png")]).data.table
+    with pa.ipc.new_stream(tmp_path / "cache.arrow", table.schema) as out:
+        out.write_table(table)
+    with pytest.raises(feedd.DataError, match=r"cache\.arrow: row 1: .*only a path and no bytes"):
+        whole(tmp_path / "cache.arrow")
+
+
+def test_a_dataset_dict_lists_its_splits(datasets, tmp_path):
+    split = labelled(datasets, [noise(0)])
+    datasets.DatasetDict(train=split, test=split).save_to_disk(path := tmp_path / "saved")
+    with pytest.raises(feedd.SpecError, match=r"DatasetDict.*\(train, test\)"):
+        whole(path)
+    assert len(whole([path / "train", path / "test"])["label"]) == 2
+
+
+def test_folders_must_agree_on_their_classes(datasets, saved, tmp_path):
+    labelled(datasets, [noise(0)], NAMES[::-1]).save_to_disk(tmp_path / "other")
+    with pytest.raises(feedd.SpecError, match="its classes for 'kind' differ"):
+        whole([saved, tmp_path / "other"])
+
+
+def test_damaged_folders(saved):
+    shard = saved / "data-00001-of-00003.arrow"
+    shard.write_bytes(shard.read_bytes()[:-8])
+    with pytest.raises(feedd.DataError, match=f"{shard.name}: row 4: the file is cut short"):
+        whole(saved)
+    shard.unlink()
+    with pytest.raises(feedd.SpecError, match=f"{shard.name} does not exist"):
+        whole(saved)
+    (saved / "state.json").write_text('{"_data_files": []}')
+    with pytest.raises(feedd.SpecError, match="has no samples"):
+        whole(saved)
+    (saved / "state.json").write_text('{"_data_files": [')
+    with pytest.raises(feedd.DataError, match=r"state\.json: it is not JSON"):
+        whole(saved)
+
+
+def test_a_real_robot_dataset(datasets, data):
+    path = data / "hf" / "lerobot-xarm-image"
+    expected = datasets.load_from_disk(path)[:]
+    fields = {
+        "observation.state": feedd.Array(),
+        "next.reward": feedd.Float(),
+        "next.done": feedd.Int(),
+        "index": feedd.Int(),
+    }
+    found = whole(path, image=feedd.Image(key="observation.image"), **fields)
+    assert np.array_equal(found["image"], pixels(expected["observation.image"]))
+    for key in fields:
+        assert found[key].tolist() == expected[key], key
