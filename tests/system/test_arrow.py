@@ -252,7 +252,7 @@ def test_a_copy_resumes_from_the_originals_state(tmp_path):
 
 
 def test_big_endian_is_refused_by_name(data):
-    for name in ("nested.stream", "nested.arrow_file"):
+    for name in ("generated_nested.stream", "generated_nested.arrow_file"):
         with pytest.raises(feedd.SpecError, match="big-endian"):
             read(data / "arrow" / "1.0.0-bigendian" / name, feedd.Int())
 
