@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pyarrow as pa
 import pytest
-from loading import load
+from loading import ids, load
 
 import feedd
 
@@ -199,6 +199,17 @@ def test_a_cut_file_never_gives_fewer_rows_in_silence(tmp_path, kind, caplog):
     assert opened == ([[0, 1], [0, 1, 2, 3]] if kind == "stream" else [])
 
 
+@pytest.mark.parametrize("listed", [0, 3])
+def test_a_footer_that_lists_too_few_batches(tmp_path, listed):
+    path = write(tmp_path / "a.arrow", numbers(), "file")
+    whole = path.read_bytes()
+    first_batch = 16 + struct.unpack_from("<I", whole, 12)[0]
+    counts = (struct.pack("<IQ", count, first_batch) for count in (4, listed))
+    path.write_bytes(whole.replace(*counts))
+    with pytest.raises(feedd.DataError, match="the footer leaves out a batch"):
+        read(path, feedd.Int(key="n"))
+
+
 def test_two_streams_in_one_file_are_refused(tmp_path):
     path = write(tmp_path / "a.arrow", numbers())
     path.write_bytes(path.read_bytes() * 2)
@@ -212,15 +223,15 @@ def test_flipped_bytes_give_an_error_or_a_value(tmp_path, kind, codec):
     table = pa.table({key: array for key, (_, array) in columns.items()})[:8]
     whole = write(tmp_path / "whole.arrow", table, kind, rows=4, compression=codec).read_bytes()
     fields = {key: field(key=key) for key, (field, _) in columns.items()}
-    draw, failures, trials = random.Random(1), 0, 80
+    draw, failures, trials = random.Random(1), 0, 150
     for trial in range(trials):
         damaged = bytearray(whole)
-        for _ in range(3):
+        for _ in range(1 + trial % 2):
             damaged[draw.randrange(len(damaged))] ^= draw.choice([1, 8, 0x80, 0xFF])
         (path := tmp_path / f"{trial}.arrow").write_bytes(damaged)
         try:
             with load(path, fields=fields) as loader:
-                list(loader)
+                assert ids(loader) == list(range(8))
         except (feedd.DataError, feedd.SpecError):
             failures += 1
     assert 0 < failures < trials

@@ -158,7 +158,7 @@ def test_damaged_folders(saved):
 
 def test_a_real_robot_dataset(datasets, data):
     path = data / "hf" / "lerobot-xarm-image"
-    expected = datasets.load_from_disk(path)[:]
+    expected = datasets.load_from_disk(path).with_format(None)[:]
     fields = {
         "observation.state": feedd.Array(),
         "next.reward": feedd.Float(),

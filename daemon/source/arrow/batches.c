@@ -38,6 +38,7 @@ struct scan {
     struct index_part *part;
     struct dictionary *dictionaries; /* the latest for each field */
     uint64_t rows;
+    uint64_t listed_end; /* of the last message that the footer lists */
     bool unfinished;
 };
 
@@ -77,7 +78,7 @@ static uint64_t count_buffers(struct cursor *cursor, const struct arrow_field *f
         uint64_t added = flat_item_word(cursor->views, cursor->view++, 0);
         return field->buffers + MIN(added, MAX_LENGTH);
     }
-    return field->buffers + (field->is_union && cursor->message->is_version_4);
+    return field->buffers + (field->had_validity && cursor->message->is_version_4);
 }
 
 static int take_array(struct cursor *cursor, uint64_t buffers, const char *name,
@@ -171,13 +172,18 @@ static int add_message(struct scan *scan, const struct arrow_message *message, s
     if (message->kind != MESSAGE_DICTIONARY)
         return fail(error, EBADMSG, "a second schema stands where a batch should");
     uint64_t id = flat_number(message->header, DICTIONARY_ID, 8);
+    bool expected = false;
     for (size_t i = 0; i < scan->schema->count; i++) {
         const struct arrow_field *field = &scan->schema->fields[i];
-        if (field->key_dtype && field->dictionary_id == id && field->layout == LAYOUT_BYTES &&
+        if (!field->key_dtype)
+            continue;
+        /* One that is stepped over may have others inside it. */
+        expected |= field->dictionary_id == id || field->layout != LAYOUT_BYTES;
+        if (field->dictionary_id == id && field->layout == LAYOUT_BYTES &&
             add_dictionary(scan, message, i, error) < 0)
             return error->code;
     }
-    return 0;
+    return expected ? 0 : fail(error, EBADMSG, "a dictionary belongs to no column");
 }
 
 static int scan_stream(struct scan *scan, struct error *error)
@@ -208,18 +214,35 @@ static int scan_blocks(struct scan *scan, enum message_kind kind, struct error *
         if (arrow_message_read(scan->file, flat_item_word(blocks, i, 0), &message, error) < 0)
             return error->code;
         sound = message.kind == kind;
+        scan->listed_end = MAX(scan->listed_end, message.end);
         if (sound && add_message(scan, &message, error) < 0)
             return error->code;
     }
     return sound ? 0 : fail(error, EBADMSG, "the footer is damaged");
 }
 
+/* A damaged count in the footer would lose rows in silence. */
+static bool has_unlisted_batch(const struct scan *scan)
+{
+    struct error ignored; /* what follows the last batch need not be a message */
+    for (uint64_t offset = MAX(scan->listed_end, ARROW_FILE_PREAMBLE);;) {
+        AUTO(arrow_message) struct arrow_message message = {0};
+        if (arrow_message_read(scan->file, offset, &message, &ignored) < 0)
+            return false;
+        if (message.kind == MESSAGE_BATCH || message.kind == MESSAGE_END)
+            return message.kind == MESSAGE_BATCH;
+        offset = message.end;
+    }
+}
+
 static int scan_file(struct scan *scan, struct error *error)
 {
     if (!scan->file->footer.size)
         return scan_stream(scan, error);
-    int result = scan_blocks(scan, MESSAGE_DICTIONARY, error);
-    return result < 0 ? result : scan_blocks(scan, MESSAGE_BATCH, error);
+    if (scan_blocks(scan, MESSAGE_DICTIONARY, error) < 0 ||
+        scan_blocks(scan, MESSAGE_BATCH, error) < 0)
+        return error->code;
+    return has_unlisted_batch(scan) ? fail(error, EBADMSG, "the footer leaves out a batch") : 0;
 }
 
 int batches_index(const struct source_request *request, size_t number,

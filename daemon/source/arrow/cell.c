@@ -4,10 +4,10 @@
 
 /* An array's buffers. Values follow the offsets, in the layouts that have those. */
 enum {
-    VALIDITY,
-    VALUES,
+    VALIDITY = 0,
+    VALUES = 1,
     OFFSETS = 1,
-    VALUES_AFTER_OFFSETS
+    VALUES_AFTER_OFFSETS = 2
 };
 
 /* Neighbouring items of one array. */

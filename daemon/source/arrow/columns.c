@@ -65,6 +65,7 @@ int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *
 {
     columns->items = calloc(schema->count, sizeof(*columns->items));
     columns->fields = calloc(schema->count, sizeof(*columns->fields));
+    columns->count = 0;
     if (!columns->items || !columns->fields)
         return fail_no_memory(error);
     for (size_t i = 0; i < schema->count; i = schema->fields[i].end) {

@@ -4,6 +4,8 @@
 #include "source/arrow/schema.h"
 #include "source/file.h"
 
+#define ARROW_FILE_PREAMBLE 8 /* the magic, padded */
+
 enum message_kind {
     MESSAGE_END,
     MESSAGE_SCHEMA,
@@ -27,10 +29,7 @@ struct arrow_file {
     struct flatbuffer footer; /* empty in a stream */
     uint64_t first_message;   /* of a stream, after its schema */
 };
-#define ARROW_FILE_INIT \
-    {                   \
-        .fd = -1        \
-    }
+#define ARROW_FILE_INIT {.fd = -1}
 
 bool arrow_head_is_sound(const uint8_t *head, size_t size);
 

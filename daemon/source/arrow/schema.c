@@ -20,7 +20,8 @@ enum {
 };
 enum {
     FIELD_NAME,
-    FIELD_TYPE_ID = 2,
+    FIELD_NULLABLE,
+    FIELD_TYPE_ID,
     FIELD_TYPE,
     FIELD_DICTIONARY,
     FIELD_CHILDREN
@@ -38,7 +39,8 @@ enum {
 }; /* a precision, a width or a mode */
 enum {
     TYPE_INT = 2,
-    TYPE_FLOAT = 3
+    TYPE_FLOAT = 3,
+    TYPE_UNION = 14
 };
 
 static const struct arrow_field types[] = {
@@ -59,7 +61,7 @@ static const struct arrow_field types[] = {
     [11] = {.type_name = "interval", .buffers = 2},
     [12] = {.type_name = "list", .layout = LAYOUT_LIST, .offset_size = 4, .buffers = 2},
     [13] = {.type_name = "struct", .layout = LAYOUT_STRUCT, .buffers = 1},
-    [14] = {.type_name = "union", .buffers = 1, .is_union = true},
+    [TYPE_UNION] = {.type_name = "union", .buffers = 1, .had_validity = true},
     [15] = {.type_name = "fixed_size_binary", .layout = LAYOUT_FIXED_BYTES, .buffers = 2},
     [16] = {.type_name = "fixed_size_list", .layout = LAYOUT_FIXED_LIST, .buffers = 1},
     [17] = {.type_name = "map", .buffers = 2},
@@ -71,7 +73,7 @@ static const struct arrow_field types[] = {
             .buffers = 3,
             .is_text = true},
     [21] = {.type_name = "large_list", .layout = LAYOUT_LIST, .offset_size = 8, .buffers = 2},
-    [22] = {.type_name = "run_end_encoded"},
+    [22] = {.type_name = "run_end_encoded", .had_validity = true},
     [23] = {.type_name = "binary_view", .buffers = 2, .is_view = true},
     [24] = {.type_name = "string_view", .buffers = 2, .is_view = true},
     [25] = {.type_name = "list_view", .buffers = 3},
@@ -110,7 +112,7 @@ static struct arrow_field parse_type(struct flat_table table, uint64_t id)
         field.dtype = float_dtype(type);
     else if (field.layout == LAYOUT_FIXED_BYTES || field.layout == LAYOUT_FIXED_LIST)
         field.width = (uint32_t)flat_number(type, TYPE_PARAMETER, 4);
-    else if (field.is_union) /* a dense one has offsets too */
+    else if (id == TYPE_UNION) /* a dense one has offsets too */
         field.buffers += flat_number(type, TYPE_PARAMETER, 2) != 0;
 
     struct flat_table encoding = flat_table(table, FIELD_DICTIONARY),

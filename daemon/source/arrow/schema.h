@@ -25,9 +25,10 @@ struct arrow_field {
     enum dtype dtype;
     unsigned offset_size; /* of the layouts that have offsets */
     uint32_t width;       /* of the fixed layouts */
-    unsigned buffers;     /* not counting those that a view adds, or a union's before version 5 */
-    bool is_text, is_union, is_view;
-    size_t end; /* of its descendants, which follow it */
+    unsigned buffers;     /* not counting those that a view adds */
+    bool is_text, is_view;
+    bool had_validity; /* one more buffer, before version 5 of the metadata */
+    size_t end;        /* of its descendants, which follow it */
 
     /* If not 0, batches hold only keys, and all the above describes the dictionary. */
     enum dtype key_dtype;
