@@ -1,8 +1,18 @@
 source_needs = [stage, rootfs, jansson, threads, dependency('libxxhash'), dependency('libdeflate')]
 source_needs += [npy, dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
 source_needs += meson.get_compiler('c').find_library('bz2')
+source_needs += dependency('liblz4')
 source_files = files(
   'arrays.c',
+  'arrow/arrow.c',
+  'arrow/batches.c',
+  'arrow/buffers.c',
+  'arrow/cell.c',
+  'arrow/columns.c',
+  'arrow/flatbuffer.c',
+  'arrow/huggingface.c',
+  'arrow/message.c',
+  'arrow/schema.c',
   'cache.c',
   'decompress.c',
   'fetch.c',

@@ -11,6 +11,8 @@ static const struct source_format *const formats[] = {
     &mds_format,
     &npy_format,
     &webdataset_format,
+    &arrow_format,
+    &huggingface_format,
     &image_folder_format,
 };
 
