@@ -78,7 +78,8 @@ static int measure(struct field *field, struct tools *tools, const struct field_
     AUTO(value) struct value array = {0};
     if (view_array(field, input->value, &array, error) < 0)
         return error->code;
-    field->dtype = field->dtype ?: array.dtype;
+    if (!field->dtype_was_given)
+        field->dtype = array.dtype;
     field->ndim = array.ndim;
     int64_t stride = 1;
     for (unsigned dim = array.ndim; dim-- > 0;) {

@@ -18,7 +18,15 @@ import feedd
 from feedd import _frameworks, _stream
 
 ARENA_BYTES = 16 << 20
-ITEM_SIZES = {"uint8": 1, "bool": 1, "float16": 2, "bfloat16": 2, "float32": 4, "int64": 8}
+ITEM_SIZES = {
+    "int16": 2,
+    "uint8": 1,
+    "bool": 1,
+    "float16": 2,
+    "bfloat16": 2,
+    "float32": 4,
+    "int64": 8,
+}
 NON_BLOCKING, MEMORY_TYPE, HOST_MEMORY = 1, 2, 1
 
 _defaults = {"batch_size": 8, "shuffle": True, "seed": 3, "timeout": 30}

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from members import npy, write_tar
 
 pytest_plugins = ["simulator"]
 
@@ -24,6 +25,21 @@ def test_batches_equal_the_hosts_while_the_gpu_runs_far_behind(machine, handoff)
         assert (stats["handoff"], stats["held_batches"], stats["copied_batches"]) == (HANDOFF, 0, 0)
     """
     machine.run(script, HANDOFF=handoff)
+
+
+def test_arrays_go_to_the_gpu_and_bytes_stay_on_the_host(machine, handoff, tmp_path):
+    arrays = [npy(range(index % 7 + 1)) for index in range(40)]
+    blobs = [bytes([index]) * (5_000_000 if index == 2 else index) for index in range(40)]
+    path = write_tar(tmp_path / "a.tar", npy=arrays, bin=blobs)
+    script = """
+    fields = {"bin": feedd.Bytes(), "npy": feedd.Array(dtype="int16", length=4, fill=-1)}
+    options = {"fields": fields, "batch_size": 8}
+    loader = feedd.Loader(PATH, device="cuda", handoff=HANDOFF, **options)
+    host = list(feedd.Loader(PATH, output="numpy", **options))
+    same([loader.peek(), *loader], [host[0], *host])
+    assert loader.stats()["device_bytes"] < 5_000_000
+    """
+    machine.run(script, HANDOFF=handoff, PATH=str(path))
 
 
 def test_every_dtype_and_layout(machine, handoff):
