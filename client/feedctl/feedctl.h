@@ -1,9 +1,36 @@
-/* feedctl's verbs. Each prints what the daemon's status means, and returns the exit status. */
+/* feedctl's verbs. Each returns the exit status. */
 #pragma once
 
 #include <jansson.h>
 
 #include "proto/channel.h"
+
+#define EXIT_USAGE 2
+
+/* The options that only some verbs take. */
+enum {
+    TAKES_JSON = 1 << 0,
+    TAKES_DEVICE = 1 << 1,
+    TAKES_CHECK = 1 << 2,
+    TAKES_SHEET = 1 << 3, /* --output, --transform and --batch-size */
+    TAKES_PATHS = 1 << 4,
+};
+
+struct command {
+    const char *verb;         /* NULL if there is none */
+    const char *const *paths; /* and then NULL */
+    const char *directory, *output, *transform;
+    unsigned device, batch_size;
+    bool as_json, check, wants_help, wants_version;
+    unsigned given; /* TAKES_ bits */
+};
+
+/* Returns 0, or complains and returns EXIT_USAGE. */
+int command_parse(int argc, char **argv, struct command *command);
+
+/* Like a trainer, these two start a private daemon if need be. */
+int inspect(const struct command *command);
+int preview(const struct command *command);
 
 int show_status(const Wire__Status *status, bool as_json);
 int show_health(const Wire__Status *status, bool as_json);

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,22 +6,32 @@
 #include "common/text.h"
 #include "common/util.h"
 
-#define EXIT_USAGE 2
 #define TIMEOUT_SECONDS 5
 #define MAX_STATUS_SIZE (64 * MIB)
 
+static int run_check_gpu(const struct command *command)
+{
+    return check_gpu((int)command->device, command->as_json);
+}
+
 static const struct verb {
     const char *name, *summary;
+    unsigned takes;
     int (*show)(const Wire__Status *status, bool as_json);
     int (*show_failure)(const struct error *error, bool as_json);
-    int (*check)(int device, bool as_json); /* in place of the two above */
+    int (*run)(const struct command *command); /* in place of the two above */
 } verbs[] = {
-    {"status", "streams, their queues, rates and time per stage", show_status, NULL, NULL},
-    {"health", "what is wrong, if anything; exits with 1 if something is", show_health,
-     show_no_health, NULL},
-    {"topo", "NUMA nodes, GPUs and drives, and where each stream is", show_topo,
-     show_topo_without_daemon, NULL},
-    {"check-gpu", "tests and times both ways to a GPU (--device N)", .check = check_gpu},
+    {"status", "streams, their queues, rates and time per stage", TAKES_JSON, .show = show_status},
+    {"health", "what is wrong, if anything; exits with 1 if something is", TAKES_JSON,
+     .show = show_health, .show_failure = show_no_health},
+    {"topo", "NUMA nodes, GPUs and drives, and where each stream is", TAKES_JSON, .show = show_topo,
+     .show_failure = show_topo_without_daemon},
+    {"check-gpu", "[--device N]: tests and times both ways to a GPU", TAKES_JSON | TAKES_DEVICE,
+     .run = run_check_gpu},
+    {"inspect", "PATH... [--check]: a dataset's fields and classes, and its bad samples",
+     TAKES_PATHS | TAKES_JSON | TAKES_CHECK, .run = inspect},
+    {"preview", "PATH... [--output FILE] [--transform JSON] [--batch-size N]: a batch as a PNG",
+     TAKES_PATHS | TAKES_SHEET, .run = preview},
 };
 
 static void print_usage(FILE *out)
@@ -70,7 +79,7 @@ int query_status(const char *directory, Wire__Message **reply, struct error *err
     return 0;
 }
 
-static int run(const struct verb *verb, const char *directory, bool as_json)
+static int show(const struct verb *verb, const char *directory, bool as_json)
 {
     AUTO(wire_message) Wire__Message *reply = NULL;
     struct error error;
@@ -80,51 +89,38 @@ static int run(const struct verb *verb, const char *directory, bool as_json)
                               : complain("", error.text, EXIT_FAILURE);
 }
 
-int main(int argc, char **argv)
+static int run(const struct verb *verb, const struct command *command)
 {
-    static const struct option known[] = {
-        {"json", no_argument, NULL, 'j'},         {"runtime-dir", required_argument, NULL, 'r'},
-        {"device", required_argument, NULL, 'd'}, {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},         {0},
-    };
-    bool as_json = false;
-    int device = 0;
-    const char *directory = NULL;
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) >= 0;) {
-        switch (option) {
-        case 'j':
-            as_json = true;
-            break;
-        case 'r':
-            directory = optarg;
-            break;
-        case 'd':
-            if (!*optarg || strlen(optarg) > 4 || optarg[strspn(optarg, "0123456789")])
-                return complain("--device takes a number, not ", optarg, EXIT_USAGE);
-            device = (int)strtol(optarg, NULL, 10);
-            break;
-        case 'v':
-            puts("feedctl " FEEDD_VERSION);
-            return EXIT_SUCCESS;
-        case 'h':
-            print_usage(stdout);
-            return EXIT_SUCCESS;
-        default:
-            return complain(option == ':' ? "a value must follow " : "unknown option ",
-                            argv[optind - 1], EXIT_USAGE);
-        }
-    }
-    if (optind + 1 != argc) {
+    if (command->given & ~verb->takes || verb->takes & ~command->given & TAKES_PATHS) {
+        complain("wrong arguments for ", verb->name, EXIT_USAGE);
         print_usage(stderr);
         return EXIT_USAGE;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
-        if (strcmp(argv[optind], verbs[i].name) != 0)
-            continue;
-        int status =
-            verbs[i].check ? verbs[i].check(device, as_json) : run(&verbs[i], directory, as_json);
-        bool written = fflush(stdout) == 0 && !ferror(stdout);
-        return written ? status : complain("cannot write: ", strerror(errno), EXIT_FAILURE);
+    /* That is how libfeedd is told of a daemon. */
+    if (verb->takes & TAKES_PATHS && command->directory &&
+        setenv("FEEDD_RUNTIME_DIR", command->directory, true) < 0)
+        return complain("out of memory", "", EXIT_FAILURE);
+    int status = verb->run ? verb->run(command) : show(verb, command->directory, command->as_json);
+    bool written = fflush(stdout) == 0 && !ferror(stdout);
+    return written ? status : complain("cannot write: ", strerror(errno), EXIT_FAILURE);
+}
+
+int main(int argc, char **argv)
+{
+    struct command command;
+    if (command_parse(argc, argv, &command) != 0)
+        return EXIT_USAGE;
+    if (command.wants_version) {
+        puts("feedctl " FEEDD_VERSION);
+        return EXIT_SUCCESS;
     }
-    return complain("unknown verb (see feedctl --help): ", argv[optind], EXIT_USAGE);
+    if (command.wants_help || !command.verb) {
+        print_usage(command.wants_help ? stdout : stderr);
+        return command.wants_help ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+        if (strcmp(command.verb, verbs[i].name) == 0)
+            return run(&verbs[i], &command);
+    }
+    return complain("unknown verb (see feedctl --help): ", command.verb, EXIT_USAGE);
 }

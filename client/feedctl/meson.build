@@ -8,13 +8,15 @@ if have_cuda
   )
 endif
 
+feedctl_needs = [client, jansson, topology, dependency('spng')]
 feedctl_main = declare_dependency(
   link_whole: static_library(
     'feedctl',
     files('health.c', 'main.c', 'status.c', 'topo.c', 'topo_text.c'),
+    files('command.c', 'dataset.c', 'inspect.c', 'inspect_check.c', 'preview.c', 'sheet.c'),
     check_gpu,
-    dependencies: [client, jansson, topology],
+    dependencies: feedctl_needs,
   ),
-  dependencies: [client, jansson, topology],
+  dependencies: feedctl_needs,
 )
 executable('feedctl', dependencies: feedctl_main, install: true)

@@ -125,6 +125,7 @@ static int send_open(struct link *link, const struct feedd_options *options, str
     request.device_slots = options->device_type == FEEDD_DEVICE_CUDA;
     request.defer_normalization = options->normalize_on_device;
     request.current_cpu = (uint32_t)sched_getcpu();
+    request.describe_only = link->describe_only;
 
     int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
@@ -132,7 +133,7 @@ static int send_open(struct link *link, const struct feedd_options *options, str
     return link_send(link, WIRE_MESSAGE(OPEN, open, &request), root, error);
 }
 
-/* Passes over Progress, and whatever a later daemon may add. */
+/* Reports Progress, and passes over whatever a later daemon may add. */
 int link_await(struct link *link, struct patience *patience, Wire__Message__BodyCase wanted,
                const char *awaited, Wire__Message **reply, int *passed_fd, struct error *error)
 {
@@ -141,6 +142,8 @@ int link_await(struct link *link, struct patience *patience, Wire__Message__Body
         AUTO_CLOSE int fd = -1;
         if (patience_receive(patience, link->channel, awaited, &message, &fd, error) < 0)
             return error->code;
+        if (message->body_case == WIRE__MESSAGE__BODY_PROGRESS && patience->progress)
+            patience->progress(patience->context, message->progress->files);
         if (message->body_case == wanted) {
             *reply = TAKE(message);
             *passed_fd = take_fd(&fd);
@@ -186,8 +189,8 @@ static int attach_ring(struct link *link, uint32_t batch_size, struct patience *
 
 int link_open(struct link *link, const struct feedd_options *options, struct error *error)
 {
-    struct patience patience = {options->timeout_seconds, options->interrupted, options->context,
-                                0};
+    struct patience patience = {options->timeout_seconds, options->interrupted, options->context, 0,
+                                options->progress};
     link->process = process_generation();
     if (find_gpu(link, options, error) < 0)
         return error->code;
@@ -195,7 +198,7 @@ int link_open(struct link *link, const struct feedd_options *options, struct err
     do
         result = open_dataset(link, options, &patience, error);
     while ((result == -EPIPE || result == -ESHUTDOWN) && ++tries < MAX_OPEN_TRIES);
-    if (result == 0)
+    if (result == 0 && !link->describe_only)
         result = attach_ring(link, options->batch_size, &patience, error);
     if (result == 0 && link->has_gpu)
         result = link_choose_path(link, options, &patience, error);

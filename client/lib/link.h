@@ -11,7 +11,8 @@ struct link {
     struct slots *slots;
     int bell;
     unsigned process;
-    struct error loss; /* its code is 0 until the engine, or the GPU, has gone */
+    bool describe_only; /* set before opening: there will be `opened`, and no stream */
+    struct error loss;  /* its code is 0 until the engine, or the GPU, has gone */
 
     struct gpu_identity gpu;
     bool has_gpu, engine_copies;

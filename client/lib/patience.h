@@ -11,6 +11,7 @@ struct patience {
     bool (*interrupted)(void *context);
     void *context;
     uint64_t since_ns;
+    void (*progress)(void *context, uint64_t count); /* told of each Progress; may be NULL */
 };
 
 /* Starts the time again, as after any sign of life. */

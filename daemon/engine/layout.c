@@ -1,6 +1,7 @@
 #include "engine/layout.h"
 
 #include "common/util.h"
+#include "engine/dataset.h"
 #include "order/order.h"
 
 /* A loop holds one batch while it asks for the next. */
@@ -130,6 +131,9 @@ int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
     dataset.names_hash = source->names_hash;
     dataset.sizes_hash = source->sizes_hash;
     dataset.order_version = ORDER_VERSION;
+    AUTO_FREE Wire__Column **columns = dataset_describe_columns(source, &dataset);
+    if (!columns)
+        return -ENOMEM;
 
     Wire__Field fields[MAX_FIELDS], *field_pointers[MAX_FIELDS];
     Wire__Normalization deferred[MAX_FIELDS];

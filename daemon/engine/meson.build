@@ -8,6 +8,7 @@ engine = declare_dependency(
       'copier.c',
       'cpus.c',
       'crew.c',
+      'dataset.c',
       'engine.c',
       'field.c',
       'field_image.c',

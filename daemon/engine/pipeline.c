@@ -146,6 +146,8 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
         (steps && check_transform(steps, error) < 0) ||
         open_source(pipeline, request, source, error) < 0)
         return error->code;
+    if (request->describe_only)
+        return 0;
     if (!specs && field_default_specs(pipeline->source, &specs, error) < 0)
         return error->code;
 

@@ -238,7 +238,8 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
         return error->code;
     if (message->body_case == WIRE__MESSAGE__BODY_OPEN && !session->asked)
         return handle_open(session, message->open, passed_fd, error);
-    if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline)
+    if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline &&
+        session->pipeline->field_count)
         return handle_attach(session, *passed_fd, error);
     if (message->body_case == WIRE__MESSAGE__BODY_IMPORT && session->turn.stream)
         return handoff_import(&session->handoff, session->sessions->base, session->peer,

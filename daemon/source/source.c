@@ -9,6 +9,7 @@
 /* An image folder is last, as any folder passes for one. */
 static const struct source_format *const formats[] = {
     &webdataset_format,
+    &manifest_format,
     &image_folder_format,
 };
 

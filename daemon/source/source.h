@@ -91,6 +91,7 @@ struct source_format {
 };
 
 extern const struct source_format image_folder_format, webdataset_format;
+extern const struct source_format manifest_format;
 
 /*
  * Expands the absolute `patterns`, detects the format and opens the dataset, for as long as that

@@ -96,6 +96,12 @@ struct feedd_options {
     /* If set, called about ten times a second while opening. True makes that fail with -EINTR. */
     bool (*interrupted)(void *context);
     void *context;
+
+    /*
+     * If set, called with `context` up to four times a second while a slow open moves on. `count`
+     * is of the files and records that the daemon has looked at; no total is known.
+     */
+    void (*progress)(void *context, uint64_t count);
 };
 
 /* Sets the defaults: feedd_options_init(&options, sizeof(options)). */

@@ -34,15 +34,6 @@ static PyObject *none_or_error(int result)
     return result < 0 ? raise_feedd_error(result) : Py_NewRef(Py_None);
 }
 
-static bool signal_was_raised(void *context)
-{
-    PyThreadState **thread = context;
-    PyEval_RestoreThread(*thread);
-    bool raised = PyErr_CheckSignals() < 0;
-    *thread = PyEval_SaveThread();
-    return raised;
-}
-
 static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources,
                           struct feedd_options *options)
 {
@@ -118,13 +109,8 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
         return NULL;
     struct loader *self = (struct loader *)object;
 
-    PyThreadState *thread = PyEval_SaveThread();
-    options.interrupted = signal_was_raised;
-    options.context = &thread;
-    int result = feedd_loader_open(&options, &self->handle);
-    PyEval_RestoreThread(thread);
-    if (result < 0)
-        return PyErr_Occurred() ? NULL : raise_feedd_error(result);
+    if (!open_handle(options, list, &self->handle))
+        return NULL;
     while (feedd_loader_field_name(self->handle, self->field_count))
         self->field_count++;
     return TAKE(object);

@@ -18,6 +18,9 @@ extern PyTypeObject *tensor_type;
 /* Raises the feedd.Error that libfeedd's last failure calls for. Returns NULL. */
 PyObject *raise_feedd_error(int code);
 
+/* Blocks. `sources` is the list of paths. False if it has raised, even with `handle` set. */
+bool open_handle(struct feedd_options options, PyObject *sources, struct feedd_loader **handle);
+
 /* For tp_dealloc. */
 void free_object(PyObject *self);
 

@@ -1,0 +1,28 @@
+/* What inspect and preview share. Descriptions are JSON, as `inspect --json` prints them. */
+#pragma once
+
+#include "client/feedctl/feedctl.h"
+#include "feedd/feedd.h"
+
+/* For the command's paths, with progress shown on standard error. */
+struct feedd_options dataset_options(const struct command *command);
+
+/* Complains, and gives NULL, on failure. Every string in it is printable. */
+json_t *dataset_describe(const struct command *command);
+
+const char *text_at(const json_t *object, const char *key);
+
+/* Whether the field is of that type and can be delivered. */
+bool field_is(const json_t *field, const char *type);
+
+/* The field's name and then its stand-ins, as in "jpg;png". NULL for a lack of memory. */
+char *field_key(const json_t *fields, const json_t *field);
+
+/* Opens a loader of the one field `spec`, which it takes. Fails as libfeedd does. */
+int dataset_open_field(struct feedd_options options, json_t *spec, struct feedd_loader **loader);
+
+/* Decodes everything. Adds "bad_samples" and "unchecked" to the description. */
+int dataset_check(const struct command *command, json_t *description);
+
+/* True once a wait has lasted long enough to be mentioned, and then now and again. */
+bool progress_is_due(void);

@@ -1,0 +1,67 @@
+/* feedctl preview. */
+#include <stdio.h>
+
+#include "client/feedctl/dataset.h"
+#include "client/feedctl/sheet.h"
+#include "common/text.h"
+
+#define THUMBNAILS "[{\"op\": \"Resize\", \"size\": 128}, {\"op\": \"CenterCrop\", \"size\": 128}]"
+
+static const json_t *first_image_field(const json_t *fields)
+{
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        if (field_is(json_array_get(fields, i), "Image"))
+            return json_array_get(fields, i);
+    }
+    return NULL;
+}
+
+static int write_batch(const struct command *command, const struct feedd_batch *batch)
+{
+    struct error error;
+    if (sheet_write(command->output, feedd_batch_field(batch, 0), &error) < 0)
+        return complain("", error.text, EXIT_FAILURE);
+    char path[4096];
+    printf("wrote %u images to %s\n", feedd_batch_rows(batch),
+           text_escape(path, sizeof(path), command->output));
+    return EXIT_SUCCESS;
+}
+
+static int preview_field(const struct command *command, const char *key)
+{
+    struct feedd_options options = dataset_options(command);
+    options.transform = command->transform ?: THUMBNAILS;
+    options.batch_size = command->batch_size;
+    options.prefetch = 1;
+    options.shuffle = true;
+    options.normalize_on_device = true; /* which leaves us the levels */
+    json_t *spec = json_pack("{s:s, s:s, s:s}", "name", "image", "type", "Image", "key", key);
+    struct feedd_loader *loader = NULL;
+    struct feedd_batch *batch = NULL;
+    int status =
+        dataset_open_field(options, spec, &loader) < 0 || feedd_loader_next(loader, -1, &batch) < 0
+            ? complain("", feedd_error_message(), EXIT_FAILURE)
+            : write_batch(command, batch);
+    feedd_batch_release(batch);
+    feedd_loader_close(loader);
+    return status;
+}
+
+int preview(const struct command *command)
+{
+    struct error error;
+    if (sheet_check_path(command->output, command->paths, &error) < 0)
+        return complain("", error.text, EXIT_FAILURE);
+    json_auto_t *description = dataset_describe(command);
+    if (!description)
+        return EXIT_FAILURE;
+    const json_t *warnings = json_object_get(description, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        complain("warning: ", json_string_value(json_array_get(warnings, i)), 0);
+    const json_t *fields = json_object_get(description, "fields");
+    const json_t *field = first_image_field(fields);
+    if (!field)
+        return complain("the dataset has no Image field: see feedctl inspect", "", EXIT_FAILURE);
+    AUTO_FREE char *key = field_key(fields, field);
+    return preview_field(command, key);
+}

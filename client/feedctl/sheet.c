@@ -1,0 +1,129 @@
+#include "client/feedctl/sheet.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <spng.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/cleanup.h"
+#include "common/util.h"
+
+#define CHANNELS 3
+#define GAP 4
+#define BACKGROUND 0x40
+#define MAX_PIXELS (256 * MIB)
+
+/* In a text chunk near the start of every sheet. */
+#define MARK "feedctl preview"
+#define MARKED_HEAD_SIZE 128
+
+static bool is_sheet(const char *path)
+{
+    char head[MARKED_HEAD_SIZE];
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, head, sizeof(head));
+    return size > 4 && memcmp(head, "\x89PNG", 4) == 0 &&
+           memmem(head, (size_t)size, MARK, strlen(MARK));
+}
+
+static bool is_within(const char *folder, const char *source)
+{
+    char root[PATH_MAX];
+    if (!realpath(source, root))
+        return false;
+    size_t length = strlen(root);
+    return strncmp(folder, root, length) == 0 && (!folder[length] || folder[length] == '/');
+}
+
+int sheet_check_path(const char *path, const char *const *sources, struct error *error)
+{
+    char copy[PATH_MAX], folder[PATH_MAX];
+    snprintf(copy, sizeof(copy), "%s", path);
+    if (!realpath(dirname(copy), folder))
+        return fail(error, errno, "cannot write %s: %m", path);
+    for (; *sources; sources++) {
+        if (is_within(folder, *sources))
+            return fail(error, EINVAL, "%s would be inside the dataset: give another --output",
+                        path);
+    }
+    /* A manifest's samples may be anywhere, so no other file is safe to replace. */
+    struct stat status;
+    if (lstat(path, &status) == 0 && !is_sheet(path))
+        return fail(error, EEXIST, "%s exists, and is no earlier preview: give another --output",
+                    path);
+    return 0;
+}
+
+static void paste(const struct feedd_tensor *images, int64_t index, uint8_t *corner, size_t width)
+{
+    const int64_t *strides = images->strides;
+    const uint8_t *image = (const uint8_t *)images->data + index * strides[0];
+    for (int64_t y = 0; y < images->shape[2]; y++) {
+        uint8_t *out = corner + (size_t)y * width * CHANNELS;
+        for (int64_t x = 0; x < images->shape[3]; x++) {
+            for (int64_t channel = 0; channel < CHANNELS; channel++)
+                *out++ = image[channel * strides[1] + y * strides[2] + x * strides[3]];
+        }
+    }
+}
+
+static int encode(FILE *file, const uint8_t *pixels, size_t width, size_t height)
+{
+    spng_ctx *context = spng_ctx_new(SPNG_CTX_ENCODER);
+    if (!context)
+        return SPNG_EMEM;
+    struct spng_ihdr header = {(uint32_t)width, (uint32_t)height, .bit_depth = 8,
+                               .color_type = SPNG_COLOR_TYPE_TRUECOLOR};
+    struct spng_text mark = {"Software", SPNG_TEXT, .length = strlen(MARK), .text = MARK};
+    int problem = spng_set_png_file(context, file);
+    problem = problem ?: spng_set_ihdr(context, &header);
+    problem = problem ?: spng_set_text(context, &mark, 1);
+    problem = problem
+                  ?: spng_encode_image(context, pixels, width * height * CHANNELS, SPNG_FMT_PNG,
+                                       SPNG_ENCODE_FINALIZE);
+    spng_ctx_free(context);
+    return problem;
+}
+
+static int save(const char *path, const uint8_t *pixels, size_t width, size_t height,
+                struct error *error)
+{
+    if (is_sheet(path))
+        unlink(path);
+    FILE *file = fopen(path, "wxe");
+    if (!file)
+        return fail(error, errno, "cannot write %s: %m", path);
+    int problem = encode(file, pixels, width, height);
+    if (fclose(file) == 0 && !problem)
+        return 0;
+    const char *cause =
+        problem && problem != SPNG_IO_ERROR ? spng_strerror(problem) : strerror(errno);
+    unlink(path);
+    return fail(error, EIO, "cannot write %s: %s", path, cause);
+}
+
+int sheet_write(const char *path, const struct feedd_tensor *images, struct error *error)
+{
+    size_t count = (size_t)images->shape[0], columns = 1;
+    while (columns * columns < count)
+        columns++;
+    size_t cell_height = (size_t)images->shape[2] + GAP,
+           cell_width = (size_t)images->shape[3] + GAP;
+    size_t width = GAP + columns * cell_width;
+    size_t height = GAP + div_round_up(count, columns) * cell_height;
+    if (width * height > MAX_PIXELS)
+        return fail(error, EINVAL, "the sheet would be %zu by %zu pixels: lower --batch-size",
+                    width, height);
+    AUTO_FREE uint8_t *pixels = malloc(width * height * CHANNELS);
+    if (!pixels)
+        return fail_no_memory(error);
+    memset(pixels, BACKGROUND, width * height * CHANNELS);
+    for (size_t i = 0; i < count; i++) {
+        size_t top = GAP + i / columns * cell_height, left = GAP + i % columns * cell_width;
+        paste(images, (int64_t)i, pixels + (top * width + left) * CHANNELS, width);
+    }
+    return save(path, pixels, width, height, error);
+}

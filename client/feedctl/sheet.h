@@ -1,0 +1,11 @@
+/* Contact sheets: a batch of images as one PNG. */
+#pragma once
+
+#include "common/error.h"
+#include "feedd/feedd.h"
+
+/* Fails if `path` is in a folder among `sources`, or is any file but an earlier sheet. */
+int sheet_check_path(const char *path, const char *const *sources, struct error *error);
+
+/* `images` is uint8, N x 3 x H x W. */
+int sheet_write(const char *path, const struct feedd_tensor *images, struct error *error);

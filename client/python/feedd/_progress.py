@@ -1,0 +1,29 @@
+"""Tells whoever waits for a slow open that it is moving."""
+
+import logging
+import os
+import time
+
+QUIET_SECONDS = 2.0
+INTERVAL_SECONDS = 10.0
+
+
+class Progress:
+    """The native loader makes one for each open, and calls it with the daemon's count."""
+
+    def __init__(self, sources: list[bytes]) -> None:
+        self._source = os.fsdecode(sources[0]) if sources else ""
+        self._began = time.monotonic()
+        self._due = self._began + QUIET_SECONDS
+
+    def __call__(self, count: int) -> None:
+        now = time.monotonic()
+        if now >= self._due:
+            self._due = now + INTERVAL_SECONDS
+            # A warning, since that is the lowest level that logging shows by default.
+            logging.getLogger("feedd").warning(
+                "indexing %r: %s entries after %.0f s",
+                self._source,
+                f"{count:,}",
+                now - self._began,
+            )

@@ -1,0 +1,171 @@
+#include "source/manifest_text.h"
+
+#include <string.h>
+
+#include "common/cleanup.h"
+
+#define BLANKS " \t"
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define DOS_END_OF_FILE '\x1a'
+
+static char *put_utf8(char *out, uint32_t code)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(leads[more] | code >> 6 * more);
+    while (more--)
+        *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+    return out;
+}
+
+static uint32_t unit_at(const char *bytes, bool big_endian)
+{
+    return (uint32_t)(uint8_t)bytes[!big_endian] << 8 | (uint8_t)bytes[big_endian];
+}
+
+static int convert_utf16(char **text, size_t *size, struct error *error)
+{
+    AUTO_FREE char *converted = calloc(*size / 2 * 3 + 1, 1);
+    if (!converted)
+        return fail_no_memory(error);
+    if (*size % 2)
+        return fail(error, EBADMSG, "its UTF-16 text is cut short");
+    bool big_endian = **text == '\xfe';
+    char *out = converted;
+    for (size_t at = 2; at < *size; at += 2) {
+        uint32_t code = unit_at(*text + at, big_endian);
+        uint32_t next = at + 2 < *size ? unit_at(*text + at + 2, big_endian) : 0;
+        if ((code & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
+            code = 0x10000 + ((code & 0x3ff) << 10) + (next & 0x3ff);
+            at += 2;
+        }
+        out = put_utf8(out, code);
+    }
+    *size = (size_t)(out - converted);
+    free(*text);
+    *text = TAKE(converted);
+    return 0;
+}
+
+static void tidy(char *text)
+{
+    char *out = text;
+    for (const char *in = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0); *in; in++) {
+        if (*in == '\r' && in[1] != '\n')
+            *out++ = '\n';
+        else if (*in != '\r' && (*in != DOS_END_OF_FILE || in[1]))
+            *out++ = *in;
+    }
+    *out = '\0';
+}
+
+int manifest_read_text(const struct source_file *file, char **text, struct error *error)
+{
+    AUTO_CLOSE int fd = source_file_open(file, error);
+    if (fd < 0)
+        return fd;
+    size_t size = file->size;
+    AUTO_FREE char *bytes = calloc(size + 1, 1);
+    if (!bytes)
+        return fail_no_memory(error);
+    if (read_exactly(fd, bytes, size, 0, error) < 0)
+        return error->code;
+    bool is_utf16 = strncmp(bytes, "\xff\xfe", 2) == 0 || strncmp(bytes, "\xfe\xff", 2) == 0;
+    if (is_utf16 && convert_utf16(&bytes, &size, error) < 0)
+        return error->code;
+    if (strlen(bytes) != size)
+        return fail(error, EBADMSG,
+                    "it holds NUL bytes, as a workbook, UTF-32 or UTF-16 without a BOM does: "
+                    "save it as UTF-8 text");
+    tidy(bytes);
+    *text = TAKE(bytes);
+    return 0;
+}
+
+static char *trim(char *start, char *end)
+{
+    while (start < end && (strchr(BLANKS, *start) || strncmp(start, NO_BREAK_SPACE, 2) == 0))
+        start += *start == *NO_BREAK_SPACE ? 2 : 1;
+    while (start < end && (strchr(BLANKS, end[-1]) ||
+                           (end - start >= 2 && strncmp(end - 2, NO_BREAK_SPACE, 2) == 0)))
+        end -= end[-1] == NO_BREAK_SPACE[1] ? 2 : 1;
+    *end = '\0';
+    return start;
+}
+
+/* Moves the content to where the opening quote was, and gives its end. NULL if it has none. */
+static char *unquote(char **cursor, size_t *line)
+{
+    char *out = *cursor;
+    for (char *in = out + 1; *in; in++) {
+        if (*in == '"' && *++in != '"') {
+            *cursor = in;
+            return out;
+        }
+        *line += *in == '\n';
+        *out++ = *in;
+    }
+    return NULL;
+}
+
+static char *find_last_space(char *start)
+{
+    char *line_end = strchrnul(start, '\n'), *end = line_end;
+    while (end > start && strchr(BLANKS, end[-1]))
+        end--;
+    while (end > start && !strchr(BLANKS, end[-1]))
+        end--;
+    return end > start ? end - 1 : line_end;
+}
+
+/* 1 if another cell follows in the row. */
+static int take_cell(char separator, char **cursor, size_t *line, char **cell, struct error *error)
+{
+    const char stops[] = {separator, '\n', '\0'};
+    const char *padding = separator == '\t' ? " " : BLANKS;
+    char *start = *cursor + strspn(*cursor, padding), *stop = start, *end;
+    if (*start != '"') {
+        end = stop = separator == SEPARATOR_LAST_SPACE ? find_last_space(start)
+                                                       : start + strcspn(start, stops);
+    } else if (!(end = unquote(&stop, line))) {
+        return fail(error, EBADMSG, "a quote is opened and never closed");
+    } else {
+        stop += separator == SEPARATOR_LAST_SPACE ? 0 : strspn(stop, padding);
+        if (!strchr(stops, *stop))
+            return fail(error, EBADMSG, "text follows a closing quote");
+    }
+    bool more = *stop && *stop != '\n';
+    *cursor = stop + (*stop != '\0');
+    *cell = trim(start, end);
+    return more;
+}
+
+int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *line,
+                   struct error *error)
+{
+    cells->count = 0;
+    for (size_t column = 0, more = 1; more; column++) {
+        if (array_reserve(&cells->items, &cells->capacity, column + 1, sizeof(*cells->items)) < 0)
+            return fail_no_memory(error);
+        int result = take_cell(separator, cursor, line, &cells->items[column], error);
+        if (result < 0)
+            return result;
+        more = result > 0;
+        if (*cells->items[column])
+            cells->count = column + 1;
+        if (separator == SEPARATOR_LAST_SPACE)
+            separator = SEPARATOR_NONE;
+    }
+    ++*line;
+    return 0;
+}
+
+char *cells_at(const struct cells *cells, size_t column)
+{
+    return column < cells->count ? cells->items[column] : "";
+}
+
+void cells_cleanup(struct cells *cells)
+{
+    free(cells->items);
+}

@@ -1,0 +1,29 @@
+/* A manifest's text, and the cells in it. */
+#pragma once
+
+#include "common/list.h"
+#include "source/file.h"
+
+/* Gives the whole file without a BOM, converted from UTF-16, and with "\n" for every line end. */
+int manifest_read_text(const struct source_file *file, char **text, struct error *error);
+
+/* Besides these two, a separator is the character itself. */
+#define SEPARATOR_NONE '\n'
+#define SEPARATOR_LAST_SPACE ' '
+
+/* Starts zeroed, and serves row after row. The strings lie in the text. */
+struct cells {
+    char **items;
+    size_t count, capacity;
+};
+
+/*
+ * Cuts the row at `*cursor` into trimmed, unquoted cells, in place, and moves `*cursor` and `*line`
+ * past it. Empty cells at its end do not count. On failure, `cells` has those before the bad one.
+ */
+int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *line,
+                   struct error *error);
+
+/* Empty past the row's end. */
+char *cells_at(const struct cells *cells, size_t column);
+void cells_cleanup(struct cells *cells);
