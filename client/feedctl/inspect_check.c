@@ -10,25 +10,37 @@
 
 #define SAMPLES_IN_FLIGHT 60
 
+/* Audio is decoded only as far as it is delivered: this is an hour, at the lowest rate there is. */
+#define AUDIO_RATE 1000
+#define AUDIO_LENGTH (3600 * AUDIO_RATE)
+#define AUDIO_IN_FLIGHT 4
+
 struct findings {
     json_t *bad_samples, *unchecked;
     json_t *seen; /* stand-ins such as "jpg" and "png" meet the same samples */
 };
 
 /* Options under which samples of any size fit, and are still decoded whole. */
-static json_t *spec_for(const json_t *field, const char *key)
+static json_t *lenient_options(const json_t *field)
+{
+    if (field_is(field, "Image"))
+        return json_pack("{s:[{s:s, s:[i, i]}]}", "transform", "op", "Resize", "size", 32, 32);
+    if (field_is(field, "Audio"))
+        return json_pack("{s:i, s:i}", "sample_rate", AUDIO_RATE, "length", AUDIO_LENGTH);
+    if (field_is(field, "Array"))
+        return json_pack("{s:i}", "length", 1);
+    if (field_is(field, "Float"))
+        return json_pack("{s:s}", "dtype", "float64");
+    return json_object();
+}
+
+/* Takes `options`. */
+static json_t *spec_for(const json_t *field, const char *key, json_t *options)
 {
     const char *type = text_at(field, "type");
-    json_t *spec = json_pack("{s:s, s:s, s:s}", "name", strchr(key, ';') ? type : key, "type", type,
-                             "key", key);
-    json_t *options = field_is(field, "Image") ? json_pack("{s:[{s:s, s:[i, i]}]}", "transform",
-                                                           "op", "Resize", "size", 32, 32)
-                                               : json_object();
-    if (json_object_update_new(spec, options) < 0) {
-        json_decref(spec);
-        return NULL;
-    }
-    return spec;
+    json_auto_t *spec = json_pack("{s:s, s:s, s:s}", "name", strchr(key, ';') ? type : key, "type",
+                                  type, "key", key);
+    return json_object_update_new(spec, options) < 0 ? NULL : json_incref(spec);
 }
 
 static int note_bad_sample(struct findings *findings, const char *field, uint64_t id)
@@ -77,11 +89,14 @@ static int check_field(const struct command *command, const json_t *fields, cons
     if (!key)
         return -ENOMEM;
     struct feedd_options options = dataset_options(command);
-    options.prefetch = SAMPLES_IN_FLIGHT;
+    options.prefetch = field_is(field, "Audio") ? AUDIO_IN_FLIGHT : SAMPLES_IN_FLIGHT;
     struct feedd_loader *loader = NULL;
-    int result = dataset_open_field(options, spec_for(field, key), &loader) < 0
-                     ? note_unchecked(findings, text_at(field, "name"))
-                     : check_samples(loader, text_at(field, "name"), findings);
+    int result = dataset_open_field(options, spec_for(field, key, lenient_options(field)), &loader);
+    /* An array of no dimensions takes no length. */
+    if (result < 0 && field_is(field, "Array"))
+        result = dataset_open_field(options, spec_for(field, key, json_object()), &loader);
+    const char *name = text_at(field, "name");
+    result = result < 0 ? note_unchecked(findings, name) : check_samples(loader, name, findings);
     feedd_loader_close(loader);
     return result;
 }

@@ -18,6 +18,8 @@ static const json_t *first_image_field(const json_t *fields)
 
 static int write_batch(const struct command *command, const struct feedd_batch *batch)
 {
+    for (size_t i = 0; feedd_batch_skipped(batch, i); i++)
+        complain("skipped ", feedd_batch_skipped(batch, i), 0);
     struct error error;
     if (sheet_write(command->output, feedd_batch_field(batch, 0), &error) < 0)
         return complain("", error.text, EXIT_FAILURE);
@@ -34,6 +36,7 @@ static int preview_field(const struct command *command, const char *key)
     options.batch_size = command->batch_size;
     options.prefetch = 1;
     options.shuffle = true;
+    options.skip_damaged = true;
     options.normalize_on_device = true; /* which leaves us the levels */
     json_t *spec = json_pack("{s:s, s:s, s:s}", "name", "image", "type", "Image", "key", key);
     struct feedd_loader *loader = NULL;

@@ -1,9 +1,12 @@
 #include "source/manifest_table.h"
 
+#include <ctype.h>
+#include <jansson.h>
 #include <string.h>
 
 #include "common/cleanup.h"
 #include "common/text.h"
+#include "common/util.h"
 
 #define DIGITS "0123456789"
 
@@ -12,6 +15,13 @@ bool manifest_is_plain_text(const char *text)
     char escaped[PATH_MAX];
     return strlen(text) >= sizeof(escaped) ||
            strcmp(text_escape(escaped, sizeof(escaped), text), text) == 0;
+}
+
+/* As in "1.2E+07", which is how a spreadsheet writes a number that it has rounded. */
+static bool is_exponent(const char *text)
+{
+    return (*text == 'E' || *text == 'e') && (text[1] == '+' || text[1] == '-') && text[2] &&
+           !text[2 + strspn(text + 2, DIGITS)];
 }
 
 /* 1 for an integer, even as "3.0", and 0 for a name. "1.000" is a thousand in half the world. */
@@ -26,11 +36,12 @@ static int parse_label(const char *text, int64_t *label, struct error *error)
     const char *digits = text + (*text == '-' || *text == '+'),
                *end = digits + strspn(digits, DIGITS);
     size_t decimals = *end == '.' || *end == ',' ? strspn(end + 1, DIGITS) : 0;
-    if (end == digits || end[decimals ? decimals + 1 : 0])
+    const char *rest = end + (decimals ? decimals + 1 : 0);
+    if (end == digits || (*rest && !is_exponent(rest)))
         return 0;
     errno = 0;
     *label = strtoll(text, NULL, 10);
-    if (errno || decimals == 3 || (decimals && strspn(end + 1, "0") != decimals))
+    if (errno || *rest || decimals == 3 || (decimals && strspn(end + 1, "0") != decimals))
         return fail(error, EBADMSG, "the label %.200s is neither a plain 64-bit integer nor a name",
                     text);
     return 1;
@@ -120,25 +131,68 @@ static int number_classes(struct manifest_table *table, struct error *error)
     return 0;
 }
 
-/* One "n/a" among integers renumbers them all, so that does not pass without a word. */
+/* "Cat" and "cat." may be meant as two classes, but are more often slips for "cat". */
+static int mention_lookalikes(struct manifest_table *table, const char *path, struct error *error)
+{
+    json_auto_t *seen = json_object();
+    for (size_t i = 0; i < table->class_count; i++) {
+        const char *name = table->classes[i];
+        AUTO_FREE char *key = strdup(name);
+        if (!key)
+            return fail_no_memory(error);
+        char *end = key;
+        for (; *end; end++)
+            *end = (char)tolower((unsigned char)*end);
+        if (end[-1] == '.')
+            end[-1] = '\0';
+        const char *twin = json_string_value(json_object_get(seen, key));
+        if (twin) {
+            char *text = text_format("%s: '%s' and '%s' are different classes", path, twin, name);
+            return strings_add(&table->warnings, text) < 0 ? fail_no_memory(error) : 0;
+        }
+        if (json_object_set_new_nocheck(seen, key, json_string_nocheck(name)) < 0)
+            return fail_no_memory(error);
+    }
+    return 0;
+}
+
+static bool stands_for_nothing(const char *label)
+{
+    static const char *const words[] = {"nan", "na", "n/a", "null", "none", "inf", "-inf"};
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        if (strcasecmp(label, words[i]) == 0)
+            return true;
+    }
+    return label[0] == '#' && label[1]; /* a spreadsheet's "#N/A" or "#REF!" */
+}
+
+/* One name among integers renumbers them all, so that does not pass without a word. */
 static int settle_labels(struct manifest_table *table, const struct source_file *files,
                          struct error *error)
 {
-    const struct manifest_row *named = NULL;
+    const struct manifest_row *named = NULL, *gap = NULL;
     bool has_integers = false;
-    for (size_t i = 0; i < table->count; i++) {
-        if (parse_label(table->rows[i].label_text, &(int64_t){0}, error) > 0)
+    for (const struct manifest_row *row = table->rows; row < table->rows + table->count; row++) {
+        if (parse_label(row->label_text, &(int64_t){0}, error) > 0)
             has_integers = true;
-        else if (!named)
-            named = &table->rows[i];
+        else if (stands_for_nothing(row->label_text))
+            gap = gap ?: row;
+        else
+            named = named ?: row;
     }
+    if (gap && has_integers && !named)
+        return fail(error, EBADMSG,
+                    "%s: line %zu: it has '%.200s' where other rows have an integer",
+                    files[gap->manifest].name, gap->line, gap->label_text);
     if (named && has_integers &&
         strings_add(&table->warnings,
                     text_format("%s: line %zu: the label '%s' is not an integer, so all labels "
                                 "count as names and are numbered in sorted order",
                                 files[named->manifest].name, named->line, named->label_text)) < 0)
         return fail_no_memory(error);
-    return named ? number_classes(table, error) : 0;
+    if ((named || gap) && number_classes(table, error) < 0)
+        return error->code;
+    return mention_lookalikes(table, files->name, error);
 }
 
 int manifest_table_load(struct manifest_table *table, const struct source_file *files,

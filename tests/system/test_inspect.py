@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+import soundfile
 from daemons import feedctl, open_loader
 from PIL import Image
 
@@ -92,6 +93,28 @@ def test_check_takes_each_field_and_lets_images_stand_in(tmp_path):
     assert sorted(bad) == [(1, "cls"), (2, "cls"), (2, "jpg"), (3, "png")]
 
 
+def test_check_takes_arrays_of_any_length_text_and_bytes(tmp_path):
+    def saved(array):
+        np.save(buffer := io.BytesIO(), array)
+        return buffer.getvalue()
+
+    members = {}
+    for index in range(3):
+        members |= {f"{index}.npy": saved(np.ones((index + 1, 2))), f"{index}.one.npy": saved(1.5)}
+        members |= {f"{index}.txt": b"word " * 2000 * index, f"{index}.bin": b"\xff"}
+    members["2.npy"] = members["2.npy"][:-1]
+    assert list(check(write_shard(tmp_path / "a.tar", members))) == [(2, "npy")]
+
+
+def test_check_decodes_listed_audio_to_its_end(tmp_path):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 8000 * 40)
+    soundfile.write(tmp_path / "a.wav", noise[:100], 44100)
+    soundfile.write(tmp_path / "b.flac", noise, 8000)
+    (tmp_path / "c.flac").write_bytes((tmp_path / "b.flac").read_bytes()[:-9000])
+    (manifest := tmp_path / "all.csv").write_text("a.wav,yes\nb.flac,no\nc.flac,no\n")
+    assert list(check(manifest)) == [(2, "audio")]
+
+
 def test_inspect_fails_on_what_is_no_dataset(tmp_path):
     result = feedctl("inspect", tmp_path / "gone")
     assert (result.returncode, result.stdout) == (1, "") and "does not exist" in result.stderr
@@ -137,6 +160,13 @@ def test_preview_leaves_the_dataset_alone(folder, tmp_path):
         result = feedctl("preview", source, "--output", output)
         assert result.returncode == 1 and "another --output" in result.stderr
     assert {path: path.read_bytes() for path in copy.iterdir()} == before
+
+
+def test_preview_names_damaged_samples_and_goes_on(folder, tmp_path):
+    copy = shutil.copytree(folder / "class0", tmp_path / "images")
+    (copy / "03.ppm").write_bytes(b"junk")
+    result = feedctl("preview", copy, cwd=tmp_path)
+    assert result.stdout.startswith("wrote 10 images") and f"skipped {copy}/03.ppm" in result.stderr
 
 
 def test_preview_needs_images(tmp_path):

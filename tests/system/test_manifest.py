@@ -85,7 +85,11 @@ def test_the_path_comes_when_asked_for(write):
 
 @pytest.mark.parametrize(
     ("content", "warning"),
-    [("photo,breed\na.png,1\n", "up to line 1"), ("a.png,1\na.png,n/a\n", "line 2: the label")],
+    [
+        ("photo,breed\na.png,1\n", "up to line 1"),
+        ("a.png,1\na.png,B\n", "line 2: the label"),
+        ("a.png,Cat\na.png,cat.\n", "'Cat' and 'cat.'"),
+    ],
 )
 def test_guesses_are_mentioned_at_every_open(write, caplog, content, warning):
     manifest = write(content)
@@ -104,6 +108,8 @@ def test_guesses_are_mentioned_at_every_open(write, caplog, content, warning):
         ('a.png,1\n"a.png,2\na.png,3\n', "line 2: a quote is opened"),
         ('a.png,1\n"a".png,2\n', "line 2: text follows"),
         ("a.png,0.5\n", "line 1: the label 0.5"),
+        ("a.png,1.2E+01\n", "line 1: the label 1.2E"),
+        ("a.png,1\na.png,NaN\n", "line 2: it has 'NaN'"),
         ("a.png,1.000\n", "line 1: the label 1.000"),
         ("a.png,99999999999999999999\n", "line 1: the label 9"),
         ("a.png,1\nb.wav,1\n", "line 2: 'b.wav' mixes"),
