@@ -98,10 +98,11 @@ static char *unquote(char **cursor, size_t *line)
 {
     char *out = *cursor;
     for (char *in = out + 1; *in; in++) {
-        if (*in == '"' && *++in != '"') {
-            *cursor = in;
+        if (*in == '"' && in[1] != '"') {
+            *cursor = in + 1;
             return out;
         }
+        in += *in == '"';
         *line += *in == '\n';
         *out++ = *in;
     }
