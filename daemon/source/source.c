@@ -13,6 +13,7 @@ static const struct source_format *const formats[] = {
     &webdataset_format,
     &arrow_format,
     &huggingface_format,
+    &manifest_format,
     &image_folder_format,
 };
 

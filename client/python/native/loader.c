@@ -45,15 +45,6 @@ static bool list_outputs(const struct feedd_loader *handle, struct outputs *outp
     return true;
 }
 
-static bool signal_was_raised(void *context)
-{
-    PyThreadState **thread = context;
-    PyEval_RestoreThread(*thread);
-    bool raised = PyErr_CheckSignals() < 0;
-    *thread = PyEval_SaveThread();
-    return raised;
-}
-
 static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources,
                           struct feedd_options *options)
 {
@@ -129,13 +120,8 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
         return NULL;
     struct loader *self = (struct loader *)object;
 
-    PyThreadState *thread = PyEval_SaveThread();
-    options.interrupted = signal_was_raised;
-    options.context = &thread;
-    int result = feedd_loader_open(&options, &self->handle);
-    PyEval_RestoreThread(thread);
-    if (result < 0)
-        return PyErr_Occurred() ? NULL : raise_feedd_error(result);
+    if (!open_handle(options, list, &self->handle))
+        return NULL;
     return list_outputs(self->handle, &self->outputs) ? TAKE(object) : PyErr_NoMemory();
 }
 
