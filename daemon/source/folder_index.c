@@ -12,9 +12,6 @@
 #define OTHER_PICTURE_EXTENSIONS ".avif .gif .heic .heif .jfif .jp2 .jxl .pbm .pnm"
 #define CLASS_PARTS 16
 
-/* Up to this many files, listing anew is quick, and notices one that was rewritten in place. */
-#define SMALL_FOLDER_FILES 10000
-
 /* File times move in ticks, so a folder that changed this recently may change again unnoticed. */
 #define SETTLING_NS (20 * NS_PER_MS)
 
@@ -84,7 +81,7 @@ static bool wants_file(void *context, const char *path, const char *name)
 {
     struct notes *notes = context;
     struct listing *listing = notes->listing;
-    if (listing->is_trial && ++listing->files_seen > SMALL_FOLDER_FILES)
+    if (listing->is_trial && ++listing->files_seen > INDEX_AUDITED_FILES)
         listing->request->progress->cancelled = true;
     if (has_extension(name, OTHER_PICTURE_EXTENSIONS))
         omit(notes, OMITTED_OTHER_PICTURES, path);

@@ -7,6 +7,12 @@
 
 #include "source/source.h"
 
+/*
+ * Up to this many sample files, an open looks at each, which is quick and notices one that was
+ * rewritten in place. With more, only its read does.
+ */
+#define INDEX_AUDITED_FILES 10000
+
 /* One part, while it is being built. */
 struct index_part {
     json_t *meta; /* an object for whatever else the format must remember; keep it small */

@@ -132,6 +132,11 @@ static void describe(const struct source *source, uint64_t id, struct sample_nam
              source_file_base_name(&source->files[entry.manifest]));
 }
 
+static void distrust(const struct source *source)
+{
+    index_discard(CONTAINER_OF(source, struct manifest, source)->index);
+}
+
 const struct source_format manifest_format = {
     .name = "manifest",
     .recognises = recognises,
@@ -139,4 +144,5 @@ const struct source_format manifest_format = {
     .free = free_manifest,
     .get = get,
     .describe = describe,
+    .distrust = distrust,
 };

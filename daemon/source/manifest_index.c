@@ -152,6 +152,8 @@ static void *audit_files(void *argument)
 static bool is_current(void *context, const struct index *index)
 {
     struct audit audit = {context, index, .samples = manifest_summarise(index).samples};
+    if (audit.samples > INDEX_AUDITED_FILES)
+        return true;
     pthread_t helpers[SHARES - 1];
     size_t started = 0;
     while (started < SHARES - 1 &&

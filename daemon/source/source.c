@@ -8,13 +8,8 @@
 
 /* An image folder is last, as any folder passes for one. */
 static const struct source_format *const formats[] = {
-    &mds_format,
-    &npy_format,
-    &webdataset_format,
-    &arrow_format,
-    &huggingface_format,
-    &manifest_format,
-    &image_folder_format,
+    &mds_format,         &npy_format,      &webdataset_format,   &arrow_format,
+    &huggingface_format, &manifest_format, &image_folder_format,
 };
 
 static int detect_format(const struct source_file *file, const struct source_format **format,

@@ -144,15 +144,17 @@ def test_a_large_folder_is_listed_again_only_when_it_changes(start_daemon, cache
     check()
 
 
-def test_a_file_rewritten_in_place_is_found_at_its_read(
-    start_daemon, cache, large_folder, tmp_path
-):
+@pytest.mark.parametrize("listed", [False, True], ids=["folder", "manifest"])
+def test_a_file_rewritten_in_place_is_found_at_its_read(start_daemon, cache, large_folder, listed):
+    source = large_folder.with_suffix(".txt") if listed else large_folder
+    if listed:
+        source.write_text("\n".join(map(str, large_folder.rglob("*.png"))))
     start_daemon("--cache-dir", cache)
-    assert samples(large_folder, None, sampler=[0])
-    (tmp_path / "image.png").write_bytes(encoded(0, "BMP"))
+    assert samples(source, None, sampler=[0])
+    (large_folder.parent / "image.png").write_bytes(encoded(0, "BMP"))
     with pytest.raises(feedd.DataError, match=r"has changed .* open the loader again"):
-        samples(large_folder, None, sampler=[0])
-    assert samples(large_folder, None, sampler=[0])
+        samples(source, None, sampler=[0])
+    assert samples(source, None, sampler=[0])
 
 
 def test_a_small_folder_leaves_nothing_in_the_cache(start_daemon, cache, folder):
