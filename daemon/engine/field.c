@@ -142,8 +142,9 @@ int field_blame(const struct field *field, struct error *error)
 
 int field_default_specs(const struct source *source, json_t **specs, struct error *error)
 {
-    const struct column *only = source->column_count == 1 ? source->columns : NULL;
-    if (only && only->kind != COLUMN_IMAGE && !only->untyped && !only->hidden) {
+    const struct column *only = source->columns;
+    if (source->column_count == 1 && only->kind != COLUMN_IMAGE && !only->untyped &&
+        !only->hidden) {
         *specs = json_pack("[{s:s, s:s}]", "name", only->name, "type", type_for(only)->name);
         return *specs ? 0 : fail(error, EINVAL, "the column's name is not UTF-8: rename it");
     }
