@@ -28,12 +28,14 @@ def damaged(folder, tmp_path):
 
 def test_paths_that_are_no_dataset(tmp_path):
     (tmp_path / "class").mkdir()
-    (tmp_path / "notes.txt").write_text("no image")
+    for name in ("notes.txt", "notes.doc"):
+        (tmp_path / name).write_text("no image")
     for source, named in [
         (tmp_path / "missing", "missing does not exist"),
         (tmp_path, "has no images: their names must end in"),
         (feedd.ImageFolder(tmp_path, allow_empty=True), "has no images"),
-        (tmp_path / "notes.txt", "give a folder of images"),
+        (tmp_path / "notes.doc", "give a folder of images"),
+        (tmp_path / "notes.txt", "a manifest has a path on each row"),
         ("", "is not a path"),
         ("a\0b", "is not a path"),
         (None, "must be a path or a list of paths"),

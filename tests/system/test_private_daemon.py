@@ -144,7 +144,7 @@ def test_it_replaces_a_killed_one_and_leaves_nothing_when_idle(new_job, folder, 
     with open_loader(folder) as loader:
         assert count_samples(loader) == 50
         supervisor, engine = job.processes()
-        directory = Path(supervisor.cmdline()[-1])
+        directory = Path(supervisor.cmdline()[supervisor.cmdline().index("--runtime-dir") + 1])
         assert supervisor != killed and (directory / "feedd.sock").exists()
     wait_for(lambda: has_ended(supervisor) and has_ended(engine), "the daemon to exit")
     assert not directory.exists()

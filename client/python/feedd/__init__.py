@@ -1,6 +1,9 @@
 """Batches of training data from the feedd daemon."""
 
-from . import transforms
+from . import (
+    _progress,  # noqa: F401 (the native module needs it, perhaps after a chroot)
+    transforms,
+)
 from ._native import version as __version__
 from .batch import Batch
 from .errors import DaemonError, DataError, Error, SpecError
