@@ -1,12 +1,9 @@
-#include <pthread.h>
 #include <sys/uio.h>
 #include <xxhash.h>
 
 #include "common/util.h"
 #include "source/index_file.h"
-
-/* Indexing waits on storage, so this is not a number of CPUs. */
-#define MAX_THREADS 16
+#include "source/parallel.h"
 
 int index_put(struct index_part *part, const void *bytes, size_t size, struct error *error)
 {
@@ -60,12 +57,7 @@ struct build {
     const struct index_recipe *recipe;
     int fd, progress_fd;
     struct index_table_entry *table;
-    _Atomic size_t next_part;
     _Atomic uint64_t end;
-
-    pthread_mutex_t lock;
-    _Atomic size_t failed_part; /* the first, so that the error does not depend on timing */
-    struct error error;
 };
 
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)
@@ -79,8 +71,9 @@ static int write_at(int fd, const void *bytes, size_t size, uint64_t offset, str
     return 0;
 }
 
-static int build_part(struct build *build, size_t number, struct error *error)
+static int build_part(void *context, size_t number, struct error *error)
 {
+    struct build *build = context;
     AUTO(index_part) struct index_part part = {.meta = json_object()};
     if (!part.meta)
         return fail_no_memory(error);
@@ -111,24 +104,6 @@ static int build_part(struct build *build, size_t number, struct error *error)
     return 0;
 }
 
-static void *build_parts(void *argument)
-{
-    struct build *build = argument;
-    for (size_t number;
-         (number = build->next_part++) < MIN(build->recipe->parts, build->failed_part);) {
-        struct error error;
-        if (build_part(build, number, &error) == 0)
-            continue;
-        pthread_mutex_lock(&build->lock);
-        if (number < build->failed_part) {
-            build->failed_part = number;
-            build->error = error;
-        }
-        pthread_mutex_unlock(&build->lock);
-    }
-    return NULL;
-}
-
 int index_write(int fd, uint64_t stamp, const struct source_request *request,
                 const struct index_recipe *recipe, int progress_fd, struct error *error)
 {
@@ -136,26 +111,10 @@ int index_write(int fd, uint64_t stamp, const struct source_request *request,
     AUTO_FREE struct index_table_entry *table = calloc(1, table_size + 1);
     if (!table)
         return fail_no_memory(error);
-    struct build build = {request,
-                          recipe,
-                          fd,
-                          progress_fd,
-                          table,
-                          .end = sizeof(struct index_header) + table_size,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .failed_part = SIZE_MAX};
-    pthread_t helpers[MAX_THREADS - 1];
-    size_t started = 0;
-    while (started + 1 < MIN(recipe->parts, MAX_THREADS) &&
-           pthread_create(&helpers[started], NULL, build_parts, &build) == 0)
-        started++;
-    build_parts(&build);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
-    if (build.error.code) {
-        *error = build.error;
+    struct build build = {request,     recipe, fd,
+                          progress_fd, table,  sizeof(struct index_header) + table_size};
+    if (parallel_for(recipe->parts, build_part, &build, error) < 0)
         return error->code;
-    }
     struct index_header header = {INDEX_MAGIC, stamp, recipe->parts,
                                   XXH3_64bits(table, table_size)};
     int result = write_at(fd, table, table_size, sizeof(header), error);

@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "source/manifest_table.h"
+#include "source/parallel.h"
 
 /* Measuring files waits on storage, so the rows are shared out among this many threads. */
 #define SHARES 16
@@ -129,40 +130,27 @@ static int build_part(void *context, size_t number, struct index_part *part, str
 struct audit {
     const struct indexing *indexing;
     const struct index *index;
-    uint64_t samples;
-    _Atomic uint64_t next;
-    atomic_bool stale;
 };
 
-static void *audit_files(void *argument)
+static int audit_file(void *context, size_t id, struct error *error)
 {
-    struct audit *audit = argument;
-    for (uint64_t id; !audit->stale && (id = audit->next++) < audit->samples;) {
-        struct manifest_entry entry = manifest_entry(audit->index, id);
-        const struct source_file *folder = &audit->indexing->folders[entry.manifest];
-        struct error gone;
-        if (source_advance(audit->indexing->request, 1, &gone) < 0 ||
-            manifest_measure(folder, entry.path) != (int64_t)entry.size)
-            audit->stale = true;
-    }
-    return NULL;
+    const struct audit *audit = context;
+    struct manifest_entry entry = manifest_entry(audit->index, id);
+    if (source_advance(audit->indexing->request, 1, error) < 0)
+        return error->code;
+    const struct source_file *folder = &audit->indexing->folders[entry.manifest];
+    if (manifest_measure(folder, entry.path) != (int64_t)entry.size)
+        return fail(error, ESTALE, "%s has changed", entry.path);
+    return 0;
 }
 
 /* Listed files may be anywhere, so no folder's time stamp can vouch for them. */
 static bool is_current(void *context, const struct index *index)
 {
-    struct audit audit = {context, index, .samples = manifest_summarise(index).samples};
-    if (audit.samples > INDEX_AUDITED_FILES)
-        return true;
-    pthread_t helpers[SHARES - 1];
-    size_t started = 0;
-    while (started < SHARES - 1 &&
-           pthread_create(&helpers[started], NULL, audit_files, &audit) == 0)
-        started++;
-    audit_files(&audit);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
-    return !audit.stale;
+    uint64_t samples = manifest_summarise(index).samples;
+    struct error stale;
+    return samples > INDEX_AUDITED_FILES ||
+           parallel_for(samples, audit_file, &(struct audit){context, index}, &stale) == 0;
 }
 
 int manifest_index_open(const struct source_request *request, const struct source_file *folders,

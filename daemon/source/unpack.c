@@ -6,10 +6,9 @@
 
 #include "common/util.h"
 #include "source/decompress.h"
+#include "source/parallel.h"
 #include "source/room.h"
 #include "source/tar.h"
-
-#define MAX_THREADS 16
 
 struct unpacked {
     int root_fd, holds_fd;
@@ -50,11 +49,7 @@ struct job {
     const struct source_request *request;
     const bool *candidates;
     struct unpacked *unpacked;
-    _Atomic size_t next;
-
-    pthread_mutex_t lock;
-    _Atomic size_t failed; /* the first, so that the error does not depend on timing */
-    struct error error;
+    pthread_mutex_t lock; /* for opening holds_fd */
 };
 
 struct copy {
@@ -143,22 +138,12 @@ static int unpack_file(struct job *job, size_t number, struct error *error)
     return 0;
 }
 
-static void *unpack_some(void *argument)
+static int unpack_candidate(void *context, size_t number, struct error *error)
 {
-    struct job *job = argument;
-    for (size_t number; (number = job->next++) < MIN(job->unpacked->count, job->failed);) {
-        struct error error;
-        if ((job->candidates && !job->candidates[number]) || unpack_file(job, number, &error) == 0)
-            continue;
-        error_prefix(&error, "%s", job->unpacked->files[number].name);
-        pthread_mutex_lock(&job->lock);
-        if (number < job->failed) {
-            job->failed = number;
-            job->error = error;
-        }
-        pthread_mutex_unlock(&job->lock);
-    }
-    return NULL;
+    struct job *job = context;
+    if ((job->candidates && !job->candidates[number]) || unpack_file(job, number, error) == 0)
+        return 0;
+    return error_prefix(error, "%s", job->unpacked->files[number].name);
 }
 
 int unpack_files(const struct source_request *request, const struct source_file *files,
@@ -176,20 +161,9 @@ int unpack_files(const struct source_request *request, const struct source_file 
     for (size_t i = 0; i < count; i++)
         unpacked->files[i] = files[i];
 
-    struct job job = {request, candidates, unpacked, .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .failed = SIZE_MAX};
-    pthread_t helpers[MAX_THREADS - 1];
-    size_t started = 0;
-    while (started + 1 < MIN(count, MAX_THREADS) &&
-           pthread_create(&helpers[started], NULL, unpack_some, &job) == 0)
-        started++;
-    unpack_some(&job);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
-    if (job.error.code) {
-        *error = job.error;
+    struct job job = {request, candidates, unpacked, PTHREAD_MUTEX_INITIALIZER};
+    if (parallel_for(count, unpack_candidate, &job, error) < 0)
         return error->code;
-    }
     *opened = TAKE(unpacked);
     return 0;
 }
