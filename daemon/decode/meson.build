@@ -6,14 +6,13 @@ image_libraries = [
   dependency('libwebpdemux'),
   dependency('libtiff-4', version: '>=4.5'),
 ]
-audio_libraries = [dependency('sndfile', version: '>=1.1'), dependency('soxr')]
 
+subdir('audio')
 subdir('baseline')
 
 decode = declare_dependency(
   link_with: static_library(
     'decode',
-    'audio.c',
     'bmp.c',
     'bmp_rle.c',
     'decode.c',
@@ -30,6 +29,7 @@ decode = declare_dependency(
     'tiff_format.c',
     'turn.c',
     'webp.c',
+    audio_sources,
     baseline_sources,
     link_whole: baseline_loops,
     dependencies: [stage, image_libraries, audio_libraries, dependency('libxxhash'), libm, threads],

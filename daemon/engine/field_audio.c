@@ -1,6 +1,6 @@
 /* The Audio field: a mono clip of a fixed rate and length. */
 #include "common/util.h"
-#include "decode/audio.h"
+#include "decode/audio/audio.h"
 #include "engine/field_value.h"
 #include "engine/numbers.h"
 

@@ -4,15 +4,6 @@ source_needs += meson.get_compiler('c').find_library('bz2')
 source_needs += dependency('liblz4')
 source_files = files(
   'arrays.c',
-  'arrow/arrow.c',
-  'arrow/batches.c',
-  'arrow/buffers.c',
-  'arrow/cell.c',
-  'arrow/columns.c',
-  'arrow/flatbuffer.c',
-  'arrow/huggingface.c',
-  'arrow/message.c',
-  'arrow/schema.c',
   'cache.c',
   'decompress.c',
   'fetch.c',
@@ -25,11 +16,6 @@ source_files = files(
   'mds.c',
   'mds_catalog.c',
   'mds_encoding.c',
-  'manifest.c',
-  'manifest_dialect.c',
-  'manifest_index.c',
-  'manifest_table.c',
-  'manifest_text.c',
   'mixture.c',
   'paired_folders.c',
   'parallel.c',
@@ -40,24 +26,14 @@ source_files = files(
   'split.c',
   'stage_pack.c',
   'tar.c',
-  'tokens/best_fit.c',
-  'tokens/bounds.c',
-  'tokens/columns.c',
-  'tokens/corpus.c',
-  'tokens/documents.c',
-  'tokens/files.c',
-  'tokens/layout.c',
-  'tokens/megatron.c',
-  'tokens/options.c',
-  'tokens/row.c',
-  'tokens/row_outputs.c',
-  'tokens/token_file.c',
-  'tokens/tokens.c',
   'unpack.c',
   'webdataset.c',
   'names.c',
   'walk.c',
 )
+subdir('arrow')
+subdir('manifest')
+subdir('tokens')
 
 # At -O2, GCC would leave the loops over a row's tokens scalar.
 source_flags = get_option('optimization') == '2' ? ['-O3'] : []

@@ -26,10 +26,12 @@ enum column_kind {
 struct column {
     const char *name;
     enum column_kind kind;
-    const char *refusal; /* why it cannot be delivered, which matters only if it is asked for */
-    bool untyped;        /* plain bytes whose kind is a guess, so any field may try them */
-    bool hidden;         /* about the sample, as its path is: never delivered unasked */
-    bool exif_transpose; /* the format's own library turns these images upright */
+    const char *refusal;    /* why it cannot be delivered, which matters only if it is asked for */
+    bool untyped;           /* plain bytes whose kind is a guess, so any field may try them */
+    bool hidden;            /* about the sample, as its path is: never delivered unasked */
+    bool exif_transpose;    /* the format's own library turns these images upright */
+    const char *image_mode; /* Pillow's mode that the format's own library converts to, or NULL */
+    bool has_classes;       /* its numbers are places in the source's `classes` */
 
     /* Of one that the source makes as it was told to, which is delivered unasked. Otherwise 0. */
     enum dtype dtype;

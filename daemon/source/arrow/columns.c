@@ -76,6 +76,8 @@ int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *
             column.refusal = columns->refusals.items[columns->refusals.count - 1];
         }
         column.exif_transpose = column.kind == COLUMN_IMAGE;
+        const json_t *feature = json_object_get(schema->features, column.name);
+        column.image_mode = json_string_value(json_object_get(feature, "mode"));
         size_t twin = arrow_columns_find(columns, column.name);
         if (twin < columns->count)
             column.refusal = columns->items[twin].refusal = "several columns have that name";

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "decode/audio.h"
+#include "decode/audio/audio.h"
 #include "decode/decode.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,4 @@
-#include "source/manifest_table.h"
+#include "source/manifest/table.h"
 
 #include <ctype.h>
 #include <jansson.h>

@@ -5,8 +5,8 @@
 #include <xxhash.h>
 
 #include "common/util.h"
-#include "source/manifest_dialect.h"
-#include "source/manifest_index.h"
+#include "source/manifest/dialect.h"
+#include "source/manifest/index.h"
 
 struct manifest {
     struct source source;

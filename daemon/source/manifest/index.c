@@ -1,9 +1,9 @@
-#include "source/manifest_index.h"
+#include "source/manifest/index.h"
 
 #include <pthread.h>
 
 #include "common/text.h"
-#include "source/manifest_table.h"
+#include "source/manifest/table.h"
 #include "source/parallel.h"
 
 /* Measuring files waits on storage, so the rows are shared out among this many threads. */

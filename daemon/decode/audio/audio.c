@@ -1,4 +1,4 @@
-#include "decode/audio.h"
+#include "decode/audio/audio.h"
 
 #include <sndfile.h>
 #include <soxr.h>

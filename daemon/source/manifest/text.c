@@ -1,4 +1,4 @@
-#include "source/manifest_text.h"
+#include "source/manifest/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Manifests, parsed: a path and a label for each sample. */
 #pragma once
 
-#include "source/manifest_dialect.h"
+#include "source/manifest/dialect.h"
 
 struct manifest_row {
     char *path;

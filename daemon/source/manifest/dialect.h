@@ -1,7 +1,7 @@
 /* How a manifest is laid out, judged from the first row that names a file and the row above it. */
 #pragma once
 
-#include "source/manifest_text.h"
+#include "source/manifest/text.h"
 
 #define MANIFEST_AUDIO_EXTENSIONS ".wav .flac .ogg .opus .mp3"
 #define NO_COLUMN SIZE_MAX

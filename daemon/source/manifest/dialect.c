@@ -1,4 +1,4 @@
-#include "source/manifest_dialect.h"
+#include "source/manifest/dialect.h"
 
 #include <ctype.h>
 #include <string.h>

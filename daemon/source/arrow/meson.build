@@ -1,0 +1,11 @@
+source_files += files(
+  'arrow.c',
+  'batches.c',
+  'buffers.c',
+  'cell.c',
+  'columns.c',
+  'flatbuffer.c',
+  'huggingface.c',
+  'message.c',
+  'schema.c',
+)

@@ -1,0 +1,1 @@
+source_files += files('dialect.c', 'index.c', 'manifest.c', 'table.c', 'text.c')

@@ -1,0 +1,15 @@
+source_files += files(
+  'best_fit.c',
+  'bounds.c',
+  'columns.c',
+  'corpus.c',
+  'documents.c',
+  'files.c',
+  'layout.c',
+  'megatron.c',
+  'options.c',
+  'row.c',
+  'row_outputs.c',
+  'token_file.c',
+  'tokens.c',
+)
