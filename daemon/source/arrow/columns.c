@@ -102,17 +102,22 @@ size_t arrow_columns_find(const struct arrow_columns *columns, const char *name)
     return i;
 }
 
-int arrow_columns_classes(const struct arrow_schema *schema, const struct arrow_columns *columns,
+int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
                           struct strings *classes, struct error *error)
 {
     const json_t *names = NULL;
+    struct column *labels = NULL;
     for (size_t i = 0; i < columns->count; i++) {
-        const struct column *column = &columns->items[i];
+        struct column *column = &columns->items[i];
         const json_t *own = arrow_schema_classes(schema, columns->fields[i]);
         if (own && (column->kind == COLUMN_INT || column->kind == COLUMN_ARRAY) &&
-            (!names || strcmp(column->name, "label") == 0))
+            (!names || strcmp(column->name, "label") == 0)) {
             names = own;
+            labels = column;
+        }
     }
+    if (labels)
+        labels->has_classes = true;
     for (size_t i = 0; i < json_array_size(names); i++) {
         const json_t *name = json_array_get(names, i);
         if (strings_add(classes, json_is_string(name) ? strdup(json_string_value(name))

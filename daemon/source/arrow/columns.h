@@ -19,6 +19,6 @@ void arrow_columns_cleanup(struct arrow_columns *columns);
 /* The position of the first column with that name, or `count`. */
 size_t arrow_columns_find(const struct arrow_columns *columns, const char *name);
 
-/* Of "label" if that is a ClassLabel column, and otherwise of the first that is. */
-int arrow_columns_classes(const struct arrow_schema *schema, const struct arrow_columns *columns,
+/* Gives the names of the ClassLabel column "label", or else of the first, and marks that column. */
+int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
                           struct strings *classes, struct error *error);
