@@ -32,6 +32,7 @@ struct column {
     bool exif_transpose;    /* the format's own library turns these images upright */
     const char *image_mode; /* Pillow's mode that the format's own library converts to, or NULL */
     bool has_classes;       /* its numbers are places in the source's `classes` */
+    bool names_sample;      /* text that get() gives without a read; fraction splits hash it */
 
     /* Of one that the source makes as it was told to, which is delivered unasked. Otherwise 0. */
     enum dtype dtype;
@@ -76,6 +77,8 @@ struct source_request {
     json_t *options;       /* an object, or NULL */
     struct source_progress *progress;
     uint64_t page_cache_room; /* scans of more bytes than this leave none cached; 0 for no limit */
+    uint32_t order_version;   /* whose defaults apply, as a saved state needs; 0 for the latest */
+    bool shuffle;
 
     /* Filled in by source_open(). One at least; they last as long as the source. */
     const struct source_file *files;

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from . import _native
 from ._devices import Device, TorchCuda, jax_gpu, normalizing
 from ._frameworks import CONVERTERS, Framework, require
+from ._state import Numbers
 from .batch import Batch, register_pytrees
 from .errors import SpecError
 
@@ -90,8 +91,8 @@ class Stream:
             device_id=-1 if share.gpu is None else share.gpu,
         )
 
-        ends, classes, names, warnings = self.native.describe()
-        self.dataset = Dataset(classes, [range(*pair) for pair in pairwise([0, *ends])])
+        *_, names, warnings = self.native.describe()
+        self.dataset = self._describe_dataset()
         make_batch: Callable[[tuple[Any, ...]], Batch] = Batch
         if options["normalize_on_device"]:
             left = map(self.native.normalization, range(len(names)))
@@ -114,6 +115,17 @@ class Stream:
             warnings.append(f"GPUDirect Storage: {stats['gds']}, since {stats['gds_reason']}")
         for warning in warnings:
             _log.warning("%s", warning)
+
+    def _describe_dataset(self) -> Dataset:
+        ends, classes, *_ = self.native.describe()
+        return Dataset(classes, [range(*pair) for pair in pairwise([0, *ends])])
+
+    def load(self, state: Numbers) -> None:
+        """A state of an earlier order version brings back that version's samples."""
+        order_version = self.native.save()[7]
+        self.native.load(*state)
+        if state[7] != order_version:
+            self.dataset = self._describe_dataset()
 
     def follow_cuda_stream(self) -> None:
         """Before any call that may touch the GPU, so that libfeedd can see a graph capture."""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import islice
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 from .errors import SpecError
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = Path | Sequence[Path]
+Classes: TypeAlias = Iterable[str | int] | Mapping[str, int]
 
 
 class Request(NamedTuple):
@@ -65,6 +67,28 @@ def request_of(source: Source) -> Request:
     if isinstance(source, SourceSpec):
         return source._request()
     return Request(absolute_paths(source), {})
+
+
+def with_classes(request: Request, classes: Classes | None) -> Request:
+    """Has the daemon number labels by their place in `classes`."""
+    if classes is None:
+        return request
+    return Request(request.paths, {**request.options, "classes": _class_names(classes)})
+
+
+def _class_names(classes: Classes) -> list[str]:
+    if isinstance(classes, Mapping):
+        if {*classes.values()} != {*range(len(classes))}:
+            raise SpecError("classes must number its names 0, 1, 2 and so on, with no gap")
+        classes = sorted(classes, key=classes.__getitem__)
+    # A set's order differs between processes, and a string would give its letters.
+    if isinstance(classes, str | bytes | set | frozenset) or not isinstance(classes, Iterable):
+        raise SpecError(f"classes must be a list of names in label order, not {classes!r}")
+    names = [*classes]
+    for name in names:
+        if not isinstance(name, str | Integral):
+            raise SpecError(f"each of classes must be a name or an integer, not {name!r}")
+    return [*map(str, names)]
 
 
 @dataclass(frozen=True)
