@@ -71,3 +71,6 @@ int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct erro
 bool has_extension(const char *name, const char *extensions);
 
 #define IMAGE_EXTENSIONS ".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp"
+#define AUDIO_EXTENSIONS                                                                         \
+    ".wav .wave .bwf .rf64 .w64 .flac .ogg .oga .opus .mp3 .mp2 .mp1 .aif .aiff .aifc .au .snd " \
+    ".caf .sph .nist .voc .ircam .avr .paf .pvf .svx .8svx .wve"
