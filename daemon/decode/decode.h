@@ -22,6 +22,13 @@ struct decoder *decoder_new(void);
 void decoder_free(struct decoder *decoder);
 DEFINE_AUTO(decoder)
 
+/* How grey of more than 8 bits becomes RGB. */
+enum to_8_bits {
+    TO_8_BITS_REFUSE,
+    TO_8_BITS_SCALE,
+    TO_8_BITS_CLIP,
+};
+
 struct encoded_image {
     const uint8_t *data;
     size_t size;
