@@ -1,6 +1,10 @@
 root_include = include_directories('..')
 common = declare_dependency(
-  link_with: static_library('common', 'error.c', 'list.c', 'text.c', include_directories: root_include),
+  link_with: static_library(
+    'common',
+    files('awake.c', 'error.c', 'list.c', 'text.c'),
+    include_directories: root_include,
+  ),
   include_directories: root_include,
 )
 

@@ -1,5 +1,7 @@
 #include "peer.h"
 
+#include "common/awake.h"
+
 struct peer {
     struct channel *channel;
     struct event *readable, *writable;
@@ -7,21 +9,79 @@ struct peer {
     void *owner;
 };
 
+/* Its event wakes at every tick of the awake clock until it is due. */
+struct timeout {
+    struct event *event;
+    uint64_t length_ns, due_ns;
+    event_callback_fn callback;
+    void *argument;
+};
+
+static int add_timer(struct event *event, uint64_t nanoseconds)
+{
+    struct timespec time = timespec_of(nanoseconds);
+    return event_add(event, &(struct timeval){time.tv_sec, time.tv_nsec / 1000});
+}
+
 struct event *watch(struct event_base *base, int fd, short what, double seconds,
                     event_callback_fn callback, void *argument)
 {
-    uint64_t microseconds = (uint64_t)(seconds * 1e6);
-    struct timeval timeout = {(time_t)(microseconds / 1000000), (long)(microseconds % 1000000)};
     struct event *event = event_new(base, fd, what, callback, argument);
-    if (event && event_add(event, seconds > 0 ? &timeout : NULL) < 0)
+    uint64_t nanoseconds = (uint64_t)(seconds * NS_PER_S);
+    if (event && (seconds > 0 ? add_timer(event, nanoseconds) : event_add(event, NULL)) < 0)
         unwatch(&event);
     return event;
 }
 
+static int await_tick(struct timeout *timeout, uint64_t now)
+{
+    /* At least 1 ms, since libevent's clock is coarse and would wake us early again and again. */
+    return add_timer(timeout->event, MIN(MAX(timeout->due_ns - now, NS_PER_MS), AWAKE_TICK_NS));
+}
+
+static void on_timeout_tick(evutil_socket_t fd, short what, void *argument)
+{
+    struct timeout *timeout = argument;
+    uint64_t now = awake_ns();
+    if (what == EV_TIMEOUT && now < timeout->due_ns && await_tick(timeout, now) == 0)
+        return;
+    if (event_get_events(timeout->event) & EV_PERSIST) {
+        timeout->due_ns = now + timeout->length_ns;
+        await_tick(timeout, now);
+    }
+    timeout->callback(fd, what, timeout->argument);
+}
+
+struct event *watch_timeout(struct event_base *base, int fd, short what, double seconds,
+                            event_callback_fn callback, void *argument)
+{
+    if (seconds <= 0)
+        return watch(base, fd, what, 0, callback, argument);
+    struct timeout *timeout = malloc(sizeof(*timeout));
+    struct event *event = timeout ? event_new(base, fd, what, on_timeout_tick, timeout) : NULL;
+    if (!event) {
+        free(timeout);
+        return NULL;
+    }
+    uint64_t now = awake_ns(), length_ns = (uint64_t)(seconds * NS_PER_S);
+    *timeout = (struct timeout){event, length_ns, now + length_ns, callback, argument};
+    if (await_tick(timeout, now) < 0)
+        unwatch(&event);
+    return event;
+}
+
+void watch_fire(struct event *event)
+{
+    event_active(event, EV_READ, 0);
+}
+
 void unwatch(struct event **event)
 {
-    if (*event)
-        event_free(TAKE(*event));
+    if (!*event)
+        return;
+    if (event_get_callback(*event) == on_timeout_tick)
+        free(event_get_callback_arg(*event));
+    event_free(TAKE(*event));
 }
 
 /* One message for each turn of the loop, so that a chatty peer starves no other. */

@@ -32,7 +32,15 @@ size_t peer_queued(const struct peer *peer);
 void peer_set_guard(struct peer *peer, struct channel_guard guard);
 void peer_set_queue_limit(struct peer *peer, size_t frames);
 
-/* Creates and adds an event, with a timeout unless `seconds` is 0. NULL on failure. */
+/* Creates and adds an event, with a timer unless `seconds` is 0. NULL on failure. */
 struct event *watch(struct event_base *base, int fd, short what, double seconds,
                     event_callback_fn callback, void *argument);
+
+/* As watch(), for a timeout: time in which the process was suspended does not count. */
+struct event *watch_timeout(struct event_base *base, int fd, short what, double seconds,
+                            event_callback_fn callback, void *argument);
+
+/* Has the loop call the event's callback without waiting for its time. */
+void watch_fire(struct event *event);
+
 void unwatch(struct event **event);

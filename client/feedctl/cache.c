@@ -25,7 +25,7 @@ static int connect_as_trainer(struct patience *patience, struct error *error)
 
 static int ask(Wire__CacheQuery *query, Wire__Message **reply, struct error *error)
 {
-    struct patience patience = {.seconds = TIMEOUT_SECONDS, .since_ns = now_ns()};
+    struct patience patience = {.seconds = TIMEOUT_SECONDS, .since_ns = awake_ns()};
     int fd = connect_as_trainer(&patience, error);
     if (fd < 0)
         return fd;

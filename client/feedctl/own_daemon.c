@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 
 #include "client/feedctl/feedctl.h"
+#include "common/awake.h"
 #include "common/kernel_file.h"
 #include "common/text.h"
-#include "common/util.h"
 
 #define START_TIMEOUT_NS (30 * NS_PER_S)
 
@@ -58,10 +58,10 @@ static int spawn(struct own_daemon *daemon, char *config, const char *log, struc
 
 static int await_answer(struct own_daemon *daemon, const char *log, struct error *error)
 {
-    for (uint64_t began = now_ns();; usleep(5000)) {
+    for (uint64_t began = awake_ns();; usleep(5000)) {
         AUTO(wire_message) Wire__Message *status = NULL;
         int result = query_status(daemon->directory, &status, error);
-        if (result == 0 || now_ns() - began > START_TIMEOUT_NS)
+        if (result == 0 || awake_ns() - began > START_TIMEOUT_NS)
             return result;
         if (waitpid(daemon->pid, NULL, WNOHANG) > 0) {
             char said[512];

@@ -6,8 +6,8 @@
 
 #include "client/lib/private_daemon.h"
 #include "client/lib/trust.h"
+#include "common/awake.h"
 #include "common/text.h"
-#include "common/util.h"
 #include "proto/socket.h"
 
 /* A daemon that is on its way out holds its directory for a few seconds at most. */
@@ -86,7 +86,7 @@ static int try_private(struct discovery *discovery, struct error *error)
     if (launch->pipe < 0 && launch->output[0])
         return fail(error, ENOEXEC, "the daemon did not start: %.*s",
                     (int)strcspn(launch->output, "\n"), launch->output);
-    uint64_t now = now_ns();
+    uint64_t now = awake_ns();
     launch->first_ns = launch->first_ns ?: now;
     if (now - launch->first_ns > START_TIMEOUT_NS)
         return fail(error, ETIMEDOUT, "the daemon in %s did not start", daemon.directory);
@@ -123,7 +123,7 @@ static int try_usual_places(struct discovery *discovery, struct error *error)
     if (!is_absent(fd) && fd != -EACCES)
         return fd;
     bool may_return = discovery->was_served && discovery->found_system;
-    if (may_return && now_ns() - discovery->began_ns < discovery->grace_ns)
+    if (may_return && awake_ns() - discovery->began_ns < discovery->grace_ns)
         return await_return(SYSTEM_RUNTIME_DIR, error);
     fd = try_private(discovery, error);
     discovery->found_system &= fd < 0;
@@ -157,7 +157,7 @@ void discovery_cleanup(struct discovery *discovery)
 
 int discovery_try(struct discovery *discovery, struct error *error)
 {
-    discovery->began_ns = discovery->began_ns ?: now_ns();
+    discovery->began_ns = discovery->began_ns ?: awake_ns();
     int fd = discovery->chosen ? try_chosen(discovery, error) : try_usual_places(discovery, error);
     if (fd != -EAGAIN)
         end_search(discovery);

@@ -116,7 +116,7 @@ static int take_reply(struct link *link, struct error *error)
                  : link->state == LINK_STARTING ? on_started(link, &fd, error)
                                                 : link_on_imported(link, message->imported, error);
     }
-    link->progress_ns = now_ns();
+    link->progress_ns = awake_ns();
     return result;
 }
 

@@ -45,7 +45,7 @@ struct link {
     bool on_trial; /* the engine has one worker and no other client */
     bool engine_copies;
     uint64_t files_seen;
-    uint64_t progress_ns; /* when opening last moved on */
+    uint64_t progress_ns; /* when opening last moved on, by awake_ns() */
 };
 
 #define LINK_INIT \

@@ -3,14 +3,12 @@
 #include <poll.h>
 #include <string.h>
 
-#include "common/util.h"
-
-#define MOMENT_MS 100
+#define MOMENT_MS (int)(AWAKE_TICK_NS / NS_PER_MS)
 #define RETRY_MS 5
 
 void patience_renew(struct patience *patience)
 {
-    patience->since_ns = now_ns();
+    patience->since_ns = awake_ns();
 }
 
 int patience_wait(struct patience *patience, int fd, short events, const char *awaited,
@@ -18,7 +16,7 @@ int patience_wait(struct patience *patience, int fd, short events, const char *a
 {
     if (patience->interrupted && patience->interrupted(patience->context))
         return fail(error, EINTR, "interrupted while waiting for %s", awaited);
-    double waited = (double)(now_ns() - patience->since_ns) / NS_PER_S;
+    double waited = (double)(awake_ns() - patience->since_ns) / NS_PER_S;
     if (patience->seconds > 0 && waited > patience->seconds)
         return fail(error, ETIMEDOUT, "timed out after %g s waiting for %s", patience->seconds,
                     awaited);

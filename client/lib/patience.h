@@ -4,13 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/awake.h"
 #include "proto/channel.h"
 
 struct patience {
     double seconds; /* 0: for ever */
     bool (*interrupted)(void *context);
     void *context;
-    uint64_t since_ns;
+    uint64_t since_ns; /* by awake_ns() */
 };
 
 /* Starts the time again, as after any sign of life. */

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "common/util.h"
+#include "common/awake.h"
 
 #define CRASHES_BEFORE_TRIAL 2
 #define MAX_LOSSES 10
@@ -90,7 +90,7 @@ static void await_room(struct recovery *recovery, void *stream, const struct err
     link_drop(recovery->link, stream);
     recovery->retry_ns = now_ns() + BUSY_PAUSE_NS;
     /* Opening again and again is no progress, and must not put the timeout off. */
-    recovery->refused_ns = recovery->refused_ns ?: now_ns();
+    recovery->refused_ns = recovery->refused_ns ?: awake_ns();
     recovery->link->progress_ns = recovery->refused_ns;
     fail(&recovery->awaited, EAGAIN, "the daemon to have room (%s)", refusal->text);
 }
@@ -158,7 +158,7 @@ int recovery_open(struct recovery *recovery, const struct feedd_options *options
     if (link_prepare(link, options, error) < 0)
         return error->code;
     struct patience patience = {options->timeout_seconds, options->interrupted, options->context,
-                                now_ns()};
+                                awake_ns()};
     for (uint64_t reported = 0;; reported = link->files_seen) {
         int result = recovery_advance(recovery, NULL, error);
         if (options->progress && link->files_seen != reported)

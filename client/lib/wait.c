@@ -2,9 +2,8 @@
 #include <poll.h>
 
 #include "client/lib/prefetch.h"
-#include "common/util.h"
+#include "common/awake.h"
 
-#define MAX_SLEEP_NS NS_PER_S
 #define GPU_POLL_NS 200000
 
 /* A wait is no stall while the GPU has work, and this is how closely the end of that is seen. */
@@ -56,11 +55,11 @@ static int check_timeout(struct prefetch *prefetch, uint64_t *sleep_ns, struct e
     *sleep_ns = link->state != LINK_UP   ? recovery_pause_ns(prefetch->recovery)
                 : prefetch->awaits_gpu   ? GPU_POLL_NS
                 : prefetch->gpu_was_busy ? BUSY_GPU_POLL_NS
-                                         : MAX_SLEEP_NS;
+                                         : AWAKE_TICK_NS;
     if (prefetch->timeout_seconds <= 0)
         return 0;
     double timeout_ns = prefetch->timeout_seconds * NS_PER_S;
-    double waited_ns = (double)(now_ns() - MAX(prefetch->waiting_since_ns, link->progress_ns));
+    double waited_ns = (double)(awake_ns() - MAX(prefetch->waiting_since_ns, link->progress_ns));
     if (waited_ns >= timeout_ns)
         return fail_timed_out(prefetch, error);
     if (waited_ns >= timeout_ns / 2 && link->state == LINK_UP && !prefetch->has_probed)
@@ -83,10 +82,10 @@ static void count_wait(struct prefetch *prefetch)
 static int sleep_until_front(struct prefetch *prefetch, int wait_ms, struct error *error)
 {
     struct link *link = prefetch->link;
-    uint64_t began = now_ns(), sleep_ns;
-    uint64_t deadline = wait_ms < 0 ? UINT64_MAX : began + (uint64_t)wait_ms * NS_PER_MS;
+    uint64_t sleep_ns;
+    uint64_t deadline = wait_ms < 0 ? UINT64_MAX : now_ns() + (uint64_t)wait_ms * NS_PER_MS;
     if (!prefetch->waiting_since_ns) {
-        prefetch->waiting_since_ns = began;
+        prefetch->waiting_since_ns = awake_ns();
         prefetch->has_probed = false;
         prefetch->gpu_was_busy = true;
         count_wait(prefetch);

@@ -110,8 +110,9 @@ static void on_silence(evutil_socket_t fd, short what, void *argument)
 
 static int await_client(struct session *session, double extra_seconds, struct error *error)
 {
-    session->next_step = watch(session->sessions->base, -1, 0,
-                               session->client_timeout + extra_seconds, on_silence, session);
+    session->next_step =
+        watch_timeout(session->sessions->base, -1, 0, session->client_timeout + extra_seconds,
+                      on_silence, session);
     return session->next_step ? 0 : fail_no_memory(error);
 }
 

@@ -40,7 +40,7 @@ static int set_deadline(struct admin_connection *connection, double seconds,
 {
     unwatch(&connection->deadline);
     connection->deadline =
-        watch(tenancy_of(connection)->base, -1, 0, seconds, callback, connection);
+        watch_timeout(tenancy_of(connection)->base, -1, 0, seconds, callback, connection);
     return connection->deadline ? 0 : fail_no_memory(error);
 }
 
@@ -188,7 +188,7 @@ void admin_engine_answered(struct admin *admin, const struct tenant *tenant,
             continue;
         survey_record(connection->survey, tenant, status);
         if (survey_is_complete(connection->survey))
-            event_active(connection->deadline, EV_TIMEOUT, 0);
+            watch_fire(connection->deadline);
     }
 }
 

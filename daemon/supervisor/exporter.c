@@ -56,8 +56,8 @@ static void on_survey_due(evutil_socket_t fd, short what, void *argument)
     unwatch(&exporter->timer);
     exporter->survey = survey_start(exporter->admin->tenants, NULL, 0);
     if (exporter->survey && !survey_is_complete(exporter->survey))
-        exporter->timer =
-            watch(tenancy_of(exporter)->base, -1, 0, SURVEY_SECONDS, on_survey_over, exporter);
+        exporter->timer = watch_timeout(tenancy_of(exporter)->base, -1, 0, SURVEY_SECONDS,
+                                        on_survey_over, exporter);
     if (!exporter->timer)
         on_survey_over(fd, what, exporter);
 }
@@ -80,7 +80,7 @@ void exporter_engine_answered(struct exporter *exporter, const struct tenant *te
         return;
     survey_record(exporter->survey, tenant, status);
     if (survey_is_complete(exporter->survey))
-        event_active(exporter->timer, EV_TIMEOUT, 0);
+        watch_fire(exporter->timer);
 }
 
 static int start(struct exporter *exporter, const char *address, struct error *error)

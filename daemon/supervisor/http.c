@@ -73,7 +73,7 @@ static void list_connection(struct http *http, struct evhttp_connection *inner)
     AUTO_FREE struct connection *connection = calloc(1, sizeof(*connection));
     if (connection)
         connection->deadline =
-            watch(http->base, -1, 0, *http->page.seconds, on_deadline, connection);
+            watch_timeout(http->base, -1, 0, *http->page.seconds, on_deadline, connection);
     if (!connection || !connection->deadline) {
         evhttp_connection_free(inner);
         return;

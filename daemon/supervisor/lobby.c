@@ -57,8 +57,9 @@ static int await(struct arrival *arrival, int fd, event_callback_fn callback, st
 {
     const struct lobby *lobby = arrival->lobby;
     unwatch(&arrival->next_step);
-    arrival->next_step = watch(lobby->base, fd, fd < 0 ? 0 : EV_READ,
-                               lobby->access->settings->config.client_timeout, callback, arrival);
+    arrival->next_step =
+        watch_timeout(lobby->base, fd, fd < 0 ? 0 : EV_READ,
+                      lobby->access->settings->config.client_timeout, callback, arrival);
     return arrival->next_step ? 0 : fail_no_memory(error);
 }
 

@@ -135,7 +135,7 @@ static void on_tenant_idle(struct tenancy *tenancy)
     unwatch(&supervisor->events[ON_IDLE]);
     if (seconds > 0)
         supervisor->events[ON_IDLE] =
-            watch(supervisor->base, -1, EV_PERSIST, seconds, on_idle_timeout, supervisor);
+            watch_timeout(supervisor->base, -1, EV_PERSIST, seconds, on_idle_timeout, supervisor);
 }
 
 static void on_tenant_answer(struct tenancy *tenancy, const struct tenant *tenant,

@@ -34,8 +34,10 @@ static const struct config *config_of(const struct tenant *tenant)
 static void set_timer(struct tenant *tenant, double seconds, event_callback_fn callback)
 {
     unwatch(&tenant->timer);
-    if (seconds > 0 &&
-        !(tenant->timer = watch(tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant)))
+    if (seconds <= 0)
+        return;
+    tenant->timer = watch_timeout(tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant);
+    if (!tenant->timer)
         log_fault(BLAME_SYSTEM, "engine %d goes unwatched: out of memory", tenant->pid);
 }
 

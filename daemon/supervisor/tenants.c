@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "common/awake.h"
 #include "control.h"
 #include "log.h"
 
@@ -150,8 +151,8 @@ void tenants_stop(struct tenants *tenants)
     struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants->list, link)
         tenant_retire(tenant);
-    uint64_t deadline = now_ns() + STOP_TIMEOUT_NS;
-    for (; !TAILQ_EMPTY(&tenants->list) && now_ns() < deadline; usleep(2000))
+    uint64_t deadline = awake_ns() + STOP_TIMEOUT_NS;
+    for (; !TAILQ_EMPTY(&tenants->list) && awake_ns() < deadline; usleep(2000))
         tenants_reap(tenants);
     while (!TAILQ_EMPTY(&tenants->list))
         remove_tenant(tenants, TAILQ_FIRST(&tenants->list));

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/util.h"
+#include "common/awake.h"
 
 /* Several times round the ring. */
 #define BUSY_BATCHES 16
@@ -93,11 +93,11 @@ int check_busy_consumer(const struct rig *rig, enum rig_target path, struct erro
 
 static int await_memory(int64_t free_before, struct error *error)
 {
-    for (uint64_t began = now_ns();; usleep(20000)) {
+    for (uint64_t began = awake_ns();; usleep(20000)) {
         int64_t missing = free_before - free_device_bytes();
         if (missing < (int64_t)MEMORY_TOLERANCE)
             return 0;
-        if (now_ns() - began > MEMORY_TIMEOUT_NS)
+        if (awake_ns() - began > MEMORY_TIMEOUT_NS)
             return fail(error, EBUSY,
                         "%zu MiB of device memory did not come back (or another program took it)",
                         (size_t)missing / MIB);

@@ -7,7 +7,7 @@
 #include "client/lib/boundary.h"
 #include "client/lib/gpu/clones.h"
 #include "client/lib/gpu/fences.h"
-#include "common/util.h"
+#include "common/awake.h"
 
 #define LEASE_TIMEOUT_MS 5000
 
@@ -196,9 +196,9 @@ static bool lease_has_ended(struct cuda_handoff *self)
 {
     struct pollfd end = {.fd = self->lease};
     if (!self->lease_deadline_ns)
-        self->lease_deadline_ns = now_ns() + LEASE_TIMEOUT_MS * NS_PER_MS;
+        self->lease_deadline_ns = awake_ns() + LEASE_TIMEOUT_MS * NS_PER_MS;
     while (self->lease >= 0) {
-        bool overdue = now_ns() > self->lease_deadline_ns;
+        bool overdue = awake_ns() > self->lease_deadline_ns;
         if (poll(&end, 1, overdue ? 0 : LEASE_TIMEOUT_MS / 50) > 0)
             break;
         if (overdue)
