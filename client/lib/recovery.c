@@ -151,12 +151,10 @@ static int await_step(struct link *link, struct patience *patience, struct error
     return diagnosis_append(&stuck, ": the engine is stuck", error);
 }
 
-int recovery_open(struct recovery *recovery, const struct feedd_options *options,
-                  struct error *error)
+int recovery_connect(struct recovery *recovery, const struct feedd_options *options,
+                     struct error *error)
 {
     struct link *link = recovery->link;
-    if (link_prepare(link, options, error) < 0)
-        return error->code;
     struct patience patience = {options->timeout_seconds, options->interrupted, options->context,
                                 awake_ns()};
     for (uint64_t reported = 0;; reported = link->files_seen) {
@@ -166,4 +164,12 @@ int recovery_open(struct recovery *recovery, const struct feedd_options *options
         if (result != -EAGAIN || (result = await_step(link, &patience, error)) < 0)
             return result;
     }
+}
+
+int recovery_open(struct recovery *recovery, const struct feedd_options *options,
+                  struct error *error)
+{
+    if (link_prepare(recovery->link, options, error) < 0)
+        return error->code;
+    return recovery_connect(recovery, options, error);
 }

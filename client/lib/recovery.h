@@ -26,6 +26,10 @@ struct recovery {
     uint64_t recoveries, spent_ns;
 };
 
+/* Blocks until the prepared link is up. Takes the timeout and the callbacks from `options`. */
+int recovery_connect(struct recovery *recovery, const struct feedd_options *options,
+                     struct error *error);
+
 /* Prepares the link, and waits until it is up. */
 int recovery_open(struct recovery *recovery, const struct feedd_options *options,
                   struct error *error);
