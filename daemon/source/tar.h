@@ -9,6 +9,7 @@ struct tar_member {
     char *name;
     char *link; /* for a hard link, until it is resolved */
     uint64_t offset, size;
+    size_t archive; /* counts the archives that were joined into the file */
 };
 
 /* Starts zeroed. */
