@@ -27,9 +27,10 @@ void tools_cleanup(struct tools *tools);
 struct field {
     const struct field_type *type;
     char *name;
-    char *key;                   /* as it was given, such as "jpg;png" */
-    struct strings columns;      /* its alternatives: a sample gives the first that it has */
-    const struct column *column; /* the first that the source lists, or NULL */
+    char *key;                     /* as it was given, such as "jpg;png" */
+    struct strings columns;        /* its alternatives: a sample gives the first that it has */
+    const struct column *column;   /* the first that the source lists, or NULL */
+    const struct mixture *mixture; /* NULL unless the source is one */
 
     enum dtype dtype;
     unsigned ndim;
@@ -45,6 +46,7 @@ struct field {
     /* Image and Mask */
     struct transform *transform;
     bool exif_transpose, exif_was_given, channels_last;
+    enum to_8_bits to_8_bits;
     struct split_transform halves; /* zeroed unless decoded pixels are cached */
     struct seek_store *seek_store; /* NULL if tables are not kept */
     struct normalization deferred; /* its dtype is 0 if nothing is left to the client */
@@ -78,6 +80,7 @@ struct field_input {
     struct draw_key key;
     const struct seek_hint *hint;    /* may be NULL */
     struct image_size followed_size; /* of a Mask's image, as it is stored */
+    uint64_t id;                     /* of the sample */
 };
 
 struct field_output {

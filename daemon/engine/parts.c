@@ -93,21 +93,27 @@ int parts_default_specs(const struct source *source, json_t **specs, struct erro
     return 0;
 }
 
-int parts_check_field(struct source *source, const struct field *field, struct error *error)
+int parts_check_field(struct source *source, struct field *field, struct error *error)
 {
-    const struct mixture *mixture = mixture_of(source);
-    unsigned turnings = 0;
+    const struct mixture *mixture = field->mixture = mixture_of(source);
     for (size_t i = 0; mixture && i < mixture->blend.count; i++) {
         AUTO(field) struct field trial = {.type = field->type};
         if (field_find_columns(&trial, mixture->parts[i], field->key, error) < 0)
             return error_prefix(error, "source %zu of the mix: field '%s'", i, field->name);
-        turnings |= 1U << (trial.column && trial.column->exif_transpose);
     }
-    if (turnings != 3 || !field->transform || field->exif_was_given)
-        return 0;
-    char *warning = text_format(
-        "field '%s': the mix's formats differ in whether images are turned upright by EXIF, and "
-        "here they all %s: set exif_transpose=",
-        field->name, field->exif_transpose ? "are" : "are not");
-    return strings_add(&source->warnings, warning) < 0 ? fail_no_memory(error) : 0;
+    return 0;
+}
+
+const struct column *parts_column_of(const struct field *field, uint64_t id)
+{
+    if (!field->mixture)
+        return field->column;
+    const struct source *part = field->mixture->parts[blend_part_of(&field->mixture->blend, id)];
+    for (size_t i = 0; i < field->columns.count; i++) {
+        for (size_t j = 0; j < part->column_count; j++) {
+            if (strcmp(part->columns[j].name, field->columns.items[i]) == 0)
+                return &part->columns[j];
+        }
+    }
+    return NULL;
 }

@@ -13,5 +13,8 @@ uint64_t parts_substitute(const struct source *source, uint64_t id, struct draw_
 /* As field_default_specs(), with keys that find each field in every part. */
 int parts_default_specs(const struct source *source, json_t **specs, struct error *error);
 
-/* That every part can serve the field. May add a warning. */
-int parts_check_field(struct source *source, const struct field *field, struct error *error);
+/* Fails unless every part can serve the field. Sets the field's `mixture`. */
+int parts_check_field(struct source *source, struct field *field, struct error *error);
+
+/* The field's column in the part that holds sample `id`. NULL if the part lists no such name. */
+const struct column *parts_column_of(const struct field *field, uint64_t id);
