@@ -29,6 +29,8 @@ struct value {
     /* RGB that has been through its field's early steps, with IMAGE_ROW_SLACK bytes after it. */
     bool is_prepared;
 
+    uint32_t sample_rate; /* of an array of audio; 0 if nothing states it */
+
     void *owned;        /* freed with the value */
     uint8_t inline_[8]; /* room for a number */
 };

@@ -5,6 +5,7 @@
 #include "engine/budget.h"
 #include "engine/cpu_mark.h"
 #include "engine/ragged_pool.h"
+#include "engine/stored_rate.h"
 #include "source/source.h"
 #include "storage/reader.h"
 #include "transform/transform.h"
@@ -66,10 +67,12 @@ struct field {
     /* Audio */
     uint32_t sample_rate, crop_draws;
     bool random_crop;
+    struct stored_rate stored_rate;
 };
 
 /* What the loader asks of all its fields. */
 struct field_context {
+    const struct source *source;
     const json_t *transform, *specs;
     bool channels_last, defer_normalization;
     unsigned index;

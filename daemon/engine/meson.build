@@ -61,6 +61,7 @@ engine = declare_dependency(
       'stage_route.c',
       'stage_table.c',
       'staging.c',
+      'stored_rate.c',
       'stream.c',
       'syscall_filter.c',
       'tenant_cache.c',

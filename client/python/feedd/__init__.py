@@ -13,12 +13,13 @@ from .errors import DaemonError, DataError, Error, SpecError
 from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, Offsets, Str
 from .loader import Loader
 from .mixtures import Mix, Split, split
-from .sources import ImageFolder, PairedFolders
+from .sources import ArrowFiles, ImageFolder, PairedFolders
 from .text import Text
 from .tokens import Tokens
 
 __all__ = [
     "Array",
+    "ArrowFiles",
     "Audio",
     "Batch",
     "Bytes",

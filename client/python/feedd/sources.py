@@ -104,6 +104,18 @@ class ImageFolder(SourceSpec):
 
 
 @dataclass(frozen=True)
+class ArrowFiles(SourceSpec):
+    """Arrow files. With `allow_unclosed`, a stream that has no end marker is taken to be whole."""
+
+    paths: Paths
+    _: KW_ONLY
+    allow_unclosed: bool = False
+
+    def _request(self) -> Request:
+        return Request(absolute_paths(self.paths), {"allow_unclosed": bool(self.allow_unclosed)})
+
+
+@dataclass(frozen=True)
 class PairedFolders(SourceSpec):
     """Images and their masks, whose relative names are equal but for suffix and extension.
 
