@@ -26,6 +26,8 @@ source_files = files(
   'split.c',
   'stage_pack.c',
   'tar.c',
+  'tar_samples.c',
+  'tar_zeros.c',
   'unpack.c',
   'webdataset.c',
   'names.c',
