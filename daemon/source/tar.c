@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
+#include "source/tar_zeros.h"
 
 enum {
     NAME = 0,
@@ -36,17 +37,22 @@ struct scan {
     uint64_t window_offset, window_size;
     uint8_t window[WINDOW_SIZE];
 
+    /* The archive being read, of those that were joined. */
+    size_t archive;
+    uint64_t archive_offset;
+    uint64_t zero_blocks; /* since its latest member */
+
     /* What extension headers have said of the next member. */
     char *name, *link;
     uint64_t size;
-    bool has_size, is_sparse;
+    bool has_size, is_sparse, awaits_member;
 };
 
 static void forget_extensions(struct scan *scan)
 {
     free(TAKE(scan->name));
     free(TAKE(scan->link));
-    scan->has_size = scan->is_sparse = false;
+    scan->has_size = scan->is_sparse = scan->awaits_member = false;
 }
 
 static void scan_cleanup(struct scan *scan)
@@ -178,7 +184,8 @@ static int add_member(struct scan *scan, const char *header, uint64_t offset, ui
     if (type == 'S' || scan->is_sparse)
         return fail(error, EINVAL, "%s is stored as a sparse file: make the shard without --sparse",
                     name);
-    tar->members[tar->count++] = (struct tar_member){TAKE(name), TAKE(link), offset, size};
+    tar->members[tar->count++] =
+        (struct tar_member){TAKE(name), TAKE(link), offset, size, scan->archive};
     return 0;
 }
 
@@ -200,6 +207,7 @@ static int read_entry(struct scan *scan, const uint8_t *header, uint64_t *offset
         return fail(error, EBADMSG, "the shard is cut short inside %.*s",
                     scan->name ? PATH_MAX : NAME_LENGTH, scan->name ?: (const char *)header);
     *offset = data + align_up(size, TAR_BLOCK);
+    scan->awaits_member = is_extension;
     if (is_extension)
         return read_extension(scan, type, data, size, error);
     int result = add_member(scan, (const char *)header, data, size, tar, error);
@@ -265,33 +273,78 @@ static void forget_pages(struct scan *scan, uint64_t offset)
     scan->forgotten = offset;
 }
 
+static const char *last_name(const struct tar *tar)
+{
+    return tar->count ? tar->members[tar->count - 1].name : "its start";
+}
+
+/* Checks the zeros that run up to `offset`, and starts the next archive there. */
+static int end_archive(struct scan *scan, const struct tar *tar, uint64_t offset,
+                       struct error *error)
+{
+    struct tar_ending ending = {
+        .zero_blocks = scan->zero_blocks,
+        .archive_blocks = (offset - scan->archive_offset) / TAR_BLOCK,
+        .is_only_archive = scan->archive == 0 && offset == scan->file_size,
+    };
+    if (tar->count && tar_check_member_end(scan->fd, &tar->members[tar->count - 1],
+                                           &ending.follows_zero, error) < 0)
+        return error->code;
+    if (scan->awaits_member || !tar_ending_is_padding(ending))
+        return fail(error, EBADMSG,
+                    "the shard is damaged: the zeros after %s, from byte %" PRIu64
+                    ", are not the padding of a tar, so members are missing%s. Copy it again or, "
+                    "if it is whole, make it again with tar's default blocking factor",
+                    last_name(tar), (offset / TAR_BLOCK - scan->zero_blocks) * TAR_BLOCK,
+                    scan->archive ? " there or at an earlier run of zeros" : "");
+    scan->archive++;
+    scan->archive_offset = offset;
+    scan->zero_blocks = 0;
+    return 0;
+}
+
+/* Moves `offset` past a block of zeros, or a header and what follows it. */
+static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struct error *error)
+{
+    static const uint8_t zeros[TAR_BLOCK];
+    uint8_t header[TAR_BLOCK] = {0};
+    size_t size = MIN(TAR_BLOCK, scan->file_size - *offset);
+    if (read_at(scan, *offset, header, size, error) < 0)
+        return error->code;
+    bool is_zero = memcmp(header, zeros, TAR_BLOCK) == 0;
+    if (size < TAR_BLOCK) {
+        *offset += size;
+        scan->zero_blocks = is_zero ? scan->zero_blocks : 0;
+        return 0;
+    }
+    if (is_zero) {
+        *offset += size;
+        /* Without reading the rest, which may be most of a huge file. */
+        return ++scan->zero_blocks > TAR_MAX_ZERO_BLOCKS ? end_archive(scan, tar, *offset, error)
+                                                         : 0;
+    }
+    if (scan->zero_blocks && end_archive(scan, tar, *offset, error) < 0)
+        return error->code;
+    return read_entry(scan, header, offset, tar, error);
+}
+
 int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
              struct error *error)
 {
     AUTO(scan) struct scan scan = {.fd = source_file_open(file, error), .file_size = file->size};
     if (scan.fd < 0)
         return scan.fd;
-    static const uint8_t zeros[TAR_BLOCK];
-    bool at_end_marker = false;
     for (uint64_t offset = 0, entries = 1; offset < file->size; entries++) {
-        uint8_t header[TAR_BLOCK] = {0};
-        size_t size = MIN(TAR_BLOCK, file->size - offset);
-        if (read_at(&scan, offset, header, size, error) < 0 ||
+        if (read_next(&scan, &offset, tar, error) < 0 ||
             (entries % 1024 == 0 && source_advance(request, 1024, error) < 0))
-            return error->code;
-        bool is_zero = memcmp(header, zeros, TAR_BLOCK) == 0;
-        at_end_marker = is_zero && (at_end_marker || size == TAR_BLOCK);
-        if (is_zero || size < TAR_BLOCK)
-            offset += size;
-        else if (read_entry(&scan, header, &offset, tar, error) < 0)
             return error->code;
         if (request->is_oversized)
             forget_pages(&scan, offset);
     }
-    if (!at_end_marker)
+    if (!scan.zero_blocks)
         return fail(error, EBADMSG, "the shard is cut short: it has no end marker after %s",
-                    tar->count ? tar->members[tar->count - 1].name : "its start");
-    return resolve_links(tar, error);
+                    last_name(tar));
+    return end_archive(&scan, tar, file->size, error) ?: resolve_links(tar, error);
 }
 
 void tar_cleanup(struct tar *tar)

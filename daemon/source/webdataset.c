@@ -1,5 +1,5 @@
 /*
- * WebDataset: tar files in which neighbouring members with one key make a sample.
+ * WebDataset: tar files in which the members with one key make a sample.
  *
  * A sample's record is its key and then, for each member, its field, first block and size. Names
  * end in NUL. A block is counted from the one before, and signed since a hard link points back.
@@ -12,7 +12,7 @@
 #include "common/util.h"
 #include "source/gzip.h"
 #include "source/index.h"
-#include "source/tar.h"
+#include "source/tar_samples.h"
 #include "source/unpack.h"
 
 #define MAX_LISTED_FIELDS 64
@@ -95,53 +95,65 @@ static int note_field(json_t *meta, const char *field, struct error *error)
     return 0;
 }
 
-struct grouping {
-    const char *key;
-    size_t start, members; /* of the record in the making */
+/* The record in the making. */
+struct record_state {
+    size_t start, members;
     uint64_t block;
 };
 
-static int add_member(struct index_part *part, struct grouping *sample,
-                      const struct tar_member *member, char *field, struct error *error)
+static int add_member(struct index_part *part, struct record_state *record,
+                      const struct sample_member *member, struct error *error)
 {
-    field[-1] = '\0';
-    for (char *letter = field; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    if (!sample->key || strcmp(sample->key, member->name) != 0) {
-        if (sample->key && index_end_record(part, error) < 0)
+    const char *key = member->key, *field = member->field;
+    if (member->first == member->member) {
+        if (record->members && index_end_record(part, error) < 0)
             return error->code;
-        *sample = (struct grouping){.key = member->name, .start = part->size};
-        if (index_put(part, member->name, strlen(member->name) + 1, error) < 0)
+        *record = (struct record_state){.start = part->size};
+        if (index_put(part, key, strlen(key) + 1, error) < 0)
             return error->code;
     }
     struct member twin;
-    struct index_record so_far = {.bytes = part->records + sample->start,
-                                  .size = part->size - sample->start};
+    struct index_record so_far = {.bytes = part->records + record->start,
+                                  .size = part->size - record->start};
     if (find_member(so_far, field, &twin) && strcmp(twin.field, field) == 0)
-        return fail(error, EBADMSG, "sample '%s' has the field '%s' twice", sample->key, field);
-    if (++sample->members > MAX_MEMBERS_PER_SAMPLE)
-        return fail(error, EINVAL, "sample '%s' has over %d members", sample->key,
-                    MAX_MEMBERS_PER_SAMPLE);
+        return fail(error, EBADMSG, "sample '%s' has the field '%s' twice", key, field);
+    if (++record->members > MAX_MEMBERS_PER_SAMPLE)
+        return fail(error, EINVAL, "sample '%s' has over %d members", key, MAX_MEMBERS_PER_SAMPLE);
     int result = note_field(part->meta, field, error);
-    return result < 0 ? result : put_member(part, field, member, &sample->block, error);
+    return result < 0 ? result : put_member(part, field, member->member, &record->block, error);
+}
+
+/* Cuts each member's name into its key and its field. Returns how many members have a field. */
+static size_t split_names(const struct tar *tar, struct sample_member *members)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tar->count; i++) {
+        const struct tar_member *member = &tar->members[i];
+        char *field = find_field(member->name);
+        if (!field)
+            continue;
+        field[-1] = '\0';
+        for (char *letter = field; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        members[count++] = (struct sample_member){member->name, field, .member = member};
+    }
+    return count;
 }
 
 static int group_members(const struct tar *tar, struct index_part *part, struct error *error)
 {
-    struct grouping sample = {0};
-    json_int_t left_out = (json_int_t)tar->symbolic_links;
-    if (json_object_set_new(part->meta, "fields", json_object()) < 0)
+    AUTO_FREE struct sample_member *members = calloc(tar->count + 1, sizeof(*members));
+    if (!members)
         return fail_no_memory(error);
-    for (size_t i = 0; i < tar->count; i++) {
-        char *field = find_field(tar->members[i].name);
-        if (!field)
-            left_out++;
-        else if (add_member(part, &sample, &tar->members[i], field, error) < 0)
-            return error->code;
-    }
-    if (json_object_set_new(part->meta, "left_out", json_integer(left_out)) < 0)
+    size_t count = split_names(tar, members), left_out = tar->symbolic_links + tar->count - count;
+    if (json_object_set_new(part->meta, "fields", json_object()) < 0 ||
+        json_object_set_new(part->meta, "left_out", json_integer((json_int_t)left_out)) < 0)
         return fail_no_memory(error);
-    return sample.key ? index_end_record(part, error) : 0;
+    struct record_state record = {0};
+    int result = tar_group_samples(members, count, error);
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = add_member(part, &record, &members[i], error);
+    return result == 0 && count ? index_end_record(part, error) : result;
 }
 
 static int index_shard(void *context, size_t number, struct index_part *part, struct error *error)
@@ -161,11 +173,11 @@ static struct column column_for(const char *field)
         const char *extensions;
         enum column_kind kind;
     } kinds[] = {
-        {IMAGE_EXTENSIONS " .pbm .pnm .img .image", COLUMN_IMAGE},
+        {IMAGE_EXTENSIONS " .gif .pbm .pnm .img .image", COLUMN_IMAGE},
         {".cls .cls2 .class .count .index .inx .id", COLUMN_INT},
         {".txt .text .transcript .json .jsn", COLUMN_TEXT},
         {".npy", COLUMN_ARRAY},
-        {".wav .flac .ogg .opus .mp3", COLUMN_AUDIO},
+        {AUDIO_EXTENSIONS, COLUMN_AUDIO},
     };
     char name[256];
     size_t length = strlen(field) - (has_extension(field, ".gz") ? 3 : 0),
@@ -198,7 +210,7 @@ static int sum_up(struct webdataset *dataset, struct error *error)
     source->samples = index_count(dataset->index);
     source->columns = dataset->columns;
     dataset->columns[source->column_count++] =
-        (struct column){KEY_COLUMN, COLUMN_TEXT, .hidden = true};
+        (struct column){KEY_COLUMN, COLUMN_TEXT, .hidden = true, .names_sample = true};
     json_int_t left_out = 0;
     for (size_t i = 0; i < dataset->request->file_count; i++) {
         const json_t *meta = index_part_meta(dataset->index, i);
@@ -239,7 +251,7 @@ static int open_shards(const struct source_request *request, struct source **ope
                      error) < 0)
         return error->code;
     dataset->shards = unpacked_files(dataset->unpacked);
-    struct index_recipe recipe = {"webdataset-1", .parts = request->file_count,
+    struct index_recipe recipe = {"webdataset-2", .parts = request->file_count,
                                   .build = index_shard, .context = dataset};
     if (index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0 ||
         sum_up(dataset, error) < 0)
