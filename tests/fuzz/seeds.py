@@ -202,6 +202,7 @@ def tokens() -> Seeds:
     for stored, needed in token_corpora():
         for layout in ("windows", "packed", "padded"):
             rows = {"seq_len": 4, "layout": layout, "shift": next(shifts), "extras": extras}
+            rows["max_truncated_share"] = 0.9
             yield files(as_json({"tokens": rows | needed, **next(splits)}), stored)
         yield files(as_json({"tokens": {"seq_len": 5, **needed}}), stored)
         next(splits)

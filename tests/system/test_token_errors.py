@@ -253,16 +253,55 @@ def test_labels_do_not_pass_for_a_mask(tmp_path):
         ("completion_mask", [0, 1, 1], 'mask="completion_mask"'),
         ("attention_mask", [1, 1, 0], 'mask="attention_mask"'),
         ("attention_mask", [1, 1, 1], None),
+        ("labels", [1, 2, 3], None),
+        ("labels", [1, 2], 'labels="labels"'),
     ],
 )
-def test_a_column_that_would_change_the_targets_gets_a_warning(
-    tmp_path, caplog, write, column, values, advice
+def test_a_column_that_would_change_the_targets_is_not_passed_over(
+    tmp_path, write, column, values, advice
 ):
-    path = write(tmp_path / "data", {"input_ids": [[1, 2, 3]], column: [values]})
-    open_tokens(path, seq_len=2, column="input_ids", labels=column)
-    assert not caplog.text
-    open_tokens(path, seq_len=2)
-    assert advice in caplog.text if advice else not caplog.text
+    """Only the last of more rows than are sampled shows it."""
+    tokens = [[1, 2, 3]] * 1100
+    harmless = tokens if column == "labels" else [[1, 1, 1]] * 1100
+    path = write(tmp_path / "data", {"input_ids": tokens, column: [*harmless[1:], values]})
+    options = {"seq_len": 2, "layout": "padded", "extras": ()}
+    every_token = [{"inputs": [1, 2], "targets": [2, 3]}] * 1100
+    assert token_rows(path, column="input_ids", labels="input_ids", **options) == every_token
+    if advice:
+        with pytest.raises(feedd.SpecError, match=f'data: .*{advice}.*labels="input_ids"'):
+            token_rows(path, **options)
+    else:
+        assert token_rows(path, **options) == every_token
+
+
+def test_stored_padding_stays_padding(tmp_path):
+    columns = {"input_ids": [[9, 1, 2, 9]], "attention_mask": [[0, 1, 1, 0]]}
+    options = {"seq_len": 5, "layout": "padded", "shift": False, "column": "input_ids"}
+    (row,) = token_rows(arrow(tmp_path / "a", columns), mask="attention_mask", **options)
+    assert row["targets"] == [IGNORED, 1, 2, IGNORED, IGNORED]
+    assert row["attention_mask"] == [False, True, True, False, False]
+
+
+def test_padded_rows_do_not_lose_most_targets_unasked(tmp_path):
+    path = megatron(tmp_path / "a", counting([5, 5, 21]))
+    assert len(token_rows(path, seq_len=6, layout="padded")) == 3  # half of them
+    with pytest.raises(feedd.SpecError, match=r"53\.6% .*needs 20.*max_truncated_share=1"):
+        open_tokens(path, seq_len=5, layout="padded")
+    with pytest.raises(feedd.SpecError, match=r"3\.6% "):
+        open_tokens(path, seq_len=19, layout="padded", max_truncated_share=0)
+    rows = token_rows(path, seq_len=5, layout="padded", max_truncated_share=0.6)
+    assert rows[2]["targets"] == [12, 13, 14, 15, 16]
+
+
+@pytest.mark.parametrize(("kind", "ignored"), [("labels", IGNORED), ("mask", 0)])
+def test_the_cut_is_judged_by_the_targets_that_are_trained_on(tmp_path, kind, ignored):
+    def open_with(parallel, seq_len):
+        path = arrow(tmp_path / f"{seq_len}", {"a": [[1] * 11] * 2000, "b": [parallel] * 2000})
+        return open_tokens(path, seq_len=seq_len, layout="padded", column="a", **{kind: "b"})
+
+    with pytest.raises(feedd.SpecError, match=r"66\.7% of the targets"):
+        open_with([ignored] * 8 + [1] * 3, seq_len=8)
+    assert open_with([1] * 3 + [ignored] * 8, seq_len=2)
 
 
 @pytest.mark.parametrize("kind", ["labels", "mask"])
@@ -340,6 +379,7 @@ def test_documents_must_be_stored_or_marked(tmp_path, layout):
         ({"output_dtype": "float32"}, "output_dtype"),
         ({"pad_id": 2**31, "output_dtype": "int32", "layout": "padded"}, "pad_id"),
         ({"vocab_size": 0}, "vocab_size"),
+        ({"max_truncated_share": 50}, "max_truncated_share"),
         ({"column": "ids"}, "column"),
     ],
     ids=str,
@@ -356,13 +396,15 @@ def test_labels_and_a_mask_together(tmp_path):
 
 
 @pytest.mark.parametrize("mark", ["eos_id", "bos_id"])
-@pytest.mark.parametrize(("place", "warns"), [(999_999, False), (1_100_000, True)])
-def test_a_mark_that_is_not_found_early_gets_a_warning(tmp_path, caplog, mark, place, warns):
+def test_a_mark_must_occur_where_documents_matter(tmp_path, mark):
     tokens = np.ones(1_200_000, "u2")
-    tokens[place] = 50_256
+    tokens[1_100_000] = 50_256
     paths = [save(tmp_path / f"{n}.npy", part) for n, part in enumerate(np.split(tokens, 3))]
-    open_tokens(paths, extras=["positions"], **{mark: 50_256})
-    assert (mark in caplog.text and "50256" in caplog.text) == warns
+    assert open_tokens(paths, extras=["positions"], **{mark: 50_256})
+    assert open_tokens(paths, **{mark: 7})
+    for needs in {"extras": ["loss_mask"]}, {"layout": "packed"}:
+        with pytest.raises(feedd.SpecError, match=f"token 7 is not among .*check {mark}"):
+            open_tokens(paths, **needs, **{mark: 7})
 
 
 @pytest.mark.plain_build_only

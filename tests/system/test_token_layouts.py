@@ -139,7 +139,7 @@ class Case:
                 self.options["labels_dtype"] = np.dtype(self.dtype)
 
     def tokens(self, extras):
-        return feedd.Tokens(self.source, extras=extras, **self.options)
+        return feedd.Tokens(self.source, extras=extras, max_truncated_share=1, **self.options)
 
     def expected_rows(self):
         given = self.documents, self.labels, self.seq_len, self.shift

@@ -123,7 +123,7 @@ def test_documents_beyond_four_gibibytes(tmp_path):
     with open(path.with_suffix(".bin"), "r+b") as file:
         file.seek(-12, os.SEEK_END)
         file.write(np.array([5, 6, 7], "i4").tobytes())
-    (batch,) = load(feedd.Tokens(path, seq_len=3, layout="padded"))
+    (batch,) = load(feedd.Tokens(path, seq_len=3, layout="padded", max_truncated_share=1))
     assert batch["targets"].tolist() == [[0, 0, 0]] * 3 + [[6, 7, IGNORED]]
 
 

@@ -60,7 +60,7 @@ def test_the_defaults(tmp_path):
     ],
 )
 def test_the_default_extras(packed, options, extras):
-    source = feedd.Tokens(packed.source, seq_len=8, **options)
+    source = feedd.Tokens(packed.source, seq_len=16, **options)
     assert load(source).peek().names == ("inputs", "targets", *extras)
 
 

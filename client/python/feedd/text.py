@@ -35,6 +35,7 @@ class Text(SourceSpec):
     pad_id: int = Tokens.pad_id
     extras: Sequence[Extra] | None = Tokens.extras
     output_dtype: object = Tokens.output_dtype
+    max_truncated_share: float = Tokens.max_truncated_share
 
     def prepare(self) -> Tokens:
         """Tokenises whatever the cache lacks, or waits for the process that does."""
@@ -48,6 +49,7 @@ class Text(SourceSpec):
             pad_id=self.pad_id,
             extras=self.extras,
             output_dtype=self.output_dtype,
+            max_truncated_share=self.max_truncated_share,
         )
         return prepare(self, rows)
 

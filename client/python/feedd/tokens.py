@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Literal
 
 from ._checks import dtype_name, unsigned, without_none
@@ -20,7 +21,8 @@ class Tokens(SourceSpec):
 
     `dtype` is how the tokens are stored, and is needed where the data does not say. `eos_id` or
     `bos_id` names the token that marks documents in the data. `labels` and `mask` are parallel
-    files or, with `column`, other columns.
+    files or, with `column`, other columns. The "padded" layout may cut off at most
+    `max_truncated_share` of the targets.
     """
 
     source: Paths
@@ -39,9 +41,12 @@ class Tokens(SourceSpec):
     labels_dtype: object = None
     extras: Sequence[Extra] | None = None
     output_dtype: object = "int64"
+    max_truncated_share: float = 0.5
 
     def _request(self) -> Request:
         paths = absolute_paths(self.source)
+        if not isinstance(share := self.max_truncated_share, Real) or not 0 <= share <= 1:
+            raise SpecError(f"max_truncated_share must be from 0 to 1, not {share!r}")
         options = without_none(
             dtype=dtype_name(self.dtype),
             column=self.column,
@@ -50,6 +55,7 @@ class Tokens(SourceSpec):
             labels_dtype=dtype_name(self.labels_dtype),
             extras=[self.extras] if isinstance(self.extras, str) else self.extras,
             output_dtype=dtype_name(self.output_dtype),
+            max_truncated_share=float(share),
         )
         for name in "seq_len", "eos_id", "bos_id", "pad_id", "vocab_size":
             if (number := getattr(self, name)) is not None:

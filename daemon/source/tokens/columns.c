@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/text.h"
 #include "common/util.h"
 #include "source/tokens/bounds.h"
 #include "source/tokens/corpus.h"
+#include "source/tokens/unused_targets.h"
 
 #define SAMPLES_PER_PART 65536
 #define SAMPLES_PER_REPORT 1024
@@ -200,41 +200,45 @@ static int open_track(struct columns *columns, const struct token_options *optio
     return 0;
 }
 
-/* Whether the first sample's `column` has a 0. False too if it cannot be read: no one asked for it.
- */
-static bool starts_padded(const struct source *dataset, const char *column)
+/* 1 if the dataset has that column, and using it would change the targets. */
+static int changes_targets(const struct columns *columns, const char *name, bool is_mask,
+                           struct error *error)
 {
+    const struct track_column *tokens = &columns->tracks[TRACK_TOKENS];
+    const struct column *column = find_column(columns->dataset, name);
+    if (!column || column->refusal || column->name == tokens->name ||
+        (column->kind != COLUMN_ARRAY && column->kind != COLUMN_BYTES))
+        return 0;
+    struct columns trial = *columns;
+    struct track_column *parallel = &trial.tracks[TRACK_PARALLEL];
+    /* For plain bytes, the usual types. With another, the lengths will not match. */
+    *parallel = (struct track_column){column->name, is_mask ? DTYPE_UINT8 : tokens->dtype};
     AUTO(fetch) struct fetch fetch = {0};
-    AUTO(value) struct value mask = {0};
-    struct error error;
-    int result;
-    while ((result = dataset->format->get(dataset, 0, column, &fetch, &mask, &error)) == -EAGAIN &&
-           fetch_serve(&fetch, &error) == 0)
-        value_cleanup(&mask);
-    size_t width = result == 0 && mask.ndim == 1 ? dtype_size(mask.dtype) : 0;
-    for (size_t at = 0; width && at + width <= mask.size; at += width) {
-        if (memcmp(mask.bytes + at, &(uint64_t){0}, width) == 0)
-            return true;
-    }
-    return false;
+    uint64_t count;
+    int result = measure(&trial, TRACK_PARALLEL, 0, &fetch, &parallel->dtype, &count, error);
+    if (result < 0)
+        return result == -EBADMSG ? 0 : result; /* it is no list of integers */
+    return parallel_track_changes_targets(&trial.corpus, is_mask, error);
 }
 
 /* Training on prompts or padding shows no error, only a worse model. */
-static int warn_of_unused(const struct columns *columns, struct strings *warnings,
-                          struct error *error)
+static int refuse_unused_targets(const struct columns *columns, struct error *error)
 {
     static const char *const names[] = {"labels", "loss_mask", "completion_mask", "assistant_masks",
                                         "attention_mask"};
     const char *tokens = columns->tracks[TRACK_TOKENS].name;
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        const struct column *column = find_column(columns->dataset, names[i]);
-        if (!column || column->refusal || column->kind != COLUMN_ARRAY || column->name == tokens ||
-            (i + 1 == ARRAY_SIZE(names) && !starts_padded(columns->dataset, names[i])))
-            continue;
-        char *warning = text_format(
-            "%s: every token is a target, as '%s' is not used: give column=\"%s\", %s=\"%s\"",
-            columns->dataset->paths.items[0], names[i], tokens, i ? "mask" : "labels", names[i]);
-        return strings_add(warnings, warning) < 0 ? fail_no_memory(error) : 0;
+        bool is_mask = i > 0;
+        int changes = changes_targets(columns, names[i], is_mask, error);
+        if (changes < 0)
+            return changes;
+        if (changes)
+            return fail(error, EINVAL,
+                        "%s: its column '%s' asks for other targets than the tokens. Give "
+                        "column=\"%s\", %s=\"%s\"; or, to make every token a target, "
+                        "column=\"%s\", labels=\"%s\"",
+                        columns->dataset->paths.items[0], names[i], tokens,
+                        is_mask ? "mask" : "labels", names[i], tokens, tokens);
     }
     return 0;
 }
@@ -259,8 +263,6 @@ int corpus_open_columns(const struct corpus_request *request, struct corpus **op
         if (open_track(columns, options, track, error) < 0)
             return error->code;
     }
-    if (options->track_count == 1 && warn_of_unused(columns, &request->owner->warnings, error) < 0)
-        return error->code;
     const char *name = columns->tracks[TRACK_TOKENS].name;
     request->owner->place_hash = hash_text(name, request->owner->place_hash);
     request->owner->order_options[OPTION_COLUMN] = hash_option(hash_text(name, 0), 0);
@@ -273,7 +275,8 @@ int corpus_open_columns(const struct corpus_request *request, struct corpus **op
     int result = bounds_open((struct indexing){&request->source, request->owner}, recipe, 0, 0,
                              &columns->samples, error);
     columns->request = NULL;
-    if (result == 0)
-        columns->corpus.tokens = bounds_start(columns->samples, columns->corpus.documents);
-    return result;
+    if (result < 0)
+        return result;
+    columns->corpus.tokens = bounds_start(columns->samples, columns->corpus.documents);
+    return options->targets_are_chosen ? 0 : refuse_unused_targets(columns, error);
 }

@@ -111,17 +111,25 @@ int corpus_read(const struct corpus *corpus, enum track track, uint64_t first,
     return 0;
 }
 
-int corpus_read_blocking(const struct corpus *corpus, uint64_t first, uint64_t count,
-                         int64_t *tokens, struct error *error)
+int corpus_read_blocking(const struct corpus *corpus, enum track track, uint64_t first,
+                         uint64_t count, int64_t *items, struct fetch *fetch, struct error *error)
 {
-    AUTO(fetch) struct fetch fetch = {0};
     for (uint64_t done = 0; done < count;) {
-        struct numbers numbers = {tokens + done, count - done, 0};
-        int result = corpus_read(corpus, TRACK_TOKENS, first + done, &numbers, &fetch, error);
+        struct numbers numbers = {items + done, count - done, 0};
+        int result = corpus_read(corpus, track, first + done, &numbers, fetch, error);
         if (result == 0)
             done += numbers.count;
-        else if (result != -EAGAIN || fetch_serve(&fetch, error) < 0)
-            return fetch.culprit ? error_prefix(error, "%s", fetch.culprit) : error->code;
+        else if (result != -EAGAIN || fetch_serve(fetch, error) < 0)
+            return fetch->culprit ? error_prefix(error, "%s", fetch->culprit) : error->code;
     }
     return 0;
+}
+
+uint64_t sampled_document(uint64_t number, uint64_t count)
+{
+    const uint64_t run = 32, gaps = SAMPLED_DOCUMENTS / run - 1;
+    if (count <= SAMPLED_DOCUMENTS)
+        return number;
+    uint64_t skipped = count - SAMPLED_DOCUMENTS, gaps_before = number / run;
+    return number + skipped / gaps * gaps_before + MIN(skipped % gaps, gaps_before);
 }

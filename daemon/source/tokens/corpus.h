@@ -64,6 +64,15 @@ int corpus_read(const struct corpus *corpus, enum track track, uint64_t first,
 int corpus_blame(const struct corpus *corpus, enum track track, uint64_t token, struct fetch *fetch,
                  struct error *error);
 
-/* Blocks, and reads them all. Errors name the file. */
-int corpus_read_blocking(const struct corpus *corpus, uint64_t first, uint64_t count,
-                         int64_t *tokens, struct error *error);
+/* Blocks, and reads them all. `fetch` keeps what was read ahead for the next call. Errors name the
+ * file. */
+int corpus_read_blocking(const struct corpus *corpus, enum track track, uint64_t first,
+                         uint64_t count, int64_t *items, struct fetch *fetch, struct error *error);
+
+/*
+ * For checks at the open, which cannot read all of `count` documents: the `number`th of the
+ * MIN(count, SAMPLED_DOCUMENTS) that they do read. Those are runs of neighbours, spread evenly from
+ * the first document to the last.
+ */
+#define SAMPLED_DOCUMENTS 1024
+uint64_t sampled_document(uint64_t number, uint64_t count);

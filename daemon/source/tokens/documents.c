@@ -2,13 +2,11 @@
 
 #include <inttypes.h>
 
-#include "common/text.h"
 #include "common/util.h"
 
 #define DOCUMENTS_PER_PART (UINT64_C(1) << 18)
 #define TOKENS_PER_PART (UINT64_C(1) << 26)
 #define TOKENS_PER_READ (UINT64_C(1) << 16)
-#define TOKENS_CHECKED_FOR_MARK 1000000
 #define MAX_TOKENS_TO_NEXT_MARK (UINT64_C(1) << 27)
 
 /* Returns 0 to go on, 1 to stop, or an error. */
@@ -20,12 +18,14 @@ static int visit_marks(const struct selection *selection, struct slice tokens, m
     AUTO_FREE int64_t *buffer = malloc(TOKENS_PER_READ * sizeof(*buffer));
     if (!buffer)
         return fail_no_memory(error);
+    AUTO(fetch) struct fetch fetch = {0};
     int64_t mark = selection->mark.token;
     int result = 0;
     for (uint64_t at = tokens.start; result == 0 && at < tokens.end; at += TOKENS_PER_READ) {
         uint64_t count = MIN(tokens.end - at, TOKENS_PER_READ);
         result = source_advance(selection->indexing.request, 1, error)
-                     ?: corpus_read_blocking(selection->corpus, at, count, buffer, error);
+                     ?: corpus_read_blocking(selection->corpus, TRACK_TOKENS, at, count, buffer,
+                                             &fetch, error);
         for (uint64_t i = 0; result == 0 && i < count; i++) {
             if (buffer[i] == mark)
                 result = visit(context, at + i, error);
@@ -183,17 +183,16 @@ int selection_index(const struct selection *selection, struct bounds **documents
 
 int selection_check_mark(const struct selection *selection, struct error *error)
 {
-    if (!selection->mark.kind)
-        return 0;
-    struct slice tokens = {0, MIN(selection->corpus->tokens, TOKENS_CHECKED_FOR_MARK)};
+    struct slice tokens = {0, MIN(selection->corpus->tokens, MAX_TOKENS_TO_NEXT_MARK)};
     uint64_t place;
-    int found = visit_marks(selection, tokens, take_first, &place, error);
+    int found =
+        selection->mark.kind ? visit_marks(selection, tokens, take_first, &place, error) : 1;
     if (found)
         return MIN(found, 0);
-    char *warning = text_format(
-        "%s %" PRId64 " is not among the first %" PRIu64
-        " tokens, so they count as one document: it must be a token that the data has already",
-        selection->mark.kind == MARK_ENDS ? "eos_id" : "bos_id", selection->mark.token, tokens.end);
-    return strings_add(&selection->indexing.owner->warnings, warning) < 0 ? fail_no_memory(error)
-                                                                          : 0;
+    return fail(error, EINVAL,
+                "token %" PRId64 " is not among the first %" PRIu64
+                " tokens, so it marks no documents: check %s, which must be a token that the data "
+                "has already, or leave it out",
+                selection->mark.token, tokens.end,
+                selection->mark.kind == MARK_ENDS ? "eos_id" : "bos_id");
 }

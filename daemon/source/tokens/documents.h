@@ -24,7 +24,7 @@ int selection_split(struct selection *selection, const struct split *split, stru
 int selection_index(const struct selection *selection, struct bounds **documents,
                     struct error *error);
 
-/* Warns if it looks like the wrong token. */
+/* Fails if the data seems to lack the token that should mark its documents. */
 int selection_check_mark(const struct selection *selection, struct error *error);
 
 /* Differs for selections of one corpus that have other documents. */

@@ -12,4 +12,6 @@ source_files += files(
   'row_outputs.c',
   'token_file.c',
   'tokens.c',
+  'truncation.c',
+  'unused_targets.c',
 )

@@ -18,6 +18,7 @@ struct given {
     const char *dtype, *labels_dtype, *output_dtype, *layout;
     json_t *labels, *mask, *extras;
     int shift;
+    double max_truncated_share;
 };
 
 /* `count` if it is none of them. */
@@ -47,6 +48,13 @@ bool token_options_want(const struct token_options *options, enum token_output o
             return true;
     }
     return false;
+}
+
+bool token_options_use_documents(const struct token_options *options)
+{
+    return options->layout != TOKENS_IN_WINDOWS || token_options_want(options, OUTPUT_POSITIONS) ||
+           token_options_want(options, OUTPUT_CU_SEQLENS) ||
+           token_options_want(options, OUTPUT_LOSS_MASK);
 }
 
 static int parse_outputs(const json_t *extras, struct token_options *options, struct error *error)
@@ -79,10 +87,18 @@ static int parse_parallel(const struct given *given, struct token_options *optio
     if (!place)
         return given->labels_dtype ? fail(error, EINVAL, "labels_dtype needs labels or mask") : 0;
     struct track_options *tokens = &options->tracks[TRACK_TOKENS];
+    options->targets_are_chosen = true;
+    /* Labels that are the tokens themselves need no second read. */
+    if (json_is_string(given->labels) && tokens->column &&
+        strcmp(json_string_value(given->labels), tokens->column) == 0)
+        return 0;
     struct track_options *parallel = &options->tracks[options->track_count++];
     options->has_labels = given->labels != NULL;
     options->has_mask = given->mask != NULL;
     parallel->column = json_string_value(place);
+    options->mask_marks_padding =
+        options->has_mask && parallel->column &&
+        strcmp(parallel->column, token_output_names[OUTPUT_ATTENTION_MASK]) == 0;
     parallel->paths = (size_t)json_integer_value(place);
     if (!parallel->column && (parallel->paths == 0 || parallel->paths >= tokens->paths))
         return fail(error, EINVAL, "the source and its labels or mask each need a path");
@@ -122,6 +138,10 @@ static int parse_rows(const struct given *given, struct token_options *options, 
         return fail(error, EINVAL, "layout must be windows, packed or padded, not '%s'",
                     given->layout);
     options->layout = layout;
+    if (given->max_truncated_share < 0 || given->max_truncated_share > 1)
+        return fail(error, EINVAL, "max_truncated_share must be from 0 to 1, not %g",
+                    given->max_truncated_share);
+    options->max_truncated_share = given->max_truncated_share;
     options->output_dtype = dtype_named(given->output_dtype);
     if (options->output_dtype != DTYPE_INT64 && options->output_dtype != DTYPE_INT32)
         return fail(error, EINVAL, "output_dtype must be int64 or int32, not '%s'",
@@ -139,11 +159,12 @@ int token_options_parse(json_t *json, size_t paths, struct token_options *option
                           .vocab_size = NOT_GIVEN,
                           .output_dtype = "int64",
                           .layout = "windows",
-                          .shift = true};
+                          .shift = true,
+                          .max_truncated_share = 0.5};
     json_error_t problem;
     /* clang-format off */
     if (json_unpack_ex(json, &problem, JSON_STRICT,
-                       "{s:I, s?I, s?I, s?I, s?I, s?s, s?s, s?s, s?s, s?s, s?o, s?o, s?o, s?b}",
+                       "{s:I, s?I, s?I, s?I, s?I, s?s, s?s, s?s, s?s, s?s, s?o, s?o, s?o, s?b, s?F}",
                        "seq_len", &given.seq_len,
                        "eos_id", &given.eos_id,
                        "bos_id", &given.bos_id,
@@ -157,7 +178,8 @@ int token_options_parse(json_t *json, size_t paths, struct token_options *option
                        "labels", &given.labels,
                        "mask", &given.mask,
                        "extras", &given.extras,
-                       "shift", &given.shift) < 0)
+                       "shift", &given.shift,
+                       "max_truncated_share", &given.max_truncated_share) < 0)
         return fail(error, EINVAL, "the options of Tokens: %s", problem.text);
     /* clang-format on */
     return parse_rows(&given, options, error)

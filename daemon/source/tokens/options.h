@@ -51,6 +51,7 @@ struct token_options {
     uint32_t seq_len;
     uint32_t shift; /* 1 or 0 */
     enum token_layout layout;
+    double max_truncated_share;
     struct mark mark;
     int64_t pad_id;
     int64_t vocab_size; /* 0 if none was given */
@@ -61,12 +62,17 @@ struct token_options {
     struct track_options tracks[TRACKS];
     unsigned track_count;
     bool has_labels, has_mask;
+    bool targets_are_chosen; /* labels or mask was given, if only to name the tokens' own column */
+    bool mask_marks_padding; /* the mask is a dataset's attention_mask */
 };
 
 int token_options_parse(json_t *json, size_t paths, struct token_options *options,
                         struct error *error);
 
 bool token_options_want(const struct token_options *options, enum token_output output);
+
+/* Whether the rows, or any of their outputs, depend on where documents start. */
+bool token_options_use_documents(const struct token_options *options);
 
 /* As the user spells it. */
 static inline const char *dtype_option_of(enum track track)

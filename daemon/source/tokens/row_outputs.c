@@ -113,6 +113,19 @@ static void make_loss_mask(const struct rows *rows, const struct row *row, int64
         out[start - options->shift] = false;
 }
 
+static void make_attention_mask(const struct rows *rows, const struct row *row, int64_t *out)
+{
+    uint32_t seq_len = rows->options.seq_len;
+    if (rows->options.mask_marks_padding) {
+        join_pieces(rows, row, row->numbers[TRACK_PARALLEL], 0, false, out);
+        for (uint32_t at = 0; at < seq_len; at++)
+            out[at] = out[at] != 0;
+        return;
+    }
+    for (uint32_t at = 0, filled = row->filled; at < seq_len; at++)
+        out[at] = at < filled;
+}
+
 /* Gives how many numbers it made. */
 static uint32_t make(const struct rows *rows, const struct row *row, enum token_output output,
                      int64_t *out)
@@ -134,8 +147,7 @@ static uint32_t make(const struct rows *rows, const struct row *row, enum token_
         make_loss_mask(rows, row, out);
         break;
     default:
-        for (uint32_t at = 0, filled = row->filled; at < seq_len; at++)
-            out[at] = at < filled;
+        make_attention_mask(rows, row, out);
     }
     return seq_len;
 }

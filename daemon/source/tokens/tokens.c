@@ -7,6 +7,7 @@
 #include "source/patterns.h"
 #include "source/tokens/row.h"
 #include "source/tokens/token_file.h"
+#include "source/tokens/truncation.h"
 
 struct tokens {
     struct source source;
@@ -131,7 +132,8 @@ static int load(struct tokens *tokens, struct source_request request,
         return error->code;
 
     struct selection selection = {{&request, source}, rows->corpus, .mark = rows->options.mark};
-    if (selection_check_mark(&selection, error) < 0 ||
+    if (((split.kind || token_options_use_documents(&rows->options)) &&
+         selection_check_mark(&selection, error) < 0) ||
         selection_split(&selection, &split, error) < 0 ||
         layout_build(&selection, &rows->options, &rows->layout, error) < 0)
         return error->code;
@@ -141,6 +143,8 @@ static int load(struct tokens *tokens, struct source_request request,
                     split.kind ? "this split of " : "", patterns->items[0],
                     rows->layout.kind == TOKENS_IN_WINDOWS ? "lower seq_len"
                                                            : "no document has two tokens");
+    if (truncation_check(rows, &request, error) < 0)
+        return error_prefix(error, "%s", patterns->items[0]);
     list_columns(tokens);
     source->samples = rows->layout.rows;
     if (split.kind) /* at the widest that a token is stored */

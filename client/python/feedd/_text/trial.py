@@ -14,7 +14,7 @@ _LONGEST_ROW = 1 << 24
 
 def try_rows(rows: Tokens, vocab_size: int) -> None:
     """On one document that fills a row."""
-    length = min(unsigned("seq_len", rows.seq_len, 63), _LONGEST_ROW) + 1
+    length = min(unsigned("seq_len", rows.seq_len, 63), _LONGEST_ROW) + bool(rows.shift)
     with tempfile.TemporaryDirectory(prefix="feedd-") as folder:
         path = Path(folder, "trial.bin")
         with open(path, "wb") as data, open(path.with_suffix(".idx"), "wb") as index:
