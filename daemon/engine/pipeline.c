@@ -172,7 +172,8 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     if (!specs && parts_default_specs(pipeline->source, &specs, error) < 0)
         return error->code;
 
-    struct field_context context = {.transform = steps,
+    struct field_context context = {.source = pipeline->source,
+                                    .transform = steps,
                                     .channels_last = request->channels_last,
                                     .defer_normalization = request->defer_normalization};
     int result = add_fields(pipeline, specs, context, error);
@@ -209,6 +210,8 @@ int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
     };
     struct source_request source = {pipeline->root_fd, cache_dir, .progress = progress};
     source.page_cache_room = chosen_page_cache_room ?: cgroup_available_memory("") + 1;
+    source.order_version = request->order_version;
+    source.shuffle = request->shuffle;
     int result = build(pipeline, request, source, error);
     if (result == 0)
         *opened = TAKE(pipeline);
