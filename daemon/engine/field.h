@@ -120,7 +120,7 @@ struct field_type {
 };
 
 extern const struct field_type image_field, mask_field, int_field, float_field, array_field,
-    str_field, bytes_field, audio_field, offsets_field;
+    str_field, bytes_field, audio_field, offsets_field, multi_hot_field;
 
 /* Builds a zeroed field from {"name": ..., "type": ..., "key": ...}. May empty `spec`. */
 int field_init(struct field *field, json_t *spec, const struct source *source,

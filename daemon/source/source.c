@@ -55,9 +55,10 @@ static int open_files(struct source_request request, const struct strings *patte
     request.path = files[0].name;
 
     bool paired = json_is_true(json_object_get(request.options, "paired"));
-    const struct source_format *format = &paired_folders_format;
+    bool listed = json_object_get(request.options, "manifest") != NULL;
+    const struct source_format *format = paired ? &paired_folders_format : &manifest_format;
     AUTO(source) struct source *source = NULL;
-    if ((!paired && detect_format(&files[0], &format, error) < 0) ||
+    if ((!paired && !listed && detect_format(&files[0], &format, error) < 0) ||
         format->open(&request, &source, error) < 0)
         return error->code;
     if (source->samples == 0)

@@ -33,6 +33,13 @@ struct column {
     const char *image_mode; /* Pillow's mode that the format's own library converts to, or NULL */
     bool has_classes;       /* its numbers are places in the source's `classes` */
     bool names_sample;      /* text that get() gives without a read; fraction splits hash it */
+    bool is_label_list;     /* each value is an array of class numbers */
+
+    /*
+     * The same data as another kind, such as the text of a path, or NULL. A field takes the form
+     * that suits its type. Forms are not listed, and their names are only for get().
+     */
+    const struct column *next_form;
 
     /* Of one that the source makes as it was told to, which is delivered unasked. Otherwise 0. */
     enum dtype dtype;
