@@ -172,9 +172,9 @@ static int fail_capturing(struct error *error)
                 "batches before the capture begins");
 }
 
-static int hang_up(struct prefetch *prefetch, struct error *error)
+int prefetch_hang_up(struct prefetch *prefetch, struct error *error)
 {
-    if (must_keep_ring(prefetch))
+    if (prefetch->link->slots && must_keep_ring(prefetch))
         return fail_capturing(error);
     link_drop(prefetch->link, prefetch->consumer_stream);
     forget_requests(prefetch);
@@ -263,7 +263,7 @@ static int try_head(struct prefetch *prefetch, struct error *error)
         return take_head(prefetch, error);
     /* An engine that was killed while it waited on storage may never close its sockets. */
     if (prefetch->engine_froze || recovery_depth(prefetch->recovery) == 0)
-        return hang_up(prefetch, error);
+        return prefetch_hang_up(prefetch, error);
     bool alive = bell_drain(link->bell);
     ring_client_will_sleep(ring_of(prefetch));
     prefetch_top_up(prefetch);

@@ -44,6 +44,9 @@ void prefetch_restart(struct prefetch *prefetch, struct place place);
 /* The same, unless `place` is what comes next anyway. */
 void prefetch_aim(struct prefetch *prefetch, struct place place);
 
+/* Drops all that was requested, and the connection. The next batch is asked of a new one. */
+int prefetch_hang_up(struct prefetch *prefetch, struct error *error);
+
 /* Requests more, as far as the depth, the free slots and the plan allow. */
 void prefetch_top_up(struct prefetch *prefetch);
 

@@ -15,9 +15,13 @@ static struct place place_to_save(const struct cursor *cursor)
     return cursor->place;
 }
 
-static struct feedd_state state_of(const struct feedd_loader *loader)
+static Wire__Dataset *dataset_of(const struct feedd_loader *loader)
 {
-    const Wire__Dataset *dataset = loader->link.opened->opened->dataset;
+    return loader->link.opened->opened->dataset;
+}
+
+static struct feedd_state state_of(const struct feedd_loader *loader, const Wire__Dataset *dataset)
+{
     struct place place = place_to_save(&loader->cursor);
     struct feedd_state state = {
         .epoch = place.epoch,
@@ -37,7 +41,7 @@ static struct feedd_state state_of(const struct feedd_loader *loader)
 
 int feedd_loader_save(const struct feedd_loader *loader, struct feedd_state *state)
 {
-    struct feedd_state ours = state_of(loader);
+    struct feedd_state ours = state_of(loader, dataset_of(loader));
     struct error error;
     return sized_write(state, &ours, sizeof(ours), &error) < 0 ? publish(&error) : 0;
 }
@@ -61,7 +65,7 @@ static int find_other_option(const struct feedd_state *saved, const struct feedd
 {
     static const char *const names[ARRAY_SIZE(saved->options)] = {
         [OPTION_WEIGHTS] = "set of weights",
-        [OPTION_EPOCH_SIZE] = "epoch_size, or setting of endless",
+        [OPTION_EPOCH_SIZE] = "epoch_size, or setting of endless or restart",
         [OPTION_SPLIT] = "split",
         [OPTION_LAYOUT] = "layout",
         [OPTION_SHIFT] = "shift",
@@ -90,12 +94,15 @@ static int find_other_option(const struct feedd_state *saved, const struct feedd
     return 0;
 }
 
-static int find_difference(const struct feedd_state *saved, const struct feedd_state *ours,
-                           uint64_t epoch_size, struct error *error)
+static uint64_t epoch_size_of(const struct feedd_loader *loader, const Wire__Dataset *dataset)
 {
-    if (saved->order_version != ours->order_version)
-        return fail(error, EINVAL, "it has order version %u, and this feedd has version %u",
-                    saved->order_version, ours->order_version);
+    return loader->link.request->epoch_size ?: dataset->samples;
+}
+
+static int find_difference(const struct feedd_loader *loader, const Wire__Dataset *dataset,
+                           const struct feedd_state *saved, struct error *error)
+{
+    const struct feedd_state state = state_of(loader, dataset), *ours = &state;
     if (saved->order != ours->order)
         return fail(error, EINVAL, "it was saved with %s, and this loader has %s",
                     describe_order(saved->order), describe_order(ours->order));
@@ -108,6 +115,9 @@ static int find_difference(const struct feedd_state *saved, const struct feedd_s
                     ours->seed);
     if (find_other_option(saved, ours, error) < 0)
         return error->code;
+    if (saved->order_version != ours->order_version)
+        return fail(error, EINVAL, "it has order version %u, and this feedd has version %u",
+                    saved->order_version, ours->order_version);
     if (saved->samples != ours->samples)
         return fail(error, EINVAL, "its dataset had %" PRIu64 " samples, and this one has %" PRIu64,
                     saved->samples, ours->samples);
@@ -115,10 +125,48 @@ static int find_difference(const struct feedd_state *saved, const struct feedd_s
         return fail(error, EINVAL, "the names of the dataset's files or classes have changed");
     if (saved->sizes_hash != ours->sizes_hash)
         return fail(error, EINVAL, "the sizes of the dataset's files have changed");
-    if (saved->order != FEEDD_ORDER_OWN_INDICES && saved->position > epoch_size)
+    if (saved->order != FEEDD_ORDER_OWN_INDICES && saved->position > epoch_size_of(loader, dataset))
         return fail(error, EINVAL, "its position, %" PRIu64 ", is past the end of the epoch",
                     saved->position);
     return 0;
+}
+
+/* Opens the dataset as the state's order version has it, and keeps that only if the state fits. */
+static int reopen_for(struct feedd_loader *loader, const struct feedd_state *saved,
+                      struct error *error)
+{
+    struct link *link = &loader->link;
+    prefetch_restart(&loader->prefetch, loader->cursor.place);
+    if (prefetch_hang_up(&loader->prefetch, error) < 0)
+        return error->code;
+    uint32_t version_before = link->request->order_version;
+    link->request->order_version = saved->order_version;
+
+    /* The first reply stays, since callers hold its strings. */
+    Wire__Message *first = TAKE(link->opened);
+    struct feedd_options waiting = {.timeout_seconds = loader->prefetch.timeout_seconds};
+    int result = recovery_connect(&loader->recovery, &waiting, error);
+    AUTO(wire_message) Wire__Message *reply = link->opened;
+    link->opened = first;
+    if (result < 0 || find_difference(loader, reply->opened->dataset, saved, error) < 0) {
+        link_drop(link, loader->prefetch.consumer_stream);
+        link->request->order_version = version_before;
+        return error->code;
+    }
+    Wire__Dataset *dataset = reply->opened->dataset;
+    reply->opened->dataset = first->opened->dataset;
+    first->opened->dataset = dataset;
+    loader->plan.samples = dataset->samples;
+    loader->plan.epoch_size = epoch_size_of(loader, dataset);
+    plan_restart(&loader->plan, saved->position);
+    return 0;
+}
+
+static int match(struct feedd_loader *loader, const struct feedd_state *saved, struct error *error)
+{
+    if (saved->order_version != dataset_of(loader)->order_version)
+        return reopen_for(loader, saved, error);
+    return find_difference(loader, dataset_of(loader), saved, error);
 }
 
 int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *state)
@@ -127,9 +175,8 @@ int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *sta
     if (result < 0)
         return result;
     struct error error;
-    struct feedd_state saved = {0}, ours = state_of(loader);
-    if (sized_read(&saved, sizeof(saved), state, &error) < 0 ||
-        find_difference(&saved, &ours, loader->plan.epoch_size, &error) < 0) {
+    struct feedd_state saved = {0};
+    if (sized_read(&saved, sizeof(saved), state, &error) < 0 || match(loader, &saved, &error) < 0) {
         error_prefix(&error, "cannot resume from this state");
         return publish(&error);
     }

@@ -169,13 +169,13 @@ static void describe_source(const struct pipeline *pipeline, uint32_t options[OR
     dataset->times_hash = source->times_hash;
     dataset->n_order_options = ORDER_OPTIONS;
     dataset->order_options = memcpy(options, source->order_options, sizeof(source->order_options));
-    dataset->order_version = ORDER_VERSION;
+    dataset->order_version = source->order_version ?: FIRST_ORDER_VERSION;
     dataset->padding_share = source->padding_share;
     dataset->truncated_share = source->truncated_share;
     if (!mixture)
         return;
     if (pipeline->epoch_size && pipeline->epoch_size != source->samples)
-        options[OPTION_EPOCH_SIZE] = hash_option(pipeline->epoch_size, 0);
+        options[OPTION_EPOCH_SIZE] = hash_option(pipeline->epoch_size, options[OPTION_EPOCH_SIZE]);
     dataset->n_part_ends = mixture->blend.count;
     dataset->part_ends = mixture->blend.first_id + 1;
 }

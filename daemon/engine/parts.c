@@ -7,8 +7,7 @@
 uint64_t parts_sample_at(const struct pipeline *pipeline, struct draw_key key)
 {
     const struct mixture *mixture = mixture_of(pipeline->source);
-    /* A mix goes on from epoch to epoch, or a large part would repeat before it was used up. */
-    if (mixture)
+    if (mixture && !mixture->restarts)
         key.position += key.epoch * (pipeline->epoch_size ?: pipeline->source->samples);
     key.position = order_unrepeated(key.position, pipeline->repeats);
     return mixture ? blend_sample(&mixture->blend, key.seed, key.position, pipeline->shuffle_block)

@@ -6,8 +6,12 @@
 
 #include "order/draw.h"
 
-/* Covers the order and all draws. Saved states record it, so an old version must stay on offer. */
-#define ORDER_VERSION 1
+/*
+ * Covers the order and all draws. Saved states record it, so every version stays on offer. A source
+ * has the lowest version that gives its order.
+ */
+#define FIRST_ORDER_VERSION 1
+#define ORDER_VERSION 2 /* adds stable splits, and mixes that restart in each epoch */
 
 /* Of the fixed shuffle that splits are cut from. No one will pick it for a loader's. */
 #define ORDER_SPLIT_SEED UINT64_C(0x73706c6974736565)

@@ -13,8 +13,9 @@ enum {
 
 static const struct column columns[] = {
     [IMAGE] = {"image", .kind = COLUMN_IMAGE},
-    [PATH] = {"path", COLUMN_TEXT, .hidden = true},
-    [LABEL] = {"label", .kind = COLUMN_INT}, /* last, as a flat folder has none */
+    [PATH] = {"path", COLUMN_TEXT, .hidden = true, .names_sample = true},
+    /* Last, as a flat folder has none. */
+    [LABEL] = {"label", COLUMN_INT, .has_classes = true},
 };
 
 struct image_folder {

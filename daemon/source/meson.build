@@ -5,6 +5,7 @@ source_needs += dependency('liblz4')
 source_files = files(
   'arrays.c',
   'cache.c',
+  'classes.c',
   'decompress.c',
   'fetch.c',
   'file.c',
@@ -16,6 +17,7 @@ source_files = files(
   'mds.c',
   'mds_catalog.c',
   'mds_encoding.c',
+  'members.c',
   'mixture.c',
   'paired_folders.c',
   'parallel.c',

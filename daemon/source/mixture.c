@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "common/util.h"
+#include "order/order.h"
 
 #define MAX_PARTS 4096
 #define MAX_SAMPLES (UINT64_C(1) << 62)
@@ -42,6 +43,8 @@ static int parse_parts(json_t *list, size_t paths, struct part_spec *specs, doub
                         problem.text);
         if (!(spec->weight > 0 && isfinite(*total += spec->weight)))
             return fail(error, EINVAL, "a mix's weights must be above 0, unlike %g", spec->weight);
+        if (spec->options && !json_is_object(spec->options) && !json_is_null(spec->options))
+            return fail(error, EINVAL, "the options of a mix's part must be an object");
         if (json_object_get(spec->options, "mix"))
             return fail(error, EINVAL, "a mix cannot hold a mix: list its parts");
         if ((uint64_t)spec->paths > paths)
@@ -66,6 +69,7 @@ static int add_column(struct mixed *mixed, const struct column *column, struct e
                         column->name, column->length, dtype_text(column->dtype), known->length,
                         dtype_text(known->dtype));
         known->refusal = known->refusal ?: column->refusal;
+        known->has_classes |= column->has_classes;
         return 0;
     }
     if (array_reserve(&mixed->columns, &mixed->columns_capacity, *count + 1, sizeof(*column)) < 0)
@@ -75,28 +79,39 @@ static int add_column(struct mixed *mixed, const struct column *column, struct e
     return 0;
 }
 
-static bool same_strings(const struct strings *left, const struct strings *right)
+/* Whether the shorter list is the start of the longer. */
+static bool number_alike(const struct strings *left, const struct strings *right)
 {
-    bool same = left->count == right->count;
-    for (size_t i = 0; same && i < left->count; i++)
-        same = strcmp(left->items[i], right->items[i]) == 0;
-    return same;
+    bool alike = true;
+    for (size_t i = 0; alike && i < MIN(left->count, right->count); i++)
+        alike = strcmp(left->items[i], right->items[i]) == 0;
+    return alike;
+}
+
+static void refuse_labels(struct mixed *mixed)
+{
+    for (size_t i = 0; i < mixed->source.column_count; i++) {
+        if (mixed->columns[i].has_classes)
+            mixed->columns[i].refusal =
+                "the mix's sources number their classes differently. Give the loader classes=, "
+                "or the Mix separate_classes=True if each source keeps labels of its own";
+    }
 }
 
 /* Parts that list no classes, as tar shards do not, are taken to have the others'. */
-static int settle_classes(struct mixed *mixed, struct error *error)
+static int settle_classes(struct mixed *mixed, bool may_differ, struct error *error)
 {
-    const struct strings *classes = NULL;
-    for (size_t i = 0; i < mixed->mixture.blend.count; i++) {
+    const struct strings *longest = &mixed->mixture.parts[0]->classes;
+    for (size_t i = 1; i < mixed->mixture.blend.count; i++) {
         const struct strings *own = &mixed->mixture.parts[i]->classes;
-        if (classes && own->count && !same_strings(classes, own)) {
-            char *warning = strdup("the mix's sources have different classes, so one label means "
-                                   "different things: tell them apart by batch.ids");
-            return strings_add(&mixed->source.warnings, warning) < 0 ? fail_no_memory(error) : 0;
+        if (!number_alike(longest, own)) {
+            if (!may_differ)
+                refuse_labels(mixed);
+            return 0;
         }
-        classes = own->count ? own : classes;
+        longest = own->count > longest->count ? own : longest;
     }
-    return classes && strings_extend(&mixed->source.classes, classes) ? fail_no_memory(error) : 0;
+    return strings_extend(&mixed->source.classes, longest) < 0 ? fail_no_memory(error) : 0;
 }
 
 /* An option that all the parts share keeps its value. */
@@ -134,6 +149,18 @@ static int add_part(struct mixed *mixed, struct source *part, double share, stru
     return source_absorb(source, part, error);
 }
 
+/* The mix's classes, if it was given any, are each part's. */
+static int open_part(struct source_request request, json_t *options, const struct strings *patterns,
+                     struct source **part, struct error *error)
+{
+    json_t *classes = json_object_get(request.options, "classes");
+    json_auto_t *own = json_is_object(options) ? json_copy(options) : json_object();
+    if (!own || (classes && json_object_set(own, "classes", classes) < 0))
+        return fail_no_memory(error);
+    request.options = own;
+    return source_open(request, patterns, part, error);
+}
+
 static int open_parts(struct mixed *mixed, struct source_request request, json_t *list,
                       const struct strings *patterns, struct error *error)
 {
@@ -153,21 +180,25 @@ static int open_parts(struct mixed *mixed, struct source_request request, json_t
     for (size_t i = 0; i < count; i++, own.items += own.count) {
         struct source *part = NULL;
         own.count = (size_t)specs[i].paths;
-        request.options = specs[i].options;
-        if (source_open(request, &own, &part, error) < 0)
+        if (open_part(request, specs[i].options, &own, &part, error) < 0)
             return error_prefix(error, "source %zu of the mix", i);
         if (add_part(mixed, part, specs[i].weight / total, error) < 0)
             return error_prefix(error, "source %zu of the mix, %s", i, own.items[0]);
     }
-    return settle_classes(mixed, error);
+    return 0;
 }
 
 int mixture_open(struct source_request request, const struct strings *patterns,
                  struct source **opened, struct error *error)
 {
-    json_t *list = json_object_get(request.options, "mix");
-    if (json_object_size(request.options) != 1)
-        return fail(error, EINVAL, "a mix takes no other options: give them to its parts");
+    json_t *list, *classes;
+    int restart = !request.shuffle && request.order_version != FIRST_ORDER_VERSION;
+    int separate_classes = false;
+    if (json_unpack(request.options, "{s:o, s?o, s?b, s?b !}", "mix", &list, "classes", &classes,
+                    "restart", &restart, "separate_classes", &separate_classes) < 0)
+        return fail(error, EINVAL,
+                    "a mix takes no other options than classes, restart and separate_classes: "
+                    "give them to its parts");
     if (json_array_size(list) < 1 || json_array_size(list) > MAX_PARTS)
         return fail(error, EINVAL, "a mix must list 1 to %d sources", MAX_PARTS);
     struct mixed *mixed = calloc(1, sizeof(*mixed));
@@ -175,8 +206,14 @@ int mixture_open(struct source_request request, const struct strings *patterns,
         return fail_no_memory(error);
     AUTO(source) struct source *source = &mixed->source;
     source->format = &mixture_format;
-    if (open_parts(mixed, request, list, patterns, error) < 0)
+    if (open_parts(mixed, request, list, patterns, error) < 0 ||
+        settle_classes(mixed, separate_classes, error) < 0)
         return error->code;
+    mixed->mixture.restarts = restart;
+    if (restart) {
+        source->order_options[OPTION_EPOCH_SIZE] = hash_option(0, 0);
+        source->order_version = ORDER_VERSION;
+    }
     *opened = TAKE(source);
     return 0;
 }

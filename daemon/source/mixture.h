@@ -7,6 +7,7 @@
 struct mixture {
     struct blend blend;
     struct source **parts;
+    bool restarts; /* each epoch has the same rows; otherwise it goes on where the last ended */
 };
 
 /* As source_open(), for options that have a "mix". */

@@ -18,7 +18,7 @@ enum {
 static const struct column columns[] = {
     [IMAGE] = {"image", .kind = COLUMN_IMAGE},
     [MASK] = {"mask", .kind = COLUMN_MASK},
-    [PATH] = {"path", COLUMN_TEXT, .hidden = true},
+    [PATH] = {"path", COLUMN_TEXT, .hidden = true, .names_sample = true},
 };
 
 /* A file, and the part of its name that its partner shares. */

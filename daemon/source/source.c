@@ -1,6 +1,7 @@
 #include "source/source.h"
 
 #include "common/util.h"
+#include "source/classes.h"
 #include "source/mixture.h"
 #include "source/patterns.h"
 #include "source/split.h"
@@ -11,6 +12,15 @@ static const struct source_format *const formats[] = {
     &mds_format,         &npy_format,      &webdataset_format,   &arrow_format,
     &huggingface_format, &manifest_format, &image_folder_format,
 };
+
+bool column_is_called(const struct column *column, const char *name)
+{
+    size_t length = strlen(name);
+    if (!column->untyped)
+        return strcmp(column->name, name) == 0;
+    return strncasecmp(column->name, name, length) == 0 &&
+           (!column->name[length] || strcmp(column->name + length, ".gz") == 0);
+}
 
 static int detect_format(const struct source_file *file, const struct source_format **format,
                          struct error *error)
@@ -82,6 +92,8 @@ int source_open(struct source_request request, const struct strings *patterns,
         request.options = NULL;
     if (json_object_get(request.options, "mix"))
         return mixture_open(request, patterns, opened, error);
+    if (json_object_get(request.options, "classes"))
+        return classes_open(request, patterns, opened, error);
     /* Tokens are split before they are made into rows, so they see to that themselves. */
     if (json_object_get(request.options, "tokens"))
         return tokens_open(request, patterns, opened, error);
@@ -116,7 +128,17 @@ int source_absorb(struct source *source, const struct source *part, struct error
     source->place_hash = hash_number(part->place_hash, source->place_hash);
     source->stamp = hash_number(part->stamp, source->stamp);
     source->whole_stamp = hash_number(part->whole_stamp, source->whole_stamp);
+    source->order_version = MAX(source->order_version, part->order_version);
     return strings_extend(&source->warnings, &part->warnings) < 0 ? fail_no_memory(error) : 0;
+}
+
+int source_inherit(struct source *source, const struct source *whole, struct error *error)
+{
+    source->samples = whole->samples;
+    source->columns = whole->columns;
+    source->column_count = whole->column_count;
+    source->has_unlisted_columns = whole->has_unlisted_columns;
+    return source_absorb(source, whole, error);
 }
 
 int source_refuse_options(const struct source_request *request, struct error *error)

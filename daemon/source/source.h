@@ -46,6 +46,9 @@ struct column {
     uint32_t length;
 };
 
+/* An untyped column is a tar member, whose name has no case and may have ".gz" added. */
+bool column_is_called(const struct column *column, const char *name);
+
 /* Read-only once open, so threads share it. Each format embeds one. */
 struct source {
     const struct source_format *format;
@@ -60,6 +63,7 @@ struct source {
     uint64_t names_hash, sizes_hash;
     uint64_t times_hash; /* of the files' write marks, so a copy has another */
     uint32_t order_options[ORDER_OPTIONS];
+    uint32_t order_version; /* the lowest that gives its order; 0 for any */
     /* For caches: of absolute paths, and of whatever changes when a file does. */
     uint64_t place_hash, stamp;
     uint64_t whole_stamp; /* also of the files that only decide values, such as labels */
@@ -155,6 +159,9 @@ void source_distrust(const struct source *source);
 
 /* For sources that are made of others. Adds to the hashes and the warnings. */
 int source_absorb(struct source *source, const struct source *part, struct error *error);
+
+/* For a source that shows `whole` in another way. Absorbs it, and borrows its columns. */
+int source_inherit(struct source *source, const struct source *whole, struct error *error);
 
 /* For formats. Fails if there are options, since most formats have none. */
 int source_refuse_options(const struct source_request *request, struct error *error);

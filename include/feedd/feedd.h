@@ -256,7 +256,11 @@ struct feedd_state {
 
 FEEDD_API int feedd_loader_save(const struct feedd_loader *loader, struct feedd_state *state);
 
-/* Ends any pass; the next goes on from `state`. Takes the same time at any position. */
+/*
+ * Ends any pass; the next goes on from `state`. Takes the same time at any position. A state of
+ * another order version brings back that version's splits and mixes: the call then blocks as an
+ * open does, and the dataset's size may change.
+ */
 FEEDD_API int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *state);
 
 /* ---- Statistics, since the loader was opened ---- */

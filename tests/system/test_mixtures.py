@@ -90,7 +90,7 @@ def test_shares_hold_far_on(numbers, position):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_source_repeats_no_row_until_it_runs_out(numbers, shuffle):
-    loader = load(mix(numbers(20, 31, 20), 3, 2, 3), 16, shuffle=shuffle)
+    loader = load(mix(numbers(20, 31, 20), 3, 2, 3, restart=False), 16, shuffle=shuffle)
     given, orders = drawn(loader, 1000), set()
     assert list(loader.dataset.parts) == [range(20), range(20, 51), range(51, 71)]
     for part in loader.dataset.parts:
@@ -115,6 +115,18 @@ def test_each_epoch_goes_on_where_the_last_ended(numbers, epoch_size, size):
     assert ids(loader) + ids(loader) + ids(loader) == endless[: 3 * size]
     loader.set_epoch(9)
     assert ids(loader) == endless[9 * size :]
+
+
+@pytest.mark.parametrize("epoch_size", [None, 10])
+@pytest.mark.parametrize(("shuffle", "restart"), [(False, None), (True, True)])
+def test_each_epoch_of_a_mix_in_order_has_the_same_rows(numbers, shuffle, restart, epoch_size):
+    source = mix(numbers(30, 7), 0.3, 0.7, restart=restart)
+    endless = drawn(load(replace(source, endless=True), shuffle=shuffle), epoch_size or 37).tolist()
+    loader = load(source, shuffle=shuffle, epoch_size=epoch_size)
+    assert [ids(loader) for _ in range(3)] == [endless] * 3
+    going_on = load(replace(source, restart=False), shuffle=shuffle, epoch_size=epoch_size)
+    with pytest.raises(feedd.SpecError, match="restart"):
+        going_on.load_state_dict(loader.state_dict())
 
 
 def test_a_mix_of_one_makes_any_dataset_endless(folder):
@@ -173,7 +185,7 @@ def test_the_most_sources(numbers):
 )
 def test_the_order_is_pinned(numbers, shuffle, golden):
     """Saved states count rows, so a change here makes them resume with other data."""
-    source = mix(numbers(50, 3, 17, 200, 9), 0.5, 0.05, 0.15, 0.299, 0.001)
+    source = mix(numbers(50, 3, 17, 200, 9), 0.5, 0.05, 0.15, 0.299, 0.001, restart=False)
     assert digest(drawn(load(source, 64, shuffle=shuffle, seed=7), 5000).tobytes()) == golden
 
 
@@ -323,12 +335,3 @@ def test_draws_are_fresh_each_time_round_and_equal_at_any_world_size(folder, sha
     loaders = ranks(source, 4, 3, load, **options)
     assert rows(joined([islice(loader, 5) for loader in loaders])) == alone
     assert len(dict(alone)) == 24 and len(set(alone)) > 50
-
-
-@pytest.mark.parametrize(("names", "warns"), [("ab", False), ("ac", True)])
-def test_classes_that_differ_get_a_warning(tmp_path, caplog, names, warns):
-    first = write_images(tmp_path / "first", ["a/0.png", "b/0.png"])
-    second = write_images(tmp_path / "second", [f"{name}/0.png" for name in names])
-    (batch,) = load(mix([first, second], 1, 1))
-    assert np.array_equal(batch["label"], batch.ids % 2)
-    assert ("classes" in caplog.text) == warns

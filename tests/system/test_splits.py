@@ -1,7 +1,8 @@
-"""Held-out parts of samples, documents and tokens."""
+"""Held-out parts of samples, documents and tokens. test_stable_splits.py has the default fraction."""
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from random import Random
 
@@ -27,6 +28,8 @@ MARK = 1
 LENGTHS = [n * n % 23 + 2 for n in range(100)]
 EACH_TOKEN = {"seq_len": 1, "shift": False}
 EACH_DOCUMENT = {"seq_len": 32, "shift": False, "layout": "padded"}
+
+split_by_position = partial(feedd.split, by="position")
 
 
 def numbers(path, count):
@@ -61,7 +64,7 @@ def test_stretches_of_samples_share_nothing_and_leave_nothing_out(tmp_path, coun
     assert sorted(whole) == list(range(count))
     for parts in (2, 3, 4):
         weights = [random.uniform(1, 2) for _ in range(parts)]
-        given = [values(part) for part in feedd.split(path, *weights)]
+        given = [values(part) for part in split_by_position(path, *weights)]
         assert sorted(joined(given)) == list(range(count))
         for part, weight in zip(given, weights, strict=True):
             assert abs(len(part) - count * weight / sum(weights)) < 1
@@ -71,14 +74,14 @@ def test_round_fractions_give_round_sizes(tmp_path):
     """In floating point, 0.29 * 100 is below 29 and 0.07 * 100 is above 7."""
     path = numbers(tmp_path / "a.npy", 100)
     for weights in [(98, 1, 1), (7, 22, 28, 43), (0.7, 0.1, 0.2)]:
-        sizes = [len(load(part).dataset) for part in feedd.split(path, *weights)]
+        sizes = [len(load(part).dataset) for part in split_by_position(path, *weights)]
         assert sizes == [round(100 * weight / sum(weights)) for weight in weights]
 
 
 def test_a_split_of_samples_is_pinned_whatever_the_seed_and_the_path(tmp_path):
     """A change here moves held-out samples into the training data."""
     for seed, name in enumerate(["a.npy", "b.npy"]):
-        _, held_out = feedd.split(numbers(tmp_path / name, 1000), 9, 1)
+        _, held_out = split_by_position(numbers(tmp_path / name, 1000), 9, 1)
         assert digest(bytes(np.array(values(held_out, seed=seed)))) == "82ddf084b75cfe28"
         shuffled = values(held_out, seed=seed, shuffle=True)
         assert shuffled != values(held_out) and sorted(shuffled) == sorted(values(held_out))
@@ -86,7 +89,7 @@ def test_a_split_of_samples_is_pinned_whatever_the_seed_and_the_path(tmp_path):
 
 def test_each_part_of_a_folder_has_all_classes(folder):
     label_of = {image: index // 10 for index, image in rows(load(folder))}
-    for part, size in zip(feedd.split(folder, 3, 2), [30, 20], strict=True):
+    for part, size in zip(split_by_position(folder, 3, 2), [30, 20], strict=True):
         batches = list(loader := load(part))
         labels = [label for batch in batches for label in batch["label"].tolist()]
         assert labels == [label_of.pop(image) for _, image in rows(batches)]
@@ -115,7 +118,7 @@ def test_damage_is_named_and_replaced_within_its_part(folder, tmp_path):
 def test_bare_tokens_are_split_in_order(tmp_path):
     paths = [npy(tmp_path / f"{n}", [shard]) for n, shard in enumerate(counting([300, 1, 699], 0))]
     source = feedd.Tokens(paths, **EACH_TOKEN)
-    parts = [stream_of(part) for part in feedd.split(source, 3, 6, 1)]
+    parts = [stream_of(part) for part in split_by_position(source, 3, 6, 1)]
     assert parts == [list(range(*bounds)) for bounds in pairwise([0, 300, 900, 1000])]
     assert stream_of(feedd.Split(source, range=(299, 303))) == [299, 300, 301, 302]
     (batch,) = load(feedd.Split(replace(source, seq_len=4, shift=True), range=(298, 310)))
@@ -127,7 +130,8 @@ def test_bare_tokens_are_split_in_order(tmp_path):
 def test_a_fraction_is_of_stored_documents(tmp_path, kind):
     documents, source = corpus(tmp_path, kind)
     parts = [
-        documents_of(part) for part in feedd.split(replace(source, **EACH_DOCUMENT), 25, 74, 1)
+        documents_of(part)
+        for part in split_by_position(replace(source, **EACH_DOCUMENT), 25, 74, 1)
     ]
     assert parts == [as_lists(documents[a:b]) for a, b in pairwise([0, 25, 99, 100])]
 
@@ -138,7 +142,7 @@ def test_a_cut_moves_on_to_the_end_of_its_document(tmp_path, kind):
     tokens, ends = joined(documents).tolist(), np.cumsum(LENGTHS)
     for cut in [1, *range(ends[40] - 1, ends[42] + 2), len(tokens) - LENGTHS[-1]]:
         end = ends[np.searchsorted(ends, cut)]
-        parts = feedd.split(source, cut, len(tokens) - cut)
+        parts = split_by_position(source, cut, len(tokens) - cut)
         assert [stream_of(part) for part in parts] == [tokens[:end], tokens[end:]], cut
 
 
@@ -146,10 +150,12 @@ def test_a_cut_moves_through_a_long_document(tmp_path):
     shards = [[np.full(400_000, 5)], [np.full(400_000, 5), [MARK, 6, 7, MARK]]]
     paths = [npy(tmp_path / f"{n}", shard) for n, shard in enumerate(shards)]
     source = feedd.Tokens(paths, eos_id=MARK, **EACH_TOKEN)
-    assert stream_of(feedd.Split(source, fraction=(0.01, 1))) == [6, 7, MARK]
+    assert stream_of(feedd.Split(source, fraction=(0.01, 1), by="position")) == [6, 7, MARK]
 
 
-@pytest.mark.parametrize("bounds", [{"fraction": (0.31, 0.77)}, {"range": (26, 61)}], ids=str)
+@pytest.mark.parametrize(
+    "bounds", [{"fraction": (0.31, 0.77), "by": "position"}, {"range": (26, 61)}], ids=str
+)
 @pytest.mark.parametrize("kind", ["megatron", "arrow", "eos_id", "bos_id"])
 def test_rows_of_any_layout_are_made_after_the_split(tmp_path, kind, bounds):
     documents, source = corpus(tmp_path, kind)
@@ -182,7 +188,7 @@ def test_labels_and_statistics_are_split_with_the_tokens(tmp_path):
 def test_a_split_of_a_mix_splits_each_source(tmp_path):
     paths = [npy(tmp_path / f"{n}", [shard]) for n, shard in enumerate(counting([100, 20], 0))]
     a, b = (feedd.Tokens(path, **EACH_TOKEN) for path in paths)
-    _, held_out = feedd.split(feedd.Mix([(a, 1), (b, 1)]), 9, 1)
+    _, held_out = split_by_position(feedd.Mix([(a, 1), (b, 1)]), 9, 1)
     (batch,) = loader = load(held_out, 20, epoch_size=20)
     assert sorted(batch["inputs"].ravel()) == [*range(90, 100), *[118] * 5, *[119] * 5]
     assert list(loader.dataset.parts) == [range(10), range(10, 12)]
@@ -190,12 +196,17 @@ def test_a_split_of_a_mix_splits_each_source(tmp_path):
 
 @pytest.mark.parametrize("tokens", [False, True])
 def test_a_state_is_refused_by_another_split(tmp_path, tokens):
-    path = numbers(tmp_path / "a.npy", 100)
+    path = numbers(tmp_path / "a.npy", 1000)
     source = feedd.Tokens(path, **EACH_TOKEN) if tokens else path
     first, second = feedd.split(source, 1, 1)
     next(steps := iter(loader := load(first, shuffle=True)))
     state = loader.state_dict()
-    for other in (second, source, feedd.Split(source, range=(50, 100))):
+    for other in (
+        second,
+        source,
+        feedd.Split(source, range=(50, 100)),
+        replace(first, by="position"),
+    ):
         with pytest.raises(feedd.SpecError, match="split"):
             load(other, shuffle=True).load_state_dict(state)
     (again := load(feedd.Split(source, fraction=(0, 0.5)), shuffle=True)).load_state_dict(state)
@@ -211,7 +222,9 @@ def test_a_state_is_refused_by_another_split(tmp_path, tokens):
         ({"fraction": (0, 1.5)}, "0 to 1"),
         ({"fraction": (0.6, 0.4)}, "fraction|split"),
         ({"fraction": (0.5, 0.5)}, "fraction|split"),
-        ({"fraction": (0.501, 0.502)}, "split"),
+        ({"fraction": (0.501, 0.502), "by": "position"}, "split has none"),
+        ({"fraction": (0.5, 0.500001)}, 'split has none.*by="position"'),
+        ({"fraction": (0, 1), "by": "name"}, "by"),
         ({"range": (-1, None)}, "start"),
         ({"range": (5, 5)}, "range|split"),
         ({"range": (6, 5)}, "range|split"),

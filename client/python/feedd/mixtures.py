@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Literal, get_args
 
-from ._checks import unsigned
+from ._checks import one_of, unsigned
 from .errors import SpecError
 from .sources import Request, Source, SourceSpec, request_of
+
+By = Literal["hash", "position"]
 
 
 def _weight(weight: object) -> float:
@@ -34,11 +36,17 @@ def _pair(name: str, value: Any) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class Mix(SourceSpec):
-    """Draws rows from each `(source, weight)` in proportion. With `endless`, a pass never ends."""
+    """Draws rows from each `(source, weight)` in proportion. With `endless`, a pass never ends.
+
+    With `restart`, every epoch has the same rows, which is the default unless the loader shuffles.
+    With `separate_classes`, each source keeps its own numbering of labels.
+    """
 
     sources: Sequence[tuple[Source, float]]
     _: KW_ONLY
     endless: bool = False
+    restart: bool | None = None
+    separate_classes: bool = False
 
     def _shares(self) -> Iterator[tuple[Source, float]]:
         if not isinstance(self.sources, list | tuple):
@@ -57,26 +65,37 @@ class Mix(SourceSpec):
             request = request_of(source)
             paths += request.paths
             parts.append({"weight": share, "paths": len(request.paths), "options": request.options})
-        return Request(paths, {"mix": parts})
+        options: dict[str, Any] = {"mix": parts}
+        if self.endless or self.restart is not None:
+            options["restart"] = bool(self.restart) and not self.endless
+        if self.separate_classes:
+            options["separate_classes"] = True
+        return Request(paths, options)
 
 
 @dataclass(frozen=True)
 class Split(SourceSpec):
-    """A part of `source` that depends on the data alone. Give `fraction` or `range`."""
+    """A part of `source` that depends on the data alone. Give `fraction` or `range`.
+
+    New data moves no sample into or out of a fraction. With `by="position"` it does, but the
+    fraction's size is exact.
+    """
 
     source: Source
     _: KW_ONLY
     fraction: tuple[float, float] | None = None
     range: tuple[int, int | None] | None = None
+    by: By = "hash"
 
-    def _bounds(self) -> dict[str, list[Any]]:
+    def _bounds(self) -> dict[str, Any]:
         if (self.fraction is None) == (self.range is None):
             raise SpecError("Split takes fraction=(start, stop) or range=(start, stop)")
         if self.range is None:
             ends = _pair("fraction", self.fraction)
             if not all(isinstance(end, numbers.Real) and 0 <= float(end) <= 1 for end in ends):
                 raise SpecError(f"fraction must be two numbers from 0 to 1, not {ends!r}")
-            return {"fraction": [*map(float, ends)]}
+            by = {} if one_of("by", self.by, get_args(By)) == "hash" else {"by": self.by}
+            return {"fraction": [*map(float, ends)], **by}
         start, stop = _pair("range", self.range)
         stop = None if stop is None else unsigned("a range's stop", stop, 63)
         return {"range": [unsigned("a range's start", start, 63), stop]}
@@ -104,16 +123,17 @@ def _as_mix(source: Source) -> Mix | None:
             "the held-out part of an endless Mix would never end: split a Mix that ends, "
             "and train on Mix([(part, 1)], endless=True)"
         )
-    parts = [(Split(leaf, fraction=source.fraction), share) for leaf, share in mix._shares()]
-    return Mix(parts)
+    parts = [(replace(source, source=leaf), share) for leaf, share in mix._shares()]
+    return replace(mix, sources=parts)
 
 
 def is_endless(source: Source) -> bool:
     return isinstance(source, Mix) and bool(source.endless)
 
 
-def split(source: Source, *weights: float) -> tuple[Split, ...]:
+def split(source: Source, *weights: float, by: By = "hash") -> tuple[Split, ...]:
     """Parts that share nothing, with sizes in proportion: `train, test = split(source, 9, 1)`."""
     ends = [0.0, *accumulate(map(_weight, weights))]
     _total(ends)
-    return tuple(Split(source, fraction=(a / ends[-1], b / ends[-1])) for a, b in pairwise(ends))
+    fractions = pairwise(end / ends[-1] for end in ends)
+    return tuple(Split(source, fraction=fraction, by=by) for fraction in fractions)

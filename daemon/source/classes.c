@@ -1,0 +1,258 @@
+#include "source/classes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/util.h"
+#include "engine/numbers.h"
+
+#define MAX_DIGITS 24
+#define UNLABELLED (-1) /* as Hugging Face marks a test set's rows */
+
+struct numbered {
+    struct source source;
+    struct source *whole;
+    struct column *columns;
+    const struct column *label;
+    json_t *numbers;     /* of each given name */
+    int64_t *renumbered; /* for each of the whole's own classes; NULL if it lists none */
+    bool names_are_integers;
+};
+
+static const struct numbered *numbered_of(const struct source *source)
+{
+    return CONTAINER_OF(source, struct numbered, source);
+}
+
+static bool parse_integer(const char *text, size_t size, int64_t *number)
+{
+    char digits[MAX_DIGITS] = "", *end;
+    if (size == 0 || size >= sizeof(digits))
+        return false;
+    *number = strtoll(memcpy(digits, text, size), &end, 10);
+    return end == digits + size;
+}
+
+static int look_up(const struct numbered *numbered, const char *name, size_t size, int64_t *number,
+                   struct error *error)
+{
+    const json_t *found = json_object_getn(numbered->numbers, name, size);
+    if (!found)
+        return fail(error, EINVAL, "the class '%.*s' is not in classes=", (int)MIN(size, 200),
+                    name);
+    *number = json_integer_value(found);
+    return 0;
+}
+
+/* A stored integer is a place among the source's classes, a name, or the class's number already. */
+static int renumber(const struct numbered *numbered, int64_t *number, struct error *error)
+{
+    const struct source *lister = numbered->renumbered ? numbered->whole : &numbered->source;
+    if (!numbered->renumbered && numbered->names_are_integers) {
+        char name[MAX_DIGITS];
+        int size = snprintf(name, sizeof(name), "%" PRId64, *number);
+        return look_up(numbered, name, (size_t)size, number, error);
+    }
+    if (*number < UNLABELLED || *number >= (int64_t)lister->classes.count)
+        return fail(error, EINVAL, "the label is %" PRId64 ", but there are %zu classes", *number,
+                    lister->classes.count);
+    if (numbered->renumbered && *number != UNLABELLED)
+        *number = numbered->renumbered[*number];
+    return 0;
+}
+
+static int number_text(const struct numbered *numbered, const struct value *stored,
+                       struct value *value, struct error *error)
+{
+    const char *name = (const char *)stored->bytes;
+    size_t size = stored->size;
+    while (size > 0 && (name[size - 1] == '\n' || name[size - 1] == '\r'))
+        size--;
+    int64_t number = 0;
+    if (look_up(numbered, size ? name : "", size, &number, error) < 0 &&
+        (!parse_integer(name, size, &number) || renumber(numbered, &number, error) < 0))
+        return error->code;
+    value_set_number(value, DTYPE_INT64, &number);
+    return 0;
+}
+
+static int number_integers(const struct numbered *numbered, const struct value *stored,
+                           struct value *value, struct error *error)
+{
+    if (dtype_is_float(stored->dtype) || stored->ndim > 1)
+        return fail(error, EINVAL, "classes= numbers a name, an integer or a list of integers");
+    size_t count = stored->size / dtype_size(stored->dtype);
+    int64_t *numbers = value->owned = calloc(count + 1, sizeof(*numbers));
+    if (!numbers)
+        return fail_no_memory(error);
+    if (numbers_convert(stored, count, DTYPE_INT64, ROUND_NOTHING, (uint8_t *)numbers, error) < 0)
+        return error->code;
+    for (size_t i = 0; i < count; i++) {
+        if (renumber(numbered, &numbers[i], error) < 0)
+            return error->code;
+    }
+    value->bytes = (const uint8_t *)numbers;
+    value->size = count * sizeof(*numbers);
+    value->dtype = DTYPE_INT64;
+    value->ndim = stored->ndim;
+    value->shape[0] = (int64_t)count;
+    return 0;
+}
+
+static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
+               struct value *value, struct error *error)
+{
+    const struct numbered *numbered = numbered_of(source);
+    const struct source *whole = numbered->whole;
+    if (!column_is_called(numbered->label, column))
+        return whole->format->get(whole, id, column, fetch, value, error);
+    AUTO(value) struct value stored = {0};
+    int result = whole->format->get(whole, id, column, fetch, &stored, error);
+    if (result < 0)
+        return result;
+    return (stored.dtype ? number_integers : number_text)(numbered, &stored, value, error);
+}
+
+static void describe(const struct source *source, uint64_t id, struct sample_name *name)
+{
+    const struct source *whole = numbered_of(source)->whole;
+    whole->format->describe(whole, id, name);
+}
+
+static bool find_record(const struct source *source, uint64_t id, const char *column,
+                        struct record *record)
+{
+    const struct source *whole = numbered_of(source)->whole;
+    return whole->format->find_record && !column_is_called(numbered_of(source)->label, column) &&
+           whole->format->find_record(whole, id, column, record);
+}
+
+static void distrust(const struct source *source)
+{
+    source_distrust(numbered_of(source)->whole);
+}
+
+static void free_numbered(struct source *source)
+{
+    struct numbered *numbered = CONTAINER_OF(source, struct numbered, source);
+    source_free(numbered->whole);
+    json_decref(numbered->numbers);
+    free(numbered->columns);
+    free(numbered->renumbered);
+    free(numbered);
+}
+
+static const struct source_format numbered_format = {
+    .name = "dataset with given classes",
+    .free = free_numbered,
+    .get = get,
+    .describe = describe,
+    .distrust = distrust,
+    .find_record = find_record,
+};
+
+static int take_names(struct numbered *numbered, const json_t *names, struct error *error)
+{
+    if (json_array_size(names) == 0)
+        return fail(error, EINVAL, "classes must list at least one name");
+    if (!(numbered->numbers = json_object()))
+        return fail_no_memory(error);
+    numbered->names_are_integers = true;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (!name)
+            return fail(error, EINVAL, "each of classes must be a string");
+        if (json_object_get(numbered->numbers, name))
+            return fail(error, EINVAL, "classes lists '%s' twice", name);
+        if (json_object_set_new(numbered->numbers, name, json_integer((json_int_t)i)) < 0 ||
+            strings_add(&numbered->source.classes, strdup(name)) < 0)
+            return fail_no_memory(error);
+        numbered->names_are_integers &= parse_integer(name, strlen(name), &(int64_t){0});
+    }
+    return 0;
+}
+
+/* 0 for a column that is no label. Of the others, the higher the surer. */
+static unsigned rank_as_label(const struct column *column)
+{
+    static const char *const names[] = {"label", "labels", "cls", "class", "target", "category"};
+    if (column->has_classes)
+        return 3;
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcasecmp(column->name, names[i]) == 0)
+            return 2;
+    }
+    return column->kind == COLUMN_INT && !column->hidden;
+}
+
+static int find_label(struct numbered *numbered, struct error *error)
+{
+    size_t count = numbered->whole->column_count, ties = 0;
+    if (!(numbered->columns = calloc(count + 1, sizeof(struct column))))
+        return fail_no_memory(error);
+    memcpy(numbered->columns, numbered->whole->columns, count * sizeof(struct column));
+    numbered->source.columns = numbered->columns;
+    struct column *label = numbered->columns;
+    for (size_t i = 1; i < count; i++) {
+        unsigned rank = rank_as_label(&numbered->columns[i]), best = rank_as_label(label);
+        ties = rank > best ? 0 : ties + (rank == best);
+        label = rank > best ? &numbered->columns[i] : label;
+    }
+    if (count == 0 || !rank_as_label(label) || ties)
+        return fail(error, EINVAL,
+                    "classes= needs one column that is the label, such as one called label or "
+                    "cls, and the dataset has %s",
+                    count && rank_as_label(label) ? "several" : "none");
+    numbered->label = label;
+    if (label->kind == COLUMN_TEXT || label->kind == COLUMN_BYTES)
+        label->kind = COLUMN_INT;
+    return 0;
+}
+
+/* Sets `is_same` unless a label changes. */
+static int match_classes(struct numbered *numbered, bool *is_same, struct error *error)
+{
+    const struct strings *own = &numbered->whole->classes;
+    if (!(numbered->renumbered = calloc(own->count + 1, sizeof(int64_t))))
+        return fail_no_memory(error);
+    *is_same = true;
+    for (size_t i = 0; i < own->count; i++) {
+        int64_t *number = &numbered->renumbered[i];
+        if (look_up(numbered, own->items[i], strlen(own->items[i]), number, error) < 0)
+            return error->code;
+        *is_same &= *number == (int64_t)i;
+    }
+    return 0;
+}
+
+int classes_open(struct source_request request, const struct strings *patterns,
+                 struct source **opened, struct error *error)
+{
+    struct numbered *numbered = calloc(1, sizeof(*numbered));
+    if (!numbered)
+        return fail_no_memory(error);
+    AUTO(source) struct source *source = &numbered->source;
+    source->format = &numbered_format;
+    if (take_names(numbered, json_object_get(request.options, "classes"), error) < 0)
+        return error->code;
+
+    json_object_del(request.options, "classes");
+    if (source_open(request, patterns, &numbered->whole, error) < 0 ||
+        source_inherit(source, numbered->whole, error) < 0)
+        return error->code;
+    bool is_same = false;
+    if (find_label(numbered, error) < 0 ||
+        (numbered->label->has_classes && match_classes(numbered, &is_same, error) < 0))
+        return error_prefix(error, "%s", patterns->items[0]);
+
+    /* A saved state holds as long as each label keeps its number. */
+    const struct source *whole = numbered->whole;
+    source->names_hash = whole->names_hash;
+    source->sizes_hash = whole->sizes_hash;
+    source->place_hash = whole->place_hash;
+    memcpy(source->order_options, whole->order_options, sizeof(whole->order_options));
+    for (size_t i = 0; !is_same && i < source->classes.count; i++)
+        source->names_hash = hash_text(source->classes.items[i], source->names_hash);
+    *opened = TAKE(source);
+    return 0;
+}
