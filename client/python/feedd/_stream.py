@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from . import _native
+from ._agreement import Conventions
 from ._devices import Device, TorchCuda, jax_gpu, normalizing
 from ._frameworks import CONVERTERS, Framework, require
 from ._state import Numbers
@@ -93,6 +94,7 @@ class Stream:
 
         *_, names, warnings = self.native.describe()
         self.dataset = self._describe_dataset()
+        self.conventions = Conventions.of(options, self.dataset.class_to_idx)
         make_batch: Callable[[tuple[Any, ...]], Batch] = Batch
         if options["normalize_on_device"]:
             left = map(self.native.normalization, range(len(names)))
@@ -126,6 +128,13 @@ class Stream:
         self.native.load(*state)
         if state[7] != order_version:
             self.dataset = self._describe_dataset()
+            self.conventions.follow(state[7])
+            if self.conventions.is_by_position:
+                _log.warning(
+                    "this state splits %s by position, and the loader goes on so: give the "
+                    'other parts of the split by="position" too',
+                    self.conventions.name,
+                )
 
     def follow_cuda_stream(self) -> None:
         """Before any call that may touch the GPU, so that libfeedd can see a graph capture."""
@@ -135,6 +144,7 @@ class Stream:
     def close(self) -> None:
         self.follow_cuda_stream()
         self.cuda = None
+        self.conventions.is_open = False
         self.native.close()
 
     def __del__(self) -> None:

@@ -1,0 +1,104 @@
+"""Checks that the loaders of one process agree on labels and splits, as train and val must."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from .errors import SpecError
+from .sources import Request, leaves_of
+
+_FIRST_ORDER_VERSION = 1  # whose fractions are by position
+
+
+@dataclass
+class Conventions:
+    """How one loader numbers its labels, and which fractions of which data it takes."""
+
+    paths: list[bytes]
+    labels: dict[str, int]
+    has_given_classes: bool
+    # The bounds of each fraction that is left to the default rule, by the paths that it is of.
+    fractions: dict[tuple[bytes, ...], list[float]] = field(default_factory=dict)
+    is_by_position: bool = False  # as an old state has made those fractions
+    is_open: bool = True
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], labels: dict[str, int]) -> Conventions:
+        request = Request(options["sources"], json.loads(options["source_options"] or "{}"))
+        fields = json.loads(options["fields"] or "null")
+        if fields and not any(each["type"] in ("Int", "Array") for each in fields):
+            labels = {}
+        conventions = cls(request.paths, labels, "classes" in request.options)
+        for paths, own in leaves_of(request):
+            if own.get("split", {}).keys() == {"fraction"}:
+                conventions.fractions[tuple(paths)] = own["split"]["fraction"]
+        return conventions
+
+    def follow(self, order_version: int) -> None:
+        self.is_by_position = bool(self.fractions) and order_version == _FIRST_ORDER_VERSION
+
+    @property
+    def name(self) -> str:
+        return repr(os.fsdecode(self.paths[0]))
+
+
+_of_loader: WeakKeyDictionary[object, Conventions] = WeakKeyDictionary()
+
+
+def _label_conflicts(ours: Conventions, theirs: Conventions) -> Iterator[str]:
+    is_meant = ours.has_given_classes and theirs.has_given_classes
+    is_reopened = ours.paths == theirs.paths and not theirs.is_open
+    if is_meant or is_reopened:
+        return
+    for name, number in ours.labels.items():
+        if theirs.labels.get(name, number) != number:
+            yield (
+                f"the class {name!r} is {number} in {ours.name} but {theirs.labels[name]} in "
+                f"{theirs.name}, which another loader reads. Give both loaders the same classes=, "
+                "such as classes=train_loader.dataset.classes; or give each its own, if they are "
+                "meant to differ"
+            )
+
+
+def _split_conflicts(ours: Conventions, theirs: Conventions) -> Iterator[str]:
+    if ours.is_by_position or not theirs.is_by_position:
+        return
+    for paths, bounds in ours.fractions.items():
+        if theirs.fractions.get(paths, bounds) != bounds:
+            yield (
+                f"another loader has resumed a state that splits {ours.name} by position, so this "
+                'part would share samples with it: pass by="position" to feedd.split or feedd.Split'
+            )
+
+
+def _refuse(
+    loader: object,
+    ours: Conventions,
+    conflicts: Callable[[Conventions, Conventions], Iterator[str]],
+) -> None:
+    def first_conflict() -> str | None:
+        others = [theirs for other, theirs in [*_of_loader.items()] if other is not loader]
+        return next((text for theirs in others for text in conflicts(ours, theirs)), None)
+
+    if first_conflict():
+        gc.collect()  # a loader that only a reference cycle holds does not count
+        if text := first_conflict():
+            raise SpecError(text)
+
+
+def register(loader: object, conventions: Conventions) -> None:
+    """When a loader opens. It counts for as long as the loader exists, closed or not."""
+    _refuse(loader, conventions, _label_conflicts)
+    _of_loader[loader] = conventions
+
+
+def check_splits(loader: object, conventions: Conventions) -> None:
+    """Before each pass, since the other loader may get its state after this one has opened."""
+    if conventions.fractions:
+        _refuse(loader, conventions, _split_conflicts)
