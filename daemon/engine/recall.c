@@ -70,6 +70,8 @@ static uint64_t key_of(const struct pipeline *pipeline, const Wire__Open *reques
         key = hash_numbers(form, ARRAY_SIZE(form), key);
         for (size_t j = 0; j < field->columns.count; j++)
             key = hash_text(field->columns.items[j], key);
+        for (unsigned j = 0; j < field->stored_rate.column_count; j++)
+            key = hash_text(field->stored_rate.columns[j], key + 1);
     }
     return key;
 }

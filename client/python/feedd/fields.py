@@ -64,6 +64,20 @@ class Int(Field):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MultiHot(Field):
+    """A list of labels, as a float32 for each class: 1 if it is listed, and 0 if not.
+
+    `num_classes` is needed only if the dataset does not name its classes.
+    """
+
+    num_classes: int | None = None
+
+    def _options(self) -> dict[str, object]:
+        count = None if self.num_classes is None else unsigned("num_classes", self.num_classes)
+        return without_none(type="MultiHot", num_classes=count)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Str(Field):
     """Text. A batch has a list of str."""
 
@@ -114,19 +128,27 @@ class Array(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class Audio(Field):
-    """`length` mono float32 frames, cropped or padded with zeros, and then `NAME_length`."""
+    """`length` mono float32 frames, cropped or padded with zeros, and then `NAME_length`.
+
+    `stored_rate` is the rate of audio that is stored as arrays, or the column that holds it.
+    """
 
     sample_rate: int
     length: int
     random_crop: bool = False
+    stored_rate: int | str | None = None
 
     def _options(self) -> dict[str, object]:
-        return {
-            "type": "Audio",
-            "sample_rate": unsigned("sample_rate", self.sample_rate),
-            "length": unsigned("length", self.length),
-            "random_crop": bool(self.random_crop),
-        }
+        stored = self.stored_rate
+        if not isinstance(stored, str | None):
+            stored = unsigned("stored_rate", stored)
+        return without_none(
+            type="Audio",
+            sample_rate=unsigned("sample_rate", self.sample_rate),
+            length=unsigned("length", self.length),
+            random_crop=bool(self.random_crop),
+            stored_rate=stored,
+        )
 
 
 def field_specs(fields: Mapping[str, Field]) -> list[dict[str, object]]:
