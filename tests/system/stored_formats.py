@@ -37,7 +37,7 @@ def picture(number):
 
 
 def write_datasets(root):
-    names = [f"train/{'cat dog fox'.split()[n % 3]}/{n:02}.ppm" for n in range(42)]
+    names = [f"train/{['cat', 'dog', 'fox'][n % 3]}/{n:02}.ppm" for n in range(42)]
     with tarfile.open(root / "train.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
         for n, name in enumerate(names):
             (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -153,7 +153,8 @@ def test_two_loaders_that_would_number_a_name_differently_raise(tmp_path, write)
 
 def test_loaders_may_differ_if_that_is_meant_or_harmless(tmp_path):
     first, second = folder_of(tmp_path / "a", ["cat", "dog"]), folder_of(tmp_path / "b", ["dog"])
-    assert contents(kept := load(first, classes=["cat", "dog"]))
+    kept = load(first, classes=["cat", "dog"])
+    assert contents(kept)
     assert labels(second, classes=["dog"]) == [0]
     assert contents(load(second, fields={"image": feedd.Image()}))
     assert labels(folder_of(tmp_path / "c", ["ant", "dog", "eel"])) == [0, 1, 2]

@@ -9,7 +9,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from loading import AUGMENT, digest, ids, joined, load, ranks, rows, write_images
+from loading import AUGMENT, digest, ids, joined, load, ranks, rows
 from shards import encoded, write_tar
 from token_files import arrow, counting, flat, megatron, npy
 from token_rows import EXTRAS, all_rows, delivered

@@ -1,4 +1,4 @@
-"""Held-out parts of samples, documents and tokens. test_stable_splits.py has the default fraction."""
+"""Splits by range and by position. test_stable_splits.py has the default kind of fraction."""
 
 import shutil
 from dataclasses import replace
