@@ -14,6 +14,7 @@ source_files = files(
   'image_folder.c',
   'index.c',
   'index_build.c',
+  'json_file.c',
   'mds.c',
   'mds_catalog.c',
   'mds_encoding.c',
