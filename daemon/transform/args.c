@@ -203,23 +203,32 @@ int arg_size(const json_t *step, struct image_size *size, struct error *error)
     return 0;
 }
 
-int arg_filter(const json_t *step, const struct chain_state *state, enum filter *filter,
-               struct error *error)
+int arg_resize_style(const json_t *step, const struct chain_state *state,
+                     struct resize_style *style, struct error *error)
 {
     static const char *const names[] = {"bilinear", "bicubic", "nearest", "nearest-exact", NULL};
     static const enum filter on_images[] = {FILTER_BILINEAR, FILTER_BICUBIC, FILTER_NEAREST,
                                             FILTER_NEAREST};
     static const enum filter on_tensors[] = {FILTER_BILINEAR, FILTER_BICUBIC, FILTER_TORCH_NEAREST,
                                              FILTER_TORCH_NEAREST_EXACT};
-    int index = 0;
+    const int first_nearest = 2;
+    int index = 0, mask_index = -1;
     bool antialias = true;
     if (arg_choice(step, "interpolation", names, &index, error) < 0 ||
-        arg_bool(step, "antialias", &antialias, error) < 0)
+        arg_bool(step, "antialias", &antialias, error) < 0 ||
+        arg_choice(step, "mask_interpolation", names + first_nearest, &mask_index, error) < 0 ||
+        arg_bool(step, "vertical_first", &style->may_go_vertically_first, error) < 0)
         return error->code;
-    *filter = state->is_tensor ? on_tensors[index] : on_images[index];
+    style->filter = state->is_tensor ? on_tensors[index] : on_images[index];
+    style->mask_filter = mask_index < 0 ? FILTER_NEAREST : on_tensors[first_nearest + mask_index];
+
+    if (style->filter == FILTER_BICUBIC && state->dtype != DTYPE_UINT8)
+        return fail(error, EINVAL,
+                    "bicubic overshoots the range of floats, and resizing is done on 8-bit pixels: "
+                    "move the step before the conversion to floats");
 
     /* torchvision heeds the flag only here: Pillow always antialiases, and nearest never does. */
-    if (!antialias && state->is_tensor && !filter_is_nearest(*filter))
+    if (!antialias && state->is_tensor && !filter_is_nearest(style->filter))
         return fail(error, EINVAL, "resizing is always antialiased: set antialias to true");
     return 0;
 }

@@ -63,9 +63,11 @@ int arg_values(const json_t *step, const char *key, const struct chain_state *st
 /* The required "size": one side of a square, or [height, width]. */
 int arg_size(const json_t *step, struct image_size *size, struct error *error);
 
-/* "interpolation" and "antialias". */
-int arg_filter(const json_t *step, const struct chain_state *state, enum filter *filter,
-               struct error *error);
+/* The arguments that arg_resize_style() reads, but for "antialias". */
+#define RESIZE_STYLE_KEYS "interpolation", "mask_interpolation", "vertical_first"
+
+int arg_resize_style(const json_t *step, const struct chain_state *state,
+                     struct resize_style *style, struct error *error);
 
 /* The levels that stand for these values at this point in the chain. False if there are none. */
 bool levels_for_values(const struct chain_state *state, const double *values, uint8_t *levels);

@@ -111,6 +111,17 @@ void plan_hue(struct geometry *geometry, double turns)
     add_in_place(geometry, apply_hue, &shift, sizeof(shift));
 }
 
+static void apply_tensor_hue(const void *args, const struct canvas *canvas)
+{
+    kernels_for(canvas)->turn_hue(canvas->output, count_of(canvas), factor_in(args));
+}
+
+void plan_tensor_hue(struct geometry *geometry, double turns)
+{
+    float sixths = (float)(6 * turns);
+    add_in_place(geometry, apply_tensor_hue, &sixths, sizeof(sixths));
+}
+
 static void apply_grayscale(const void *args, const struct canvas *canvas)
 {
     (void)args;

@@ -12,6 +12,9 @@ void plan_sharpness(struct geometry *geometry, double factor);
 /* From -0.5 to 0.5. Even 0 changes levels, on their way through 8-bit HSV. */
 void plan_hue(struct geometry *geometry, double turns);
 
+/* The exception: it computes what torchvision does on a tensor, where HSV is held in floats. */
+void plan_tensor_hue(struct geometry *geometry, double turns);
+
 void plan_grayscale(struct geometry *geometry);
 
 /* Keeps the highest `bits`, from 0 to 8. */

@@ -132,7 +132,7 @@ void geometry_crop_padded(struct geometry *geometry, int64_t x, int64_t y, struc
     axis_crop(&pass->y, y, size.height);
 }
 
-void geometry_resize(struct geometry *geometry, struct image_size size, enum filter filter)
+static void add_resize(struct geometry *geometry, struct image_size size, enum filter filter)
 {
     struct pass *pass = last_pass(geometry);
     if (size.width == pass->x.length && size.height == pass->y.length)
@@ -141,7 +141,19 @@ void geometry_resize(struct geometry *geometry, struct image_size size, enum fil
         pass = add_pass(geometry, pass_size(pass));
     axis_resize(&pass->x, size.width);
     axis_resize(&pass->y, size.height);
-    pass->filter = geometry->is_mask ? FILTER_NEAREST : filter;
+    pass->filter = filter;
+}
+
+void geometry_resize(struct geometry *geometry, struct image_size size, struct resize_style style)
+{
+    struct image_size input = geometry_size(geometry);
+    int64_t rows_removed = (int64_t)input.height - size.height;
+    int64_t columns_removed = (int64_t)input.width - size.width;
+    enum filter filter = geometry->is_mask ? style.mask_filter : style.filter;
+    if (style.may_go_vertically_first && !filter_is_nearest(filter) &&
+        rows_removed > MAX(2 * columns_removed, 0))
+        add_resize(geometry, (struct image_size){input.width, size.height}, filter);
+    add_resize(geometry, size, filter);
 }
 
 void geometry_flip_horizontally(struct geometry *geometry)

@@ -30,6 +30,15 @@ static inline bool filter_is_nearest(enum filter filter)
     return filter != FILTER_BILINEAR && filter != FILTER_BICUBIC;
 }
 
+struct resize_style {
+    enum filter filter, mask_filter;
+    /*
+     * As Pillow 13: resize vertically first if that removes over twice as many rows as columns.
+     * The order shows where bicubic overshoots, since levels are clipped between the two.
+     */
+    bool may_go_vertically_first;
+};
+
 enum padding_mode {
     PADDING_CONSTANT,
     PADDING_EDGE,
@@ -83,7 +92,7 @@ void geometry_start(struct geometry *geometry, struct image_size input);
 struct image_size geometry_size(const struct geometry *geometry);
 
 void geometry_crop(struct geometry *geometry, struct image_rect rect);
-void geometry_resize(struct geometry *geometry, struct image_size size, enum filter filter);
+void geometry_resize(struct geometry *geometry, struct image_size size, struct resize_style style);
 void geometry_flip_horizontally(struct geometry *geometry);
 void geometry_flip_vertically(struct geometry *geometry);
 

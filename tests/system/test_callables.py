@@ -1,5 +1,6 @@
 """Chains that hold Python callables: the daemon runs what comes before, the trainer the rest."""
 
+import random
 import re
 
 import numpy as np
@@ -14,6 +15,7 @@ from torchvision.transforms import v2
 
 import feedd
 from feedd import transforms as own
+from feedd._callables import keyed_draws
 
 pytestmark = pytest.mark.plain_build_only
 
@@ -137,3 +139,26 @@ def test_what_cannot_follow_a_callable_is_refused(folder):
         load(feedd.PairedFolders(folder, folder), transform=ImageOps.flip)
     with pytest.raises(feedd.SpecError, match="what <lambda> gives does not make a batch"):
         list(load(folder, transform=[own.CenterCrop(4), lambda image: None]))
+
+
+def test_a_hugging_face_folder_keeps_its_labels(folder, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    images = [image for image, _ in ImageFolder(folder)][:3]
+    datasets.Dataset.from_dict({"photo": images, "kind": [4, 0, 2]}).save_to_disk(tmp_path)
+    (batch,) = load(tmp_path, transform=ImageOps.flip)
+    assert batch["label"].tolist() == [4, 0, 2]
+    assert np.array_equal(batch["image"], np.stack(images).transpose(0, 3, 1, 2)[:, :, ::-1])
+
+
+def test_keyed_draws_repeat_and_leave_the_trainers_alone():
+    def draws():
+        return torch.rand(()).item(), np.random.rand(), random.random()
+
+    def keyed(*key):
+        with keyed_draws(key):
+            return draws()
+
+    with keyed_draws((0,)):
+        inner, after = keyed(1, 2), draws()
+    assert (inner, after) == (keyed(1, 2), keyed(0))
+    assert len({*inner, *keyed(2, 1)}) == 6

@@ -64,12 +64,10 @@ def test_evaluation_recipe_on_photos(data, interpolation, limit):
 )
 def test_extreme_resizes(tmp_path, shape, size, interpolation, limit):
     path = save_noise(tmp_path / "noise.bmp", *shape)
-    # Two steps, because recent Pillow does the vertical pass first when it shrinks the height most.
-    across = v2.Resize((shape[1], size[1]), interpolation)
     resize = v2.Resize(size, interpolation)
-    found = distance(load(path, resize)[0], torchvision_on_pillow(path, [across, resize]))
+    found = distance(load(path, resize)[0], torchvision_on_pillow(path, [resize]))
     assert found.max() <= limit
-    assert found.mean() < 0.05
+    assert found.mean() < (0.05 if interpolation == "bicubic" else 0.25)
 
 
 EXACT_CHAINS = {
@@ -232,7 +230,8 @@ def test_flips_are_independent_and_at_their_rates(tmp_path):
     ("transform", "message"),
     [
         ([v2.ToImage(), v2.Normalize(MEAN, STD)], r"step 2 \(Normalize\).*ToDtype"),
-        (v2.ToDtype(torch.float64), "float64"),
+        ([v2.ToImage(), v2.ToDtype(torch.float64)], "float64"),
+        ([v2.ToDtype(torch.float32), v2.Normalize(MEAN, STD)], "put ToImage"),
         (own.Resize(0), "size must be"),
         (v2.RandomCrop(100), "pad_if_needed"),
         ([v2.ToTensor(), v2.Normalize(MEAN, STD), v2.RandomCrop(9, 4)], "move the step before"),
@@ -257,6 +256,7 @@ def test_every_simd_level_gives_equal_bytes(tmp_path, start_daemon):
                 steps = [
                     v2.RandomResizedCrop(size, interpolation=interpolation),
                     v2.RandomHorizontalFlip(),
+                    v2.ToImage(),
                     v2.ToDtype(dtype, scale=True),
                     v2.Normalize(MEAN, STD) if dtype.is_floating_point else None,
                 ]

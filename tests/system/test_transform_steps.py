@@ -25,10 +25,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
     ("name", "arguments"),
     [
         ("Resize", [[5, 7]]),
-        ("Resize", [[5], Image.BICUBIC, 9]),
+        ("Resize", [[5], Image.NEAREST, 9]),
         ("CenterCrop", [(5, 7)]),
         ("RandomCrop", [(5, 7)]),
-        ("RandomCrop", [(5, 7), (1, 2, 3, 4), True, (9, 8, 7), "reflect"]),
+        ("RandomCrop", [(5, 7), (1, 2, 3, 4), True, (9, 8, 7), "edge"]),
         ("RandomResizedCrop", [(5, 7)]),
         ("RandomResizedCrop", [(5, 7), (0.5, 0.6), (1, 2), v1.InterpolationMode.NEAREST_EXACT]),
         ("RandomHorizontalFlip", []),
@@ -53,7 +53,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
     ],
 )
 def test_the_three_families_take_the_same_arguments(name, arguments):
-    steps = [to_steps(getattr(family, name)(*arguments)) for family in (v1, v2, own)]
+    before = [own.ToImage()] if name == "ConvertImageDtype" else []
+    chains = ([*before, getattr(family, name)(*arguments)] for family in (v1, v2, own))
+    steps = [to_steps(chain)[len(before) :] for chain in chains]
     assert steps[0][0]["op"] == name
     assert steps[0] == steps[1] == steps[2] == json.loads(json.dumps(steps[0]))
 
@@ -107,7 +109,7 @@ class Resize:
         ([v2.ToImage(), v2.Resize(8, antialias=False)], "antialias=True"),
         ([v1.ToTensor(), v1.RandomResizedCrop(8, antialias=None)], "antialias=True"),
         (v2.Normalize([float("nan")], [1]), "Normalize: mean must be finite"),
-        (v2.ToDtype({tv_tensors.Mask: torch.int64}), "no entry for images"),
+        ([v2.ToImage(), v2.ToDtype({tv_tensors.Mask: torch.int64})], "no entry for images"),
         (own.CenterCrop(object()), "CenterCrop: size must be made of numbers"),
     ],
 )

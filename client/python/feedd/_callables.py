@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import logging
+import random
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 from importlib import import_module
 from typing import Any
 
-from ._steps import UnknownStepError, makes_tensor, parts_of, to_steps
+from ._image_types import Kind
+from ._steps import Translator, UnknownStepError, parts_of, to_steps
 from .errors import SpecError
+
+_drawing = threading.RLock()
 
 
 def name_of(step: object) -> str:
@@ -41,12 +48,12 @@ def _unwrapped(transform: object) -> Iterator[object]:
             yield step
 
 
-def split(transform: object) -> tuple[list[object], list[object]]:
-    """The steps that the daemon runs, and the rest."""
-    steps = list(_unwrapped(transform))
+def split(transform: object, after: Translator | None = None) -> tuple[list[object], list[object]]:
+    """The steps that the daemon runs, and the rest. `after` has translated the steps before."""
+    steps, translator = list(_unwrapped(transform)), after.fork() if after else Translator()
     for count, step in enumerate(steps):
         try:
-            to_steps(step)
+            translator.translate(step)
         except UnknownStepError:
             if not isinstance(step, type) and (callable(step) or _is_ours(step)):
                 return steps[:count], steps[count:]
@@ -96,8 +103,10 @@ def _runnable(step: Any) -> Any:
         arguments["policy"] = v2.AutoAugmentPolicy(arguments["policy"])
     if isinstance(arguments.get("dtype"), str):
         arguments["dtype"] = getattr(require("torch", step), arguments["dtype"])
-    if cls.__name__ in ("ToTensor", "ConvertImageDtype"):  # which v2 deprecates
-        return getattr(require("torchvision.transforms", step), cls.__name__)(**arguments)
+    if cls.__name__ == "ToTensor":  # which v2 deprecates
+        return require("torchvision.transforms", step).ToTensor()
+    if cls.__name__ in ("ToDtype", "ConvertImageDtype"):  # v2's would pass a Pillow image on
+        return v2.Compose([v2.PILToTensor(), v2.ToDtype(**{"scale": True, **arguments})])
     return getattr(v2, cls.__name__)(**arguments)
 
 
@@ -109,25 +118,43 @@ def _to_pillow(row: Any) -> Any:
 
 def as_left_by(steps: list[object]) -> Callable[[Any], Any]:
     """Gives a row of the daemon's the type that `steps` would have left it in Python."""
-    convert: Callable[[Any], Any] = _to_pillow
-    for step in steps:
-        cls = type(step)
-        if cls.__name__ == "ToImage" and cls.__module__.startswith("torchvision."):
-            convert = import_module("torchvision.tv_tensors").Image
-        elif cls.__name__ == "ToNumpy":
-            convert = import_module("torch").Tensor.numpy
-        elif cls.__name__ == "ToPureTensor" or (convert is _to_pillow and makes_tensor(step)):
-            convert = import_module("torch").as_tensor
-    return convert
+    translator = Translator()
+    translator.translate(steps)
+    kinds = translator.image.kinds
+    if Kind.PILLOW in kinds:
+        return _to_pillow
+    torch, tv_tensors = import_module("torch"), sys.modules.get("torchvision.tv_tensors")
+    if kinds == {Kind.TV_IMAGE} and tv_tensors:
+        return tv_tensors.Image  # type: ignore[no-any-return]
+    return torch.Tensor.numpy if Kind.NUMPY in kinds else torch.as_tensor  # type: ignore[no-any-return]
+
+
+@contextmanager
+def keyed_draws(key: tuple[int, ...]) -> Iterator[None]:
+    """Seeds the global generators of torch, NumPy and random by `key`, and restores them after."""
+    torch, numpy = import_module("torch"), import_module("numpy")
+    with _drawing, torch.random.fork_rng(devices=[]):
+        numpy_state, python_state = numpy.random.get_state(), random.getstate()
+        # All three are Mersenne Twisters, so equal seeds could give equal draws.
+        torch.default_generator.manual_seed(hash(key))
+        numpy.random.seed(hash((*key, 1)) % 2**32)
+        random.seed(hash((*key, 2)))
+        try:
+            yield
+        finally:
+            numpy.random.set_state(numpy_state)
+            random.setstate(python_state)
 
 
 class Tail:
     """Runs the rest of a chain on each image, and says once what that costs."""
 
-    def __init__(self, steps: list[object], *, decodes: bool = False) -> None:
-        self.steps = steps
-        self._runnable = [_runnable(step) for step in steps]
-        self._decodes = decodes
+    def __init__(self, rest: list[object], *, after_decoding: list[object] | None = None) -> None:
+        """If the trainer decodes, `after_decoding` has the steps before `rest`."""
+        self.steps = [*(after_decoding or []), *rest]
+        self.first_unknown = name_of(rest[0]) if rest else ""
+        self._runnable = [_runnable(step) for step in self.steps]
+        self._decodes = after_decoding is not None
         self._has_warned = False
 
     def __call__(self, images: Iterable[Any]) -> list[Any]:
@@ -154,7 +181,3 @@ class Tail:
             seconds * 1e6,
             1 / seconds,
         )
-
-    @property
-    def first_unknown(self) -> str:
-        return name_of(split(self.steps)[1][0])

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import io
-import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
-from ._callables import Tail, as_left_by, fixes_size, name_of, require, split
+from ._callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, require, split
 from ._devices import Device, jax_gpu
-from ._steps import parts_of
+from ._folders import has_classes, has_metadata, holds_files
+from ._masks import masks_of
+from ._steps import Translated, Translator, parts_of
 from .batch import Batch, rebuilt
 from .errors import DataError, SpecError
 from .fields import Bytes, Field, Image, Int, Mask
 from .sources import Request
 
 
-def _has_classes(folder: bytes) -> bool:
-    with os.scandir(folder) as entries:
-        return any(entry.is_dir() and not entry.name.startswith(b".") for entry in entries)
+def _default_fields(folders: list[bytes]) -> dict[str, Field] | None:
+    """Those that the daemon would choose. None if a table decides, which only the daemon reads."""
+    if any(map(has_metadata, folders)):
+        return None
+    return {"image": Image()} | ({"label": Int()} if all(map(has_classes, folders)) else {})
 
 
 class _Column:
@@ -28,7 +32,7 @@ class _Column:
     def __init__(self, field: Image, before: list[object], rest: list[object], decodes: bool):
         self._before, self._decodes = before, decodes
         self._turns = bool(field.exif_transpose)
-        self._tail = Tail(before + rest if decodes else rest, decodes=decodes)
+        self._tail = Tail(rest, after_decoding=before if decodes else None)
 
     def _decode(self, file: bytes, index: int) -> Any:
         pillow = require("PIL.Image", self._tail.steps[0])
@@ -68,25 +72,30 @@ class Finishing:
     def __init__(
         self, transform: object, fields: Mapping[str, Field] | None, sources: list[Request]
     ) -> None:
-        shared, rest = split(transform)
-        self.transform = shared
+        translator = Translator(has_masks=bool(masks_of(sources, fields)))
+        shared, rest = split(transform, translator)
+        self.transform = Translated(translator.translate(shared))
         self.fields = fields
         self._columns: dict[str | int, _Column] = {}
         self.first: object = rest[0] if rest else None
         # Images of several sizes can cross only as files, and a folder's are sure to be files.
-        is_folder = all(len(paths) == 1 and os.path.isdir(paths[0]) for paths, _ in sources)
+        is_folder = all(len(paths) == 1 and holds_files(paths[0]) for paths, _ in sources)
         if fields is None and rest and is_folder and not fixes_size(shared):
-            has_classes = all(_has_classes(paths[0]) for paths, _ in sources)
-            fields = {"image": Image()} | ({"label": Int()} if has_classes else {})
+            fields = _default_fields([paths[0] for paths, _ in sources])
         if fields is None and rest and "paired" in sources[0].options:
             fields = {"image": Image(), "mask": Mask()}
         if fields is None and rest:
             self._columns[0] = _Column(Image(), shared, rest, decodes=False)
         elif isinstance(fields, Mapping):
-            self._take_fields(fields, rest, is_folder)
+            self._take_fields(fields, shared, rest, translator, is_folder)
 
     def _take_fields(
-        self, fields: Mapping[str, Field], rest: list[object], is_folder: bool
+        self,
+        fields: Mapping[str, Field],
+        shared: list[object],
+        rest: list[object],
+        translator: Translator,
+        is_folder: bool,
     ) -> None:
         spatial = [field for field in fields.values() if isinstance(field, Image | Mask)]
         if rest and (spatial[1:] or not all(isinstance(field, Image) for field in spatial)):
@@ -94,14 +103,17 @@ class Finishing:
                 f"{name_of(rest[0])} runs in the trainer, where images and masks cannot share its "
                 "draws: move it to the transform of each Image field"
             )
-        shared, self.fields = self.transform, dict(fields)
+        self.fields = dict(fields)
         for name, field in fields.items():
             if not isinstance(field, Image):
                 continue
             own, left = (
-                ([], [*rest, *parts_of(field.transform)]) if rest else split(field.transform)
+                ([], [*rest, *parts_of(field.transform)])
+                if rest
+                else split(field.transform, translator)
             )
-            self.fields[name] = dataclasses.replace(field, transform=own)
+            steps = Translated(translator.fork().translate(own))
+            self.fields[name] = dataclasses.replace(field, transform=steps)
             if not left:
                 continue
             self.first = self.first or left[0]
@@ -109,7 +121,7 @@ class Finishing:
             decodes = is_folder and (is_alone or not shared) and not fixes_size(shared + own)
             self._columns[name] = _Column(field, shared + own, left, decodes)
             if decodes:
-                self.fields[name], self.transform = Bytes(key=field.key), []
+                self.fields[name], self.transform = Bytes(key=field.key), Translated([])
 
     def __bool__(self) -> bool:
         return bool(self._columns)
@@ -123,11 +135,13 @@ class Finishing:
                     "leave one of them out"
                 )
 
-    def __call__(self, batch: Batch) -> Batch:
+    def __call__(self, batch: Batch, key: tuple[int, ...] | None = None) -> Batch:
+        """`key` decides the Python steps' random draws."""
         values = list(batch)
-        for key, column in self._columns.items():
-            index = key if isinstance(key, int) else batch.names.index(key)
-            values[index] = column(values[index], batch.ids)
+        with nullcontext() if key is None else keyed_draws(key):
+            for name, column in self._columns.items():
+                index = name if isinstance(name, int) else batch.names.index(name)
+                values[index] = column(values[index], batch.ids)
         tree_map = require("torch.utils._pytree", self.first).tree_map
         return tree_map(self.delivery, rebuilt(batch, values))  # type: ignore[no-any-return]
 

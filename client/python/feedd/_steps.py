@@ -7,11 +7,16 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import operator
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
+from functools import reduce
 from typing import Any
 
 from . import _timm_steps, transforms
+from ._checks import dtype_name
+from ._image_types import MISSING, Family, ImageType, Kind, entry_for, family_of
 from ._mixing import is_mixer
 from .errors import SpecError
 
@@ -23,16 +28,9 @@ _ARGUMENTS = {
     for name in transforms.__all__
     if dataclasses.is_dataclass(cls := getattr(transforms, name)) and cls is not transforms.Compose
 }
-_V2 = "torchvision.transforms.v2"
 _POLICIES = ("RandAugment", "TrivialAugmentWide", "AutoAugment")
-_MAKE_TENSORS = {
-    "ToTensor",
-    "MaybeToTensor",
-    "PILToTensor",
-    "ToImage",
-    "ToDtype",
-    "ConvertImageDtype",
-}
+_RESIZES = ("Resize", "RandomResizedCrop", "ResizeKeepRatio")
+_DTYPE_KINDS = {Kind.PILLOW: Kind.TV_IMAGE}  # feedd's own ToDtype needs no ToImage before it
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
@@ -50,24 +48,179 @@ def parts_of(transform: Any) -> Iterator[object]:
         yield transform
 
 
-def makes_tensor(transform: object) -> bool:
-    return any(step["op"] in _MAKE_TENSORS for step in _flatten(transform))
+@dataclasses.dataclass(frozen=True)
+class Translated:
+    """Stands for a transform whose steps are known, since they depend on what came before it."""
+
+    steps: list[Step]
 
 
 def to_steps(transform: object) -> list[Step]:
     """Flattens `transform` into steps. Raises SpecError for what the daemon cannot be told."""
-    steps = list(_flatten(transform))
-    is_tensor = False
-    for step in steps:
-        if is_tensor and step.get("interpolation") in ("bilinear", "bicubic"):
-            _require_antialias(step)
-        is_tensor = is_tensor or step["op"] in _MAKE_TENSORS
-    return steps
+    if isinstance(transform, Translated):
+        return transform.steps
+    return Translator().translate(transform)
 
 
-def _require_antialias(step: Step) -> None:
-    if step.get("antialias") is False:
-        raise SpecError(f"{step['op']}: resizing is always antialiased: pass antialias=True")
+@dataclasses.dataclass
+class Translator:
+    """Translates the parts of one chain in order, and follows the image's type through them."""
+
+    has_masks: bool = False
+    image: ImageType = dataclasses.field(default_factory=ImageType)
+
+    def fork(self) -> Translator:
+        return dataclasses.replace(self)
+
+    def translate(self, transform: object, family: Family | None = None) -> list[Step]:
+        """`family` is given where feedd's classes stand in for another library's."""
+        return [step for part in parts_of(transform) for step in self._part(part, family)]
+
+    def _part(self, part: Any, family: Family | None) -> list[Step]:
+        if is_mixer(part):
+            raise SpecError(
+                f"{type(part).__name__} works on whole batches: pass it as batch_transform="
+            )
+        name = _known_name(type(part))
+        if Kind.NUMPY in self.image.kinds and family_of(part) is not Family.FEEDD:
+            raise UnknownStepError(f"{type(part).__name__} cannot follow ToNumpy in the daemon")
+        if name == "ImageClassification":
+            return self.translate(_expand_preset(part), Family.V1)
+        if _timm_steps.is_known(part):
+            steps = self.translate(_timm_steps.restate(part), Family.V1)
+            if type(part).__name__ == "ToNumpy":
+                self.image = dataclasses.replace(self.image, kinds=frozenset([Kind.NUMPY]))
+            return steps
+        if name is None:
+            raise UnknownStepError(_refusal(part))
+        family = family or family_of(part)
+        step = self._step(name, part, family)
+        self.image = self.image.after(step, family)
+        return _with_own_padding(step) if name == "RandomCrop" and family is Family.V1 else [step]
+
+    def _step(self, name: str, part: Any, family: Family) -> Step:
+        if family is Family.V2 and self._v2_skips(name):
+            return {"op": "Identity"}
+        step: Step = {"op": name}
+        for key in _ARGUMENTS[name]:
+            try:
+                step[key] = self._argument(part, key, family)
+            except SpecError:  # of a step inside this one
+                raise
+            except ValueError as error:
+                raise SpecError(f"{name}: {key} {error}") from None
+        if name == "ToDtype" and step["dtype"] is None and isinstance(part.dtype, Mapping):
+            return {"op": "Identity"}
+        if name in _POLICIES and family is not Family.FEEDD:
+            _require_stock_policy(part)
+            step["version"] = 2 if family is Family.V2 else 1
+        if name in _RESIZES:
+            self._check_resize(step, family)
+            step |= self._resize_rules(step, family)
+        return step
+
+    def _v2_skips(self, name: str) -> bool:
+        """v2 passes on an input that a step is not meant for."""
+        if self.image.is_pillow:
+            return name in ("ToDtype", "ConvertImageDtype")
+        return name == "ToTensor"
+
+    def _check_resize(self, step: Step, family: Family) -> None:
+        if self.image.is_pillow or step["interpolation"] not in ("bilinear", "bicubic"):
+            return
+        if step.get("antialias") is False:
+            raise SpecError(f"{step['op']}: resizing is always antialiased: pass antialias=True")
+        # v1 resizes a uint8 tensor in floats too.
+        is_in_floats = family is Family.V1 or (family is Family.V2 and self.image.is_float)
+        if step["interpolation"] == "bicubic" and is_in_floats:
+            refusal = SpecError if self.has_masks else UnknownStepError
+            raise refusal(
+                f"{step['op']}: the daemon cannot do bicubic in floats: move the step before the "
+                "one that makes a tensor"
+            )
+
+    def _resize_rules(self, step: Step, family: Family) -> Step:
+        rules: Step = {}
+        if family is Family.V2 and self.has_masks:
+            is_exact = (step["op"], step["interpolation"]) == ("Resize", "nearest-exact")
+            rules["mask_interpolation"] = "nearest-exact" if is_exact else "nearest"
+        is_by_pillow = self.image.is_pillow and family is not Family.FEEDD
+        # With bilinear, the order of the two directions changes only the rounding.
+        if is_by_pillow and step["interpolation"] == "bicubic" and _pillow_major_version() >= 13:
+            rules["vertical_first"] = True
+        return rules
+
+    def _argument(self, part: Any, key: str, family: Family) -> object:
+        value = getattr(part, key)
+        if key == "ops":
+            return self.translate(list(value))
+        if key == "transforms":
+            return self._branches(part, family if family_of(part) is not family else None)
+        if key == "interpolation" and value != "random":
+            return _interpolation(value)
+        if key == "value" and value is None:  # how v2 keeps "random"
+            return "random"
+        if key == "antialias":
+            return False if value is None else _plain(value)
+        if key == "dtype":
+            return dtype_name(self._entry(value, _DTYPE_KINDS, MISSING))
+        if key == "fill":
+            return _plain(self._entry(value, {}, None))
+        if (
+            key == "padding"
+            and value
+            and type(part).__name__ == "RandomCrop"
+            and family is Family.V2
+        ):
+            left, right, top, bottom = value  # v2 keeps them in another order than it takes them
+            return _plain([left, top, right, bottom])
+        return _plain(value)
+
+    def _branches(self, part: Any, family: Family | None) -> object:
+        """Of a RandomApply or a RandomChoice."""
+        before = self.image
+        if type(part).__name__ == "RandomApply":
+            steps = self.translate(list(part.transforms), family)
+            self.image = self.image if part.p == 1 else self.image | before
+            return steps
+        forks = [self.fork() for _ in part.transforms]
+        choices = [
+            fork.translate(each, family) for fork, each in zip(forks, part.transforms, strict=True)
+        ]
+        self.image = reduce(operator.or_, [fork.image for fork in forks] or [before])
+        return choices
+
+    def _entry(self, value: object, aliases: Mapping[Kind, Kind], default: object) -> object:
+        """v2 takes either one value, or a dict with one for each class of input."""
+        if not isinstance(value, Mapping):
+            return value
+        first, *others = (
+            entry_for(aliases.get(kind, kind), value, default) for kind in self.image.kinds
+        )
+        if any(entry != first for entry in others):
+            raise ValueError(
+                "differs between classes that the image may have here: put v2.ToImage() before "
+                "the step, or give one value instead of a dict"
+            )
+        if first is MISSING:
+            raise ValueError("has no entry for images: give one value instead of a dict")
+        return first
+
+
+def _pillow_major_version() -> int:
+    """torchvision and timm have imported it."""
+    return int(sys.modules["PIL"].__version__.partition(".")[0])
+
+
+def _with_own_padding(crop: Step) -> list[Step]:
+    """v1 pads, and then pads that if needed. A mirror shows the difference from padding once."""
+    if not (crop["padding"] and crop["pad_if_needed"]) or crop["padding_mode"] in (
+        "constant",
+        "edge",
+    ):
+        return [crop]
+    pad = {"op": "Pad", **{key: crop[key] for key in _ARGUMENTS["Pad"]}}
+    return [pad, {**crop, "padding": None}]
 
 
 def _known_name(cls: type) -> str | None:
@@ -78,29 +231,6 @@ def _known_name(cls: type) -> str | None:
     if module.startswith(("feedd.", "torchvision.transforms.")):
         return name if name in (*_ARGUMENTS, "Compose", "ImageClassification") else None
     return None
-
-
-def _flatten(transform: Any) -> Iterator[Step]:
-    if transform is None:
-        return
-    if is_mixer(transform):
-        raise SpecError(
-            f"{type(transform).__name__} works on whole batches: pass it as batch_transform="
-        )
-    name = _known_name(type(transform))
-    if isinstance(transform, (list, tuple)) or name == "Sequential":
-        for item in transform:
-            yield from _flatten(item)
-    elif name == "Compose":
-        yield from _flatten(list(transform.transforms))
-    elif name == "ImageClassification":
-        yield from _flatten(_expand_preset(transform))
-    elif _timm_steps.is_known(transform):
-        yield from _flatten(_timm_steps.restate(transform))
-    elif name is not None:
-        yield _step(name, transform)
-    else:
-        raise UnknownStepError(_refusal(transform))
 
 
 def _expand_preset(preset: Any) -> list[object]:
@@ -120,21 +250,6 @@ def _refusal(transform: object) -> str:
     return f"unsupported transform {name}: pass a callable, or one of {', '.join(_ARGUMENTS)}"
 
 
-def _step(name: str, transform: object) -> Step:
-    step: Step = {"op": name}
-    for key in _ARGUMENTS[name]:
-        try:
-            step[key] = _argument(transform, key)
-        except SpecError:  # of a step inside this one
-            raise
-        except ValueError as error:
-            raise SpecError(f"{name}: {key} {error}") from None
-    if name in _POLICIES and type(transform).__module__ != transforms.AutoAugment.__module__:
-        _require_stock_policy(transform)
-        step["version"] = 2 if type(transform).__module__.startswith(_V2) else 1
-    return step
-
-
 def _require_stock_policy(policy: Any) -> None:
     """Programs assign their own tables to torchvision's objects."""
     own = vars(policy)
@@ -145,36 +260,6 @@ def _require_stock_policy(policy: Any) -> None:
         )
 
 
-def _argument(transform: object, key: str) -> object:
-    value = getattr(transform, key)
-    if key == "ops":
-        return list(_flatten(list(value)))
-    if key == "interpolation" and value != "random":
-        return _interpolation(value)
-    if key == "transforms":
-        parts = [list(_flatten(part)) for part in value]
-        is_choice = type(transform).__name__ == "RandomChoice"
-        return parts if is_choice else [step for part in parts for step in part]
-    if key == "value" and value is None:  # how v2 keeps "random"
-        return "random"
-    if key == "antialias":
-        return False if value is None else _plain(value)
-    if key == "dtype":
-        return _dtype_name(_for_images(value))
-    if key == "fill":
-        return _plain(_for_images(value))
-    cls = type(transform)
-    if (
-        key == "padding"
-        and value
-        and cls.__name__ == "RandomCrop"
-        and cls.__module__.startswith(_V2)
-    ):
-        left, right, top, bottom = value  # v2 keeps them in another order than it takes them
-        return _plain([left, top, right, bottom])
-    return _plain(value)
-
-
 def _interpolation(value: object) -> object:
     name = value.value if isinstance(value, Enum) else value
     if isinstance(name, int):
@@ -183,23 +268,6 @@ def _interpolation(value: object) -> object:
     if name not in supported:
         raise ValueError(f"{name!r} is not supported: use one of {', '.join(supported)}")
     return name
-
-
-def _for_images(value: object) -> object:
-    """v2 takes a dict with an entry for each type of input."""
-    if not isinstance(value, Mapping):
-        return value
-    by_name = {getattr(key, "__name__", key): entry for key, entry in value.items()}
-    for name in ("Image", "Tensor", "others"):
-        if name in by_name:
-            return by_name[name]
-    raise ValueError("has no entry for images: give one value instead of a dict")
-
-
-def _dtype_name(dtype: object) -> str:
-    """Covers "float16", torch.float16, numpy.float16, numpy.dtype("float16") and jax's."""
-    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
-    return name.removeprefix("torch.")
 
 
 def _plain(value: object) -> object:

@@ -34,6 +34,8 @@ struct color_kernels {
     uint64_t (*sum_gray)(const uint8_t *pixels, size_t count);
     /* Hues run from 0 to 255, and wrap at 256. */
     void (*shift_hue)(uint8_t *pixels, size_t count, uint8_t shift);
+    /* Turns hues by -3 to 3 sixths of the circle, with no rounding until the last. */
+    void (*turn_hue)(uint8_t *pixels, size_t count, float sixths);
     void (*apply_rule)(uint8_t *pixels, size_t count, struct tone_rule rule);
     struct extremes (*find_extremes)(const uint8_t *pixels, size_t count);
 };

@@ -173,6 +173,16 @@ static inline __m256 times_255(__m256 shares)
     return whole - one_if(less(shares * 256 - whole, shares));
 }
 
+static inline __m256 highest_of(const __m256 *channels)
+{
+    return _mm256_max_ps(_mm256_max_ps(channels[0], channels[1]), channels[2]);
+}
+
+static inline __m256 lowest_of(const __m256 *channels)
+{
+    return _mm256_min_ps(_mm256_min_ps(channels[0], channels[1]), channels[2]);
+}
+
 static inline __m256 hue_of(const __m256 *channels, __m256 highest, __m256 range)
 {
     __m256 red = channels[0], green = channels[1], blue = channels[2];
@@ -195,8 +205,7 @@ struct hsv {
 static inline struct hsv to_shifted_hsv(__m256i eight, float shift)
 {
     __m256 channels[] = {channel_of(eight, 0), channel_of(eight, 1), channel_of(eight, 2)};
-    __m256 highest = _mm256_max_ps(_mm256_max_ps(channels[0], channels[1]), channels[2]);
-    __m256 range = highest - _mm256_min_ps(_mm256_min_ps(channels[0], channels[1]), channels[2]);
+    __m256 highest = highest_of(channels), range = highest - lowest_of(channels);
     __m256 hue = hue_of(channels, highest, range) + shift;
     hue -= _mm256_and_ps(less(_mm256_set1_ps(255), hue), _mm256_set1_ps(256));
     return (struct hsv){hue * 6, highest * times_255(range / at_least(highest, 1)), highest};
@@ -210,9 +219,9 @@ static inline __m256i channel_at(struct hsv hsv, __m256 away)
     return _mm256_sub_epi32(_mm256_cvtps_epi32(hsv.value), loss);
 }
 
-static inline __m256 distance(__m256 angles, float angle)
+static inline __m256 absolute(__m256 values)
 {
-    return _mm256_andnot_ps(_mm256_set1_ps(-0.0F), angles - angle);
+    return _mm256_andnot_ps(_mm256_set1_ps(-0.0F), values);
 }
 
 static void shift_hue(uint8_t *pixels, size_t count, uint8_t shift)
@@ -225,12 +234,33 @@ static void shift_hue(uint8_t *pixels, size_t count, uint8_t shift)
         for (size_t i = 0; i < groups; i++, pixels += EIGHT_PIXELS) {
             /* Green and blue have faded fully wherever the other way round is shorter. */
             __m256i channels[] = {
-                channel_at(held[i], 3 * 255 - distance(held[i].angle, 3 * 255)),
-                channel_at(held[i], distance(held[i].angle, 2 * 255)),
-                channel_at(held[i], distance(held[i].angle, 4 * 255)),
+                channel_at(held[i], 3 * 255 - absolute(held[i].angle - 3 * 255)),
+                channel_at(held[i], absolute(held[i].angle - 2 * 255)),
+                channel_at(held[i], absolute(held[i].angle - 4 * 255)),
             };
             store_channels(pixels, channels);
         }
+    }
+}
+
+static void turn_hue(uint8_t *pixels, size_t count, float sixths)
+{
+    for (size_t at = 0; at < count * IMAGE_CHANNELS; at += EIGHT_PIXELS) {
+        __m256i eight = load_pixels(pixels + at), turned[IMAGE_CHANNELS];
+        __m256 red = channel_of(eight, 0), green = channel_of(eight, 1),
+               blue = channel_of(eight, 2);
+        __m256 channels[] = {red, green, blue};
+        __m256 highest = highest_of(channels), range = highest - lowest_of(channels);
+        __m256 hue = choose(less(green, highest), red - green + 4 * range, blue - red + 2 * range);
+        hue = choose(less(red, highest), hue, green - blue) + sixths * range;
+#pragma GCC unroll 3
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++) {
+            __m256 away = absolute(hue - (float)(2 * channel) * range);
+            away = _mm256_min_ps(away, absolute(away - 6 * range));
+            turned[channel] = _mm256_cvttps_epi32(highest + 0.5F -
+                                                  _mm256_min_ps(at_least(away - range, 0), range));
+        }
+        store_channels(pixels + at, turned);
     }
 }
 
@@ -274,6 +304,7 @@ const struct color_kernels avx2_color_kernels = {
     .make_gray = make_gray,
     .sum_gray = sum_gray,
     .shift_hue = shift_hue,
+    .turn_hue = turn_hue,
     .apply_rule = apply_rule,
     .find_extremes = find_extremes,
 };

@@ -1,4 +1,5 @@
 /* The definition of what the colour kernels compute. */
+#include <math.h>
 #include <string.h>
 
 #include "common/util.h"
@@ -102,6 +103,25 @@ static void shift_hue(uint8_t *pixels, size_t count, uint8_t shift)
     }
 }
 
+/* Angles are multiplied by the pixel's range of levels, which spares all divisions. */
+static void turn_hue(uint8_t *pixels, size_t count, float sixths)
+{
+    for (; count > 0; count--, pixels += IMAGE_CHANNELS) {
+        float red = pixels[0], green = pixels[1], blue = pixels[2];
+        float highest = MAX(MAX(red, green), blue), range = highest - MIN(MIN(red, green), blue);
+        float hue = red == highest     ? green - blue
+                    : green == highest ? blue - red + 2 * range
+                                       : red - green + 4 * range;
+        hue += sixths * range;
+        /* A channel is full within a sixth of its own hue, and fades over the next sixth. */
+        for (int channel = 0; channel < IMAGE_CHANNELS; channel++) {
+            float away = fabsf(hue - (float)(2 * channel) * range);
+            away = MIN(away, fabsf(away - 6 * range));
+            pixels[channel] = (uint8_t)(highest + 0.5F - MIN(MAX(away - range, 0), range));
+        }
+    }
+}
+
 static void apply_rule(uint8_t *pixels, size_t count, struct tone_rule rule)
 {
     for (size_t i = 0; i < count * IMAGE_CHANNELS; i++) {
@@ -130,6 +150,7 @@ const struct color_kernels scalar_color_kernels = {
     .make_gray = make_gray,
     .sum_gray = sum_gray,
     .shift_hue = shift_hue,
+    .turn_hue = turn_hue,
     .apply_rule = apply_rule,
     .find_extremes = find_extremes,
 };

@@ -7,17 +7,19 @@ static const struct property {
     double neutral;
     struct range bounds;
     void (*plan)(struct geometry *geometry, double amount);
+    void (*plan_on_tensor)(struct geometry *geometry, double amount);
 } properties[] = {
-    {"brightness", 1, {0, 1e6}, plan_brightness},
-    {"contrast", 1, {0, 1e6}, plan_contrast},
-    {"saturation", 1, {0, 1e6}, plan_saturation},
-    {"hue", 0, {-0.5, 0.5}, plan_hue},
+    {"brightness", 1, {0, 1e6}, plan_brightness, plan_brightness},
+    {"contrast", 1, {0, 1e6}, plan_contrast, plan_contrast},
+    {"saturation", 1, {0, 1e6}, plan_saturation, plan_saturation},
+    {"hue", 0, {-0.5, 0.5}, plan_hue, plan_tensor_hue},
 };
 
 #define PROPERTIES ARRAY_SIZE(properties)
 
 struct color_jitter {
     struct range ranges[PROPERTIES];
+    bool on_tensor;
 };
 
 static int parse_property(const struct property *property, const json_t *step, struct range *range,
@@ -36,6 +38,7 @@ static int parse_property(const struct property *property, const json_t *step, s
 static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
 {
     struct color_jitter *jitter = params;
+    jitter->on_tensor = state->is_tensor;
     for (size_t i = 0; i < PROPERTIES; i++) {
         if (parse_property(&properties[i], step, &jitter->ranges[i], error) < 0)
             return error->code;
@@ -54,7 +57,8 @@ static int plan(const void *params, struct draws *draws, struct geometry *geomet
         const struct property *property = &properties[*drawn];
         struct range range = jitter->ranges[*drawn];
         if (range.low != property->neutral || range.high != property->neutral)
-            property->plan(geometry, draw_within(draws, range));
+            (jitter->on_tensor ? property->plan_on_tensor
+                               : property->plan)(geometry, draw_within(draws, range));
         *drawn = waiting[count - 1];
     }
     return 0;

@@ -13,9 +13,9 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
         arg_bool(step, "inplace", &inplace, error) < 0)
         return error->code;
     if (state->dtype == DTYPE_UINT8)
-        return fail(
-            error, EINVAL,
-            "the image is still uint8: put ToDtype with float32 and scale before this step");
+        return fail(error, EINVAL,
+                    "the image is still uint8: put ToImage, and ToDtype with float32 and scale, "
+                    "before this step");
 
     for (size_t channel = 0; channel < IMAGE_CHANNELS; channel++) {
         if (std[channel] == 0)

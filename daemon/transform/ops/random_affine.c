@@ -63,6 +63,7 @@ static int parse_pair(const json_t *step, const char *key, struct range bounds,
 static int parse_common(struct random_affine *affine, const json_t *step,
                         const struct chain_state *state, struct error *error)
 {
+    affine->style.edge.has_fill = true;
     affine->pivot.is_given = arg_get(step, "center") != NULL;
     if (parse_angles(step, "degrees", &affine->angle, 1, error) < 0 ||
         parse_pair(step, "center", (struct range){-MAX_PIVOT, MAX_PIVOT}, "[x, y] in pixels",

@@ -9,7 +9,7 @@
 struct resized_crop {
     struct image_size size;
     struct range scale, ratio, log_ratio;
-    enum filter filter;
+    struct resize_style style;
 };
 
 static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
@@ -20,7 +20,7 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
     if (arg_size(step, &crop->size, error) < 0 ||
         arg_range(step, "scale", (struct range){0, 1e6}, &crop->scale, error) < 0 ||
         arg_range(step, "ratio", (struct range){1e-6, 1e6}, &crop->ratio, error) < 0 ||
-        arg_filter(step, state, &crop->filter, error) < 0)
+        arg_resize_style(step, state, &crop->style, error) < 0)
         return error->code;
     crop->log_ratio = (struct range){exact_log(crop->ratio.low), exact_log(crop->ratio.high)};
     state->size = crop->size;
@@ -73,13 +73,13 @@ static int plan(const void *params, struct draws *draws, struct geometry *geomet
     (void)error;
     const struct resized_crop *crop = params;
     geometry_crop(geometry, draw_box(crop, draws, geometry_size(geometry)));
-    geometry_resize(geometry, crop->size, crop->filter);
+    geometry_resize(geometry, crop->size, crop->style);
     return 0;
 }
 
 const struct op random_resized_crop_op = {
     .name = "RandomResizedCrop",
-    .keys = OP_KEYS("size", "scale", "ratio", "interpolation", "antialias"),
+    .keys = OP_KEYS("size", "scale", "ratio", RESIZE_STYLE_KEYS, "antialias"),
     .is_random = true,
     .params_size = sizeof(struct resized_crop),
     .parse = parse,

@@ -4,7 +4,7 @@
 struct resize {
     struct image_size size; /* if both sides are given */
     uint32_t short_side, max_size;
-    enum filter filter;
+    struct resize_style style;
 };
 
 static int resized_size(const struct resize *resize, struct image_size input,
@@ -60,7 +60,8 @@ static int parse_sizes(struct resize *resize, const json_t *step, struct error *
 static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)
 {
     struct resize *resize = params;
-    if (parse_sizes(resize, step, error) < 0 || arg_filter(step, state, &resize->filter, error) < 0)
+    if (parse_sizes(resize, step, error) < 0 ||
+        arg_resize_style(step, state, &resize->style, error) < 0)
         return error->code;
     if (resize->size.width || state->size.width)
         return resized_size(resize, state->size, &state->size, error);
@@ -75,13 +76,13 @@ static int plan(const void *params, struct draws *draws, struct geometry *geomet
     struct image_size size;
     if (resized_size(resize, geometry_size(geometry), &size, error) < 0)
         return error->code;
-    geometry_resize(geometry, size, resize->filter);
+    geometry_resize(geometry, size, resize->style);
     return 0;
 }
 
 const struct op resize_op = {
     .name = "Resize",
-    .keys = OP_KEYS("size", "interpolation", "max_size", "antialias"),
+    .keys = OP_KEYS("size", RESIZE_STYLE_KEYS, "max_size", "antialias"),
     .params_size = sizeof(struct resize),
     .parse = parse,
     .plan = plan,

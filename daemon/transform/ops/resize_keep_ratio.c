@@ -8,7 +8,7 @@
 struct keep_ratio {
     struct image_size box;
     double longest; /* 0 to cover the box, 1 to fit in it */
-    enum filter filter;
+    struct resize_style style;
     double scale_probability, aspect_probability;
     struct range scale, log_aspect;
     bool scales_area; /* and is then the share of it that the box holds */
@@ -22,7 +22,7 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
     resize->scale = (struct range){0.85, 1.05};
     if (arg_size(step, &resize->box, error) < 0 ||
         arg_number(step, "longest", unit, &resize->longest, error) < 0 ||
-        arg_filter(step, state, &resize->filter, error) < 0 ||
+        arg_resize_style(step, state, &resize->style, error) < 0 ||
         arg_number(step, "random_scale_prob", unit, &resize->scale_probability, error) < 0 ||
         arg_range(step, "random_scale_range", factors, &resize->scale, error) < 0 ||
         arg_bool(step, "random_scale_area", &resize->scales_area, error) < 0 ||
@@ -56,13 +56,13 @@ static int plan(const void *params, struct draws *draws, struct geometry *geomet
         return fail(error, EINVAL, "an image %u wide and %u high is too thin to keep its shape",
                     input.width, input.height);
     geometry_resize(geometry, (struct image_size){(uint32_t)width, (uint32_t)height},
-                    resize->filter);
+                    resize->style);
     return 0;
 }
 
 const struct op resize_keep_ratio_op = {
     .name = "ResizeKeepRatio",
-    .keys = OP_KEYS("size", "longest", "interpolation", "random_scale_prob", "random_scale_range",
+    .keys = OP_KEYS("size", "longest", RESIZE_STYLE_KEYS, "random_scale_prob", "random_scale_range",
                     "random_scale_area", "random_aspect_prob", "random_aspect_range"),
     .is_random = true,
     .params_size = sizeof(struct keep_ratio),

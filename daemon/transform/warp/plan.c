@@ -23,6 +23,11 @@ int arg_warp_style(const json_t *step, const struct chain_state *state, struct w
     if (arg_choice(step, "interpolation", names, &index, error) < 0)
         return error->code;
     style->filter = index > WARP_BICUBIC ? WARP_NEAREST : (enum warp_filter)index;
+    style->edge.fades = state->is_tensor && style->filter == WARP_BILINEAR;
+    if (json_object_get(step, "fill"))
+        style->edge.has_fill = arg_get(step, "fill") != NULL;
+    for (size_t channel = 0; channel < IMAGE_CHANNELS; channel++)
+        style->edge.zero[channel] = (float)(-state->bias[channel] / state->gain[channel]);
     return arg_fill(step, state, style->fill, error);
 }
 
@@ -50,7 +55,7 @@ static int64_t within(double offset, uint32_t side)
 static void add_warp(struct geometry *geometry, struct affine_map map, struct image_size output,
                      struct warp_style style)
 {
-    struct warp warp = {map, geometry_size(geometry), output, style.filter, {0}};
+    struct warp warp = {map, geometry_size(geometry), output, style.filter, .edge = style.edge};
     if (is_whole_translation(&map)) {
         struct padding padding = {.mode = PADDING_CONSTANT};
         memcpy(padding.fill, style.fill, sizeof(padding.fill));

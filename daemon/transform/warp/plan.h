@@ -7,9 +7,10 @@
 struct warp_style {
     enum warp_filter filter;
     uint8_t fill[IMAGE_CHANNELS];
+    struct warp_edge edge;
 };
 
-/* "interpolation", nearest by default, and "fill". */
+/* "interpolation", nearest by default, and "fill". Without a fill, `style` keeps its `has_fill`. */
 int arg_warp_style(const json_t *step, const struct chain_state *state, struct warp_style *style,
                    struct error *error);
 

@@ -171,6 +171,74 @@ static void walk_rows(const struct warp *warp, const struct warp_kernels *kernel
     }
 }
 
+/* The columns whose centres come from within `margin` pixels of the input, which may be negative.
+ */
+static struct columns_inside columns_within(const struct warp *warp, uint32_t y, double margin)
+{
+    struct warp grown = *warp;
+    grown.map.x.offset += margin;
+    grown.map.y.offset += margin;
+    grown.input.width = (uint32_t)(warp->input.width + 2 * margin);
+    grown.input.height = (uint32_t)(warp->input.height + 2 * margin);
+    return columns_inside(&grown, y);
+}
+
+/* The two pixels beside a coordinate. One that lies outside the input has no weight. */
+struct neighbours {
+    uint32_t index[2];
+    float weight[2];
+};
+
+static struct neighbours neighbours_of(double coordinate, uint32_t length)
+{
+    struct neighbours found = {0};
+    double first = floor(coordinate - 0.5);
+    for (int i = 0; i < 2; i++) {
+        if (first + i >= 0 && first + i < length) {
+            found.index[i] = (uint32_t)(first + i);
+            found.weight[i] = (float)(1 - fabs(coordinate - 0.5 - (first + i)));
+        }
+    }
+    return found;
+}
+
+static void fade_pixel(const struct warp *warp, const uint8_t *input, uint32_t x, uint32_t y,
+                       uint8_t *output)
+{
+    struct neighbours across =
+        neighbours_of(coordinate_at(&warp->map.x, x + 0.5, y + 0.5), warp->input.width);
+    struct neighbours down =
+        neighbours_of(coordinate_at(&warp->map.y, x + 0.5, y + 0.5), warp->input.height);
+    float coverage = (across.weight[0] + across.weight[1]) * (down.weight[0] + down.weight[1]);
+    for (size_t channel = 0; channel < IMAGE_CHANNELS; channel++) {
+        float level = warp->edge.zero[channel] * (1 - coverage), fill = warp->fill[channel];
+        for (int corner = 0; corner < 4; corner++) {
+            uint64_t pixel =
+                (uint64_t)down.index[corner / 2] * warp->input.width + across.index[corner % 2];
+            level += down.weight[corner / 2] * across.weight[corner % 2] *
+                     (float)input[row_bytes(pixel) + channel];
+        }
+        if (warp->edge.has_fill)
+            level = fill + (level - fill) * coverage;
+        output[channel] = (uint8_t)(level > 0 ? MIN(level + 0.5F, 255) : 0);
+    }
+}
+
+/* Writes again the pixels that come from within half a pixel of the input's edge. */
+static void fade_edge(const struct warp *warp, const uint8_t *input, uint8_t *output)
+{
+    for (uint32_t y = 0; y < warp->output.height; y++, output += row_bytes(warp->output.width)) {
+        struct columns_inside outer = columns_within(warp, y, 0.5),
+                              inner = columns_within(warp, y, -0.5);
+        if (inner.first == inner.end)
+            inner.first = inner.end = outer.end;
+        for (uint32_t x = outer.first; x < inner.first; x++)
+            fade_pixel(warp, input, x, y, output + row_bytes(x));
+        for (uint32_t x = inner.end; x < outer.end; x++)
+            fade_pixel(warp, input, x, y, output + row_bytes(x));
+    }
+}
+
 struct interval coordinate_bounds(const struct coordinate *coordinate, struct image_size size)
 {
     struct interval bounds = {INFINITY, -INFINITY};
@@ -270,6 +338,8 @@ void warp_run(const struct warp *warp, const struct warp_kernels *kernels, const
     void *rest = scratch + fill_row_bytes(warp);
     if (warp->filter != WARP_NEAREST) {
         walk_rows(warp, kernels, add_border(input, warp->input, rest), scratch, output);
+        if (warp->edge.fades)
+            fade_edge(warp, input, output);
     } else if (only_scales(&warp->map)) {
         scale_nearest(warp, input, scratch, rest, output);
     } else if (fits_fixed_point(&warp->map.x, warp->output) &&

@@ -33,11 +33,22 @@ enum warp_filter {
     WARP_BICUBIC,
 };
 
+/*
+ * Pillow gives a warped image a hard edge. With bilinear on a tensor, torchvision takes all beyond
+ * the input as the value 0, so the edge fades over one pixel.
+ */
+struct warp_edge {
+    bool fades;
+    bool has_fill; /* torchvision then blends the faded edge with the fill, by coverage again */
+    float zero[IMAGE_CHANNELS]; /* the levels that stand for the value 0 */
+};
+
 struct warp {
     struct affine_map map; /* finite */
     struct image_size input, output;
     enum warp_filter filter;
     uint8_t fill[IMAGE_CHANNELS]; /* for pixels whose centre comes from outside the input */
+    struct warp_edge edge;
 };
 
 size_t warp_scratch_bytes(const struct warp *warp);

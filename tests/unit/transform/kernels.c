@@ -39,6 +39,8 @@ static json_t *random_effect(struct draws *draws)
         ("{'op': 'RandomApply', 'transforms': [{'op': 'RandomPosterize', 'bits': 3},"
          " {'op': 'ColorJitter', 'brightness': [0.2, 1]}, {'op': 'RandomAutocontrast', 'p': 1}]}"),
         "{'op': 'RandomErasing', 'value': [1, 2, 3]}",
+        ("{'op': 'RandomApply', 'p': 1, 'transforms': [{'op': 'ToImage'},"
+         " {'op': 'ColorJitter', 'hue': 0.5}]}"),
     };
     return json_from(effects[pick(draws, 0, ARRAY_SIZE(effects) - 1)]);
 }
@@ -135,6 +137,7 @@ static const struct workload {
     {"224x224, contrast", {224, 224}, "[{'op': 'ColorJitter', 'contrast': 0.4}]"},
     {"224x224, saturation", {224, 224}, "[{'op': 'ColorJitter', 'saturation': 0.4}]"},
     {"224x224, hue", {224, 224}, "[{'op': 'ColorJitter', 'hue': 0.1}]"},
+    {"224x224, tensor hue", {224, 224}, "[{'op': 'ToImage'}, {'op': 'ColorJitter', 'hue': 0.1}]"},
     {"224x224, grayscale", {224, 224}, "[{'op': 'RandomGrayscale', 'p': 1}]"},
     {"224x224, solarize", {224, 224}, "[{'op': 'RandomSolarize', 'threshold': 128, 'p': 1}]"},
     {"224x224, sharpness",

@@ -31,6 +31,8 @@ static const struct {
     {"[{'op': 'Resize', 'size': 8, 'interpolation': 'lanczos'}]", "one of bilinear, bicubic"},
     {"[{'op': 'Resize', 'size': 8, 'antialias': 1}]", "antialias must be true or false"},
     {"[{'op': 'ToImage'}, {'op': 'Resize', 'size': 8, 'antialias': false}]", "always antialiased"},
+    {"[{'op': 'ToTensor'}, {'op': 'Resize', 'size': 8, 'interpolation': 'bicubic'}]", "overshoots"},
+    {"[{'op': 'Resize', 'size': 8, 'mask_interpolation': 'bilinear'}]", "one of nearest, nearest-"},
     {"[{'op': 'RandomCrop', 'size': 8, 'padding': -1}]", "padding must be"},
     {"[{'op': 'RandomCrop', 'size': 8, 'padding': [1, 2, 3]}]", "padding must be"},
     {"[{'op': 'RandomCrop', 'size': 8, 'padding_mode': 'wrap'}]", "one of constant, edge"},

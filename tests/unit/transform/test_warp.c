@@ -72,6 +72,7 @@ START_TEST(every_kernel_set_gives_the_same_bytes)
     struct draws draws = {.key = (uint64_t)_i};
     for (int i = 0; i < CASES; i++) {
         struct warp warp = random_warp(&draws, (enum warp_filter)_i);
+        warp.edge = (struct warp_edge){.fades = i % 2, .has_fill = i % 4 == 1};
         struct picture picture = picture_random(&draws, warp.input);
         AUTO_FREE uint8_t *expected = run(&warp, &scalar_warp_kernels, picture, 0x11);
         AUTO_FREE uint8_t *found = run(&warp, best, picture, 0xee);
