@@ -25,7 +25,7 @@ from .batch import Batch
 from .errors import SpecError
 from .fields import Field, field_specs
 from .mixtures import is_endless
-from .sources import Path, Source, leaves_of, request_of
+from .sources import Classes, Path, Source, leaves_of, request_of, with_classes
 
 _SPLIT, _DROP, _PAD = range(3)  # enum feedd_last_step
 _HANDOFFS = ("auto", "ipc", "upload", "gds")  # enum feedd_handoff
@@ -68,6 +68,7 @@ class Loader:
         transform: object = None,
         batch_transform: object = None,
         fields: Mapping[str, Field] | None = None,
+        classes: Classes | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         device: object = "cpu",
@@ -107,7 +108,7 @@ class Loader:
             if epoch_size is not None:
                 raise SpecError("an endless Mix has no epochs: leave epoch_size or endless out")
             epoch_size = _ENDLESS
-        request = request_of(source)
+        request = with_classes(request_of(source), classes)
         check_masks(leaves_of(request), transform, fields)
         self._finishing = finishing = Finishing(transform, fields, leaves_of(request))
         transform, fields = finishing.transform, finishing.fields
@@ -193,7 +194,7 @@ class Loader:
             self._pass_number += 1
             stream = Stream(self._options, share, self._output, self._device)
             if self._state is not None:
-                stream.native.load(*self._state)
+                stream.load(self._state)
             if self._epoch is not None:
                 stream.native.set_epoch(self._epoch)
             self._stream, self._state, self._epoch = stream, None, None
@@ -310,7 +311,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, at any world size or batch size."""
         saved = _state.from_dict(state)
-        self._open_to_seek().native.load(*saved)
+        self._open_to_seek().load(saved)
         self._pass_number += 1
         if self._feed is not None:
             self._feed.set_epoch(saved[0])

@@ -16,11 +16,23 @@ struct loader {
     PyObject_HEAD
     struct feedd_loader *handle; /* NULL once closed */
     struct outputs outputs;
-    void *stream; /* the framework's current CUDA stream */
+    void *stream;    /* the framework's current CUDA stream */
+    bool is_loading; /* a thread is in feedd_loader_load(), without the GIL */
 };
+
+/* A handle serves one thread at a time. */
+static void await_load(const struct loader *self)
+{
+    while (self->is_loading) {
+        PyThreadState *thread = PyEval_SaveThread();
+        poll(NULL, 0, 1);
+        PyEval_RestoreThread(thread);
+    }
+}
 
 static bool is_open(const struct loader *self)
 {
+    await_load(self);
     if (self->handle)
         return true;
     AUTO(reference) PyObject *errors = PyImport_ImportModule("feedd.errors");
@@ -141,6 +153,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 
 static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
+    await_load(self);
     struct feedd_loader *handle = TAKE(self->handle);
     /* It may wait for the GPU and for the engine. */
     PyThreadState *thread = PyEval_SaveThread();
@@ -206,6 +219,7 @@ static PyObject *give_batch(struct loader *self, batch_call call, PyObject *reci
     if (result <= 0)
         return result < 0 ? NULL : Py_NewRef(Py_None);
     PyObject *built = build_batch(recipe, batch, self->outputs, self->stream);
+    await_load(self);
     /* Ctrl-C while it is being wrapped must not lose the batch. */
     if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
         feedd_batch_release_on(batch, self->stream);
@@ -296,7 +310,13 @@ static PyObject *loader_load(struct loader *self, PyObject *args)
     struct feedd_state state = {sizeof(state), epoch, position,      seed,    samples, names_hash,
                                 sizes_hash,    order, order_version, repeats, {0}};
     memcpy(state.options, options, Py_MIN((size_t)size, sizeof(state.options)));
-    return none_or_error(feedd_loader_load(self->handle, &state));
+    /* A state of an earlier order version reopens the dataset, which may take long. */
+    self->is_loading = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    int result = feedd_loader_load(self->handle, &state);
+    PyEval_RestoreThread(thread);
+    self->is_loading = false;
+    return none_or_error(result);
 }
 
 static PyObject *loader_stats(struct loader *self, PyObject *Py_UNUSED(nothing))
@@ -310,14 +330,14 @@ static PyObject *loader_stats(struct loader *self, PyObject *Py_UNUSED(nothing))
 
 static PyObject *loader_begin_step(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
-    if (self->handle)
+    if (self->handle && !self->is_loading)
         feedd_loader_begin_step(self->handle);
     return Py_NewRef(Py_None);
 }
 
 static PyObject *loader_end_step(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
-    if (self->handle)
+    if (self->handle && !self->is_loading)
         feedd_loader_end_step(self->handle);
     return Py_NewRef(Py_None);
 }
