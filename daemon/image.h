@@ -1,4 +1,4 @@
-/* What passes between decoders and transforms: rows of packed 8-bit RGB. */
+/* What passes between decoders and transforms: rows of packed pixels. Transforms take 8-bit RGB. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,12 +31,14 @@ static inline struct image_rect rect_around(struct image_rect one, struct image_
                                MAX(one.y + one.height, other.y + other.height) - y};
 }
 
-/* A class index travels as a pixel, with its low byte first. */
-static inline void pack_index(uint16_t index, uint8_t *pixel)
+/* Zeroed if they have no pixel in common. */
+static inline struct image_rect rect_overlap(struct image_rect a, struct image_rect b)
 {
-    pixel[0] = (uint8_t)index;
-    pixel[1] = (uint8_t)(index >> 8);
-    pixel[2] = 0;
+    uint32_t x = MAX(a.x, b.x), right = MIN(a.x + a.width, b.x + b.width);
+    uint32_t y = MAX(a.y, b.y), bottom = MIN(a.y + a.height, b.y + b.height);
+    if (x >= right || y >= bottom)
+        return (struct image_rect){0};
+    return (struct image_rect){x, y, right - x, bottom - y};
 }
 
 /* Takes an image's rows from top to bottom, a strip at a time, while they are still in cache. */

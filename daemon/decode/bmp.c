@@ -4,13 +4,13 @@
 #include "decode/bytes.h"
 #include "decode/codec.h"
 #include "decode/pixels.h"
-#include "decode/strip.h"
 
 /* Sizes in bytes. Each later header extends the one of INFO_HEADER bytes, and may stop short. */
 enum {
     FILE_HEADER = 14,
     CORE_HEADER = 12,
     INFO_HEADER = 40,
+    ALPHA_HEADER = 56,
     MAX_HEADER = 124
 };
 enum {
@@ -34,7 +34,7 @@ struct bmp {
     const uint8_t *pixels;
     size_t pixel_bytes, stride;
     struct pixel_format indexed;
-    struct channel channels[IMAGE_CHANNELS];
+    struct channel channels[4]; /* red, green, blue and alpha */
 };
 
 static bool bmp_matches(const uint8_t *data, size_t size)
@@ -119,6 +119,10 @@ static int read_masks(struct bmp *bmp, const struct encoded_image *file, size_t 
     int r = 0;
     for (int i = 0; i < IMAGE_CHANNELS; i++)
         r = r ?: set_channel(&bmp->channels[i], masks[i], error);
+    /* As in Pillow, only a 32-bit file whose header has room for the mask has alpha. */
+    if (r == 0 && bmp->compression != RAW && bmp->bits == 32 && bmp->header_bytes >= ALPHA_HEADER)
+        r = set_channel(&bmp->channels[3], load_le32(file->data + FILE_HEADER + ALPHA_HEADER - 4),
+                        error);
     return r;
 }
 
@@ -141,6 +145,9 @@ static int read_palette(struct bmp *bmp, const struct encoded_image *file, size_
     for (size_t i = 0; i < MIN(colors, ARRAY_SIZE(bmp->indexed.palette)); i++)
         for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
             bmp->indexed.palette[i][channel] = entries[i * entry_bytes + 2 - channel];
+    bool black_and_white =
+        colors == 2 && bmp->bits == 1 && memcmp(bmp->indexed.palette, "\0\0\0\xff\xff\xff", 6) == 0;
+    bmp->indexed.mode = black_and_white ? PIL_1 : PIL_P;
     return 0;
 }
 
@@ -167,17 +174,18 @@ static int bmp_open(void *state, const struct encoded_image *file, struct stored
     bmp->pixels = file->data + offset;
     bmp->pixel_bytes = file->size - offset;
 
-    if (file->as_indices && bmp->bits <= 8)
-        image->index_bits = pixel_format_keep_indices(&bmp->indexed);
+    if (bmp->bits <= 8)
+        pixel_format_describe(&bmp->indexed, image);
+    else
+        image->mode = bmp->channels[3].mask ? PIL_RGBA : PIL_RGB;
     image->size = bmp->size;
-    image->scratch_bytes = strip_bytes(bmp->size.width);
     if (is_run_length(bmp))
-        image->scratch_bytes += (size_t)bmp->size.width * bmp->size.height;
+        image->scratch_bytes = (size_t)bmp->size.width * bmp->size.height;
     return 0;
 }
 
 static void direct_to_rgb(const struct bmp *bmp, const uint8_t *row, uint32_t x, uint32_t count,
-                          uint8_t *rgb)
+                          size_t channels, uint8_t *rgb)
 {
     size_t step = bmp->bits / 8;
     const uint8_t *pixel = row + x * step;
@@ -191,35 +199,37 @@ static void direct_to_rgb(const struct bmp *bmp, const uint8_t *row, uint32_t x,
         uint32_t value = step == 4 ? load_le32(pixel) : load_le16(pixel);
         if (step == 3)
             value |= (uint32_t)pixel[2] << 16;
-        for (const struct channel *c = bmp->channels; c < bmp->channels + IMAGE_CHANNELS; c++)
+        for (const struct channel *c = bmp->channels; c < bmp->channels + channels; c++)
             *rgb++ = c->level[value >> c->shift & c->mask];
     }
 }
 
 /* `rows` are in the file's order. */
-static void send_rows(const struct bmp *bmp, const uint8_t *rows, size_t stride,
-                      struct image_rect part, struct strip *strip)
+static void send_rows(const struct bmp *bmp, const struct row_request *request, const uint8_t *rows,
+                      size_t stride, struct image_rect part, struct strip *strip)
 {
     for (uint32_t i = 0; i < part.height; i++) {
         const uint8_t *row = rows + (part.y + (bmp->top_down ? i : part.height - 1 - i)) * stride;
         if (bmp->bits <= 8)
-            pixels_to_rgb(&bmp->indexed, row, part.x, part.width, strip_add_row(strip));
+            pixels_convert(&bmp->indexed, request->form, row, part.x, part.width,
+                           strip_add_row(strip));
         else
-            direct_to_rgb(bmp, row, part.x, part.width, strip_add_row(strip));
+            direct_to_rgb(bmp, row, part.x, part.width, request->pixel_bytes, strip_add_row(strip));
     }
     strip_flush(strip);
 }
 
-static int bmp_read(void *state, struct image_rect crop, struct row_sink *sink, struct error *error)
+static int bmp_read(void *state, const struct row_request *request, struct error *error)
 {
     const struct bmp *bmp = state;
-    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
+    struct image_rect crop = request->crop;
+    AUTO(strip) struct strip *strip = strip_for(request);
     if (!strip)
         return fail_no_memory(error);
     if (!bmp->top_down)
         crop.y = bmp->size.height - crop.y - crop.height;
     if (!is_run_length(bmp)) {
-        send_rows(bmp, bmp->pixels, bmp->stride, crop, strip);
+        send_rows(bmp, request, bmp->pixels, bmp->stride, crop, strip);
         return 0;
     }
 
@@ -228,7 +238,8 @@ static int bmp_read(void *state, struct image_rect crop, struct row_sink *sink, 
         return fail_no_memory(error);
     if (!bmp_rle_decode(bmp->pixels, bmp->pixel_bytes, bmp->bits, bmp->size, crop, indices))
         return fail_truncated(error);
-    send_rows(bmp, indices, crop.width, (struct image_rect){0, 0, crop.width, crop.height}, strip);
+    send_rows(bmp, request, indices, crop.width, (struct image_rect){0, 0, crop.width, crop.height},
+              strip);
     return 0;
 }
 

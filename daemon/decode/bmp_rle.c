@@ -1,6 +1,7 @@
 #include "decode/bmp_rle.h"
 
 #include "common/util.h"
+#include "decode/bytes.h"
 
 enum {
     END_OF_ROW,
@@ -48,6 +49,9 @@ bool bmp_rle_decode(const uint8_t *data, size_t size, uint32_t bits, struct imag
         if (count > 0) {
             draw(&cursor, data + at - 1, 0, count);
         } else if (code == END_OF_ROW) {
+            /* The zeros that pad a cut download read as empty rows, with no end-of-image code. */
+            if (cursor.x == 0 && cursor.y == image.height - 1 && is_all_zero(data + at, size - at))
+                return false;
             cursor.x = 0;
             cursor.y++;
         } else if (code == END_OF_IMAGE) {

@@ -8,10 +8,18 @@
 /* `literal` may hold NULs. */
 #define STARTS_WITH(data, size, literal) has_bytes_at(data, size, 0, literal, sizeof(literal) - 1)
 
+/* The last three arguments of has_bytes_at(), also for tables of signatures. */
+#define AT(offset, literal) offset, literal, sizeof(literal) - 1
+
 static inline bool has_bytes_at(const uint8_t *data, size_t size, size_t offset, const char *bytes,
                                 size_t length)
 {
     return size >= offset + length && memcmp(data + offset, bytes, length) == 0;
+}
+
+static inline bool is_all_zero(const uint8_t *data, size_t size)
+{
+    return size == 0 || (data[0] == 0 && memcmp(data, data + 1, size - 1) == 0);
 }
 
 static inline uint32_t load_le16(const uint8_t *bytes)

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "decode/decode.h"
 #include "decode/orientation.h"
+#include "decode/strip.h"
 
 /* Well above a 200-megapixel photo, and above the 179 million pixels at which Pillow refuses. */
 #define IMAGE_MAX_PIXELS 500000000
@@ -16,7 +17,18 @@ struct stored_image {
     struct image_size size;
     enum orientation orientation; /* the turn to apply */
     size_t scratch_bytes;         /* the most that read() allocates, libraries included */
-    uint32_t index_bits;
+    enum image_mode mode;         /* as Pillow opens it */
+    struct pixel_type array;      /* of ROWS_ARRAY; zeroed for that of the mode */
+    enum dtype index_dtype;       /* of ROWS_INDICES; 0 if the codec gives none */
+    bool has_transparency;        /* by a palette or a colour key */
+};
+
+/* What a codec is to read, and where the rows go. */
+struct row_request {
+    struct image_rect crop; /* in stored coordinates */
+    enum row_form form;
+    size_t pixel_bytes;
+    struct row_sink *sink;
 };
 
 /* `state` is zeroed for each image, so that none can affect the next. */
@@ -26,13 +38,20 @@ struct codec {
     bool (*matches)(const uint8_t *data, size_t size);
     int (*open)(void *state, const struct encoded_image *file, struct stored_image *image,
                 struct error *error);
-    /* At most once. `crop` is in stored coordinates. */
-    int (*read)(void *state, struct image_rect crop, struct row_sink *sink, struct error *error);
+    /* At most once. Sends the rows through a strip, which `scratch_bytes` leaves out. */
+    int (*read)(void *state, const struct row_request *request, struct error *error);
     /* Optional. Also follows a failed open(). */
     void (*close)(void *state);
 };
 
-extern const struct codec jpeg_codec, png_codec, webp_codec, tiff_codec, bmp_codec, pnm_codec;
+extern const struct codec jpeg_codec, png_codec, webp_codec, tiff_codec, bmp_codec, pnm_codec,
+    gif_codec, pillow_codec;
+
+/* NULL without memory. */
+static inline struct strip *strip_for(const struct row_request *request)
+{
+    return strip_new(request->sink, request->crop.width * request->pixel_bytes, 0);
+}
 
 /* Every open() calls this before it computes with the size. */
 static inline int check_image_size(struct image_size size, struct error *error)

@@ -5,11 +5,15 @@
 #include "common/util.h"
 #include "decode/baseline/baseline.h"
 #include "decode/codec.h"
+#include "decode/convert.h"
 #include "decode/foreign.h"
 #include "decode/turn.h"
 
+/* The first that matches takes a file. A raw Pillow image starts with a width, which may be "BM".
+ */
 static const struct codec *const codecs[] = {
-    &jpeg_codec, &png_codec, &webp_codec, &tiff_codec, &bmp_codec, &pnm_codec,
+    &jpeg_codec, &png_codec,    &webp_codec, &tiff_codec,
+    &gif_codec,  &pillow_codec, &bmp_codec,  &pnm_codec,
 };
 
 static const struct pixel_kernels *selected_kernels;
@@ -18,6 +22,7 @@ struct decoder {
     struct baseline *baseline; /* NULL without kernels */
     struct encoded_image file;
     struct stored_image image;
+    struct conversion conversion;
     const struct codec *codec; /* NULL unless an image is open */
     void *state;               /* the codec's; NULL while `baseline` has the image */
 };
@@ -59,9 +64,10 @@ void decoder_free(struct decoder *decoder)
 
 static int abandon_image(struct decoder *decoder, struct error *error)
 {
-    int code = error_prefix(error, "cannot decode %s", decoder->codec->name);
+    if (error->code != -EINVAL)
+        error_prefix(error, "cannot decode %s", decoder->codec->name);
     close_image(decoder);
-    return code;
+    return error->code;
 }
 
 static const struct codec *find_codec(const uint8_t *data, size_t size)
@@ -85,13 +91,37 @@ static int open_with_codec(struct decoder *decoder, struct error *error)
     return decoder->codec->open(decoder->state, &decoder->file, &decoder->image, error);
 }
 
+/* Our own JPEG decoder gives RGB even for grey, so an array is left to libjpeg-turbo. */
+static bool open_with_baseline(struct decoder *decoder)
+{
+    if (!decoder->baseline || !baseline_open(decoder->baseline, &decoder->file, &decoder->image) ||
+        decoder->file.form == ROWS_ARRAY)
+        return false;
+    decoder->image.mode = PIL_RGB;
+    return true;
+}
+
+static struct image_header header_of(const struct decoder *decoder)
+{
+    const struct stored_image *image = &decoder->image;
+    const struct conversion *conversion = &decoder->conversion;
+    struct image_size size = turned_size(image->size, image->orientation);
+    size_t scratch = image->scratch_bytes, stored_bytes = pixel_bytes(conversion->from);
+    if (decoder->state) /* CMYK has four bytes a pixel until it is converted in place */
+        scratch += strip_bytes(image->size.width * MAX(stored_bytes, 4));
+    if (image->orientation > ORIENTATION_UPRIGHT)
+        scratch += turner_bytes(size, stored_bytes);
+    if (conversion->kind != CONVERT_NOTHING)
+        scratch += strip_bytes(size.width * pixel_bytes(conversion->to));
+    return (struct image_header){size, scratch, conversion->to};
+}
+
 int decoder_open(struct decoder *decoder, const struct encoded_image *file,
                  struct image_header *header, struct error *error)
 {
     close_image(decoder);
     decoder->file = *file;
-    struct stored_image *image = &decoder->image;
-    if (decoder->baseline && baseline_open(decoder->baseline, file, image))
+    if (open_with_baseline(decoder))
         decoder->codec = &jpeg_codec;
     else if (file->table)
         return fail_stale(error);
@@ -100,11 +130,12 @@ int decoder_open(struct decoder *decoder, const struct encoded_image *file,
     else if (open_with_codec(decoder, error) < 0)
         return abandon_image(decoder, error);
 
-    header->size = turned_size(image->size, image->orientation);
-    header->scratch_bytes = image->scratch_bytes;
-    header->index_bits = decoder->state ? image->index_bits : 0;
-    if (image->orientation > ORIENTATION_UPRIGHT)
-        header->scratch_bytes += turner_bytes(header->size);
+    struct stored_image *image = &decoder->image;
+    if (!image->array.dtype)
+        image->array = mode_pixel(image->mode);
+    if (conversion_plan(file, image, &decoder->conversion, error) < 0)
+        return abandon_image(decoder, error);
+    *header = header_of(decoder);
     return 0;
 }
 
@@ -118,21 +149,43 @@ static int read_stored(struct decoder *decoder, struct image_rect crop, struct r
         if (open_with_codec(decoder, error) < 0)
             return error->code;
     }
-    return decoder->codec->read(decoder->state, crop, sink, error);
+    const struct conversion *conversion = &decoder->conversion;
+    struct row_request request = {crop, conversion->form, pixel_bytes(conversion->from), sink};
+    return decoder->codec->read(decoder->state, &request, error);
 }
 
-static int read_turned(struct decoder *decoder, struct image_rect crop, struct row_sink *sink,
-                       struct error *error)
+static int read_upright(struct decoder *decoder, struct image_rect crop, struct row_sink *sink,
+                        struct error *error)
 {
     const struct stored_image *image = &decoder->image;
+    if (image->orientation <= ORIENTATION_UPRIGHT)
+        return read_stored(decoder, crop, sink, error);
     struct image_rect stored = stored_rect(crop, image->size, image->orientation);
-    AUTO(turner) struct turner *turner = turner_new(stored, image->orientation);
+    AUTO(turner)
+    struct turner *turner =
+        turner_new(stored, image->orientation, pixel_bytes(decoder->conversion.from));
     if (!turner)
         return fail_no_memory(error);
     int r = read_stored(decoder, stored, turner_sink(turner), error);
     if (r < 0)
         return r;
     return turner_send(turner, sink, error);
+}
+
+static int read_converted(struct decoder *decoder, struct image_rect crop, struct row_sink *sink,
+                          struct error *error)
+{
+    if (decoder->conversion.kind == CONVERT_NOTHING)
+        return read_upright(decoder, crop, sink, error);
+    AUTO(strip)
+    struct strip *strip = strip_new(sink, crop.width * pixel_bytes(decoder->conversion.to), 0);
+    if (!strip)
+        return fail_no_memory(error);
+    struct converter converter = converter_for(decoder->conversion, crop.width, strip);
+    int r = read_upright(decoder, crop, &converter.sink, error);
+    if (r == 0)
+        strip_flush(strip);
+    return r;
 }
 
 int decoder_read(struct decoder *decoder, struct image_rect crop, struct row_sink *sink,
@@ -144,10 +197,7 @@ int decoder_read(struct decoder *decoder, struct image_rect crop, struct row_sin
     assert(crop.height > 0 && (uint64_t)crop.y + crop.height <= size.height);
     (void)size;
 
-    int r = decoder->image.orientation > ORIENTATION_UPRIGHT
-                ? read_turned(decoder, crop, sink, error)
-                : read_stored(decoder, crop, sink, error);
-    if (r < 0)
+    if (read_converted(decoder, crop, sink, error) < 0)
         return abandon_image(decoder, error);
     close_image(decoder);
     return 0;

@@ -1,10 +1,11 @@
-/* Encoded images to rows of RGB. The codec is chosen by content, never by name. */
+/* Encoded images to rows of pixels. The codec is chosen by content, never by name. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "common/cleanup.h"
 #include "common/error.h"
+#include "decode/mode.h"
 #include "decode/seek.h"
 #include "image.h"
 #include "simd.h"
@@ -22,6 +23,13 @@ struct decoder *decoder_new(void);
 void decoder_free(struct decoder *decoder);
 DEFINE_AUTO(decoder)
 
+/* What the decoder's rows hold. Numbers are in this machine's byte order, and may be unaligned. */
+enum row_form {
+    ROWS_RGB,
+    ROWS_ARRAY,   /* what NumPy makes of Pillow's image */
+    ROWS_INDICES, /* of a palette or grey image, one unscaled number a pixel; of another, RGB */
+};
+
 /* How grey of more than 8 bits becomes RGB. */
 enum to_8_bits {
     TO_8_BITS_REFUSE,
@@ -38,19 +46,21 @@ struct encoded_image {
     const struct seek_table *table;
     size_t offset;
 
-    bool as_indices; /* for a palette or grey image: pack_index() of the stored numbers */
+    enum row_form form; /* ROWS_RGB, if there is a table */
+    enum to_8_bits to_8_bits;
+    const char *mode; /* Pillow's mode to convert the image to first, or NULL */
 };
 
 struct image_header {
-    struct image_size size; /* after turning, if that was asked for */
-    size_t scratch_bytes;   /* the most that decoder_read() allocates for any crop */
-    uint32_t index_bits;    /* 0 unless rows will be indices */
+    struct image_size size;  /* after turning, if that was asked for */
+    size_t scratch_bytes;    /* the most that decoder_read() allocates for any crop */
+    struct pixel_type pixel; /* of the rows */
 };
 
 /*
  * Reads the header, allocating little, and forgets any earlier image. The data and the table must
- * stay valid until decoder_read() returns. Fails with -EBADMSG or -ENOMEM, or with -ESTALE if the
- * table was not made from these bytes.
+ * stay valid until decoder_read() returns. Fails with -EBADMSG or -ENOMEM, with -ESTALE if the
+ * table was not made from these bytes, or with -EINVAL if a sound image cannot be given as asked.
  */
 int decoder_open(struct decoder *decoder, const struct encoded_image *file,
                  struct image_header *header, struct error *error);

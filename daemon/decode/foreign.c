@@ -6,9 +6,8 @@
 #include "common/util.h"
 #include "decode/bytes.h"
 
-#define SUPPORTED "JPEG, PNG, WebP, TIFF, BMP or PNM"
+#define SUPPORTED "JPEG, PNG, WebP, TIFF, GIF, BMP or PNM"
 #define UNSUPPORTED(kind) kind " image, which is not supported: convert it to " SUPPORTED
-#define AT(offset, magic) offset, magic, sizeof(magic) - 1
 
 static const struct {
     size_t offset;
@@ -16,7 +15,6 @@ static const struct {
     size_t length;
     const char *description;
 } signatures[] = {
-    {AT(0, "GIF8"), UNSUPPORTED("a GIF")},
     {AT(4, "ftypavi"), UNSUPPORTED("an AVIF")},
     {AT(4, "ftyphe"), UNSUPPORTED("a HEIC")},
     {AT(4, "ftypmif1"), UNSUPPORTED("a HEIC or AVIF")},
@@ -27,8 +25,7 @@ static const struct {
     {AT(0, "\xff\x0a"), UNSUPPORTED("a JPEG XL")},
     {AT(0, "8BPS"), UNSUPPORTED("a Photoshop")},
     {AT(0, "P7\n"), UNSUPPORTED("a PAM")},
-    {AT(0, "Pf\n"), UNSUPPORTED("a floating-point PFM")},
-    {AT(0, "PF\n"), UNSUPPORTED("a floating-point PFM")},
+    {AT(0, "PF\n"), UNSUPPORTED("a colour PFM")},
     {AT(0, "%PDF"), "a PDF document, not an image"},
     {AT(0, "version https://git-lfs"), "a Git LFS pointer, not an image: run `git lfs pull`"},
     {AT(0, "\0\x05\x16\x07"), "AppleDouble metadata from macOS, not an image: delete it"},

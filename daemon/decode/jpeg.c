@@ -100,12 +100,6 @@ static size_t library_bytes(const struct jpeg_decompress_struct *info)
     return 128 * KIB + rows * (info->image_width + 128);
 }
 
-/* CMYK rows arrive with four bytes a pixel. */
-static uint32_t row_room(const struct jpeg_decompress_struct *info, uint32_t width)
-{
-    return info->num_components == 4 ? div_round_up(4 * (uint64_t)width, IMAGE_CHANNELS) : width;
-}
-
 static int describe(struct jpeg *jpeg, struct stored_image *image, struct error *error)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
@@ -115,10 +109,12 @@ static int describe(struct jpeg *jpeg, struct stored_image *image, struct error 
         return r;
     if (info->jpeg_color_space == JCS_UNKNOWN)
         return fail(error, EBADMSG, "%d colour components are not supported", info->num_components);
-    info->out_color_space = info->num_components == 4 ? JCS_CMYK : JCS_EXT_RGB;
+    image->mode = info->num_components == 1   ? PIL_L
+                  : info->num_components == 4 ? PIL_CMYK
+                                              : PIL_RGB;
 
     image->orientation = read_orientation(info);
-    image->scratch_bytes = library_bytes(info) + strip_bytes(row_room(info, info->image_width));
+    image->scratch_bytes = library_bytes(info);
     jpeg->multiple_scans = jpeg_has_multiple_scans(info);
     if (jpeg->multiple_scans) {
         /* A block takes a bit at least, so a damaged size need not cost gigabytes to find out. */
@@ -205,7 +201,13 @@ static void inverted_cmyk_to_rgb(uint8_t *row, uint32_t width)
     }
 }
 
-static void send_rows(struct jpeg *jpeg, struct image_rect crop)
+static void invert(uint8_t *row, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        row[i] = ~row[i];
+}
+
+static void send_rows(struct jpeg *jpeg, struct image_rect crop, enum row_form form)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
     /* Only ever from the top: the library has mishandled skips that start inside an MCU row. */
@@ -213,7 +215,9 @@ static void send_rows(struct jpeg *jpeg, struct image_rect crop)
     for (uint32_t i = 0; i < crop.height; i++) {
         uint8_t *row = strip_add_row(jpeg->strip);
         jpeg_read_scanlines(info, &row, 1);
-        if (info->out_color_space == JCS_CMYK)
+        if (info->out_color_space == JCS_CMYK && form == ROWS_ARRAY)
+            invert(row, 4 * (size_t)info->output_width);
+        else if (info->out_color_space == JCS_CMYK)
             inverted_cmyk_to_rgb(row, info->output_width);
     }
     strip_flush(jpeg->strip);
@@ -226,10 +230,13 @@ static void discard_remaining_rows(struct jpeg *jpeg)
         jpeg_read_scanlines(&jpeg->info, &row, 1);
 }
 
-static int decode_crop(struct jpeg *jpeg, struct image_rect crop, struct row_sink *sink,
-                       struct error *error)
+static int decode_crop(struct jpeg *jpeg, const struct row_request *request, struct error *error)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
+    struct image_rect crop = request->crop;
+    info->out_color_space = info->num_components == 4   ? JCS_CMYK
+                            : request->pixel_bytes == 1 ? JCS_GRAYSCALE
+                                                        : JCS_EXT_RGB;
     bool terminated = scan_ends_in_eoi(info->src->next_input_byte, info->src->bytes_in_buffer);
     if (!terminated)
         drop_trailing_zeros(info->src);
@@ -242,10 +249,11 @@ static int decode_crop(struct jpeg *jpeg, struct image_rect crop, struct row_sin
         return fail_truncated(error);
 
     uint32_t first_column = narrow_to(info, crop);
-    jpeg->strip = strip_new(sink, row_room(info, info->output_width), crop.x - first_column);
+    jpeg->strip = strip_new(request->sink, (size_t)info->output_width * info->output_components,
+                            (crop.x - first_column) * request->pixel_bytes);
     if (!jpeg->strip)
         return fail_no_memory(error);
-    send_rows(jpeg, crop);
+    send_rows(jpeg, crop, request->form);
 
     /* Truncation is damage whatever the crop, and only decoding tells it from a lost marker. */
     if (!terminated && !jpeg->multiple_scans)
@@ -254,14 +262,13 @@ static int decode_crop(struct jpeg *jpeg, struct image_rect crop, struct row_sin
     return jpeg->ran_out && info->arith_code ? fail_truncated(error) : 0;
 }
 
-static int jpeg_read(void *state, struct image_rect crop, struct row_sink *sink,
-                     struct error *error)
+static int jpeg_read(void *state, const struct row_request *request, struct error *error)
 {
     struct jpeg *jpeg = state;
     jpeg->error = error;
     if (setjmp(jpeg->escape))
         return error->code;
-    return decode_crop(jpeg, crop, sink, error);
+    return decode_crop(jpeg, request, error);
 }
 
 static void jpeg_close(void *state)

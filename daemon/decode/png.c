@@ -9,18 +9,10 @@
 #include "decode/bytes.h"
 #include "decode/codec.h"
 #include "decode/pixels.h"
-#include "decode/strip.h"
+#include "decode/png_chunks.h"
+#include "decode/png_metadata.h"
 
-#define SIGNATURE "\x89PNG\r\n\x1a\n"
-#define SIGNATURE_BYTES (sizeof(SIGNATURE) - 1)
-#define XMP_KEYWORD "XML:com.adobe.xmp\0"
-#define CHUNK_FRAME_BYTES 12 /* length, type and checksum */
 #define MAX_DEFLATE_RATIO 1032
-
-struct chunk {
-    const uint8_t *type, *data;
-    size_t size;
-};
 
 struct png {
     struct encoded_image file;
@@ -30,23 +22,6 @@ struct png {
     struct pixel_format format;
     size_t row_bytes;
 };
-
-/* Steps over the chunk at `*offset`. False if no whole one lies there. */
-static bool next_chunk(const struct encoded_image *file, size_t *offset, struct chunk *chunk)
-{
-    const uint8_t *start = file->data + *offset;
-    size_t left = file->size - *offset;
-    if (left < CHUNK_FRAME_BYTES || load_be32(start) > left - CHUNK_FRAME_BYTES)
-        return false;
-    *chunk = (struct chunk){.type = start + 4, .data = start + 8, .size = load_be32(start)};
-    *offset += chunk->size + CHUNK_FRAME_BYTES;
-    return true;
-}
-
-static bool chunk_is(const struct chunk *chunk, const char *type)
-{
-    return memcmp(chunk->type, type, 4) == 0;
-}
 
 static bool holds_pixels(const struct chunk *chunk)
 {
@@ -94,20 +69,14 @@ static bool png_matches(const uint8_t *data, size_t size)
     return STARTS_WITH(data, size, SIGNATURE);
 }
 
-static enum orientation read_orientation(const struct encoded_image *file)
+static bool has_transparency(const struct encoded_image *file)
 {
-    struct metadata metadata = {0};
     struct chunk chunk;
-    for (size_t at = SIGNATURE_BYTES; next_chunk(file, &at, &chunk) && !chunk_is(&chunk, "IEND");) {
-        if (chunk_is(&chunk, "eXIf")) {
-            metadata.exif = chunk.data;
-            metadata.exif_size = chunk.size;
-        } else if (chunk_is(&chunk, "iTXt") && STARTS_WITH(chunk.data, chunk.size, XMP_KEYWORD)) {
-            metadata.xmp = chunk.data;
-            metadata.xmp_size = chunk.size;
-        }
+    for (size_t at = SIGNATURE_BYTES; next_chunk(file, &at, &chunk) && !chunk_is(&chunk, "IDAT");) {
+        if (chunk_is(&chunk, "tRNS"))
+            return true;
     }
-    return find_orientation(&metadata);
+    return false;
 }
 
 static int read_format(struct png *png, struct error *error)
@@ -123,9 +92,13 @@ static int read_format(struct png *png, struct error *error)
     png->row_bytes = div_round_up((uint64_t)png->header.width * format->samples * format->bits, 8);
     if (format->samples >= 3) {
         format->model = COLOR_RGB;
+        format->mode = format->samples == 4 ? PIL_RGBA : PIL_RGB;
     } else if (png->header.color_type != SPNG_COLOR_TYPE_INDEXED) {
         pixel_format_set_grey(format, false);
+        if (format->samples == 2) /* Pillow has no 16-bit LA, and keeps the top 8 bits */
+            format->mode = format->deep ? PIL_RGBA : PIL_LA;
     } else {
+        format->mode = PIL_P;
         struct spng_plte palette;
         int code = spng_get_plte(png->context, &palette);
         if (code)
@@ -162,14 +135,12 @@ static int png_open(void *state, const struct encoded_image *file, struct stored
     size_t image_bytes = png->row_bytes * image->size.height;
     if (image_bytes / MAX_DEFLATE_RATIO > file->size)
         return fail_truncated(error);
-    if (file->as_indices)
-        image->index_bits = pixel_format_keep_indices(&png->format);
-    if (file->exif_transpose)
-        image->orientation = read_orientation(file);
+    pixel_format_describe(&png->format, image);
+    image->has_transparency = has_transparency(file);
     /* zlib's state, three rows in libspng and one here. */
-    image->scratch_bytes = 64 * KIB + 4 * png->row_bytes + strip_bytes(image->size.width) +
-                           (png->header.interlace_method ? image_bytes : 0);
-    return 0;
+    image->scratch_bytes =
+        64 * KIB + 4 * png->row_bytes + (png->header.interlace_method ? image_bytes : 0);
+    return file->exif_transpose ? png_find_orientation(file, &image->orientation, error) : 0;
 }
 
 /* Returns 1 if the file reaches its end chunk, and 0 if it stops before. */
@@ -186,9 +157,10 @@ static int verify_chunks(const struct encoded_image *file, struct error *error)
     return 0;
 }
 
-static int read_sequential(struct png *png, struct image_rect crop, uint32_t end_row,
+static int read_sequential(struct png *png, const struct row_request *request, uint32_t end_row,
                            struct strip *strip, struct error *error)
 {
+    struct image_rect crop = request->crop;
     AUTO_FREE uint8_t *row = malloc(png->row_bytes);
     if (!row)
         return fail_no_memory(error);
@@ -198,14 +170,16 @@ static int read_sequential(struct png *png, struct image_rect crop, uint32_t end
         if (code && code != SPNG_EOI)
             return fail_spng(code, error);
         if (y >= crop.y && y - crop.y < crop.height)
-            pixels_to_rgb(&png->format, row, crop.x, crop.width, strip_add_row(strip));
+            pixels_convert(&png->format, request->form, row, crop.x, crop.width,
+                           strip_add_row(strip));
     }
     return 0;
 }
 
-static int read_interlaced(struct png *png, struct image_rect crop, struct strip *strip,
+static int read_interlaced(struct png *png, const struct row_request *request, struct strip *strip,
                            struct error *error)
 {
+    struct image_rect crop = request->crop;
     /* The crop's rows, and one more that stands in for all others. */
     AUTO_FREE uint8_t *rows = calloc(crop.height + 1, png->row_bytes);
     if (!rows)
@@ -222,12 +196,12 @@ static int read_interlaced(struct png *png, struct image_rect crop, struct strip
     if (code != SPNG_EOI)
         return fail_spng(code, error);
     for (size_t i = 0; i < crop.height; i++)
-        pixels_to_rgb(&png->format, rows + i * png->row_bytes, crop.x, crop.width,
-                      strip_add_row(strip));
+        pixels_convert(&png->format, request->form, rows + i * png->row_bytes, crop.x, crop.width,
+                       strip_add_row(strip));
     return 0;
 }
 
-static int png_read(void *state, struct image_rect crop, struct row_sink *sink, struct error *error)
+static int png_read(void *state, const struct row_request *request, struct error *error)
 {
     struct png *png = state;
     int terminated = verify_chunks(&png->file, error);
@@ -237,14 +211,14 @@ static int png_read(void *state, struct image_rect crop, struct row_sink *sink, 
     int code = spng_decode_image(png->context, NULL, 0, SPNG_FMT_RAW, SPNG_DECODE_PROGRESSIVE);
     if (code)
         return fail_spng(code, error);
-    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
+    AUTO(strip) struct strip *strip = strip_for(request);
     if (!strip)
         return fail_no_memory(error);
 
     /* Truncation is damage whatever the crop, and only decoding tells it from a lost end chunk. */
-    uint32_t end_row = terminated ? crop.y + crop.height : png->header.height;
-    int r = png->header.interlace_method ? read_interlaced(png, crop, strip, error)
-                                         : read_sequential(png, crop, end_row, strip, error);
+    uint32_t end_row = terminated ? request->crop.y + request->crop.height : png->header.height;
+    int r = png->header.interlace_method ? read_interlaced(png, request, strip, error)
+                                         : read_sequential(png, request, end_row, strip, error);
     if (r < 0)
         return r;
     strip_flush(strip);

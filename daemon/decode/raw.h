@@ -12,6 +12,6 @@ struct raw_image {
     uint32_t channels; /* grey, RGB, or RGB and an alpha that is dropped */
 };
 
-/* As decoder_read(). Allocates strip_bytes() of the crop's width. */
+/* As decoder_read(). Allocates strip_bytes() of a row of the crop. */
 int raw_image_read(const struct raw_image *image, struct image_rect crop, struct row_sink *sink,
                    struct error *error);

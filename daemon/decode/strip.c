@@ -15,24 +15,19 @@ struct strip {
     uint8_t memory[];
 };
 
-static size_t stride_for(uint32_t width)
-{
-    return align_up((size_t)width * IMAGE_CHANNELS, CACHE_LINE);
-}
-
 static size_t allocation_for(size_t row_bytes)
 {
     return sizeof(struct strip) + 2 * CACHE_LINE + row_bytes + IMAGE_ROW_SLACK;
 }
 
-size_t strip_bytes(uint32_t width)
+size_t strip_bytes(size_t row_bytes)
 {
-    return allocation_for(MAX(stride_for(width), MAX_BYTES));
+    return allocation_for(MAX(align_up(row_bytes, CACHE_LINE), MAX_BYTES));
 }
 
-struct strip *strip_new(struct row_sink *sink, uint32_t width, uint32_t first)
+struct strip *strip_new(struct row_sink *sink, size_t row_bytes, size_t first_byte)
 {
-    size_t stride = stride_for(width);
+    size_t stride = align_up(row_bytes, CACHE_LINE);
     uint32_t capacity = MAX(1, MIN(MAX_ROWS, MAX_BYTES / stride));
     struct strip *strip = malloc(allocation_for(stride * capacity));
     if (!strip)
@@ -45,7 +40,7 @@ struct strip *strip_new(struct row_sink *sink, uint32_t width, uint32_t first)
     *strip = (struct strip){
         .sink = sink,
         .stride = stride,
-        .first_byte = (size_t)first * IMAGE_CHANNELS,
+        .first_byte = first_byte,
         .capacity = capacity,
         .rows = strip->memory + padding,
     };

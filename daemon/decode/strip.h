@@ -6,13 +6,13 @@
 
 struct strip;
 
-/* Rows have room for `width` pixels; the sink sees them from pixel `first`. NULL without memory. */
-struct strip *strip_new(struct row_sink *sink, uint32_t width, uint32_t first);
+/* The sink sees each row from `first_byte` on. NULL without memory. */
+struct strip *strip_new(struct row_sink *sink, size_t row_bytes, size_t first_byte);
 void strip_free(struct strip *strip);
 DEFINE_AUTO(strip)
 
-/* The most that strip_new() allocates for this width or a smaller one. */
-size_t strip_bytes(uint32_t width);
+/* The most that strip_new() allocates for rows of this size or a smaller one. */
+size_t strip_bytes(size_t row_bytes);
 
 /* Adds a row, which the caller fills before the next call. */
 uint8_t *strip_add_row(struct strip *strip);

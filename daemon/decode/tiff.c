@@ -5,7 +5,6 @@
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
-#include "decode/strip.h"
 #include "decode/tiff_file.h"
 #include "decode/tiff_format.h"
 
@@ -137,18 +136,16 @@ static int tiff_open(void *state, const struct encoded_image *file, struct store
     TIFFGetField(handle, TIFFTAG_IMAGELENGTH, &tiff->size.height);
     size_t largest_block = 0;
     r = check_image_size(tiff->size, error);
-    r = r ?: tiff_read_format(handle, &tiff->format, error);
+    r = r ?: tiff_read_format(&tiff->file, &tiff->format, error);
     r = r ?: read_geometry(tiff, error);
     r = r ?: check_blocks(tiff, &largest_block, error);
     if (r < 0)
         return r;
 
-    if (file->as_indices)
-        image->index_bits = pixel_format_keep_indices(&tiff->format.pixels);
+    pixel_format_describe(&tiff->format.pixels, image);
     image->size = tiff->size;
     image->orientation = read_orientation(handle); /* asked for or not, as in Pillow */
-    image->scratch_bytes =
-        band_bytes(tiff) + largest_block + library_bytes(tiff) + strip_bytes(tiff->size.width);
+    image->scratch_bytes = band_bytes(tiff) + largest_block + library_bytes(tiff);
     return 0;
 }
 
@@ -168,8 +165,9 @@ static int read_block(struct tiff *tiff, uint32_t x, uint32_t y, uint16_t plane,
 }
 
 /* `part` is the crop's share of the band that starts at row `top`. */
-static int send_band(struct tiff *tiff, uint32_t top, struct image_rect part, uint8_t *band,
-                     struct strip *strip, struct error *error)
+static int send_band(struct tiff *tiff, const struct row_request *request, uint32_t top,
+                     struct image_rect part, uint8_t *band, struct strip *strip,
+                     struct error *error)
 {
     uint32_t width = tiff->block.width, left = part.x / width * width, right = part.x + part.width;
     uint8_t *block = band;
@@ -181,12 +179,12 @@ static int send_band(struct tiff *tiff, uint32_t top, struct image_rect part, ui
         }
     }
     for (uint32_t y = part.y; y < part.y + part.height; y++) {
-        uint8_t *rgb = strip_add_row(strip);
+        uint8_t *out = strip_add_row(strip);
         const uint8_t *row = band + (y - top) * tiff->row_bytes;
         for (uint32_t x = left; x < right; x += width, row += tiff->planes * tiff->block_bytes) {
             uint32_t from = MAX(x, part.x), to = MIN(x + width, right);
-            pixels_to_rgb(&tiff->format.pixels, row, from - x, to - from,
-                          rgb + (size_t)(from - part.x) * IMAGE_CHANNELS);
+            pixels_convert(&tiff->format.pixels, request->form, row, from - x, to - from,
+                           out + (from - part.x) * request->pixel_bytes);
         }
     }
     return 0;
@@ -225,11 +223,11 @@ static int send_rgba_band(struct tiff *tiff, uint32_t top, struct image_rect par
     return 0;
 }
 
-static int tiff_read(void *state, struct image_rect crop, struct row_sink *sink,
-                     struct error *error)
+static int tiff_read(void *state, const struct row_request *request, struct error *error)
 {
     struct tiff *tiff = state;
-    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
+    struct image_rect crop = request->crop;
+    AUTO(strip) struct strip *strip = strip_for(request);
     AUTO_FREE void *band = calloc(1, band_bytes(tiff));
     if (!strip || !band)
         return fail_no_memory(error);
@@ -239,7 +237,7 @@ static int tiff_read(void *state, struct image_rect crop, struct row_sink *sink,
         uint32_t y = MAX(top, crop.y);
         struct image_rect part = {crop.x, y, crop.width, MIN(top + height, bottom) - y};
         int r = tiff->format.through_rgba ? send_rgba_band(tiff, top, part, band, strip, error)
-                                          : send_band(tiff, top, part, band, strip, error);
+                                          : send_band(tiff, request, top, part, band, strip, error);
         if (r < 0)
             return r;
     }

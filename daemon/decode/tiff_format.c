@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "common/util.h"
+
 #define LITTLE_ENDIAN_HOST (BYTE_ORDER == LITTLE_ENDIAN)
 
 static uint16_t short_tag(TIFF *handle, uint32_t tag, uint16_t fallback)
@@ -24,6 +26,7 @@ static int read_palette(TIFF *handle, struct pixel_format *pixels, struct error 
         if ((map[0][i] | map[1][i] | map[2][i]) > 255)
             shift = 8;
     pixels->model = COLOR_INDEXED;
+    pixels->mode = PIL_P;
     for (uint32_t i = 0; i < entries; i++)
         for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
             pixels->palette[i][channel] = map[channel][i] >> shift;
@@ -37,6 +40,7 @@ static void read_ycbcr(TIFF *handle, struct tiff_format *format)
         return;
     }
     format->pixels.model = COLOR_RGB;
+    format->pixels.mode = PIL_RGB;
     if (format->compression == COMPRESSION_JPEG && !format->planar)
         TIFFSetField(handle, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
     else
@@ -61,11 +65,13 @@ static int read_color_model(TIFF *handle, struct tiff_format *format, struct err
         return read_palette(handle, pixels, error);
     case PHOTOMETRIC_RGB:
         pixels->model = COLOR_RGB;
+        pixels->mode = PIL_RGB;
         return 0;
     case PHOTOMETRIC_SEPARATED:
         if (short_tag(handle, TIFFTAG_INKSET, INKSET_CMYK) != INKSET_CMYK)
             return fail(error, EBADMSG, "inks other than CMYK are not supported");
         pixels->model = COLOR_CMYK;
+        pixels->mode = PIL_CMYK;
         return 0;
     case PHOTOMETRIC_YCBCR:
         read_ycbcr(handle, format);
@@ -79,28 +85,58 @@ static int read_color_model(TIFF *handle, struct tiff_format *format, struct err
     }
 }
 
-static bool has_associated_alpha(TIFF *handle)
+static void read_alpha(const struct tiff_file *file, struct tiff_format *format)
 {
+    struct pixel_format *pixels = &format->pixels;
     uint16_t count, *kinds;
-    return TIFFGetField(handle, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0 &&
-           kinds[0] == EXTRASAMPLE_ASSOCALPHA;
+    if (pixels->bits < 8 || format->through_rgba ||
+        !TIFFGetField(file->handle, TIFFTAG_EXTRASAMPLES, &count, &kinds) || count == 0)
+        return;
+    pixels->premultiplied = kinds[0] == EXTRASAMPLE_ASSOCALPHA;
+    /* Pillow takes an extra sample that no tag explains for alpha. OpenCV writes such files. */
+    if (kinds[0] == EXTRASAMPLE_UNSPECIFIED && !file->lacks_extra_samples_tag)
+        return;
+    pixels->mode = pixels->mode == PIL_RGB ? PIL_RGBA
+                   : pixels->mode == PIL_L ? PIL_LA
+                   : pixels->mode == PIL_P ? PIL_PA
+                                           : pixels->mode;
 }
 
-/* Samples of other kinds have no agreed range, and clipping them as Pillow does is a misread. */
-static int check_sample_kind(TIFF *handle, uint32_t bits, struct error *error)
+/* Sets the dtype of samples that are not unsigned and of up to 16 bits. Only grey may have those.
+ */
+static int read_sample_kind(TIFF *handle, struct pixel_format *pixels, struct error *error)
 {
+    static const struct {
+        uint16_t kind;
+        enum dtype dtype;
+    } deep_kinds[] = {
+        {SAMPLEFORMAT_UINT, DTYPE_UINT32},    {SAMPLEFORMAT_INT, DTYPE_INT16},
+        {SAMPLEFORMAT_INT, DTYPE_INT32},      {SAMPLEFORMAT_INT, DTYPE_INT64},
+        {SAMPLEFORMAT_IEEEFP, DTYPE_FLOAT32}, {SAMPLEFORMAT_IEEEFP, DTYPE_FLOAT64},
+    };
+    uint32_t bits = pixels->bits;
     uint16_t kind = short_tag(handle, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
     if ((kind == SAMPLEFORMAT_UINT || kind == SAMPLEFORMAT_VOID) && bits >= 1 && bits <= 16)
         return 0;
+    if (kind == SAMPLEFORMAT_INT && bits == 8 && pixels->samples == 1)
+        return 0; /* Pillow reads these as unsigned */
+    for (size_t i = 0; pixels->samples == 1 && i < ARRAY_SIZE(deep_kinds); i++) {
+        if (deep_kinds[i].kind == kind && 8 * dtype_size(deep_kinds[i].dtype) == bits) {
+            pixels->deep = deep_kinds[i].dtype;
+            return 0;
+        }
+    }
     const char *name = kind == SAMPLEFORMAT_UINT     ? "unsigned"
                        : kind == SAMPLEFORMAT_INT    ? "signed"
                        : kind == SAMPLEFORMAT_IEEEFP ? "floating-point"
                                                      : "complex or untyped";
-    return fail(error, EBADMSG, "%u-bit %s samples are not supported", bits, name);
+    return fail(error, EBADMSG, "%u-bit %s samples, %u to a pixel, are not supported", bits, name,
+                pixels->samples);
 }
 
-int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *error)
+int tiff_read_format(const struct tiff_file *file, struct tiff_format *format, struct error *error)
 {
+    TIFF *handle = file->handle;
     struct pixel_format *pixels = &format->pixels;
     pixels->bits = short_tag(handle, TIFFTAG_BITSPERSAMPLE, 1);
     pixels->samples = short_tag(handle, TIFFTAG_SAMPLESPERPIXEL, 1);
@@ -111,11 +147,10 @@ int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *err
     if (!TIFFIsCODECConfigured(format->compression))
         return fail(error, EBADMSG, "compression %u is not supported", format->compression);
 
-    int r =
-        check_sample_kind(handle, pixels->bits, error) ?: read_color_model(handle, format, error);
+    int r = read_sample_kind(handle, pixels, error) ?: read_color_model(handle, format, error);
     if (r < 0)
         return r;
-    pixels->premultiplied = pixels->bits >= 8 && has_associated_alpha(handle);
+    read_alpha(file, format);
     if (pixels->samples < pixel_samples_used(pixels))
         return fail(error, EBADMSG, "%u samples a pixel are too few for its colours",
                     pixels->samples);

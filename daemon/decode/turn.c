@@ -23,7 +23,7 @@ struct turner {
     struct row_sink sink;
     enum orientation orientation;
     struct image_size size; /* as stored */
-    size_t filled;
+    size_t pixel_bytes, filled;
     uint8_t pixels[];
 };
 
@@ -46,30 +46,31 @@ struct image_rect stored_rect(struct image_rect turned, struct image_size stored
     return rect;
 }
 
-static size_t allocation_for(struct image_size size)
+static size_t allocation_for(struct image_size size, size_t pixel_bytes)
 {
-    return sizeof(struct turner) + (size_t)size.width * size.height * IMAGE_CHANNELS;
+    return sizeof(struct turner) + (size_t)size.width * size.height * pixel_bytes;
 }
 
-size_t turner_bytes(struct image_size turned)
+size_t turner_bytes(struct image_size turned, size_t pixel_bytes)
 {
-    return allocation_for(turned) + strip_bytes(turned.width);
+    return allocation_for(turned, pixel_bytes) + strip_bytes(turned.width * pixel_bytes);
 }
 
 static void collect(struct row_sink *sink, const uint8_t *rows, size_t stride, uint32_t count)
 {
     struct turner *turner = CONTAINER_OF(sink, struct turner, sink);
-    size_t row_bytes = (size_t)turner->size.width * IMAGE_CHANNELS;
+    size_t row_bytes = turner->size.width * turner->pixel_bytes;
     for (uint32_t i = 0; i < count; i++, turner->filled += row_bytes)
         memcpy(turner->pixels + turner->filled, rows + i * stride, row_bytes);
 }
 
-struct turner *turner_new(struct image_rect stored, enum orientation orientation)
+struct turner *turner_new(struct image_rect stored, enum orientation orientation,
+                          size_t pixel_bytes)
 {
     struct image_size size = {stored.width, stored.height};
-    struct turner *turner = malloc(allocation_for(size));
+    struct turner *turner = malloc(allocation_for(size, pixel_bytes));
     if (turner)
-        *turner = (struct turner){.sink.put = collect, .orientation = orientation, .size = size};
+        *turner = (struct turner){{collect}, orientation, size, .pixel_bytes = pixel_bytes};
     return turner;
 }
 
@@ -83,15 +84,38 @@ struct row_sink *turner_sink(struct turner *turner)
     return &turner->sink;
 }
 
+static inline void gather(const uint8_t *in, ptrdiff_t step, ptrdiff_t count, ptrdiff_t size,
+                          uint8_t *out)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        memcpy(out + x * size, in + x * step, size);
+}
+
+/* With a constant size, the compiler makes each copy a plain move. */
+static void gather_row(const uint8_t *in, ptrdiff_t step, uint32_t count, size_t pixel_bytes,
+                       uint8_t *out)
+{
+    if (pixel_bytes == 1)
+        gather(in, step, count, 1, out);
+    else if (pixel_bytes == 2)
+        gather(in, step, count, 2, out);
+    else if (pixel_bytes == 3)
+        gather(in, step, count, 3, out);
+    else if (pixel_bytes == 4)
+        gather(in, step, count, 4, out);
+    else
+        gather(in, step, count, (ptrdiff_t)pixel_bytes, out);
+}
+
 int turner_send(const struct turner *turner, struct row_sink *sink, struct error *error)
 {
     struct turn turn = turns[turner->orientation];
     struct image_size size = turned_size(turner->size, turner->orientation);
-    AUTO(strip) struct strip *strip = strip_new(sink, size.width, 0);
+    AUTO(strip) struct strip *strip = strip_new(sink, size.width * turner->pixel_bytes, 0);
     if (!strip)
         return fail_no_memory(error);
 
-    ptrdiff_t x_step = IMAGE_CHANNELS, y_step = (ptrdiff_t)turner->size.width * IMAGE_CHANNELS;
+    ptrdiff_t x_step = (ptrdiff_t)turner->pixel_bytes, y_step = turner->size.width * x_step;
     const uint8_t *corner = turner->pixels;
     if (turn.reverse_x) {
         corner += x_step * (turner->size.width - 1);
@@ -102,11 +126,9 @@ int turner_send(const struct turner *turner, struct row_sink *sink, struct error
         y_step = -y_step;
     }
     ptrdiff_t across = turn.swap ? y_step : x_step, down = turn.swap ? x_step : y_step;
-    for (ptrdiff_t y = 0; y < size.height; y++) {
-        uint8_t *row = strip_add_row(strip);
-        for (ptrdiff_t x = 0; x < size.width; x++)
-            memcpy(row + x * IMAGE_CHANNELS, corner + y * down + x * across, IMAGE_CHANNELS);
-    }
+    for (ptrdiff_t y = 0; y < size.height; y++)
+        gather_row(corner + y * down, across, size.width, turner->pixel_bytes,
+                   strip_add_row(strip));
     strip_flush(strip);
     return 0;
 }

@@ -5,7 +5,6 @@
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
-#include "decode/strip.h"
 
 /* Chroma upsampling takes the edges of the decoded window for the image's. */
 #define MARGIN 2
@@ -52,7 +51,7 @@ static size_t scratch_bytes(struct image_rect frame, const WebPBitstreamFeatures
 {
     const int lossy = 1;
     size_t pixels = (size_t)frame.width * frame.height;
-    size_t bytes = pixels * IMAGE_CHANNELS + 64 * KIB + (size_t)frame.width * 256;
+    size_t bytes = pixels * 4 + 64 * KIB + (size_t)frame.width * 256;
     if (features->format == lossy && !features->has_alpha)
         return bytes;
     /*
@@ -82,7 +81,11 @@ static int read_first_frame(struct webp *webp, const WebPDemuxer *demuxer,
     VP8StatusCode status = WebPGetFeatures(webp->bitstream.bytes, webp->bitstream.size, &features);
     if (status != VP8_STATUS_OK)
         return fail_webp(status, error);
-    image->scratch_bytes = scratch_bytes(webp->frame, &features) + strip_bytes(image->size.width);
+    image->scratch_bytes = scratch_bytes(webp->frame, &features);
+    /* Of an animation, the flag speaks for all its frames. */
+    uint32_t flags = WebPDemuxGetI(demuxer, WEBP_FF_FORMAT_FLAGS);
+    bool has_alpha = flags & ANIMATION_FLAG ? (flags & ALPHA_FLAG) != 0 : features.has_alpha;
+    image->mode = has_alpha ? PIL_RGBA : PIL_RGB;
     return 0;
 }
 
@@ -102,15 +105,6 @@ static int webp_open(void *state, const struct encoded_image *file, struct store
     return r;
 }
 
-static struct image_rect intersect(struct image_rect a, struct image_rect b)
-{
-    uint32_t x = MAX(a.x, b.x), right = MIN(a.x + a.width, b.x + b.width);
-    uint32_t y = MAX(a.y, b.y), bottom = MIN(a.y + a.height, b.y + b.height);
-    if (x >= right || y >= bottom)
-        return (struct image_rect){0};
-    return (struct image_rect){x, y, right - x, bottom - y};
-}
-
 /* libwebp starts a window at even coordinates, and so does every frame. */
 static struct image_rect widen(struct image_rect crop)
 {
@@ -119,8 +113,8 @@ static struct image_rect widen(struct image_rect crop)
                                crop.y + crop.height + MARGIN - y};
 }
 
-static int decode_window(const struct webp *webp, struct image_rect window, uint8_t *pixels,
-                         struct error *error)
+static int decode_window(const struct webp *webp, struct image_rect window, size_t channels,
+                         uint8_t *pixels, struct error *error)
 {
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config))
@@ -130,29 +124,30 @@ static int decode_window(const struct webp *webp, struct image_rect window, uint
     config.options.crop_top = (int)(window.y - webp->frame.y);
     config.options.crop_width = (int)window.width;
     config.options.crop_height = (int)window.height;
-    config.output.colorspace = MODE_RGB;
+    config.output.colorspace = channels == 4 ? MODE_RGBA : MODE_RGB;
     config.output.is_external_memory = 1;
     config.output.u.RGBA = (WebPRGBABuffer){
         .rgba = pixels,
-        .stride = (int)window.width * IMAGE_CHANNELS,
-        .size = (size_t)window.width * window.height * IMAGE_CHANNELS,
+        .stride = (int)(window.width * channels),
+        .size = (size_t)window.width * window.height * channels,
     };
     errno = 0;
     VP8StatusCode status = WebPDecode(webp->bitstream.bytes, webp->bitstream.size, &config);
     return status == VP8_STATUS_OK ? 0 : fail_webp(status, error);
 }
 
-static int webp_read(void *state, struct image_rect crop, struct row_sink *sink,
-                     struct error *error)
+static int webp_read(void *state, const struct row_request *request, struct error *error)
 {
     const struct webp *webp = state;
-    struct image_rect shown = intersect(crop, webp->frame);
-    struct image_rect window = intersect(widen(crop), webp->frame);
-    AUTO(strip) struct strip *strip = strip_new(sink, crop.width, 0);
-    AUTO_FREE uint8_t *pixels = malloc((size_t)window.width * window.height * IMAGE_CHANNELS + 1);
+    struct image_rect crop = request->crop;
+    size_t channels = request->pixel_bytes;
+    struct image_rect shown = rect_overlap(crop, webp->frame);
+    struct image_rect window = rect_overlap(widen(crop), webp->frame);
+    AUTO(strip) struct strip *strip = strip_for(request);
+    AUTO_FREE uint8_t *pixels = malloc((size_t)window.width * window.height * channels + 1);
     if (!strip || !pixels)
         return fail_no_memory(error);
-    int r = shown.width ? decode_window(webp, window, pixels, error) : 0;
+    int r = shown.width ? decode_window(webp, window, channels, pixels, error) : 0;
     if (r < 0)
         return r;
 
@@ -160,12 +155,12 @@ static int webp_read(void *state, struct image_rect crop, struct row_sink *sink,
         uint8_t *row = strip_add_row(strip);
         bool in_frame = y >= shown.y && y < shown.y + shown.height;
         if (!in_frame || shown.width < crop.width)
-            memset(row, 0, (size_t)crop.width * IMAGE_CHANNELS);
+            memset(row, 0, (size_t)crop.width * channels);
         if (!in_frame)
             continue;
         size_t first = (size_t)(y - window.y) * window.width + (shown.x - window.x);
-        memcpy(row + (size_t)(shown.x - crop.x) * IMAGE_CHANNELS, pixels + first * IMAGE_CHANNELS,
-               (size_t)shown.width * IMAGE_CHANNELS);
+        memcpy(row + (size_t)(shown.x - crop.x) * channels, pixels + first * channels,
+               (size_t)shown.width * channels);
     }
     strip_flush(strip);
     return 0;

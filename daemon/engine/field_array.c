@@ -1,7 +1,10 @@
 /* The Array field: of the first sample's shape, or with its first dimension padded or cut. */
 #include "common/util.h"
+#include "decode/file_kind.h"
 #include "engine/field_value.h"
 #include "engine/numbers.h"
+#include "engine/parts.h"
+#include "engine/picture.h"
 
 static int set_padding(struct field *field, const json_t *fill, struct error *error)
 {
@@ -36,10 +39,59 @@ static int configure(struct field *field, json_t *options, const struct field_co
     return fill ? set_padding(field, fill, error) : 0;
 }
 
-static int view_raw_bytes(const struct field *field, struct value *array, struct error *error)
+/* Whether a part of a tar member's name, such as "meta.json.gz", starts with the extension. */
+static bool is_named(const struct column *column, const char *extension)
 {
-    if (field->column && field->column->kind == COLUMN_ARRAY)
+    const char *found = strcasestr(column->name, extension);
+    return found && (found == column->name || found[-1] == '.');
+}
+
+/* The sample's column, unless the field has several and the sample may have taken any of them. */
+static const struct column *sure_column(const struct field *field, uint64_t id)
+{
+    return field->columns.count == 1 ? parts_column_of(field, id) ?: field->column : NULL;
+}
+
+static bool holds_image(const struct column *column, const struct value *value)
+{
+    if (is_image_file(value->bytes, value->size))
+        return true;
+    /* Damage to an image's start must not make it raw numbers. A tar's .img may be those. */
+    return column && (column->kind == COLUMN_IMAGE || column->kind == COLUMN_MASK) &&
+           !(column->untyped && (is_named(column, "img") || is_named(column, "image")));
+}
+
+/* What the bytes are, if not raw numbers. Text other than JSON may be read a byte at a time. */
+static const char *kind_of_bytes(const struct field *field, const struct column *column,
+                                 const struct value *value)
+{
+    const char *kind = other_file_kind(value->bytes, value->size);
+    bool takes_bytes = dtype_size(field->dtype) == 1;
+    if (kind)
+        return kind;
+    if (column && column->kind == COLUMN_AUDIO)
+        return "an audio file";
+    if (column && (column->kind == COLUMN_INT || column->kind == COLUMN_FLOAT))
+        return "a number written as text";
+    if (column && column->kind == COLUMN_TEXT &&
+        (is_named(column, "json") || is_named(column, "jsn")))
+        return "JSON text";
+    if (!takes_bytes && looks_like_json(value->bytes, value->size))
+        return "JSON text";
+    return !takes_bytes && column && column->kind == COLUMN_TEXT ? "text" : NULL;
+}
+
+static int view_raw_bytes(const struct field *field, const struct column *column,
+                          struct value *array, struct error *error)
+{
+    if (column && column->kind == COLUMN_ARRAY)
         return fail(error, EBADMSG, "it is not a .npy file");
+    const char *kind = kind_of_bytes(field, column, array);
+    if (kind)
+        return fail(error, EINVAL,
+                    "it is %s, and Array takes a .npy file, an image or raw numbers: use Audio, "
+                    "Int or Float if one fits, or take it as Bytes and decode it yourself",
+                    kind);
     if (!field->dtype_was_given)
         return field_refuse_value(field, array, "those only with a dtype=", error);
     size_t width = dtype_size(field->dtype);
@@ -52,12 +104,34 @@ static int view_raw_bytes(const struct field *field, struct value *array, struct
     return 0;
 }
 
-static int view_array(const struct field *field, const struct value *value, struct value *array,
+/* Gives `array` the image's shape and dtype, and no bytes: the decoder has those. */
+static int open_image(const struct field *field, struct tools *tools,
+                      const struct field_input *input, struct picture *picture, struct value *array,
                       struct error *error)
 {
-    if (field_view_value(value, array, error) < 0 ||
-        (!array->dtype && view_raw_bytes(field, array, error) < 0))
+    if (picture_open(picture, field, tools, input, error) < 0)
         return error->code;
+    const struct image_header *header = &picture->header;
+    *array = (struct value){
+        .dtype = header->pixel.dtype,
+        .ndim = header->pixel.channels > 1 ? 3 : 2,
+        .shape = {header->size.height, header->size.width, header->pixel.channels},
+    };
+    return 0;
+}
+
+/* `picture` is opened if the value is an image file. */
+static int view_array(const struct field *field, struct tools *tools,
+                      const struct field_input *input, struct picture *picture, struct value *array,
+                      struct error *error)
+{
+    if (field_view_value(input->value, array, error) < 0)
+        return error->code;
+    if (!array->dtype) {
+        const struct column *column = sure_column(field, input->id);
+        return holds_image(column, array) ? open_image(field, tools, input, picture, array, error)
+                                          : view_raw_bytes(field, column, array, error);
+    }
     if (field->length_name && array->ndim == 0)
         return field_refuse_value(field, array, "only arrays when it has a length", error);
     return 0;
@@ -76,10 +150,11 @@ static int measure(struct field *field, struct tools *tools, const struct field_
                    struct error *error)
 {
     AUTO(value) struct value array = {0};
-    if (view_array(field, input->value, &array, error) < 0)
+    AUTO(picture) struct picture picture = {0};
+    if (view_array(field, tools, input, &picture, &array, error) < 0)
         return error->code;
-    if (!field->dtype_was_given)
-        field->dtype = array.dtype;
+    if (!field->dtype_was_given) /* Pillow gives int32 for an image of uint32 */
+        field->dtype = picture.header.pixel.dtype == DTYPE_UINT32 ? DTYPE_INT32 : array.dtype;
     field->ndim = array.ndim;
     int64_t stride = 1;
     for (unsigned dim = array.ndim; dim-- > 0;) {
@@ -118,29 +193,75 @@ static void pad(const struct value *element, uint8_t *out, size_t size)
         memcpy(out + done, out, MIN(done, size - done));
 }
 
+static int convert_elements(const struct field *field, const struct value *array, size_t count,
+                            uint8_t *output, struct error *error)
+{
+    enum rounding rounding = field->dtype_was_given ? ROUND_FLOATS : ROUND_NOTHING;
+    return numbers_convert(array, count, field->dtype, rounding, output, error);
+}
+
+/* Converts an image's rows into the output as they are decoded. */
+struct element_sink {
+    struct row_sink sink;
+    const struct field *field;
+    enum dtype dtype;
+    uint8_t *next;
+    struct error *error;
+    int result;
+};
+
+static void put_elements(struct row_sink *sink, const uint8_t *rows, size_t stride, uint32_t count)
+{
+    struct element_sink *elements = CONTAINER_OF(sink, struct element_sink, sink);
+    const struct field *field = elements->field;
+    size_t row_length = (size_t)field->strides[0];
+    for (size_t y = 0; elements->result == 0 && y < count; y++) {
+        struct value row = {rows + y * stride, .dtype = elements->dtype};
+        elements->result =
+            convert_elements(field, &row, row_length, elements->next, elements->error);
+        elements->next += row_length * dtype_size(field->dtype);
+    }
+}
+
+static int decode_elements(const struct field *field, const struct picture *picture,
+                           struct tools *tools, struct field_output output, struct error *error)
+{
+    const struct image_header *header = &picture->header;
+    struct element_sink elements = {
+        {put_elements}, field, header->pixel.dtype, output.data, .error = error};
+    struct image_rect kept = {0, 0, header->size.width, (uint32_t)*output.length};
+    size_t claim = picture_claim_memory(tools, header->scratch_bytes);
+    int result = picture_read(picture, tools, kept, &elements.sink, error);
+    budget_release(tools->large_images, claim);
+    return result ?: elements.result;
+}
+
 static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
                 struct field_output output, struct error *error)
 {
     AUTO(value) struct value array = {0};
-    if (view_array(field, input->value, &array, error) < 0 || check_shape(field, &array, error) < 0)
+    AUTO(picture) struct picture picture = {0};
+    if (view_array(field, tools, input, &picture, &array, error) < 0 ||
+        check_shape(field, &array, error) < 0)
         return error->code;
     size_t count = 1;
     if (field->ndim > 0) {
         *output.length = MIN(array.shape[0], field->shape[0]);
         count = (size_t)(*output.length * field->strides[0]);
     }
-    if (count * dtype_size(array.dtype) > array.size)
-        return fail(error, EBADMSG, "it has fewer elements than its shape says");
     size_t used = count * dtype_size(field->dtype);
     pad(&field->padding, output.data + used, field->row_size - used);
-    enum rounding rounding = field->dtype_was_given ? ROUND_FLOATS : ROUND_NOTHING;
-    return numbers_convert(&array, count, field->dtype, rounding, output.data, error);
+    if (picture.header.pixel.dtype)
+        return decode_elements(field, &picture, tools, output, error);
+    if (count * dtype_size(array.dtype) > array.size)
+        return fail(error, EBADMSG, "it has fewer elements than its shape says");
+    return convert_elements(field, &array, count, output.data, error);
 }
 
 const struct field_type array_field = {"Array",
                                        COLUMN_ARRAY,
                                        1 << COLUMN_INT | 1 << COLUMN_FLOAT | 1 << COLUMN_BYTES |
-                                           1 << COLUMN_IMAGE,
+                                           1 << COLUMN_IMAGE | 1 << COLUMN_MASK,
                                        configure,
                                        measure,
                                        .fill = fill};

@@ -23,16 +23,32 @@ static void set_shape(struct field *field, struct image_size size)
     field->strides[WIDTH] = pixel_stride;
 }
 
+static int set_to_8_bits(struct field *field, const char *choice, struct error *error)
+{
+    if (strcmp(choice, "scale") == 0)
+        field->to_8_bits = TO_8_BITS_SCALE;
+    else if (strcmp(choice, "clip") == 0)
+        field->to_8_bits = TO_8_BITS_CLIP;
+    else
+        return fail(error, EINVAL, "field '%s': to_8_bits must be 'scale' or 'clip', not '%s'",
+                    field->name, choice);
+    return 0;
+}
+
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
 {
-    int exif_transpose = field->column && field->column->exif_transpose;
+    int exif_transpose = false;
     json_t *own_steps = NULL;
+    const char *to_8_bits = NULL;
     json_error_t problem;
-    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o}", "exif_transpose",
-                       &exif_transpose, "transform", &own_steps) < 0)
-        return fail(error, EINVAL, "field '%s': Image takes key, transform and exif_transpose: %s",
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o, s?s}", "exif_transpose",
+                       &exif_transpose, "transform", &own_steps, "to_8_bits", &to_8_bits) < 0)
+        return fail(error, EINVAL,
+                    "field '%s': Image takes key, transform, exif_transpose and to_8_bits: %s",
                     field->name, problem.text);
+    if (to_8_bits && set_to_8_bits(field, to_8_bits, error) < 0)
+        return error->code;
     field->exif_transpose = exif_transpose;
     field->channels_last = context->channels_last;
     if (picture_new_chain(context, context->index, &field->transform, error) < 0)
@@ -54,7 +70,7 @@ static int link_views(struct field *field, struct field *fields,
     for (unsigned i = context->index; i-- > 0 && !field->first_view;) {
         struct field *earlier = &fields[i];
         if (earlier->type == &image_field && strcmp(earlier->key, field->key) == 0 &&
-            earlier->exif_transpose == field->exif_transpose) {
+            picture_options_hash(earlier) == picture_options_hash(field)) {
             earlier->next_view = field;
             field->first_view = earlier->first_view ?: earlier;
         }

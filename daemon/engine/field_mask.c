@@ -1,7 +1,9 @@
 /*
  * The Mask field: class indices, moved as the pixels of their image are. A chain moves one byte for
- * each pixel, so an index or a fill that needs two takes a second run.
+ * each pixel, and pads with zeros. So each index travels as its difference from the fill, a byte to
+ * a run, in as few runs as tell the mask's indices apart.
  */
+#include <endian.h>
 #include <inttypes.h>
 
 #include "common/util.h"
@@ -11,6 +13,7 @@
 
 #define DEFAULT_FILL 255
 #define CHUNK_VALUES 256
+#define MAX_RUNS 4
 
 static void set_shape(struct field *field, struct image_size size)
 {
@@ -20,15 +23,21 @@ static void set_shape(struct field *field, struct image_size size)
     field->strides[1] = 1;
 }
 
-static int64_t largest_of(enum dtype dtype)
+struct index_range {
+    int64_t least, most;
+};
+
+static struct index_range range_of(enum dtype dtype)
 {
-    return dtype == DTYPE_UINT8 ? UINT8_MAX : dtype == DTYPE_INT16 ? INT16_MAX : UINT16_MAX;
+    int64_t most = INT64_MAX >> (64 - 8 * dtype_size(dtype));
+    return dtype == DTYPE_UINT8 ? (struct index_range){0, UINT8_MAX}
+                                : (struct index_range){-most - 1, most};
 }
 
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
 {
-    int exif_transpose = field->column && field->column->exif_transpose;
+    int exif_transpose = false;
     const char *dtype = "int64", *follows = NULL;
     json_int_t fill = DEFAULT_FILL;
     json_error_t problem;
@@ -43,10 +52,10 @@ static int configure(struct field *field, json_t *options, const struct field_co
         field->dtype != DTYPE_INT64)
         return fail(error, EINVAL, "field '%s': a Mask is uint8, int16, int32 or int64, not %s",
                     field->name, dtype);
-    int64_t least = field->dtype == DTYPE_UINT8 ? 0 : INT16_MIN, most = largest_of(field->dtype);
-    if (fill < least || fill > most)
+    struct index_range range = range_of(field->dtype == DTYPE_INT64 ? DTYPE_INT32 : field->dtype);
+    if (fill < range.least || fill > range.most)
         return fail(error, EINVAL, "field '%s': fill must be from %" PRId64 " to %" PRId64 " in %s",
-                    field->name, least, most, dtype);
+                    field->name, range.least, range.most, dtype);
     field->exif_transpose = exif_transpose;
     field->mask_fill = (int32_t)fill;
     return 0;
@@ -67,11 +76,9 @@ static int link_to_image(struct field *field, struct field *fields,
     if (name && !field->follows)
         return fail(error, EINVAL, "field '%s' follows '%s', which is not an Image field",
                     field->name, name);
-    if (picture_new_chain(context, chain, &field->transform, error) < 0 ||
-        picture_new_chain(context, chain, &field->high_bytes, error) < 0)
+    if (picture_new_chain(context, chain, &field->transform, error) < 0)
         return error->code;
-    transform_make_mask(field->transform, (uint8_t)field->mask_fill);
-    transform_make_mask(field->high_bytes, (uint8_t)((uint16_t)field->mask_fill >> 8));
+    transform_make_mask(field->transform, 0);
     struct image_size size;
     field->needs_measuring = !transform_fixed_size(field->transform, &size);
     if (!field->needs_measuring)
@@ -89,120 +96,199 @@ static int measure(struct field *field, struct tools *tools, const struct field_
     return result;
 }
 
-/* Packs `count` elements of an array, from `first` on. */
-static int pack_numbers(const struct field *field, const struct value *array, size_t first,
-                        size_t count, uint8_t *pixel, struct error *error)
+/* Takes rows of indices, and puts their differences from the fill in a held part. */
+struct packer {
+    struct row_sink sink;
+    struct pixel_type type;
+    uint32_t width;
+    int32_t fill;
+    uint8_t *pixel;           /* the next, whose channels take the three low bytes */
+    uint8_t *top_byte;        /* the next; NULL if one run is sure to do */
+    struct index_range range; /* that holds the indices so far, and the fill */
+    struct error *error;
+    int result;
+};
+
+static int pack_numbers(struct packer *packer, const uint8_t *row, size_t count)
 {
     int64_t numbers[CHUNK_VALUES];
-    struct value part = {array->bytes + first * dtype_size(array->dtype), .dtype = array->dtype};
-    if (numbers_convert(&part, count, DTYPE_INT64, ROUND_NOTHING, (uint8_t *)numbers, error) < 0)
-        return error->code;
+    struct value part = {row, .dtype = packer->type.dtype};
+    if (numbers_convert(&part, count, DTYPE_INT64, ROUND_NOTHING, (uint8_t *)numbers,
+                        packer->error) < 0)
+        return packer->error->code;
+    struct index_range range = packer->range;
+    uint8_t *pixel = packer->pixel, *top_byte = packer->top_byte;
+    uint32_t fill = (uint32_t)packer->fill;
     for (size_t i = 0; i < count; i++, pixel += IMAGE_CHANNELS) {
-        if ((numbers[i] < 0 || numbers[i] > UINT16_MAX) && numbers[i] != field->mask_fill)
-            return fail(error, EINVAL,
-                        "its index %" PRId64 " is neither the fill nor from 0 to 65535",
-                        numbers[i]);
-        pack_index((uint16_t)numbers[i], pixel);
+        range = (struct index_range){MIN(range.least, numbers[i]), MAX(range.most, numbers[i])};
+        uint32_t difference = (uint32_t)numbers[i] - fill;
+        /* The fourth byte lands in the next pixel, or in the part's slack. */
+        memcpy(pixel, &(uint32_t){htole32(difference)}, sizeof(difference));
+        top_byte[i] = difference >> 24;
     }
+    packer->range = range;
+    packer->pixel = pixel;
+    packer->top_byte += count;
     return 0;
 }
 
-static int pack_array(const struct field *field, const struct picture *picture,
-                      const struct held_part *part, struct error *error)
+/* Takes `count` pixels of one channel. */
+static int pack_indices(struct packer *packer, const uint8_t *row, size_t count)
 {
-    uint8_t *pixel = part->pixels;
-    for (size_t y = part->rect.y; y < part->rect.y + part->rect.height; y++) {
-        size_t at = y * picture->header.size.width + part->rect.x, end = at + part->rect.width;
-        for (size_t count; at < end; at += count, pixel += count * IMAGE_CHANNELS) {
-            count = MIN(end - at, CHUNK_VALUES);
-            if (pack_numbers(field, &picture->value, at, count, pixel, error) < 0)
-                return error->code;
-        }
-    }
+    if (packer->top_byte)
+        return pack_numbers(packer, row, count);
+    uint8_t *pixel = packer->pixel, fill = (uint8_t)packer->fill;
+    for (size_t i = 0; i < count; i++)
+        pixel[i * IMAGE_CHANNELS] = row[i] - fill;
+    packer->pixel += count * IMAGE_CHANNELS;
     return 0;
 }
 
 /* Indices are often saved as RGB with three equal channels. */
-static int pack_greys(const struct held_part *part, struct error *error)
+static int pack_greys(struct packer *packer, const uint8_t *rgb, size_t count)
 {
-    uint8_t *end = part->pixels + (size_t)part->rect.width * part->rect.height * IMAGE_CHANNELS;
-    for (uint8_t *pixel = part->pixels; pixel < end; pixel += IMAGE_CHANNELS) {
-        if (pixel[0] != pixel[1] || pixel[0] != pixel[2])
-            return fail(error, EINVAL,
+    uint8_t levels[CHUNK_VALUES];
+    for (size_t i = 0; i < count; i++, rgb += IMAGE_CHANNELS) {
+        if (rgb[0] != rgb[1] || rgb[0] != rgb[2])
+            return fail(packer->error, EINVAL,
                         "it has the colour (%u, %u, %u), and a Mask takes class indices: save it "
                         "as a palette or grey PNG",
-                        pixel[0], pixel[1], pixel[2]);
-        pack_index(pixel[0], pixel);
+                        rgb[0], rgb[1], rgb[2]);
+        levels[i] = rgb[0];
     }
+    return pack_indices(packer, levels, count);
+}
+
+static void pack_rows(struct row_sink *sink, const uint8_t *rows, size_t stride, uint32_t count)
+{
+    struct packer *packer = CONTAINER_OF(sink, struct packer, sink);
+    for (size_t y = 0; y < count; y++) {
+        for (size_t x = 0; packer->result == 0 && x < packer->width; x += CHUNK_VALUES) {
+            const uint8_t *chunk = rows + y * stride + x * pixel_bytes(packer->type);
+            size_t length = MIN(packer->width - x, CHUNK_VALUES);
+            packer->result = packer->type.channels == 1 ? pack_indices(packer, chunk, length)
+                                                        : pack_greys(packer, chunk, length);
+        }
+    }
+}
+
+/* Whether the indices and the fill are all sure to be from 0 to 255. */
+static bool is_narrow(const struct field *field, const struct picture *picture)
+{
+    return picture->header.pixel.dtype == DTYPE_UINT8 &&
+           field->mask_fill == (uint8_t)field->mask_fill;
+}
+
+static int check_range(const struct field *field, struct index_range range, struct error *error)
+{
+    struct index_range allowed = range_of(field->dtype);
+    if (range.least < allowed.least || range.most > allowed.most)
+        return fail(error, EINVAL,
+                    "its index %" PRId64 " does not fit %s: give the Mask a wider dtype",
+                    range.most > allowed.most ? range.most : range.least, dtype_text(field->dtype));
+    if ((uint64_t)range.most - (uint64_t)range.least > UINT32_MAX)
+        return fail(error, EINVAL,
+                    "its indices and the fill run from %" PRId64 " to %" PRId64
+                    ", and the limit is a range of 2^32",
+                    range.least, range.most);
     return 0;
 }
 
-static bool is_wide_array(const struct picture *picture)
-{
-    return picture->raw.pixels && picture->value.dtype != DTYPE_UINT8;
-}
-
+/* Fills the part, and gives the range of its indices and the fill. */
 static int read_indices(const struct field *field, const struct picture *picture,
-                        struct tools *tools, const struct held_part *part, struct error *error)
+                        struct tools *tools, const struct held_part *part,
+                        struct index_range *range, struct error *error)
 {
-    if (is_wide_array(picture))
-        return pack_array(field, picture, part, error);
-    return picture_decode(picture, tools, part, error)
-               ?: picture->header.index_bits ? 0
-                                             : pack_greys(part, error);
-}
-
-static inline void store_index(enum dtype dtype, uint8_t *output, size_t at, int32_t index)
-{
-    if (dtype == DTYPE_INT64)
-        ((int64_t *)output)[at] = index;
-    else if (dtype == DTYPE_INT32)
-        ((int32_t *)output)[at] = index;
-    else if (dtype == DTYPE_INT16)
-        ((int16_t *)output)[at] = (int16_t)index;
-    else
-        output[at] = (uint8_t)index;
-}
-
-static int join_bytes(const struct field *field, const uint8_t *low, const uint8_t *high,
-                      size_t count, uint8_t *output, struct error *error)
-{
-    enum dtype dtype = field->dtype;
-    int32_t fill = field->mask_fill, largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        int32_t index = low[i] | high[i] << 8;
-        index = index == (uint16_t)fill ? fill : index;
-        largest = MAX(largest, index);
-        store_index(dtype, output, i, index);
+    struct packer packer = {{pack_rows},      picture->header.pixel, part->rect.width,
+                            field->mask_fill, part->pixels,          .range = {0, UINT8_MAX},
+                            .error = error};
+    if (!is_narrow(field, picture)) {
+        packer.top_byte = part->spare;
+        packer.range = (struct index_range){field->mask_fill, field->mask_fill};
     }
-    if (largest > largest_of(dtype))
-        return fail(error, EINVAL, "its index %d does not fit %s", largest, dtype_text(dtype));
-    return 0;
+    int result = picture_read(picture, tools, part->rect, &packer.sink, error) ?: packer.result;
+    *range = packer.range;
+    return result ?: check_range(field, *range, error);
 }
 
-/* The transformer holds the plan for the low bytes. */
+/* The bytes that the runs have moved: `count` of the lowest, then of the next, and so on. */
+struct moved_bytes {
+    uint8_t *bytes;
+    size_t count;
+    unsigned runs;
+    int64_t least; /* of the indices and the fill */
+};
+
+/* No two indices are 2^(8 * runs) apart, so their low bytes tell how far each is above the least.
+ */
+static inline void join_as(enum dtype dtype, unsigned runs, struct moved_bytes moved, int32_t fill,
+                           uint8_t *output)
+{
+    uint32_t kept = UINT32_MAX >> (32 - 8 * runs), offset = (uint32_t)fill - (uint32_t)moved.least;
+    for (size_t i = 0; i < moved.count; i++) {
+        uint32_t difference = 0;
+        for (unsigned run = 0; run < runs; run++)
+            difference |= (uint32_t)moved.bytes[run * moved.count + i] << 8 * run;
+        int64_t index = moved.least + ((difference + offset) & kept);
+        if (dtype == DTYPE_INT64)
+            ((int64_t *)output)[i] = index;
+        else if (dtype == DTYPE_INT32)
+            ((int32_t *)output)[i] = (int32_t)index;
+        else if (dtype == DTYPE_INT16)
+            ((int16_t *)output)[i] = (int16_t)index;
+        else
+            output[i] = (uint8_t)index;
+    }
+}
+
+/* The usual cases get loops of their own, with constants. */
+static void join_bytes(const struct field *field, struct moved_bytes moved, uint8_t *output)
+{
+    if (moved.runs == 1 && field->dtype == DTYPE_INT64)
+        join_as(DTYPE_INT64, 1, moved, field->mask_fill, output);
+    else if (moved.runs == 1)
+        join_as(field->dtype, 1, moved, field->mask_fill, output);
+    else if (moved.runs == 2)
+        join_as(field->dtype, 2, moved, field->mask_fill, output);
+    else
+        join_as(field->dtype, moved.runs, moved, field->mask_fill, output);
+}
+
+static size_t area_of(struct image_rect rect)
+{
+    return (size_t)rect.width * rect.height;
+}
+
+/* Puts the top bytes in the first channel, which the first run is done with. */
+static void bring_in_top_bytes(const struct held_part *part)
+{
+    for (size_t i = 0; i < area_of(part->rect); i++)
+        part->pixels[i * IMAGE_CHANNELS] = part->spare[i];
+}
+
+/* The transformer holds the plan for the first run. The part's spare bytes are as in fill(). */
 static int move_indices(const struct field *field, const struct picture *picture,
-                        struct tools *tools, struct draw_key key, struct held_part part,
+                        struct tools *tools, struct draw_key key, const struct held_part *part,
                         uint8_t *output, struct error *error)
 {
-    size_t count = (size_t)(field->shape[0] * field->shape[1]);
-    enum dtype dtype = field->dtype;
-    uint8_t *low = part.spare, *high = low + count;
-    if (read_indices(field, picture, tools, &part, error) < 0 ||
-        held_part_render(&part, tools, part.rect, low, error) < 0)
+    struct index_range range;
+    if (read_indices(field, picture, tools, part, &range, error) < 0)
         return error->code;
-    if (picture->header.index_bits <= 8 && !is_wide_array(picture) &&
-        field->mask_fill == (uint8_t)field->mask_fill) {
-        for (size_t i = 0; i < count; i++)
-            store_index(dtype, output, i, low[i]);
-        return 0;
-    }
-    struct transform_plan plan;
-    part.pixels++;
-    return transformer_plan(tools->transformer, field->high_bytes, key, picture->header.size, &plan,
-                            error)
-               ?: held_part_render(&part, tools, part.rect, high, error)
-               ?: join_bytes(field, low, high, count, output, error);
+    struct moved_bytes moved = {part->spare + (is_narrow(field, picture) ? 0 : area_of(part->rect)),
+                                (size_t)(field->shape[0] * field->shape[1]), .least = range.least};
+    do {
+        struct transform_plan plan;
+        struct held_part channel = *part;
+        channel.pixels += moved.runs % IMAGE_CHANNELS;
+        if (moved.runs == IMAGE_CHANNELS)
+            bring_in_top_bytes(part);
+        if ((moved.runs > 0 && picture_plan(picture, field, tools, key, &plan, error) < 0) ||
+            held_part_render(&channel, tools, part->rect, moved.bytes + moved.runs * moved.count,
+                             error) < 0)
+            return error->code;
+    } while ((range.most - range.least) >> 8 * ++moved.runs);
+    join_bytes(field, moved, output);
+    return 0;
 }
 
 static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
@@ -222,11 +308,14 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
         return result;
 
     struct held_part part = {.rect = plan.crop};
-    size_t planes = 2 * (size_t)plan.output.width * plan.output.height;
+    /* Room for the top bytes of wide indices, and then for what each run gives. */
+    size_t run_bytes = (size_t)plan.output.width * plan.output.height;
+    size_t spare =
+        is_narrow(field, &picture) ? run_bytes : area_of(part.rect) + MAX_RUNS * run_bytes;
     size_t claim = picture_claim_memory(tools, picture.header.scratch_bytes + plan.scratch_bytes +
-                                                   held_part_bytes(part.rect, planes));
-    if ((result = held_part_place(&part, tools, planes, error)) == 0)
-        result = move_indices(field, &picture, tools, input->key, part, output.data, error);
+                                                   held_part_bytes(part.rect, spare));
+    if ((result = held_part_place(&part, tools, spare, error)) == 0)
+        result = move_indices(field, &picture, tools, input->key, &part, output.data, error);
     held_part_drop(tools);
     budget_release(tools->large_images, claim);
     return result;

@@ -36,7 +36,7 @@ static int measure_on(const struct pipeline *pipeline, struct field *field, stru
     int result = gather_blocking(&sample, pipeline, index, error);
     if (result == 0) {
         struct field_input input = {&sample.values[index],
-                                    .key = {.seed = pipeline->seed, .position = id}};
+                                    .key = {.seed = pipeline->seed, .position = id}, .id = id};
         if ((result = field->type->measure(field, tools, &input, error)) < 0)
             field_blame(field, error);
     }

@@ -141,6 +141,30 @@ static int fail_lossy(struct number number, enum dtype from, enum dtype to, stru
                 (unsigned long long)(negative ? -number.integer : number.integer), dtype_text(to));
 }
 
+#define WIDEN(from_type, to_type)      \
+    for (size_t i = 0; i < count; i++) \
+    STORE(to_type, out + i * sizeof(to_type), LOAD(from_type, in + i * sizeof(from_type)))
+
+/* The commonest conversions that can lose nothing, without a check for each element. */
+static bool widen(enum dtype from, enum dtype to, const uint8_t *in, size_t count, uint8_t *out)
+{
+    if (from == DTYPE_UINT8 && to == DTYPE_INT64)
+        WIDEN(uint8_t, int64_t);
+    else if (from == DTYPE_UINT8 && to == DTYPE_FLOAT32)
+        WIDEN(uint8_t, float);
+    else if (from == DTYPE_UINT16 && to == DTYPE_INT32)
+        WIDEN(uint16_t, int32_t);
+    else if (from == DTYPE_UINT16 && to == DTYPE_INT64)
+        WIDEN(uint16_t, int64_t);
+    else if (from == DTYPE_UINT16 && to == DTYPE_FLOAT32)
+        WIDEN(uint16_t, float);
+    else if (from == DTYPE_INT32 && to == DTYPE_INT64)
+        WIDEN(int32_t, int64_t);
+    else
+        return false;
+    return true;
+}
+
 int numbers_convert(const struct value *from, size_t count, enum dtype to, enum rounding rounding,
                     uint8_t *out, struct error *error)
 {
@@ -150,6 +174,8 @@ int numbers_convert(const struct value *from, size_t count, enum dtype to, enum 
         memcpy(out, from->bytes, count * to_size);
         return 0;
     }
+    if (widen(from->dtype, to, from->bytes, count, out))
+        return 0;
     bool to_float = dtype_is_float(to);
     for (size_t i = 0; i < count; i++, out += to_size) {
         struct number number = load(from->dtype, from->bytes + i * from_size);

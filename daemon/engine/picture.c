@@ -5,7 +5,9 @@
 #include "common/util.h"
 #include "decode/strip.h"
 #include "engine/field_value.h"
+#include "engine/parts.h"
 #include "engine/seek_hint.h"
+#include "source/mixture.h"
 
 /* What a worker may allocate for one image without asking the shared budget. */
 #define WORKER_SCRATCH (2 * MIB)
@@ -29,6 +31,32 @@ int picture_new_chain(const struct field_context *context, unsigned index, struc
     return 0;
 }
 
+bool picture_is_turned(const struct field *field, uint64_t id)
+{
+    if (field->exif_was_given)
+        return field->exif_transpose;
+    const struct column *column = parts_column_of(field, id);
+    return column && column->exif_transpose;
+}
+
+static const char *wanted_mode(const struct field *field, uint64_t id)
+{
+    const struct column *column = parts_column_of(field, id);
+    return column ? column->image_mode : NULL;
+}
+
+uint64_t picture_options_hash(const struct field *field)
+{
+    const struct mixture *mixture = field->mixture;
+    uint64_t hash = field->to_8_bits;
+    for (size_t part = 0; part < (mixture ? mixture->blend.count : 1); part++) {
+        uint64_t id = mixture ? mixture->blend.first_id[part] : 0;
+        hash = hash_text(wanted_mode(field, id) ?: "",
+                         hash_number(picture_is_turned(field, id), hash));
+    }
+    return hash;
+}
+
 static int open_raw(const struct field *field, struct picture *picture, struct error *error)
 {
     const struct value *value = &picture->value;
@@ -48,7 +76,9 @@ static int open_raw(const struct field *field, struct picture *picture, struct e
                     height, width);
     struct image_size size = {(uint32_t)width, (uint32_t)height};
     picture->raw = (struct raw_image){value->bytes, size, (uint32_t)channels};
-    picture->header = (struct image_header){size, .scratch_bytes = strip_bytes(size.width)};
+    picture->header =
+        (struct image_header){size, strip_bytes((size_t)width * IMAGE_CHANNELS),
+                              is_mask ? (struct pixel_type){value->dtype, 1} : RGB_PIXEL};
     return 0;
 }
 
@@ -61,9 +91,18 @@ int picture_open(struct picture *picture, const struct field *field, struct tool
         return error->code;
     if (value->dtype)
         return open_raw(field, picture, error);
-    struct encoded_image file = {value->bytes,          value->size,
-                                 field->exif_transpose, table,
-                                 value->excerpt_offset, .as_indices = field->type == &mask_field};
+    struct encoded_image file = {
+        .data = value->bytes,
+        .size = value->size,
+        .exif_transpose = picture_is_turned(field, input->id),
+        .table = table,
+        .offset = value->excerpt_offset,
+        .form = field->type == &image_field  ? ROWS_RGB
+                : field->type == &mask_field ? ROWS_INDICES
+                                             : ROWS_ARRAY,
+        .to_8_bits = field->to_8_bits,
+        .mode = wanted_mode(field, input->id),
+    };
     return decoder_open(tools->decoder, &file, &picture->header, error);
 }
 
@@ -103,13 +142,14 @@ size_t picture_claim_memory(struct tools *tools, size_t bytes)
     return claim;
 }
 
-static int read_rows(const struct picture *picture, struct tools *tools, struct image_rect crop,
-                     struct row_sink *sink, struct error *error)
+int picture_read(const struct picture *picture, struct tools *tools, struct image_rect crop,
+                 struct row_sink *sink, struct error *error)
 {
-    if (picture->value.is_prepared) {
-        size_t stride = (size_t)picture->raw.size.width * IMAGE_CHANNELS;
-        sink->put(sink, picture->raw.pixels + crop.y * stride + (size_t)crop.x * IMAGE_CHANNELS,
-                  stride, crop.height);
+    /* Prepared RGB and a mask's array are already what the sink takes. */
+    if (picture->value.is_prepared ||
+        (picture->raw.pixels && picture->header.pixel.channels == 1)) {
+        size_t step = pixel_bytes(picture->header.pixel), stride = picture->raw.size.width * step;
+        sink->put(sink, picture->raw.pixels + crop.y * stride + crop.x * step, stride, crop.height);
         return 0;
     }
     return picture->raw.pixels ? raw_image_read(&picture->raw, crop, sink, error)
@@ -139,7 +179,7 @@ int picture_render(const struct picture *picture, struct tools *tools, struct im
     if (result < 0)
         return result;
     timed.spent_ns = now_ns() - start;
-    result = read_rows(picture, tools, crop, &timed.sink, error);
+    result = picture_read(picture, tools, crop, &timed.sink, error);
     transformer_end(tools->transformer);
     tools->transform_ns += timed.spent_ns;
     return result;
@@ -197,7 +237,7 @@ int picture_decode(const struct picture *picture, struct tools *tools, const str
                    struct error *error)
 {
     struct holding_sink holding = {{put_held}, part->pixels, stride_of(part->rect)};
-    return read_rows(picture, tools, part->rect, &holding.sink, error);
+    return picture_read(picture, tools, part->rect, &holding.sink, error);
 }
 
 int held_part_render(const struct held_part *part, struct tools *tools, struct image_rect crop,

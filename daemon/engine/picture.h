@@ -1,4 +1,4 @@
-/* What Image and Mask share: one stored image on its way from the decoder through a chain. */
+/* What Image, Mask and Array share: one stored image on its way from the decoder. */
 #pragma once
 
 #include "decode/raw.h"
@@ -7,6 +7,12 @@
 /* The loader's steps, and then those of the field at `index`. */
 int picture_new_chain(const struct field_context *context, unsigned index, struct transform **chain,
                       struct error *error);
+
+/* Whether the sample is turned by its EXIF: as the field says, or else as its format does. */
+bool picture_is_turned(const struct field *field, uint64_t id);
+
+/* Of all that decides the field's decoded pixels, besides the files. */
+uint64_t picture_options_hash(const struct field *field);
 
 /* One sample's image, opened. Starts zeroed. */
 struct picture {
@@ -33,6 +39,10 @@ int picture_measure(const struct field *field, struct tools *tools, const struct
 
 /* Waits for this much memory, if a worker may not use it unasked. Gives what to release. */
 size_t picture_claim_memory(struct tools *tools, size_t bytes);
+
+/* Sends the crop's rows, of the header's pixel type. Once per picture_open(). */
+int picture_read(const struct picture *picture, struct tools *tools, struct image_rect crop,
+                 struct row_sink *sink, struct error *error);
 
 /* Runs the planned chain on rows as they are decoded. */
 int picture_render(const struct picture *picture, struct tools *tools, struct image_rect crop,

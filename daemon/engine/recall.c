@@ -66,7 +66,8 @@ static uint64_t key_of(const struct pipeline *pipeline, const Wire__Open *reques
         const struct field *field = &pipeline->fields[i];
         bool is_decoded = field->halves.early != NULL;
         const uint64_t form[] = {field->first_view != NULL, is_decoded,
-                                 is_decoded && field->exif_transpose, field->halves.early_hash};
+                                 is_decoded ? picture_options_hash(field) : 0,
+                                 field->halves.early_hash};
         key = hash_numbers(form, ARRAY_SIZE(form), key);
         for (size_t j = 0; j < field->columns.count; j++)
             key = hash_text(field->columns.items[j], key);
@@ -223,13 +224,12 @@ static bool keep_bytes(struct shelf_entry *entry, const struct value *value, str
 
 /* Errors are left to the ordinary way, where the crop may yet avoid the damage. */
 static bool keep_pixels(struct shelf_entry *entry, const struct field *field, struct tools *tools,
-                        const struct value *value, struct value *kept)
+                        const struct field_input *input, struct value *kept)
 {
     struct error ignored;
     struct transform_plan plan;
     AUTO(picture) struct picture picture = {0};
-    if (picture_open(&picture, field, tools, &(struct field_input){.value = value}, &ignored) !=
-            0 ||
+    if (picture_open(&picture, field, tools, input, &ignored) != 0 ||
         transformer_plan(tools->transformer, field->halves.early, (struct draw_key){0},
                          picture.header.size, &plan, &ignored) != 0 ||
         MAX(plan.output.width, plan.output.height) > RAW_MAX_SIDE)
@@ -261,9 +261,10 @@ void recall_keep(struct recall *recall, const struct pipeline *pipeline, struct 
     for (unsigned i = 0; kept && i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
         const struct value *value = &sample->values[i];
-        kept = field->halves.early
-                   ? keep_pixels(recall->entry, field, tools, value, &content->values[i])
-                   : keep_bytes(recall->entry, value, &content->values[i]);
+        kept = field->halves.early ? keep_pixels(recall->entry, field, tools,
+                                                 &(struct field_input){value, .id = sample->id},
+                                                 &content->values[i])
+                                   : keep_bytes(recall->entry, value, &content->values[i]);
     }
     if (!kept) {
         do_without(recall);

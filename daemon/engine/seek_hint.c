@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "common/text.h"
+#include "engine/picture.h"
 #include "log.h"
 #include "source/seek_store.h"
 
@@ -45,14 +46,15 @@ int seek_hints_enable(struct field *field, struct source *source, const char *ca
 
 static bool plan_excerpt(struct seek_hint *hint, const struct field *field, struct draw_key key)
 {
-    struct image_size size = seek_table_image_size(hint->table, field->exif_transpose);
+    bool is_turned = picture_is_turned(field, hint->id);
+    struct image_size size = seek_table_image_size(hint->table, is_turned);
     struct image_rect crop = {0}, own;
     for (const struct field *view = field; view; view = view->next_view) {
         if (!transform_crop(view->transform, key, size, &own))
             return false;
         crop = view == field ? own : rect_around(crop, own);
     }
-    struct byte_span span = seek_table_span(hint->table, field->exif_transpose, crop);
+    struct byte_span span = seek_table_span(hint->table, is_turned, crop);
     hint->excerpt = (struct excerpt){seek_table_file_size(hint->table), span.offset, span.size};
     return true;
 }

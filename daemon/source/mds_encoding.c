@@ -2,9 +2,6 @@
 
 #include "common/util.h"
 
-#define PIL_HEADER_SIZE 12
-#define PIL_MAX_MODE 8
-
 static const struct number_type {
     const char *name;
     uint8_t code;
@@ -81,7 +78,7 @@ static bool looks_like_pixels(const struct mds_encoding *encoding)
 
 struct column mds_parse_encoding(const char *text, struct mds_encoding *encoding)
 {
-    *encoding = (struct mds_encoding){.form = strcmp(text, "pil") == 0 ? MDS_PIL : MDS_AS_IS};
+    *encoding = (struct mds_encoding){.form = MDS_AS_IS};
     for (size_t i = 0; i < ARRAY_SIZE(blobs); i++) {
         if (strcmp(text, blobs[i].name) == 0)
             return blobs[i];
@@ -148,65 +145,6 @@ static int check_size(const struct value *value, struct error *error)
     return 0;
 }
 
-static int unpack_bits(struct value *value, struct error *error)
-{
-    size_t height = value->shape[0], width = value->shape[1], stride = div_round_up(width, 8);
-    if (height * stride != value->size || value->size == 0)
-        return fail(error, EBADMSG, "its %zu bytes do not match its width and height", value->size);
-    uint8_t *grey = value->owned = malloc(height * width);
-    if (!grey)
-        return fail_no_memory(error);
-    for (size_t y = 0; y < height; y++) {
-        for (size_t x = 0; x < width; x++)
-            grey[y * width + x] = (value->bytes[y * stride + x / 8] >> (7 - x % 8) & 1) * 255;
-    }
-    value->bytes = grey;
-    value->size = height * width;
-    return 0;
-}
-
-/* LA to L and CMYK to RGB, as Pillow does. */
-static int drop_last_channel(struct value *value, struct error *error)
-{
-    size_t kept = --value->shape[2], pixels = value->size / (kept + 1);
-    uint8_t *out = value->owned = malloc(pixels * kept + 1);
-    if (!out)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < pixels; i++) {
-        const uint8_t *in = value->bytes + i * (kept + 1);
-        for (size_t c = 0; c < kept; c++)
-            out[i * kept + c] = kept == 1 ? in[0] : ((255 - in[c]) * (255 - in[3]) + 127) / 255;
-    }
-    value->bytes = out;
-    value->size = pixels * kept;
-    return 0;
-}
-
-static int decode_pil(struct value *value, struct error *error)
-{
-    const uint8_t *header = value->bytes;
-    size_t length = value->size >= PIL_HEADER_SIZE ? mds_u32(header + 8) : 0;
-    /* The writer stores bytes as they are under any encoding, so this may be an image file. */
-    if (length == 0 || length > PIL_MAX_MODE || !take(value, PIL_HEADER_SIZE + length))
-        return 0;
-    char mode[PIL_MAX_MODE + 1] = "";
-    memcpy(mode, header + PIL_HEADER_SIZE, length);
-    value->dtype = DTYPE_UINT8;
-    value->ndim = length == 1 ? 2 : 3;
-    value->shape[0] = mds_u32(header + 4);
-    value->shape[1] = mds_u32(header);
-    value->shape[2] = (int64_t)length; /* a letter for each channel */
-    if (strcmp(mode, "1") == 0)
-        return unpack_bits(value, error);
-    if (strcmp(mode, "LA") == 0 || strcmp(mode, "CMYK") == 0)
-        return check_size(value, error) < 0 ? error->code : drop_last_channel(value, error);
-    if (strcmp(mode, "L") == 0 || strcmp(mode, "RGB") == 0 || strcmp(mode, "RGBA") == 0)
-        return check_size(value, error);
-    if (strcmp(mode, "P") == 0)
-        return fail(error, EBADMSG, "the image has mode P, and MDS did not store its palette");
-    return fail(error, EBADMSG, "the image has mode %s, not 1, L, LA, RGB, RGBA or CMYK", mode);
-}
-
 int mds_decode(const struct mds_encoding *encoding, const uint8_t *bytes, size_t size,
                struct value *value, struct error *error)
 {
@@ -214,8 +152,6 @@ int mds_decode(const struct mds_encoding *encoding, const uint8_t *bytes, size_t
     value->size = size;
     if (encoding->form == MDS_AS_IS)
         return 0;
-    if (encoding->form == MDS_PIL)
-        return decode_pil(value, error);
     value->dtype = encoding->dtype;
     value->ndim = encoding->ndim;
     memcpy(value->shape, encoding->shape, sizeof(value->shape));

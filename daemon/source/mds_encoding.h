@@ -9,8 +9,7 @@ struct mds_encoding {
     enum {
         MDS_AS_IS,
         MDS_NUMBER,
-        MDS_NDARRAY,
-        MDS_PIL
+        MDS_NDARRAY
     } form;
     enum dtype dtype; /* 0 if each array gives its own */
     unsigned ndim;    /* likewise */

@@ -77,6 +77,21 @@ def pnm(kind, maxval, values=None):
     return head.encode() + b"".join(pack(row, bits) for row in values)
 
 
+def gif(frame=(0, 0, WIDTH, HEIGHT), *, palettes=(16, 0), interlace=False, transparent=None):
+    """Random 4-bit indices. `palettes` are the global and the local one, as sizes or as bytes."""
+    tables = [pack(noise(p, 3), 8) if isinstance(p, int) else p for p in palettes]
+    flags = [0x80 | (len(table) // 3).bit_length() - 2 if table else 0 for table in tables]
+    data = b"GIF89a" + struct.pack("<HHBBB", WIDTH, HEIGHT, flags[0], 3, 0) + tables[0]
+    data += b"!\xfe\7comment\0"
+    if transparent is not None:
+        data += b"!\xf9\4" + bytes([1, 0, 0, transparent, 0])
+    data += b"," + struct.pack("<4HB", *frame, flags[1] | interlace << 6) + tables[1]
+    # A clear code before each index keeps all codes at 8 bits.
+    codes = b"".join(bytes([128, n]) for n in noise(frame[2] * frame[3], top=16)) + bytes([129])
+    blocks = [codes[at : at + 255] for at in range(0, len(codes), 255)]
+    return data + b"\7" + b"".join(bytes([len(block)]) + block for block in blocks) + b"\0;"
+
+
 def tiff(values, photometric, bits=8, *, order="<", tile=0, planar=False, tags=()):
     """Deflated samples, height x width x channels. All tags are written as shorts."""
     height, width, channels = values.shape

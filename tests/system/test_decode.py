@@ -2,10 +2,24 @@
 
 import io
 import itertools
+import zlib
 
 import numpy as np
 import pytest
-from image_files import HEIGHT, WIDTH, bmp, bmp_runs, noise, picture, png_chunk, pnm, saved, tiff
+from image_files import (
+    HEIGHT,
+    WIDTH,
+    bmp,
+    bmp_runs,
+    gif,
+    noise,
+    picture,
+    png_chunk,
+    pnm,
+    saved,
+    tiff,
+)
+from members import take
 from PIL import Image, ImageOps
 
 import feedd
@@ -14,8 +28,8 @@ ORIENTATION = 0x112
 EXTRA_SAMPLES = 338
 
 
-def load(path, turn=False):
-    fields = {"image": feedd.Image(exif_transpose=True)} if turn else None
+def load(path, turn=False, to_8_bits="clip"):
+    fields = {"image": feedd.Image(exif_transpose=turn or None, to_8_bits=to_8_bits)}
     with feedd.Loader(path, batch_size=1, output="numpy", fields=fields) as loader:
         (images,) = next(iter(loader))
         return images[0].transpose(1, 2, 0).copy()
@@ -25,8 +39,6 @@ def pillow(content, turn=False):
     image = Image.open(io.BytesIO(content))
     if turn:
         image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # which convert() would clip
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)  # else convert() warns that it drops it
     return np.asarray(image.convert("RGB"))
 
@@ -39,7 +51,7 @@ def decode(tmp_path):
     def run(content, turn=False):
         path = tmp_path / f"image{next(numbers)}.jpg"
         path.write_bytes(content)
-        return load(path, turn)
+        return load(path, turn, to_8_bits=None)
 
     return run
 
@@ -102,6 +114,7 @@ def samples(channels, bits=8):
     return noise(HEIGHT, WIDTH, channels, top=1 << bits)
 
 
+RAMP = bytes(level for level in range(8) for _ in "RGB")
 JPEG, PNG = saved(picture(), "JPEG"), saved(picture(), "PNG")
 TIFF_MODES = ["1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK"]
 VARIANTS = {
@@ -151,12 +164,25 @@ VARIANTS = {
     "tiff-tiled-planes": tiff(samples(4), 5, tile=16, planar=True),
     "tiff-rgb16-little": tiff(samples(3, 16), 2, 16),
     "tiff-rgb16-big": tiff(samples(3, 16), 2, 16, order=">"),
-    "tiff-grey16": tiff(samples(1, 16), 1, 16),
     "tiff-grey2": tiff(samples(1, 2), 1, 2),
     "tiff-grey4-inverted": tiff(samples(1, 4), 0, 4, tile=16),
     "tiff-palette4": tiff(samples(1, 4), 3, 4, tags={320: noise(48, top=65536)}),
     "tiff-premultiplied": tiff(samples(4), 2, tags={EXTRA_SAMPLES: [1]}),
     "tiff-extra-bands": tiff(samples(5), 2, tags={EXTRA_SAMPLES: [0, 0]}),
+    **{f"gif-{mode}": saved(picture(mode), "GIF") for mode in ["1", "L", "P", "RGBA"]},
+    "gif-animated": saved(picture(), "GIF", save_all=True, append_images=[picture("L")]),
+    "gif-interlaced": gif(interlace=True),
+    "gif-interlaced-low": gif((0, 0, WIDTH, 3), interlace=True),
+    "gif-local-palette": gif(palettes=(4, 16)),
+    "gif-short-palette": gif(palettes=(4, 0)),
+    "gif-no-palette": gif(palettes=(0, 0)),
+    "gif-short-grey-ramp": gif(palettes=(RAMP, 0)),
+    "gif-inset": gif((5, 3, 20, 11), interlace=True),
+    "gif-inset-transparent": gif((5, 3, 20, 11), transparent=9),
+    "gif-beyond-its-screen": gif((30, 20, 20, 11)),
+    "gif-stray-bytes": gif().replace(b"comment\0", b"comment\0\0\0"),
+    "gif-without-end": gif()[:-1],
+    "gif-zeros-after-end": gif() + bytes(99),
     **{f"bmp-{mode}": saved(picture(mode), "BMP") for mode in ["1", "L", "P", "RGB", "RGBA"]},
     **{f"bmp-{bits}": bmp(bits) for bits in [1, 4, 8, 16, 24, 32]},
     **{f"bmp-os2-{bits}": bmp(bits, header=12) for bits in [1, 8, 24]},
@@ -178,13 +204,10 @@ def test_variant_equals_pillow(decode, name):
     assert_same(decode(VARIANTS[name]), pillow(VARIANTS[name]))
 
 
-def test_deep_grey_is_scaled_not_clipped(decode):
-    deep = samples(1, 16)
-    png = saved(Image.fromarray(deep[..., 0].astype(np.uint16)), "PNG")
-    assert_same(decode(png), grey(deep >> 8))
-    assert_same(decode(tiff(deep, 0, 16, order=">")), grey(255 - (deep >> 8)))
-    assert_same(decode(tiff(deep >> 4, 1, 12)), grey(deep >> 8))
-    assert_same(decode(pnm(5, 65535, deep)), grey(np.round(deep / 257)))
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variant_as_an_array_equals_pillow(tmp_path, name):
+    image = Image.open(io.BytesIO(VARIANTS[name]))
+    assert_same(take(tmp_path, feedd.Array(), [VARIANTS[name]])[0][0], np.asarray(image))
 
 
 def test_tiff_palette_of_8_bit_values_is_not_black(decode):
@@ -223,7 +246,34 @@ def test_tiff_is_always_turned_once(decode, photometric, orientation):
 
 
 XMP = b'<rdf:Description tiff:Orientation="6"/>'
+PROFILE = b"\nexif\n      99\n" + exif(6).hex("\n", -36).encode() + b"\n"
+
+
+def with_texts(*texts):
+    """A PNG with a chunk for each (kind, keyword, text). "ziTXt" is a compressed iTXt."""
+    heads = {"tEXt": b"", "zTXt": b"\0", "iTXt": b"\0\0en\0\0", "ziTXt": b"\1\0\0word\0"}
+    chunks = [
+        png_chunk(
+            kind[-4:].encode(),
+            keyword + b"\0" + heads[kind] + (zlib.compress(text) if "z" in kind else text),
+        )
+        for kind, keyword, text in texts
+    ]
+    return after_ihdr(PNG, b"".join(chunks))
+
+
+RAW_EXIF, XMP_KEYWORD = b"Raw profile type exif", b"XML:com.adobe.xmp"
 TURNED_ELSEWHERE = {
+    **{
+        f"png-{keyword.decode()}-{kind}": with_texts((kind, keyword, text))
+        for keyword, text in [(RAW_EXIF, PROFILE), (XMP_KEYWORD, XMP)]
+        for kind in ["tEXt", "zTXt", "iTXt", "ziTXt"]
+    },
+    "png-exif-as-text": with_texts(("tEXt", b"exif", exif(5))),
+    "png-exif-over-profile": with_texts(("tEXt", b"exif", exif(8)), ("tEXt", RAW_EXIF, PROFILE)),
+    "png-profile-over-xmp": with_texts(
+        ("zTXt", RAW_EXIF, PROFILE.upper()), ("iTXt", XMP_KEYWORD, XMP.replace(b"6", b"8"))
+    ),
     "jpeg-xmp": saved(picture(), "JPEG", xmp=XMP),
     "jpeg-exif-over-xmp": saved(picture(), "JPEG", xmp=XMP, exif=exif(8)),
     "webp-xmp": saved(picture(), "WEBP", xmp=b"<tiff:Orientation>5</tiff:Orientation>"),
@@ -240,6 +290,13 @@ def test_orientation_is_found_where_pillow_finds_it(decode, name):
     assert_same(turned, pillow(TURNED_ELSEWHERE[name], turn=True))
 
 
+def test_a_faulty_raw_profile_is_ignored_and_a_huge_one_refused(decode):
+    for text in [b"", b"\n\n", PROFILE.replace(b"4d", b"?d")]:
+        assert_same(decode(with_texts(("zTXt", RAW_EXIF, text)), turn=True), pillow(PNG))
+    with pytest.raises(feedd.DataError, match="limit of 1 MiB"):
+        decode(with_texts(("zTXt", RAW_EXIF, PROFILE + b"00" * 2**20)), turn=True)
+
+
 @pytest.mark.parametrize("name", ["Portrait_1.jpg", "Portrait_6.jpg", "Portrait_7.jpg"])
 def test_photos_come_upright(data, name):
     path = data / "jpeg/exif-nonsquare" / name
@@ -248,7 +305,7 @@ def test_photos_come_upright(data, name):
 
 REFUSED = {
     "empty": (b"", "is empty"),
-    "gif": (saved(picture(), "GIF"), "GIF"),
+    "gif-without-frame": (gif()[:61] + b";", "no frame"),
     "avif": (b"\0\0\0\x1cftypavif\0\0\0\0", "AVIF"),
     "heic": (b"\0\0\0\x18ftypheic\0\0\0\0", "HEIC"),
     "html": (b"\n<!DOCTYPE html><title>404</title>", "HTML"),
@@ -258,12 +315,18 @@ REFUSED = {
     "too-large": (b"P5 30000 30000 255\n", "30000x30000 pixels is over the limit"),
     "png-flipped-byte": (PNG[:99] + bytes([PNG[99] ^ 1]) + PNG[100:], "checksum"),
     "png-apple": (PNG[:8] + png_chunk(b"CgBI", b"P\0 \2") + PNG[8:], "CgBI"),
-    "tiff-float": (saved(picture("F"), "TIFF"), "32-bit floating-point"),
+    "tiff-float-colour": (tiff(samples(3), 2, 32, tags={339: [3] * 3}), "32-bit floating-point"),
     "tiff-lab": (tiff(samples(3), 8), "Lab"),
     "tiff-bands": (tiff(samples(5), 1), "5 bands"),
     **{
         f"cut-{name}": (VARIANTS[name][:-100], "truncated")
         for name in ["jpeg-RGB", "png-RGBA", "webp-lossy", "tiff-RGB-raw", "bmp-rle8", "p3-255"]
+    },
+    "cut-gif": (gif()[:-100], "truncated"),
+    "cut-pfm": (saved(picture("F"), "PPM")[:-1], "truncated"),
+    **{
+        f"zero-padded-{name}": (VARIANTS[name][:-100] + bytes(100), "truncated")
+        for name in ["gif-P", "bmp-rle8"]
     },
 }
 

@@ -6,9 +6,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from image_files import tiff
 from loading import digest, load
 from members import npy, take, write_tar
 from PIL import Image
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -73,6 +75,19 @@ def test_every_kind_of_file_gives_its_indices(tmp_path):
         (many, saved(grey(many, np.uint16))),
         (many, saved(grey(many, np.uint16), "TIFF")),
         (many, saved(grey(many, np.uint16), "PPM")),
+        (some, saved(with_palette(some), "GIF", optimize=False)),
+        (some, saved(grey(some), "GIF", optimize=False)),
+        (some, saved(grey(some), "TIFF", tiffinfo={262: 0})),  # zero is white
+        (some, saved(grey(some).convert("LA"), "TIFF")),
+        (some, saved(grey(some, np.float32), "TIFF")),
+        (few, saved(grey(few, bool), "BMP")),
+        (few, saved(grey(few, bool), "TIFF", compression="group4")),
+        (few, saved(grey(few, bool), "TIFF", tiffinfo={262: 0})),
+        (many, saved(grey(many, ">u2"), "TIFF")),
+        (many - 9, saved(grey(many - 9, np.int32), "TIFF", compression="tiff_lzw")),
+        (some - 9, tiff(some[..., None] - 9, 1, 16, order=">", tags={339: [2]})),
+        (some - 9, tiff(some[..., None] - 9, 1, 64, tags={339: [2]})),
+        (many << 16, tiff(many[..., None] << 16, 1, 32, tile=16)),
         (some, npy(some.astype(np.uint8))),
         (few, npy(few.astype(bool))),
         (many, npy(many.astype(">i4")[:, :, None])),
@@ -97,8 +112,22 @@ def test_padding_has_the_masks_own_fill(tmp_path, dtype, fill, limit):
     assert np.array_equal(masks, [np.pad(v, 2, constant_values=fill) for v in (values, ignored)])
 
 
+@pytest.mark.parametrize("fill", [255, -100, 0, 65535, -(2**31), 2**31 - 1])
+def test_indices_of_any_range_survive_with_any_fill(tmp_path, fill):
+    random = np.random.default_rng(0)
+    spans = [(0, 2**bits + extra) for bits in (8, 16, 24) for extra in (-1, 0)]
+    spans += [(-1, 20), (1000, 1001), (-70000, -3), (-(2**31), 2**31 - 1)]
+    arrays = [random.integers(*span, (9, 300), np.int32, endpoint=True) for span in spans]
+    for array, span in zip(arrays, spans, strict=True):
+        array[0, :2] = span
+    files = [npy(array) for array in arrays] + [saved(grey(a, np.int32), "TIFF") for a in arrays]
+    steps = [T.RandomHorizontalFlip(1), T.Pad(2)]
+    masks = take(tmp_path, feedd.Mask(fill=fill), files, transform=steps)[0]
+    assert np.array_equal(masks, [np.pad(a[:, ::-1], 2, constant_values=fill) for a in arrays * 2])
+
+
 FIXED = [
-    v2.Resize((47, 23)),
+    v1.Resize((47, 23)),
     v2.CenterCrop((20, 50)),
     v2.Pad((1, 2, 3, 4), fill=255),
     v2.Pad(3, padding_mode="reflect"),
@@ -119,7 +148,7 @@ def test_a_step_moves_a_mask_as_torchvision_moves_a_palette_image(pairs, step):
 
 def test_v2s_fill_for_masks_must_be_the_fields(pairs):
     step = v2.Pad(1, fill={tv_tensors.Image: 9, tv_tensors.Mask: 255})
-    images, masks = load(pairs, transform=step, output="torch").peek()
+    images, masks = load(pairs, transform=[v2.ToImage(), step], output="torch").peek()
     assert (images[0, 0, 0, 0], masks[0, 0, 0], masks.dtype) == (9, 255, torch.int64)
     other = v2.RandomApply([v2.Pad(1, fill={"others": 9, tv_tensors.Mask: 0})])
     with pytest.raises(feedd.SpecError, match=r"Pad fills masks with 0.*Mask\(fill=0\)"):
@@ -178,7 +207,9 @@ def test_a_mask_of_another_size_is_damage(tmp_path):
     [
         (feedd.Mask(), saved(Image.new("RGB", (2, 2), (128, 0, 0))), r"colour \(128, 0, 0\)"),
         (feedd.Mask(dtype="uint8"), saved(Image.new("I;16", (2, 2), 300)), "300 does not fit"),
-        (feedd.Mask(), npy([[-1]]), "index -1 is neither the fill nor"),
+        (feedd.Mask(dtype="uint8"), npy([[-1]]), "index -1 does not fit uint8"),
+        (feedd.Mask(dtype="int32"), npy([[2**31]]), "index 2147483648 does not fit int32"),
+        (feedd.Mask(), npy([[-(2**63), 2**63 - 1]]), r"limit is a range of 2\^32"),
         (feedd.Mask(), npy([[0.5]]), r"0\.5 does not fit"),
         (feedd.Mask(), npy(np.zeros((2, 2, 3))), r"Mask takes an image file, or shape \(H, W\)"),
         (feedd.Mask(dtype="uint8", fill=-1), b"", "fill must be from 0 to 255 in uint8"),

@@ -107,6 +107,27 @@ def test_an_image_file_under_any_encoding(tmp_path, encoding):
     assert np.array_equal(ours(tmp_path, feedd.Image()), [planes(picture(1))])
 
 
+RAW_MODES = {"1": 1, "L": 8, "P": 8, "LA": 16, "PA": 16, "I;16": 16, "I;16B": 16, "I": 32, "F": 32}
+RAW_MODES |= {"RGB": 24, "RGBA": 32, "CMYK": 32, "YCbCr": 24, "HSV": 24}
+
+
+@pytest.mark.parametrize("mode", RAW_MODES)
+def test_a_raw_image_has_pillows_values_in_each_field(tmp_path, mode):
+    noise = np.random.default_rng(0).bytes(5 * -(-11 * RAW_MODES[mode] // 8))
+    write(tmp_path, {"x": "pil"}, [{"x": Image.frombytes(mode, (11, 5), noise)}])
+    (image,) = theirs(tmp_path, "x")
+    values = np.asarray(image)
+    (array,) = ours(tmp_path, feedd.Array())
+    assert array.dtype.name == values.dtype.name
+    np.testing.assert_array_equal(array, values)
+    if mode in ("1", "L", "P", "LA", "PA", "I;16", "I;16B", "I"):
+        assert np.array_equal(ours(tmp_path, feedd.Mask())[0], np.atleast_3d(values)[..., 0])
+    if mode[0] in "IF":
+        assert np.array_equal(ours(tmp_path, feedd.Image(to_8_bits="clip")), [planes(image)])
+        with pytest.raises(feedd.SpecError, match="to_8_bits"):
+            ours(tmp_path, feedd.Image())
+
+
 def test_an_image_without_its_palette(tmp_path):
     write(tmp_path, {"x": "pil"}, [{"x": picture(0, "P")}])
     with pytest.raises(feedd.DataError, match=r"00\.mds: sample 0: .*palette"):

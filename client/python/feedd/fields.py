@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from ._checks import dtype_name, unsigned, without_none
 from ._steps import to_steps
@@ -23,15 +24,25 @@ class Field:
 class Image(Field):
     """An RGB image. `transform` runs after the loader's, with draws of its own.
 
-    By default `exif_transpose` does what the format's own library does.
+    By default `exif_transpose` does what the format's own library does. Grey of more than 8 bits
+    needs `to_8_bits`: "scale" keeps its top 8 bits, and "clip" cuts it off at 255 as Pillow does.
     """
 
     transform: object = None
     exif_transpose: bool | None = None
+    to_8_bits: Literal["scale", "clip"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.to_8_bits not in (None, "scale", "clip"):
+            raise SpecError(f'to_8_bits must be "scale", "clip" or None, not {self.to_8_bits!r}')
 
     def _options(self) -> dict[str, object]:
-        steps = to_steps(self.transform)
-        return without_none(type="Image", transform=steps, exif_transpose=self.exif_transpose)
+        return without_none(
+            type="Image",
+            transform=to_steps(self.transform),
+            exif_transpose=self.exif_transpose,
+            to_8_bits=self.to_8_bits,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +116,8 @@ class Float(Field):
 @dataclass(frozen=True, kw_only=True)
 class Array(Field):
     """An array with the first sample's shape and, by default, its dtype.
+
+    An image file gives its values, as NumPy gets them from Pillow.
 
     With `length`, the first dimension is cut to it or padded with `fill`, and the batch also has
     `NAME_length`.

@@ -4,6 +4,7 @@
 #include "common/util.h"
 #include "decode/audio/audio.h"
 #include "decode/decode.h"
+#include "decode/file_kind.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MAX_PIXELS 65536
@@ -21,8 +22,8 @@ const char *known_leaks(void)
 
 struct canvas {
     struct row_sink sink;
-    size_t row_size, rows;
-    uint8_t pixels[MAX_PIXELS * IMAGE_CHANNELS];
+    size_t pixel_size, row_size, rows;
+    uint8_t pixels[MAX_PIXELS * sizeof(double)];
 };
 
 static void paint(struct row_sink *sink, const uint8_t *rows, size_t stride, uint32_t count)
@@ -42,21 +43,30 @@ static bool decode(const uint8_t *data, size_t size, bool middle, struct canvas 
     AUTO(decoder) struct decoder *decoder = decoder_new();
     struct image_header header;
     struct error error = {0};
-    struct encoded_image file = {data, size, .exif_transpose = true, .as_indices = size % 4 == 0};
+    /* The size chooses what is asked for, so that every mutation of it tries another path. */
+    static const char *const modes[] = {NULL, NULL, NULL, "L", "RGBA", "F", "I;16"};
+    struct encoded_image file = {data,
+                                 size,
+                                 .exif_transpose = true,
+                                 .form = size % 3,
+                                 .to_8_bits = size % 2 ? TO_8_BITS_SCALE : TO_8_BITS_CLIP,
+                                 .mode = modes[size % ARRAY_SIZE(modes)]};
     if (decoder_open(decoder, &file, &header, &error) == 0) {
         uint32_t width = header.size.width, height = header.size.height;
         if ((uint64_t)width * height > MAX_PIXELS || header.scratch_bytes > MAX_SCRATCH)
             return false;
         uint32_t x = middle ? width / 3 : 0, y = middle ? height / 3 : 0;
         *crop = (struct image_rect){x, y, width - 2 * x, height - 2 * y};
-        canvas->row_size = (size_t)crop->width * IMAGE_CHANNELS;
+        canvas->pixel_size = pixel_bytes(header.pixel);
+        canvas->row_size = crop->width * canvas->pixel_size;
         canvas->rows = 0;
         if (decoder_read(decoder, *crop, &canvas->sink, &error) == 0) {
             REQUIRE(canvas->rows == crop->height);
             return true;
         }
     }
-    fuzz_refused(&error);
+    if (error.code != -EINVAL) /* which even a sound seed may get, for what was asked of it */
+        fuzz_refused(&error);
     return false;
 }
 
@@ -64,10 +74,13 @@ static void try_image(const uint8_t *data, size_t size)
 {
     static struct canvas whole = {.sink = {paint}}, part = {.sink = {paint}};
     struct image_rect crop;
+    is_image_file(data, size);
+    other_file_kind(data, size);
+    looks_like_json(data, size);
     if (!decode(data, size, false, &whole, &crop))
         return;
     REQUIRE(decode(data, size, true, &part, &crop));
-    const uint8_t *corner = whole.pixels + crop.y * whole.row_size + crop.x * IMAGE_CHANNELS;
+    const uint8_t *corner = whole.pixels + crop.y * whole.row_size + crop.x * whole.pixel_size;
     for (size_t y = 0; y < crop.height; y++)
         REQUIRE(
             !memcmp(part.pixels + y * part.row_size, corner + y * whole.row_size, part.row_size));

@@ -90,7 +90,9 @@ static const char *decode_with_library(struct trial *trial)
     else if (image.size.width != size.width || image.size.height != size.height ||
              image.orientation != trial->image.orientation)
         fault = "libjpeg-turbo reads the header in another way";
-    else if (jpeg_codec.read(state, canvas.crop, &canvas.sink, &error) < 0)
+    else if (jpeg_codec.read(
+                 state, &(struct row_request){canvas.crop, ROWS_RGB, IMAGE_CHANNELS, &canvas.sink},
+                 &error) < 0)
         fault = "libjpeg-turbo refuses the scan";
     jpeg_codec.close(state);
     return fault;

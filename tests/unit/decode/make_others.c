@@ -1,3 +1,4 @@
+#include <gif_lib.h>
 #include <spng.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +10,16 @@
 #include "tests/unit/decode/samples.h"
 
 #define PICK(array) (array)[random_below(ARRAY_SIZE(array))]
+
+/* Orientation 3, as ImageMagick writes it. */
+static void set_raw_profile(spng_ctx *context)
+{
+    static char profile[] = "\nexif\n      22\n4d4d002a000000080001011200030000000100030000\n";
+    static struct spng_text text = {"Raw profile type exif", .length = sizeof(profile) - 1,
+                                    .text = profile};
+    text.type = random_below(2) ? SPNG_TEXT : SPNG_ZTXT;
+    REQUIRE(spng_set_text(context, &text, 1) == 0, "no text");
+}
 
 struct blob random_png(struct image_size size)
 {
@@ -27,6 +38,8 @@ struct blob random_png(struct image_size size)
         memcpy(palette.entries, colors.data, colors.size);
         spng_set_plte(context, &palette);
     }
+    if (random_below(3) == 0)
+        set_raw_profile(context);
     size_t row_bytes = div_round_up(size.width * kind.samples * kind.bits, 8);
     AUTO_BLOB struct blob rows = random_bytes(row_bytes * size.height);
     int code = spng_encode_image(context, rows.data, rows.size, SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE);
@@ -60,6 +73,11 @@ static void describe_tiff(TIFF *tiff)
         {PHOTOMETRIC_MINISWHITE, 1, 1, COMPRESSION_CCITTFAX4, PLANARCONFIG_CONTIG},
         {PHOTOMETRIC_MINISBLACK, 1, 4, COMPRESSION_PACKBITS, PLANARCONFIG_CONTIG},
         {PHOTOMETRIC_MINISBLACK, 1, 12, COMPRESSION_NONE, PLANARCONFIG_CONTIG},
+        {PHOTOMETRIC_MINISBLACK, 1, 16, COMPRESSION_LZW, PLANARCONFIG_CONTIG},
+        {PHOTOMETRIC_MINISBLACK, 1, 32, COMPRESSION_NONE, PLANARCONFIG_CONTIG},
+        {PHOTOMETRIC_MINISBLACK, 1, 64, COMPRESSION_ADOBE_DEFLATE, PLANARCONFIG_CONTIG},
+        {PHOTOMETRIC_MINISBLACK, 2, 16, COMPRESSION_NONE, PLANARCONFIG_SEPARATE},
+        {PHOTOMETRIC_RGB, 4, 8, COMPRESSION_NONE, PLANARCONFIG_SEPARATE},
         {PHOTOMETRIC_RGB, 3, 8, COMPRESSION_NONE, PLANARCONFIG_CONTIG},
         {PHOTOMETRIC_RGB, 3, 16, COMPRESSION_LZW, PLANARCONFIG_SEPARATE},
         {PHOTOMETRIC_RGB, 3, 8, COMPRESSION_JPEG, PLANARCONFIG_CONTIG},
@@ -71,6 +89,11 @@ static void describe_tiff(TIFF *tiff)
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, kind.photometric);
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, kind.samples);
     TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, kind.bits);
+    if (kind.bits > 16 || (kind.bits == 16 && kind.samples == 1 && random_below(2)))
+        TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT,
+                     kind.bits > 16 && random_below(2) ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_INT);
+    if (kind.samples % 2 == 0 && kind.photometric != PHOTOMETRIC_SEPARATED)
+        TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &(uint16_t){random_below(3)});
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, kind.planar);
     TIFFSetField(tiff, TIFFTAG_COMPRESSION, kind.compression);
     if (kind.photometric == PHOTOMETRIC_YCBCR && kind.compression == COMPRESSION_JPEG)
@@ -182,8 +205,20 @@ struct blob random_bmp(struct image_size size)
     return file;
 }
 
+static struct blob random_pfm(struct image_size size)
+{
+    struct blob file;
+    FILE *stream = open_memstream((char **)&file.data, &file.size);
+    fprintf(stream, "Pf\n%u %u\n%s\n", size.width, size.height, random_below(2) ? "-1.0" : "1");
+    put_noise(stream, sizeof(float) * size.width * size.height);
+    fclose(stream);
+    return file;
+}
+
 struct blob random_pnm(struct image_size size)
 {
+    if (random_below(7) == 0)
+        return random_pfm(size);
     static const uint32_t maxvals[] = {7, 255, 1000};
     uint32_t kind = 1 + random_below(6), maxval = kind % 3 == 1 ? 1 : PICK(maxvals);
     size_t count = (size_t)size.width * size.height * (kind % 3 == 0 ? 3 : 1);
@@ -198,6 +233,62 @@ struct blob random_pnm(struct image_size size)
         put_noise(stream, count << (maxval > 255));
     for (size_t i = 0; kind < 4 && i < count; i++)
         fprintf(stream, "%u\n", random_below(maxval + 1));
+    fclose(stream);
+    return file;
+}
+
+static int put_gif_bytes(GifFileType *gif, const GifByteType *bytes, int count)
+{
+    return (int)fwrite(bytes, 1, count, gif->UserData);
+}
+
+static void put_gif_frame(GifFileType *gif, struct image_rect frame, const ColorMapObject *palette)
+{
+    bool is_interlaced = random_below(2);
+    REQUIRE(EGifPutImageDesc(gif, (int)frame.x, (int)frame.y, (int)frame.width, (int)frame.height,
+                             is_interlaced, palette),
+            "no frame");
+    for (uint32_t y = 0; y < frame.height; y++) {
+        AUTO_BLOB struct blob line = random_bytes(frame.width);
+        REQUIRE(EGifPutLine(gif, line.data, (int)frame.width), "no line");
+    }
+}
+
+struct blob random_gif(struct image_size size)
+{
+    struct blob file;
+    FILE *stream = open_memstream((char **)&file.data, &file.size);
+    GifFileType *gif = EGifOpen(stream, put_gif_bytes, NULL);
+    int bits = 1 + (int)random_below(8);
+    AUTO_BLOB struct blob colors = random_bytes(sizeof(GifColorType) << bits);
+    ColorMapObject palette = {1 << bits, bits, .Colors = (GifColorType *)colors.data};
+    bool is_local = random_below(2);
+    EGifSetGifVersion(gif, true);
+    EGifPutScreenDesc(gif, (int)size.width, (int)size.height, 8, 0, is_local ? NULL : &palette);
+    if (random_below(2))
+        EGifPutExtension(gif, GRAPHICS_EXT_FUNC_CODE, 4, (uint8_t[]){1, 0, 0, random_below(256)});
+    struct image_rect screen = {0, 0, size.width, size.height};
+    put_gif_frame(gif, random_below(2) ? screen : random_crop(size), is_local ? &palette : NULL);
+    EGifCloseFile(gif, NULL);
+    fclose(stream);
+    return file;
+}
+
+struct blob random_pillow(struct image_size size)
+{
+    static const struct pillow_kind {
+        const char *mode;
+        uint32_t bits;
+    } kinds[] = {{"1", 1},  {"L", 8},  {"LA", 16},  {"I;16", 16}, {"I;16B", 16},
+                 {"I", 32}, {"F", 32}, {"RGB", 24}, {"RGBA", 32}, {"CMYK", 32}};
+    struct pillow_kind kind = PICK(kinds);
+    struct blob file;
+    FILE *stream = open_memstream((char **)&file.data, &file.size);
+    put_le(stream, size.width, 4);
+    put_le(stream, size.height, 4);
+    put_le(stream, strlen(kind.mode), 4);
+    fputs(kind.mode, stream);
+    put_noise(stream, div_round_up(size.width * kind.bits, 8) * size.height);
     fclose(stream);
     return file;
 }

@@ -57,16 +57,34 @@ struct blob resized(struct blob blob, size_t size)
 struct blob random_file(int format, struct image_size size)
 {
     static struct blob (*const makers[FORMATS])(struct image_size) = {
-        random_jpeg, random_png, random_webp, random_tiff, random_bmp, random_pnm,
+        random_jpeg, random_png, random_webp, random_tiff,
+        random_bmp,  random_pnm, random_gif,  random_pillow,
     };
     AUTO_BLOB struct blob file = makers[format](size);
     return resized(file, file.size);
 }
 
+static struct encoded_image request = {.exif_transpose = true, .to_8_bits = TO_8_BITS_CLIP};
+
+void choose_random_request(void)
+{
+    static const char *const modes[] = {"L", "I", "F", "RGB"};
+    request.form = random_below(3);
+    request.mode = random_below(3) ? NULL : modes[random_below(ARRAY_SIZE(modes))];
+}
+
+struct encoded_image request_for(struct blob file)
+{
+    struct encoded_image image = request;
+    image.data = file.data;
+    image.size = file.size;
+    return image;
+}
+
 static void keep_rows(struct row_sink *sink, const uint8_t *rows, size_t stride, uint32_t count)
 {
     struct decoded *decoded = CONTAINER_OF(sink, struct decoded, sink);
-    size_t row_bytes = (size_t)decoded->crop.width * IMAGE_CHANNELS;
+    size_t row_bytes = decoded->crop.width * pixel_bytes(decoded->header.pixel);
     REQUIRE(count > 0 && decoded->rows + count <= decoded->crop.height, "too many rows");
     decoded->puts++;
     for (const uint8_t *row = rows; row < rows + count * stride; row += stride) {
@@ -78,13 +96,13 @@ static void keep_rows(struct row_sink *sink, const uint8_t *rows, size_t stride,
 struct decoded decode(struct decoder *decoder, struct blob file, const struct image_rect *crop)
 {
     struct decoded out = {.sink.put = keep_rows};
-    int r =
-        decoder_open(decoder, &(struct encoded_image){file.data, file.size, .exif_transpose = true},
-                     &out.header, &out.error);
+    struct encoded_image image = request_for(file);
+    int r = decoder_open(decoder, &image, &out.header, &out.error);
     if (r == 0) {
         struct image_size size = out.header.size;
         out.crop = crop ? *crop : (struct image_rect){0, 0, size.width, size.height};
-        out.pixels = resized(out.pixels, (size_t)out.crop.width * out.crop.height * IMAGE_CHANNELS);
+        out.pixels = resized(out.pixels, (size_t)out.crop.width * out.crop.height *
+                                             pixel_bytes(out.header.pixel));
         r = decoder_read(decoder, out.crop, &out.sink, &out.error);
     }
     REQUIRE(r < 0 || out.rows == out.crop.height, "too few rows");
@@ -98,9 +116,9 @@ void require_part_of(const struct decoded *part, const struct decoded *whole)
     REQUIRE(whole->error.code == 0, "%s", whole->error.text);
     REQUIRE(part->error.code == 0, "%s", part->error.text);
     struct image_rect crop = part->crop;
-    size_t row_bytes = (size_t)crop.width * IMAGE_CHANNELS;
+    size_t step = pixel_bytes(whole->header.pixel), row_bytes = crop.width * step;
     for (size_t y = 0; y < crop.height; y++) {
-        size_t at = ((crop.y + y) * whole->crop.width + crop.x) * IMAGE_CHANNELS;
+        size_t at = ((crop.y + y) * whole->crop.width + crop.x) * step;
         REQUIRE(memcmp(part->pixels.data + y * row_bytes, whole->pixels.data + at, row_bytes) == 0,
                 "row %zu differs in %ux%u+%u+%u of %ux%u", y, crop.width, crop.height, crop.x,
                 crop.y, whole->crop.width, whole->crop.height);

@@ -67,6 +67,8 @@ struct blob random_webp(struct image_size size);
 struct blob random_tiff(struct image_size size);
 struct blob random_bmp(struct image_size size);
 struct blob random_pnm(struct image_size size);
+struct blob random_gif(struct image_size size);
+struct blob random_pillow(struct image_size size);
 
 enum {
     FORMAT_JPEG,
@@ -75,6 +77,8 @@ enum {
     FORMAT_TIFF,
     FORMAT_BMP,
     FORMAT_PNM,
+    FORMAT_GIF,
+    FORMAT_PILLOW,
     FORMATS
 };
 struct blob random_file(int format, struct image_size size);
@@ -94,7 +98,13 @@ static inline void decoded_release(struct decoded *decoded)
 }
 #define AUTO_DECODED __attribute__((cleanup(decoded_release)))
 
-/* Turns the image as its EXIF says. A NULL crop means all of it. `error.code` is the result. */
+/* What decode() and request_for() ask for from now on. At first it is RGB. */
+void choose_random_request(void);
+
+/* The chosen form and mode, turned as the file's EXIF says. */
+struct encoded_image request_for(struct blob file);
+
+/* A NULL crop means all of the image. `error.code` is the result. */
 struct decoded decode(struct decoder *decoder, struct blob file, const struct image_rect *crop);
 
 /* Fails the test unless both succeeded and `part` equals its place in `whole`. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "decode/file_kind.h"
 #include "tests/unit/decode/samples.h"
 
 START_TEST(a_crop_equals_its_part_of_the_whole)
@@ -10,6 +11,7 @@ START_TEST(a_crop_equals_its_part_of_the_whole)
     AUTO(decoder) struct decoder *decoder = decoder_new();
     seed_random(_i);
     for (int round = 0; round < (_i == FORMAT_JPEG ? 600 : 100); round++) {
+        choose_random_request();
         AUTO_BLOB struct blob file = random_file(_i, random_size(90));
         AUTO_DECODED struct decoded whole = decode(decoder, file, NULL);
         REQUIRE(whole.error.code == 0, "%s", whole.error.text);
@@ -37,6 +39,7 @@ START_TEST(truncation_is_an_error_whatever_the_crop)
     AUTO(decoder) struct decoder *decoder = decoder_new();
     seed_random(_i);
     for (int round = 0; round < 60; round++) {
+        choose_random_request();
         AUTO_BLOB struct blob file = random_file(_i, random_size(60));
         AUTO_DECODED struct decoded whole = decode(decoder, file, NULL);
         for (int i = 0; i < 20; i++) {
@@ -65,9 +68,8 @@ static void decode_damaged(struct decoder *decoder, struct blob file)
 {
     struct image_header header;
     struct error error;
-    int r =
-        decoder_open(decoder, &(struct encoded_image){file.data, file.size, .exif_transpose = true},
-                     &header, &error);
+    struct encoded_image image = request_for(file);
+    int r = decoder_open(decoder, &image, &header, &error);
     REQUIRE(r == 0 || r == -EBADMSG, "%s", error.text);
     if (r < 0 || header.scratch_bytes > 16 * MIB || header.size.width * header.size.height > MIB)
         return;
@@ -89,6 +91,7 @@ START_TEST(damage_is_quiet_and_leaves_the_decoder_working)
     stderr = open_memstream(&printed, &printed_size);
     seed_random(_i);
     for (int round = 0; round < 60; round++) {
+        choose_random_request();
         AUTO_BLOB struct blob file = random_file(_i, random_size(40));
         AUTO_DECODED struct decoded before = decode(decoder, file, NULL);
         for (int i = 0; i < 30; i++) {
@@ -102,6 +105,20 @@ START_TEST(damage_is_quiet_and_leaves_the_decoder_working)
     fclose(stderr);
     stderr = real_stderr;
     ck_assert_str_eq(printed, "");
+}
+END_TEST
+
+START_TEST(a_file_is_told_from_raw_numbers)
+{
+    seed_random(_i);
+    for (int round = 0; round < 100; round++) {
+        AUTO_BLOB struct blob file = random_file(_i, random_size(40));
+        ck_assert(is_image_file(file.data, file.size));
+        AUTO_BLOB struct blob numbers = random_bytes(random_below(600) + 2);
+        memcpy(numbers.data, file.data, 2);
+        ck_assert(!is_image_file(numbers.data, numbers.size));
+        ck_assert_ptr_null(other_file_kind(numbers.data, numbers.size));
+    }
 }
 END_TEST
 
@@ -122,5 +139,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, rows_come_in_strips, 0, FORMATS);
     tcase_add_loop_test(tests, truncation_is_an_error_whatever_the_crop, 0, FORMATS);
     tcase_add_loop_test(tests, damage_is_quiet_and_leaves_the_decoder_working, 0, FORMATS);
+    /* A raw Pillow image is known by its column. */
+    tcase_add_loop_test(tests, a_file_is_told_from_raw_numbers, 0, FORMAT_PILLOW);
     tcase_add_test(tests, png_damage_below_the_crop_is_found);
 }

@@ -89,11 +89,10 @@ static struct outcome decode_and_weigh(struct decoder *decoder, struct blob file
     struct outcome out = {0};
     struct image_header header;
     int64_t before = held;
-    out.code =
-        decoder_open(decoder, &(struct encoded_image){file.data, file.size, .exif_transpose = true},
-                     &header, &out.error);
+    struct encoded_image image = request_for(file);
+    out.code = decoder_open(decoder, &image, &header, &out.error);
     if (out.code == 0) {
-        struct hasher hasher = {{hash_rows}, (size_t)header.size.width * IMAGE_CHANNELS, 0};
+        struct hasher hasher = {{hash_rows}, header.size.width * pixel_bytes(header.pixel), 0};
         struct image_rect all = {0, 0, header.size.width, header.size.height};
         int64_t opened = peak = held;
         out.code = decoder_read(decoder, all, &hasher.sink, &out.error);
@@ -111,6 +110,7 @@ START_TEST(scratch_bytes_bounds_what_a_read_takes)
     AUTO(decoder) struct decoder *decoder = decoder_new();
     seed_random(_i);
     for (size_t round = 0; round < 24; round++) {
+        choose_random_request();
         AUTO_BLOB struct blob file = random_file(_i, sizes[round % ARRAY_SIZE(sizes)]);
         struct outcome out = decode_and_weigh(decoder, file);
         ck_assert_msg(out.code == 0, "%s", out.error.text);
@@ -128,6 +128,7 @@ START_TEST(lack_of_memory_is_never_taken_for_damage)
     smallest_to_fail = _i == FORMAT_WEBP || _i == FORMAT_TIFF ? 4 * KIB : 0;
     seed_random(_i);
     for (int round = 0; round < 30; round++) {
+        choose_random_request();
         AUTO_BLOB struct blob file = random_file(_i, (struct image_size){40, 30});
         uint64_t expected = decode_and_weigh(decoder, file).hash;
         for (int call = 1, unused = 0; !unused; call++) {
