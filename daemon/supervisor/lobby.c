@@ -44,11 +44,12 @@ static void refuse(struct arrival *arrival, const struct error *error)
     on_refused(arrival, error);
 }
 
+/* With ESHUTDOWN, a client that was only suspended connects again. */
 static void on_silence(evutil_socket_t fd, short what, void *argument)
 {
     struct arrival *arrival = argument;
     struct error error;
-    fail(&error, EPROTO, "no request came in the %g s after connecting",
+    fail(&error, ESHUTDOWN, "no request came in the %g s after connecting",
          arrival->lobby->access->settings->config.client_timeout);
     refuse(arrival, &error);
 }

@@ -167,7 +167,7 @@ def test_feedds_own_conversions_need_no_tensor(picture, in_trainer, step):
 def test_bicubic_in_floats_runs_in_the_trainer_or_is_refused(picture, caplog):
     steps = [v1.ToTensor(), v2.Resize((60, 60), BICUBIC)]
     torch.testing.assert_close(load(picture, steps)[0], torchvision_on_pillow(picture, steps))
-    assert "cannot run the transform Resize" in caplog.text
+    assert "Resize: the daemon cannot do bicubic in floats: move" in caplog.text
     with pytest.raises(feedd.SpecError, match="move the step before the conversion"):
         load(picture, [own.ToTensor(), own.Resize(60, "bicubic")])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -12,7 +13,7 @@ from ._callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, requ
 from ._devices import Device, jax_gpu
 from ._folders import has_classes, has_metadata, holds_files
 from ._masks import masks_of
-from ._steps import Translated, Translator, parts_of
+from ._steps import MisplacedStepError, Translated, Translator, UnknownStepError, parts_of, to_steps
 from .batch import Batch, rebuilt
 from .errors import DataError, SpecError
 from .fields import Bytes, Field, Image, Int, Mask
@@ -26,10 +27,21 @@ def _default_fields(folders: list[bytes]) -> dict[str, Field] | None:
     return {"image": Image()} | ({"label": Int()} if all(map(has_classes, folders)) else {})
 
 
+def _advise_if_misplaced(before: list[object], step: object) -> None:
+    """At once, since images of several sizes would fail before the trainer's share ever ran."""
+    try:
+        to_steps([before, step])
+    except MisplacedStepError as advice:
+        logging.getLogger("feedd").warning("%s. Until then it runs in the trainer", advice)
+    except UnknownStepError:
+        pass
+
+
 class _Column:
     """The trainer's share of one Image field."""
 
     def __init__(self, field: Image, before: list[object], rest: list[object], decodes: bool):
+        _advise_if_misplaced(before, rest[0])
         self._before, self._decodes = before, decodes
         self._turns = bool(field.exif_transpose)
         self._tail = Tail(rest, after_decoding=before if decodes else None)

@@ -38,6 +38,10 @@ class UnknownStepError(SpecError):
     """The daemon has no such step, though Python may be able to run it."""
 
 
+class MisplacedStepError(UnknownStepError):
+    """The daemon could run the step earlier in the chain."""
+
+
 def parts_of(transform: Any) -> Iterator[object]:
     """The steps of a chain, however it is nested."""
     name = _known_name(type(transform))
@@ -133,7 +137,7 @@ class Translator:
         # v1 resizes a uint8 tensor in floats too.
         is_in_floats = family is Family.V1 or (family is Family.V2 and self.image.is_float)
         if step["interpolation"] == "bicubic" and is_in_floats:
-            refusal = SpecError if self.has_masks else UnknownStepError
+            refusal = SpecError if self.has_masks else MisplacedStepError
             raise refusal(
                 f"{step['op']}: the daemon cannot do bicubic in floats: move the step before the "
                 "one that makes a tensor"
