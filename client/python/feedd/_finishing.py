@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import io
 import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from ._callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, require, split
+from ._decoding import decode
 from ._devices import Device, jax_gpu
 from ._folders import has_classes, has_metadata, holds_files
 from ._masks import masks_of
 from ._steps import MisplacedStepError, Translated, Translator, UnknownStepError, parts_of, to_steps
 from .batch import Batch, rebuilt
-from .errors import DataError, SpecError
+from .errors import SpecError
 from .fields import Bytes, Field, Image, Int, Mask
 from .sources import Request
 
@@ -42,19 +43,8 @@ class _Column:
 
     def __init__(self, field: Image, before: list[object], rest: list[object], decodes: bool):
         _advise_if_misplaced(before, rest[0])
-        self._before, self._decodes = before, decodes
-        self._turns = bool(field.exif_transpose)
+        self._field, self._before, self._decodes = field, before, decodes
         self._tail = Tail(rest, after_decoding=before if decodes else None)
-
-    def _decode(self, file: bytes, index: int) -> Any:
-        pillow = require("PIL.Image", self._tail.steps[0])
-        try:
-            image = pillow.open(io.BytesIO(file))
-            if self._turns:
-                image = require("PIL.ImageOps", self._tail.steps[0]).exif_transpose(image)
-            return image.convert("RGB")
-        except OSError as error:
-            raise DataError(f"Pillow cannot decode sample {index}: {error}") from None
 
     def __call__(self, rows: Any, ids: Any) -> Any:
         torch, numpy = (require(name, self._tail.steps[0]) for name in ("torch", "numpy"))
@@ -65,7 +55,8 @@ class _Column:
             return image.as_subclass(torch.Tensor) if torch.is_tensor(image) else image
 
         if self._decodes:
-            images = self._tail(map(self._decode, rows, ids.tolist()))
+            require("PIL.Image", self._tail.steps[0])
+            images = self._tail(map(partial(decode, self._field), rows, ids.tolist()))
         else:
             images = self._tail(map(as_left_by(self._before), rows))
         try:
