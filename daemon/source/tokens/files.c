@@ -7,7 +7,8 @@
 #include "source/parallel.h"
 #include "source/patterns.h"
 #include "source/tokens/corpus.h"
-#include "source/tokens/token_file.h"
+#include "source/tokens/litdata.h"
+#include "source/tokens/zeroed_tail.h"
 
 #define MAX_TOKENS (UINT64_C(1) << 60)
 
@@ -108,6 +109,24 @@ static int expand_existing(int root_fd, const char *pattern, struct strings *pat
     return path_exists(root_fd, paths->items[before], strlen(paths->items[before]), error);
 }
 
+/* A folder of litdata's stands for its chunks. */
+static int add_found(int root_fd, const struct strings *found, struct strings *paths,
+                     struct error *error)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        const char *path = found->items[i];
+        /* The usual names of token files save a look-up each. */
+        int listed = has_extension(path, ".bin .idx .npy .ds")
+                         ? 0
+                         : litdata_list_folder(root_fd, path, paths, error);
+        if (listed < 0)
+            return listed;
+        if (!listed && strings_add(paths, strdup(path)) < 0)
+            return fail_no_memory(error);
+    }
+    return 0;
+}
+
 /* Megatron's users name a pair by what comes before its extensions. */
 static int expand(int root_fd, const char *pattern, struct strings *paths, struct error *error)
 {
@@ -119,7 +138,7 @@ static int expand(int root_fd, const char *pattern, struct strings *paths, struc
         AUTO(strings) struct strings found = {0};
         int exists = expand_existing(root_fd, guesses[i], &found, error);
         if (exists)
-            return exists < 0 ? exists : strings_extend(paths, &found) ? fail_no_memory(error) : 0;
+            return exists < 0 ? exists : add_found(root_fd, &found, paths, error);
     }
     return pattern_expand(root_fd, pattern, paths, error); /* for the error, now or at the open */
 }
@@ -159,11 +178,13 @@ static int open_file(void *context, size_t number, struct error *error)
     const struct opening *opening = context;
     const struct corpus_request *request = opening->request;
     const char *path = opening->files->paths.items[number];
+    struct token_file *opened = &opening->files->files[number];
     struct source_file file;
-    return source_advance(&request->source, 1, error)
-               ?: source_file_find(request->source.root_fd, path, &file, error)
-               ?: token_file_open(&file, request->options, opening->track,
-                                  &opening->files->files[number], error);
+    if (source_advance(&request->source, 1, error) < 0 ||
+        source_file_find(request->source.root_fd, path, &file, error) < 0 ||
+        token_file_open(&file, request->options, opening->track, opened, error) < 0)
+        return error->code;
+    return refuse_zeroed_tail(opened, request->options, error);
 }
 
 static int open_track(const struct corpus_request *request, enum track track,
@@ -179,7 +200,8 @@ static int open_track(const struct corpus_request *request, enum track track,
     if (!(files->files = calloc(files->paths.count + 1, sizeof(*files->files))))
         return fail_no_memory(error);
     struct opening opening = {request, track, files};
-    if (parallel_for(files->paths.count, open_file, &opening, error) < 0)
+    if (litdata_find_chunks(request->source.root_fd, &files->paths, files->files, error) < 0 ||
+        parallel_for(files->paths.count, open_file, &opening, error) < 0)
         return error->code;
     for (struct token_file *file = files->files; file < files->files + files->paths.count; file++) {
         source_fingerprint_file(request->owner, &file->file);

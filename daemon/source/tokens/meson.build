@@ -5,7 +5,9 @@ source_files += files(
   'corpus.c',
   'documents.c',
   'files.c',
+  'flat.c',
   'layout.c',
+  'litdata.c',
   'megatron.c',
   'options.c',
   'row.c',
@@ -14,4 +16,5 @@ source_files += files(
   'tokens.c',
   'truncation.c',
   'unused_targets.c',
+  'zeroed_tail.c',
 )

@@ -3,20 +3,16 @@
 #include <endian.h>
 #include <inttypes.h>
 
-#include "common/text.h"
 #include "common/util.h"
 #include "source/arrays.h"
 #include "source/tokens/corpus.h"
+#include "source/tokens/flat.h"
+#include "source/tokens/litdata.h"
 #include "source/tokens/megatron.h"
 
 #define LLMC_HEADER_SIZE 1024
 #define LLMC_EVALUATION 20240522
 #define LITGPT_MAGIC "LITPKDS"
-
-/* A flat file has no magic, so only its name can show that it is something else. */
-#define NOT_FLAT \
-    ".gz .zst .zstd .bz2 .xz .lz4 .zip .npz .tar .pt .pth .pkl .parquet .safetensors .h5"
-#define TEXT ".txt .json .jsonl .csv .md"
 
 static const struct {
     uint32_t magic, version;
@@ -65,29 +61,6 @@ static int describe_llmc(struct token_file *file, const uint32_t *head, struct e
     return 0;
 }
 
-static int describe_flat(struct token_file *file, enum dtype dtype, enum track track,
-                         struct error *error)
-{
-    if (has_extension(file->file.name, TEXT))
-        return fail(error, EINVAL, "by its name it is text, not tokens: use feedd.Text");
-    if (has_extension(file->file.name, NOT_FLAT))
-        return fail(error, EINVAL, "by its name it is not bare tokens: unpack or convert it");
-    if (!dtype)
-        return fail(error, EINVAL,
-                    "it has no header and no .idx beside it, so it does not say how its numbers "
-                    "are stored: give %s, which for nanoGPT's files is \"uint16\"",
-                    dtype_option_of(track));
-    size_t width = dtype_size(dtype), rest = file->file.size % width;
-    if (rest)
-        return fail(error, EBADMSG,
-                    "its %" PRIu64 " bytes are not a whole number of %s: the last, at byte %" PRIu64
-                    ", is cut short",
-                    file->file.size, dtype_text(dtype), file->file.size - rest);
-    file->dtype = dtype;
-    file->tokens = file->file.size / width;
-    return 0;
-}
-
 int token_file_has_columns(const struct source_file *file, const uint8_t *head, struct error *error)
 {
     static const struct source_format *const formats[] = {&mds_format, &arrow_format,
@@ -104,6 +77,8 @@ int token_file_has_columns(const struct source_file *file, const uint8_t *head, 
 static int describe(struct token_file *file, enum dtype given, enum track track,
                     struct error *error)
 {
+    if (file->chunk.dtype)
+        return litdata_describe(file, error);
     if (file->file.is_folder)
         return fail(error, EINVAL, "it is a folder: name the token files in it, as with *.bin");
     uint32_t head[SOURCE_HEAD_SIZE / sizeof(uint32_t)] = {0};
@@ -122,7 +97,7 @@ static int describe(struct token_file *file, enum dtype given, enum track track,
                    : fail(error, EINVAL,
                           "it has columns, so it cannot follow token files: use feedd.Mix");
     int result = describe_llmc(file, head, error);
-    return result <= 0 ? result : describe_flat(file, given, track, error);
+    return result <= 0 ? result : flat_describe(file, (uint8_t *)head, given, track, error);
 }
 
 int token_file_open(const struct source_file *given, const struct token_options *options,
@@ -149,6 +124,8 @@ int token_file_list_starts(const struct token_file *file, uint64_t first, uint64
 {
     if (file->index.name)
         return megatron_list_starts(file, first, count, starts, error);
+    if (file->chunk.dtype)
+        return litdata_list_starts(file, first, count, starts, error);
     for (uint64_t i = 0; i < count; i++)
         starts[i] = (first + i) * (file->tokens / file->documents);
     return 0;

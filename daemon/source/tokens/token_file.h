@@ -3,6 +3,12 @@
 
 #include "source/tokens/options.h"
 
+/* What litdata's index says of a chunk. */
+struct litdata_chunk {
+    enum dtype dtype; /* 0 if the file is no such chunk */
+    uint64_t documents, tokens;
+};
+
 struct token_file {
     struct source_file file;
     uint64_t offset, tokens; /* the first one's, in bytes, and how many */
@@ -12,7 +18,9 @@ struct token_file {
     bool stores_documents;
     uint64_t documents;
 
-    /* Megatron's alone. Otherwise the documents are of one length. */
+    struct litdata_chunk chunk;
+
+    /* Megatron's alone. */
     struct source_file index;
     uint64_t sequences;
     bool groups_sequences;
@@ -24,7 +32,8 @@ struct token_file {
 int token_file_has_columns(const struct source_file *file, const uint8_t *head,
                            struct error *error);
 
-/* Blocks. `token_file` starts zeroed, and borrows the name of `given`. Errors name the file. */
+/* Blocks. `token_file` starts zeroed but for its `chunk`, and borrows the name of `given`. Errors
+ * name the file. */
 int token_file_open(const struct source_file *given, const struct token_options *options,
                     enum track track, struct token_file *token_file, struct error *error);
 void token_file_cleanup(struct token_file *token_file);

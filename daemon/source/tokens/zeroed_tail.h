@@ -1,0 +1,12 @@
+/* A download or a preallocating writer that stopped early leaves a whole file that ends in zeros.
+ */
+#pragma once
+
+#include "source/tokens/token_file.h"
+
+/*
+ * Blocks. Fails with -EBADMSG, naming the file, if it starts with other tokens but ends in more
+ * zeros than padding explains: over a row's worth, and all of its last document.
+ */
+int refuse_zeroed_tail(const struct token_file *file, const struct token_options *options,
+                       struct error *error);
