@@ -1,8 +1,22 @@
 """What feedd raises."""
 
+import re
+
+# Control characters, and the surrogates that stand for bytes which are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _escape(found: re.Match[str]) -> str:
+    is_a_byte = "\udc80" <= found[0] <= "\udcff"
+    raw = found[0].encode(errors="surrogateescape" if is_a_byte else "surrogatepass")
+    return "".join(f"\\x{byte:02x}" for byte in raw)
+
 
 class Error(Exception):
-    """The base of all of feedd's errors."""
+    """The base of all of feedd's errors. Its message is one line that is safe in a terminal."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(_UNPRINTABLE.sub(_escape, str(message)))
 
 
 class SpecError(Error, ValueError):

@@ -7,9 +7,12 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from ..errors import DataError
+from .corpus import Corpus
 from .reader import Passage
 
 PASSAGE = 1 << 17  # characters
+MAX_UNCUT = 1 << 23  # characters
 _CONTEXT = 512  # how far a character is taken to affect the tokens around it
 _WORD_END = re.compile(r"(?<=\w)\W")
 
@@ -23,7 +26,17 @@ def _overlap(text: str, cut: int, encode: Callable[[str], list[int]]) -> int | N
     return None
 
 
-def recut(passages: Iterator[Passage], encode: Callable[[str], list[int]]) -> Iterator[Passage]:
+def _too_long(path: str, text: str) -> DataError:
+    problem = (
+        f"the text that starts {text[:60]!r} runs on past the limit of {MAX_UNCUT:,} characters "
+        "with no end of a word to cut it at: make shorter documents of it"
+    )
+    return DataError(f"{path}: {problem}", path)
+
+
+def recut(
+    passages: Iterator[Passage], encode: Callable[[str], list[int]], corpus: Corpus
+) -> Iterator[Passage]:
     """A later stretch starts with context, since tokenizers treat the start of a text specially."""
     text, overlap, searched = "", 0, PASSAGE
     for passage in passages:
@@ -40,6 +53,8 @@ def recut(passages: Iterator[Passage], encode: Callable[[str], list[int]]) -> It
                 yield Passage(text[:cut], passage.place, False, overlap)
                 text, overlap, searched = text[cut - _CONTEXT :], tokens, PASSAGE
             searched = max(searched, len(text) - _CONTEXT)
+            if len(text) > MAX_UNCUT:
+                raise _too_long(corpus.entries[passage.place.entry].path, text)
         if passage.is_last:
             yield Passage(text, passage.place, True, overlap)
             text, overlap, searched = "", 0, PASSAGE

@@ -55,7 +55,7 @@ class Encoder:
     def __call__(self, passages: Iterator[Passage], corpus: Corpus) -> Encoded:
         """Leaves out a document whose text has no tokens."""
         is_begun = False
-        for batch in _batches(recut(passages, self._tokenizer.encode)):
+        for batch in _batches(recut(passages, self._tokenizer.encode, corpus)):
             for passage, ids in zip(batch, self._encode_batch(batch, corpus), strict=True):
                 del ids[: passage.overlap]
                 if ids and not is_begun:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import lzma
 import os
 import re
 import sys
@@ -16,20 +17,27 @@ from typing import Any
 
 from .. import _frameworks
 from ..errors import DataError
+from .streams import open_bzip2, open_xz
 
 _COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
 _GZIP = b"\x1f\x8b"
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or one to be skipped
+_XZ = b"\xfd7zXZ\0"
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")  # a block, or the end of an empty stream
+_MAGIC_BYTES = 10
 _NOT_TEXT = {
     rb"PAR1[\x00-\x1f]": "it is Parquet: save it as Arrow or JSON Lines",
     rb"PK\x03\x04": "it is a zip archive: unpack it",
-    rb"BZh[1-9]1AY&SY|\xfd7zXZ\0|\x04\x22\x4d\x18": "text must be plain, or in gzip or zstd",
+    rb"\x04\x22\x4d\x18|\x5d\0\0|\x1f\x9d|7z\xbc\xaf": "it must be plain, gzip, zstd, xz or bzip2",
+    rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ": "it is compressed twice: unpack it once",
+    rb"version https://git-lfs": "it is a Git LFS pointer: `git lfs pull` fetches the file",
 }
 _MARKS = (  # UTF-32's first, since one of them starts with one of UTF-16's
     ("utf-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
     ("utf-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
 )
 _HEAD_BYTES = 4096
+_ZEROED_TAIL = bytes(4096)
 
 
 def require(module: str) -> ModuleType:
@@ -52,21 +60,34 @@ class _WatchedFile(io.FileIO):
         return super().readinto(buffer)
 
 
+def _zstd() -> ModuleType:
+    return require("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
+def _refuse_zeroed_tail(path: str, file: io.BufferedReader) -> None:
+    """gzip and xz would take the zeros that follow a whole stream for padding."""
+    start = os.fstat(file.fileno()).st_size - len(_ZEROED_TAIL)
+    if start >= 0 and os.pread(file.fileno(), len(_ZEROED_TAIL), start) == _ZEROED_TAIL:
+        raise DataError(f"{path} ends in zeros, as an unfinished download does", path)
+
+
 @contextmanager
 def _unpacked(path: str, report: Callable[[float], None]) -> Iterator[Any]:
-    damage: tuple[type[Exception], ...] = (OSError, zlib.error, UnicodeError)
+    damage: tuple[type[Exception], ...] = (OSError, zlib.error, lzma.LZMAError, UnicodeError)
     try:
         with io.BufferedReader(_WatchedFile(path, report), 1 << 16) as file:
-            magic = file.peek(4)[:4]
-            if magic.startswith(_GZIP):
-                yield gzip.GzipFile(fileobj=file)
+            magic = file.peek(_MAGIC_BYTES)[:_MAGIC_BYTES]
+            if magic.startswith((_GZIP, _XZ)):
+                _refuse_zeroed_tail(path, file)
+                yield open_xz(file) if magic.startswith(_XZ) else gzip.GzipFile(fileobj=file)
+            elif _BZIP2.match(magic):
+                yield open_bzip2(file)
             elif _ZSTD.match(magic):
-                in_python = sys.version_info >= (3, 14)
-                zstd = require("compression.zstd" if in_python else "backports.zstd")
+                zstd = _zstd()
                 damage += (zstd.ZstdError,)
                 # The default refuses what `zstd --long=31` wrote.
                 yield zstd.ZstdFile(file, options={zstd.DecompressionParameter.window_log_max: 31})
-            elif len(magic) < 4 and _COMPRESSED.search(path.lower()):
+            elif len(magic) < _MAGIC_BYTES and _COMPRESSED.search(path.lower()):
                 raise EOFError
             else:
                 yield file

@@ -33,7 +33,7 @@ def _encoder(text: Text) -> Encoder:
     if text.eos_token is not None and not text.append_eos:
         raise SpecError("eos_token and append_eos=False exclude each other: set one")
     tokenizer = Tokenizer(text.tokenizer)
-    eos_id = end_of_document(text.tokenizer, tokenizer, text.eos_token) if text.append_eos else None
+    eos_id = end_of_document(tokenizer, text.eos_token) if text.append_eos else None
     return Encoder(tokenizer, text.add_special_tokens, eos_id)
 
 

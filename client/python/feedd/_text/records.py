@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from io import TextIOWrapper
 from itertools import islice
 
@@ -11,7 +12,10 @@ from ..errors import DataError
 # to hold, so its document comes in several texts.
 Numbered = Iterator[tuple[int, str, bool]]
 
+MAX_LINE = 1 << 27  # characters
+
 _CHUNK = 1 << 16
+_ZEROED = "\0" * 64
 _JSON_KINDS = {
     type(None): "null",
     bool: "a boolean",
@@ -37,6 +41,9 @@ def _first_surrogate(text: str) -> int | None:
 
 
 def _checked(file: TextIOWrapper, path: str, line: int, text: str) -> str:
+    if "\0" in text and (zeros := text.find(_ZEROED)) >= 0:
+        problem = "it turns to zeros, as an unfinished download does"
+        raise _bad(path, line + text.count("\n", 0, zeros), problem)
     if (at := _first_surrogate(text)) is None:
         return text
     encoding = file.encoding.removesuffix("-sig").upper()
@@ -44,8 +51,13 @@ def _checked(file: TextIOWrapper, path: str, line: int, text: str) -> str:
     raise _bad(path, line + text.count("\n", 0, at), problem)
 
 
-def _lines(file: TextIOWrapper, after: int) -> Iterator[tuple[int, str]]:
-    return islice(enumerate(file, 1), after, None)
+def _lines(file: TextIOWrapper, path: str, after: int) -> Iterator[tuple[int, str]]:
+    lines = iter(partial(file.readline, MAX_LINE + 1), "")
+    for number, line in islice(enumerate(lines, 1), after, None):
+        if len(line) > MAX_LINE and not line.endswith("\n"):
+            _checked(file, path, number, line[-_CHUNK:])
+            raise _bad(path, number, f"it is over the limit of {MAX_LINE:,} characters on a line")
+        yield number, line
 
 
 def _text_of(line: str, column: str) -> str:
@@ -64,14 +76,17 @@ def _text_of(line: str, column: str) -> str:
 
 
 def json_lines(file: TextIOWrapper, path: str, after: int, column: str) -> Numbered:
-    for number, line in _lines(file, after):
+    for number, line in _lines(file, path, after):
         # Files that were joined with cat keep their byte-order marks.
         if not (line := line.lstrip("\ufeff")) or line.isspace():
             continue
         try:
             text = _text_of(line, column)
         except (ValueError, RecursionError) as error:
+            _checked(file, path, number, line)  # the likelier cause
             raise _bad(path, number, str(error)) from None
+        except MemoryError:
+            raise _bad(path, number, f"its {len(line):,} characters do not fit in memory") from None
         if (at := _first_surrogate(text)) is not None:
             _checked(file, path, number, line)
             raise _bad(path, number, f"{column!r} has the lone surrogate {text[at]!r}")
@@ -89,14 +104,14 @@ def whole_file(file: TextIOWrapper, path: str, after: int) -> Numbered:
 
 
 def each_line(file: TextIOWrapper, path: str, after: int) -> Numbered:
-    for number, line in _lines(file, after):
+    for number, line in _lines(file, path, after):
         if not line.isspace():
             yield number, _checked(file, path, number, line).removesuffix("\n"), True
 
 
 def each_paragraph(file: TextIOWrapper, path: str, after: int) -> Numbered:
     held = ""  # until the next line shows whether it ends its paragraph
-    for number, line in _lines(file, after):
+    for number, line in _lines(file, path, after):
         if held:
             yield number - 1, held.removesuffix("\n") if line.isspace() else held, line.isspace()
         held = "" if line.isspace() else _checked(file, path, number, line)

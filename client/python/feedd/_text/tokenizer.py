@@ -1,35 +1,29 @@
 """Loads the tokenizer that the user gave, and finds the token that ends a document."""
 
-import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from .._checks import unsigned
 from ..errors import SpecError
 from .files import require
+from .pretrained import Pretrained, is_path
 from .stamps import digest
 
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(?<!\.json)(?<!\.model)")
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 
 
-def _is_path(given: object) -> bool:
-    return isinstance(given, str | bytes | os.PathLike)
-
-
-def _locate(given: Any, name: str) -> Path:
-    """The file that has, or is given for, that name among a tokenizer's files."""
-    path = Path(os.path.expanduser(os.fsdecode(given)))
-    if path.is_dir():
-        return path / name
-    if path.exists() or not (isinstance(given, str) and _HUB_NAME.fullmatch(given)):
-        return path if name == "tokenizer.json" else path.with_name(name)
-    return Path(require("huggingface_hub").hf_hub_download(given, name))
+def _copy(library: Any, given: Any) -> tuple[Any, bool]:
+    """A tokenizer of our own, and whether it is to split special tokens that a text has."""
+    if is_path(given):
+        return library.Tokenizer.from_str(Pretrained(given).checked_json()), False
+    backend = getattr(given, "backend_tokenizer", given)
+    own = library.Tokenizer.from_str(backend.to_str())
+    own.model = backend.model  # version 0 rounds the scores that it reads from JSON
+    splits_specials = getattr(backend, "encode_special_tokens", False)  # which its JSON lacks
+    return own, bool(getattr(given, "split_special_tokens", splits_specials))
 
 
 class Tokenizer:
@@ -40,24 +34,18 @@ class Tokenizer:
 
     def __init__(self, given: Any) -> None:
         library = require("tokenizers")
-        backend = getattr(given, "backend_tokenizer", given)
-        if not _is_path(given) and not hasattr(backend, "to_str"):
+        if not is_path(given) and not hasattr(getattr(given, "backend_tokenizer", given), "to_str"):
             raise SpecError(
                 "tokenizer must be a path, a hub name, a tokenizers.Tokenizer or a fast tokenizer "
                 f"of transformers, not a {type(given).__name__}"
             )
-        splits_specials = getattr(backend, "encode_special_tokens", False)  # which its JSON lacks
-        splits_specials = bool(getattr(given, "split_special_tokens", splits_specials))
         try:
-            if _is_path(given):
-                text = _locate(given, "tokenizer.json").read_text("utf-8-sig")
-                own = library.Tokenizer.from_str(text)
-            else:
-                own = library.Tokenizer.from_str(backend.to_str())
-                own.model = backend.model  # version 0 rounds the scores that it reads from JSON
+            loaded = Pretrained(given).from_transformers() if is_path(given) else None
+            self._origin = given if loaded is None else loaded
+            own, splits_specials = _copy(library, self._origin)
             self._start(own, splits_specials)
         except Exception as error:  # the library raises nothing narrower
-            name = repr(os.fsdecode(given)) if _is_path(given) else "that was given"
+            name = repr(os.fsdecode(given)) if is_path(given) else "that was given"
             raise SpecError(f"cannot load the tokenizer {name}: {error}") from error
         if getattr(own.model, "dropout", None):
             raise SpecError("the tokenizer has dropout, but its tokens are cached: turn that off")
@@ -96,19 +84,10 @@ class Tokenizer:
                     return whole[:start], whole[start + len(bare) :]
         raise SpecError("the tokenizer can encode none of its tokens: has it been trained?")
 
-
-def _declared_end(given: Any) -> Any:
-    if not _is_path(given):
-        return getattr(given, "eos_token", None)
-    absent = require("huggingface_hub.errors").EntryNotFoundError
-    try:
-        with suppress(FileNotFoundError, absent):
-            end = json.loads(_locate(given, "tokenizer_config.json").read_bytes()).get("eos_token")
-            return end.get("content") if isinstance(end, dict) else end
-    except Exception as error:
-        problem = f"cannot read the tokenizer_config.json of {os.fsdecode(given)!r}: {error}"
-        raise SpecError(f"{problem}. With eos_token=, it is not needed") from error
-    return None
+    def declared_end(self) -> Any:
+        if is_path(self._origin):
+            return Pretrained(self._origin).declared_end()
+        return getattr(self._origin, "eos_token", None)
 
 
 def _usual_end(names: list[str]) -> str:
@@ -120,9 +99,9 @@ def _usual_end(names: list[str]) -> str:
     return ends[0]
 
 
-def end_of_document(given: Any, tokenizer: Tokenizer, chosen: str | int | None) -> int:
+def end_of_document(tokenizer: Tokenizer, chosen: str | int | None) -> int:
     if chosen is None:
-        chosen = _declared_end(given) or _usual_end(tokenizer.added_tokens())
+        chosen = tokenizer.declared_end() or _usual_end(tokenizer.added_tokens())
     if isinstance(chosen, bool):
         raise SpecError("eos_token is a token or its id: for none, give append_eos=False")
     if isinstance(chosen, str):
