@@ -40,8 +40,7 @@ static int take_first(void *context, uint64_t place, struct error *error)
     return 1;
 }
 
-/* Moves a cut on to where a document starts, or to the end. */
-static int align_cut(const struct selection *selection, uint64_t *cut, struct error *error)
+int selection_align_cut(const struct selection *selection, uint64_t *cut, struct error *error)
 {
     uint64_t after = selection->mark.kind == MARK_ENDS, end = selection->corpus->tokens;
     if (*cut == 0 || *cut == end)
@@ -92,7 +91,8 @@ static int find_tokens(struct selection *selection, const struct split *split, s
     int result = split_select(split, selection->corpus->tokens, "tokens", tokens, error);
     if (result < 0 || !selection->mark.kind)
         return result;
-    return align_cut(selection, &tokens->start, error) ?: align_cut(selection, &tokens->end, error);
+    return selection_align_cut(selection, &tokens->start, error)
+               ?: selection_align_cut(selection, &tokens->end, error);
 }
 
 int selection_split(struct selection *selection, const struct split *split, struct error *error)

@@ -13,11 +13,17 @@ struct selection {
     struct mark mark;
     struct slice tokens;
     struct slice stored; /* documents, if it stores them */
+    /* If the tokens are runs that no window may cross: the start of each, and then the end. */
+    const uint64_t *run_starts;
+    size_t run_count;
 };
 
 /* These block. */
 
-/* Sets the slices. */
+/* Moves a cut on to where a marked document starts, or to the end. */
+int selection_align_cut(const struct selection *selection, uint64_t *cut, struct error *error);
+
+/* Sets the slices, for any split but a stable one. */
 int selection_split(struct selection *selection, const struct split *split, struct error *error);
 
 /* The marked documents if there is a mark, and otherwise the stored ones. */

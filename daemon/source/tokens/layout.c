@@ -119,11 +119,27 @@ static int lay_out_documents(const struct selection *selection, struct layout *l
     return 0;
 }
 
+static int lay_out_windows(const struct selection *selection, struct layout *layout,
+                           struct error *error)
+{
+    const uint64_t one_run[] = {selection->tokens.start, selection->tokens.end};
+    const uint64_t *starts = selection->run_starts ?: one_run;
+    layout->runs = selection->run_count ?: 1;
+    if (!(layout->first_rows = calloc(layout->runs, sizeof(uint64_t))) ||
+        !(layout->first_tokens = calloc(layout->runs, sizeof(uint64_t))))
+        return fail_no_memory(error);
+    for (size_t i = 0; i < layout->runs; i++) {
+        layout->first_rows[i] = layout->rows;
+        layout->first_tokens[i] = starts[i];
+        layout->rows += (starts[i + 1] - starts[i] - layout->shift) / layout->seq_len;
+    }
+    return 0;
+}
+
 int layout_build(const struct selection *selection, const struct token_options *options,
                  struct layout *layout, struct error *error)
 {
-    *layout = (struct layout){options->seq_len, options->shift, options->layout,
-                              .tokens = selection->tokens};
+    *layout = (struct layout){options->seq_len, options->shift, .kind = options->layout};
     bool is_windows = layout->kind == TOKENS_IN_WINDOWS, is_marked = options->mark.kind;
     bool is_known = is_marked || selection->corpus->documents;
     bool wants_mask = token_options_want(options, OUTPUT_LOSS_MASK);
@@ -140,12 +156,13 @@ int layout_build(const struct selection *selection, const struct token_options *
         return error->code;
     if (!is_windows)
         return lay_out_documents(selection, layout, error);
-    layout->rows = (layout->tokens.end - layout->tokens.start - layout->shift) / layout->seq_len;
-    return 0;
+    return lay_out_windows(selection, layout, error);
 }
 
 void layout_cleanup(struct layout *layout)
 {
+    free(layout->first_rows);
+    free(layout->first_tokens);
     index_free(layout->index);
     bounds_free(layout->documents);
 }
@@ -172,7 +189,9 @@ uint32_t layout_pieces(const struct layout *layout, uint64_t row, struct piece *
         *pieces =
             (struct piece){places.start, (uint32_t)MIN(places.end - places.start, layout->seq_len)};
     } else if (room > 0) {
-        *pieces = (struct piece){layout->tokens.start + row * layout->seq_len, layout->seq_len};
+        size_t run = last_at_most(layout->first_rows, layout->runs, row);
+        uint64_t offset = (row - layout->first_rows[run]) * layout->seq_len;
+        *pieces = (struct piece){layout->first_tokens[run] + offset, layout->seq_len};
     }
     return 1;
 }

@@ -12,7 +12,9 @@ struct piece {
 struct layout {
     uint32_t seq_len, shift;
     enum token_layout kind;
-    struct slice tokens;
+    /* Of windows, for each run of tokens. */
+    uint64_t *first_rows, *first_tokens;
+    size_t runs;
     struct bounds *documents; /* NULL if none are needed, or a row's own marks will do */
     struct index *index;      /* NULL for windows */
 

@@ -12,6 +12,7 @@ source_files += files(
   'options.c',
   'row.c',
   'row_outputs.c',
+  'stripes.c',
   'token_file.c',
   'tokens.c',
   'truncation.c',

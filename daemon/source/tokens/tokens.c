@@ -6,6 +6,7 @@
 #include "common/util.h"
 #include "source/patterns.h"
 #include "source/tokens/row.h"
+#include "source/tokens/stripes.h"
 #include "source/tokens/token_file.h"
 #include "source/tokens/truncation.h"
 
@@ -97,7 +98,6 @@ static void record_options(const struct token_options *options, const struct cor
     bool marks_matter = options->layout != TOKENS_IN_WINDOWS || (split->kind && !corpus->documents);
     if (marks_matter && options->mark.kind)
         recorded[OPTION_MARK] = hash_option((uint64_t)options->mark.token, options->mark.kind);
-    recorded[OPTION_SPLIT] = split_hash(split);
     recorded[OPTION_SEQ_LEN] = options->seq_len;
     recorded[OPTION_LAYOUT] = hash_option(options->layout, 0);
     recorded[OPTION_SHIFT] = hash_option(options->shift, 0);
@@ -118,6 +118,13 @@ static void list_columns(struct tokens *tokens)
     tokens->source.column_count = options->output_count;
 }
 
+static const char *explain_no_rows(const struct layout *layout)
+{
+    if (layout->kind != TOKENS_IN_WINDOWS)
+        return "no document has two tokens";
+    return layout->runs > 1 ? "lower seq_len, or split by=\"position\"" : "lower seq_len";
+}
+
 static int load(struct tokens *tokens, struct source_request request,
                 const struct strings *patterns, struct error *error)
 {
@@ -128,21 +135,23 @@ static int load(struct tokens *tokens, struct source_request request,
     if (json_unpack(TAKE(request.options), "{s:o, s?o !}", "tokens", &own, "split", &bounds) < 0)
         return fail(error, EINVAL, "beside tokens, a source's options may have only a split");
     if (token_options_parse(own, patterns->count, &rows->options, error) < 0 ||
-        split_parse(bounds, &split, error) < 0 || open_corpus(tokens, request, patterns, error) < 0)
+        split_from_json(bounds, request.order_version, &split, error) < 0 ||
+        open_corpus(tokens, request, patterns, error) < 0)
         return error->code;
 
+    split_record(&split, source);
     struct selection selection = {{&request, source}, rows->corpus, .mark = rows->options.mark};
     if (((split.kind || token_options_use_documents(&rows->options)) &&
          selection_check_mark(&selection, error) < 0) ||
-        selection_split(&selection, &split, error) < 0 ||
+        (split.kind == SPLIT_STABLE ? stripes_select(&selection, &split, &rows->corpus, error)
+                                    : selection_split(&selection, &split, error)) < 0 ||
         layout_build(&selection, &rows->options, &rows->layout, error) < 0)
         return error->code;
     if (rows->layout.rows == 0)
         return fail(error, EINVAL, "the %" PRIu64 " tokens of %s%s make no row: %s",
                     selection.tokens.end - selection.tokens.start,
                     split.kind ? "this split of " : "", patterns->items[0],
-                    rows->layout.kind == TOKENS_IN_WINDOWS ? "lower seq_len"
-                                                           : "no document has two tokens");
+                    explain_no_rows(&rows->layout));
     if (truncation_check(rows, &request, error) < 0)
         return error_prefix(error, "%s", patterns->items[0]);
     list_columns(tokens);
