@@ -1,5 +1,6 @@
 """feedd.Text: readers, tokenizers and the cache, against `tokenizers` itself."""
 
+import bz2
 import codecs
 import gzip
 import json
@@ -27,7 +28,7 @@ from tokenizers import Tokenizer, models
 
 import feedd
 from feedd import _progress
-from feedd._text import cache, cutting, encoder, megatron, patterns, preparing
+from feedd._text import cache, cutting, encoder, megatron, patterns, preparing, records
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -149,6 +150,8 @@ JSON_LINES = {
     "utf-32.jsonl": PLAIN.encode("utf-32"),
     "gzip-members.jsonl": b"".join(map(gzip.compress, HALVES)),
     "zstd-frames.jsonl": SKIPPED_FRAME + b"".join(map(zstd.compress, HALVES)),
+    "xz-streams.jsonl": bytes(8).join(map(lzma.compress, [b"", *HALVES])) + bytes(4),
+    "bzip2-streams.jsonl": b"".join(map(bz2.compress, [b"", *HALVES])),
 }
 
 
@@ -208,7 +211,15 @@ BAD = [
     ("a.txt", "words".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
     ("a.csv", b"text\nwords\n", "is a table"),
     ("a.parquet", b"PAR1\x15\x04", "it is Parquet"),
-    ("a.txt.xz", lzma.compress(b"words"), "plain, or in gzip or zstd"),
+    ("a.lzma", lzma.compress(b"words", lzma.FORMAT_ALONE), "plain, gzip, zstd, xz or bzip2"),
+    ("a.gz", gzip.compress(gzip.compress(GOOD)), "compressed twice"),
+    ("a.txt", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    ("a.txt", b"line\n" * 2000 + bytes(100), "line 2001: it turns to zeros"),
+    ("a.jsonl", GOOD * 500 + bytes(100), "line 1001: it turns to zeros"),
+    ("a.gz", gzip.compress(GOOD) + bytes(5000), "ends in zeros"),
+    ("a.xz", lzma.compress(GOOD) + bytes(5000), "ends in zeros, as"),
+    ("a.xz", lzma.compress(GOOD) + b"?" + lzma.compress(GOOD)[1:], "read .*xz"),
+    ("a.bz2", bz2.compress(GOOD) + bytes(40), "read .*bz2"),
     ("a.jsonl", lines_of(["", ""]), "has no text"),
     ("a.gz", gzip.compress(PLAIN.encode())[:-8] + bytes(8), "CRC"),
     ("a.zst", zstd.compress(GOOD) + b"more bytes", "cannot read"),
@@ -223,13 +234,57 @@ def test_bad_input_is_named(tmp_path, text, name, content, problem):
     assert raised.value.path == str(path) and str(path) in str(raised.value)
 
 
-@pytest.mark.parametrize(("name", "pack"), [("a.gz", gzip.compress), ("a.zst", zstd.compress)])
-def test_a_compressed_file_is_never_read_short(tmp_path, text, name, pack):
-    first, second = pack(GOOD * 400), pack(GOOD)
+@pytest.mark.parametrize(
+    ("name", "codec"), {"a.gz": gzip, "a.zst": zstd, "a.xz": lzma, "a.bz2": bz2}.items()
+)
+def test_a_compressed_file_is_never_read_short(tmp_path, text, name, codec):
+    first, second = codec.compress(GOOD * 400), codec.compress(GOOD)
     whole = len(first) + len(second)
     for size in 0, 1, 5, len(first) - 1, len(first) + 1, len(first) + 12, whole - 1:
         with pytest.raises(feedd.DataError, match=name):
             text(write(tmp_path / name, (first + second)[:size])).prepare()
+
+
+@pytest.mark.parametrize("codec", [lzma, bz2])
+def test_streams_that_are_longer_than_a_read(tmp_path, text, codec):
+    rng = random.Random(0)
+    lines = [rng.randbytes(90).hex(" ") for _ in range(1500)]
+    content = "\n".join(lines).encode()
+    path = write(
+        tmp_path / "a", codec.compress(content[:300_001]) + codec.compress(content[300_001:])
+    )
+    stored = b"".join(part.read_bytes() for part in text(path, document="line").prepare().source)
+    assert np.frombuffer(stored, "u2").tolist() == [n for s in lines for n in (*s.encode(), END)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"format": "jsonl"}, {"document": "line"}, {"document": "paragraph"}], ids=str
+)
+def test_the_limit_on_a_line(tmp_path, text, monkeypatch, options):
+    monkeypatch.setattr(records, "MAX_LINE", 1000)
+    fits = json.dumps({"text": "a"})
+    path = write(tmp_path / "a.txt", f"{fits:1000}\n\n{fits:1000}")
+    assert len(documents(text(path, **options))) == 2
+    with pytest.raises(feedd.DataError, match=r"b\.txt, line 3: .*limit of 1,000 characters"):
+        text(write(tmp_path / "b.txt", f"{fits}\n\n{fits:1001}\n"), **options).prepare()
+
+
+def test_the_limit_on_a_text_that_cannot_be_cut(tmp_path, text, monkeypatch):
+    monkeypatch.setattr(cutting, "PASSAGE", 700)
+    monkeypatch.setattr(cutting, "MAX_UNCUT", 3000)
+    assert stored_texts(text(write(tmp_path / "a.txt", "word " * 900))) == ["word " * 900]
+    with pytest.raises(feedd.DataError, match=r"b\.txt: .*'ACGT.*limit of 3,000 characters"):
+        text(write(tmp_path / "b.txt", "ACGT" * 900)).prepare()
+
+
+def test_names_are_escaped_as_the_daemon_escapes_them(tmp_path, text, monkeypatch, caplog):
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    name, shown = os.fsdecode(b"\x1b[2J\n\xc2\x9b\xff\xc3\xa9"), r"\x1b[2J\x0a\xc2\x9b\xffé"
+    path = write(tmp_path / f"{name}.jsonl", "{bad")
+    for fail in text(path).prepare, text(f"{path}.absent").prepare, lambda: len(load(path)):
+        with pytest.raises(feedd.Error, match=re.escape(shown)):
+            fail()
+    assert caplog.messages and all(message.isprintable() for message in caplog.messages)
 
 
 def write_arrow(path, values):
@@ -610,3 +665,22 @@ def test_waiting_for_a_frozen_worker(tmp_path, text, worker, tokenised, monkeypa
     took_over = fate == signal.SIGKILL
     assert 0 < len(tokenised) < 80 if took_over else not tokenised
     assert any(message.startswith("tokenising") for message in caplog.messages) == took_over
+
+
+def test_time_in_which_the_whole_job_is_suspended_is_no_timeout(
+    tmp_path, text, worker, monkeypatch
+):
+    frozen = worker(signal.SIGSTOP, 7)
+    os.waitpid(frozen.pid, os.WUNTRACED)
+    sleep, pauses = time.sleep, []
+
+    def suspended_at_first(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 2:
+            sleep(0.6)  # as a pause stretches under SIGSTOP
+        if len(pauses) == 3:
+            frozen.kill()
+            frozen.wait()
+
+    monkeypatch.setattr(time, "sleep", suspended_at_first)
+    assert stored_texts(text(tmp_path / "a.gz", timeout=0.5)) == numbered(100) and len(pauses) >= 3

@@ -1,5 +1,6 @@
 """Writes documents in each format of tokens. Each writer gives the path to open."""
 
+import json
 import struct
 
 import numpy as np
@@ -7,6 +8,11 @@ import pyarrow as pa
 from mosaic import import_streaming
 
 MEGATRON_CODES = {"u1": 1, "i1": 2, "i2": 3, "i4": 4, "i8": 5, "f8": 6, "f4": 7, "u2": 8}
+LITDATA_FORMATS = {
+    "u2": "no_header_numpy:5",
+    "i4": "no_header_tensor:16",
+    "i8": "no_header_numpy:3",
+}
 LLMC_HEADERS = {"u2": (20240520, 1), "u4": (20240801, 7)}
 
 
@@ -59,6 +65,22 @@ def megatron(path, documents, dtype="u2", sentence=None):
         bounds.append(len(lengths))
     path.with_suffix(".idx").write_bytes(megatron_index(lengths, dtype, bounds))
     return flat(path.with_suffix(".bin"), documents, dtype)
+
+
+def litdata(folder, documents, dtype="i4", per_chunk=20):
+    folder.mkdir()
+    chunks = []
+    for first in range(0, len(documents), per_chunk):
+        items = documents[first : first + per_chunk]
+        tokens, name = joined(items, dtype), f"chunk-0-{len(chunks)}.bin"
+        offsets = np.cumsum([4 * len(items) + 8, *(len(item) * tokens.itemsize for item in items)])
+        (folder / name).write_bytes(
+            np.array([len(items), *offsets], "u4").tobytes() + tokens.tobytes()
+        )
+        chunks.append({"filename": name, "chunk_size": len(items), "dim": len(tokens)})
+    config = {"item_loader": "TokensLoader", "data_format": [LITDATA_FORMATS[dtype]]}
+    (folder / "index.json").write_text(json.dumps({"chunks": chunks, "config": config}))
+    return folder
 
 
 def arrow(path, columns, dtype="i4", rows_in_batch=7, compression=None, kind=pa.list_):

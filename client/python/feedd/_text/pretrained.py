@@ -8,6 +8,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -60,22 +61,47 @@ class Pretrained:
             raise ValueError(f"{path} is over the limit of {_MAX_FILE_MIB} MiB")
         return path.read_text("utf-8-sig")
 
+    @cached_property
+    def _json(self) -> str:
+        return self._read(_TOKENIZER)
+
     def _settings(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""
         with suppress(FileNotFoundError, require("huggingface_hub.errors").EntryNotFoundError):
             return dict(json.loads(self._read(name)))
         return {}
 
-    def _is_bare(self) -> bool:
-        """Whether a tokenizer.json is all there is, which spares importing transformers."""
+    def _config(self) -> dict[str, Any]:
+        """As transformers merges it: the older file counts only beside an older config."""
+        config = self._settings(_CONFIG)
+        if self._is_file or "added_tokens_decoder" in config:
+            return config
+        return config | self._settings(_SPECIAL_TOKENS)
+
+    def _settings_beyond_the_file(self) -> list[str]:
+        """Those that may ask for other tokens than the tokenizer.json gives."""
+        if self._is_file:
+            return []
+        settings = self._config()
+        added = {
+            token["content"]: token for token in json.loads(self._json).get("added_tokens", ())
+        }
+        keys = [key for key, value in settings.items() if not _is_in_file(key, value, added)]
+        if not self._settings(_ADDED_TOKENS).keys() <= added.keys():
+            keys.append(_ADDED_TOKENS)
+        return keys
+
+    def _is_all_in_the_file(self) -> bool:
+        """A model's config.json also chooses the tokenizer's class, which may rebuild its steps."""
         if self._is_file or self._is_on_hub:
             return self._is_file
-        others = _CONFIG, _SPECIAL_TOKENS, _ADDED_TOKENS, "config.json"
-        return not any((self._path / name).exists() for name in others)
+        if (self._path / "config.json").exists() or not (self._path / _TOKENIZER).exists():
+            return False
+        return not self._settings_beyond_the_file()
 
     def from_transformers(self) -> Any:
         """What AutoTokenizer gives. None where it has nothing to add, or is not installed."""
-        if self._is_bare():
+        if self._is_all_in_the_file():  # which spares an import of some seconds
             return None
         try:
             auto = import_module("transformers").AutoTokenizer
@@ -92,25 +118,17 @@ class Pretrained:
 
     def checked_json(self) -> str:
         """Its tokenizer.json, unless the settings beside that may ask for other tokens."""
-        text = self._read(_TOKENIZER)
-        if self._is_bare():
-            return text
-        added = {token["content"]: token for token in json.loads(text).get("added_tokens", ())}
-        settings = self._settings(_SPECIAL_TOKENS) | self._settings(_CONFIG)
-        changing = [key for key, value in settings.items() if not _is_in_file(key, value, added)]
-        if not self._settings(_ADDED_TOKENS).keys() <= added.keys():
-            changing.append(_ADDED_TOKENS)
-        if changing:
+        if changing := self._settings_beyond_the_file():
             raise ValueError(
                 f"its settings ({', '.join(changing)}) may change its tokens, and only "
                 f"transformers can apply them: install that. To use its {_TOKENIZER} alone, give "
                 "the path of that file"
             )
-        return text
+        return self._json
 
     def declared_end(self) -> Any:
         try:
-            return _content(self._settings(_CONFIG).get("eos_token"))
+            return _content(self._config().get("eos_token"))
         except Exception as error:
             problem = f"cannot read the {_CONFIG} of {self._name!r}: {error}"
             raise SpecError(f"{problem}. With eos_token=, it is not needed") from error
@@ -126,7 +144,7 @@ def _is_in_file(key: str, value: Any, added: dict[str, Any]) -> bool:
         return value in _PLAIN_CLASSES
     if key == "added_tokens_decoder":
         return all(
-            {**token, "id": int(number)}.items() <= added.get(token["content"], {}).items()
+            {**token, "id": int(number)} == added.get(token["content"])
             for number, token in value.items()
         )
     if key.endswith("_special_tokens") and isinstance(value, list | dict):

@@ -15,10 +15,17 @@ from .stamps import digest
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 
 
+def _load(given: Any) -> Any:
+    """What transformers makes of a path or a name, or else the `Pretrained` itself."""
+    pretrained = Pretrained(given)
+    loaded = pretrained.from_transformers()
+    return pretrained if loaded is None else loaded
+
+
 def _copy(library: Any, given: Any) -> tuple[Any, bool]:
     """A tokenizer of our own, and whether it is to split special tokens that a text has."""
-    if is_path(given):
-        return library.Tokenizer.from_str(Pretrained(given).checked_json()), False
+    if isinstance(given, Pretrained):
+        return library.Tokenizer.from_str(given.checked_json()), False
     backend = getattr(given, "backend_tokenizer", given)
     own = library.Tokenizer.from_str(backend.to_str())
     own.model = backend.model  # version 0 rounds the scores that it reads from JSON
@@ -40,8 +47,7 @@ class Tokenizer:
                 f"of transformers, not a {type(given).__name__}"
             )
         try:
-            loaded = Pretrained(given).from_transformers() if is_path(given) else None
-            self._origin = given if loaded is None else loaded
+            self._origin = _load(given) if is_path(given) else given
             own, splits_specials = _copy(library, self._origin)
             self._start(own, splits_specials)
         except Exception as error:  # the library raises nothing narrower
@@ -85,8 +91,8 @@ class Tokenizer:
         raise SpecError("the tokenizer can encode none of its tokens: has it been trained?")
 
     def declared_end(self) -> Any:
-        if is_path(self._origin):
-            return Pretrained(self._origin).declared_end()
+        if isinstance(self._origin, Pretrained):
+            return self._origin.declared_end()
         return getattr(self._origin, "eos_token", None)
 
 
