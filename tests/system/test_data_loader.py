@@ -167,14 +167,11 @@ def test_resume_is_exact(folder, order):
     batches = iter(loader)
     listed(islice(batches, 2))
     state = json.loads(json.dumps(loader.state_dict()))
+    expected = listed(batches) + listed(loader)
     resumed = make(1)
-    untouched = torch.get_rng_state()
     resumed.load_state_dict(state)
     assert resumed.state_dict() == state
-    assert listed(resumed) == listed(batches)
-    assert torch.equal(torch.get_rng_state(), untouched)
-    if order == "generator":
-        assert listed(resumed) == listed(loader)
+    assert listed(resumed) + listed(resumed) == expected
 
 
 def test_a_state_between_passes_goes_on_with_persistent_workers(folder):

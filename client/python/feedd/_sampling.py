@@ -1,12 +1,15 @@
 """Feeds a user's sampler to a loader, a few batches ahead, so that it may be endless."""
 
-from array import array
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from . import _native
+from ._resume.history import Record, SamplerHistory
+from ._resume.runs import Run
 from .errors import SpecError
+
+_INDEX_BYTES = 8
 
 
 class _OurEpoch(int):
@@ -14,17 +17,19 @@ class _OurEpoch(int):
 
 
 class SamplerFeed:
+    """`share` is the loader's rank and world size. A position counts the indices of all ranks."""
+
     def __init__(self, sampler: Iterable[Any]) -> None:
         if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
             raise SpecError(f"sampler must be an iterable of indices, not {sampler!r}")
         self.sampler = sampler
-        self._indices: Iterator[Any] | None = None
+        self.is_unused = False  # the sampler's run was peeked at or loaded, and gave no batch yet
+        self._history = SamplerHistory(sampler)
+        self._supplied: int | None = None  # of this pass; None while that is in doubt
+        self._delivered = 0  # indices that were delivered before this pass was resumed
         self._epoch_given = 0
         self._epoch_is_marked = False
         self._script_sets_epoch = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_indices": None}
 
     def set_epoch(self, epoch: int) -> None:
         if hasattr(self.sampler, "set_epoch"):
@@ -45,26 +50,63 @@ class SamplerFeed:
         self._script_sets_epoch |= self._epoch_is_marked or epoch != self._epoch_given
         return epoch if self._script_sets_epoch else None
 
-    def top_up(self, native: _native.Loader) -> None:
-        while True:
-            wanted, supplied = native.indices_wanted()
-            if not wanted:
-                return
-            # An exception leaves this None, and the next call starts over and skips ahead.
-            indices, self._indices = self._indices, None
-            if indices is None or not supplied:
-                indices = self._restart(epoch=native.save()[0], skip=supplied)
-            chunk = list(islice(indices, wanted))
-            try:
-                packed = array("q", chunk).tobytes()
-            except (TypeError, OverflowError) as error:
-                raise SpecError(f"the sampler must give single dataset indices: {error}") from None
-            native.supply_indices(packed, len(chunk) < wanted)
-            self._indices = indices
+    def top_up(self, native: _native.Loader, world_size: int) -> None:
+        with self._history.lock:
+            while True:
+                wanted, supplied = native.indices_wanted()
+                if not wanted:
+                    return
+                # An exception leaves this None, and the next call rewinds the sampler.
+                expected, self._supplied = self._supplied, None
+                if not supplied or supplied != expected:
+                    epoch, position = native.save()[:2]
+                    self._restart(epoch, position // world_size, supplied)
+                self._supplied = supplied + self._supply(native, wanted, supplied)
 
-    def _restart(self, epoch: int, skip: int) -> Iterator[Any]:
+    def _supply(self, native: _native.Loader, wanted: int, supplied: int) -> int:
+        if supplied < self._delivered:  # libfeedd only counts these
+            count = min(wanted, self._delivered - supplied)
+            native.supply_indices(bytes(count * _INDEX_BYTES), False)
+            return count
+        assert self._history.run is not None
+        indices = self._history.run.take(wanted)
+        native.supply_indices(indices.tobytes(), len(indices) < wanted)
+        return len(indices)
+
+    def _is_inside(self, run: Run | None, epoch: int, position: int) -> bool:
+        return run is not None and run.epoch == epoch and (position > 0 or self.is_unused)
+
+    def _restart(self, epoch: int, delivered: int, supplied: int) -> None:
         # Without an `epoch` to read, we could not tell that we were overruling the script.
         if isinstance(getattr(self.sampler, "epoch", None), int):
             self.set_epoch(epoch)
-        # An iterator cannot start over, so what it has given is gone already.
-        return islice(self.sampler, 0 if isinstance(self.sampler, Iterator) else skip, None)
+        self._delivered = max(delivered, supplied)
+        run = self._history.run
+        if run is not None and (supplied or self._is_inside(run, epoch, delivered)):
+            run.rewind(self._delivered)
+        else:
+            self.is_unused = True
+            self._history.begin(epoch).skip(self._delivered)
+
+    def save(self, epoch: int, position: int, share: tuple[int, int], *, steps_back: bool) -> str:
+        """With `steps_back`, the place is that of a batch which was delivered."""
+        history = self._history
+        with history.lock:
+            runs = [run.epoch if run else None for run in (history.run, history.previous_run)]
+            is_previous = steps_back and runs[0] != epoch == runs[1]
+            is_inside = is_previous or self._is_inside(history.run, epoch, position + steps_back)
+            record = history.save(share, previous=is_previous)
+        return replace(record, epoch=epoch if is_inside else None, stride=share[1]).to_json()
+
+    def convert(self, record: Record, position: int, share: tuple[int, int]) -> int:
+        """The position of this loader that stands for a saved one."""
+        return self._history.convert(record, share, position // record.stride) * share[1]
+
+    def load(self, record: Record | None, epoch: int, share: tuple[int, int]) -> None:
+        """With no record, the sampler is trusted to repeat its order for the epoch."""
+        if record is None:
+            self._history.run = None
+        else:
+            self._history.load(record, share, is_inside=record.epoch == epoch)
+        self.is_unused = True
+        self.set_epoch(epoch)

@@ -9,7 +9,6 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 from ._callables import name_of
-from ._ranks import resolve_share
 from .sources import Path
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def describe(loader: Loader) -> dict[str, Any]:
         "timeout_seconds": options["timeout"],
         "device_type": "cuda" if is_on_gpu else "cpu",
         "device_id": -1 if loader._device.index is None else loader._device.index,
-        "world_size": resolve_share(loader._rank, loader._world_size)[1],
+        "world_size": loader._resolve_share(need_rank=False)[1],
         "local_ranks": int(local_ranks) if local_ranks.isdecimal() else 1,
         "left_out": left_out,
     }

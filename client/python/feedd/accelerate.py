@@ -2,35 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import accelerate
 import torch
+from accelerate.data_loader import DataLoaderDispatcher
 
 from .torch import DataLoader, rebuild
 
 __all__ = ["Accelerator", "skip_first_batches"]
 
 
-def _state_dict(wrapper: Any) -> dict[str, Any]:
-    return {**wrapper.dl_state_dict, "iteration": wrapper.iteration}
+class _WrapperState:
+    """The state of Accelerate's wrapper, which fetches ahead of the batch that it yields."""
 
+    def __init__(self, wrapper: Any) -> None:
+        self._wrapper = wrapper
+        self._yielded = 0  # batches of the loader inside
+        self._finished_iteration: int | None = None
 
-def _load_state_dict(wrapper: Any, state: Mapping[str, Any]) -> None:
-    """The wrapper gives the sampler its own count of passes as the epoch, so that is state too."""
-    wrapper.base_dataloader.load_state_dict(state)
-    wrapper.iteration = state.get("iteration", wrapper.iteration)
+    def update(self) -> None:
+        """The wrapper calls this before each fetch, and before it yields the last batch."""
+        wrapper = self._wrapper
+        order = wrapper.base_dataloader._crew.progress.order
+        self._yielded = order.delivered if order else 0
+        self._finished_iteration = wrapper.iteration if wrapper.end_of_dataloader else None
+        if isinstance(wrapper, DataLoaderDispatcher) and not wrapper.split_batches:
+            self._yielded -= self._yielded % wrapper.state.num_processes  # it fetches for all ranks
+
+    def save(self) -> dict[str, Any]:
+        """The wrapper gives the sampler its count of passes as the epoch, so that is state too."""
+        loader, iteration = self._wrapper.base_dataloader, self._wrapper.iteration
+        progress = loader._crew.progress
+        state = progress.save(
+            loader,
+            batches_ahead=progress.order.delivered - self._yielded if progress.order else 0,
+            ends_pass=self._finished_iteration is not None,
+        )
+        return {**state, "iteration": iteration + (iteration == self._finished_iteration)}
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        self._wrapper.base_dataloader.load_state_dict(state)
+        self._wrapper.iteration = state.get("iteration", self._wrapper.iteration)
+        self._finished_iteration = None
 
 
 def _put_back(wrapper: Any) -> Any:
     """Accelerate's wrapper shards the batch sampler, and takes batches from a loader inside."""
     wrapper.base_dataloader = rebuild(wrapper.base_dataloader)
-    wrapper.dl_state_dict = wrapper.base_dataloader.state_dict()
-    wrapper.state_dict = partial(_state_dict, wrapper)
-    wrapper.load_state_dict = partial(_load_state_dict, wrapper)
+    state = _WrapperState(wrapper)
+    wrapper._update_state_dict = state.update
+    wrapper.state_dict, wrapper.load_state_dict = state.save, state.load
     return wrapper
 
 
@@ -41,7 +66,17 @@ def skip_first_batches(dataloader: Any, num_batches: int = 0) -> Any:
     return _put_back(skipping) if hasattr(skipping, "base_dataloader") else rebuild(skipping)
 
 
+def _state_file(folder: str, number: int, rank: int) -> Path:
+    """Rank 0's has the name under which Accelerate keeps the state of its `number`-th loader."""
+    suffix = (f"_{number}" if number else "") + (f"_rank{rank}" if rank else "")
+    return Path(folder, f"dl_state_dict{suffix}.bin")
+
+
 class Accelerator(accelerate.Accelerator):
+    """Saves each rank's loader in a file of its own. Accelerate has all ranks write one file."""
+
+    _has_hooks = False
+
     def prepare_data_loader(self, data_loader: Any, *arguments: Any, **options: Any) -> Any:
         if not issubclass(type(data_loader), DataLoader):
             return super().prepare_data_loader(data_loader, *arguments, **options)
@@ -53,8 +88,32 @@ class Accelerator(accelerate.Accelerator):
             wrapper = super().prepare_data_loader(stock, *arguments, **options)
         finally:
             self.dataloader_config = config
-        wrapper.use_stateful_dataloader = config.use_stateful_dataloader
+        if config.use_stateful_dataloader and not self._has_hooks:
+            self._has_hooks = True
+            self.register_save_state_pre_hook(self._save_loaders)
+            self.register_load_state_pre_hook(self._load_loaders)
         return _put_back(wrapper)
+
+    def _loaders_with_state(self) -> Iterator[tuple[int, Any]]:
+        for number, wrapper in enumerate(self._dataloaders):
+            # With dispatch_batches, only the main process reads.
+            is_idle = isinstance(wrapper, DataLoaderDispatcher) and not self.is_main_process
+            if isinstance(wrapper, DataLoader) and not is_idle:
+                yield number, wrapper
+
+    def _save_loaders(self, models: Any, weights: Any, folder: str) -> None:
+        for number, wrapper in self._loaders_with_state():
+            state = wrapper.state_dict() | {"world_size": self.num_processes}
+            torch.save(state, _state_file(folder, number, self.process_index))
+
+    def _load_loaders(self, models: Any, folder: str) -> None:
+        """Rank 0's state serves a rank that saved none, or whose file an earlier run left."""
+        for number, wrapper in self._loaders_with_state():
+            files = [_state_file(folder, number, rank) for rank in (0, self.process_index)]
+            states = [torch.load(file, weights_only=True) for file in files if file.exists()]
+            if states:
+                is_same_size = states[0].get("world_size") == self.num_processes
+                wrapper.load_state_dict(states[-1] if is_same_size else states[0])
 
     def skip_first_batches(self, dataloader: Any, num_batches: int = 0) -> Any:
         return skip_first_batches(dataloader, num_batches)

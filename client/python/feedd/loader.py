@@ -6,18 +6,22 @@ import json
 import math
 import numbers
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _spec, _state
+from . import _agreement, _spec, _state
 from ._checks import one_of, unsigned
 from ._devices import parse_device
 from ._finishing import Delivery, Finishing
 from ._frameworks import CONVERTERS
+from ._lock import Lock
 from ._masks import check_masks
 from ._mixing import MixingSwitch, to_batch_steps
-from ._ranks import resolve_share
+from ._ranks import refuse_unranked, resolve_share, unranked_task
+from ._resume import lightning
+from ._resume.history import Record, own_share
 from ._sampling import SamplerFeed
 from ._steps import to_steps
 from ._stream import Dataset, Share, Stream, resolve_gpu
@@ -103,6 +107,7 @@ class Loader:
             raise SpecError(f"repeats must be a number, not {repeats!r}")
         if epoch_size is not None and unsigned("epoch_size", epoch_size, 64) == 0:
             raise SpecError("epoch_size must be at least 1, or None for the size of the dataset")
+        self._is_for_jax = output == "jax"
         batch_steps = to_batch_steps(batch_transform)
         if is_endless(source):
             if epoch_size is not None:
@@ -155,9 +160,13 @@ class Loader:
         self._feed = None if sampler is None else SamplerFeed(sampler)
         self._mixing = MixingSwitch(batch_transform) if batch_steps else None
 
+        self._lock = Lock()  # over opening, closing and seeking; never held while waiting
         self._stream: Stream | None = None
+        self._share = 0, 1  # the rank and world size of the last stream
         self._closed = False
         self._pass_number = 0
+        self._last_place: tuple[int, int] | None = None  # of the last batch delivered
+        self._has_converted_position = False  # a loaded sampler's, to the world size at the load
         # Where to start, while there is no stream to remember it.
         self._state: _state.Numbers | None = None
         self._epoch: int | None = None
@@ -170,54 +179,89 @@ class Loader:
 
     def _open(self) -> Stream:
         """A stream for what is the same at any rank and world size."""
-        if self._stream is not None and self._stream.pid == os.getpid():
-            return self._stream
-        return self._open_share(need_rank=False)
+        with self._lock:
+            if self._stream is not None and self._stream.pid == os.getpid():
+                return self._stream
+            return self._open_share(need_rank=False, asks_jax=False)
 
     def _open_to_seek(self) -> Stream:
         stream = self._open()
         stream.follow_cuda_stream()
         return stream
 
-    def _open_share(self, *, need_rank: bool) -> Stream:
-        """Reopens if the share has changed: a script may join its group or pick a GPU late."""
-        if self._closed:
-            raise SpecError("the loader is closed")
-        rank, world_size = resolve_share(self._rank, self._world_size)
+    def _open_to_read(self) -> Stream:
+        stream = self._open_share(need_rank=True)
+        _agreement.check_splits(self, stream.conventions)
+        return stream
+
+    def _resolve_share(self, *, need_rank: bool, asks_jax: bool = True) -> tuple[int, int]:
+        asks_jax = asks_jax and self._is_for_jax
+        rank, world_size = resolve_share(self._rank, self._world_size, asks_jax=asks_jax)
+        task = unranked_task(self._world_size) if world_size == 1 else None
+        if task and not (self._feed and own_share(self._feed.sampler)):
+            if need_rank:
+                raise refuse_unranked(task)
+            return task.rank, task.tasks  # as Lightning will, when it sets up its group
         if rank is None and need_rank:
             # Taking 0 would give every process the same samples.
             raise SpecError(f"world_size is {world_size} but the rank is unknown: pass rank=")
-        gpu = resolve_gpu(self._device, self._output, bool(self._options["pin_memory"]))
-        share = Share(rank or 0, world_size, gpu)
-        if self._stream is None or (self._stream.pid, self._stream.share) != (os.getpid(), share):
-            self._suspend()
-            self._pass_number += 1
-            stream = Stream(self._options, share, self._output, self._device)
-            if self._state is not None:
-                stream.load(self._state)
-            if self._epoch is not None:
-                stream.native.set_epoch(self._epoch)
-            self._stream, self._state, self._epoch = stream, None, None
-        self._follow_mixing()
-        return self._stream
+        return rank or 0, world_size
+
+    def _open_share(self, *, need_rank: bool, asks_jax: bool = True) -> Stream:
+        """Reopens if the share has changed: a script may join its group or pick a GPU late."""
+        with self._lock:
+            if self._closed:
+                raise SpecError("the loader is closed")
+            rank, world_size = self._resolve_share(need_rank=need_rank, asks_jax=asks_jax)
+            gpu = resolve_gpu(self._device, self._output, bool(self._options["pin_memory"]))
+            stream, share = self._stream, Share(rank, world_size, gpu)
+            if stream is None or (stream.pid, stream.share) != (os.getpid(), share):
+                stream = self._reopen(share)
+            self._follow_mixing()
+            return stream
+
+    def _reopen(self, share: Share) -> Stream:
+        self._suspend()
+        self._pass_number += 1
+        stream = Stream(self._options, share, self._output, self._device)
+        try:
+            _agreement.register(self, stream.conventions)
+        except SpecError:
+            stream.close()
+            raise
+        if self._state is not None:
+            epoch, position = self._state[:2]
+            if self._has_converted_position:
+                position = position // self._share[1] * share.world_size
+            stream.load(_state.moved(self._state, epoch, position))
+        if self._epoch is not None:
+            stream.native.set_epoch(self._epoch)
+        self._stream, self._share, self._state, self._epoch = stream, share[:2], None, None
+        return stream
 
     def _follow_mixing(self) -> None:
-        if self._mixing is not None and self._stream is not None:
-            self._stream.follow_cuda_stream()
-            self._stream.native.set_mixing(self._mixing.enabled)
+        if self._mixing is not None and (stream := self._stream) is not None:
+            stream.follow_cuda_stream()
+            stream.native.set_mixing(self._mixing.enabled)
 
     def _follow_sampler(self) -> None:
         if self._feed is not None and (epoch := self._feed.epoch_set_by_script()) is not None:
             self.set_epoch(epoch)
 
-    def _begin_pass(self) -> Stream:
-        if self._stream is not None and self._stream.pid == os.getpid():
-            self._stream.follow_cuda_stream()
-            self._stream.native.new_pass()
-        stream = self._open_share(need_rank=True)
-        self._follow_sampler()
-        self._pass_number += 1
-        return stream
+    def _begin_pass(self) -> tuple[Stream, int]:
+        with self._lock:
+            if self._stream is not None and self._stream.pid == os.getpid():
+                self._stream.follow_cuda_stream()
+                self._stream.native.new_pass()
+            stream = self._open_to_read()
+            self._follow_sampler()
+            self._pass_number += 1
+            return stream, self._pass_number
+
+    def _finish(self, batch: Batch) -> Batch:
+        """Runs the Python steps, with draws that repeat on a resume."""
+        key: Any = self._options["seed"], *(batch._place or ()), self._share[0]
+        return self._finishing(batch, key)
 
     def _refuse_endless(self) -> None:
         if self._epoch_size == _ENDLESS:
@@ -227,6 +271,7 @@ class Loader:
         return self._epoch_size == _ENDLESS or len(self) > 0
 
     def __iter__(self) -> Iterator[Batch]:
+        lightning.watch_trainer()
         return _Pass(self)
 
     def __len__(self) -> int:
@@ -240,15 +285,15 @@ class Loader:
 
     def peek(self) -> Batch:
         """A copy of the batch that comes next. Moves nothing."""
-        stream = self._open_share(need_rank=True)
+        stream = self._open_to_read()
         stream.follow_cuda_stream()
         if self._feed is not None:
             self._follow_sampler()
-            self._feed.top_up(stream.native)
+            self._feed.top_up(stream.native, stream.share.world_size)
         batch = stream.native.peek(stream.recipe)
         if batch is None:
             raise SpecError("there is no batch to peek at")
-        return self._finishing(batch) if self._finishing else batch
+        return self._finish(batch) if self._finishing else batch
 
     @property
     def dataset(self) -> Dataset:
@@ -267,8 +312,9 @@ class Loader:
     @property
     def epoch(self) -> int:
         """That of the pass under way; of the next if there is none, or `set_epoch` changed it."""
-        if self._stream is not None:
-            return self._stream.native.save()[0]
+        with self._lock:
+            if self._stream is not None:
+                return self._stream.native.save()[0]
         if self._epoch is not None:
             return self._epoch
         return self._state[0] if self._state else 0
@@ -301,20 +347,62 @@ class Loader:
 
     def state_dict(self, *, before: Batch | None = None) -> dict[str, Any]:
         """Counts what was delivered; with `before`, only what came before that batch."""
-        state = self._state if self._closed and self._state else self._open().native.save()
-        if before is not None:
-            if getattr(before, "_place", None) is None:
-                raise SpecError("before= takes a Batch as the loader gave it")
-            state = (*before._place, *state[2:])  # type: ignore[misc, assignment]
-        return _state.to_dict(state)
+        if before is not None and getattr(before, "_place", None) is None:
+            raise SpecError("before= takes a Batch as the loader gave it")
+        checkpoint = lightning.current_checkpoint()
+        place = self._last_place if checkpoint.batches_ahead else getattr(before, "_place", None)
+        with self._lock:
+            numbers = self._state if self._closed and self._state else self._open().native.save()
+            if place:
+                numbers = _state.moved(numbers, *place)
+            elif checkpoint.ends_epoch:
+                numbers = self._after_this_pass(numbers)
+            sampler = self._feed and self._feed.save(
+                *numbers[:2], self._share, steps_back=bool(place)
+            )
+        mixup_enabled = self._mixing and self._mixing.enabled
+        state = _state.to_dict(_state.State(numbers, mixup_enabled, sampler))
+        return state if self._feed is None else checkpoint.with_all_ranks(state)
+
+    def _after_this_pass(self, numbers: _state.Numbers) -> _state.Numbers:
+        is_in_pass = self._last_place is not None and self._last_place[0] == numbers[0]
+        if is_in_pass and self._epoch_size != _ENDLESS:
+            return _state.moved(numbers, numbers[0] + 1, 0)
+        return numbers
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, at any world size or batch size."""
-        saved = _state.from_dict(state)
-        self._open_to_seek().load(saved)
+        """Makes the next pass go on from `state`: with no sampler, at any rank and size."""
+        saved = _state.from_dict(lightning.own_state(state))
+        with self._lock:
+            if self._feed is None or saved.sampler is None:
+                self._seek(saved.numbers)
+            else:
+                self._seek_in_sampler(self._feed, saved.numbers, Record.from_json(saved.sampler))
+            if saved.mixup_enabled is not None and self._mixing is not None:
+                self.mixup_enabled = saved.mixup_enabled
+
+    def _seek(self, numbers: _state.Numbers, record: Record | None = None) -> None:
+        stream, epoch = self._open_to_seek(), numbers[0]
+        stream.load(numbers)
         self._pass_number += 1
+        self._last_place = None
+        self._has_converted_position = record is not None
         if self._feed is not None:
-            self._feed.set_epoch(saved[0])
+            # Leaving the loaded place and coming back drops any indices that a peek supplied.
+            stream.native.set_epoch(epoch + 1)
+            stream.native.set_epoch(epoch)
+            self._feed.load(record, epoch, self._share)
+
+    def _seek_in_sampler(self, feed: SamplerFeed, numbers: _state.Numbers, record: Record) -> None:
+        before = self._open_share(need_rank=False).native.save()
+        position = feed.convert(record, numbers[1], self._share)
+        number = self._pass_number
+        try:
+            self._seek(_state.moved(numbers, numbers[0], position), record)
+        except SpecError:
+            if self._pass_number != number:  # libfeedd took the state, and the sampler did not
+                self._open().load(before)
+            raise
 
     def stats(self) -> dict[str, Any]:
         """Counts and times since the loader was opened."""
@@ -326,8 +414,9 @@ class Loader:
 
     def close(self) -> None:
         """Frees the loader's memory. Batches stay valid, and `state_dict` still works."""
-        self._suspend()
-        self._closed = True
+        with self._lock:
+            self._suspend()
+            self._closed = True
 
     def __enter__(self) -> Loader:
         return self
@@ -348,17 +437,20 @@ class _Pass(Iterator[Batch]):
         self._stream: Stream | None = None
         self._number = 0
         self._finished = False
+        self._lock = threading.RLock()  # threads may share an iterator
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __next__(self) -> Batch:
-        loader, stream = self._loader, self._stream
-        if self._finished:
-            raise StopIteration
-        if stream is None:
-            stream = self._stream = loader._begin_pass()
-            self._number = loader._pass_number
+        with self._lock:
+            if self._finished:
+                raise StopIteration
+            if self._stream is None:
+                self._stream, self._number = self._loader._begin_pass()
+            return self._take(self._loader, self._stream)
+
+    def _take(self, loader: Loader, stream: Stream) -> Batch:
         if self._number != loader._pass_number:
             raise SpecError(
                 "this iterator is out of date: a newer pass, a loaded state or a change of rank "
@@ -366,15 +458,20 @@ class _Pass(Iterator[Batch]):
             )
         if stream.cuda is not None:
             stream.follow_cuda_stream()
-        if loader._feed is not None:
+        if loader._mixing is not None:
+            loader._follow_mixing()
+        if (feed := loader._feed) is not None:
             stream.native.end_step()
-            loader._feed.top_up(stream.native)
+            feed.top_up(stream.native, stream.share.world_size)
         batch = stream.native.next(stream.recipe)
+        if feed is not None:
+            feed.is_unused = False
         if batch is None:
             self._finished = True
             raise StopIteration
+        loader._last_place = batch._place
         if loader._finishing:
-            batch = loader._finishing(batch)
+            batch = loader._finish(batch)
             stream.native.begin_step()
         return batch
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import wraps
 from typing import Any
 
@@ -63,6 +63,9 @@ class _PrefetchLoader(PrefetchLoader):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.loader.load_state_dict(state)
 
+    def end_pass(self) -> None:
+        self.loader.end_pass()
+
     def save_spec(self, path: Any) -> None:
         self.loader.save_spec(path)
 
@@ -78,6 +81,15 @@ class _MultiEpochsLoader(DataLoader):
                 sampler.set_epoch(sampler.epoch + 1)
             self._last_epoch = sampler.epoch
         return super().__iter__()
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        # A pass that is resumed keeps its epoch.
+        return state | {"last_epoch": None if state["items"] else self._last_epoch}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._last_epoch = state.get("last_epoch")
 
 
 @wraps(_create_stock, assigned=("__doc__",))

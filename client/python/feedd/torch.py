@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from functools import wraps
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 from torch.utils.data import DataLoader as _StockLoader
 
 from ._callables import split
+from ._resume import lightning
 from ._swap.catalog import View
 from ._swap.crew import Crew
-from ._swap.order import Place
 from ._swap.spec import save_spec
 from .errors import SpecError
 from .sources import Path
@@ -34,21 +35,30 @@ class DataLoader(_StockLoader):
         if self.pin_memory_device not in ("", "cuda"):
             raise SpecError(f"feedd cannot honour pin_memory_device={self.pin_memory_device!r}")
         split(View(self.dataset).transform)  # to refuse now what a pass would
-        self._crew = Crew()
+        self._crew = Crew(self)
 
     def check_worker_number_rationality(self) -> None:
         """PyTorch would warn of too many workers, of which none is started."""
 
     def __iter__(self) -> Iterator[Any]:
+        lightning.watch_trainer()
         return _Pass(self)
 
     def state_dict(self) -> dict[str, Any]:
         """Counts the batches delivered. After the last of a pass, it stands before the next."""
-        return self._crew.place(self).to_dict()
+        checkpoint = lightning.current_checkpoint()
+        state = self._crew.progress.save(
+            self, batches_ahead=checkpoint.batches_ahead, ends_pass=checkpoint.ends_epoch
+        )
+        return checkpoint.with_all_ranks(state)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, unless the sampler is given another epoch."""
-        self._crew.loaded = Place.load(state, self)
+        self._crew.progress.load(self, lightning.own_state(state))
+
+    def end_pass(self) -> None:
+        """Gives up the rest of a pass that was left early or loaded, so that no resume has it."""
+        self._crew.progress.end_pass()
 
     def save_spec(self, path: Path) -> None:
         """Writes what the daemon does for this loader, and a list of its files beside that."""
@@ -71,18 +81,20 @@ class _Pass(Iterator[Any]):
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
         self._batches: Iterator[Any] | None = None
+        self._lock = threading.RLock()  # threads may share an iterator
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __next__(self) -> Any:
-        if self._batches is None:
-            self._batches = self._loader._crew.begin(self._loader)
-        try:
-            return next(self._batches)
-        except StopIteration:
-            self._batches = iter(())  # which frees the stream for the next pass
-            raise
+        with self._lock:
+            if self._batches is None:
+                self._batches = self._loader._crew.begin(self._loader)
+            try:
+                return next(self._batches)
+            except StopIteration:
+                self._batches = iter(())  # which frees the stream for the next pass
+                raise
 
 
 def rebuild(loader: Any, cls: Any = DataLoader) -> Any:

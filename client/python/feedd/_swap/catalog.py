@@ -62,9 +62,9 @@ class View:
     """A dataset as it is now: the folder beneath any Subsets, and the way to its indices."""
 
     def __init__(self, dataset: Any) -> None:
-        self._subsets = []
+        self.subsets = []
         while isinstance(dataset, Subset) and type(dataset).__getitem__ is Subset.__getitem__:
-            self._subsets.append(dataset.indices)
+            self.subsets.append(dataset.indices)
             dataset = dataset.dataset
         self.samples: Sequence[Any] = _samples_of(dataset)
         self.transform = dataset.transform
@@ -72,7 +72,7 @@ class View:
         self.skips_damaged = _is_timms(dataset, "ImageDataset")
 
     def locate(self, indices: Sequence[Any]) -> Sequence[Any]:
-        for subset in self._subsets:
+        for subset in self.subsets:
             indices = [subset[index] for index in indices]
         count = len(self.samples)
         return [index + count if -count <= index < 0 else index for index in indices]

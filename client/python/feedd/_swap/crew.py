@@ -12,13 +12,14 @@ from typing import Any
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from .._callables import Tail, split
-from .._ranks import resolve_share
+from .._callables import Tail, keyed_draws, split
+from .._ranks import process_share
 from ..loader import Loader
 from .catalog import Manifest, View
 from .division import Division, Epilogue, divide, obstacle
-from .order import Order, Place, fixed_batch_size
+from .order import Order, fixed_batch_size
 from .passes import ByDaemon, ByWorkers, Indices, Lease
+from .progress import Progress
 
 _log = logging.getLogger("feedd")
 _MAX_PREFETCH = 62
@@ -26,9 +27,7 @@ _MAX_PREFETCH = 62
 
 def _with_own_draws(tail: Tail, order: Order, images: Iterable[Any]) -> list[Any]:
     """As in a worker, Python steps leave the trainer's generator alone. They also resume."""
-    rank = resolve_share(None, None)[0] or 0
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(hash((order.seed, rank, order.delivered)))
+    with keyed_draws((order.seed, process_share()[0], order.delivered)):
         return tail(images)
 
 
@@ -47,7 +46,7 @@ def loader_for(
         source,
         batch_size=batch_size,
         sampler=indices,
-        seed=resolve_share(None, None)[0] or 0,  # ranks that are seeded alike still draw apart
+        seed=process_share()[0],  # ranks that are seeded alike still draw apart
         world_size=1,
         prefetch=min((owner.prefetch_factor or 2) + 1, _MAX_PREFETCH),
         **options,
@@ -57,43 +56,23 @@ def loader_for(
 class Crew:
     """Stands in for a DataLoader's workers."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: Any) -> None:
         self.epilogue: Epilogue | None = None
         self.harmless_init: object = None  # a worker_init_fn that is not missed
-        self.loaded: Place | None = None
-        self.order: Order | None = None
+        self.progress = Progress(owner)
         self.batch_size = 0  # the daemon's, once a pass has begun
-        self._seed: int | None = None
         self._manifest: Manifest | None = None
         self._tail = Tail([])
         self._idle: list[Lease] = []
         self._warnings: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "order": None, "_idle": []}
+        return {**vars(self), "_idle": []}
 
     def warn(self, message: str) -> None:
         if message not in self._warnings:
             self._warnings.add(message)
             _log.warning("%s", message)
-
-    def place(self, owner: Any) -> Place:
-        inside = self.loaded or (self.order and self.order.place())
-        return inside or Place.between_passes(owner, self._seed)
-
-    def _next_order(self, owner: Any) -> Order:
-        loaded, self.loaded = self.loaded, None
-        if loaded is not None:
-            self._seed = int(loaded.seed) if loaded.seed else None
-        if loaded is not None and loaded.is_inside_this_epoch(owner):
-            return Order(owner, loaded)
-        # PyTorch draws just so for its workers, which leaves the samplers' draws the same.
-        if self._seed is None or not owner.persistent_workers:
-            seed = torch.empty((), dtype=torch.int64).random_(generator=owner.generator)
-            self._seed = int(seed) >> 1
-        else:
-            self._seed += 1
-        return Order.begin(owner, self._seed)
 
     def _lease(self, owner: Any, view: View, division: Division) -> Lease:
         """An open stream if one fits. Passes that overlap need one each."""
@@ -112,7 +91,7 @@ class Crew:
         steps, rest = split(view.transform)
         if rest != self._tail.steps:
             self._tail = Tail(rest)
-        self.order = order = self._next_order(owner)
+        order = self.progress.next_order(owner)
         if not order.first_size:
             return iter(())
         if reason := obstacle(owner, steps, self._tail):
@@ -120,6 +99,7 @@ class Crew:
                 f"the daemon makes images of one size, and no crop comes before {reason}. So "
                 "PyTorch's workers do all the loading, which costs as much as without feedd"
             )
+            self.progress.note_trainer_draws()
             return self._completed(ByWorkers(owner, order), pins=owner.pin_memory)
         if owner.worker_init_fn not in (None, self.harmless_init) and owner.num_workers:
             self.warn("worker_init_fn is not called, since no workers are started")
@@ -137,6 +117,8 @@ class Crew:
             view, steps, tail, owner.collate_fn, self._manifest.has_labels, may_mix=size is not None
         )
         is_complete = division.is_whole and division.absorb(self.epilogue)
+        if not is_complete:
+            self.progress.note_trainer_draws()
         lease = self._lease(owner, view, division)
         batches = ByDaemon(lease, view, order, division.finish)
         weakref.finalize(batches, self._idle.append, lease)

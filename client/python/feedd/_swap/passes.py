@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data.dataloader import DataLoader
 
+from .._callables import keyed_draws
+from .._ranks import process_share
+from .._state import moved
 from ..errors import DataError
 from ..loader import Loader
 from .catalog import View
@@ -42,8 +47,7 @@ class ByDaemon(Iterator[Any]):
         self._has_just_taken = False
         located = chain.from_iterable(map(view.locate, order))
         indices.current = chain(repeat(0, order.samples_before), located)
-        place = {"epoch": order.seed, "position": order.samples_before}
-        loader.load_state_dict(loader.state_dict() | place)
+        loader._seek(moved(loader._open().native.save(), order.seed, order.samples_before))
         self._batches = iter(loader)
         self._rows: list[tuple[Any, ...]] = []  # images, labels and ids that are not yet given out
 
@@ -81,18 +85,53 @@ class ByDaemon(Iterator[Any]):
         return batch
 
 
+@dataclass
+class _SeededWorker:
+    """Seeds a worker's generators for each of its batches, so that its draws resume."""
+
+    key: tuple[int, ...]
+    batch: int  # the pass's first; in a worker, the one that it makes next
+    workers: int
+    worker_init_fn: Any
+    collate_fn: Any
+
+    def start(self, worker: int) -> None:
+        if self.worker_init_fn is not None:
+            self.worker_init_fn(worker)
+        self._draws = ExitStack()
+        self._move_on(worker)
+
+    def collate(self, samples: Any) -> Any:
+        batch = self.collate_fn(samples)
+        self._move_on(self.workers)  # which take batches in turns
+        return batch
+
+    def _move_on(self, batches: int) -> None:
+        self.batch += batches
+        self._draws.close()
+        self._draws.enter_context(keyed_draws((*self.key, self.batch)))
+
+
 class ByWorkers(Iterator[Any]):
     """PyTorch's own workers, for work in which the daemon can have no part."""
 
     def __init__(self, loader: Any, order: Order) -> None:
         self._order = order
         kept = ("num_workers", "collate_fn", "timeout", "worker_init_fn", "prefetch_factor")
+        options = {name: getattr(loader, name) for name in kept}
+        if loader.num_workers:
+            key, functions = (
+                (order.seed, process_share()[0]),
+                (loader.worker_init_fn, loader.collate_fn),
+            )
+            worker = _SeededWorker(key, order.delivered, loader.num_workers, *functions)
+            options |= {"worker_init_fn": worker.start, "collate_fn": worker.collate}
         stock = DataLoader(
             loader.dataset,
             batch_sampler=iter(order),
             multiprocessing_context=loader.multiprocessing_context,
             generator=torch.Generator().manual_seed(order.seed),
-            **{name: getattr(loader, name) for name in kept},
+            **options,
         )
         self._batches = iter(stock)
 

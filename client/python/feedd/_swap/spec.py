@@ -8,7 +8,7 @@ from torch.utils.data import Subset
 
 from .. import _spec
 from .._callables import Tail, name_of, split
-from .._ranks import resolve_share
+from .._ranks import process_share
 from ..errors import SpecError
 from ..sources import Path
 from .catalog import Manifest, View
@@ -37,7 +37,7 @@ def save_spec(owner: Any, path: Path) -> None:
     source = manifest.write_beside(_spec.absolute(path))
     loader = loader_for(owner, view, division, source, size or crew.batch_size, Indices())
     spec = _spec.describe(loader)
-    spec |= {"saved_by": "feedd.torch.DataLoader", "world_size": resolve_share(None, None)[1]}
+    spec |= {"saved_by": "feedd.torch.DataLoader", "world_size": process_share()[1]}
     if rest:
         spec["left_out"].append(f"the Python steps from {name_of(rest[0])} on")
     elif not is_complete:

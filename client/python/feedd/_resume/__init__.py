@@ -1,0 +1,1 @@
+"""Exact resumes for loaders whose order comes from a sampler or whose trainer is Lightning."""

@@ -1,0 +1,273 @@
+"""Follows a sampler from run to run, so that a state can bring a new one to the same place."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from typing import Any
+
+from .._lock import Lock
+from ..errors import SpecError
+from .runs import History, Run
+from .variables import (
+    GLOBALS,
+    Values,
+    Variable,
+    find_variables,
+    get_values,
+    nested_samplers,
+    set_values,
+    torch_seed,
+)
+
+# A generator that no script has seeded gets 64 random bits.
+_MAX_CHOSEN_SEED = 2**32
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a state holds of a sampler."""
+
+    rank: int
+    world_size: int
+    strided: list[int] | None  # see `_strided`
+    drawn: list[str]  # the generators that decide the order
+    origin: Values  # when the loader was made
+    start: Values  # when the last run began
+    now: Values
+    history: History
+    asked: int  # these three as in Run; 0 if the sampler has never run
+    digest: int | None
+    is_exhausted: bool
+    epoch: int | None = None  # for feedd.Loader: that of the last run, unless that is over
+    stride: int = 1  # for feedd.Loader: positions for each index of one rank
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    @staticmethod
+    def from_json(text: str) -> Record:
+        try:
+            return Record(**json.loads(text))
+        except (TypeError, ValueError) as error:
+            raise SpecError(f"this state's record of its sampler is damaged: {error}") from None
+
+
+def own_share(sampler: Any) -> tuple[int, int] | None:
+    """The rank and world size that a sampler shards by, as PyTorch's and Accelerate's name them."""
+    for each in nested_samplers(sampler):
+        for names in ("rank", "num_replicas"), ("process_index", "num_processes"):
+            rank, world_size = (getattr(each, name, None) for name in names)
+            if isinstance(rank, int) and isinstance(world_size, int):
+                return rank, world_size
+    return None
+
+
+def _strided(sampler: Any) -> list[int] | None:
+    """What decides a DistributedSampler's order, which ranks take in turns at any world size."""
+    iterate = getattr(type(sampler), "__iter__", None)
+    if getattr(iterate, "__module__", "") != "torch.utils.data.distributed":
+        return None
+    return [len(sampler.dataset), int(sampler.shuffle), int(sampler.seed)]
+
+
+def _extended(history: History, asked: int) -> History:
+    if history and history[-1][0] == asked:
+        return [*history[:-1], [asked, history[-1][1] + 1]]
+    return [*history, [asked, 1]] if asked else history
+
+
+def _total(history: History) -> int:
+    return sum(asked * runs for asked, runs in history)
+
+
+def _read(sampler: Any, count: int) -> None:
+    deque(islice(sampler, count), maxlen=0)
+
+
+def refuse(reason: str) -> SpecError:
+    return SpecError(f"cannot resume from this state: {reason}")
+
+
+class SamplerHistory:
+    """`share` is the loader's rank and world size, which count if the sampler has none."""
+
+    def __init__(self, sampler: Any, *, is_batched: bool = False, generator: Any = None) -> None:
+        self.sampler = sampler
+        self.generator = generator  # a DataLoader's
+        self.lock = Lock()
+        self.run: Run | None = None
+        self.previous_run: Run | None = None
+        self.globals_used: set[str] = set()  # by the loader, for anything but the order
+        self._is_batched = is_batched
+        self._globals_drawn: set[str] = set()
+        self._origin = get_values(self._variables())
+
+    def _variables(self) -> dict[str, Variable]:
+        return find_variables(self.sampler, self.generator)
+
+    def _new_run(self, start: Values, history: History, **progress: Any) -> Run:
+        arguments = self.sampler, self._is_batched, start, history, self.lock
+        return Run(*arguments, globals_drawn=self._globals_drawn, **progress)
+
+    def begin(self, epoch: int | None = None) -> Run:
+        with self.lock:
+            history = _extended(self.run.history, self.run.asked) if self.run else []
+            run = self._new_run(get_values(self._variables()), history, epoch=epoch)
+            self.previous_run, self.run = self.run, run
+            return run
+
+    def save(self, share: tuple[int, int], *, previous: bool = False) -> Record:
+        """With `previous`, as things stood just before the last run began."""
+        with self.lock:
+            variables = self._variables()
+            now = self.run.start if previous and self.run else get_values(variables)
+            run = (self.previous_run if previous else self.run) or self._new_run({}, [])
+            names = [name for name in now if self._is_saved(name, variables, now, run.start)]
+            own_generators = {name for name in names if variables[name].is_generator} - GLOBALS
+            origin, start, now = (
+                {name: values[name] for name in names if name in values}
+                for values in (self._origin, run.start, now)
+            )
+            drawn = sorted(own_generators - {"generator"} | self._globals_drawn)
+            return Record(
+                *(own_share(self.sampler) or share),
+                *(_strided(self.sampler), drawn, origin, start, now),
+                *(run.history, run.asked, run.digest, run.is_exhausted),
+            )
+
+    def _is_saved(
+        self, name: str, variables: dict[str, Variable], now: Values, start: Values
+    ) -> bool:
+        """A number that never changes is a setting, which the new sampler has a right to."""
+        if name in GLOBALS:
+            return name in self._globals_drawn | self.globals_used
+        if name not in variables:
+            return False
+        # Accelerate's sampler takes that seed from the process in which it is made.
+        if variables[name].is_generator or name.endswith(".initial_seed"):
+            return True
+        return not self._origin.get(name) == start.get(name, now[name]) == now[name]
+
+    def is_own(self, record: Record, share: tuple[int, int]) -> bool:
+        return (own_share(self.sampler) or share) == (record.rank, record.world_size)
+
+    def convert(self, record: Record, share: tuple[int, int], delivered: int) -> int:
+        """The items that this rank has behind it, if each rank of `record` had `delivered`."""
+        world_size = (own_share(self.sampler) or share)[1]
+        if delivered and record.strided != _strided(self.sampler):
+            raise refuse("the DistributedSampler, or its seed, shuffle or dataset, has changed")
+        if not delivered or world_size == record.world_size:
+            return delivered
+        total = delivered * record.world_size
+        if record.strided and (total % world_size == 0 or total >= record.strided[0]):
+            return -(-total // world_size)
+        problem = f"{total} samples do not divide among" if record.strided else "the sampler has"
+        raise refuse(
+            f"it was saved inside an epoch at world size {record.world_size}, and {problem} "
+            f"{world_size} ranks. Resume at the same world size, once the process group is set "
+            "up, or from a state that was saved between epochs"
+        )
+
+    def load(
+        self,
+        record: Record,
+        share: tuple[int, int],
+        *,
+        is_inside: bool,
+        before_run: Callable[[int], None] = lambda number: None,
+    ) -> None:
+        """Sets the variables as they were. If `is_inside` its last run, that can be rewound.
+
+        `before_run` draws what the loader draws before each run, given the run's number.
+        """
+        with self.lock:
+            if isinstance(self.sampler, Iterator):
+                self._advance_iterator(record, is_inside)
+            if not self.is_own(record, share):
+                record = self._as_ours(record, is_inside, before_run)
+            set_values(self._variables(), record.now)
+            self._origin |= record.origin
+            self._globals_drawn.update(GLOBALS.intersection(record.drawn))
+            self.globals_used.update(GLOBALS.intersection(record.now))
+            progress = {key: getattr(record, key) for key in ("asked", "digest", "is_exhausted")}
+            self.run = self._new_run(record.start, record.history, epoch=record.epoch, **progress)
+            self.previous_run = None
+
+    def _advance_iterator(self, record: Record, is_inside: bool) -> None:
+        """An iterator's runs follow each other, so a new one must skip the earlier runs."""
+        if record.is_exhausted and not is_inside:
+            return
+        count = _total(record.history) + (0 if is_inside else record.asked)
+        if self.run is not None:
+            count -= _total(self.run.history) + (self.run.asked if self.run.is_open else 0)
+        if count < 0:
+            raise refuse("the sampler is an iterator, and cannot go back: make a new loader")
+        _read(self.sampler, count)
+
+    def _as_ours(
+        self, record: Record, is_inside: bool, before_run: Callable[[int], None]
+    ) -> Record:
+        """What this rank would have saved. Another rank's generators serve only if seeded alike."""
+        variables = self._variables()
+        apart = {name for name in record.now if self._is_apart(name, variables, record)}
+        alike = {
+            key: {name: value for name, value in getattr(record, key).items() if name not in apart}
+            for key in ("origin", "start", "now")
+        }
+        ours = replace(record, digest=None, **alike)  # type: ignore[arg-type]
+        needed = apart.intersection(record.drawn)
+        # Between runs, a global generator that is left alone gives a new order all the same.
+        if not record.asked or not (needed if is_inside else needed - GLOBALS):
+            return ours
+        before = get_values(variables)
+        origin = {name: self._origin[name] for name in record.origin if name in self._origin}
+        try:
+            start, now = self._catch_up(record, needed, origin, before_run)
+        finally:
+            set_values(variables, before)
+        return replace(ours, origin=origin, start=start, now=now)
+
+    def _is_apart(self, name: str, variables: dict[str, Variable], record: Record) -> bool:
+        # Accelerate gives every rank's sampler the generator of rank 0.
+        is_shared = any(hasattr(each, "process_index") for each in nested_samplers(self.sampler))
+        if name not in variables or (is_shared and name not in GLOBALS):
+            return False
+        if variables[name].is_torchs:
+            return torch_seed(variables[name].get()) != torch_seed(record.now[name])
+        return self._origin.get(name) != record.origin.get(name)
+
+    def _catch_up(
+        self, record: Record, needed: set[str], origin: Values, before_run: Callable[[int], None]
+    ) -> tuple[Values, Values]:
+        """Repeats this rank's runs, if the same gives the recorded rank's generators back."""
+        variables = self._variables()
+        seeds = [torch_seed(origin[name]) for name in needed if variables[name].is_torchs]
+        if max(seeds, default=0) < _MAX_CHOSEN_SEED:
+            start, _ = self._repeat_runs(record, record.origin, before_run)
+            if all(start.get(name) == record.start.get(name) for name in needed):
+                return self._repeat_runs(record, origin, before_run)
+        raise refuse(
+            f"rank {record.rank} of {record.world_size} saved it, and this rank's sampler draws "
+            f"from a generator that is seeded differently ({', '.join(sorted(needed))}). Have "
+            "each rank save and load its own state, or give each rank's sampler a seeded "
+            "generator that nothing else draws from"
+        )
+
+    def _repeat_runs(
+        self, record: Record, origin: Values, before_run: Callable[[int], None]
+    ) -> tuple[Values, Values]:
+        """The variables at the start of the last run, and after what was read of it."""
+        variables = {name: each for name, each in self._variables().items() if name in record.now}
+        set_values(variables, origin)
+        earlier = [asked for asked, runs in record.history for _ in range(runs)]
+        for number, asked in enumerate(earlier):
+            before_run(number)
+            _read(self.sampler, asked)
+        before_run(len(earlier))
+        start = get_values(variables)
+        _read(self.sampler, record.asked)
+        return start, get_values(variables)

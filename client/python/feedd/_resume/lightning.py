@@ -1,0 +1,116 @@
+"""Makes up for what Lightning does not tell a loader.
+
+Lightning saves only rank 0's state, does not say when it has ended an epoch or fetched ahead, and
+drops the state if the checkpoint ends an epoch or the loader was set up before the checkpoint was
+restored. It has no hook for loaders, so its training loop is found on the call stack.
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from .._ranks import process_share
+from ..errors import SpecError
+
+_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+
+
+def _lightning_frames() -> Iterator[tuple[str, FrameType]]:
+    """Lightning's calls on the stack, each named as "module.function"."""
+    frame: FrameType | None = sys._getframe() if any(map(sys.modules.get, _PACKAGES)) else None
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(_PACKAGES):
+            yield f"{module.rpartition('.')[2]}.{frame.f_code.co_name}", frame
+        frame = frame.f_back
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where the trainer stands while it saves. The defaults are for any other caller."""
+
+    ends_epoch: bool = False
+    batches_ahead: int = 0  # fetched, and not yet trained on
+    is_collective: bool = False  # every rank is saving too, and will wait for the others
+
+    def with_all_ranks(self, state: dict[str, Any]) -> dict[str, Any]:
+        distributed = sys.modules["torch.distributed"] if self.is_collective else None
+        if not (distributed and distributed.is_available() and distributed.is_initialized()):
+            return state
+        states = [state] * distributed.get_world_size()
+        distributed.all_gather_object(states, state)
+        return state | {"ranks": states}
+
+
+def current_checkpoint() -> Checkpoint:
+    frames = dict(_lightning_frames())
+    if "fit_loop.on_save_checkpoint" not in frames:
+        return Checkpoint()
+    loop = frames["fit_loop.on_save_checkpoint"].f_locals["self"]
+    # After a signal or an exception, other ranks may be anywhere.
+    is_signalled = any(name.startswith("signal_connector.") for name in frames)
+    return Checkpoint(
+        loop.epoch_loop.batch_progress.is_last_batch,
+        len(getattr(loop._data_fetcher, "batches", ())),
+        "trainer.save_checkpoint" in frames and not (is_signalled or loop.trainer.interrupted),
+    )
+
+
+def own_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """This rank's part of what `Checkpoint.with_all_ranks` gave."""
+    if not isinstance(state, Mapping) or "ranks" not in state:
+        return state
+    rank, world_size = process_share()
+    if len(state["ranks"]) != world_size:
+        return state
+    first = state["ranks"][0]
+    edits = {key: value for key, value in state.items() if first.get(key) != value}
+    return {**state["ranks"][rank], **edits}
+
+
+def watch_trainer() -> None:
+    """If Lightning is setting up a training loader, has the states that it would drop loaded."""
+    for name, frame in _lightning_frames():
+        if name == "fit_loop.setup_data":
+            loop = frame.f_locals["self"]
+            loop.reset = partial(_reset_and_load, loop)
+
+
+def _is_ours(loader: object) -> bool:
+    return any(cls.__module__.startswith("feedd.") for cls in type(loader).__mro__)
+
+
+def _is_stateful(loader: object) -> bool:
+    return hasattr(loader, "state_dict") and hasattr(loader, "load_state_dict")
+
+
+def _reset_and_load(loop: Any) -> None:
+    """Lightning calls `reset` once the checkpoint is restored, before any training hook."""
+    type(loop).reset(loop)
+    states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
+    loaders = [*filter(_is_stateful, loop._combined_loader.flattened)]
+    gets_new_loaders = not loop.restarting and loop.trainer.reload_dataloaders_every_n_epochs
+    if not states or len(states) != len(loaders) or gets_new_loaders:
+        return
+    for loader, state in zip(loaders, states, strict=True):
+        if _is_ours(loader) and loop.restarting:
+            loader.load_state_dict(state)
+        elif _is_ours(loader):
+            _load_next_epoch(loader, state)
+    iter(loop._data_fetcher)  # drops any batch that was fetched before the load
+
+
+def _load_next_epoch(loader: Any, state: Mapping[str, Any]) -> None:
+    """Lightning lets a run go on from the end of an epoch with other data."""
+    if "default_generator" in state:  # a DataLoader's of version 1 does not know that it ended
+        return
+    try:
+        loader.load_state_dict(state)
+    except SpecError as error:
+        logging.getLogger("feedd").warning("the next epoch starts afresh: %s", error)

@@ -1,0 +1,128 @@
+"""One run of a sampler, which can be repeated up to any place and checked against a digest."""
+
+from __future__ import annotations
+
+import zlib
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from .._lock import Lock
+from ..errors import SpecError
+from .variables import GLOBALS, Values, find_variables, get_values, set_values
+
+CHUNK = 65536  # bounds the memory that skipping takes
+
+# The earlier runs of a sampler: how many items were asked for, and in how many runs in a row.
+History = list[list[int]]
+
+
+@dataclass
+class Run:
+    """Its items are indices, or with `is_batched` lists of indices."""
+
+    sampler: Any
+    is_batched: bool
+    start: Values
+    history: History
+    lock: Lock
+    epoch: int | None = None
+    # Items asked for, even beyond the last: some samplers draw once more when they run out.
+    asked: int = 0
+    digest: int | None = 0  # of the indices read; None if another rank's run gave `asked`
+    is_exhausted: bool = False
+    # The global generators that the sampler draws from. All of a sampler's runs share the set.
+    globals_drawn: set[str] = field(default_factory=set)
+    _items: Iterator[Any] | None = None
+    _ahead: Any = ()  # read by `rewind`, and not yet taken
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_items": None}
+
+    @property
+    def is_open(self) -> bool:
+        return self._items is not None
+
+    def take(self, count: int) -> Any:
+        """The next items. Fewer than `count` means that the sampler has ended."""
+        with self.lock:
+            if not self._ahead:
+                return self._read(count)
+            items, self._ahead = self._ahead[:count], self._ahead[count:]
+            return items if len(items) == count else items + self._read(count - len(items))
+
+    def _read(self, count: int) -> Any:
+        is_first = self._items is None
+        if self._items is None:
+            self._items = iter(self.sampler)
+        items: Any = list(islice(self._items, count))
+        try:
+            indices = array("q", chain.from_iterable(items) if self.is_batched else items)
+        except (TypeError, OverflowError) as error:
+            raise SpecError(f"the sampler must give single dataset indices: {error}") from None
+        self.digest = zlib.crc32(indices, self.digest or 0)
+        self.asked += count
+        self.is_exhausted = len(items) < count
+        if is_first:
+            self._note_draws()
+        return items if self.is_batched else indices
+
+    def _note_draws(self) -> None:
+        now = get_values(find_variables(None))
+        self.globals_drawn.update(
+            name for name in now if now[name] != self.start.get(name, now[name])
+        )
+
+    def skip(self, count: int) -> int:
+        """Returns the number of indices skipped."""
+        skipped = 0
+        for done in range(0, count, CHUNK):
+            items = self.take(min(count - done, CHUNK))
+            skipped += sum(map(len, items)) if self.is_batched else len(items)
+            if self.is_exhausted and not self._ahead:
+                break
+        return skipped
+
+    def rewind(self, delivered: int) -> int:
+        """Runs the sampler again from its start, and goes on after `delivered` items.
+
+        Returns the number of indices in those.
+        """
+        with self.lock:
+            asked, digest = self.asked, self.digest
+            try:
+                skipped = self._replay(min(delivered, asked))
+                if digest not in (None, self.digest):
+                    raise SpecError(_NOT_REPEATED)
+            except BaseException:
+                self.asked, self.digest, self._items = asked, digest, None
+                raise
+            return skipped + self.skip(delivered - asked)
+
+    def _replay(self, delivered: int) -> int:
+        """Reads as far as before. The trainer may share the generators, so they are put back."""
+        variables = find_variables(self.sampler)
+        generators = {
+            name: value
+            for name, value in get_values(variables).items()
+            if name in GLOBALS or (variables[name].is_generator and value != self.start.get(name))
+        }
+        ahead = self.asked - delivered
+        self.asked, self.digest, self._items, self._ahead = 0, 0, None, ()
+        try:
+            set_values(variables, self.start)
+            skipped = self.skip(delivered)
+            self._ahead = self._read(ahead) if ahead else ()
+            self.asked = delivered + ahead
+        finally:
+            set_values(variables, generators)
+        return skipped
+
+
+_NOT_REPEATED = (
+    "cannot go on inside this epoch: the sampler did not repeat its order. Build it as it was "
+    "built, and have it draw from its epoch or from a generator that it keeps as an attribute. "
+    "Otherwise resume from a state that was saved between epochs"
+)
