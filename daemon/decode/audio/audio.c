@@ -1,116 +1,107 @@
 #include "decode/audio/audio.h"
 
-#include <sndfile.h>
 #include <soxr.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "common/util.h"
-
-#define BLOCK_SIZE 4096 /* floats; libsndfile allows 1,024 channels */
-#define MAX_FRAMES (INT64_C(1) << 40)
+#include "decode/audio/decoder.h"
+#include "decode/audio/tags.h"
 
 struct audio {
-    const uint8_t *data;
-    sf_count_t size, position;
-    SNDFILE *file;
-    SF_INFO info;
-    sf_count_t frames_read;
-    uint32_t rate;
+    struct audio_decoder *decoder; /* NULL for an array */
+    const float *array;
+    uint64_t frames, position; /* at the stored rate */
+    uint32_t stored_rate, rate;
     soxr_t resampler; /* NULL if the rates are equal */
-    float decoded[BLOCK_SIZE], resampled[BLOCK_SIZE];
+    float decoded[AUDIO_BLOCK_SIZE], resampled[AUDIO_BLOCK_SIZE];
 };
 
-static sf_count_t memory_size(void *audio)
-{
-    return ((struct audio *)audio)->size;
-}
-
-static sf_count_t memory_tell(void *audio)
-{
-    return ((struct audio *)audio)->position;
-}
-
-static sf_count_t memory_seek(sf_count_t offset, int whence, void *context)
-{
-    struct audio *audio = context;
-    sf_count_t from = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? audio->position : audio->size;
-    if (__builtin_add_overflow(from, offset, &offset) || offset < 0)
-        return -1;
-    return audio->position = offset;
-}
-
-static sf_count_t memory_read(void *out, sf_count_t count, void *context)
-{
-    struct audio *audio = context;
-    count = MIN(count, audio->size - audio->position);
-    if (count <= 0)
-        return 0;
-    memcpy(out, audio->data + audio->position, (size_t)count);
-    audio->position += count;
-    return count;
-}
-
-/* Keeps data away from libsndfile's many other parsers. */
-static bool has_known_magic(const uint8_t *data, size_t size)
-{
-    static const char *const magics[] = {"RIFF", "RIFX", "RF64", "fLaC", "OggS", "ID3"};
-    if (size < 4)
-        return false;
-    for (size_t i = 0; i < ARRAY_SIZE(magics); i++) {
-        if (memcmp(data, magics[i], strlen(magics[i])) == 0)
-            return true;
-    }
-    return data[0] == 0xff && data[1] >= 0xe0; /* an MPEG frame */
-}
-
 /*
- * libsndfile and its codecs report a failed allocation as damage, or pass over it and lose frames.
- * Only errno tells, so it is cleared before their work.
+ * The codecs report a failed allocation as damage, or pass over it and lose frames. Only errno
+ * tells, so it is cleared before their work.
  */
-static int unless_out_of_memory(int result, struct error *error)
+static int final_result(int result, struct error *error)
 {
-    return errno == ENOMEM ? fail_no_memory(error) : result;
+    if (errno == ENOMEM)
+        return fail_no_memory(error);
+    return result == -ENOENT ? (error->code = -EBADMSG) : result;
 }
 
-static int open_file(struct audio *audio, struct error *error)
+static void close_decoder(struct audio *audio)
 {
-    SF_VIRTUAL_IO io = {memory_size, memory_seek, memory_read, NULL, memory_tell};
-    const SF_INFO *info = &audio->info;
-    /* libsndfile keeps its reason in a global, which another thread may have overwritten. */
-    if (!(audio->file = sf_open_virtual(&io, SFM_READ, &audio->info, audio)))
-        return fail(error, EBADMSG, "its audio header is damaged, or names an unknown codec");
-    if (info->samplerate < AUDIO_MIN_RATE || info->samplerate > AUDIO_MAX_RATE)
-        return fail(error, EBADMSG, "its sample rate is %d Hz, and feedd reads %d to %d",
-                    info->samplerate, AUDIO_MIN_RATE, AUDIO_MAX_RATE);
-    if (info->channels < 1 || info->channels > BLOCK_SIZE)
-        return fail(error, EBADMSG, "it has %d channels", info->channels);
-    if (info->frames < 0 || info->frames > MAX_FRAMES)
-        return fail(error, EBADMSG, "the audio's length is unknown: it may be cut short");
-    return 0;
+    if (audio->decoder)
+        audio->decoder->ops->free(audio->decoder);
+    audio->decoder = NULL;
+}
+
+static int open_container(struct audio *audio, const uint8_t *data, size_t size,
+                          struct error *error)
+{
+    struct container container;
+    close_decoder(audio);
+    if (container_inspect(data, size, &container, error) < 0)
+        return error->code;
+    return container.holds_mpeg ? mpeg_decoder_open(&container, &audio->decoder, error)
+                                : sndfile_decoder_open(&container, &audio->decoder, error);
+}
+
+static int open_decoder(struct audio *audio, const uint8_t *data, size_t size, struct error *error)
+{
+    size_t padding = skip_tags(data, size);
+    size_t start = padding + skip_zeros(data + padding, size - padding);
+    int result = -ENOENT;
+    /* HTK, IRCAM and MAT4 files start with zeros of their own. */
+    if (start > padding)
+        result = open_container(audio, data + padding, size - padding, error);
+    if (result == -ENOENT && !mpeg_has_sync(data + start, size - start))
+        result = open_container(audio, data + start, size - start, error);
+    if (result != -ENOENT)
+        return result;
+    /* MPEG audio has no container, and may follow any bytes. */
+    close_decoder(audio);
+    return mpeg_decoder_open(&(struct container){.file = {data + start, .size = size - start}},
+                             &audio->decoder, error);
+}
+
+static int set_rates(struct audio *audio, long stored_rate, uint32_t rate, struct error *error)
+{
+    if (stored_rate < AUDIO_MIN_RATE || stored_rate > AUDIO_MAX_RATE)
+        return fail(error, EBADMSG, "its sample rate is %ld Hz, and feedd reads %d to %d",
+                    stored_rate, AUDIO_MIN_RATE, AUDIO_MAX_RATE);
+    audio->stored_rate = (uint32_t)stored_rate;
+    audio->rate = rate;
+    if (audio->stored_rate == rate)
+        return 0;
+    soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
+    audio->resampler = soxr_create(audio->stored_rate, rate, 1, NULL, NULL, &quality, NULL);
+    return audio->resampler ? 0 : fail_no_memory(error);
 }
 
 int audio_open(const uint8_t *data, size_t size, uint32_t rate, struct audio **opened,
                struct error *error)
 {
-    if (!has_known_magic(data, size))
-        return fail(error, EBADMSG, "it is not WAV, FLAC, Ogg or MP3");
     AUTO(audio) struct audio *audio = calloc(1, sizeof(*audio));
     if (!audio)
         return fail_no_memory(error);
-    audio->data = data;
-    audio->size = (sf_count_t)size;
-    audio->rate = rate;
     errno = 0;
-    int result = unless_out_of_memory(open_file(audio, error), error);
-    if (result < 0)
-        return result;
-    if ((uint32_t)audio->info.samplerate != rate) {
-        soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
-        audio->resampler = soxr_create(audio->info.samplerate, rate, 1, NULL, NULL, &quality, NULL);
-        if (!audio->resampler)
-            return fail_no_memory(error);
-    }
+    if (final_result(open_decoder(audio, data, size, error), error) < 0 ||
+        set_rates(audio, audio->decoder->rate, rate, error) < 0)
+        return error->code;
+    audio->frames = audio->decoder->frames;
+    *opened = TAKE(audio);
+    return 0;
+}
+
+int audio_open_array(struct audio_array array, uint32_t rate, struct audio **opened,
+                     struct error *error)
+{
+    AUTO(audio) struct audio *audio = calloc(1, sizeof(*audio));
+    if (!audio)
+        return fail_no_memory(error);
+    if (set_rates(audio, array.rate, rate, error) < 0)
+        return error->code;
+    audio->array = array.frames;
+    audio->frames = array.length;
     *opened = TAKE(audio);
     return 0;
 }
@@ -119,16 +110,14 @@ void audio_free(struct audio *audio)
 {
     if (!audio)
         return;
-    if (audio->file)
-        sf_close(audio->file);
+    close_decoder(audio);
     soxr_delete(audio->resampler);
     free(audio);
 }
 
 uint64_t audio_frames(const struct audio *audio)
 {
-    uint64_t stored_rate = (uint64_t)audio->info.samplerate;
-    return ((uint64_t)audio->info.frames * audio->rate + stored_rate / 2) / stored_rate;
+    return (audio->frames * audio->rate + audio->stored_rate / 2) / audio->stored_rate;
 }
 
 static void mix_to_mono(float *samples, size_t frames, size_t channels)
@@ -141,21 +130,25 @@ static void mix_to_mono(float *samples, size_t frames, size_t channels)
     }
 }
 
-/* Gives 0 frames at the end. */
-static int decode_block(struct audio *audio, size_t *count, struct error *error)
+/* Gives up to `*count` mono frames, and 0 at the end. The first `unwanted` may be garbage. */
+static int next_block(struct audio *audio, uint64_t unwanted, const float **block, size_t *count,
+                      struct error *error)
 {
-    const SF_INFO *info = &audio->info;
-    sf_count_t frames = sf_readf_float(audio->file, audio->decoded, BLOCK_SIZE / info->channels);
-    if (frames < 0 || sf_error(audio->file))
-        return fail(error, EBADMSG, "the audio is damaged: %s", sf_strerror(audio->file));
-    audio->frames_read += frames;
-    /* An MP3's length may be an estimate. */
-    bool is_mp3 = (info->format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG;
-    if (frames == 0 && audio->frames_read < info->frames && !is_mp3)
-        return fail(error, EBADMSG, "the audio is cut short: it has %lld of %lld frames",
-                    (long long)audio->frames_read, (long long)info->frames);
-    *count = (size_t)frames;
-    mix_to_mono(audio->decoded, *count, (size_t)info->channels);
+    struct audio_decoder *decoder = audio->decoder;
+    if (!decoder) {
+        *block = audio->array + audio->position;
+        *count = MIN(*count, audio->frames - audio->position);
+        audio->position += *count;
+        return 0;
+    }
+    if (decoder->ops->read(decoder, audio->decoded, count, error) < 0)
+        return error->code;
+    audio->position += *count;
+    if (*count == 0 && audio->position + decoder->frames_in_doubt < audio->frames)
+        return fail_cut_short(error, audio->position, audio->frames);
+    if (*count > unwanted)
+        mix_to_mono(audio->decoded, *count, (size_t)decoder->channels);
+    *block = audio->decoded;
     return 0;
 }
 
@@ -170,15 +163,15 @@ static void offer(struct audio_clip *clip, const float *frames, size_t count)
 }
 
 /* A block of 0 frames drains the resampler. */
-static int resample_block(struct audio *audio, size_t count, struct audio_clip *clip,
-                          struct error *error)
+static int resample_block(struct audio *audio, const float *block, size_t count,
+                          struct audio_clip *clip, struct error *error)
 {
     size_t done = 0, made = 0;
     do {
         size_t taken = 0;
         soxr_error_t problem =
-            soxr_process(audio->resampler, count ? audio->decoded + done : NULL, count - done,
-                         &taken, audio->resampled, BLOCK_SIZE, &made);
+            soxr_process(audio->resampler, count ? block + done : NULL, count - done, &taken,
+                         audio->resampled, AUDIO_BLOCK_SIZE, &made);
         if (problem)
             return fail(error, ENOMEM, "cannot resample: %s", problem);
         done += taken;
@@ -187,28 +180,33 @@ static int resample_block(struct audio *audio, size_t count, struct audio_clip *
     return 0;
 }
 
-/* Lossy codecs and the resampler carry state, so only the rest give the same frames after a seek.
- */
-static bool can_seek(const struct audio *audio)
+static int fill_resampled(struct audio *audio, struct audio_clip *clip, struct error *error)
 {
-    int codec = audio->info.format & SF_FORMAT_SUBMASK;
-    return !audio->resampler && codec >= SF_FORMAT_PCM_S8 && codec <= SF_FORMAT_DOUBLE;
+    for (size_t count = 1; count > 0 && clip->length < clip->capacity;) {
+        const float *block = NULL;
+        count = AUDIO_BLOCK_SIZE;
+        if (next_block(audio, 0, &block, &count, error) < 0 ||
+            resample_block(audio, block, count, clip, error) < 0)
+            return error->code;
+    }
+    return 0;
 }
 
-static int fill_clip(struct audio *audio, struct audio_clip *clip, struct error *error)
+static int fill_directly(struct audio *audio, struct audio_clip *clip, struct error *error)
 {
-    if (clip->start > 0 && can_seek(audio)) {
-        if ((audio->frames_read = sf_seek(audio->file, (sf_count_t)clip->start, SEEK_SET)) < 0)
-            return fail(error, EBADMSG, "the audio is damaged: %s", sf_strerror(audio->file));
+    struct audio_decoder *decoder = audio->decoder;
+    if (clip->start > 0 && decoder && decoder->seeks_exactly) {
+        if (decoder->ops->seek(decoder, clip->start, error) < 0)
+            return error->code;
+        audio->position = clip->start;
         clip->start = 0;
     }
     for (size_t count = 1; count > 0 && clip->length < clip->capacity;) {
-        if (decode_block(audio, &count, error) < 0)
+        const float *block = NULL;
+        count = MIN(clip->start + clip->capacity - clip->length, AUDIO_BLOCK_SIZE);
+        if (next_block(audio, clip->start, &block, &count, error) < 0)
             return error->code;
-        if (!audio->resampler)
-            offer(clip, audio->decoded, count);
-        else if (resample_block(audio, count, clip, error) < 0)
-            return error->code;
+        offer(clip, block, count);
     }
     return 0;
 }
@@ -216,5 +214,8 @@ static int fill_clip(struct audio *audio, struct audio_clip *clip, struct error 
 int audio_read(struct audio *audio, struct audio_clip *clip, struct error *error)
 {
     errno = 0;
-    return unless_out_of_memory(fill_clip(audio, clip, error), error);
+    int result = (audio->resampler ? fill_resampled : fill_directly)(audio, clip, error);
+    if (result == 0 && clip->length == 0 && audio->position < audio->frames)
+        result = fail_cut_short(error, audio->position, audio->frames);
+    return final_result(result, error);
 }

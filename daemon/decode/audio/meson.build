@@ -1,2 +1,16 @@
-audio_libraries = [dependency('sndfile', version: '>=1.1'), dependency('soxr')]
-audio_sources = files('audio.c')
+audio_libraries = [
+  dependency('libmpg123', version: '>=1.27'),
+  dependency('ogg'),
+  dependency('sndfile', version: '>=1.1'),
+  dependency('soxr'),
+]
+audio_sources = files(
+  'audio.c',
+  'container.c',
+  'flac_end.c',
+  'memory_file.c',
+  'mpeg_decoder.c',
+  'ogg_link.c',
+  'sndfile_decoder.c',
+  'tags.c',
+)

@@ -1,0 +1,49 @@
+/* What audio.c asks of a codec's library: a known length, and frames at the file's own rate. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "decode/audio/container.h"
+
+#define AUDIO_BLOCK_SIZE 4096 /* floats; libsndfile allows 1,024 channels */
+
+/* Each decoder embeds one. */
+struct audio_decoder {
+    const struct audio_decoder_ops *ops;
+    long rate;
+    int channels; /* of the frames that were read last */
+    uint64_t frames;
+    uint64_t frames_in_doubt; /* by which a whole file may fall short of `frames` */
+    bool seeks_exactly;       /* a seek gives the frames that reading up to there would */
+};
+
+struct audio_decoder_ops {
+    /* Reads up to `*count` interleaved frames into a block, and sets the count: 0 at the end. */
+    int (*read)(struct audio_decoder *decoder, float *block, size_t *count, struct error *error);
+    /* Needed only if `seeks_exactly`. */
+    int (*seek)(struct audio_decoder *decoder, uint64_t frame, struct error *error);
+    void (*free)(struct audio_decoder *decoder);
+};
+
+/*
+ * Both fail with -ENOENT if they do not recognise the file, or with -EBADMSG or -ENOMEM. They may
+ * set `decoder` even then, and the caller frees it.
+ */
+int sndfile_decoder_open(const struct container *container, struct audio_decoder **decoder,
+                         struct error *error);
+int mpeg_decoder_open(const struct container *container, struct audio_decoder **decoder,
+                      struct error *error);
+
+/* Whether the bytes start as a frame of MPEG audio does. */
+bool mpeg_has_sync(const uint8_t *data, size_t size);
+
+#define fail_unrecognised(error) \
+    fail(error, ENOENT, "it is not audio that libsndfile reads, or its header is damaged")
+#define fail_cut_short(error, found, stated)                                   \
+    fail(error, EBADMSG, "the audio is cut short: it has %llu of %llu frames", \
+         (unsigned long long)(found), (unsigned long long)(stated))
+#define fail_rate_change(error, from, to)                                              \
+    fail(error, EBADMSG, "its sample rate changes from %ld to %ld Hz: split it there", \
+         (long)(from), (long)(to))

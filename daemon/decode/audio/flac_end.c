@@ -1,0 +1,143 @@
+/*
+ * Finds a FLAC file's last frame without decoding it, which would cost as much as a short crop. The
+ * frame shows that the file is whole, and gives the length if the header does not.
+ */
+#include <pthread.h>
+
+#include "common/util.h"
+#include "decode/audio/container.h"
+#include "decode/audio/tags.h"
+#include "decode/bytes.h"
+
+/* In STREAMINFO, the first block. The length is the low 36 bits of 5 bytes. */
+#define BLOCK_SIZE_OFFSET 10
+#define LENGTH_OFFSET 21
+#define STREAMINFO_END 42
+
+#define MAX_FRAME_HEADER_SIZE 16
+#define MAX_FRAME_SIZE (3 * MIB) /* 65,535 samples of 32 bits in 8 channels, rounded up */
+#define MAX_CANDIDATES 4         /* compressed samples seldom look like a header */
+
+/* crc_tables[n][byte] is the CRC-16 of that byte and then n zeros. */
+static uint16_t crc_tables[4][256];
+
+static void make_crc_tables(void)
+{
+    for (unsigned byte = 0; byte < 256; byte++) {
+        unsigned crc = byte << 8;
+        for (size_t n = 0; n < ARRAY_SIZE(crc_tables); n++) {
+            for (int bit = 0; bit < 8; bit++)
+                crc = (crc << 1 ^ (crc & 0x8000 ? 0x8005 : 0)) & 0xffff;
+            crc_tables[n][byte] = (uint16_t)crc;
+        }
+    }
+}
+
+/* 0 for a whole frame, also if zeros are added to its end or taken from it. */
+static unsigned crc16(const uint8_t *data, size_t size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_crc_tables);
+    unsigned crc = 0;
+    for (; size >= 4; data += 4, size -= 4)
+        crc = crc_tables[3][crc >> 8 ^ data[0]] ^ crc_tables[2][(crc & 0xff) ^ data[1]] ^
+              crc_tables[1][data[2]] ^ crc_tables[0][data[3]];
+    for (; size > 0; data++, size--)
+        crc = (crc << 8 & 0xffff) ^ crc_tables[0][crc >> 8 ^ *data];
+    return crc;
+}
+
+static unsigned crc8(const uint8_t *data, size_t size)
+{
+    unsigned crc = 0;
+    for (size_t i = 0; i < size; i++) {
+        crc ^= data[i];
+        for (int bit = 0; bit < 8; bit++)
+            crc = (crc << 1 ^ (crc & 0x80 ? 0x07 : 0)) & 0xff;
+    }
+    return crc;
+}
+
+/* Coded as UTF-8 codes a character, in up to 7 bytes. */
+static uint64_t take_position(const uint8_t **at)
+{
+    unsigned first = *(*at)++, ones = (unsigned)__builtin_clz(~(first << 24));
+    uint64_t position = first & 0x7fU >> ones;
+    for (unsigned i = 1; i < MIN(ones, 7); i++)
+        position = position << 6 | (*(*at)++ & 0x3f);
+    return position;
+}
+
+static uint64_t take_block_size(unsigned code, const uint8_t **at)
+{
+    if (code == 6)
+        return *(*at)++ + UINT64_C(1);
+    if (code == 7)
+        return load_be16((*at += 2) - 2) + UINT64_C(1);
+    return code <= 1 ? 192 : (code <= 5 ? UINT64_C(144) : 1) << code;
+}
+
+/* The count of samples up to the end of this frame, or 0 if there is no header here. */
+static uint64_t samples_through(const uint8_t *frame, size_t size, uint64_t usual_block_size)
+{
+    uint8_t header[MAX_FRAME_HEADER_SIZE] = {0};
+    memcpy(header, frame, MIN(size, sizeof(header)));
+    if ((header[1] & 0xfe) != 0xf8)
+        return 0;
+    const uint8_t *at = header + 4;
+    bool counts_samples = header[1] & 1;
+    uint64_t start = take_position(&at) * (counts_samples ? 1 : usual_block_size);
+    uint64_t block_size = take_block_size(header[2] >> 4, &at);
+    unsigned rate_code = header[2] & 0xf;
+    at += rate_code == 12 ? 1 : rate_code > 12 ? 2 : 0;
+    size_t header_size = (size_t)(at - header) + 1;
+    return header_size < size && crc8(header, header_size) == 0 ? start + block_size : 0;
+}
+
+/* The count of samples, or 0 if the bytes do not end with a whole frame. */
+static uint64_t count_samples(const uint8_t *data, size_t size)
+{
+    size = trim_zeros(data, size);
+    if (size <= STREAMINFO_END)
+        return 0;
+    const uint8_t *end = data + size, *at = end;
+    const uint8_t *first = end - MIN(size - STREAMINFO_END, MAX_FRAME_SIZE);
+    for (int tried = 0;
+         tried < MAX_CANDIDATES && (at = memrchr(first, 0xff, (size_t)(at - first)));) {
+        uint64_t samples =
+            samples_through(at, (size_t)(end - at), load_be16(data + BLOCK_SIZE_OFFSET));
+        if (samples && crc16(at, (size_t)(end - at)) == 0)
+            return samples;
+        tried += samples != 0;
+    }
+    return 0;
+}
+
+static void patch_length(struct memory_file *file, uint64_t samples)
+{
+    file->patch_offset = LENGTH_OFFSET;
+    file->patch_size = 5;
+    for (size_t i = 0; i < file->patch_size; i++)
+        file->patch[i] = (uint8_t)(samples >> (32 - 8 * i));
+    file->patch[0] = (file->data[LENGTH_OFFSET] & 0xf0) | (file->patch[0] & 0xf);
+}
+
+int flac_inspect(struct container *container, struct error *error)
+{
+    struct memory_file *file = &container->file;
+    if (file->size < STREAMINFO_END)
+        return fail(error, EBADMSG, "the audio is cut short inside its header");
+    const uint8_t *length = file->data + LENGTH_OFFSET;
+    uint64_t stated = (uint64_t)(length[0] & 0xf) << 32 | load_be32(length + 1);
+    uint64_t found = count_samples(file->data, file->size);
+    if (!found)
+        found = count_samples(file->data, file->size = trim_tags(file->data, file->size));
+    container->must_read_end = stated && found != stated;
+    if (stated)
+        return 0;
+    if (!found)
+        return fail(error, EBADMSG,
+                    "the audio is cut short or damaged: its last frame is not whole");
+    patch_length(file, found);
+    return 0;
+}

@@ -1,0 +1,171 @@
+/* Every format but MPEG audio, through libsndfile. */
+#include <inttypes.h>
+#include <sndfile.h>
+
+#include "common/cleanup.h"
+#include "common/util.h"
+#include "decode/audio/decoder.h"
+
+#define MAX_FRAMES (INT64_C(1) << 40)
+
+/* A file, or one link of a chain of Ogg files. Never moved while it is open. */
+struct link {
+    struct container container;
+    SNDFILE *file;
+    SF_INFO info;
+    sf_count_t position;
+};
+
+struct sndfile_decoder {
+    struct audio_decoder decoder;
+    struct link link;
+    const uint8_t *end; /* of the last link */
+};
+
+static sf_count_t io_size(void *file)
+{
+    return (sf_count_t)((struct memory_file *)file)->size;
+}
+
+static sf_count_t io_seek(sf_count_t offset, int whence, void *file)
+{
+    return memory_file_seek(file, offset, whence);
+}
+
+static sf_count_t io_read(void *out, sf_count_t count, void *file)
+{
+    return memory_file_read(file, out, count);
+}
+
+static sf_count_t io_tell(void *file)
+{
+    return ((struct memory_file *)file)->position;
+}
+
+static void link_cleanup(struct link *link)
+{
+    if (link->file)
+        sf_close(TAKE(link->file));
+}
+
+static int open_link(struct link *link, const struct container *container, struct error *error)
+{
+    SF_VIRTUAL_IO io = {io_size, io_seek, io_read, NULL, io_tell};
+    SF_INFO *info = &link->info;
+    link_cleanup(link);
+    *link = (struct link){.container = *container};
+    /* libsndfile keeps its reason in a global, which another thread may have overwritten. */
+    if (!(link->file = sf_open_virtual(&io, SFM_READ, info, &link->container.file)))
+        return fail_unrecognised(error);
+    if (info->channels < 1 || info->channels > AUDIO_BLOCK_SIZE)
+        return fail(error, EBADMSG, "it has %d channels", info->channels);
+    if (info->frames < 0 || info->frames > MAX_FRAMES)
+        return fail(error, EBADMSG, "the audio is damaged: its length cannot be found");
+    if ((uint64_t)info->frames < container->stated_frames)
+        return fail_cut_short(error, info->frames, container->stated_frames);
+    info->frames = (sf_count_t)container->stated_frames ?: info->frames;
+    return 0;
+}
+
+static int open_link_at(struct link *link, const uint8_t *start, const uint8_t *end,
+                        struct error *error)
+{
+    struct container container;
+    if (container_inspect(start, (size_t)(end - start), &container, error) < 0 ||
+        open_link(link, &container, error) < 0)
+        return error_prefix(error, "a later stream of its Ogg chain");
+    return 0;
+}
+
+static int fail_damaged(const struct link *link, struct error *error)
+{
+    return fail(error, EBADMSG, "the audio is damaged: %s", sf_strerror(link->file));
+}
+
+static int read_frames(struct audio_decoder *decoder, float *block, size_t *count,
+                       struct error *error)
+{
+    struct sndfile_decoder *self = CONTAINER_OF(decoder, struct sndfile_decoder, decoder);
+    struct link *link = &self->link;
+    while (link->position == link->info.frames && link->container.next_link) {
+        if (open_link_at(link, link->container.next_link, self->end, error) < 0)
+            return error->code;
+    }
+    decoder->channels = link->info.channels;
+    /* Never past the length, where a decoder would stumble over trailing bytes. */
+    sf_count_t wanted = MIN((sf_count_t)*count, link->info.frames - link->position);
+    sf_count_t frames =
+        sf_readf_float(link->file, block, MIN(wanted, AUDIO_BLOCK_SIZE / decoder->channels));
+    if (frames < 0 || sf_error(link->file))
+        return fail_damaged(link, error);
+    link->position += frames;
+    *count = (size_t)frames;
+    return 0;
+}
+
+static int seek(struct audio_decoder *decoder, uint64_t frame, struct error *error)
+{
+    struct link *link = &CONTAINER_OF(decoder, struct sndfile_decoder, decoder)->link;
+    link->position = sf_seek(link->file, (sf_count_t)frame, SEEK_SET);
+    return link->position < 0 ? fail_damaged(link, error) : 0;
+}
+
+static void free_decoder(struct audio_decoder *decoder)
+{
+    struct sndfile_decoder *self = CONTAINER_OF(decoder, struct sndfile_decoder, decoder);
+    link_cleanup(&self->link);
+    free(self);
+}
+
+static const struct audio_decoder_ops ops = {read_frames, seek, free_decoder};
+
+static int add_later_links(struct sndfile_decoder *self, struct error *error)
+{
+    AUTO(link) struct link later = {.container = self->link.container};
+    while (later.container.next_link) {
+        if (open_link_at(&later, later.container.next_link, self->end, error) < 0)
+            return error->code;
+        if (later.info.samplerate != self->decoder.rate)
+            return fail_rate_change(error, self->decoder.rate, later.info.samplerate);
+        if ((self->decoder.frames += (uint64_t)later.info.frames) > MAX_FRAMES)
+            return fail(error, EBADMSG, "it claims over %" PRId64 " frames", MAX_FRAMES);
+    }
+    return 0;
+}
+
+static int read_end(struct link *link, struct error *error)
+{
+    float frame[AUDIO_BLOCK_SIZE];
+    if (sf_seek(link->file, -1, SEEK_END) < 0 || sf_readf_float(link->file, frame, 1) != 1 ||
+        sf_seek(link->file, 0, SEEK_SET) < 0)
+        return fail(error, EBADMSG,
+                    "the audio is cut short or damaged: the last of its %" PRId64
+                    " frames cannot be read",
+                    link->info.frames);
+    return 0;
+}
+
+/* Lossy codecs carry state from frame to frame, and libsndfile misplaces seeks in packed PCM. */
+static bool seeks_exactly(const SF_INFO *info)
+{
+    int codec = info->format & SF_FORMAT_SUBMASK, format = info->format & SF_FORMAT_TYPEMASK;
+    return codec >= SF_FORMAT_PCM_S8 && codec <= SF_FORMAT_DOUBLE && format != SF_FORMAT_PAF &&
+           format != SF_FORMAT_SDS && format != SF_FORMAT_OGG;
+}
+
+int sndfile_decoder_open(const struct container *container, struct audio_decoder **decoder,
+                         struct error *error)
+{
+    struct sndfile_decoder *self = calloc(1, sizeof(*self));
+    if (!self)
+        return fail_no_memory(error);
+    self->decoder.ops = &ops;
+    self->end = container->end;
+    *decoder = &self->decoder;
+    if (open_link(&self->link, container, error) < 0)
+        return error->code;
+    self->decoder.rate = self->link.info.samplerate;
+    self->decoder.frames = (uint64_t)self->link.info.frames;
+    self->decoder.seeks_exactly = seeks_exactly(&self->link.info);
+    return container->must_read_end ? read_end(&self->link, error) : add_later_links(self, error);
+}
