@@ -1,8 +1,10 @@
 """Arrow IPC streams and files, against pyarrow."""
 
+import math
 import random
 import shutil
 import struct
+from itertools import cycle, permutations
 
 import numpy as np
 import pyarrow as pa
@@ -185,18 +187,61 @@ def test_offsets_that_do_not_add_up(tmp_path, end):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-def test_a_cut_file_never_gives_fewer_rows_in_silence(tmp_path, kind, caplog):
+def test_a_file_cut_anywhere_is_refused(tmp_path, kind):
     whole = write(tmp_path / "whole.arrow", numbers(4), kind, rows=2).read_bytes()
-    opened = []
     for size in range(0, len(whole), 8):
         (path := tmp_path / f"{size}.arrow").write_bytes(whole[:size])
-        try:
-            opened.append(read(path, feedd.Int(key="n")))
-            assert f"{path}: the stream has no end marker" in caplog.text
-        except (feedd.DataError, feedd.SpecError) as error:
-            assert str(path) in str(error)
-            assert "cut short" in str(error) or "no samples" in str(error)
-    assert opened == ([[0, 1], [0, 1, 2, 3]] if kind == "stream" else [])
+        with pytest.raises(feedd.DataError, match=f"{path}: .*cut short"):
+            read(path, feedd.Int(key="n"))
+
+
+def test_a_stream_that_was_never_closed_is_read_only_if_asked_for(tmp_path):
+    path = write(tmp_path / "a.arrow", numbers())
+    path.write_bytes(path.read_bytes()[:-8])
+    unclosed = feedd.ArrowFiles(path, allow_unclosed=True)
+    assert read(unclosed, feedd.Int(key="n")) == list(range(ROWS))
+    with pytest.raises(feedd.DataError, match=r"row 37: .*no end marker.*allow_unclosed=True"):
+        read(path, feedd.Int(key="n"))
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(feedd.DataError, match="cut short"):
+        read(unclosed, feedd.Int(key="n"))
+
+
+def tensors(shape, dtype="int16", **options):
+    size = math.prod(shape)
+    items = (np.arange(ROWS * size) % 251).astype(dtype)
+    kind = pa.fixed_shape_tensor(pa.from_numpy_dtype(items.dtype), shape, **options)
+    return pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(items, size))
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_a_tensor_has_pyarrows_shape(tmp_path, compression):
+    columns = {"plain": tensors([2, 3]), "named": tensors([5], dim_names=["x"])}
+    wanted = {key: column.to_numpy_ndarray() for key, column in columns.items()}
+    # By NumPy, since to_numpy_ndarray() gives wrong strides for the two rotations.
+    for order, dtype in zip(permutations(range(3)), cycle(["uint8", "float32", "int64"])):
+        columns[f"{order}"] = tensors([2, 3, 4], dtype, permutation=order)
+        stored = tensors([2, 3, 4], dtype).to_numpy_ndarray()
+        wanted[f"{order}"] = stored.transpose(0, *np.add(order, 1))
+    assert np.array_equal(wanted["(2, 1, 0)"], columns["(2, 1, 0)"].to_numpy_ndarray())
+    pairs = pa.FixedSizeListArray.from_arrays(pa.concat_arrays([columns["(1, 2, 0)"]] * 2), 2)
+    table = pa.table(columns | {"pairs": pairs})
+    path = write(tmp_path / "a.arrow", table, compression=compression)
+    wanted["pairs"] = np.tile(wanted["(1, 2, 0)"], (2, 1, 1, 1)).reshape(ROWS, 2, 3, 4, 2)
+    for key, array in wanted.items():
+        assert read(path, feedd.Array(key=key)) == array.tolist(), key
+
+
+def test_tensors_that_cannot_be_delivered(tmp_path):
+    path = write(tmp_path / "0.arrow", pa.table({"t": tensors([2, 3]), "deep": tensors([1] * 8)}))
+    with pytest.raises(feedd.SpecError, match="over 7 dimensions"):
+        read(path, feedd.Array(key="deep"))
+    write(tmp_path / "1.arrow", pa.table({"t": tensors([3, 2]), "deep": tensors([1] * 8)}))
+    with pytest.raises(feedd.SpecError, match=r"1\.arrow: its columns differ .* at 't'"):
+        read(tmp_path / "*.arrow", feedd.Array(key="t"))
+    path.write_bytes(path.read_bytes().replace(b"[2,3]", b"[2,4]"))
+    with pytest.raises(feedd.DataError, match="shape of a fixed_shape_tensor is damaged"):
+        read(path, feedd.Array(key="t"))
 
 
 @pytest.mark.parametrize("listed", [0, 3])

@@ -141,6 +141,46 @@ def test_folders_must_agree_on_their_classes(datasets, saved, tmp_path):
         whole([saved, tmp_path / "other"])
 
 
+@pytest.mark.parametrize(
+    ("column", "change", "named"),
+    [
+        ("kind", {"names": NAMES[::-1]}, "its classes for 'kind' differ"),
+        ("kind", {"_type": "Value", "dtype": "int64"}, "its classes for 'kind' differ"),
+        ("picture", {"mode": "L"}, "its Image feature for 'picture' differs"),
+    ],
+)
+def test_each_folders_own_features_count(datasets, saved, tmp_path, column, change, named):
+    other = shutil.copytree(saved, tmp_path / "other")
+    assert len(whole([saved, other])["label"]) == 2 * ROWS
+    info = json.loads((other / "dataset_info.json").read_text())
+    info["features"][column] |= change
+    (other / "dataset_info.json").write_text(json.dumps(info))
+    for folders in [saved, other], [other, saved]:
+        with pytest.raises(feedd.SpecError, match=f"{folders[1]}: {named}"):
+            whole(folders)
+
+
+def test_files_must_agree_on_their_image_mode(datasets, saved, tmp_path):
+    grey = datasets.load_from_disk(saved).cast_column("picture", datasets.Image(mode="L"))
+    grey.save_to_disk(tmp_path / "grey")
+    with pytest.raises(feedd.SpecError, match="its Image feature for 'picture' differs"):
+        whole([saved / "data-*.arrow", tmp_path / "grey/data-*.arrow"])
+
+
+def test_columns_that_a_format_leaves_out_come_only_if_asked_for(datasets, tmp_path):
+    dataset = labelled(datasets, [noise(n) for n in range(3)])
+    dataset = dataset.add_column("label", [1, 0, 1], feature=datasets.ClassLabel(names=["a", "b"]))
+    dataset.with_format(columns=["picture", "kind"]).save_to_disk(path := tmp_path / "saved")
+    assert whole(path)["label"].tolist() == datasets.load_from_disk(path)[:]["kind"]
+    assert whole(path, label=feedd.Int())["label"].tolist() == [1, 0, 1]
+    with load(path) as loader:
+        assert list(loader.dataset.classes) == NAMES
+    dataset.with_format(columns=["picture"], output_all_columns=True).save_to_disk(tmp_path / "all")
+    for source in tmp_path / "all", [path, tmp_path / "all"]:
+        with pytest.raises(feedd.SpecError, match="choose fields="):
+            whole(source)
+
+
 def test_damaged_folders(saved):
     shard = saved / "data-00001-of-00003.arrow"
     shard.write_bytes(shard.read_bytes()[:-8])

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/text.h"
 #include "common/util.h"
 #include "source/arrow/cell.h"
 #include "source/arrow/columns.h"
@@ -13,6 +12,7 @@ struct arrow {
     struct source source;
     const struct source_request *request; /* while opening */
     struct saved_dataset saved;
+    bool allow_unclosed;
     const struct source_file *files;
     uint64_t *first_ids; /* of each file */
     struct arrow_schema schema;
@@ -32,25 +32,24 @@ static int read_schema(struct arrow *dataset, struct error *error)
 static int index_file(void *context, size_t number, struct index_part *part, struct error *error)
 {
     const struct arrow *dataset = context;
-    if (batches_index(dataset->request, number, &dataset->schema, part, error) < 0)
+    if (batches_index(dataset->request, number, &dataset->schema, !dataset->saved.features, part,
+                      error) < 0)
         return error_prefix(error, "%s", dataset->files[number].name);
     return 0;
 }
 
-/* A stream need not mark its end, but Hugging Face's always do. */
-static int report_unfinished(struct arrow *dataset, const char *path, json_int_t rows,
-                             struct error *error)
+/* The end marker is optional, but writers add it when they are closed, as Hugging Face's always
+ * are. */
+static int fail_unfinished(const struct arrow *dataset, const char *path, json_int_t rows,
+                           struct error *error)
 {
-    if (dataset->source.format == &huggingface_format)
-        return fail(error, EBADMSG,
-                    "%s: row %" JSON_INTEGER_FORMAT ": the file is cut short: it has no end marker",
-                    path, rows);
-    if (strings_add(&dataset->source.warnings,
-                    text_format("%s: the stream has no end marker, so it may be cut short after "
-                                "its %" JSON_INTEGER_FORMAT " rows",
-                                path, rows)) < 0)
-        return fail_no_memory(error);
-    return 0;
+    return fail(error, EBADMSG,
+                "%s: row %" JSON_INTEGER_FORMAT ": the file is cut short: it has no end marker%s",
+                path, rows,
+                dataset->source.format == &huggingface_format
+                    ? ""
+                    : ". If it is whole, and its writer was only never closed, pass "
+                      "feedd.ArrowFiles(paths, allow_unclosed=True)");
 }
 
 static int count_rows(struct arrow *dataset, struct error *error)
@@ -58,15 +57,12 @@ static int count_rows(struct arrow *dataset, struct error *error)
     size_t count = index_part_count(dataset->index);
     if (!(dataset->first_ids = calloc(count, sizeof(*dataset->first_ids))))
         return fail_no_memory(error);
-    bool reported = false;
     for (size_t i = 0; i < count; i++) {
         const json_t *meta = index_part_meta(dataset->index, i);
         json_int_t rows = json_integer_value(json_object_get(meta, "rows"));
         bool unfinished = json_is_true(json_object_get(meta, "unfinished"));
-        if (unfinished && !reported &&
-            report_unfinished(dataset, dataset->files[i].name, rows, error) < 0)
-            return error->code;
-        reported |= unfinished;
+        if (unfinished && !dataset->allow_unclosed)
+            return fail_unfinished(dataset, dataset->files[i].name, rows, error);
         dataset->first_ids[i] = dataset->source.samples;
         dataset->source.samples += (uint64_t)rows;
         source_fingerprint_file(&dataset->source, &dataset->files[i]);
@@ -77,11 +73,12 @@ static int count_rows(struct arrow *dataset, struct error *error)
 static int list_columns(struct arrow *dataset, struct error *error)
 {
     /* As in load_from_disk(), the folder's features overrule the file's. */
-    if (json_is_object(dataset->saved.features)) {
+    if (dataset->saved.features) {
         json_decref(dataset->schema.features);
-        dataset->schema.features = TAKE(dataset->saved.features);
+        dataset->schema.features = json_incref(dataset->saved.features);
     }
-    if (arrow_columns_list(&dataset->schema, &dataset->columns, error) < 0)
+    if (arrow_columns_list(&dataset->schema, dataset->saved.shown_columns, &dataset->columns,
+                           error) < 0)
         return error->code;
     dataset->source.columns = dataset->columns.items;
     dataset->source.column_count = dataset->columns.count;
@@ -96,7 +93,9 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     dataset->files = request->files;
     if (read_schema(dataset, error) < 0)
         return error->code;
-    struct index_recipe recipe = {BATCHES_KIND, .parts = request->file_count, .build = index_file,
+    /* An index vouches for its files' features, unless their folder's overrule them. */
+    const char *kind = dataset->saved.features ? "huggingface-1" : "arrow-2";
+    struct index_recipe recipe = {kind, .parts = request->file_count, .build = index_file,
                                   .context = dataset};
     dataset->request = request;
     int result = index_open(request, &recipe, &dataset->source.warnings, &dataset->index, error);
@@ -104,6 +103,17 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     if (result < 0 || count_rows(dataset, error) < 0)
         return error->code;
     return list_columns(dataset, error);
+}
+
+static int read_options(struct arrow *dataset, const struct source_request *request,
+                        struct error *error)
+{
+    int allow_unclosed = false;
+    if (request->options &&
+        json_unpack(request->options, "{s?b!}", "allow_unclosed", &allow_unclosed) < 0)
+        return source_refuse_options(request, error);
+    dataset->allow_unclosed = allow_unclosed;
+    return 0;
 }
 
 static int open_dataset(const struct source_request *request, struct source **opened,
@@ -114,7 +124,7 @@ static int open_dataset(const struct source_request *request, struct source **op
         return fail_no_memory(error);
     AUTO(source) struct source *source = &dataset->source;
     source->format = request->files[0].is_folder ? &huggingface_format : &arrow_format;
-    if (source_refuse_options(request, error) < 0)
+    if (read_options(dataset, request, error) < 0)
         return error->code;
     struct source_request of_files = *request;
     if (source->format == &huggingface_format) {
@@ -123,7 +133,8 @@ static int open_dataset(const struct source_request *request, struct source **op
         of_files.files = dataset->saved.files;
         of_files.file_count = dataset->saved.paths.count;
     }
-    if (load(dataset, &of_files, error) < 0)
+    if (load(dataset, &of_files, error) < 0 ||
+        saved_dataset_compare(request, &dataset->saved, &dataset->schema, error) < 0)
         return error->code;
     *opened = TAKE(source);
     return 0;

@@ -246,12 +246,15 @@ static int scan_file(struct scan *scan, struct error *error)
 }
 
 int batches_index(const struct source_request *request, size_t number,
-                  const struct arrow_schema *expected, struct index_part *part, struct error *error)
+                  const struct arrow_schema *expected, bool compare_features,
+                  struct index_part *part, struct error *error)
 {
     AUTO(arrow_file) struct arrow_file file = ARROW_FILE_INIT;
     AUTO(arrow_schema) struct arrow_schema schema = {0};
     if (arrow_file_open(&request->files[number], &file, &schema, error) < 0 ||
-        arrow_schema_compare(&schema, expected, error) < 0)
+        arrow_schema_compare(&schema, expected, error) < 0 ||
+        (compare_features &&
+         arrow_schema_compare_features(&schema, schema.features, expected->features, error) < 0))
         return error->code;
     AUTO_FREE struct dictionary *dictionaries = calloc(schema.count, sizeof(*dictionaries));
     if (!dictionaries)

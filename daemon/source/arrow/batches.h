@@ -7,8 +7,6 @@
 #include "source/arrow/schema.h"
 #include "source/index.h"
 
-#define BATCHES_KIND "arrow-1"
-
 enum codec {
     CODEC_NONE,
     CODEC_LZ4,
@@ -47,9 +45,10 @@ static inline struct batch_array batch_array(struct index_record record, size_t 
 }
 
 /*
- * Indexes one of the request's files, which must have the `expected` schema. The part's meta gets
- * "rows", and "unfinished" for a stream without an end marker. Errors do not name the file.
+ * Indexes one of the request's files, which must have the `expected` schema, and its features if
+ * `compare_features`. The part's meta gets "rows", and "unfinished" for a stream without an end
+ * marker. Errors do not name the file.
  */
 int batches_index(const struct source_request *request, size_t number,
-                  const struct arrow_schema *expected, struct index_part *part,
-                  struct error *error);
+                  const struct arrow_schema *expected, bool compare_features,
+                  struct index_part *part, struct error *error);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "source/arrow/columns.h"
+
 /* An array's buffers. Values follow the offsets, in the layouts that have those. */
 enum {
     VALIDITY = 0,
@@ -125,7 +127,9 @@ static int read_numbers(const struct span *span, enum dtype dtype, struct value 
 static int read_array(const struct batch *batch, size_t field, struct span span,
                       struct value *value, struct error *error)
 {
+    const struct tensor_type *tensor = &span.field->tensor;
     while (span.field->layout != LAYOUT_NUMBER) {
+        tensor = &span.field->tensor;
         uint64_t first = 0, each, count;
         int result = find_contents(&span, &first, &each, error);
         if (result < 0)
@@ -138,7 +142,11 @@ static int read_array(const struct batch *batch, size_t field, struct span span,
         if (result < 0)
             return result;
     }
-    return read_numbers(&span, span.field->dtype, value, error);
+    /* An excerpt of a permuted tensor's bytes would not be an excerpt of its value. */
+    if (tensor->is_permuted)
+        batch->reader.fetch->excerpt = (struct excerpt){0};
+    int result = read_numbers(&span, span.field->dtype, value, error);
+    return result == 0 && tensor->ndim ? tensor_reshape(tensor, value, error) : result;
 }
 
 static int read_bytes(const struct span *span, struct value *value, struct error *error)
@@ -151,17 +159,18 @@ static int read_bytes(const struct span *span, struct value *value, struct error
                                           value, error);
 }
 
-static int read_key(const struct span *span, uint64_t *key, struct error *error)
+/* One integer that cannot be negative. `what` names it in errors. */
+static int read_unsigned(const struct span *span, enum dtype dtype, const char *what, uint64_t *out,
+                         struct error *error)
 {
-    enum dtype dtype = span->field->key_dtype;
     AUTO(value) struct value number = {0};
     int result = read_numbers(span, dtype, &number, error);
     if (result < 0)
         return result;
-    memcpy(key, number.bytes, number.size);
+    memcpy(out, number.bytes, number.size);
     bool is_signed = dtype == DTYPE_INT8 || dtype == DTYPE_INT16 || dtype == DTYPE_INT32;
     if (is_signed && number.bytes[number.size - 1] & 0x80)
-        return fail(error, EBADMSG, "its dictionary key is negative");
+        return fail(error, EBADMSG, "its %s is negative", what);
     return 0;
 }
 
@@ -169,7 +178,7 @@ static int read_from_dictionary(const struct batch *batch, const struct span *ke
                                 struct value *value, struct error *error)
 {
     uint64_t key = 0;
-    int result = read_key(keys, &key, error);
+    int result = read_unsigned(keys, keys->field->key_dtype, "dictionary key", &key, error);
     if (result < 0)
         return result;
     if (!keys->array.dictionary)
@@ -200,6 +209,37 @@ static int read_embedded_file(const struct batch *batch, size_t field, uint64_t 
     return result < 0 ? result : read_bytes(&bytes, value, error);
 }
 
+static int read_rate(const struct batch *batch, size_t field, uint64_t row, uint32_t *hertz,
+                     struct error *error)
+{
+    struct span span = span_of(batch, field, row, 1);
+    uint64_t rate = 0;
+    int result = check_present(&span, "its sampling rate is null", error)
+                     ?: read_unsigned(&span, span.field->dtype, "sampling rate", &rate, error);
+    if (result == 0 && (rate == 0 || rate > UINT32_MAX))
+        return fail(error, EBADMSG, "its sampling rate is out of range");
+    *hertz = (uint32_t)rate;
+    return result;
+}
+
+static int read_audio_array(const struct batch *batch, struct audio_struct audio, uint64_t row,
+                            struct value *value, struct error *error)
+{
+    struct span array = span_of(batch, audio.array, row, 1);
+    return read_rate(batch, audio.rate, row, &value->sample_rate, error)
+        ?: check_present(&array, "its array is null", error)
+        ?: read_array(batch, audio.array, array, value, error);
+}
+
+static int read_struct(const struct batch *batch, size_t field, uint64_t row, struct value *value,
+                       struct error *error)
+{
+    struct audio_struct audio;
+    return arrow_audio_struct(batch->schema, field, &audio)
+               ? read_audio_array(batch, audio, row, value, error)
+               : read_embedded_file(batch, field, row, value, error);
+}
+
 int cell_read(const struct batch *batch, size_t field, uint64_t row, struct value *value,
               struct error *error)
 {
@@ -210,7 +250,7 @@ int cell_read(const struct batch *batch, size_t field, uint64_t row, struct valu
     if (span.field->key_dtype)
         return read_from_dictionary(batch, &span, value, error);
     if (span.field->layout == LAYOUT_STRUCT)
-        return read_embedded_file(batch, field, row, value, error);
+        return read_struct(batch, field, row, value, error);
     if (span.field->layout == LAYOUT_BYTES || span.field->layout == LAYOUT_FIXED_BYTES)
         return read_bytes(&span, value, error);
     return read_array(batch, field, span, value, error);

@@ -1,6 +1,7 @@
 #include "source/arrow/columns.h"
 
 #include "common/text.h"
+#include "source/arrow/feature.h"
 
 static bool is_list(const struct arrow_field *field)
 {
@@ -18,11 +19,9 @@ static bool is_embedded_file(const struct arrow_schema *schema, size_t field)
 
 static enum column_kind embedded_kind(const struct arrow_schema *schema, const char *name)
 {
-    const json_t *feature = json_object_get(schema->features, name);
-    const char *type = json_string_value(json_object_get(feature, "_type")) ?: "";
-    if (strcmp(type, "Image") == 0)
+    if (feature_is(schema->features, name, "Image"))
         return COLUMN_IMAGE;
-    return strcmp(type, "Audio") == 0 ? COLUMN_AUDIO : COLUMN_BYTES;
+    return feature_is(schema->features, name, "Audio") ? COLUMN_AUDIO : COLUMN_BYTES;
 }
 
 static const struct arrow_field *innermost(const struct arrow_field *field)
@@ -32,36 +31,80 @@ static const struct arrow_field *innermost(const struct arrow_field *field)
     return field;
 }
 
+static size_t count_dimensions(const struct arrow_field *field)
+{
+    size_t count = 0;
+    for (; is_list(field); field++)
+        count += field->tensor.ndim ?: 1;
+    return count;
+}
+
+/* A number, or lists of them that a value can hold. Only the innermost list may be a tensor. */
+static bool is_numeric(const struct arrow_field *field)
+{
+    const struct arrow_field *item = innermost(field);
+    for (const struct arrow_field *list = field; list + 1 < item; list++) {
+        if (list->tensor.ndim)
+            return false;
+    }
+    return item->layout == LAYOUT_NUMBER && !item->key_dtype &&
+           count_dimensions(field) <= VALUE_MAX_DIMS;
+}
+
+bool arrow_audio_struct(const struct arrow_schema *schema, size_t field, struct audio_struct *audio)
+{
+    audio->array = arrow_schema_child(schema, field, "array");
+    if (schema->fields[field].layout != LAYOUT_STRUCT || !audio->array ||
+        is_embedded_file(schema, field))
+        return false;
+    audio->rate = arrow_schema_child(schema, field, "sampling_rate")
+                      ?: arrow_schema_child(schema, field, "sample_rate");
+    const struct arrow_field *array = &schema->fields[audio->array],
+                             *rate = &schema->fields[audio->rate];
+    return is_list(array) && is_numeric(array) && audio->rate && !is_list(rate) &&
+           is_numeric(rate) && !dtype_is_float(rate->dtype);
+}
+
 /* False if it cannot be delivered. */
 static bool find_kind(const struct arrow_schema *schema, size_t number, enum column_kind *kind)
 {
-    const struct arrow_field *field = &schema->fields[number], *item = innermost(field);
-    bool is_float = field->dtype == DTYPE_FLOAT16 || field->dtype == DTYPE_FLOAT32 ||
-                    field->dtype == DTYPE_FLOAT64;
+    const struct arrow_field *field = &schema->fields[number];
+    struct audio_struct audio;
     if (field->layout == LAYOUT_BYTES || (field->layout == LAYOUT_FIXED_BYTES && !field->key_dtype))
         *kind = field->is_text ? COLUMN_TEXT : COLUMN_BYTES;
     else if (is_embedded_file(schema, number))
         *kind = embedded_kind(schema, field->name);
-    else if (item->layout != LAYOUT_NUMBER || item->key_dtype || item - field > VALUE_MAX_DIMS)
+    else if (arrow_audio_struct(schema, number, &audio))
+        *kind = COLUMN_AUDIO;
+    else if (!is_numeric(field))
         return false;
-    else if (item != field)
+    else if (is_list(field))
         *kind = COLUMN_ARRAY;
     else
-        *kind = is_float ? COLUMN_FLOAT : COLUMN_INT;
+        *kind = dtype_is_float(field->dtype) ? COLUMN_FLOAT : COLUMN_INT;
     return true;
 }
 
 static char *explain_refusal(const struct arrow_field *field)
 {
     const struct arrow_field *item = innermost(field);
-    if (item - field > VALUE_MAX_DIMS)
+    if (count_dimensions(field) > VALUE_MAX_DIMS)
         return text_format("it has over %d dimensions", VALUE_MAX_DIMS);
     return text_format("its Arrow type is %s%s%s", item != field ? "list of " : "",
                        item->key_dtype ? "dictionary of " : "", item->type_name);
 }
 
-int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *columns,
-                       struct error *error)
+static bool is_shown(const json_t *shown, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(shown); i++) {
+        if (strcmp(json_string_value(json_array_get(shown, i)) ?: "", name) == 0)
+            return true;
+    }
+    return !json_is_array(shown);
+}
+
+int arrow_columns_list(const struct arrow_schema *schema, const json_t *shown,
+                       struct arrow_columns *columns, struct error *error)
 {
     columns->items = calloc(schema->count, sizeof(*columns->items));
     columns->fields = calloc(schema->count, sizeof(*columns->fields));
@@ -76,8 +119,8 @@ int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *
             column.refusal = columns->refusals.items[columns->refusals.count - 1];
         }
         column.exif_transpose = column.kind == COLUMN_IMAGE;
-        const json_t *feature = json_object_get(schema->features, column.name);
-        column.image_mode = json_string_value(json_object_get(feature, "mode"));
+        column.image_mode = feature_image_mode(schema->features, column.name);
+        column.hidden = !is_shown(shown, column.name);
         size_t twin = arrow_columns_find(columns, column.name);
         if (twin < columns->count)
             column.refusal = columns->items[twin].refusal = "several columns have that name";
@@ -102,6 +145,11 @@ size_t arrow_columns_find(const struct arrow_columns *columns, const char *name)
     return i;
 }
 
+static int label_rank(const struct column *column)
+{
+    return 2 * !column->hidden + (strcmp(column->name, "label") == 0);
+}
+
 int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
                           struct strings *classes, struct error *error)
 {
@@ -109,9 +157,9 @@ int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_column
     struct column *labels = NULL;
     for (size_t i = 0; i < columns->count; i++) {
         struct column *column = &columns->items[i];
-        const json_t *own = arrow_schema_classes(schema, columns->fields[i]);
+        const json_t *own = feature_classes(schema->features, column->name);
         if (own && (column->kind == COLUMN_INT || column->kind == COLUMN_ARRAY) &&
-            (!names || strcmp(column->name, "label") == 0)) {
+            (!labels || label_rank(column) > label_rank(labels))) {
             names = own;
             labels = column;
         }

@@ -12,8 +12,9 @@ struct arrow_columns {
     struct strings refusals;
 };
 
-int arrow_columns_list(const struct arrow_schema *schema, struct arrow_columns *columns,
-                       struct error *error);
+/* If `shown` is an array of names, the other columns are hidden. */
+int arrow_columns_list(const struct arrow_schema *schema, const json_t *shown,
+                       struct arrow_columns *columns, struct error *error);
 void arrow_columns_cleanup(struct arrow_columns *columns);
 
 /* The position of the first column with that name, or `count`. */
@@ -22,3 +23,12 @@ size_t arrow_columns_find(const struct arrow_columns *columns, const char *name)
 /* Gives the names of the ClassLabel column "label", or else of the first, and marks that column. */
 int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
                           struct strings *classes, struct error *error);
+
+/* Audio as `datasets` decodes it, saved as a plain struct: the positions of two of its children. */
+struct audio_struct {
+    size_t array, rate;
+};
+
+/* False if the field is no such struct. */
+bool arrow_audio_struct(const struct arrow_schema *schema, size_t field,
+                        struct audio_struct *audio);

@@ -62,8 +62,21 @@ static int refuse_splits(const struct source_file *folder, struct error *error)
                 folder->name, list);
 }
 
-/* Only what the state lists: cache files may lie beside them. */
-static int add_paths(const struct source_file *folder, struct strings *paths, struct error *error)
+/* As in concatenate_datasets(), a choice of columns lasts only if all folders make it. */
+static void note_format(const json_t *state, bool is_first, struct saved_dataset *saved)
+{
+    json_t *shown = json_is_true(json_object_get(state, "_output_all_columns"))
+                        ? NULL
+                        : json_object_get(state, "_format_columns");
+    if (is_first)
+        saved->shown_columns = json_incref(shown);
+    else if (!json_equal(shown, saved->shown_columns))
+        json_decref(TAKE(saved->shown_columns));
+}
+
+/* Only the files that the state lists: cache files may lie beside them. */
+static int add_folder(const struct source_file *folder, bool is_first, struct saved_dataset *saved,
+                      struct error *error)
 {
     int found = saved_dataset_is_in(folder, error);
     if (found == 0)
@@ -81,13 +94,24 @@ static int add_paths(const struct source_file *folder, struct strings *paths, st
     if (json_array_size(json_object_get(state, "_indices_data_files")))
         return fail(error, EINVAL, "%s keeps its row order in a file apart: save it again",
                     folder->name);
+    note_format(state, is_first, saved);
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *name = json_string_value(json_object_get(json_array_get(files, i), "filename"));
         if (!name)
             return fail(error, EBADMSG, "%s/" STATE ": file %zu has no filename", folder->name, i);
-        if (strings_add(paths, text_format("%s/%s", folder->name, name)) < 0)
+        if (strings_add(&saved->paths, text_format("%s/%s", folder->name, name)) < 0)
             return fail_no_memory(error);
     }
+    return 0;
+}
+
+static int read_features(const struct source_file *folder, json_t **features, struct error *error)
+{
+    json_auto_t *info = NULL;
+    if (read_json(folder, INFO, &info, error) < 0)
+        return error->code;
+    json_t *found = json_object_get(info, "features");
+    *features = json_is_object(found) ? json_incref(found) : NULL;
     return 0;
 }
 
@@ -95,7 +119,7 @@ int saved_dataset_find(const struct source_request *request, struct saved_datase
                        struct error *error)
 {
     for (size_t i = 0; i < request->file_count; i++) {
-        if (add_paths(&request->files[i], &saved->paths, error) < 0)
+        if (add_folder(&request->files[i], i == 0, saved, error) < 0)
             return error->code;
     }
     if (saved->paths.count == 0)
@@ -107,10 +131,20 @@ int saved_dataset_find(const struct source_request *request, struct saved_datase
             source_file_find(request->root_fd, saved->paths.items[i], &saved->files[i], error) < 0)
             return error->code;
     }
-    json_auto_t *info = NULL;
-    if (read_json(&request->files[0], INFO, &info, error) < 0)
-        return error->code;
-    saved->features = json_incref(json_object_get(info, "features"));
+    return read_features(&request->files[0], &saved->features, error);
+}
+
+int saved_dataset_compare(const struct source_request *request, const struct saved_dataset *saved,
+                          const struct arrow_schema *schema, struct error *error)
+{
+    for (size_t i = 1; saved->features && i < request->file_count; i++) {
+        json_auto_t *features = NULL;
+        if (source_advance(request, 1, error) < 0 ||
+            read_features(&request->files[i], &features, error) < 0)
+            return error->code;
+        if (arrow_schema_compare_features(schema, features, saved->features, error) < 0)
+            return error_prefix(error, "%s", request->files[i].name);
+    }
     return 0;
 }
 
@@ -119,4 +153,5 @@ void saved_dataset_cleanup(struct saved_dataset *saved)
     strings_cleanup(&saved->paths);
     free(saved->files);
     json_decref(saved->features);
+    json_decref(saved->shown_columns);
 }

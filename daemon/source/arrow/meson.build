@@ -4,8 +4,10 @@ source_files += files(
   'buffers.c',
   'cell.c',
   'columns.c',
+  'feature.c',
   'flatbuffer.c',
   'huggingface.c',
   'message.c',
   'schema.c',
+  'tensor.c',
 )

@@ -6,6 +6,7 @@
 #include "common/list.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "source/arrow/feature.h"
 
 /* Tables can be shared, so a small file can describe an enormous schema. */
 #define MAX_DEPTH 64
@@ -24,7 +25,8 @@ enum {
     FIELD_TYPE_ID,
     FIELD_TYPE,
     FIELD_DICTIONARY,
-    FIELD_CHILDREN
+    FIELD_CHILDREN,
+    FIELD_METADATA
 };
 enum {
     ENCODING_ID,
@@ -129,6 +131,17 @@ static int fail_damaged(struct error *error)
     return fail(error, EBADMSG, "its schema is damaged");
 }
 
+/* Any other extension type counts as its storage type. */
+static int parse_extension(struct flat_table table, struct arrow_field *field, struct error *error)
+{
+    if (field->layout != LAYOUT_FIXED_LIST ||
+        strcmp(flat_look_up(table, FIELD_METADATA, "ARROW:extension:name") ?: "",
+               TENSOR_EXTENSION) != 0)
+        return 0;
+    return tensor_type_parse(flat_look_up(table, FIELD_METADATA, "ARROW:extension:metadata") ?: "",
+                             field->width, &field->tensor, error);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
 static int add_field(struct arrow_schema *schema, struct flat_table table, unsigned depth,
                      struct error *error)
@@ -145,6 +158,8 @@ static int add_field(struct arrow_schema *schema, struct flat_table table, unsig
 
     size_t self = schema->count;
     struct arrow_field field = parse_type(table, id);
+    if (parse_extension(table, &field, error) < 0)
+        return error->code;
     if (array_reserve(&schema->fields, &schema->capacity, self + 1, sizeof(field)) < 0 ||
         !(field.name = text_escaped(name)))
         return fail_no_memory(error);
@@ -208,7 +223,7 @@ static bool same_column(const struct arrow_field *ours, const struct arrow_field
             i == start || (a[-1].layout != LAYOUT_LIST && a[-1].layout != LAYOUT_FIXED_LIST);
         if (a->end != b->end || a->type_name != b->type_name || a->dtype != b->dtype ||
             a->width != b->width || a->key_dtype != b->key_dtype ||
-            (named && strcmp(a->name, b->name) != 0))
+            !tensor_types_equal(&a->tensor, &b->tensor) || (named && strcmp(a->name, b->name) != 0))
             return false;
     }
     return true;
@@ -221,10 +236,6 @@ int arrow_schema_compare(const struct arrow_schema *schema, const struct arrow_s
         const char *name = first->fields[i].name;
         if (i >= schema->count || !same_column(first->fields, schema->fields, i))
             return fail(error, EINVAL, "its columns differ from the first file's, at '%s'", name);
-        const json_t *ours = arrow_schema_classes(schema, i),
-                     *theirs = arrow_schema_classes(first, i);
-        if (ours && theirs && !json_equal(ours, theirs))
-            return fail(error, EINVAL, "its classes for '%s' differ from the first file's", name);
     }
     if (schema->count > first->count)
         return fail(error, EINVAL, "its columns differ from the first file's, at '%s'",
@@ -241,10 +252,12 @@ size_t arrow_schema_child(const struct arrow_schema *schema, size_t parent, cons
     return 0;
 }
 
-const json_t *arrow_schema_classes(const struct arrow_schema *schema, size_t field)
+int arrow_schema_compare_features(const struct arrow_schema *schema, const json_t *features,
+                                  const json_t *first, struct error *error)
 {
-    const json_t *feature = json_object_get(schema->features, schema->fields[field].name);
-    feature = json_array_get(feature, 0) ?: json_object_get(feature, "feature") ?: feature;
-    const char *type = json_string_value(json_object_get(feature, "_type"));
-    return type && strcmp(type, "ClassLabel") == 0 ? json_object_get(feature, "names") : NULL;
+    for (size_t i = 0; i < schema->count; i = schema->fields[i].end) {
+        if (feature_compare(features, first, schema->fields[i].name, error) < 0)
+            return error->code;
+    }
+    return 0;
 }

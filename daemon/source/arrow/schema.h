@@ -6,6 +6,7 @@
 #include "common/dtype.h"
 #include "common/error.h"
 #include "source/arrow/flatbuffer.h"
+#include "source/arrow/tensor.h"
 
 /* Where a type keeps its values. */
 enum arrow_layout {
@@ -23,9 +24,10 @@ struct arrow_field {
     const char *type_name;
     enum arrow_layout layout;
     enum dtype dtype;
-    unsigned offset_size; /* of the layouts that have offsets */
-    uint32_t width;       /* of the fixed layouts */
-    unsigned buffers;     /* not counting those that a view adds */
+    unsigned offset_size;      /* of the layouts that have offsets */
+    uint32_t width;            /* of the fixed layouts */
+    unsigned buffers;          /* not counting those that a view adds */
+    struct tensor_type tensor; /* of a fixed list */
     bool is_text, is_view;
     bool had_validity; /* one more buffer, before version 5 of the metadata */
     size_t end;        /* of its descendants, which follow it */
@@ -45,12 +47,13 @@ struct arrow_schema {
 int arrow_schema_parse(struct flat_table table, struct arrow_schema *schema, struct error *error);
 void arrow_schema_cleanup(struct arrow_schema *schema);
 
-/* Fails unless `schema` has the columns, types and class names of `first`. */
+/* Fails unless `schema` has the columns and types of `first`. */
 int arrow_schema_compare(const struct arrow_schema *schema, const struct arrow_schema *first,
                          struct error *error);
 
 /* The position of a struct's child, or 0. */
 size_t arrow_schema_child(const struct arrow_schema *schema, size_t parent, const char *name);
 
-/* Of a ClassLabel column, or of a list of ClassLabel. NULL for any other. */
-const json_t *arrow_schema_classes(const struct arrow_schema *schema, size_t field);
+/* Fails unless `features` say what `first` do of the schema's columns. */
+int arrow_schema_compare_features(const struct arrow_schema *schema, const json_t *features,
+                                  const json_t *first, struct error *error);
