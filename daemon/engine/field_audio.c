@@ -9,16 +9,21 @@ static int configure(struct field *field, json_t *options, const struct field_co
 {
     json_int_t rate, length;
     int random_crop = false;
+    json_t *stored_rate = NULL;
     json_error_t problem;
-    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s:I, s:I, s?b}", "sample_rate", &rate,
-                       "length", &length, "random_crop", &random_crop) < 0)
-        return fail(
-            error, EINVAL,
-            "field '%s': Audio needs sample_rate and length, and takes key and random_crop: %s",
-            field->name, problem.text);
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s:I, s:I, s?b, s?o}", "sample_rate", &rate,
+                       "length", &length, "random_crop", &random_crop, "stored_rate",
+                       &stored_rate) < 0)
+        return fail(error, EINVAL,
+                    "field '%s': Audio needs sample_rate and length, and takes key, random_crop "
+                    "and stored_rate: %s",
+                    field->name, problem.text);
     if (rate < AUDIO_MIN_RATE || rate > AUDIO_MAX_RATE)
         return fail(error, EINVAL, "field '%s': sample_rate must be from %d to %d, not %lld",
                     field->name, AUDIO_MIN_RATE, AUDIO_MAX_RATE, (long long)rate);
+    if (stored_rate_init(&field->stored_rate, stored_rate, context->source, &field->columns,
+                         error) < 0)
+        return error_prefix(error, "field '%s'", field->name);
     field->sample_rate = (uint32_t)rate;
     field->random_crop = random_crop;
     field->crop_draws = DRAW_FIELD_CHAIN + context->index * DRAW_CHAIN_SPAN;
@@ -37,25 +42,9 @@ static uint64_t choose_start(const struct field *field, struct draw_key key, uin
     return draw_below(&draws, frames - length + 1);
 }
 
-/* An array does not say its rate, so it is taken to have the field's. */
-static int copy_frames(const struct field *field, struct value *array, struct draw_key key,
-                       struct field_output output, struct error *error)
+static int crop(const struct field *field, struct audio *audio, struct draw_key key,
+                struct field_output output, struct error *error)
 {
-    if (!dtype_is_float(array->dtype) || array->ndim != 1)
-        return field_refuse_value(field, array, "an audio file, or floats in one dimension", error);
-    size_t width = dtype_size(array->dtype), frames = array->size / width;
-    array->bytes += choose_start(field, key, frames) * width;
-    *output.length = MIN((int64_t)frames, field->shape[0]);
-    return numbers_convert(array, (size_t)*output.length, DTYPE_FLOAT32, ROUND_FLOATS, output.data,
-                           error);
-}
-
-static int decode_frames(const struct field *field, const struct value *file, struct draw_key key,
-                         struct field_output output, struct error *error)
-{
-    AUTO(audio) struct audio *audio = NULL;
-    if (audio_open(file->bytes, file->size, field->sample_rate, &audio, error) < 0)
-        return error->code;
     struct audio_clip clip = {.start = choose_start(field, key, audio_frames(audio)),
                               .frames = (float *)output.data,
                               .capacity = (size_t)field->shape[0]};
@@ -64,14 +53,56 @@ static int decode_frames(const struct field *field, const struct value *file, st
     return result;
 }
 
+static int crop_file(const struct field *field, const struct value *file, struct draw_key key,
+                     struct field_output output, struct error *error)
+{
+    AUTO(audio) struct audio *audio = NULL;
+    if (audio_open(file->bytes, file->size, field->sample_rate, &audio, error) < 0)
+        return error->code;
+    return crop(field, audio, key, output, error);
+}
+
+static int resample_array(const struct field *field, const struct value *array, uint32_t rate,
+                          struct draw_key key, struct field_output output, struct error *error)
+{
+    size_t length = array->size / dtype_size(array->dtype);
+    AUTO_FREE float *frames = malloc((length + 1) * sizeof(float));
+    if (!frames)
+        return fail_no_memory(error);
+    AUTO(audio) struct audio *audio = NULL;
+    if (numbers_convert(array, length, DTYPE_FLOAT32, ROUND_FLOATS, (uint8_t *)frames, error) < 0 ||
+        audio_open_array((struct audio_array){frames, length, rate}, field->sample_rate, &audio,
+                         error) < 0)
+        return error->code;
+    return crop(field, audio, key, output, error);
+}
+
+static int crop_array(const struct field *field, struct value *array,
+                      const struct field_input *input, struct field_output output,
+                      struct error *error)
+{
+    if (!dtype_is_float(array->dtype) || array->ndim != 1)
+        return field_refuse_value(field, array, "an audio file, or floats in one dimension", error);
+    uint32_t rate = field->sample_rate;
+    if (stored_rate_of(&field->stored_rate, input->value, &rate, error) < 0)
+        return error->code;
+    if (rate != field->sample_rate)
+        return resample_array(field, array, rate, input->key, output, error);
+    size_t width = dtype_size(array->dtype), frames = array->size / width;
+    array->bytes += choose_start(field, input->key, frames) * width;
+    *output.length = MIN((int64_t)frames, field->shape[0]);
+    return numbers_convert(array, (size_t)*output.length, DTYPE_FLOAT32, ROUND_FLOATS, output.data,
+                           error);
+}
+
 static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
                 struct field_output output, struct error *error)
 {
     AUTO(value) struct value value = {0};
     if (field_view_value(input->value, &value, error) < 0)
         return error->code;
-    int result = value.dtype ? copy_frames(field, &value, input->key, output, error)
-                             : decode_frames(field, &value, input->key, output, error);
+    int result = value.dtype ? crop_array(field, &value, input, output, error)
+                             : crop_file(field, &value, input->key, output, error);
     size_t used = (size_t)*output.length * sizeof(float);
     memset(output.data + used, 0, field->row_size - used);
     return result;

@@ -20,10 +20,13 @@ static int get_value(struct sample *sample, const struct source *source, const s
     for (size_t i = 0; i < field->columns.count; i++) {
         int result = source->format->get(source, sample->id, field->columns.items[i],
                                          &sample->fetch, value, error);
-        if (result == 0) {
+        if (result == 0)
             value->bytes = value->bytes ?: value->inline_;
+        if (result == 0 && field->stored_rate.column_count)
+            result = stored_rate_fetch(&field->stored_rate, source, sample->id, &sample->fetch,
+                                       value, error);
+        if (result == 0)
             return 0;
-        }
         value_cleanup(value);
         if (result != -ENOENT)
             return result;
@@ -145,7 +148,8 @@ int sample_fill(const struct sample *sample, const struct pipeline *pipeline, st
         if (sample->omitted_fields >> i & 1 || field->first_view || (image != NULL) != (turn != i))
             continue;
         struct field_input input = {&sample->values[i], key,
-                                    .hint = sample->hints ? &sample->hints[i] : NULL};
+                                    .hint = sample->hints ? &sample->hints[i] : NULL,
+                                    .id = sample->id};
         if (image)
             input.followed_size = stored_sizes[(image->first_view ?: image) - pipeline->fields];
         struct field_output output = {

@@ -113,6 +113,7 @@ int stored_rate_init(struct stored_rate *rate, const json_t *option, const struc
     for (size_t i = 0; json_is_string(option) && i < source->column_count; i++) {
         if (strcmp(source->columns[i].name, json_string_value(option)) == 0) {
             rate->columns[rate->column_count++] = source->columns[i].name;
+            rate->column_was_given = true;
             return 0;
         }
     }
@@ -163,7 +164,8 @@ static int read_column(const struct source *source, uint64_t id, const char *col
 int stored_rate_fetch(const struct stored_rate *rate, const struct source *source, uint64_t id,
                       struct fetch *fetch, struct value *audio, struct error *error)
 {
-    if (!audio->dtype && !npy_has_magic(audio->bytes, audio->size))
+    bool is_array = audio->dtype || npy_has_magic(audio->bytes, audio->size);
+    if (!is_array || (audio->sample_rate && !rate->column_was_given))
         return 0;
     const char *first = NULL;
     for (unsigned i = 0; i < rate->column_count; i++) {
