@@ -20,11 +20,12 @@ struct findings {
     json_t *seen; /* stand-ins such as "jpg" and "png" meet the same samples */
 };
 
-/* Options under which samples of any size fit, and are still decoded whole. */
+/* Options under which samples of any size and depth fit, and are still decoded whole. */
 static json_t *lenient_options(const json_t *field)
 {
     if (field_is(field, "Image"))
-        return json_pack("{s:[{s:s, s:[i, i]}]}", "transform", "op", "Resize", "size", 32, 32);
+        return json_pack("{s:s, s:[{s:s, s:[i, i]}]}", "to_8_bits", "clip", "transform", "op",
+                         "Resize", "size", 32, 32);
     if (field_is(field, "Audio"))
         return json_pack("{s:i, s:i}", "sample_rate", AUDIO_RATE, "length", AUDIO_LENGTH);
     if (field_is(field, "Array"))

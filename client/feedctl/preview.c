@@ -1,9 +1,11 @@
 /* feedctl preview. */
 #include <stdio.h>
+#include <string.h>
 
 #include "client/feedctl/dataset.h"
 #include "client/feedctl/sheet.h"
 #include "common/text.h"
+#include "common/util.h"
 
 #define THUMBNAILS "[{\"op\": \"Resize\", \"size\": 128}, {\"op\": \"CenterCrop\", \"size\": 128}]"
 
@@ -37,7 +39,9 @@ static int write_batch(const struct command *command, const struct feedd_batch *
     return EXIT_SUCCESS;
 }
 
-static int preview_field(const struct command *command, const char *key)
+/* `to_8_bits` may be NULL. The caller closes the loader, also after a failure. */
+static int take_batch(const struct command *command, const char *key, const char *to_8_bits,
+                      struct feedd_loader **loader, struct feedd_batch **batch)
 {
     struct feedd_options options = dataset_options(command);
     options.transform = command->transform ?: THUMBNAILS;
@@ -46,15 +50,33 @@ static int preview_field(const struct command *command, const char *key)
     options.shuffle = true;
     options.skip_damaged = true;
     options.normalize_on_device = true; /* which leaves us the levels */
-    json_t *spec = json_pack("{s:s, s:s, s:s}", "name", "image", "type", "Image", "key", key);
-    struct feedd_loader *loader = NULL;
-    struct feedd_batch *batch = NULL;
-    int status =
-        dataset_open_field(options, spec, &loader) < 0 || feedd_loader_next(loader, -1, &batch) < 0
-            ? complain("", feedd_error_message(), EXIT_FAILURE)
-            : write_batch(command, batch);
-    feedd_batch_release(batch);
-    feedd_loader_close(loader);
+    json_t *spec = json_pack("{s:s, s:s, s:s, s:s*}", "name", "image", "type", "Image", "key", key,
+                             "to_8_bits", to_8_bits);
+    int result = dataset_open_field(options, spec, loader);
+    return result < 0 ? result : feedd_loader_next(*loader, -1, batch);
+}
+
+/* Images of over 8 bits are shown scaled if they can be, and otherwise clipped. */
+static int preview_field(const struct command *command, const char *key)
+{
+    static const char *const choices[] = {NULL, "scale", "clip"};
+    int status = EXIT_FAILURE;
+    bool needs_choice = true;
+    for (size_t i = 0; needs_choice && i < ARRAY_SIZE(choices); i++) {
+        struct feedd_loader *loader = NULL;
+        struct feedd_batch *batch = NULL;
+        int result = take_batch(command, key, choices[i], &loader, &batch);
+        needs_choice = result == -EINVAL && i + 1 < ARRAY_SIZE(choices) &&
+                       strstr(feedd_error_message(), "to_8_bits");
+        if (result >= 0 && choices[i])
+            complain("warning: some images have over 8 bits, and are shown with to_8_bits=",
+                     choices[i], 0);
+        if (!needs_choice)
+            status = result < 0 ? complain("", feedd_error_message(), EXIT_FAILURE)
+                                : write_batch(command, batch);
+        feedd_batch_release(batch);
+        feedd_loader_close(loader);
+    }
     return status;
 }
 

@@ -102,7 +102,9 @@ static bool is_grey_ramp(const ColorMapObject *map)
 
 static void read_palette(struct gif *gif)
 {
-    const ColorMapObject *map = gif->handle->Image.ColorMap ?: gif->handle->SColorMap;
+    /* Pillow takes a palette of 0, 1, 2 and so on in grey for no palette. */
+    const ColorMapObject *local = gif->handle->Image.ColorMap;
+    const ColorMapObject *map = is_grey_ramp(local) ? gif->handle->SColorMap : local;
     gif->format = (struct pixel_format){COLOR_INDEXED, PIL_P, .bits = 8, .samples = 1};
     if (is_grey_ramp(map)) {
         pixel_format_set_grey(&gif->format, false);

@@ -15,9 +15,8 @@ static struct pixel_type array_type(const struct pixel_format *format)
 {
     if (!format->deep || format->mode == PIL_RGBA)
         return mode_pixel(format->mode);
-    /* Pillow widens int16 to mode I. */
-    return (struct pixel_type){format->deep == DTYPE_INT16 ? DTYPE_INT32 : format->deep,
-                               format->samples};
+    bool is_widened = format->mode == PIL_I && format->bits == 16;
+    return (struct pixel_type){is_widened ? DTYPE_INT32 : format->deep, format->samples};
 }
 
 uint32_t pixel_samples_used(const struct pixel_format *format)
@@ -127,6 +126,15 @@ static inline uint64_t load_deep(const uint8_t *row, size_t index, uint32_t bits
     return window >> (24 - end) & ((1U << bits) - 1);
 }
 
+/* Unsigned 16-bit samples, as PNG and PGM store them, to numbers of 2 or 4 bytes. */
+static void load_big_endian(const uint8_t *in, size_t count, size_t size, uint8_t *out)
+{
+    for (size_t i = 0; size == 2 && i < count; i++)
+        memcpy(out + 2 * i, &(uint16_t){(uint16_t)load_be16(in + 2 * i)}, 2);
+    for (size_t i = 0; size == 4 && i < count; i++)
+        memcpy(out + 4 * i, &(uint32_t){load_be16(in + 2 * i)}, 4);
+}
+
 /* Writes one channel of deep grey. As in Pillow, it is not inverted where zero is white. */
 static void to_deep_channel(const struct pixel_format *format, struct pixel_type type,
                             uint32_t channel, const uint8_t *row, size_t x, size_t count,
@@ -135,7 +143,7 @@ static void to_deep_channel(const struct pixel_format *format, struct pixel_type
     size_t size = dtype_size(type.dtype), step = format->plane_bytes ? 1 : format->samples;
     size_t index = x * step + (format->plane_bytes ? 0 : channel), out_step = pixel_bytes(type);
     uint32_t bits = format->bits;
-    bool little = format->little_endian;
+    bool little = format->little_endian, is_int16 = format->deep == DTYPE_INT16;
     row += channel * format->plane_bytes;
     out += channel * size;
     if (step == 1 && type.channels == 1 && bits == 8 * size &&
@@ -143,12 +151,16 @@ static void to_deep_channel(const struct pixel_format *format, struct pixel_type
         memcpy(out, row + index * size, count * size);
         return;
     }
+    if (step == 1 && type.channels == 1 && bits == 16 && !little && !is_int16) {
+        load_big_endian(row + 2 * index, count, size, out);
+        return;
+    }
     for (size_t i = 0; i < count; i++, index += step, out += out_step) {
         uint64_t sample = load_deep(row, index, bits, little);
         if (size == 2)
             memcpy(out, &(uint16_t){(uint16_t)sample}, 2);
         else if (size == 4)
-            memcpy(out, &(int32_t){bits == 16 ? (int16_t)sample : (int32_t)sample}, 4);
+            memcpy(out, &(int32_t){is_int16 ? (int16_t)sample : (int32_t)sample}, 4);
         else
             memcpy(out, &sample, 8);
     }

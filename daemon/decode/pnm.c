@@ -97,11 +97,9 @@ static void describe(struct pnm *pnm, struct stored_image *image)
     format->deep = pnm->is_float ? DTYPE_FLOAT32 : 0;
     if (pnm->samples == 1)
         pixel_format_set_grey(format, pnm->bitmap);
+    if (format->mode == PIL_I16)
+        format->mode = PIL_I; /* Pillow widens it */
     pixel_format_describe(format, image);
-    if (format->mode == PIL_I16) { /* which Pillow widens */
-        image->mode = PIL_I;
-        image->array = mode_pixel(PIL_I);
-    }
     image->size = pnm->size;
 }
 
@@ -182,7 +180,8 @@ static void read_binary(const struct pnm *pnm, const struct row_request *request
 {
     struct image_rect crop = request->crop;
     bool needs_no_stretch =
-        pnm->bitmap || pnm->is_float || pnm->maxval == 255 || request->form == ROWS_INDICES;
+        pnm->bitmap || pnm->is_float || pnm->maxval == 255 || request->form == ROWS_INDICES ||
+        (pnm->maxval == UINT16_MAX && pnm->samples == 1 && request->form == ROWS_ARRAY);
     size_t first = (size_t)crop.x * pnm->samples, count = (size_t)crop.width * pnm->samples;
     for (uint32_t y = crop.y; y < crop.y + crop.height; y++) {
         /* A PFM's rows run from the bottom up. */

@@ -136,7 +136,7 @@ static int tiff_open(void *state, const struct encoded_image *file, struct store
     TIFFGetField(handle, TIFFTAG_IMAGELENGTH, &tiff->size.height);
     size_t largest_block = 0;
     r = check_image_size(tiff->size, error);
-    r = r ?: tiff_read_format(&tiff->file, &tiff->format, error);
+    r = r ?: tiff_read_format(handle, &tiff->format, error);
     r = r ?: read_geometry(tiff, error);
     r = r ?: check_blocks(tiff, &largest_block, error);
     if (r < 0)
@@ -232,12 +232,14 @@ static int tiff_read(void *state, const struct row_request *request, struct erro
     if (!strip || !band)
         return fail_no_memory(error);
 
+    bool keeps_ycbcr = request->form == ROWS_ARRAY && tiff->format.pixels.mode == PIL_YCBCR;
     uint32_t height = tiff->block.height, bottom = crop.y + crop.height;
     for (uint32_t top = crop.y / height * height; top < bottom; top += height) {
         uint32_t y = MAX(top, crop.y);
         struct image_rect part = {crop.x, y, crop.width, MIN(top + height, bottom) - y};
-        int r = tiff->format.through_rgba ? send_rgba_band(tiff, top, part, band, strip, error)
-                                          : send_band(tiff, request, top, part, band, strip, error);
+        int r = tiff->format.through_rgba && !keeps_ycbcr
+                    ? send_rgba_band(tiff, top, part, band, strip, error)
+                    : send_band(tiff, request, top, part, band, strip, error);
         if (r < 0)
             return r;
     }

@@ -74,7 +74,6 @@ on_warning(TIFF *handle, void *state, const char *module, const char *format, va
     file->out_of_memory |= errno == ENOMEM;
     char text[sizeof(file->complaint)];
     vsnprintf(text, sizeof(text), format, args);
-    file->lacks_extra_samples_tag |= strstr(text, "non-color channels as ExtraSamples") != NULL;
     if (!file->complaint[0] && means_invented_pixels(text))
         memcpy(file->complaint, text, sizeof(text));
     return 1;

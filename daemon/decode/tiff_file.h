@@ -11,8 +11,7 @@ struct tiff_file {
     const uint8_t *data;
     uint64_t size, position;
     bool out_of_memory;
-    bool lacks_extra_samples_tag; /* libtiff then makes one up, of unspecified samples */
-    char complaint[256];          /* the first error, or warning of invented pixels */
+    char complaint[256]; /* the first error, or warning of invented pixels */
 };
 
 /* `file` starts zeroed and must not move. Close it after a failure too. */

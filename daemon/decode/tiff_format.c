@@ -45,6 +45,12 @@ static void read_ycbcr(TIFF *handle, struct tiff_format *format)
         TIFFSetField(handle, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
     else
         format->through_rgba = true;
+    /* Pillow leaves only uncompressed YCbCr unconverted. */
+    uint16_t across = 0, down = 0;
+    TIFFGetFieldDefaulted(handle, TIFFTAG_YCBCRSUBSAMPLING, &across, &down);
+    if (format->compression == COMPRESSION_NONE && across == 1 && down == 1 &&
+        format->pixels.bits == 8 && format->pixels.samples == 3)
+        format->pixels.mode = PIL_YCBCR;
 }
 
 static int read_color_model(TIFF *handle, struct tiff_format *format, struct error *error)
@@ -85,17 +91,17 @@ static int read_color_model(TIFF *handle, struct tiff_format *format, struct err
     }
 }
 
-static void read_alpha(const struct tiff_file *file, struct tiff_format *format)
+static void read_alpha(TIFF *handle, struct tiff_format *format)
 {
     struct pixel_format *pixels = &format->pixels;
-    uint16_t count, *kinds;
-    if (pixels->bits < 8 || format->through_rgba ||
-        !TIFFGetField(file->handle, TIFFTAG_EXTRASAMPLES, &count, &kinds) || count == 0)
+    uint16_t count, *kinds, kind = EXTRASAMPLE_UNSPECIFIED;
+    if (TIFFGetField(handle, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count > 0)
+        kind = kinds[0];
+    else if (pixels->mode == PIL_RGB && pixels->samples == 4)
+        kind = EXTRASAMPLE_UNASSALPHA; /* as Pillow takes it; OpenCV writes such files */
+    if (kind == EXTRASAMPLE_UNSPECIFIED || pixels->bits < 8 || format->through_rgba)
         return;
-    pixels->premultiplied = kinds[0] == EXTRASAMPLE_ASSOCALPHA;
-    /* Pillow takes an extra sample that no tag explains for alpha. OpenCV writes such files. */
-    if (kinds[0] == EXTRASAMPLE_UNSPECIFIED && !file->lacks_extra_samples_tag)
-        return;
+    pixels->premultiplied = kind == EXTRASAMPLE_ASSOCALPHA;
     pixels->mode = pixels->mode == PIL_RGB ? PIL_RGBA
                    : pixels->mode == PIL_L ? PIL_LA
                    : pixels->mode == PIL_P ? PIL_PA
@@ -134,9 +140,8 @@ static int read_sample_kind(TIFF *handle, struct pixel_format *pixels, struct er
                 pixels->samples);
 }
 
-int tiff_read_format(const struct tiff_file *file, struct tiff_format *format, struct error *error)
+int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *error)
 {
-    TIFF *handle = file->handle;
     struct pixel_format *pixels = &format->pixels;
     pixels->bits = short_tag(handle, TIFFTAG_BITSPERSAMPLE, 1);
     pixels->samples = short_tag(handle, TIFFTAG_SAMPLESPERPIXEL, 1);
@@ -150,7 +155,7 @@ int tiff_read_format(const struct tiff_file *file, struct tiff_format *format, s
     int r = read_sample_kind(handle, pixels, error) ?: read_color_model(handle, format, error);
     if (r < 0)
         return r;
-    read_alpha(file, format);
+    read_alpha(handle, format);
     if (pixels->samples < pixel_samples_used(pixels))
         return fail(error, EBADMSG, "%u samples a pixel are too few for its colours",
                     pixels->samples);

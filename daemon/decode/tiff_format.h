@@ -1,9 +1,10 @@
 /* What a TIFF's tags say about its samples. */
 #pragma once
 
+#include <tiffio.h>
+
 #include "common/error.h"
 #include "decode/pixels.h"
-#include "decode/tiff_file.h"
 
 struct tiff_format {
     struct pixel_format pixels; /* without plane_bytes */
@@ -13,4 +14,4 @@ struct tiff_format {
 };
 
 /* Also sets libtiff up to deliver that format. `format` starts zeroed. */
-int tiff_read_format(const struct tiff_file *file, struct tiff_format *format, struct error *error);
+int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *error);

@@ -115,9 +115,9 @@ static int fill_views(const struct field *first, const struct picture *picture, 
         scratch_bytes = MAX(scratch_bytes, plan.scratch_bytes);
     }
     size_t claim = picture_claim_memory(tools, picture->header.scratch_bytes + scratch_bytes +
-                                                   held_part_bytes(part.rect, 0));
+                                                   held_part_bytes(part.rect));
     int result =
-        held_part_place(&part, tools, 0, error) ?: picture_decode(picture, tools, &part, error);
+        held_part_place(&part, tools, error) ?: picture_decode(picture, tools, &part, error);
     for (const struct field *view = first; result == 0 && view; view = view->next_view)
         result = picture_plan(picture, view, tools, key, &plan, error)
                      ?: held_part_render(&part, tools, plan.crop,

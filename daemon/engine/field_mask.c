@@ -52,7 +52,8 @@ static int configure(struct field *field, json_t *options, const struct field_co
         field->dtype != DTYPE_INT64)
         return fail(error, EINVAL, "field '%s': a Mask is uint8, int16, int32 or int64, not %s",
                     field->name, dtype);
-    struct index_range range = range_of(field->dtype == DTYPE_INT64 ? DTYPE_INT32 : field->dtype);
+    struct index_range range = range_of(field->dtype);
+    range = (struct index_range){MAX(range.least, INT16_MIN), MIN(range.most, UINT16_MAX)};
     if (fill < range.least || fill > range.most)
         return fail(error, EINVAL, "field '%s': fill must be from %" PRId64 " to %" PRId64 " in %s",
                     field->name, range.least, range.most, dtype);
@@ -102,46 +103,84 @@ struct packer {
     struct pixel_type type;
     uint32_t width;
     int32_t fill;
-    uint8_t *pixel;           /* the next, whose channels take the three low bytes */
-    uint8_t *top_byte;        /* the next; NULL if one run is sure to do */
+    uint8_t *pixel;    /* the next, whose channels take the three low bytes */
+    uint8_t *top_byte; /* the next, which takes the fourth */
+    bool is_narrow;
     struct index_range range; /* that holds the indices so far, and the fill */
     struct error *error;
     int result;
 };
 
-static int pack_numbers(struct packer *packer, const uint8_t *row, size_t count)
+static inline int64_t load_index(enum dtype dtype, const uint8_t *row, size_t at)
+{
+    union {
+        uint16_t u16;
+        int32_t i32;
+        int64_t i64;
+    } index;
+    if (dtype == DTYPE_UINT8)
+        return row[at];
+    memcpy(&index, row + at * dtype_size(dtype), dtype_size(dtype));
+    return dtype == DTYPE_UINT16 ? index.u16 : dtype == DTYPE_INT32 ? index.i32 : index.i64;
+}
+
+/* Inlined with a constant dtype, so that each gets a loop of its own. */
+__attribute__((always_inline)) static inline void pack_as(enum dtype dtype, struct packer *packer,
+                                                          const uint8_t *row, size_t count)
+{
+    int64_t least = packer->range.least, most = packer->range.most;
+    uint8_t *pixel = packer->pixel, *top_byte = packer->top_byte;
+    uint32_t fill = (uint32_t)packer->fill;
+    for (size_t i = 0; i < count; i++) {
+        int64_t index = load_index(dtype, row, i);
+        if ((uint64_t)index - (uint64_t)least > (uint64_t)most - (uint64_t)least) {
+            least = MIN(least, index);
+            most = MAX(most, index);
+        }
+        uint32_t difference = (uint32_t)index - fill;
+        /* The fourth byte lands in the next pixel, or in the part's slack. */
+        memcpy(pixel + i * IMAGE_CHANNELS, &(uint32_t){htole32(difference)}, sizeof(difference));
+        if (dtype_size(dtype) >= 4)
+            top_byte[i] = difference >> 24;
+    }
+    packer->range = (struct index_range){least, most};
+    if (dtype_size(dtype) >= 4)
+        packer->top_byte += count;
+}
+
+static int pack_any_dtype(struct packer *packer, const uint8_t *row, size_t count)
 {
     int64_t numbers[CHUNK_VALUES];
     struct value part = {row, .dtype = packer->type.dtype};
     if (numbers_convert(&part, count, DTYPE_INT64, ROUND_NOTHING, (uint8_t *)numbers,
                         packer->error) < 0)
         return packer->error->code;
-    struct index_range range = packer->range;
-    uint8_t *pixel = packer->pixel, *top_byte = packer->top_byte;
-    uint32_t fill = (uint32_t)packer->fill;
-    for (size_t i = 0; i < count; i++, pixel += IMAGE_CHANNELS) {
-        range = (struct index_range){MIN(range.least, numbers[i]), MAX(range.most, numbers[i])};
-        uint32_t difference = (uint32_t)numbers[i] - fill;
-        /* The fourth byte lands in the next pixel, or in the part's slack. */
-        memcpy(pixel, &(uint32_t){htole32(difference)}, sizeof(difference));
-        top_byte[i] = difference >> 24;
-    }
-    packer->range = range;
-    packer->pixel = pixel;
-    packer->top_byte += count;
+    pack_as(DTYPE_INT64, packer, (uint8_t *)numbers, count);
     return 0;
 }
 
 /* Takes `count` pixels of one channel. */
 static int pack_indices(struct packer *packer, const uint8_t *row, size_t count)
 {
-    if (packer->top_byte)
-        return pack_numbers(packer, row, count);
+    enum dtype dtype = packer->type.dtype;
     uint8_t *pixel = packer->pixel, fill = (uint8_t)packer->fill;
-    for (size_t i = 0; i < count; i++)
-        pixel[i * IMAGE_CHANNELS] = row[i] - fill;
+    int result = 0;
+    if (packer->is_narrow) {
+        for (size_t i = 0; i < count; i++)
+            pixel[i * IMAGE_CHANNELS] = row[i] - fill;
+    } else if (dtype == DTYPE_UINT8) {
+        pack_as(DTYPE_UINT8, packer, row, count);
+    } else if (dtype == DTYPE_UINT16) {
+        pack_as(DTYPE_UINT16, packer, row, count);
+    } else if (dtype == DTYPE_INT32) {
+        pack_as(DTYPE_INT32, packer, row, count);
+    } else if (dtype == DTYPE_INT64) {
+        pack_as(DTYPE_INT64, packer, row, count);
+    } else {
+        result = pack_any_dtype(packer, row, count);
+    }
     packer->pixel += count * IMAGE_CHANNELS;
-    return 0;
+    return result;
 }
 
 /* Indices are often saved as RGB with three equal channels. */
@@ -194,20 +233,24 @@ static int check_range(const struct field *field, struct index_range range, stru
     return 0;
 }
 
-/* Fills the part, and gives the range of its indices and the fill. */
+/* Fills the part and the top bytes, and gives the range of the indices and the fill. */
 static int read_indices(const struct field *field, const struct picture *picture,
-                        struct tools *tools, const struct held_part *part,
+                        struct tools *tools, const struct held_part *part, uint8_t *top_bytes,
                         struct index_range *range, struct error *error)
 {
-    struct packer packer = {{pack_rows},      picture->header.pixel, part->rect.width,
-                            field->mask_fill, part->pixels,          .range = {0, UINT8_MAX},
-                            .error = error};
-    if (!is_narrow(field, picture)) {
-        packer.top_byte = part->spare;
-        packer.range = (struct index_range){field->mask_fill, field->mask_fill};
-    }
+    struct packer packer = {
+        .sink.put = pack_rows,
+        .type = picture->header.pixel,
+        .width = part->rect.width,
+        .fill = field->mask_fill,
+        .pixel = part->pixels,
+        .top_byte = top_bytes,
+        .is_narrow = is_narrow(field, picture),
+        .range = {field->mask_fill, field->mask_fill},
+        .error = error,
+    };
     int result = picture_read(picture, tools, part->rect, &packer.sink, error) ?: packer.result;
-    *range = packer.range;
+    *range = packer.is_narrow ? range_of(DTYPE_UINT8) : packer.range;
     return result ?: check_range(field, *range, error);
 }
 
@@ -221,13 +264,13 @@ struct moved_bytes {
 
 /* No two indices are 2^(8 * runs) apart, so their low bytes tell how far each is above the least.
  */
-static inline void join_as(enum dtype dtype, unsigned runs, struct moved_bytes moved, int32_t fill,
-                           uint8_t *output)
+__attribute__((always_inline)) static inline void
+join_as(enum dtype dtype, unsigned runs, struct moved_bytes moved, int32_t fill, uint8_t *output)
 {
     uint32_t kept = UINT32_MAX >> (32 - 8 * runs), offset = (uint32_t)fill - (uint32_t)moved.least;
     for (size_t i = 0; i < moved.count; i++) {
-        uint32_t difference = 0;
-        for (unsigned run = 0; run < runs; run++)
+        uint32_t difference = moved.bytes[i];
+        for (unsigned run = 1; run < runs; run++)
             difference |= (uint32_t)moved.bytes[run * moved.count + i] << 8 * run;
         int64_t index = moved.least + ((difference + offset) & kept);
         if (dtype == DTYPE_INT64)
@@ -248,6 +291,8 @@ static void join_bytes(const struct field *field, struct moved_bytes moved, uint
         join_as(DTYPE_INT64, 1, moved, field->mask_fill, output);
     else if (moved.runs == 1)
         join_as(field->dtype, 1, moved, field->mask_fill, output);
+    else if (moved.runs == 2 && field->dtype == DTYPE_INT64)
+        join_as(DTYPE_INT64, 2, moved, field->mask_fill, output);
     else if (moved.runs == 2)
         join_as(field->dtype, 2, moved, field->mask_fill, output);
     else
@@ -259,35 +304,41 @@ static size_t area_of(struct image_rect rect)
     return (size_t)rect.width * rect.height;
 }
 
-/* Puts the top bytes in the first channel, which the first run is done with. */
-static void bring_in_top_bytes(const struct held_part *part)
+static unsigned runs_for(struct index_range range)
 {
-    for (size_t i = 0; i < area_of(part->rect); i++)
-        part->pixels[i * IMAGE_CHANNELS] = part->spare[i];
+    unsigned runs = 1;
+    while ((range.most - range.least) >> 8 * runs)
+        runs++;
+    return runs;
 }
 
-/* The transformer holds the plan for the first run. The part's spare bytes are as in fill(). */
+/* The transformer holds the plan for the first run. */
 static int move_indices(const struct field *field, const struct picture *picture,
                         struct tools *tools, struct draw_key key, const struct held_part *part,
                         uint8_t *output, struct error *error)
 {
     struct index_range range;
-    if (read_indices(field, picture, tools, part, &range, error) < 0)
+    AUTO_FREE uint8_t *top_bytes = malloc(is_narrow(field, picture) ? 1 : area_of(part->rect));
+    if (!top_bytes)
+        return fail_no_memory(error);
+    if (read_indices(field, picture, tools, part, top_bytes, &range, error) < 0)
         return error->code;
-    struct moved_bytes moved = {part->spare + (is_narrow(field, picture) ? 0 : area_of(part->rect)),
-                                (size_t)(field->shape[0] * field->shape[1]), .least = range.least};
-    do {
+    size_t count = (size_t)(field->shape[0] * field->shape[1]);
+    unsigned runs = runs_for(range);
+    AUTO_FREE uint8_t *bytes = malloc(runs * count);
+    if (!bytes)
+        return fail_no_memory(error);
+    for (unsigned run = 0; run < runs; run++) {
+        /* The fourth run takes the first channel again. */
+        for (size_t i = 0; run == IMAGE_CHANNELS && i < area_of(part->rect); i++)
+            part->pixels[i * IMAGE_CHANNELS] = top_bytes[i];
+        struct held_part channel = {part->rect, part->pixels + run % IMAGE_CHANNELS};
         struct transform_plan plan;
-        struct held_part channel = *part;
-        channel.pixels += moved.runs % IMAGE_CHANNELS;
-        if (moved.runs == IMAGE_CHANNELS)
-            bring_in_top_bytes(part);
-        if ((moved.runs > 0 && picture_plan(picture, field, tools, key, &plan, error) < 0) ||
-            held_part_render(&channel, tools, part->rect, moved.bytes + moved.runs * moved.count,
-                             error) < 0)
+        if ((run > 0 && picture_plan(picture, field, tools, key, &plan, error) < 0) ||
+            held_part_render(&channel, tools, part->rect, bytes + run * count, error) < 0)
             return error->code;
-    } while ((range.most - range.least) >> 8 * ++moved.runs);
-    join_bytes(field, moved, output);
+    }
+    join_bytes(field, (struct moved_bytes){bytes, count, runs, range.least}, output);
     return 0;
 }
 
@@ -308,13 +359,12 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
         return result;
 
     struct held_part part = {.rect = plan.crop};
-    /* Room for the top bytes of wide indices, and then for what each run gives. */
     size_t run_bytes = (size_t)plan.output.width * plan.output.height;
-    size_t spare =
+    size_t moving_bytes =
         is_narrow(field, &picture) ? run_bytes : area_of(part.rect) + MAX_RUNS * run_bytes;
     size_t claim = picture_claim_memory(tools, picture.header.scratch_bytes + plan.scratch_bytes +
-                                                   held_part_bytes(part.rect, spare));
-    if ((result = held_part_place(&part, tools, spare, error)) == 0)
+                                                   held_part_bytes(part.rect) + moving_bytes);
+    if ((result = held_part_place(&part, tools, error)) == 0)
         result = move_indices(field, &picture, tools, input->key, &part, output.data, error);
     held_part_drop(tools);
     budget_release(tools->large_images, claim);

@@ -158,8 +158,6 @@ static bool widen(enum dtype from, enum dtype to, const uint8_t *in, size_t coun
         WIDEN(uint16_t, int64_t);
     else if (from == DTYPE_UINT16 && to == DTYPE_FLOAT32)
         WIDEN(uint16_t, float);
-    else if (from == DTYPE_INT32 && to == DTYPE_INT64)
-        WIDEN(int32_t, int64_t);
     else
         return false;
     return true;

@@ -190,16 +190,15 @@ static size_t stride_of(struct image_rect rect)
     return (size_t)rect.width * IMAGE_CHANNELS;
 }
 
-size_t held_part_bytes(struct image_rect rect, size_t spare_bytes)
+size_t held_part_bytes(struct image_rect rect)
 {
     /* One pixel more, so that a chain may begin at another channel than the first. */
-    return stride_of(rect) * rect.height + IMAGE_CHANNELS + IMAGE_ROW_SLACK + spare_bytes;
+    return stride_of(rect) * rect.height + IMAGE_CHANNELS + IMAGE_ROW_SLACK;
 }
 
-int held_part_place(struct held_part *part, struct tools *tools, size_t spare_bytes,
-                    struct error *error)
+int held_part_place(struct held_part *part, struct tools *tools, struct error *error)
 {
-    size_t bytes = MAX(held_part_bytes(part->rect, spare_bytes), HELD_BYTES_KEPT);
+    size_t bytes = MAX(held_part_bytes(part->rect), HELD_BYTES_KEPT);
     if (tools->held_bytes < bytes) {
         free(tools->held);
         tools->held = malloc(bytes);
@@ -208,7 +207,6 @@ int held_part_place(struct held_part *part, struct tools *tools, size_t spare_by
     if (!tools->held)
         return fail_no_memory(error);
     part->pixels = tools->held;
-    part->spare = tools->held + held_part_bytes(part->rect, 0);
     return 0;
 }
 

@@ -52,14 +52,12 @@ int picture_render(const struct picture *picture, struct tools *tools, struct im
 struct held_part {
     struct image_rect rect;
     uint8_t *pixels; /* packed RGB */
-    uint8_t *spare;
 };
 
-size_t held_part_bytes(struct image_rect rect, size_t spare_bytes);
+size_t held_part_bytes(struct image_rect rect);
 
-/* Makes room for the part's rect, and for its spare bytes. Follow with held_part_drop(). */
-int held_part_place(struct held_part *part, struct tools *tools, size_t spare_bytes,
-                    struct error *error);
+/* Makes room for the part's rect. Follow with held_part_drop(). */
+int held_part_place(struct held_part *part, struct tools *tools, struct error *error);
 void held_part_drop(struct tools *tools);
 
 int picture_decode(const struct picture *picture, struct tools *tools, const struct held_part *part,

@@ -168,6 +168,8 @@ VARIANTS = {
     "tiff-grey4-inverted": tiff(samples(1, 4), 0, 4, tile=16),
     "tiff-palette4": tiff(samples(1, 4), 3, 4, tags={320: noise(48, top=65536)}),
     "tiff-premultiplied": tiff(samples(4), 2, tags={EXTRA_SAMPLES: [1]}),
+    "tiff-unexplained-alpha": tiff(samples(4), 2),
+    "tiff-rgba16": tiff(samples(4, 16), 2, 16, tile=16, tags={EXTRA_SAMPLES: [2]}),
     "tiff-extra-bands": tiff(samples(5), 2, tags={EXTRA_SAMPLES: [0, 0]}),
     **{f"gif-{mode}": saved(picture(mode), "GIF") for mode in ["1", "L", "P", "RGBA"]},
     "gif-animated": saved(picture(), "GIF", save_all=True, append_images=[picture("L")]),
@@ -177,6 +179,7 @@ VARIANTS = {
     "gif-short-palette": gif(palettes=(4, 0)),
     "gif-no-palette": gif(palettes=(0, 0)),
     "gif-short-grey-ramp": gif(palettes=(RAMP, 0)),
+    "gif-local-grey-ramp": gif(palettes=(16, RAMP)),
     "gif-inset": gif((5, 3, 20, 11), interlace=True),
     "gif-inset-transparent": gif((5, 3, 20, 11), transparent=9),
     "gif-beyond-its-screen": gif((30, 20, 20, 11)),
@@ -208,6 +211,12 @@ def test_variant_equals_pillow(decode, name):
 def test_variant_as_an_array_equals_pillow(tmp_path, name):
     image = Image.open(io.BytesIO(VARIANTS[name]))
     assert_same(take(tmp_path, feedd.Array(), [VARIANTS[name]])[0][0], np.asarray(image))
+
+
+def test_uncompressed_ycbcr_is_within_a_level_as_rgb_and_exact_as_an_array(decode, tmp_path):
+    content = saved(picture("YCbCr"), "TIFF")
+    np.testing.assert_allclose(decode(content).astype(int), pillow(content), atol=1)
+    assert_same(take(tmp_path, feedd.Array(), [content])[0][0], np.asarray(picture("YCbCr")))
 
 
 def test_tiff_palette_of_8_bit_values_is_not_black(decode):

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+from daemons import feedctl
 from image_files import HEIGHT, WIDTH, noise, pnm, saved, tiff
 from loading import load
 from members import take, write_tar
@@ -120,3 +121,35 @@ def test_paired_folders_may_hold_depth_maps(tmp_path):
     source = feedd.PairedFolders(tmp_path / "rgb", tmp_path / "depth")
     (depth,) = load(source, fields={"depth": feedd.Array(key="mask")}).peek()
     assert np.array_equal(depth[0], DEEP[..., 0])
+
+
+def in_a_folder(folder, file):
+    (folder / "images").mkdir()
+    (folder / "images/a.png").write_bytes(file)
+    return folder / "images"
+
+
+@pytest.mark.plain_build_only
+@pytest.mark.parametrize("name", FILES)
+def test_the_trainer_decodes_as_the_daemon_does(tmp_path, name):
+    """A Python step that comes before any crop has the trainer decode with Pillow."""
+    folder = in_a_folder(tmp_path, FILES[name])
+    for choice in (None, "scale", "clip"):
+        fields = {"image": feedd.Image(to_8_bits=choice)}
+        with load(folder, fields=fields, transform=lambda image: image) as loader:
+            if choice == "clip" or (choice and name in SCALABLE):
+                got = loader.peek()[0][0].transpose(1, 2, 0)
+                assert np.array_equal(got, pixels(tmp_path, FILES[name], choice))
+            else:
+                with pytest.raises(feedd.SpecError, match=r'has mode .*to_8_bits="clip"'):
+                    loader.peek()
+
+
+@pytest.mark.parametrize(("name", "choice"), [("png", "scale"), ("pfm", "clip")])
+def test_feedctl_checks_and_previews_them(tmp_path, name, choice):
+    folder = in_a_folder(tmp_path, FILES[name])
+    assert feedctl("inspect", folder, "--check").returncode == 0
+    result = feedctl("preview", folder, "--transform", "[]", cwd=tmp_path)
+    assert result.returncode == 0 and f"shown with to_8_bits={choice}" in result.stderr
+    sheet = np.asarray(Image.open(tmp_path / "preview.png"))
+    assert np.array_equal(sheet[4:-4, 4:-4], pixels(tmp_path, FILES[name], choice))
