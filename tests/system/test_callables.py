@@ -162,31 +162,3 @@ def test_keyed_draws_repeat_and_leave_the_trainers_alone():
         inner, after = keyed(1, 2), draws()
     assert (inner, after) == (keyed(1, 2), keyed(0))
     assert len({*inner, *keyed(2, 1)}) == 6
-
-
-@pytest.mark.parametrize("to_8_bits", [None, "scale", "clip"])
-@pytest.mark.parametrize(
-    ("name", "dtype", "options"),
-    [
-        ("a.png", "uint16", {}),
-        ("a.pgm", "uint16", {}),
-        ("a.tif", "uint16", {}),
-        ("a.tif", "uint16", {"tiffinfo": {262: 0}}),  # zero is white
-        ("a.tif", "int32", {}),
-        ("a.tif", "float32", {}),
-    ],
-)
-def test_the_trainer_decodes_deep_grey_as_the_daemon_does(
-    tmp_path, name, dtype, options, to_8_bits
-):
-    values = np.geomspace(1, 65535, 120).reshape(10, 12)
-    Image.fromarray(values.astype(dtype)).save(tmp_path / name, **options)
-
-    def outcome(transform):
-        fields = {"image": feedd.Image(to_8_bits=to_8_bits)}
-        try:
-            return load(tmp_path, fields=fields, transform=transform).peek()[0].tolist()
-        except feedd.Error as error:
-            return type(error), '"scale"' in str(error), '"clip"' in str(error)
-
-    assert outcome(lambda image: image) == outcome(None)

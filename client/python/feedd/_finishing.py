@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import logging
 from collections.abc import Mapping
-from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 from ._callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, require, split
-from ._decoding import decode
 from ._devices import Device, jax_gpu
+from ._eight_bits import to_8_bits
 from ._folders import has_classes, has_metadata, holds_files
 from ._masks import masks_of
 from ._steps import MisplacedStepError, Translated, Translator, UnknownStepError, parts_of, to_steps
 from .batch import Batch, rebuilt
-from .errors import SpecError
+from .errors import DataError, SpecError
 from .fields import Bytes, Field, Image, Int, Mask
 from .sources import Request
 
@@ -46,6 +45,16 @@ class _Column:
         self._field, self._before, self._decodes = field, before, decodes
         self._tail = Tail(rest, after_decoding=before if decodes else None)
 
+    def _decode(self, file: bytes, index: int) -> Any:
+        pillow = require("PIL.Image", self._tail.steps[0])
+        try:
+            image = to_8_bits(pillow.open(io.BytesIO(file)), self._field.to_8_bits, index)
+            if self._field.exif_transpose:
+                image = require("PIL.ImageOps", self._tail.steps[0]).exif_transpose(image)
+            return image.convert("RGB")
+        except OSError as error:
+            raise DataError(f"Pillow cannot decode sample {index}: {error}") from None
+
     def __call__(self, rows: Any, ids: Any) -> Any:
         torch, numpy = (require(name, self._tail.steps[0]) for name in ("torch", "numpy"))
 
@@ -55,8 +64,7 @@ class _Column:
             return image.as_subclass(torch.Tensor) if torch.is_tensor(image) else image
 
         if self._decodes:
-            require("PIL.Image", self._tail.steps[0])
-            images = self._tail(map(partial(decode, self._field), rows, ids.tolist()))
+            images = self._tail(map(self._decode, rows, ids.tolist()))
         else:
             images = self._tail(map(as_left_by(self._before), rows))
         try:
@@ -138,10 +146,10 @@ class Finishing:
                     "leave one of them out"
                 )
 
-    def __call__(self, batch: Batch, key: tuple[int, ...] | None = None) -> Batch:
+    def __call__(self, batch: Batch, key: tuple[int, ...]) -> Batch:
         """`key` decides the Python steps' random draws."""
         values = list(batch)
-        with nullcontext() if key is None else keyed_draws(key):
+        with keyed_draws(key):
             for name, column in self._columns.items():
                 index = name if isinstance(name, int) else batch.names.index(name)
                 values[index] = column(values[index], batch.ids)

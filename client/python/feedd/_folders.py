@@ -8,20 +8,23 @@ def _has(folder: bytes, name: bytes) -> bool:
     return os.path.isfile(os.path.join(folder, name))
 
 
-def _is_mds(folder: bytes) -> bool:
-    with suppress(OSError), open(os.path.join(folder, b"index.json"), "rb") as index:
-        return b'"shards"' in index.read(512)
+def _mentions(folder: bytes, name: bytes, word: bytes, within_bytes: int) -> bool:
+    if _has(folder, name):
+        with suppress(OSError), open(os.path.join(folder, name), "rb") as file:
+            return word in file.read(within_bytes)
     return False
 
 
 def holds_files(path: bytes) -> bool:
     """Whether it is a folder whose images are files of their own, and not rows of shards."""
     is_hugging_face = _has(path, b"state.json") and _has(path, b"dataset_info.json")
-    return os.path.isdir(path) and not is_hugging_face and not _is_mds(path)
+    is_mds = _mentions(path, b"index.json", b'"shards"', 512)
+    return os.path.isdir(path) and not is_hugging_face and not is_mds
 
 
 def has_metadata(folder: bytes) -> bool:
-    return _has(folder, b"metadata.csv") or _has(folder, b"metadata.jsonl")
+    names = b"metadata.csv", b"metadata.jsonl"
+    return any(_mentions(folder, name, b"file_name", 65536) for name in names)
 
 
 def has_classes(folder: bytes) -> bool:
