@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from . import _native
-from ._resume.history import Record, SamplerHistory
+from ._resume.history import SamplerHistory
+from ._resume.record import Record
 from ._resume.runs import Run
 from .errors import SpecError
 
@@ -23,7 +24,7 @@ class SamplerFeed:
         if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
             raise SpecError(f"sampler must be an iterable of indices, not {sampler!r}")
         self.sampler = sampler
-        self.is_unused = False  # the sampler's run was peeked at or loaded, and gave no batch yet
+        self.takes = 0  # calls of next() since the sampler's run began or was loaded
         self._history = SamplerHistory(sampler)
         self._supplied: int | None = None  # of this pass; None while that is in doubt
         self._delivered = 0  # indices that were delivered before this pass was resumed
@@ -48,7 +49,8 @@ class SamplerFeed:
             return None
         # Without the mark only a change shows, so after the first one the script rules for good.
         self._script_sets_epoch |= self._epoch_is_marked or epoch != self._epoch_given
-        return epoch if self._script_sets_epoch else None
+        # Nor would it show that a script which looked at one batch then starts the same epoch.
+        return epoch if self._script_sets_epoch or self.takes == 1 else None
 
     def top_up(self, native: _native.Loader, world_size: int) -> None:
         with self._history.lock:
@@ -74,7 +76,7 @@ class SamplerFeed:
         return len(indices)
 
     def _is_inside(self, run: Run | None, epoch: int, position: int) -> bool:
-        return run is not None and run.epoch == epoch and (position > 0 or self.is_unused)
+        return run is not None and run.epoch == epoch and (position > 0 or self.takes == 0)
 
     def _restart(self, epoch: int, delivered: int, supplied: int) -> None:
         # Without an `epoch` to read, we could not tell that we were overruling the script.
@@ -85,7 +87,7 @@ class SamplerFeed:
         if run is not None and (supplied or self._is_inside(run, epoch, delivered)):
             run.rewind(self._delivered)
         else:
-            self.is_unused = True
+            self.takes = 0
             self._history.begin(epoch).skip(self._delivered)
 
     def save(self, epoch: int, position: int, share: tuple[int, int], *, steps_back: bool) -> str:
@@ -108,5 +110,5 @@ class SamplerFeed:
             self._history.run = None
         else:
             self._history.load(record, share, is_inside=record.epoch == epoch)
-        self.is_unused = True
+        self.takes = 0
         self.set_epoch(epoch)

@@ -21,7 +21,8 @@ from ._masks import check_masks
 from ._mixing import MixingSwitch, to_batch_steps
 from ._ranks import refuse_unranked, resolve_share, unranked_task
 from ._resume import lightning
-from ._resume.history import Record, own_share
+from ._resume.history import own_share
+from ._resume.record import Record
 from ._sampling import SamplerFeed
 from ._steps import to_steps
 from ._stream import Dataset, Share, Stream, resolve_gpu
@@ -465,7 +466,7 @@ class _Pass(Iterator[Batch]):
             feed.top_up(stream.native, stream.share.world_size)
         batch = stream.native.next(stream.recipe)
         if feed is not None:
-            feed.is_unused = False
+            feed.takes += 1
         if batch is None:
             self._finished = True
             raise StopIteration

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
-from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
-from itertools import islice
 from typing import Any
 
 from .._lock import Lock
-from ..errors import SpecError
-from .runs import History, Run
+from .other_rank import OtherRank
+from .record import Record, refuse
+from .runs import History, Run, discard
 from .variables import (
     GLOBALS,
     Values,
@@ -20,40 +17,7 @@ from .variables import (
     get_values,
     nested_samplers,
     set_values,
-    torch_seed,
 )
-
-# A generator that no script has seeded gets 64 random bits.
-_MAX_CHOSEN_SEED = 2**32
-
-
-@dataclass(frozen=True)
-class Record:
-    """What a state holds of a sampler."""
-
-    rank: int
-    world_size: int
-    strided: list[int] | None  # see `_strided`
-    drawn: list[str]  # the generators that decide the order
-    origin: Values  # when the loader was made
-    start: Values  # when the last run began
-    now: Values
-    history: History
-    asked: int  # these three as in Run; 0 if the sampler has never run
-    digest: int | None
-    is_exhausted: bool
-    epoch: int | None = None  # for feedd.Loader: that of the last run, unless that is over
-    stride: int = 1  # for feedd.Loader: positions for each index of one rank
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), separators=(",", ":"))
-
-    @staticmethod
-    def from_json(text: str) -> Record:
-        try:
-            return Record(**json.loads(text))
-        except (TypeError, ValueError) as error:
-            raise SpecError(f"this state's record of its sampler is damaged: {error}") from None
 
 
 def own_share(sampler: Any) -> tuple[int, int] | None:
@@ -82,14 +46,6 @@ def _extended(history: History, asked: int) -> History:
 
 def _total(history: History) -> int:
     return sum(asked * runs for asked, runs in history)
-
-
-def _read(sampler: Any, count: int) -> None:
-    deque(islice(sampler, count), maxlen=0)
-
-
-def refuse(reason: str) -> SpecError:
-    return SpecError(f"cannot resume from this state: {reason}")
 
 
 class SamplerHistory:
@@ -127,16 +83,24 @@ class SamplerHistory:
             now = self.run.start if previous and self.run else get_values(variables)
             run = (self.previous_run if previous else self.run) or self._new_run({}, [])
             names = [name for name in now if self._is_saved(name, variables, now, run.start)]
-            own_generators = {name for name in names if variables[name].is_generator} - GLOBALS
+            drawn = sorted({*names} - GLOBALS - {"generator"} | self._globals_drawn)
             origin, start, now = (
                 {name: values[name] for name in names if name in values}
                 for values in (self._origin, run.start, now)
             )
-            drawn = sorted(own_generators - {"generator"} | self._globals_drawn)
+            rank, world_size = own_share(self.sampler) or share
             return Record(
-                *(own_share(self.sampler) or share),
-                *(_strided(self.sampler), drawn, origin, start, now),
-                *(run.history, run.asked, run.digest, run.is_exhausted),
+                rank=rank,
+                world_size=world_size,
+                strided=_strided(self.sampler),
+                drawn=drawn,
+                origin=origin,
+                start=start,
+                now=now,
+                history=run.history,
+                asked=run.asked,
+                digest=run.digest,
+                is_exhausted=run.is_exhausted,
             )
 
     def _is_saved(
@@ -179,16 +143,19 @@ class SamplerHistory:
         *,
         is_inside: bool,
         before_run: Callable[[int], None] = lambda number: None,
-    ) -> None:
+    ) -> set[str]:
         """Sets the variables as they were. If `is_inside` its last run, that can be rewound.
 
         `before_run` draws what the loader draws before each run, given the run's number.
+        Returns the variables that were found by repeating the runs, and not in `record`.
         """
         with self.lock:
             if isinstance(self.sampler, Iterator):
                 self._advance_iterator(record, is_inside)
+            repeated: set[str] = set()
             if not self.is_own(record, share):
-                record = self._as_ours(record, is_inside, before_run)
+                other = OtherRank(record, self.sampler, self._variables(), self._origin, before_run)
+                record, repeated = other.as_ours(is_inside)
             set_values(self._variables(), record.now)
             self._origin |= record.origin
             self._globals_drawn.update(GLOBALS.intersection(record.drawn))
@@ -196,6 +163,7 @@ class SamplerHistory:
             progress = {key: getattr(record, key) for key in ("asked", "digest", "is_exhausted")}
             self.run = self._new_run(record.start, record.history, epoch=record.epoch, **progress)
             self.previous_run = None
+            return repeated
 
     def _advance_iterator(self, record: Record, is_inside: bool) -> None:
         """An iterator's runs follow each other, so a new one must skip the earlier runs."""
@@ -206,68 +174,4 @@ class SamplerHistory:
             count -= _total(self.run.history) + (self.run.asked if self.run.is_open else 0)
         if count < 0:
             raise refuse("the sampler is an iterator, and cannot go back: make a new loader")
-        _read(self.sampler, count)
-
-    def _as_ours(
-        self, record: Record, is_inside: bool, before_run: Callable[[int], None]
-    ) -> Record:
-        """What this rank would have saved. Another rank's generators serve only if seeded alike."""
-        variables = self._variables()
-        apart = {name for name in record.now if self._is_apart(name, variables, record)}
-        alike = {
-            key: {name: value for name, value in getattr(record, key).items() if name not in apart}
-            for key in ("origin", "start", "now")
-        }
-        ours = replace(record, digest=None, **alike)  # type: ignore[arg-type]
-        needed = apart.intersection(record.drawn)
-        # Between runs, a global generator that is left alone gives a new order all the same.
-        if not record.asked or not (needed if is_inside else needed - GLOBALS):
-            return ours
-        before = get_values(variables)
-        origin = {name: self._origin[name] for name in record.origin if name in self._origin}
-        try:
-            start, now = self._catch_up(record, needed, origin, before_run)
-        finally:
-            set_values(variables, before)
-        return replace(ours, origin=origin, start=start, now=now)
-
-    def _is_apart(self, name: str, variables: dict[str, Variable], record: Record) -> bool:
-        # Accelerate gives every rank's sampler the generator of rank 0.
-        is_shared = any(hasattr(each, "process_index") for each in nested_samplers(self.sampler))
-        if name not in variables or (is_shared and name not in GLOBALS):
-            return False
-        if variables[name].is_torchs:
-            return torch_seed(variables[name].get()) != torch_seed(record.now[name])
-        return self._origin.get(name) != record.origin.get(name)
-
-    def _catch_up(
-        self, record: Record, needed: set[str], origin: Values, before_run: Callable[[int], None]
-    ) -> tuple[Values, Values]:
-        """Repeats this rank's runs, if the same gives the recorded rank's generators back."""
-        variables = self._variables()
-        seeds = [torch_seed(origin[name]) for name in needed if variables[name].is_torchs]
-        if max(seeds, default=0) < _MAX_CHOSEN_SEED:
-            start, _ = self._repeat_runs(record, record.origin, before_run)
-            if all(start.get(name) == record.start.get(name) for name in needed):
-                return self._repeat_runs(record, origin, before_run)
-        raise refuse(
-            f"rank {record.rank} of {record.world_size} saved it, and this rank's sampler draws "
-            f"from a generator that is seeded differently ({', '.join(sorted(needed))}). Have "
-            "each rank save and load its own state, or give each rank's sampler a seeded "
-            "generator that nothing else draws from"
-        )
-
-    def _repeat_runs(
-        self, record: Record, origin: Values, before_run: Callable[[int], None]
-    ) -> tuple[Values, Values]:
-        """The variables at the start of the last run, and after what was read of it."""
-        variables = {name: each for name, each in self._variables().items() if name in record.now}
-        set_values(variables, origin)
-        earlier = [asked for asked, runs in record.history for _ in range(runs)]
-        for number, asked in enumerate(earlier):
-            before_run(number)
-            _read(self.sampler, asked)
-        before_run(len(earlier))
-        start = get_values(variables)
-        _read(self.sampler, record.asked)
-        return start, get_values(variables)
+        discard(self.sampler, count)

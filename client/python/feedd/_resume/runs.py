@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from array import array
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -17,6 +18,11 @@ CHUNK = 65536  # bounds the memory that skipping takes
 
 # The earlier runs of a sampler: how many items were asked for, and in how many runs in a row.
 History = list[list[int]]
+
+
+def discard(sampler: Any, count: int) -> None:
+    """Runs `sampler` for `count` items."""
+    deque(islice(sampler, count), maxlen=0)
 
 
 @dataclass

@@ -13,7 +13,8 @@ import torch
 
 from .._lock import Lock
 from .._ranks import process_share
-from .._resume.history import Record, SamplerHistory, refuse
+from .._resume.history import SamplerHistory
+from .._resume.record import Record, refuse
 from .._resume.variables import GLOBAL_TORCH, GLOBALS, nested_samplers, torch_variable
 from ..errors import SpecError
 from .catalog import View
@@ -191,8 +192,10 @@ class Progress:
             )
         if ("generator" in record.now) != (owner.generator is not None):
             raise refuse("generator= is not given as it was")
-        self._seed = int(place.seed) if place.seed else None
-        history.load(record, share, is_inside=items > 0, before_run=partial(self._draw_seed, owner))
+        draw_seed = partial(self._draw_seed, owner)
+        repeated = history.load(record, share, is_inside=items > 0, before_run=draw_seed)
+        if (GLOBAL_TORCH if owner.generator is None else "generator") not in repeated:
+            self._seed = int(place.seed) if place.seed else None
         # Ranks may hold different Subsets.
         subsets = place.subsets if history.is_own(record, share) else None
         return replace(place, items=items, subsets=subsets)
