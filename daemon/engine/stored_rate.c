@@ -52,10 +52,8 @@ static bool names_audio(const char *prefix, size_t length, const struct strings 
     return false;
 }
 
-static enum rank rank_of(const struct column *column, const struct strings *audio_columns)
+static enum rank rank_of_stem(const char *name, size_t length, const struct strings *audio_columns)
 {
-    const char *name = column->name;
-    size_t length = stem_length(name);
     for (size_t i = 0; i < ARRAY_SIZE(rate_names); i++) {
         size_t size = strlen(rate_names[i]), start = length - size;
         if (size > length || !is_word(name + start, size, rate_names[i]))
@@ -70,6 +68,19 @@ static enum rank rank_of(const struct column *column, const struct strings *audi
         if (strcmp(rate_names[i], "rate") != 0)
             return RANK_DOUBTFUL;
     }
+    return RANK_NONE;
+}
+
+static enum rank rank_of(const struct column *column, const struct strings *audio_columns)
+{
+    const char *name = column->name, *dot = strrchr(name, '.');
+    size_t length = stem_length(name);
+    enum rank rank = rank_of_stem(name, length, audio_columns);
+    /* A rate in a tar member that cannot be parsed, such as "sr.pyd", must not be overlooked. */
+    if (!rank && column->untyped && dot)
+        rank = rank_of_stem(name, (size_t)(dot - name), audio_columns);
+    if (rank)
+        return rank;
     bool is_metadata = is_word(name, length, "json") || is_word(name, length, "meta") ||
                        is_word(name, length, "metadata") || has_extension(name, ".json");
     return is_metadata && column->kind == COLUMN_TEXT && !column->refusal ? RANK_METADATA
@@ -89,7 +100,7 @@ static void choose_columns(struct stored_rate *rate, const struct source *source
         if (rank && rank == best && rate->column_count < MAX_RATE_COLUMNS)
             rate->columns[rate->column_count++] = source->columns[i].name;
     }
-    rate->may_be_absent = best == RANK_METADATA;
+    rate->is_metadata = best == RANK_METADATA;
     if (best == RANK_DOUBTFUL)
         *rate = (struct stored_rate){.doubtful_column = rate->columns[0]};
 }
@@ -121,6 +132,17 @@ int stored_rate_init(struct stored_rate *rate, const json_t *option, const struc
                 AUDIO_MIN_RATE, AUDIO_MAX_RATE);
 }
 
+static bool mentions_rate(const struct value *text)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rate_names); i++) {
+        char key[32];
+        int size = snprintf(key, sizeof(key), "\"%s\"", rate_names[i]);
+        if (memmem(text->bytes, text->size, key, (size_t)size))
+            return true;
+    }
+    return false;
+}
+
 /* Text is a number, or a JSON object with the rate among its keys. */
 static int parse_text(const struct value *text, double *hertz, struct error *error)
 {
@@ -136,7 +158,7 @@ static int parse_text(const struct value *text, double *hertz, struct error *err
     for (size_t i = 0; !found && i < ARRAY_SIZE(rate_names); i++)
         found = json_object_get(root, rate_names[i]);
     if (!found)
-        return -ENOENT;
+        return fail(error, EBADMSG, "it is not among the outermost keys: set stored_rate=");
     *hertz =
         json_is_string(found) ? strtod(json_string_value(found), NULL) : json_number_value(found);
     return 0;
@@ -144,7 +166,7 @@ static int parse_text(const struct value *text, double *hertz, struct error *err
 
 /* Fails with -ENOENT if the sample has no rate in this column. */
 static int read_column(const struct source *source, uint64_t id, const char *column,
-                       struct fetch *fetch, double *hertz, struct error *error)
+                       bool is_metadata, struct fetch *fetch, double *hertz, struct error *error)
 {
     AUTO(value) struct value stored = {0};
     AUTO(value) struct value value = {0};
@@ -152,6 +174,8 @@ static int read_column(const struct source *source, uint64_t id, const char *col
     if (result < 0)
         return result;
     stored.bytes = stored.bytes ?: stored.inline_;
+    if (is_metadata && !mentions_rate(&stored))
+        return -ENOENT;
     if (field_view_value(&stored, &value, error) < 0)
         return error->code;
     if (!value.dtype)
@@ -171,7 +195,7 @@ int stored_rate_fetch(const struct stored_rate *rate, const struct source *sourc
     for (unsigned i = 0; i < rate->column_count; i++) {
         const char *column = rate->columns[i];
         double hertz = 0;
-        int result = read_column(source, id, column, fetch, &hertz, error);
+        int result = read_column(source, id, column, rate->is_metadata, fetch, &hertz, error);
         if (result == -ENOENT)
             continue;
         if (result < 0)
@@ -189,7 +213,7 @@ int stored_rate_fetch(const struct stored_rate *rate, const struct source *sourc
         first = column;
         audio->sample_rate = (uint32_t)hertz;
     }
-    if (audio->sample_rate || rate->may_be_absent)
+    if (audio->sample_rate || rate->is_metadata)
         return 0;
     return fail(error, EBADMSG,
                 "it has no rate in '%s': add one, or set stored_rate=", rate->columns[0]);

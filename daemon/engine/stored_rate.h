@@ -11,7 +11,7 @@ struct stored_rate {
     const char *columns[MAX_RATE_COLUMNS];
     unsigned column_count;
     bool column_was_given;       /* so it overrules a rate that the value has itself */
-    bool may_be_absent;          /* the columns are JSON metadata, which need not hold a rate */
+    bool is_metadata;            /* the columns are JSON metadata, which need not hold a rate */
     const char *doubtful_column; /* holds a rate, but perhaps that of other audio */
 };
 

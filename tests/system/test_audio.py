@@ -174,6 +174,15 @@ def test_a_cached_array_keeps_its_own_rate(tmp_path):
             assert_resampled(clips_of(source, loader=cached, stored_rate="other"), RATES[::-1])
 
 
+def test_metadata_need_not_state_a_rate_but_one_that_is_there_is_not_overlooked(tmp_path):
+    notes = ["loud", '{"snr": NaN}', "9000"]
+    assert_resampled(clips_of(arrow(tmp_path, wave=[WAVE] * 3, meta=notes)), [16000] * 3)
+    for member, text in ("json", b'{"audio": {"sr": 8000}}'), ("sr.pyd", b"\x80\x04M@\x1f."):
+        path = write_tar(tmp_path / f"{member}.tar", wave=[npy(WAVE)], **{member: [text]})
+        with pytest.raises(feedd.DataError, match=f"its rate in '{member}': .* set stored_rate="):
+            clips_of(path)
+
+
 def test_a_file_goes_by_its_header(tmp_path):
     file = encode(1000, 8000)
     (clip,) = clips_of(arrow(tmp_path, wave=[file], sr=[16000]))
