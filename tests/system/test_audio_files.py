@@ -160,7 +160,10 @@ def test_chunks_around_the_samples_are_not_audio(tmp_path):
     form = (b"fmt ", struct.pack("<HHIIHH", 1, 1, RATE, 2 * RATE, 2, 16))
     note = (b"note", b"no data")
     files = [riff(form, (b"data", b""), note), riff(form, note, (b"data", NOISE), note)]
-    assert_clips(outcomes(tmp_path, files), [[], np.frombuffer(NOISE, "<i2") / 32768])
+    lookalike = b"loud" + bytes(4) + NOISE
+    files.append(riff(form, (b"data", b"")) + lookalike)
+    wanted = [np.frombuffer(samples, "<i2") / 32768 for samples in (b"", NOISE, lookalike)]
+    assert_clips(outcomes(tmp_path, files), wanted)
 
 
 def test_flac_of_unknown_length(tmp_path):

@@ -39,8 +39,9 @@ static int open_container(struct audio *audio, const uint8_t *data, size_t size,
 {
     struct container container;
     close_decoder(audio);
-    if (container_inspect(data, size, &container, error) < 0)
-        return error->code;
+    int result = container_inspect(data, size, &container, error);
+    if (result < 0)
+        return result;
     return container.holds_mpeg ? mpeg_decoder_open(&container, &audio->decoder, error)
                                 : sndfile_decoder_open(&container, &audio->decoder, error);
 }
@@ -84,8 +85,10 @@ int audio_open(const uint8_t *data, size_t size, uint32_t rate, struct audio **o
     if (!audio)
         return fail_no_memory(error);
     errno = 0;
-    if (final_result(open_decoder(audio, data, size, error), error) < 0 ||
-        set_rates(audio, audio->decoder->rate, rate, error) < 0)
+    int result = final_result(open_decoder(audio, data, size, error), error);
+    if (result < 0)
+        return result;
+    if (set_rates(audio, audio->decoder->rate, rate, error) < 0)
         return error->code;
     audio->frames = audio->decoder->frames;
     *opened = TAKE(audio);
@@ -183,7 +186,7 @@ static int resample_block(struct audio *audio, const float *block, size_t count,
 static int fill_resampled(struct audio *audio, struct audio_clip *clip, struct error *error)
 {
     for (size_t count = 1; count > 0 && clip->length < clip->capacity;) {
-        const float *block = NULL;
+        const float *block = audio->decoded;
         count = AUDIO_BLOCK_SIZE;
         if (next_block(audio, 0, &block, &count, error) < 0 ||
             resample_block(audio, block, count, clip, error) < 0)
@@ -202,7 +205,7 @@ static int fill_directly(struct audio *audio, struct audio_clip *clip, struct er
         clip->start = 0;
     }
     for (size_t count = 1; count > 0 && clip->length < clip->capacity;) {
-        const float *block = NULL;
+        const float *block = audio->decoded;
         count = MIN(clip->start + clip->capacity - clip->length, AUDIO_BLOCK_SIZE);
         if (next_block(audio, clip->start, &block, &count, error) < 0)
             return error->code;

@@ -54,7 +54,7 @@ static bool is_placeholder(uint64_t size, size_t width)
 struct sample_data {
     struct number size;
     uint64_t base, start;
-    bool precedes_chunk; /* so a size of 0 is meant */
+    bool precedes_chunks; /* nothing but chunks follows `start`, so a size of 0 is meant */
 };
 
 /* Gives the end of the samples. If the header leaves it open, they run up to any tags. */
@@ -65,7 +65,7 @@ static int find_end(struct memory_file *file, struct sample_data samples, size_t
         return error->code;
     uint64_t size = load(file, samples.size);
     bool is_open = is_placeholder(size, samples.size.width) ||
-                   (samples.base + size <= samples.start && !samples.precedes_chunk);
+                   (samples.base + size <= samples.start && !samples.precedes_chunks);
     if (!is_open) {
         uint64_t stated_end = MAX(samples.base + size, samples.start);
         if (check_room(file, stated_end, error) < 0)
@@ -146,6 +146,15 @@ static size_t end_of_chunks(const struct memory_file *file, const struct chunk_f
     return MIN(end, file->size);
 }
 
+static bool only_chunks_follow(const struct memory_file *file, const struct chunk_format *format,
+                               size_t start)
+{
+    if (!end_of_chunk(file, format, start))
+        return false;
+    size_t end = end_of_chunks(file, format, start);
+    return skip_tags_and_zeros(file->data + end, file->size - end) == file->size - end;
+}
+
 /* The chunk's offset, or 0. */
 static size_t find_chunk(const struct memory_file *file, const struct chunk_format *format,
                          const char *id)
@@ -187,7 +196,7 @@ static int inspect_chunks(struct container *container, const struct chunk_format
                     format->data_id);
     struct sample_data samples = {size_of_chunk(format, chunk), base_of_chunk(format, chunk),
                                   .start = chunk + header_size(format) + format->data_prefix};
-    samples.precedes_chunk = end_of_chunk(file, format, samples.start) != 0;
+    samples.precedes_chunks = only_chunks_follow(file, format, samples.start);
     /* RF64 keeps the real size in its first chunk. */
     if (strcmp(format->magic, "RF64") == 0 && has_bytes_at(file->data, file->size, 12, "ds64", 4))
         samples.size = (struct number){28, 8, false};
@@ -195,6 +204,7 @@ static int inspect_chunks(struct container *container, const struct chunk_format
         return error->code;
     if (format->is_wave && wave_holds_mpeg(file, format)) {
         container->holds_mpeg = true;
+        container->mpeg_is_whole = file->patch_size == 0;
         *file = (struct memory_file){file->data + samples.start, .size = end - samples.start};
         return 0;
     }
@@ -310,7 +320,7 @@ static int inspect_xi(struct container *container, struct error *error)
 static int inspect_voc(struct container *container, struct error *error)
 {
     enum {
-        END,
+        END = 0,
         SOUND = 1,
         NEW_SOUND = 9
     };

@@ -13,7 +13,8 @@
 struct container {
     struct memory_file file;  /* what the decoder is to read */
     uint64_t stated_frames;   /* 0 unless the decoder must compare its own count with this */
-    bool holds_mpeg;          /* `file` is the whole data chunk of a WAV file, and is MPEG audio */
+    bool holds_mpeg;          /* `file` is the data chunk of a WAV file, and is MPEG audio */
+    bool mpeg_is_whole;       /* that chunk has its stated size, though it may end in mid-frame */
     bool must_read_end;       /* only decoding the last frame can show that the file is whole */
     const uint8_t *end;       /* of all the bytes that were inspected */
     const uint8_t *next_link; /* of a chain of Ogg files, or NULL */

@@ -169,7 +169,7 @@ static int check_whole(const struct container *container, size_t size, struct pa
         return fail(error, EBADMSG,
                     "the audio is cut short: it has %" PRIu64 " of %" PRIu32 " MPEG frames",
                     packets.count - 1, xing.packets);
-    if (rest && !container->holds_mpeg &&
+    if (rest && !container->mpeg_is_whole &&
         memcmp(data + packets.end, data + packets.start, MIN(rest, 2)) == 0)
         return fail(error, EBADMSG, "the audio is cut short inside an MPEG frame");
     return 0;

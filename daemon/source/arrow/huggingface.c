@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
+#include "source/json_file.h"
 
 #define STATE "state.json"
 #define INFO "dataset_info.json"
@@ -19,21 +20,6 @@ int saved_dataset_is_in(const struct source_file *folder, struct error *error)
     return state > 0 ? folder_has(folder, INFO, error) : state;
 }
 
-static int parse_file(const struct source_file *file, json_t **json, struct error *error)
-{
-    if (file->size > MAX_JSON_SIZE)
-        return fail(error, EINVAL, "it is over %zu MiB", MAX_JSON_SIZE / MIB);
-    AUTO_FREE char *text = malloc(file->size + 1);
-    if (!text)
-        return fail_no_memory(error);
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0 || read_exactly(fd, text, file->size, 0, error) < 0)
-        return error->code;
-    json_error_t problem;
-    *json = json_loadb(text, file->size, JSON_ALLOW_NUL, &problem);
-    return *json ? 0 : fail(error, EBADMSG, "it is not JSON: %s", problem.text);
-}
-
 static int read_json(const struct source_file *folder, const char *name, json_t **json,
                      struct error *error)
 {
@@ -43,7 +29,9 @@ static int read_json(const struct source_file *folder, const char *name, json_t 
     struct source_file file;
     if (source_file_find(folder->root_fd, path, &file, error) < 0)
         return error->code;
-    return parse_file(&file, json, error) < 0 ? error_prefix(error, "%s", path) : 0;
+    return source_file_read_json(&file, MAX_JSON_SIZE, json, error) < 0
+               ? error_prefix(error, "%s", path)
+               : 0;
 }
 
 static int refuse_splits(const struct source_file *folder, struct error *error)
