@@ -90,6 +90,7 @@ struct source_request {
     uint64_t page_cache_room; /* scans of more bytes than this leave none cached; 0 for no limit */
     uint32_t order_version;   /* whose defaults apply, as a saved state needs; 0 for the latest */
     bool shuffle;
+    const json_t *fields; /* their specs, or NULL; they decide which column the classes are of */
 
     /* Filled in by source_open(). One at least; they last as long as the source. */
     const struct source_file *files;
