@@ -94,11 +94,8 @@ static int open_with_codec(struct decoder *decoder, struct error *error)
 /* Our own JPEG decoder gives RGB even for grey, so an array is left to libjpeg-turbo. */
 static bool open_with_baseline(struct decoder *decoder)
 {
-    if (!decoder->baseline || !baseline_open(decoder->baseline, &decoder->file, &decoder->image) ||
-        decoder->file.form == ROWS_ARRAY)
-        return false;
-    decoder->image.mode = PIL_RGB;
-    return true;
+    return decoder->baseline && baseline_open(decoder->baseline, &decoder->file, &decoder->image) &&
+           decoder->file.form != ROWS_ARRAY;
 }
 
 static struct image_header header_of(const struct decoder *decoder)

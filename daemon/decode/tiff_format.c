@@ -102,6 +102,8 @@ static void read_alpha(TIFF *handle, struct tiff_format *format)
     if (kind == EXTRASAMPLE_UNSPECIFIED || pixels->bits < 8 || format->through_rgba)
         return;
     pixels->premultiplied = kind == EXTRASAMPLE_ASSOCALPHA;
+    if (pixels->samples == mode_pixel(pixels->mode).channels)
+        return; /* the tag names a sample that is not there */
     pixels->mode = pixels->mode == PIL_RGB ? PIL_RGBA
                    : pixels->mode == PIL_L ? PIL_LA
                    : pixels->mode == PIL_P ? PIL_PA

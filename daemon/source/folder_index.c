@@ -28,6 +28,7 @@ static const char *const omission_keys[] = {"hidden", "forks", "pictures"};
 
 struct listing {
     const struct source_request *request;
+    bool lists_maps;
     bool is_trial; /* and so is cancelled if the folder is not small */
     _Atomic uint64_t files_seen;
 
@@ -92,10 +93,11 @@ static bool wants_file(void *context, const char *path, const char *name)
     struct listing *listing = notes->listing;
     if (listing->is_trial && ++listing->files_seen > INDEX_AUDITED_FILES)
         listing->request->progress->cancelled = true;
-    if (has_extension(name, OTHER_PICTURE_EXTENSIONS))
-        omit(notes, OMITTED_OTHER_PICTURES, path);
-    if (!has_extension(name, IMAGE_EXTENSIONS))
+    if (!has_extension(name, listing->lists_maps ? MAP_EXTENSIONS : IMAGE_EXTENSIONS)) {
+        if (has_extension(name, OTHER_PICTURE_EXTENSIONS))
+            omit(notes, OMITTED_OTHER_PICTURES, path);
         return false;
+    }
     if (strncmp(name, "._", 2) != 0)
         return true;
     omit(notes, OMITTED_RESOURCE_FORKS, path);
@@ -232,13 +234,14 @@ static int list_part(void *context, size_t number, struct index_part *part, stru
     return put_files(part, &listing->top, 0, error);
 }
 
-static int list(const struct source_request *request, bool is_trial, struct strings *warnings,
-                struct index **index, struct error *error)
+static int list(const struct source_request *request, bool lists_maps, bool is_trial,
+                struct strings *warnings, struct index **index, struct error *error)
 {
-    struct listing listing = {request, is_trial, .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct index_recipe recipe = {
-        "image-folder-2", .parts = request->files->is_folder ? 1 + CLASS_PARTS : 1,
-        .build = list_part, .is_current = folders_are_unchanged, .context = &listing};
+    struct listing listing = {request, lists_maps, is_trial, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct index_recipe recipe = {lists_maps ? "map-folder-1" : "image-folder-2",
+                                  .parts = request->files->is_folder ? 1 + CLASS_PARTS : 1,
+                                  .build = list_part, .is_current = folders_are_unchanged,
+                                  .context = &listing};
     int result = index_open(request, &recipe, warnings, index, error);
     walk_cleanup(&listing.top);
     json_decref(listing.top_notes.meta);
@@ -246,14 +249,26 @@ static int list(const struct source_request *request, bool is_trial, struct stri
     return result;
 }
 
-int folder_index_open(const struct source_request *request, struct strings *warnings,
-                      struct index **index, struct error *error)
+static int open_listing(const struct source_request *request, bool lists_maps,
+                        struct strings *warnings, struct index **index, struct error *error)
 {
     struct source_request trial = *request;
     trial.cache_dir = NULL;
     trial.progress = &(struct source_progress){0};
-    int result = list(&trial, true, warnings, index, error);
-    return result == -ECANCELED ? list(request, false, warnings, index, error) : result;
+    int result = list(&trial, lists_maps, true, warnings, index, error);
+    return result == -ECANCELED ? list(request, lists_maps, false, warnings, index, error) : result;
+}
+
+int folder_index_open(const struct source_request *request, struct strings *warnings,
+                      struct index **index, struct error *error)
+{
+    return open_listing(request, false, warnings, index, error);
+}
+
+int folder_index_open_maps(const struct source_request *request, struct strings *warnings,
+                           struct index **index, struct error *error)
+{
+    return open_listing(request, true, warnings, index, error);
 }
 
 uint64_t folder_index_loose_images(const struct index *index)

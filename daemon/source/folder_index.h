@@ -17,6 +17,13 @@ struct folder_entry {
 int folder_index_open(const struct source_request *request, struct strings *warnings,
                       struct index **index, struct error *error);
 
+/* Masks and depth maps also come in files that ImageFolder passes over. */
+#define MAP_EXTENSIONS ".gif .pbm .pnm .pfm .npy"
+
+/* As folder_index_open(), but lists the files with those extensions instead. */
+int folder_index_open_maps(const struct source_request *request, struct strings *warnings,
+                           struct index **index, struct error *error);
+
 struct folder_entry folder_index_entry(const struct index *index, uint64_t number);
 uint64_t folder_index_loose_images(const struct index *index);
 

@@ -104,6 +104,7 @@ bool baseline_open(struct baseline *baseline, const struct encoded_image *file,
     *image = (struct stored_image){
         .size = size,
         .orientation = file->exif_transpose ? frame->orientation : ORIENTATION_UNSTATED,
+        .mode = frame->grid.components == 1 ? PIL_L : PIL_RGB,
         .scratch_bytes =
             align_up(work, SCRATCH_STEP) + align_up(seek_table_max_size(frame), SCRATCH_STEP),
     };
