@@ -181,6 +181,17 @@ def test_columns_that_a_format_leaves_out_come_only_if_asked_for(datasets, tmp_p
             whole(source)
 
 
+def test_classes_are_those_of_the_column_that_is_read(datasets, tmp_path):
+    dataset = labelled(datasets, [noise(n) for n in range(3)])
+    coarse = datasets.ClassLabel(names=["a", "b"])
+    dataset.add_column("coarse", [1, 0, 1], feature=coarse).save_to_disk(tmp_path / "saved")
+    fields = {"label": feedd.Int(key="coarse")}
+    with load(tmp_path / "saved", fields=fields) as loader:
+        assert list(loader.dataset.classes) == ["a", "b"]
+    with load(tmp_path / "saved", fields=fields, classes=["b", "a"]) as loader:
+        assert next(iter(loader))["label"].tolist() == [0, 1, 0]
+
+
 def test_damaged_folders(saved):
     shard = saved / "data-00001-of-00003.arrow"
     shard.write_bytes(shard.read_bytes()[:-8])

@@ -70,7 +70,7 @@ static int count_rows(struct arrow *dataset, struct error *error)
     return 0;
 }
 
-static int list_columns(struct arrow *dataset, struct error *error)
+static int list_columns(struct arrow *dataset, const json_t *fields, struct error *error)
 {
     /* As in load_from_disk(), the folder's features overrule the file's. */
     if (dataset->saved.features) {
@@ -82,8 +82,8 @@ static int list_columns(struct arrow *dataset, struct error *error)
         return error->code;
     dataset->source.columns = dataset->columns.items;
     dataset->source.column_count = dataset->columns.count;
-    return arrow_columns_classes(&dataset->schema, &dataset->columns, &dataset->source.classes,
-                                 error);
+    return arrow_columns_classes(&dataset->schema, &dataset->columns, fields,
+                                 &dataset->source.classes, error);
 }
 
 static int load(struct arrow *dataset, const struct source_request *request, struct error *error)
@@ -102,7 +102,7 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     dataset->request = NULL;
     if (result < 0 || count_rows(dataset, error) < 0)
         return error->code;
-    return list_columns(dataset, error);
+    return list_columns(dataset, request->fields, error);
 }
 
 static int read_options(struct arrow *dataset, const struct source_request *request,

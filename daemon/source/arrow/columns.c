@@ -145,13 +145,25 @@ size_t arrow_columns_find(const struct arrow_columns *columns, const char *name)
     return i;
 }
 
-static int label_rank(const struct column *column)
+static bool is_read_by(const json_t *fields, const char *column)
 {
-    return 2 * !column->hidden + (strcmp(column->name, "label") == 0);
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        const json_t *field = json_array_get(fields, i);
+        const json_t *key = json_object_get(field, "key") ?: json_object_get(field, "name");
+        if (strcmp(json_string_value(key) ?: "", column) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int label_rank(const struct column *column, const json_t *fields)
+{
+    return 4 * is_read_by(fields, column->name) + 2 * !column->hidden +
+           (strcmp(column->name, "label") == 0);
 }
 
 int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
-                          struct strings *classes, struct error *error)
+                          const json_t *fields, struct strings *classes, struct error *error)
 {
     const json_t *names = NULL;
     struct column *labels = NULL;
@@ -159,7 +171,7 @@ int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_column
         struct column *column = &columns->items[i];
         const json_t *own = feature_classes(schema->features, column->name);
         if (own && (column->kind == COLUMN_INT || column->kind == COLUMN_ARRAY) &&
-            (!labels || label_rank(column) > label_rank(labels))) {
+            (!labels || label_rank(column, fields) > label_rank(labels, fields))) {
             names = own;
             labels = column;
         }

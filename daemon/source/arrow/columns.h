@@ -20,9 +20,12 @@ void arrow_columns_cleanup(struct arrow_columns *columns);
 /* The position of the first column with that name, or `count`. */
 size_t arrow_columns_find(const struct arrow_columns *columns, const char *name);
 
-/* Gives the names of the ClassLabel column "label", or else of the first, and marks that column. */
+/*
+ * Gives the class names of one ClassLabel column, and marks it. It prefers one that the `fields`
+ * read, then one that is not hidden, then "label", then the first.
+ */
 int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
-                          struct strings *classes, struct error *error);
+                          const json_t *fields, struct strings *classes, struct error *error);
 
 /* Audio as `datasets` decodes it, saved as a plain struct: the positions of two of its children. */
 struct audio_struct {
