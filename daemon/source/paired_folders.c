@@ -61,9 +61,6 @@ static int list_members(struct side *side, const char *suffix, struct error *err
         if (size >= suffix_size && memcmp(name + size - suffix_size, suffix, suffix_size) == 0)
             side->members[side->count++] = (struct member){name, size - suffix_size, number};
     }
-    if (side->count == 0)
-        return fail(error, EINVAL, "%s has no file whose name ends in %s%sone of %s",
-                    side->top.name, suffix, *suffix ? " and " : "", IMAGE_EXTENSIONS);
     qsort(side->members, side->count, sizeof(*side->members), compare_stems);
     for (const struct member *next = side->members + 1; next < side->members + side->count;
          next++) {
@@ -85,11 +82,23 @@ static int open_side(struct paired_folders *folders, struct source_request reque
     side->top = *request.files;
     if (!side->top.is_folder)
         return fail(error, EINVAL, "%s is not a folder", request.path);
-    if (folder_index_open(&request, &folders->source.warnings, &side->index, error) < 0)
+    struct strings *warnings = &folders->source.warnings;
+    if (folder_index_open(&request, warnings, &side->index, error) < 0 ||
+        list_members(side, suffix, error) < 0)
         return error->code;
-    if (folder_index_warn(side->index, request.path, &folders->source.warnings) < 0)
-        return fail_no_memory(error);
-    return list_members(side, suffix, error);
+    /* Only then, since such files beside ordinary images are previews or annotations. */
+    if (side->count == 0) {
+        index_free(TAKE(side->index));
+        free(TAKE(side->members));
+        if (folder_index_open_maps(&request, warnings, &side->index, error) < 0 ||
+            list_members(side, suffix, error) < 0)
+            return error->code;
+    }
+    if (side->count == 0)
+        return fail(error, EINVAL, "%s has no file whose name ends in %s%sone of %s",
+                    side->top.name, suffix, *suffix ? " and " : "",
+                    IMAGE_EXTENSIONS " " MAP_EXTENSIONS);
+    return folder_index_warn(side->index, request.path, warnings) < 0 ? fail_no_memory(error) : 0;
 }
 
 /* Moves the pairs to the front of both sides, and counts them. */
