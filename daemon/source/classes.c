@@ -69,8 +69,11 @@ static int number_text(const struct numbered *numbered, const struct value *stor
     while (size > 0 && (name[size - 1] == '\n' || name[size - 1] == '\r'))
         size--;
     int64_t number = 0;
-    if (look_up(numbered, size ? name : "", size, &number, error) < 0 &&
-        (!parse_integer(name, size, &number) || renumber(numbered, &number, error) < 0))
+    name = size ? name : "";
+    bool is_name =
+        json_object_getn(numbered->numbers, name, size) || !parse_integer(name, size, &number);
+    if ((is_name ? look_up(numbered, name, size, &number, error)
+                 : renumber(numbered, &number, error)) < 0)
         return error->code;
     value_set_number(value, DTYPE_INT64, &number);
     return 0;
@@ -172,20 +175,34 @@ static int take_names(struct numbered *numbered, const json_t *names, struct err
     return 0;
 }
 
+static bool is_read_as_int(const struct column *column, const json_t *fields)
+{
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        const char *type = "", *name = "", *key = NULL;
+        json_unpack(json_array_get(fields, i), "{s:s, s:s, s?s}", "type", &type, "name", &name,
+                    "key", &key);
+        if (strcmp(type, "Int") == 0 && column_is_called(column, key ?: name))
+            return true;
+    }
+    return false;
+}
+
 /* 0 for a column that is no label. Of the others, the higher the surer. */
-static unsigned rank_as_label(const struct column *column)
+static unsigned rank_as_label(const struct column *column, const json_t *fields)
 {
     static const char *const names[] = {"label", "labels", "cls", "class", "target", "category"};
     if (column->has_classes)
-        return 3;
+        return 4;
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         if (strcasecmp(column->name, names[i]) == 0)
-            return 2;
+            return 3;
     }
-    return column->kind == COLUMN_INT && !column->hidden;
+    if (is_read_as_int(column, fields))
+        return column->kind == COLUMN_INT ? 1 : 2;
+    return !fields && column->kind == COLUMN_INT && !column->hidden;
 }
 
-static int find_label(struct numbered *numbered, struct error *error)
+static int find_label(struct numbered *numbered, const json_t *fields, struct error *error)
 {
     size_t count = numbered->whole->column_count, ties = 0;
     if (!(numbered->columns = calloc(count + 1, sizeof(struct column))))
@@ -194,15 +211,16 @@ static int find_label(struct numbered *numbered, struct error *error)
     numbered->source.columns = numbered->columns;
     struct column *label = numbered->columns;
     for (size_t i = 1; i < count; i++) {
-        unsigned rank = rank_as_label(&numbered->columns[i]), best = rank_as_label(label);
+        unsigned rank = rank_as_label(&numbered->columns[i], fields),
+                 best = rank_as_label(label, fields);
         ties = rank > best ? 0 : ties + (rank == best);
         label = rank > best ? &numbered->columns[i] : label;
     }
-    if (count == 0 || !rank_as_label(label) || ties)
+    if (count == 0 || !rank_as_label(label, fields) || ties)
         return fail(error, EINVAL,
                     "classes= needs one column that is the label, such as one called label or "
                     "cls, and the dataset has %s",
-                    count && rank_as_label(label) ? "several" : "none");
+                    count && rank_as_label(label, fields) ? "several" : "none");
     numbered->label = label;
     if (label->kind == COLUMN_TEXT || label->kind == COLUMN_BYTES)
         label->kind = COLUMN_INT;
@@ -241,7 +259,7 @@ int classes_open(struct source_request request, const struct strings *patterns,
         source_inherit(source, numbered->whole, error) < 0)
         return error->code;
     bool is_same = false;
-    if (find_label(numbered, error) < 0 ||
+    if (find_label(numbered, request.fields, error) < 0 ||
         (numbered->label->has_classes && match_classes(numbered, &is_same, error) < 0))
         return error_prefix(error, "%s", patterns->items[0]);
 

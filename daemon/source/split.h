@@ -39,16 +39,3 @@ void split_record(const struct split *split, struct source *source);
 /* As source_open(), for options that have a "split" of samples. */
 int split_open(struct source_request request, const struct strings *patterns,
                struct source **opened, struct error *error);
-
-/* Tokens are still split by position. */
-static inline int split_parse(json_t *options, struct split *split, struct error *error)
-{
-    return split_from_json(options, 1, split, error);
-}
-
-static inline uint32_t split_hash(const struct split *split)
-{
-    struct source source = {0};
-    split_record(split, &source);
-    return source.order_options[OPTION_SPLIT];
-}

@@ -98,6 +98,13 @@ def test_lists_of_labels_and_missing_labels_keep_their_meaning(tmp_path):
     assert labels(tmp_path / "many", lists, classes=classes) == [[0, -1], [2, 0]]
 
 
+def test_a_column_of_any_name_is_the_label_if_an_int_field_reads_its_text(tmp_path):
+    table = arrow_table(tmp_path / "a.arrow", pa.table({"age": [3, 9], "species": ["dog", "cat"]}))
+    fields = {"species": feedd.Int(), "age": feedd.Int()}
+    (batch,) = load(table, fields=fields, classes=["cat", "dog"])
+    assert (batch["species"].tolist(), batch["age"].tolist()) == ([1, 0], [3, 9])
+
+
 def test_classes_serve_splits_mixes_and_mixing(tmp_path):
     first, second = folder_of(tmp_path / "a", ["cat", "fox"]), shard_of(tmp_path / "b", ["dog"])
     classes = {"fox": 0, "cat": 2, "dog": 1}
