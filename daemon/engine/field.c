@@ -5,12 +5,13 @@
 
 #include "common/text.h"
 #include "common/util.h"
+#include "source/manifest/header.h"
 #include "source/seek_store.h"
 
 /* The first of each kind is the default for its columns. */
-static const struct field_type *const types[] = {&image_field, &mask_field,  &int_field,
-                                                 &float_field, &array_field, &str_field,
-                                                 &bytes_field, &audio_field, &offsets_field};
+static const struct field_type *const types[] = {
+    &image_field, &mask_field,  &int_field,   &float_field,   &array_field,
+    &str_field,   &bytes_field, &audio_field, &offsets_field, &multi_hot_field};
 
 int tools_init(struct tools *tools, struct budget *large_images)
 {
@@ -43,8 +44,8 @@ static int find_type(struct field *field, const char *name, struct error *error)
         }
     }
     return fail(error, EINVAL,
-                "there is no field type %s: use Image, Mask, Int, Float, Array, Str, Bytes, Audio "
-                "or Offsets",
+                "there is no field type %s: use Image, Mask, Int, Float, MultiHot, Array, Str, "
+                "Bytes, Audio or Offsets",
                 name);
 }
 
@@ -60,33 +61,46 @@ static const char *list_columns(const struct source *source, char *list, size_t 
     return list;
 }
 
-/* An untyped column is a tar member, whose name has no case and may have ".gz" added. */
 static const struct column *find_column(const struct source *source, const char *name)
 {
-    size_t length = strlen(name);
-    for (const struct column *column = source->columns;
-         column < source->columns + source->column_count; column++) {
-        if (strcmp(column->name, name) == 0 ||
-            (column->untyped && strncasecmp(column->name, name, length) == 0 &&
-             (!column->name[length] || strcmp(column->name + length, ".gz") == 0)))
-            return column;
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (column_is_called(&source->columns[i], name))
+            return &source->columns[i];
     }
     return NULL;
+}
+
+static bool takes(const struct field_type *type, const struct column *column)
+{
+    return column->untyped || column->kind == type->kind || type->other_kinds >> column->kind & 1;
+}
+
+/* The form of the type's own kind, or else the first that it takes, or else the column itself. */
+static const struct column *choose_form(const struct field_type *type, const struct column *column)
+{
+    const struct column *taken = NULL;
+    for (const struct column *form = column; form; form = form->next_form) {
+        if (form->kind == type->kind)
+            return form;
+        if (!taken && takes(type, form))
+            taken = form;
+    }
+    return taken ?: column;
 }
 
 static int add_alternative(struct field *field, const struct source *source, const char *name,
                            struct error *error)
 {
-    const struct column *column = find_column(source, name);
+    const struct column *listed = find_column(source, name);
+    const struct column *column = choose_form(field->type, listed);
     if (column && column->refusal)
         return fail(error, EINVAL, "'%s' cannot be delivered: %s", name, column->refusal);
-    bool fits = column ? column->untyped || column->kind == field->type->kind ||
-                             field->type->other_kinds >> column->kind & 1
-                       : source->has_unlisted_columns;
-    if (!fits)
+    if (column ? !takes(field->type, column) : !source->has_unlisted_columns)
         return 0;
     field->column = field->column ?: column;
-    return strings_add(&field->columns, strdup(name)) < 0 ? fail_no_memory(error) : 0;
+    return strings_add(&field->columns, strdup(column == listed ? name : column->name)) < 0
+               ? fail_no_memory(error)
+               : 0;
 }
 
 int field_find_columns(struct field *field, const struct source *source, const char *key,
@@ -141,7 +155,6 @@ void field_cleanup(struct field *field)
     transform_free(field->halves.early);
     transform_free(field->halves.late);
     transform_free(field->transform);
-    transform_free(field->high_bytes);
     seek_store_free(field->seek_store);
 }
 
@@ -163,6 +176,15 @@ static int specs_of_all(const struct source *source, json_t **specs, struct erro
     return 0;
 }
 
+/* An id or a width is an integer too, so only its name or its classes make a column the label. */
+static bool is_label(const struct column *column)
+{
+    if (column->is_label_list)
+        return true;
+    return column->kind == COLUMN_INT && (column->has_classes || is_label_name(column->name) ||
+                                          strcasestr(column->name, "label"));
+}
+
 int field_default_specs(const struct source *source, json_t **specs, struct error *error)
 {
     if (source->column_count > 0 && source->columns[0].length)
@@ -174,7 +196,8 @@ int field_default_specs(const struct source *source, json_t **specs, struct erro
         return *specs ? 0 : fail(error, EINVAL, "the column's name is not UTF-8: rename it");
     }
     char images[700] = "";
-    const char *label = NULL, *mask = NULL;
+    const char *mask = NULL;
+    const struct column *label = NULL;
     bool simple = !source->has_unlisted_columns;
     for (size_t i = 0; i < source->column_count; i++) {
         const struct column *column = &source->columns[i];
@@ -185,8 +208,8 @@ int field_default_specs(const struct source *source, json_t **specs, struct erro
             continue;
         if (column->kind == COLUMN_IMAGE && !column->refusal && (!used || alternative))
             snprintf(images + used, sizeof(images) - used, "%s%s", used ? ";" : "", column->name);
-        else if (column->kind == COLUMN_INT && !column->refusal && !label)
-            label = column->name;
+        else if (is_label(column) && !label)
+            label = column;
         else if (column->kind == COLUMN_MASK && !mask)
             mask = column->name;
         else
@@ -200,8 +223,10 @@ int field_default_specs(const struct source *source, json_t **specs, struct erro
     if (!*specs ||
         (mask && json_array_append_new(
                      *specs, json_pack("{s:s, s:s}", "name", mask, "type", "Mask")) < 0) ||
-        (label && json_array_append_new(*specs, json_pack("{s:s, s:s, s:s}", "name", "label",
-                                                          "type", "Int", "key", label)) < 0))
+        (label &&
+         json_array_append_new(*specs, json_pack("{s:s, s:s, s:s}", "name", "label", "type",
+                                                 label->is_label_list ? "MultiHot" : "Int", "key",
+                                                 label->name)) < 0))
         return fail_no_memory(error);
     return 0;
 }

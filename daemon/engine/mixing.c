@@ -61,8 +61,9 @@ static int prepare_label(struct field *label, struct mixer_needs needs, const st
         field_make_one_hot(label, classes);
         return 0;
     }
-    if (label->type != &array_field || label->dtype != DTYPE_FLOAT32 || label->ndim != 1 ||
-        label->shape[0] < 1 || label->shape[0] > UINT32_MAX)
+    bool is_vector = label->type == &array_field || label->type == &multi_hot_field;
+    if (!is_vector || label->dtype != DTYPE_FLOAT32 || label->ndim != 1 || label->shape[0] < 1 ||
+        label->shape[0] > UINT32_MAX)
         return fail(error, EINVAL,
                     "field '%s' must be %san Array of float32 with one number for each class",
                     label->name, needs.multi_label ? "" : "an Int, or ");

@@ -161,8 +161,10 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     if (layout_check_request(request, error) < 0 ||
         parse_json(request->transform, "transform", &steps, error) < 0 ||
         parse_json(request->batch_transform, "batch_transform", &batch_steps, error) < 0 ||
-        parse_json(request->fields, "fields", &specs, error) < 0 ||
-        (*request->baseline && baseline_parse(request->baseline, &pipeline->baseline, error) < 0) ||
+        parse_json(request->fields, "fields", &specs, error) < 0)
+        return error->code;
+    source.fields = specs;
+    if ((*request->baseline && baseline_parse(request->baseline, &pipeline->baseline, error) < 0) ||
         (steps && check_transform(steps, error) < 0) ||
         (batch_steps && mixing_parse(pipeline, batch_steps, error) < 0) ||
         open_source(pipeline, request, source, &paths, error) < 0)

@@ -4,6 +4,7 @@ import bz2
 import functools
 import gzip
 import io
+import json
 import lzma
 from pathlib import Path
 
@@ -45,12 +46,16 @@ def views_and_mask(root):
 
 
 def manifest(root):
-    """Should the first file seem not to exist, the labels would pass for the paths."""
+    """Should the first file seem not to exist, the masks would pass for the images."""
     write_classes(root, ["ppm"] * 2)
     (root / "list.csv").write_text(
-        'class0/0.ppm,class1/1.ppm\n"class1/1.ppm",class0/0.ppm', "utf-16"
+        "Title\nimage,mask_file_name,label,score\nclass0/0.ppm,class1/1.ppm,\"['b']\",[1]\n",
+        "utf-16",
     )
-    return root / "list.csv", {**LABELLED, "path": "Str"}
+    row = {"image": "class1/1.ppm", "mask_file_name": "class0/0.ppm", "label": ["a"], "score": [2]}
+    (root / "more.jsonl").write_text(json.dumps(row))
+    fields = {"image": "Image", "mask": "Bytes", "label": "MultiHot", "score": "Array"}
+    return root / "{list.csv,more.jsonl}", {**fields, "path": "Str"}
 
 
 def webdataset(root):

@@ -6,34 +6,16 @@ import re
 import numpy as np
 import pytest
 from daemons import open_loader
+from manifest_files import NAMES, read, read_fields, writer
 from PIL import Image
 
 import feedd
 
-NAMES = ["a.png", "my b.png", "sub/é,😀.png"]
+write = pytest.fixture(writer, name="write")
+
 USUAL = 'path,label\na.png,7\nmy b.png,0\n"sub/é,😀.png",-1\n'
 BARE = USUAL.partition("\n")[2]
 TABS = "path\tlabel\na.png\t7\nmy b.png\t0\nsub/é,😀.png\t-1\n"
-
-
-@pytest.fixture
-def write(tmp_path):
-    """Writes a manifest beside three images, whose levels are 10, 20 and 30."""
-    (tmp_path / "sub").mkdir()
-    for index, name in enumerate(NAMES):
-        Image.new("L", (4, 4), 10 + 10 * index).save(tmp_path / name)
-
-    def write(content, name="list.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
-def read(source):
-    with open_loader(source, batch_size=100) as loader:
-        (batch,) = loader
-        return batch[0][:, 0, 0, 0].tolist(), *(field.tolist() for field in batch[1:])
 
 
 DIALECTS = {
@@ -83,18 +65,104 @@ def test_the_path_comes_when_asked_for(write):
     assert list(batch[0]) == NAMES
 
 
+def test_a_header_of_unknown_names_is_mentioned_at_every_open(write, caplog):
+    manifest = write("scan,breed\na.png,1\n")
+    assert read(manifest) == read(manifest) == ([10],)
+    assert caplog.text.count("took line 1 for a header") == 2
+
+
+@pytest.mark.parametrize("top", ["", "path,label\n", "My images\n\npath,label\n", "scan,breed\n"])
+@pytest.mark.parametrize("label", ["7", "cat", "audio", "y"])
+@pytest.mark.parametrize("path", ["a.pgn", "apng", "a", "a.png7", "sub/a", "0001"])
+def test_a_mistyped_first_row_is_no_title(write, top, path, label):
+    with pytest.raises(feedd.Error, match=f"/{path} does not exist"):
+        open_loader(write(f"{top}{path},{label}\nmy b.png,0\n"))
+
+
+@pytest.mark.parametrize("top", ["", "image,mask\n"])
+def test_masks_do_not_stand_in_for_a_mistyped_image(write, top):
+    with pytest.raises(feedd.Error, match=r"a\.pgn does not exist"):
+        open_loader(write(f"{top}a.pgn,a.png\na.png,a.png\n"), fields={"image": feedd.Image()})
+
+
+@pytest.fixture
+def ids(tmp_path):
+    """A folder of 0.png, 007.png and 1.png, whose levels are 1, 2 and 3."""
+    (tmp_path / "train").mkdir()
+    for level, name in enumerate(["0", "007", "1"], 1):
+        Image.new("L", (4, 4), level).save(tmp_path / f"train/{name}.png")
+    return {"root": tmp_path / "train", "suffix": ".png"}
+
+
 @pytest.mark.parametrize(
-    ("content", "warning"),
+    ("name", "content", "labels"),
     [
-        ("photo,breed\na.png,1\n", "up to line 1"),
-        ("a.png,1\na.png,B\n", "line 2: the label"),
-        ("a.png,Cat\na.png,cat.\n", "'Cat' and 'cat.'"),
+        ("kaggle.csv", "id,label\n007,1\n1,0\n", [[1, 0]]),
+        ("turned.csv", "label,image_id\n1,007\n0,1\n", [[1, 0]]),
+        ("list.jsonl", '{"label": 1, "id": "007"}\n{"label": 0, "id": 1}', [[1, 0]]),
+        ("cat_train.txt", "007 -1\n1  1\n", [[-1, 1]]),
+        ("trainval", "007\n1\n", []),
     ],
 )
-def test_guesses_are_mentioned_at_every_open(write, caplog, content, warning):
-    manifest = write(content)
-    open_loader(manifest), open_loader(manifest)
-    assert caplog.text.count(warning) == 2
+def test_bare_ids_take_a_root_and_a_suffix(write, ids, name, content, labels):
+    source = feedd.Manifest(write(content, name), **ids)
+    assert read(source) == ([2, 3], *labels)
+    assert read_fields(source, path=feedd.Str()) == {"path": ["007", "1"]}
+
+
+@pytest.mark.parametrize("content", ["id,label\nx,0\n1,1\n", "x,0\n1,1\n", "x\n1\n"])
+def test_a_missing_first_id_is_named(write, ids, content):
+    with pytest.raises(feedd.Error, match=r"train/x\.png does not exist"):
+        open_loader(feedd.Manifest(write(content), **ids))
+
+
+def test_bare_ids_alone_ask_for_the_options(write):
+    with pytest.raises(feedd.SpecError, match=r"'007,1'.*root=\.\.\., suffix="):
+        open_loader(write("id,label\n007,1\n"))
+
+
+def test_each_root_has_its_own_index(write, ids, tmp_path):
+    Image.new("L", (4, 4), 99).save(tmp_path / "1.png")
+    manifest = write("1.png\n")
+    assert read(manifest) == ([99],)
+    assert read(feedd.Manifest(manifest, root=ids["root"])) == ([3],)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"root": "/no/such/folder"}, "root: /no/such/folder does not exist"),
+        ({"label_column": "kind"}, "'kind', but its columns are 'path', 'label'"),
+        ({"path_column": "kind"}, "'kind', but its columns are 'path', 'label'"),
+        ({"label_column": "path"}, "holds the paths"),
+        ({"columns": "path"}, "must be a list of names"),
+        ({"label_separator": ""}, "must not be empty"),
+        ({"suffix": 3}, "a manifest takes root, suffix"),
+    ],
+)
+def test_bad_options_are_named(write, options, complaint):
+    with pytest.raises(feedd.SpecError, match=complaint):
+        open_loader(feedd.Manifest(write(USUAL), **options))
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ('["a.png"]', "it is not a JSON object"),
+        ("{'path': 'a.png'}", "a key in double quotes"),
+        ('{"path": "a.png", "x": [1, }', "the value of 'x' is not valid JSON"),
+        ('{"path": "a.png", "x": "\\q"}', "the value of 'x' is not valid JSON"),
+        ('{"path": "a.png", "x": None}', "the value of 'x' is not valid JSON"),
+        ('{"path": "a.p', "the value of 'path' is not valid JSON"),
+        ('{"path": "a.png"', "a comma or a '}'"),
+        ('{"path": "a.png"} {}', "'{}' follows its object"),
+        ('{"path": "a.png", "path": "a.png"}', "it has the key 'path' twice"),
+        ('{"file": "a.png"}', "it has no path"),
+    ],
+)
+def test_bad_json_lines_name_the_line_and_the_cause(write, line, complaint):
+    with pytest.raises(feedd.Error, match=re.escape(f"list.jsonl: line 3: {complaint}")):
+        open_loader(write(f'{{"path": "a.png"}}\n\n{line}\n', "list.jsonl"))
 
 
 @pytest.mark.parametrize(
@@ -148,3 +216,17 @@ def test_a_state_fits_another_dialect_but_not_other_labels(write):
     open_loader(write(TABS)).load_state_dict(state)
     with pytest.raises(feedd.Error):
         open_loader(write(USUAL.replace("7", "8"))).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    ("content", "fingerprint"),
+    [
+        (USUAL, "5dc52614fc5ffcb0"),
+        ("a.png dog\nmy b.png cat\n", "bee4a34c3ca8bbd0"),
+        ("path,title\na.png,a boat\nmy b.png,Two chairs\n", "bee4a34c3ca8bbd0"),
+        ("path,label,mask\na.png,cat dog,a.png\nmy b.png,cat,a.png\n", "bee4a34c3ca8bbd0"),
+    ],
+)
+def test_fingerprints_are_those_of_stored_states(write, content, fingerprint):
+    state = open_loader(write(content), fields={"image": feedd.Image()}).state_dict()
+    assert (state["order_version"], state["fingerprint"].partition("-")[0]) == (1, fingerprint)

@@ -1,47 +1,11 @@
 #include "source/manifest/dialect.h"
 
-#include <ctype.h>
-#include <string.h>
-
-#include "common/cleanup.h"
 #include "common/util.h"
-#include "rootfs.h"
+#include "source/manifest/cell.h"
+#include "source/manifest/paths.h"
 
 #define MAX_LEADING_ROWS 20
 #define MAX_TRIAL_SIZE (64 * KIB) /* more than a line, since a quoted cell may span several */
-
-/* Some that feedd cannot decode too, so that such a row is not taken for a title. */
-#define MEDIA_EXTENSIONS \
-    IMAGE_EXTENSIONS " " MANIFEST_AUDIO_EXTENSIONS " .gif .jfif .avif .heic .jxl .m4a"
-
-/* Best first. */
-static const char *const path_names[] = {
-    "path", "filepath",  "imagepath", "imgpath", "audiopath", "filename", "file", "image",
-    "img",  "imagefile", "imagename", "audio",   "fname",     "wav",      NULL};
-static const char *const label_names[] = {
-    "label", "labels",    "class",     "target",   "labelid", "classid", "classindex",
-    "cls",   "classname", "labelname", "category", "y",       NULL};
-
-struct source_file manifest_listed_file(const struct source_file *folder, const char *path)
-{
-    return (struct source_file){folder->root_fd, *path == '/' ? NULL : folder->directory,
-                                .name = path};
-}
-
-int manifest_measure(const struct source_file *folder, const char *path, struct listed_file *listed)
-{
-    struct source_file file = manifest_listed_file(folder, path);
-    char whole[PATH_MAX];
-    source_file_path(&file, whole);
-    if (strlen(whole) == PATH_MAX - 1)
-        return -ENAMETOOLONG;
-    struct stat status;
-    int result = rootfs_stat(file.root_fd, whole, &status);
-    if (result < 0)
-        return result;
-    *listed = listed_file_of(&status, folder);
-    return S_ISREG(status.st_mode) ? 0 : S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
-}
 
 /* One row cut into cells, leaving the text as it is. */
 struct trial {
@@ -49,10 +13,23 @@ struct trial {
     struct cells cells;
 };
 
-static void trial_cleanup(struct trial *trial)
+struct detection {
+    const struct source_file *folder;
+    const struct manifest_options *options;
+    const char *text;
+    struct dialect dialect;
+    /* The rows that are not blank, up to the first that names a file. */
+    struct text_place rows[MAX_LEADING_ROWS];
+    size_t leading; /* how many of them name none */
+    struct trial sample, other;
+};
+
+static void detection_cleanup(struct detection *detection)
 {
-    free(trial->copy);
-    cells_cleanup(&trial->cells);
+    free(detection->sample.copy);
+    free(detection->other.copy);
+    cells_cleanup(&detection->sample.cells);
+    cells_cleanup(&detection->other.cells);
 }
 
 /* Bad quotes are reported later, with their line. */
@@ -66,108 +43,60 @@ static int trial_split(struct trial *trial, const char *line, char separator, st
     return result == -EBADMSG ? 0 : result;
 }
 
-/* "File Name" is "filename". */
-static bool is_called(const char *cell, const char *name)
+static int find_file_cell(const struct source_file *folder, const char *suffix,
+                          const struct cells *row, bool must_exist, size_t *column,
+                          struct error *error)
 {
-    for (; *cell; cell++) {
-        if (!strchr(" _-#", *cell) && tolower((unsigned char)*cell) != *name++)
-            return false;
-    }
-    return !*name;
-}
-
-static size_t find_named(const struct cells *header, const char *const *names)
-{
-    for (; *names; names++) {
-        for (size_t column = 0; column < header->count; column++) {
-            if (is_called(header->items[column], *names))
-                return column;
+    for (size_t i = 0; i < row->count; i++) {
+        int found = must_exist ? manifest_file_exists(folder, row->items[i], suffix, error)
+                               : !*suffix && has_media_extension(row->items[i]);
+        if (found) {
+            *column = i;
+            return found;
         }
     }
-    return NO_COLUMN;
+    return 0;
 }
 
-static int names_file(const struct source_file *folder, const char *cell, bool must_exist,
-                      struct error *error)
+int dialect_find_path(const struct source_file *folder, const char *suffix, const struct cells *row,
+                      size_t *column, struct error *error)
 {
-    if (!must_exist)
-        return has_extension(cell, MEDIA_EXTENSIONS);
-    struct listed_file file;
-    return *cell ? lookup_outcome(manifest_measure(folder, cell, &file), cell, error) : 0;
+    return find_file_cell(folder, suffix, row, true, column, error)
+               ?: find_file_cell(folder, suffix, row, false, column, error);
 }
 
-/* 1 if one of `separators` makes a cell name a file. A file that exists is the better evidence. */
-static int try_as_sample(const struct source_file *folder, const char *line, const char *separators,
-                         struct trial *row, struct dialect *dialect, struct error *error)
+static int try_separator(struct detection *detection, const char *line, char separator,
+                         bool must_exist, struct error *error)
+{
+    if (trial_split(&detection->sample, line, separator, error) < 0)
+        return error->code;
+    struct cells candidates = detection->sample.cells;
+    if (separator == SEPARATOR_LAST_SPACE)
+        candidates.count = candidates.count == 2; /* the path comes first, and then a label */
+    detection->dialect.separator = separator;
+    detection->dialect.columns = detection->sample.cells.count;
+    return find_file_cell(detection->folder, detection->options->suffix, &candidates, must_exist,
+                          &detection->dialect.path_column, error);
+}
+
+/* 1 if one of `separators` makes a cell name a file. */
+static int try_as_sample(struct detection *detection, const char *line, const char *separators,
+                         struct error *error)
 {
     for (int must_exist = 1; must_exist >= 0; must_exist--) {
         for (const char *separator = separators; *separator; separator++) {
-            bool by_space = *separator == SEPARATOR_LAST_SPACE;
-            if (separators[1] && *separator != SEPARATOR_NONE &&
-                !memchr(line, *separator, strcspn(line, "\n")))
-                continue;
-            if (trial_split(row, line, *separator, error) < 0)
-                return error->code;
-            for (size_t i = 0; i < (by_space ? row->cells.count == 2 : row->cells.count); i++) {
-                int found = names_file(folder, row->cells.items[i], must_exist, error);
-                if (found) {
-                    dialect->separator = *separator;
-                    dialect->path_column = i;
-                    return found;
-                }
-            }
+            bool is_worth_trying = *separator == SEPARATOR_EVERY_SPACE
+                                       ? must_exist
+                                       : !separators[1] ||
+                                             memchr(line, *separator, strcspn(line, "\n")) ||
+                                             *separator == SEPARATOR_NONE;
+            int found =
+                is_worth_trying ? try_separator(detection, line, *separator, must_exist, error) : 0;
+            if (found)
+                return found;
         }
     }
     return 0;
-}
-
-/* With no column named as the label, it is the only other one that holds anything. */
-static int infer_label(const struct cells *row, const struct cells *header, struct dialect *dialect,
-                       struct error *error)
-{
-    for (size_t column = 0; column < dialect->columns; column++) {
-        if (column == dialect->path_column || !*cells_at(header ?: row, column))
-            continue;
-        if (dialect->label_column != NO_COLUMN)
-            return fail(error, EINVAL,
-                        "line %zu: several columns could be the label: call one 'label' in a "
-                        "header row, or keep only the paths",
-                        dialect->first_line);
-        dialect->label_column = column;
-    }
-    return 0;
-}
-
-static int assign_columns(const struct source_file *folder, const struct cells *row,
-                          const char *above, struct dialect *dialect, struct error *error)
-{
-    AUTO(trial) struct trial trial = {0};
-    if (trial_split(&trial, above, dialect->separator, error) < 0)
-        return error->code;
-    const struct cells *header = &trial.cells;
-    size_t path = find_named(header, path_names);
-    dialect->label_column = find_named(header, label_names);
-    if (dialect->label_column == dialect->path_column)
-        dialect->label_column = NO_COLUMN;
-    bool is_header = path != NO_COLUMN || dialect->label_column != NO_COLUMN;
-    if (is_header && header->count < row->count && dialect->label_column == NO_COLUMN)
-        is_header = false; /* a title such as "Image" */
-    if (is_header)
-        dialect->doubtful_line = 0;
-    const char *named = cells_at(row, path);
-    if (is_header && path != NO_COLUMN) {
-        int fits = !*named || names_file(folder, named, false, error)
-                       ? 1
-                       : names_file(folder, named, true, error);
-        if (fits < 0)
-            return fits;
-        if (fits)
-            dialect->path_column = path;
-    }
-    dialect->columns = is_header ? header->count : row->count;
-    return dialect->label_column != NO_COLUMN
-               ? 0
-               : infer_label(row, is_header ? header : NULL, dialect, error);
 }
 
 /* Excel's hint, which it may have quoted. */
@@ -181,29 +110,145 @@ static bool read_hint(const char *line, char *separators)
     return true;
 }
 
-int dialect_detect(const struct source_file *folder, const char *text, struct dialect *dialect,
-                   struct error *error)
+/* 1 if one of the first rows names a file. */
+static int find_sample(struct detection *detection, struct error *error)
 {
-    char separators[] = {'\t', ';', ',', '|', SEPARATOR_LAST_SPACE, SEPARATOR_NONE, '\0'};
-    AUTO(trial) struct trial row = {0};
-    const char *above = "";
-    *dialect = (struct dialect){0};
-    for (size_t offset = 0, number = 1, rows = 0, length; text[offset] && rows < MAX_LEADING_ROWS;
-         offset += length + (text[offset + length] != '\0'), number++) {
-        const char *line = text + offset;
+    char separators[] = {
+        '\t', ';', ',', '|', SEPARATOR_LAST_SPACE, SEPARATOR_NONE, SEPARATOR_EVERY_SPACE, '\0'};
+    const char *line = detection->text;
+    for (size_t number = 1, length; *line && detection->leading < MAX_LEADING_ROWS;
+         line += length + (line[length] != '\0'), number++) {
         length = strcspn(line, "\n");
-        if (strspn(line, " \t,;|\"") == length || (rows == 0 && read_hint(line, separators)))
+        if (strspn(line, " \t,;|\"") == length ||
+            (detection->leading == 0 && read_hint(line, separators)))
             continue;
-        dialect->first_offset = offset;
-        dialect->first_line = number;
-        int found = try_as_sample(folder, line, separators, &row, dialect, error);
+        detection->rows[detection->leading] =
+            (struct text_place){(size_t)(line - detection->text), number};
+        int found = try_as_sample(detection, line, separators, error);
         if (found)
-            return found < 0 ? found : assign_columns(folder, &row.cells, above, dialect, error);
-        above = line;
-        dialect->doubtful_line = number;
-        rows++;
+            return found;
+        detection->leading++;
+    }
+    return 0;
+}
+
+static int refuse_text(const struct detection *detection, struct error *error)
+{
+    char example[600] = "";
+    if (detection->leading > 0) {
+        struct text_place row = detection->rows[detection->leading > 1]; /* below any header */
+        const char *line = detection->text + row.offset, *suffix = detection->options->suffix;
+        snprintf(example, sizeof(example), " (line %zu, '%.*s', names none in %.300s%s%.40s)",
+                 row.line, (int)MIN(strcspn(line, "\n"), 150), line, detection->folder->directory,
+                 *suffix ? " with the suffix " : "", suffix);
     }
     return fail(error, EINVAL,
-                "no image or audio file is named at its start: a manifest has a path on each row, "
-                "with its extension, and perhaps a label");
+                "no image or audio file is named at its start%s: a manifest has a path on each "
+                "row. For bare ids, pass feedd.Manifest(path, root=..., suffix=...)",
+                example);
+}
+
+/* 1 if a cell that names no file is still a path, with a slip in it. */
+static int is_mistyped_path(const struct detection *detection, const char *cell,
+                            struct error *error)
+{
+    if (has_some_extension(cell) || (!strchr(cell, ' ') && strpbrk(cell, DIGITS "/\\")))
+        return 1;
+    const char *path = cells_at(&detection->sample.cells, detection->dialect.path_column);
+    const char *extension = strrchr(path, '.');
+    if (*detection->options->suffix || !has_some_extension(path))
+        return *cell != '#'; /* any word may be an id */
+    return strcasestr(cell, extension + 1) && !strchr(cell, ' ')
+               ? 1
+               : manifest_file_exists(detection->folder, cell, extension, error);
+}
+
+/* 1 if the row in `other` is a sample with a slip in it, and so neither a title nor a header. */
+static int is_mistyped_sample(const struct detection *detection, struct error *error)
+{
+    const struct cells *row = &detection->other.cells, *sample = &detection->sample.cells;
+    size_t path_column = detection->dialect.path_column;
+    for (size_t i = 0; row->count == sample->count && i < row->count; i++) {
+        const char *cell = row->items[i];
+        if (*cell && (cell_number_kind(cell, &(int64_t){0}) != NOT_A_NUMBER ||
+                      strcmp(cell, sample->items[i]) == 0 || has_media_extension(cell)))
+            return 1;
+    }
+    return is_mistyped_path(detection, cells_at(row, path_column), error);
+}
+
+static int split_leading_row(struct detection *detection, size_t number, struct error *error)
+{
+    return trial_split(&detection->other, detection->text + detection->rows[number].offset,
+                       detection->dialect.separator, error);
+}
+
+/* 1 if the row in `other` becomes the header. Whatever follows a header is a sample. */
+static int take_as_header(struct detection *detection, size_t number)
+{
+    const struct cells *row = &detection->other.cells;
+    struct dialect *dialect = &detection->dialect;
+    if (row->count < dialect->columns &&
+        header_find_label(row, dialect->path_column, detection->options) == NO_COLUMN)
+        return 0; /* a title such as "Images" */
+    dialect->header = detection->rows[number];
+    dialect->first = detection->rows[number + 1];
+    return 1;
+}
+
+static int find_known_header(struct detection *detection, struct error *error)
+{
+    for (size_t number = detection->leading; number-- > 0;) {
+        if (split_leading_row(detection, number, error) < 0)
+            return error->code;
+        if (is_known_header(&detection->other.cells, detection->dialect.path_column,
+                            detection->options) &&
+            take_as_header(detection, number))
+            return 1;
+    }
+    return 0;
+}
+
+/* With no known header, skips only rows that cannot be samples. The last may be a header. */
+static int skip_titles(struct detection *detection, struct error *error)
+{
+    size_t titles = 0;
+    for (; titles < detection->leading; titles++) {
+        int is_sample =
+            split_leading_row(detection, titles, error) ?: is_mistyped_sample(detection, error);
+        if (is_sample < 0)
+            return is_sample;
+        if (is_sample)
+            break;
+    }
+    struct dialect *dialect = &detection->dialect;
+    dialect->first = detection->rows[titles];
+    /* Any title splits at its spaces. */
+    if (titles == 0 || dialect->separator == SEPARATOR_LAST_SPACE ||
+        dialect->separator == SEPARATOR_EVERY_SPACE)
+        return 0;
+    if (split_leading_row(detection, titles - 1, error) < 0)
+        return error->code;
+    dialect->header_is_unknown = take_as_header(detection, titles - 1);
+    return 0;
+}
+
+int dialect_detect(const struct source_file *folder, const struct manifest_options *options,
+                   const char *text, struct dialect *dialect, struct error *error)
+{
+    AUTO(detection) struct detection detection = {folder, options, .text = text};
+    int found = find_sample(&detection, error);
+    if (found <= 0)
+        return found ?: refuse_text(&detection, error);
+    found = find_known_header(&detection, error);
+    if (found < 0 || (!found && skip_titles(&detection, error) < 0))
+        return error->code;
+    *dialect = detection.dialect;
+    /* With no header the first path is the sample's, even if it is mistyped and a mask's is not. */
+    for (size_t i = dialect->path_column; !dialect->header.line && i-- > 0;) {
+        if (*options->suffix ? *detection.sample.cells.items[i]
+                             : has_some_extension(detection.sample.cells.items[i]))
+            dialect->path_column = i;
+    }
+    return 0;
 }

@@ -1,25 +1,26 @@
-/* How a manifest is laid out, judged from the first row that names a file and the row above it. */
+/* How a delimited manifest is laid out, judged from the first row that names a file and those
+ * above. */
 #pragma once
 
-#include "source/manifest/text.h"
+#include "source/manifest/header.h"
 
-#define MANIFEST_AUDIO_EXTENSIONS ".wav .flac .ogg .opus .mp3"
-#define NO_COLUMN SIZE_MAX
+struct text_place {
+    size_t offset;
+    size_t line; /* from 1 */
+};
 
 struct dialect {
     char separator;
-    size_t path_column, label_column, columns;
-    size_t first_offset, first_line; /* of the first sample */
-    size_t doubtful_line;            /* the last one passed over that no header explains, or 0 */
+    size_t columns, path_column; /* of the first row that names a file */
+    struct text_place header;    /* its line is 0 if there is none */
+    struct text_place first;     /* of the first sample */
+    bool header_is_unknown;      /* it has no known name, but cannot be a sample */
 };
 
-/* `folder` has the root and the directory that paths are relative to. */
-int dialect_detect(const struct source_file *folder, const char *text, struct dialect *dialect,
-                   struct error *error);
+/* `folder` has the directory that paths are relative to. */
+int dialect_detect(const struct source_file *folder, const struct manifest_options *options,
+                   const char *text, struct dialect *dialect, struct error *error);
 
-/* A file that a row names, with no size yet. Borrows `path`. */
-struct source_file manifest_listed_file(const struct source_file *folder, const char *path);
-
-/* Fails with a negative errno unless it is a regular file. */
-int manifest_measure(const struct source_file *folder, const char *path,
-                     struct listed_file *listed);
+/* 1, with its column, if a cell names a file. A file that exists is the better evidence. */
+int dialect_find_path(const struct source_file *folder, const char *suffix, const struct cells *row,
+                      size_t *column, struct error *error);

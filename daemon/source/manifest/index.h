@@ -2,23 +2,34 @@
 #pragma once
 
 #include "source/index.h"
+#include "source/manifest/table.h"
 
 struct manifest_entry {
-    const char *path; /* as it is listed */
+    const char *path; /* as it is listed, and then the suffix */
     struct listed_file listed;
     uint64_t line;
     size_t manifest;
     int64_t label;
+    const uint8_t *cells, *end; /* for manifest_entry_cell() */
 };
 
-struct manifest_summary {
-    uint64_t samples;
-    bool has_labels, is_audio;
+struct manifest_cell {
+    const char *text;
+    /* For index_take_file() in a column of files, and index_take_number() in a list of labels. */
+    const uint8_t *numbers;
+    size_t number_count;
 };
 
 /* Lists the manifests again if any file that they name has gone, or has changed. */
-int manifest_index_open(const struct source_request *request, const struct source_file *folders,
-                        struct strings *warnings, struct index **opened, struct error *error);
+int manifest_index_open(const struct manifest_set *set, struct strings *warnings,
+                        struct index **opened, struct error *error);
 
-struct manifest_summary manifest_summarise(const struct index *index);
+/* The caller frees the schema's columns, even on failure. Their strings lie in the index. */
+int manifest_index_schema(const struct index *index, struct manifest_schema *schema,
+                          struct error *error);
+
 struct manifest_entry manifest_entry(const struct index *index, uint64_t id);
+
+/* False if the cell is empty, or is a label that its number or its class's name spells. */
+bool manifest_entry_cell(const struct manifest_entry *entry, size_t column,
+                         struct manifest_cell *cell);

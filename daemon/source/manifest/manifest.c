@@ -1,52 +1,101 @@
-/* Manifests: text files that list a path, and perhaps a label, for each sample. */
-#include <endian.h>
+/* Manifests: tables that list a path, and perhaps a label and other values, for each sample. */
 #include <inttypes.h>
-#include <stdio.h>
-#include <xxhash.h>
 
+#include "common/text.h"
 #include "common/util.h"
-#include "source/manifest/dialect.h"
+#include "order/order.h"
+#include "source/manifest/cell.h"
+#include "source/manifest/columns.h"
 #include "source/manifest/index.h"
+#include "source/manifest/json_lines.h"
+#include "source/manifest/metadata.h"
+#include "source/manifest/paths.h"
 
 struct manifest {
     struct source source;
-    struct strings directories;
-    struct source_file *folders; /* one for each manifest */
+    struct strings texts;        /* the paths of `files` and `folders` */
+    struct source_file *files;   /* the manifests */
+    struct source_file *folders; /* what the paths in each are relative to */
+    size_t suffix_length;
     struct index *index;
-    struct column columns[3];
-    bool has_labels;
+    struct manifest_schema schema;
+    struct manifest_columns columns;
 };
 
 static int recognises(const struct source_file *file, const uint8_t *head, struct error *error)
 {
-    return !file->is_folder && has_extension(file->name, ".csv .tsv .txt .lst");
+    return file->is_folder
+               ? metadata_recognise(file, error)
+               : has_extension(file->name, ".csv .tsv .txt .lst " JSON_LINES_EXTENSIONS);
 }
 
-static int find_folders(struct manifest *manifest, const struct source_request *request,
-                        struct error *error)
+static int find_manifest(struct manifest *manifest, const struct source_request *request,
+                         size_t number, struct error *error)
 {
-    if (!(manifest->folders = calloc(request->file_count, sizeof(*manifest->folders))))
+    const struct source_file *given = &request->files[number];
+    if (given->is_folder != request->files->is_folder ||
+        !(given->is_folder || request->options || recognises(given, NULL, error)))
+        return fail(error, EINVAL, "%s is not a manifest, as %s is", given->name, request->path);
+    manifest->files[number] = *given;
+    if (!given->is_folder)
+        return 0;
+    char *path = NULL;
+    if (metadata_find(given, &path, error) < 0)
+        return error->code;
+    if (strings_add(&manifest->texts, path) < 0)
         return fail_no_memory(error);
-    for (size_t i = 0; i < request->file_count; i++) {
-        const struct source_file *file = &request->files[i];
-        if (!recognises(file, NULL, error))
-            return fail(error, EINVAL, "%s is not a manifest, as %s is", file->name, request->path);
-        size_t length = (size_t)(source_file_base_name(file) - file->name) - 1;
-        if (strings_add(&manifest->directories, strndup(file->name, length)) < 0)
-            return fail_no_memory(error);
-        manifest->folders[i] =
-            (struct source_file){request->root_fd, .directory = manifest->directories.items[i],
-                                 .is_local = file->is_local, .device = file->device};
-    }
+    return source_file_find(request->root_fd, path, &manifest->files[number], error);
+}
+
+static int find_folder(struct manifest *manifest, size_t number, const char *root,
+                       struct error *error)
+{
+    struct source_file base = manifest->files[number];
+    size_t length = (size_t)(source_file_base_name(&base) - base.name) - 1;
+    if (root && source_file_find(base.root_fd, root, &base, error) < 0)
+        return error_prefix(error, "root");
+    char *directory = root ? strdup(root) : strndup(base.name, length);
+    if (strings_add(&manifest->texts, directory) < 0)
+        return fail_no_memory(error);
+    manifest->folders[number] = (struct source_file){
+        base.root_fd, .directory = directory, .is_local = base.is_local, .device = base.device};
     return 0;
 }
 
-static struct source_file file_of(const struct manifest *manifest, struct manifest_entry entry)
+static int find_manifests(struct manifest *manifest, const struct source_request *request,
+                          struct manifest_set *set, struct error *error)
 {
-    const struct source_file *folder = &manifest->folders[entry.manifest];
-    struct source_file file = manifest_listed_file(folder, entry.path);
-    source_file_recall(&file, entry.listed, folder);
-    return file;
+    if (manifest_options_parse(request, &set->options, error) < 0)
+        return error->code;
+    set->options.is_metadata = request->files->is_folder;
+    manifest->suffix_length = strlen(set->options.suffix);
+    manifest->files = calloc(request->file_count, sizeof(*manifest->files));
+    manifest->folders = calloc(request->file_count, sizeof(*manifest->folders));
+    if (!manifest->files || !manifest->folders)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < request->file_count; i++) {
+        if (find_manifest(manifest, request, i, error) < 0 ||
+            find_folder(manifest, i, set->options.root, error) < 0)
+            return error->code;
+    }
+    set->request = *request;
+    set->request.files = manifest->files;
+    set->request.path = manifest->files->name;
+    set->folders = manifest->folders;
+    return 0;
+}
+
+/* False if the row's cell in that column is empty. */
+static bool find_file(const struct manifest *manifest, const struct manifest_entry *entry,
+                      size_t column, struct source_file *file)
+{
+    struct manifest_cell cell = {.text = entry->path};
+    if (column != PATH_COLUMN && (!manifest_entry_cell(entry, column, &cell) || !cell.number_count))
+        return false;
+    const struct source_file *folder = &manifest->folders[entry->manifest];
+    *file = manifest_listed_file(folder, cell.text);
+    source_file_recall(file, cell.numbers ? index_take_file(&cell.numbers) : entry->listed, folder);
+    return true;
 }
 
 /* Of what is listed, so that saving the manifest in another dialect keeps checkpoints valid. */
@@ -55,50 +104,89 @@ static void take_fingerprint(struct manifest *manifest)
     struct source *source = &manifest->source;
     for (uint64_t id = 0; id < source->samples; id++) {
         struct manifest_entry entry = manifest_entry(manifest->index, id);
-        struct source_file file = file_of(manifest, entry);
+        struct source_file file;
+        find_file(manifest, &entry, PATH_COLUMN, &file);
         source_add_file(source, &file);
-        uint64_t size = htole64(file.size);
-        source->names_hash =
-            XXH64(entry.path, strlen(entry.path), source->names_hash + (uint64_t)entry.label);
-        source->sizes_hash = XXH64(&size, sizeof(size), source->sizes_hash);
+        source->names_hash = hash_text(entry.path, source->names_hash + (uint64_t)entry.label);
+        source->sizes_hash = hash_number(file.size, source->sizes_hash);
     }
 }
 
-static int sum_up(struct manifest *manifest, struct error *error)
+/* Caches depend on all that a field can be given, though a saved state does not. */
+static void add_cache_keys(struct manifest *manifest, const struct manifest_set *set)
 {
     struct source *source = &manifest->source;
-    struct manifest_summary summary = manifest_summarise(manifest->index);
-    source->samples = summary.samples;
-    manifest->has_labels = summary.has_labels;
-    struct column *column = manifest->columns;
-    *column++ = summary.is_audio ? (struct column){"audio", .kind = COLUMN_AUDIO}
-                                 : (struct column){"image", .kind = COLUMN_IMAGE};
-    if (summary.has_labels)
-        *column++ = (struct column){"label", .kind = COLUMN_INT};
-    *column++ = (struct column){"path", COLUMN_TEXT, .hidden = true};
-    source->columns = manifest->columns;
-    source->column_count = (size_t)(column - manifest->columns);
-    for (uint64_t id = summary.samples; id < index_count(manifest->index); id++) {
-        const char *name = (const char *)index_record(manifest->index, id).bytes;
-        if (strings_add(&source->classes, strdup(name)) < 0)
+    for (size_t column = FIRST_NAMED_COLUMN; column < manifest->schema.column_count; column++) {
+        if (manifest->schema.columns[column].role != ROLE_FILE)
+            continue;
+        for (uint64_t id = 0; id < source->samples; id++) {
+            struct manifest_entry entry = manifest_entry(manifest->index, id);
+            struct source_file file;
+            if (find_file(manifest, &entry, column, &file))
+                source_add_file(source, &file);
+        }
+    }
+    for (size_t i = 0; i < set->request.file_count; i++)
+        source->whole_stamp = hash_number(manifest->files[i].stamp, source->whole_stamp);
+    if (set->options.root)
+        source->place_hash = hash_text(set->options.root, source->place_hash);
+}
+
+static const char *class_name(const struct manifest *manifest, uint64_t label)
+{
+    return (const char *)index_record(manifest->index, manifest->schema.samples + label).bytes;
+}
+
+static size_t class_count(const struct manifest *manifest)
+{
+    return index_count(manifest->index) - manifest->schema.samples;
+}
+
+static int describe_dataset(struct manifest *manifest, const struct manifest_set *set,
+                            struct error *error)
+{
+    struct source *source = &manifest->source;
+    if (manifest_index_schema(manifest->index, &manifest->schema, error) < 0)
+        return error->code;
+    source->samples = manifest->schema.samples;
+    for (size_t label = 0; label < class_count(manifest); label++) {
+        if (strings_add(&source->classes, strdup(class_name(manifest, label))) < 0)
             return fail_no_memory(error);
     }
+    struct column_traits traits = {.has_classes = source->classes.count > 0,
+                                   .is_metadata = set->options.is_metadata};
+    if (manifest_columns_build(&manifest->columns, &manifest->schema, traits, error) < 0)
+        return error->code;
+    if (set->options.is_metadata)
+        source->order_version = ORDER_VERSION;
+    source->columns = manifest->columns.listed;
+    source->column_count = manifest->columns.listed_count;
     take_fingerprint(manifest);
+    add_cache_keys(manifest, set);
     return 0;
+}
+
+/* feedd.ImageFolder ignores a folder's metadata, and so does a state of order version 1. */
+static bool wants_image_folder(const struct source_request *request)
+{
+    return request->files->is_folder && !json_object_get(request->options, "manifest") &&
+           (request->options || request->order_version == FIRST_ORDER_VERSION);
 }
 
 static int open_manifest(const struct source_request *request, struct source **opened,
                          struct error *error)
 {
+    if (wants_image_folder(request))
+        return image_folder_format.open(request, opened, error);
     struct manifest *manifest = calloc(1, sizeof(*manifest));
     if (!manifest)
         return fail_no_memory(error);
     AUTO(source) struct source *source = &manifest->source;
     source->format = &manifest_format;
-    if (source_refuse_options(request, error) < 0 || find_folders(manifest, request, error) < 0 ||
-        manifest_index_open(request, manifest->folders, &source->warnings, &manifest->index,
-                            error) < 0 ||
-        sum_up(manifest, error) < 0)
+    struct manifest_set set;
+    if (find_manifests(manifest, request, &set, error) < 0 ||
+        manifest_index_open(&set, &source->warnings, &manifest->index, error) < 0 ||
+        describe_dataset(manifest, &set, error) < 0)
         return error->code;
     *opened = TAKE(source);
     return 0;
@@ -107,38 +195,105 @@ static int open_manifest(const struct source_request *request, struct source **o
 static void free_manifest(struct source *source)
 {
     struct manifest *manifest = CONTAINER_OF(source, struct manifest, source);
+    manifest_columns_cleanup(&manifest->columns);
+    free(manifest->schema.columns);
     index_free(manifest->index);
-    strings_cleanup(&manifest->directories);
+    strings_cleanup(&manifest->texts);
+    free(manifest->files);
     free(manifest->folders);
     free(manifest);
+}
+
+static int get_label(const struct manifest *manifest, const struct manifest_entry *entry,
+                     struct value *value, struct error *error)
+{
+    if (!manifest->schema.has_labels || manifest->schema.columns[LABEL_COLUMN].refusal)
+        return -ENOENT;
+    struct manifest_cell cell;
+    if (!manifest->schema.has_label_lists || !manifest_entry_cell(entry, LABEL_COLUMN, &cell)) {
+        value_set_number(value, DTYPE_INT64, &entry->label);
+        return 0;
+    }
+    int64_t *labels = calloc(cell.number_count + 1, sizeof(*labels));
+    if (!labels)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < cell.number_count; i++)
+        labels[i] = (int64_t)index_take_number(&cell.numbers);
+    *value = (struct value){(uint8_t *)labels,
+                            cell.number_count * sizeof(*labels),
+                            DTYPE_INT64,
+                            1,
+                            {(int64_t)cell.number_count},
+                            .owned = labels};
+    return 0;
+}
+
+/* NULL if memory is short. `*made` is for the caller to free. */
+static const char *text_of(const struct manifest *manifest, const struct manifest_entry *entry,
+                           size_t column, char **made)
+{
+    struct manifest_cell cell;
+    if (column == PATH_COLUMN && manifest->suffix_length)
+        return *made = strndup(entry->path, strlen(entry->path) - manifest->suffix_length);
+    if (column == PATH_COLUMN)
+        return entry->path;
+    if (manifest_entry_cell(entry, column, &cell))
+        return cell.text;
+    if (column != LABEL_COLUMN)
+        return "";
+    return class_count(manifest) ? class_name(manifest, (uint64_t)entry->label)
+                                 : (*made = text_format("%" PRId64, entry->label));
+}
+
+static int get_cell(const struct manifest *manifest, const struct manifest_entry *entry,
+                    struct cell_request request, struct value *value, struct error *error)
+{
+    AUTO_FREE char *made = NULL;
+    const char *text = text_of(manifest, entry, request.column, &made);
+    if (!text)
+        return fail_no_memory(error);
+    const struct manifest_column *column = &manifest->schema.columns[request.column];
+    if (request.form == FORM_INTEGER)
+        return cell_to_integer(text, value, error);
+    if (request.form == FORM_FLOAT)
+        return cell_to_float(text, column->has_decimal_comma, value, error);
+    if (request.form == FORM_ARRAY)
+        return cell_to_array(text, value, error);
+    value_set_text(value, text);
+    value->owned = TAKE(made);
+    bool is_path = column->role == ROLE_PATH || column->role == ROLE_FILE; /* of any bytes */
+    if (!is_path && text_utf8_prefix(value->bytes, value->size) < value->size)
+        return fail(error, EBADMSG, "'%.200s' is not UTF-8: save the manifest as UTF-8", text);
+    return 0;
 }
 
 static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
                struct value *value, struct error *error)
 {
     const struct manifest *manifest = CONTAINER_OF(source, struct manifest, source);
-    struct manifest_entry entry = manifest_entry(manifest->index, id);
-    if (strcmp(column, manifest->columns[0].name) == 0) {
-        struct source_file file = file_of(manifest, entry);
-        return fetch_value(fetch, &file, 0, file.size, value, error);
-    }
-    if (strcmp(column, "path") == 0)
-        value_set_text(value, entry.path);
-    else if (strcmp(column, "label") == 0 && manifest->has_labels)
-        value_set_number(value, DTYPE_INT64, &entry.label);
-    else
+    struct cell_request request;
+    if (!manifest_columns_find(&manifest->columns, column, &request))
         return -ENOENT;
-    return 0;
+    struct manifest_entry entry = manifest_entry(manifest->index, id);
+    if (request.form == FORM_LABEL)
+        return get_label(manifest, &entry, value, error);
+    if (request.form != FORM_FILE)
+        return get_cell(manifest, &entry, request, value, error);
+    struct source_file file;
+    return find_file(manifest, &entry, request.column, &file)
+               ? fetch_value(fetch, &file, 0, file.size, value, error)
+               : -ENOENT;
 }
 
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
 {
     const struct manifest *manifest = CONTAINER_OF(source, struct manifest, source);
     struct manifest_entry entry = manifest_entry(manifest->index, id);
-    struct source_file file = file_of(manifest, entry);
+    struct source_file file;
+    find_file(manifest, &entry, PATH_COLUMN, &file);
     source_file_path(&file, name->path);
     snprintf(name->label, sizeof(name->label), "line %" PRIu64 " of %.200s", entry.line,
-             source_file_base_name(&source->files[entry.manifest]));
+             source_file_base_name(&manifest->files[entry.manifest]));
 }
 
 static void distrust(const struct source *source)

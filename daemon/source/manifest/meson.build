@@ -1,1 +1,18 @@
-source_files += files('dialect.c', 'index.c', 'manifest.c', 'table.c', 'text.c')
+source_files += files(
+  'cell.c',
+  'columns.c',
+  'dialect.c',
+  'header.c',
+  'index.c',
+  'json_lines.c',
+  'label_checks.c',
+  'labels.c',
+  'layout.c',
+  'manifest.c',
+  'metadata.c',
+  'options.c',
+  'paths.c',
+  'table.c',
+  'text.c',
+  'unnamed_label.c',
+)

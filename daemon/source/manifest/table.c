@@ -1,214 +1,322 @@
 #include "source/manifest/table.h"
 
-#include <ctype.h>
-#include <jansson.h>
-#include <string.h>
-
-#include "common/cleanup.h"
 #include "common/text.h"
-#include "common/util.h"
+#include "source/manifest/cell.h"
+#include "source/manifest/dialect.h"
+#include "source/manifest/json_lines.h"
+#include "source/manifest/layout.h"
+#include "source/manifest/paths.h"
 
-#define DIGITS "0123456789"
+/* A column is one of files if a cell among this many at the table's start names one. */
+#define CELLS_TO_JUDGE_BY 100000
 
-bool manifest_is_plain_text(const char *text)
+/* One manifest, while it is read. */
+struct reading {
+    struct manifest_table *table;
+    size_t number;
+    struct cells header, row;
+    struct layout layout;
+    size_t
+        *places; /* in the schema, of each of the header's columns; NO_COLUMN if it has no name */
+};
+
+static void reading_cleanup(struct reading *reading)
 {
-    char escaped[PATH_MAX];
-    return strlen(text) >= sizeof(escaped) ||
-           strcmp(text_escape(escaped, sizeof(escaped), text), text) == 0;
+    cells_cleanup(&reading->header);
+    cells_cleanup(&reading->row);
+    free(reading->places);
 }
 
-/* As in "1.2E+07", which is how a spreadsheet writes a number that it has rounded. */
-static bool is_exponent(const char *text)
+int manifest_table_blame(const struct manifest_table *table, const struct table_row *row,
+                         struct error *error)
 {
-    return (*text == 'E' || *text == 'e') && (text[1] == '+' || text[1] == '-') && text[2] &&
-           !text[2 + strspn(text + 2, DIGITS)];
+    return error_prefix(error, "%s: line %zu", table->set->request.files[row->manifest].name,
+                        row->line);
 }
 
-/* 1 for an integer, even as "3.0", and 0 for a name. "1.000" is a thousand in half the world. */
-static int parse_label(const char *text, int64_t *label, struct error *error)
+int manifest_table_refuse(struct manifest_table *table, size_t column, struct error *error)
 {
-    if (!*text)
-        return fail(error, EBADMSG, "it has no label");
-    if (!manifest_is_plain_text(text))
-        return fail(error, EBADMSG,
-                    "the label '%.200s' is not one line of UTF-8: save the manifest as UTF-8",
-                    text);
-    const char *digits = text + (*text == '-' || *text == '+'),
-               *end = digits + strspn(digits, DIGITS);
-    size_t decimals = *end == '.' || *end == ',' ? strspn(end + 1, DIGITS) : 0;
-    const char *rest = end + (decimals ? decimals + 1 : 0);
-    if (end == digits || (*rest && !is_exponent(rest)))
-        return 0;
-    errno = 0;
-    *label = strtoll(text, NULL, 10);
-    if (errno || *rest || decimals == 3 || (decimals && strspn(end + 1, "0") != decimals))
-        return fail(error, EBADMSG, "the label %.200s is neither a plain 64-bit integer nor a name",
-                    text);
-    return 1;
-}
-
-static int add_row(struct manifest_table *table, const struct dialect *dialect,
-                   const struct cells *cells, struct manifest_row row, struct error *error)
-{
-    if (cells->count > dialect->columns)
-        return fail(error, EBADMSG,
-                    "it has %zu cells, and the first row has %zu: quote a cell that holds a '%c'",
-                    cells->count, dialect->columns, dialect->separator);
-    row.path = cells_at(cells, dialect->path_column);
-    row.label_text = cells_at(cells, dialect->label_column);
-    if (!*row.path)
-        return fail(error, EBADMSG, "it has no path");
-    bool is_audio = has_extension(row.path, MANIFEST_AUDIO_EXTENSIONS);
-    bool has_label = dialect->label_column != NO_COLUMN;
-    if (table->count == 0) {
-        table->is_audio = is_audio;
-        table->has_labels = has_label;
-    }
-    if (table->is_audio ? has_extension(row.path, IMAGE_EXTENSIONS) : is_audio)
-        return fail(error, EINVAL, "'%.500s' mixes images and audio in one column", row.path);
-    if (has_label != table->has_labels)
-        return fail(error, EINVAL, "of these manifests, some have labels and some have none");
-    if (has_label && parse_label(row.label_text, &row.label, error) < 0)
-        return error->code;
-    if (array_reserve(&table->rows, &table->capacity, table->count + 1, sizeof(row)) < 0)
+    const char **refusal = &table->schema.columns[column].refusal;
+    if (error->code == -ENOMEM || strings_add(&table->texts, text_escaped(error->text)) < 0)
         return fail_no_memory(error);
-    table->rows[table->count++] = row;
+    *refusal = *refusal ?: table->texts.items[table->texts.count - 1];
     return 0;
 }
 
-static int add_manifest(struct manifest_table *table, const struct source_file *file,
-                        const struct source_file *folder, size_t number, struct error *error)
+static int add_column(struct manifest_table *table, const char *name, enum column_role role,
+                      struct error *error)
 {
-    char *text = NULL;
+    struct manifest_schema *schema = &table->schema;
+    if (strings_add(&table->texts, text_escaped(name)) < 0 ||
+        array_reserve(&schema->columns, &table->columns_capacity, schema->column_count + 1,
+                      sizeof(*schema->columns)) < 0)
+        return fail_no_memory(error);
+    schema->columns[schema->column_count++] =
+        (struct manifest_column){table->texts.items[table->texts.count - 1], .role = role};
+    return 0;
+}
+
+/* Columns of one name in several manifests are one column. */
+static int place_column(struct reading *reading, size_t position, json_t *seen, struct error *error)
+{
+    struct manifest_table *table = reading->table;
+    const char *name = reading->header.items[position];
+    enum column_role role = position == reading->layout.path    ? ROLE_PATH
+                            : position == reading->layout.label ? ROLE_LABEL
+                                                                : ROLE_VALUE;
+    const json_t *known = json_object_get(table->places, name);
+    size_t place = reading->places[position] =
+        known ? (size_t)json_integer_value(known) : table->schema.column_count;
+    if (known) {
+        struct manifest_column *column = &table->schema.columns[place];
+        column->is_ambiguous |= column->role != role || json_object_get(seen, name);
+    } else if (add_column(table, name, role, error) < 0 ||
+               json_object_set_new_nocheck(table->places, name, json_integer((json_int_t)place))) {
+        return fail_no_memory(error);
+    }
+    return json_object_set_nocheck(seen, name, json_true()) < 0 ? fail_no_memory(error) : 0;
+}
+
+static int place_columns(struct reading *reading, struct error *error)
+{
+    json_auto_t *seen = json_object();
+    if (!(reading->places = calloc(reading->header.count + 1, sizeof(*reading->places))))
+        return fail_no_memory(error);
+    for (size_t i = 0; i < reading->header.count; i++) {
+        reading->places[i] = NO_COLUMN;
+        if (*reading->header.items[i] && place_column(reading, i, seen, error) < 0)
+            return error->code;
+    }
+    return 0;
+}
+
+/* Goes by the header and by the first row. */
+static int start_manifest(struct reading *reading, size_t line, size_t likely_path,
+                          struct error *error)
+{
+    struct manifest_table *table = reading->table;
+    const struct layout *layout = &reading->layout;
+    if (layout_choose(&table->set->folders[reading->number], &table->set->options, &reading->header,
+                      &reading->row, likely_path, &reading->layout, error) < 0)
+        return error->code;
+    bool has_labels = layout->label != NO_COLUMN;
+    if (reading->number > 0 && has_labels != table->schema.has_labels)
+        return fail(error, EINVAL, "of these manifests, some have labels and some have none");
+    table->schema.has_labels = has_labels;
+    table->label_is_unnamed |= has_labels && !reading->header.count;
+    table->label_is_plural |= is_plural_label_name(cells_at(&reading->header, layout->label));
+    table->label_comes_first |= layout->label < layout->path;
+    table->schema.path_is_unnamed |= !layout->path_is_named;
+    if (layout->label_doubt) {
+        error_format(error, -EINVAL, "%s: line %zu: %s",
+                     table->set->request.files[reading->number].name, line, layout->label_doubt);
+        if (manifest_table_refuse(table, LABEL_COLUMN, error) < 0)
+            return error->code;
+    }
+    return place_columns(reading, error);
+}
+
+static int add_cells(struct reading *reading, struct error *error)
+{
+    struct manifest_table *table = reading->table;
+    for (size_t i = 0; i < reading->header.count && i < reading->row.count; i++) {
+        struct table_cell cell = {reading->places[i], reading->row.items[i]};
+        if (i == reading->layout.path || i == reading->layout.label || cell.column == NO_COLUMN ||
+            !*cell.text)
+            continue;
+        table->schema.columns[cell.column].has_decimal_comma |= cell_has_decimal_comma(cell.text);
+        if (array_reserve(&table->cells, &table->cells_capacity, table->cell_count + 1,
+                          sizeof(cell)) < 0)
+            return fail_no_memory(error);
+        table->cells[table->cell_count++] = cell;
+    }
+    return 0;
+}
+
+static int check_path(struct manifest_table *table, const char *path, struct error *error)
+{
+    if (!*path)
+        return fail(error, EBADMSG, "it has no path");
+    const char *suffix = table->set->options.suffix, *ending = strchr(suffix, '.') ? suffix : path;
+    enum column_kind *kind = &table->schema.columns[PATH_COLUMN].file_kind;
+    bool is_image = has_extension(ending, PICTURE_EXTENSIONS);
+    bool is_audio = !is_image && has_extension(ending, AUDIO_EXTENSIONS);
+    if (table->schema.samples == 0)
+        *kind = is_audio ? COLUMN_AUDIO : COLUMN_IMAGE;
+    if (*kind == COLUMN_AUDIO ? is_image : is_audio)
+        return fail(error, EINVAL, "'%.500s' mixes images and audio in one column", path);
+    return 0;
+}
+
+static int add_row(struct reading *reading, size_t line, struct error *error)
+{
+    struct manifest_table *table = reading->table;
+    struct table_row row = {cells_at(&reading->row, reading->layout.path), .line = line,
+                            .manifest = reading->number};
+    if (reading->layout.numbered != NO_COLUMN)
+        row.label_text = cells_at(&reading->row, reading->layout.numbered);
+    if (check_path(table, row.path, error) < 0 || add_cells(reading, error) < 0)
+        return error->code;
+    row.cells_end = table->cell_count;
+    if (array_reserve(&table->rows, &table->rows_capacity, table->schema.samples + 1, sizeof(row)) <
+        0)
+        return fail_no_memory(error);
+    table->rows[table->schema.samples++] = row;
+    return 0;
+}
+
+static int read_header(struct reading *reading, const struct dialect *dialect, char *text,
+                       struct error *error)
+{
+    struct manifest_table *table = reading->table;
+    const json_t *names = table->set->options.columns;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (cells_add(&reading->header, (char *)json_string_value(json_array_get(names, i)),
+                      error) < 0)
+            return error->code;
+    }
+    if (dialect->header_is_unknown &&
+        strings_add(&table->warnings,
+                    text_format("%s: took line %zu for a header, since it names no file",
+                                table->set->request.files[reading->number].name,
+                                dialect->header.line)) < 0)
+        return fail_no_memory(error);
+    if (names || !dialect->header.line)
+        return 0;
+    char *cursor = text + dialect->header.offset;
+    if (cells_take_row(&reading->header, dialect->separator, &cursor, &(size_t){0}, error) < 0)
+        return error_prefix(error, "line %zu", dialect->header.line);
+    return 0;
+}
+
+static int add_delimited_row(struct reading *reading, const struct dialect *dialect, size_t line,
+                             struct error *error)
+{
+    size_t columns = reading->header.count ?: dialect->columns;
+    if (reading->row.count > columns)
+        return fail(error, EBADMSG,
+                    "it has %zu cells, and the %s has %zu: quote a cell that holds the separator",
+                    reading->row.count, reading->header.count ? "header" : "first row", columns);
+    return add_row(reading, line, error);
+}
+
+static int read_delimited(struct reading *reading, char *text, struct error *error)
+{
+    const struct manifest_set *set = reading->table->set;
     struct dialect dialect;
+    if (dialect_detect(&set->folders[reading->number], &set->options, text, &dialect, error) < 0 ||
+        read_header(reading, &dialect, text, error) < 0)
+        return error->code;
+    size_t next_line = dialect.first.line;
+    for (char *cursor = text + dialect.first.offset; *cursor;) {
+        size_t line = next_line;
+        if (cells_take_row(&reading->row, dialect.separator, &cursor, &next_line, error) < 0)
+            return error_prefix(error, "line %zu", line);
+        if (!reading->places && start_manifest(reading, line, dialect.path_column, error) < 0)
+            return error->code;
+        if (reading->row.count && add_delimited_row(reading, &dialect, line, error) < 0)
+            return error_prefix(error, "line %zu", line);
+    }
+    return reading->places ? 0 : fail(error, EBADMSG, "a quote in its header is never closed");
+}
+
+static int start_json_lines(struct reading *reading, size_t line, struct error *error)
+{
+    const struct manifest_set *set = reading->table->set;
+    if (set->options.columns)
+        return fail(error, EINVAL, "JSON Lines names its own columns: leave columns= out");
+    size_t likely_path = NO_COLUMN;
+    if (dialect_find_path(&set->folders[reading->number], set->options.suffix, &reading->row,
+                          &likely_path, error) < 0)
+        return error->code;
+    return start_manifest(reading, line, likely_path, error);
+}
+
+static int read_json_lines(struct reading *reading, char *text, struct error *error)
+{
+    AUTO(json_lines) struct json_lines lines = {0};
+    if (json_lines_parse(&lines, text, error) < 0)
+        return error->code;
+    for (size_t i = 0; i < lines.keys.count; i++) {
+        if (cells_add(&reading->header, lines.keys.items[i], error) < 0)
+            return error->code;
+    }
+    for (size_t next = 0; next < lines.count;) {
+        size_t line = lines.members[next].line;
+        if (json_lines_take_row(&lines, &next, &reading->row, error) < 0)
+            return error_prefix(error, "line %zu", line);
+        if (!reading->places && start_json_lines(reading, line, error) < 0)
+            return error->code;
+        if (add_row(reading, line, error) < 0)
+            return error_prefix(error, "line %zu", line);
+    }
+    return 0;
+}
+
+static int read_manifest(struct manifest_table *table, size_t number, struct error *error)
+{
+    const struct source_file *file = &table->set->request.files[number];
+    char *text = NULL;
     if (manifest_read_text(file, &text, error) < 0)
         return error->code;
     if (strings_add(&table->texts, text) < 0)
         return fail_no_memory(error);
-    if (dialect_detect(folder, text, &dialect, error) < 0)
-        return error->code;
-    if (dialect.doubtful_line &&
-        strings_add(&table->warnings,
-                    text_format("%s: took the text up to line %zu for a title or a header, since "
-                                "it names no file",
-                                file->name, dialect.doubtful_line)) < 0)
-        return fail_no_memory(error);
-
-    AUTO(cells) struct cells cells = {0};
-    size_t line = dialect.first_line;
-    for (char *cursor = text + dialect.first_offset; *cursor;) {
-        struct manifest_row row = {.line = line, .manifest = number};
-        if (cells_take_row(&cells, dialect.separator, &cursor, &line, error) < 0 ||
-            (cells.count && add_row(table, &dialect, &cells, row, error) < 0))
-            return error_prefix(error, "line %zu", row.line);
-    }
-    return 0;
+    AUTO(reading) struct reading reading = {table, .number = number};
+    return has_extension(file->name, JSON_LINES_EXTENSIONS " .json")
+               ? read_json_lines(&reading, text, error)
+               : read_delimited(&reading, text, error);
 }
 
-/* For UTF-8, the order of bytes is that of code points. */
-static int compare_names(const void *left, const void *right)
+static void judge_column(struct manifest_column *column, const char *cell)
 {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
+    if (has_extension(cell, AUDIO_EXTENSIONS))
+        column->file_kind = COLUMN_AUDIO;
+    else if (has_media_extension(cell))
+        column->file_kind = COLUMN_IMAGE;
+    else if (has_extension(cell, ".npy"))
+        column->file_kind = COLUMN_ARRAY;
+    else
+        return;
+    column->role = ROLE_FILE;
 }
 
-static int number_classes(struct manifest_table *table, struct error *error)
+static void find_file_columns(struct manifest_table *table)
 {
-    const char **classes = table->classes = calloc(table->count + 1, sizeof(*classes));
-    if (!classes)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < table->count; i++)
-        classes[i] = table->rows[i].label_text;
-    qsort(classes, table->count, sizeof(*classes), compare_names);
-    for (size_t i = 0; i < table->count; i++) {
-        if (i == 0 || strcmp(classes[i], classes[table->class_count - 1]) != 0)
-            classes[table->class_count++] = classes[i];
+    for (size_t i = 0; i < table->cell_count && i < CELLS_TO_JUDGE_BY; i++) {
+        struct manifest_column *column = &table->schema.columns[table->cells[i].column];
+        if (column->role == ROLE_VALUE && has_some_extension(table->cells[i].text))
+            judge_column(column, table->cells[i].text);
     }
-    for (struct manifest_row *row = table->rows; row < table->rows + table->count; row++) {
-        const char **found =
-            bsearch(&row->label_text, classes, table->class_count, sizeof(*classes), compare_names);
-        row->label = found - classes;
-    }
-    return 0;
-}
-
-/* "Cat" and "cat." may be meant as two classes, but are more often slips for "cat". */
-static int mention_lookalikes(struct manifest_table *table, const char *path, struct error *error)
-{
-    json_auto_t *seen = json_object();
-    for (size_t i = 0; i < table->class_count; i++) {
-        const char *name = table->classes[i];
-        AUTO_FREE char *key = strdup(name);
-        if (!key)
-            return fail_no_memory(error);
-        char *end = key;
-        for (; *end; end++)
-            *end = (char)tolower((unsigned char)*end);
-        if (end[-1] == '.')
-            end[-1] = '\0';
-        const char *twin = json_string_value(json_object_get(seen, key));
-        if (twin) {
-            char *text = text_format("%s: '%s' and '%s' are different classes", path, twin, name);
-            return strings_add(&table->warnings, text) < 0 ? fail_no_memory(error) : 0;
+    for (size_t i = FIRST_NAMED_COLUMN; i < table->schema.column_count; i++) {
+        struct manifest_column *column = &table->schema.columns[i];
+        if (column->role == ROLE_VALUE && is_path_name(column->name)) {
+            column->role = ROLE_FILE;
+            column->file_kind = COLUMN_BYTES;
         }
-        if (json_object_set_new_nocheck(seen, key, json_string_nocheck(name)) < 0)
-            return fail_no_memory(error);
     }
-    return 0;
 }
 
-static bool stands_for_nothing(const char *label)
+int manifest_table_load(struct manifest_table *table, struct error *error)
 {
-    static const char *const words[] = {"nan", "na", "n/a", "null", "none", "inf", "-inf"};
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-        if (strcasecmp(label, words[i]) == 0)
-            return true;
-    }
-    return label[0] == '#' && label[1]; /* a spreadsheet's "#N/A" or "#REF!" */
-}
-
-/* One name among integers renumbers them all, so that does not pass without a word. */
-static int settle_labels(struct manifest_table *table, const struct source_file *files,
-                         struct error *error)
-{
-    const struct manifest_row *named = NULL, *gap = NULL;
-    bool has_integers = false;
-    for (const struct manifest_row *row = table->rows; row < table->rows + table->count; row++) {
-        if (parse_label(row->label_text, &(int64_t){0}, error) > 0)
-            has_integers = true;
-        else if (stands_for_nothing(row->label_text))
-            gap = gap ?: row;
-        else
-            named = named ?: row;
-    }
-    if (gap && has_integers && !named)
-        return fail(error, EBADMSG,
-                    "%s: line %zu: it has '%.200s' where other rows have an integer",
-                    files[gap->manifest].name, gap->line, gap->label_text);
-    if (named && has_integers &&
-        strings_add(&table->warnings,
-                    text_format("%s: line %zu: the label '%s' is not an integer, so all labels "
-                                "count as names and are numbered in sorted order",
-                                files[named->manifest].name, named->line, named->label_text)) < 0)
+    if (!(table->places = json_object()) || add_column(table, "path", ROLE_PATH, error) < 0 ||
+        add_column(table, "label", ROLE_LABEL, error) < 0)
         return fail_no_memory(error);
-    if ((named || gap) && number_classes(table, error) < 0)
-        return error->code;
-    return mention_lookalikes(table, files->name, error);
-}
-
-int manifest_table_load(struct manifest_table *table, const struct source_file *files,
-                        const struct source_file *folders, size_t count, struct error *error)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (add_manifest(table, &files[i], &folders[i], i, error) < 0)
-            return error_prefix(error, "%s", files[i].name);
+    for (size_t i = 0; i < table->set->request.file_count; i++) {
+        if (read_manifest(table, i, error) < 0)
+            return error_prefix(error, "%s", table->set->request.files[i].name);
     }
-    return table->has_labels ? settle_labels(table, files, error) : 0;
+    find_file_columns(table);
+    return 0;
 }
 
 void manifest_table_cleanup(struct manifest_table *table)
 {
+    free(table->schema.columns);
+    json_decref(table->places);
     strings_cleanup(&table->texts);
-    strings_cleanup(&table->warnings);
     free(table->rows);
-    free(table->classes);
+    free(table->cells);
+    free(table->listed_labels);
+    cells_cleanup(&table->classes);
+    strings_cleanup(&table->warnings);
 }

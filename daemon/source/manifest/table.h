@@ -1,30 +1,58 @@
-/* Manifests, parsed: a path and a label for each sample. */
+/* Manifests, parsed into one table. */
 #pragma once
 
-#include "source/manifest/dialect.h"
+#include "source/manifest/options.h"
+#include "source/manifest/schema.h"
+#include "source/manifest/text.h"
 
-struct manifest_row {
-    char *path;
-    const char *label_text;
-    int64_t label;
-    size_t line, manifest;
+/* The manifests of one dataset. */
+struct manifest_set {
+    struct source_request request; /* its files are the manifests */
+    struct source_file *folders;   /* what the paths in each are relative to */
+    struct manifest_options options;
 };
 
-/* Starts zeroed. */
+/* A cell that is not empty, in a column of ROLE_VALUE or ROLE_FILE. */
+struct table_cell {
+    size_t column;
+    char *text;
+};
+
+struct table_row {
+    char *path;
+    /* Without labels, these two are of the only other column, for the fingerprint; or NULL and 0.
+     */
+    char *label_text;
+    int64_t label;
+    size_t line, manifest;
+    size_t cells_end, list_end; /* the row before ends where this one starts */
+};
+
+/* Starts zeroed, but for `set`. */
 struct manifest_table {
-    struct strings texts; /* that rows and classes point into */
-    struct manifest_row *rows;
-    size_t count, capacity;
-    const char **classes; /* sorted; none if labels are integers */
-    size_t class_count;
-    bool has_labels, is_audio;
+    const struct manifest_set *set;
+    struct manifest_schema schema;
+    size_t columns_capacity;
+    json_t *places;       /* from the name of a column to its place in the schema */
+    struct strings texts; /* that everything else points into */
+    struct table_row *rows;
+    size_t rows_capacity;
+    struct table_cell *cells;
+    size_t cell_count, cells_capacity;
+
+    bool label_is_unnamed, label_is_plural, label_comes_first; /* in any of the manifests */
+    int64_t *listed_labels;                                    /* of all the rows' lists */
+    struct cells classes;                                      /* sorted; none for integer labels */
     struct strings warnings;
 };
 
-/* `folders[i]` is what the paths of `files[i]` are relative to. Errors name the file. */
-int manifest_table_load(struct manifest_table *table, const struct source_file *files,
-                        const struct source_file *folders, size_t count, struct error *error);
+/* Reads the manifests, all but the meaning of their labels. Errors name the file. */
+int manifest_table_load(struct manifest_table *table, struct error *error);
 void manifest_table_cleanup(struct manifest_table *table);
 
-/* False for control characters, and for bytes that are not UTF-8. */
-bool manifest_is_plain_text(const char *text);
+/* Puts the row's file and line before the error's text. */
+int manifest_table_blame(const struct manifest_table *table, const struct table_row *row,
+                         struct error *error);
+
+/* Makes the error the column's refusal, unless it has one. Fails only for lack of memory. */
+int manifest_table_refuse(struct manifest_table *table, size_t column, struct error *error);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/cleanup.h"
+#include "common/text.h"
 
-#define BLANKS " \t"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define DOS_END_OF_FILE '\x1a'
 
@@ -82,7 +82,14 @@ int manifest_read_text(const struct source_file *file, char **text, struct error
     return 0;
 }
 
-static char *trim(char *start, char *end)
+bool manifest_is_plain_text(const char *text)
+{
+    char escaped[PATH_MAX];
+    return strlen(text) >= sizeof(escaped) ||
+           strcmp(text_escape(escaped, sizeof(escaped), text), text) == 0;
+}
+
+char *manifest_trim(char *start, char *end)
 {
     while (start < end && (strchr(BLANKS, *start) || strncmp(start, NO_BREAK_SPACE, 2) == 0))
         start += *start == *NO_BREAK_SPACE ? 2 : 1;
@@ -122,7 +129,8 @@ static char *find_last_space(char *start)
 /* 1 if another cell follows in the row. */
 static int take_cell(char separator, char **cursor, size_t *line, char **cell, struct error *error)
 {
-    const char stops[] = {separator, '\n', '\0'};
+    bool by_spaces = separator == SEPARATOR_LAST_SPACE || separator == SEPARATOR_EVERY_SPACE;
+    const char *stops = by_spaces ? BLANKS "\n" : (const char[]){separator, '\n', '\0'};
     const char *padding = separator == '\t' ? " " : BLANKS;
     char *start = *cursor + strspn(*cursor, padding), *stop = start, *end;
     if (*start != '"') {
@@ -131,13 +139,13 @@ static int take_cell(char separator, char **cursor, size_t *line, char **cell, s
     } else if (!(end = unquote(&stop, line))) {
         return fail(error, EBADMSG, "a quote is opened and never closed");
     } else {
-        stop += separator == SEPARATOR_LAST_SPACE ? 0 : strspn(stop, padding);
+        stop += by_spaces ? 0 : strspn(stop, padding);
         if (!strchr(stops, *stop))
             return fail(error, EBADMSG, "text follows a closing quote");
     }
     bool more = *stop && *stop != '\n';
     *cursor = stop + (*stop != '\0');
-    *cell = trim(start, end);
+    *cell = manifest_trim(start, end);
     return more;
 }
 
@@ -158,6 +166,14 @@ int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *l
             separator = SEPARATOR_NONE;
     }
     ++*line;
+    return 0;
+}
+
+int cells_add(struct cells *cells, char *cell, struct error *error)
+{
+    if (array_reserve(&cells->items, &cells->capacity, cells->count + 1, sizeof(cell)) < 0)
+        return fail_no_memory(error);
+    cells->items[cells->count++] = cell;
     return 0;
 }
 

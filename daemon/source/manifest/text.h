@@ -4,12 +4,22 @@
 #include "common/list.h"
 #include "source/file.h"
 
+#define BLANKS " \t"
+#define DIGITS "0123456789"
+
 /* Gives the whole file without a BOM, converted from UTF-16, and with "\n" for every line end. */
 int manifest_read_text(const struct source_file *file, char **text, struct error *error);
 
-/* Besides these two, a separator is the character itself. */
+/* False for control characters, and for bytes that are not UTF-8. */
+bool manifest_is_plain_text(const char *text);
+
+/* Cuts the blanks off both ends of the text from `start` to `end`, in place. */
+char *manifest_trim(char *start, char *end);
+
+/* Besides these three, a separator is the character itself. */
 #define SEPARATOR_NONE '\n'
 #define SEPARATOR_LAST_SPACE ' '
+#define SEPARATOR_EVERY_SPACE '\r'
 
 /* Starts zeroed, and serves row after row. The strings lie in the text. */
 struct cells {
@@ -23,6 +33,8 @@ struct cells {
  */
 int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *line,
                    struct error *error);
+
+int cells_add(struct cells *cells, char *cell, struct error *error);
 
 /* Empty past the row's end. */
 char *cells_at(const struct cells *cells, size_t column);

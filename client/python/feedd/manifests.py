@@ -1,0 +1,61 @@
+"""Manifests that need more than their path."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from ._checks import without_none
+from ._folders import has_metadata
+from .errors import SpecError
+from .sources import Path, Paths, Request, SourceSpec, absolute_paths, leaves_of
+
+
+@dataclass(frozen=True)
+class Manifest(SourceSpec):
+    """A CSV, text or JSON Lines table with a row for each sample; or several of them.
+
+    A sample's file is `root`, the cell in `path_column`, and then `suffix`. `columns` names the
+    columns of a file that has no header. `label_separator` splits a cell into several labels, and
+    `exact_names` takes each label for a class name, whatever it looks like.
+    """
+
+    path: Paths
+    _: KW_ONLY
+    root: Path | None = None
+    suffix: str = ""
+    columns: Sequence[str] | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    label_separator: str | None = None
+    exact_names: bool = False
+
+    def _request(self) -> Request:
+        if isinstance(self.root, list | tuple):
+            raise SpecError(f"root must be one folder, not {self.root!r}")
+        options = without_none(
+            root=None if self.root is None else os.fsdecode(absolute_paths(self.root)[0]),
+            suffix=self.suffix,
+            columns=self.columns,
+            path_column=self.path_column,
+            label_column=self.label_column,
+            label_separator=self.label_separator,
+            exact_names=bool(self.exact_names),
+        )
+        return Request(absolute_paths(self.path), {"manifest": options})
+
+
+def without_metadata(loader_options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A loader's options with each Hugging Face folder as an ImageFolder. None if it has none."""
+    options = json.loads(loader_options["source_options"] or "{}")
+    described = [
+        own
+        for paths, own in leaves_of(Request(loader_options["sources"], options))
+        if not own.keys() & {"manifest", "paired", "allow_empty"} and any(map(has_metadata, paths))
+    ]
+    for own in described:
+        own["allow_empty"] = False
+    return {**loader_options, "source_options": json.dumps(options)} if described else None

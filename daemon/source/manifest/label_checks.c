@@ -1,0 +1,214 @@
+#include "source/manifest/label_checks.h"
+
+#include <ctype.h>
+
+#include "common/util.h"
+#include "source/manifest/cell.h"
+#include "source/manifest/paths.h"
+#include "source/manifest/unnamed_label.h"
+
+#define LIST_SEPARATORS ";|,"
+#define WORD_SEPARATORS " /+&"
+#define AS_NAMES "pass feedd.Manifest(path, exact_names=True)"
+
+/* Puts the first line that has the label before the error's text. */
+static int blame(const struct labels *labels, const char *text, struct error *error)
+{
+    size_t place = 0;
+    while (strcmp(labels->texts.items[place], text) != 0)
+        place++;
+    const struct table_row *row = labels->table->rows + (labels->are_items ? 0 : place);
+    while (labels->are_items && row->list_end <= place)
+        row++;
+    return manifest_table_blame(labels->table, row, error);
+}
+
+static int refuse_as_list(const struct labels *labels, const char *text, const char *separators,
+                          struct error *error)
+{
+    error_format(error, -EINVAL,
+                 "the label '%.200s' may be several: if so, pass feedd.Manifest(path, "
+                 "label_separator=\"%c\"), and if it is one name, exact_names=True",
+                 text, *strpbrk(text, separators));
+    return blame(labels, text, error);
+}
+
+/* As pandas, R and spreadsheets write a missing value. "none" is a common class. */
+static bool stands_for_nothing(const char *text)
+{
+    static const char *const words[] = {"nan", "n/a", "<na>", "null"};
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    }
+    return strcmp(text, "NA") == 0 || strcmp(text, "#N/A") == 0 ||
+           (*text == '#' && strchr("!?", text[strlen(text) - 1]));
+}
+
+static int check_name(const char *name, bool is_exact, struct error *error)
+{
+    if (!*name)
+        return fail(error, EINVAL, "it has no label");
+    if (!manifest_is_plain_text(name))
+        return fail(error, EINVAL,
+                    "the label '%.200s' is not one line of UTF-8: save the manifest as UTF-8",
+                    name);
+    if (is_exact)
+        return 0;
+    if (cell_number_kind(name, &(int64_t){0}) == OTHER_NUMBER)
+        return fail(error, EINVAL,
+                    "the label %.200s is neither a plain 64-bit integer nor a name: for a number, "
+                    "put feedd.Float() in fields=%s",
+                    name, strchr(name, ',') ? "; for a list, pass label_separator=\",\"" : "");
+    if (stands_for_nothing(name))
+        return fail(error, EINVAL, "it has '%.200s' for a label: if that is a class, " AS_NAMES,
+                    name);
+    if (has_media_extension(name))
+        return fail(error, EINVAL,
+                    "the label '%.200s' is a path: name the columns in a header or with columns=, "
+                    "or if it is a class, " AS_NAMES,
+                    name);
+    return 0;
+}
+
+/* A few names among integers are more likely slips, and would renumber all the others. */
+static int check_integers_among_names(const struct labels *labels, struct error *error)
+{
+    const char *name = NULL;
+    size_t integers = 0;
+    for (size_t i = 0; i < labels->names.count; i++) {
+        if (cell_number_kind(labels->names.items[i], &(int64_t){0}) == PLAIN_INTEGER)
+            integers++;
+        else
+            name = labels->names.items[i];
+    }
+    if (!name || integers < labels->names.count - integers)
+        return 0;
+    error_format(error, -EINVAL,
+                 "it has '%.200s' where other rows have an integer: if all are names, " AS_NAMES,
+                 name);
+    return blame(labels, name, error);
+}
+
+/* "Cat" and "cat." may be two classes, but are more often slips. "A" and "a" are two. */
+static int check_lookalikes(const struct labels *labels, struct error *error)
+{
+    json_auto_t *seen = json_object();
+    for (size_t i = 0; i < labels->names.count; i++) {
+        const char *name = labels->names.items[i];
+        AUTO_FREE char *key = strdup(name);
+        if (!key)
+            return fail_no_memory(error);
+        size_t length = strlen(key);
+        if (length < 2)
+            continue;
+        for (char *letter = key; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        key[length - (key[length - 1] == '.')] = '\0';
+        const char *twin = json_string_value(json_object_get(seen, key));
+        if (twin) {
+            error_format(error, -EINVAL,
+                         "the labels '%.200s' and '%.200s' look like one class: spell them alike, "
+                         "or if they are two, " AS_NAMES,
+                         twin, name);
+            return blame(labels, name, error);
+        }
+        if (json_object_set_new_nocheck(seen, key, json_string_nocheck(name)) < 0)
+            return fail_no_memory(error);
+    }
+    return 0;
+}
+
+/* Adds the first word of each name, with whether that word is a whole name too. */
+static int collect_first_words(const struct labels *labels, json_t *words, struct error *error)
+{
+    for (size_t i = 0; i < labels->names.count; i++) {
+        const char *name = labels->names.items[i];
+        AUTO_FREE char *word = strndup(name, strcspn(name, WORD_SEPARATORS));
+        if (!word)
+            return fail_no_memory(error);
+        bool is_whole = !name[strlen(word)] || json_is_true(json_object_get(words, word));
+        if (json_object_set_new_nocheck(words, word, json_boolean(is_whole)) < 0)
+            return fail_no_memory(error);
+    }
+    return 0;
+}
+
+/*
+ * The words of "red fox" and "red wolf" keep their places, and those of a list do not: one of them
+ * is also a label by itself, or starts another label. Cuts `phrase` up.
+ */
+static bool reads_as_list(char *phrase, const json_t *first_words)
+{
+    if (!phrase[strspn(phrase, DIGITS " -")])
+        return true;
+    const json_t *is_whole = json_object_get(first_words, strsep(&phrase, WORD_SEPARATORS));
+    if (json_is_true(is_whole))
+        return true;
+    while (phrase) {
+        const char *word = strsep(&phrase, WORD_SEPARATORS);
+        if (*word && json_object_get(first_words, word))
+            return true;
+    }
+    return false;
+}
+
+static int check_phrases(const struct labels *labels, struct error *error)
+{
+    json_auto_t *first_words = json_object();
+    if (collect_first_words(labels, first_words, error) < 0)
+        return error->code;
+    for (size_t i = 0; i < labels->names.count; i++) {
+        const char *name = labels->names.items[i];
+        if (!strpbrk(name, WORD_SEPARATORS))
+            continue;
+        AUTO_FREE char *copy = strdup(name);
+        if (!copy)
+            return fail_no_memory(error);
+        if ((labels->table->label_is_plural && strchr(name, ' ')) ||
+            reads_as_list(copy, first_words))
+            return refuse_as_list(labels, name, WORD_SEPARATORS, error);
+    }
+    return 0;
+}
+
+static int check_separators(const struct labels *labels, struct error *error)
+{
+    for (size_t i = 0; i < labels->names.count; i++) {
+        const char *name = labels->names.items[i];
+        if (strpbrk(name, LIST_SEPARATORS))
+            return refuse_as_list(labels, name, LIST_SEPARATORS, error);
+    }
+    return 0;
+}
+
+/* "3,0" is 3 only if every row is written so. Otherwise it is a 3 and a 0. */
+static int check_integers(const struct labels *labels, struct error *error)
+{
+    const char *with_comma = NULL, *without = NULL;
+    for (size_t i = 0; i < labels->texts.count; i++) {
+        const char *text = labels->texts.items[i];
+        *(strchr(text, ',') ? &with_comma : &without) = text;
+    }
+    return with_comma && without ? refuse_as_list(labels, with_comma, ",", error) : 0;
+}
+
+int labels_check(const struct labels *labels, struct error *error)
+{
+    bool is_exact = labels->table->set->options.exact_names;
+    for (size_t i = 0; i < labels->names.count; i++) {
+        if (check_name(labels->names.items[i], is_exact, error) < 0)
+            return blame(labels, labels->names.items[i], error);
+    }
+    if (is_exact)
+        return 0;
+    if (labels->table->label_is_unnamed && !labels->are_items &&
+        unnamed_label_check(labels, error) < 0)
+        return error->code;
+    if (labels->names.count == 0)
+        return check_integers(labels, error);
+    if (!labels->are_items &&
+        (check_separators(labels, error) < 0 || check_phrases(labels, error) < 0))
+        return error->code;
+    return check_integers_among_names(labels, error) ?: check_lookalikes(labels, error);
+}

@@ -1,0 +1,7 @@
+/* Judges the second column of a manifest that has no header. */
+#pragma once
+
+#include "source/manifest/labels.h"
+
+/* Fails, saying what to pass, if the values could be ids, sizes, splits, captions or paths. */
+int unnamed_label_check(const struct labels *labels, struct error *error);

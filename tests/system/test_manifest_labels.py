@@ -1,0 +1,223 @@
+"""Which column of a manifest is the label, and what its cells mean."""
+
+import csv
+import io
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from daemons import open_loader
+from manifest_files import read, read_fields, writer
+from torchvision.transforms import v2
+
+import feedd
+
+write = pytest.fixture(writer, name="write")
+
+
+def table(cells, header="label"):
+    text = io.StringIO()
+    rows = [("path", header)] if header else []
+    csv.writer(text).writerows(rows + [("a.png", cell) for cell in cells])
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("header", ["id", "split", "title", "score", "breed", "x,y"])
+def test_a_column_of_another_name_is_no_label(write, header):
+    manifest = write(f"path,{header}\na.png,3\nmy b.png,3\n")
+    assert read(manifest) == ([10, 20],)
+    assert open_loader(manifest).dataset.classes == []
+    with pytest.raises(feedd.SpecError, match="label_column="):
+        read_fields(manifest, label=feedd.Int())
+
+
+def test_any_column_can_be_named_as_the_label(write):
+    manifest = write("path,label,breed\na.png,5,pug\nmy b.png,6,collie\n")
+    assert read(manifest) == ([10, 20], [5, 6])
+    source = feedd.Manifest(manifest, label_column="breed")
+    assert read(source) == ([10, 20], [1, 0])
+    assert read_fields(source, breed=feedd.Int()) == {"breed": [1, 0]}
+    with pytest.raises(feedd.DataError, match=r"'pug' is not .* label_column="):
+        read_fields(manifest, breed=feedd.Int())
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        ([65, 970, 230], [65, 970, 230]),
+        ([0, 1, 2], [0, 1, 2]),
+        ([20000, 7] * 3, [20000, 7] * 3),
+        (["dog", "cat", "train"], [1, 0, 2]),
+        (["n02102040", "n01440764"], [1, 0]),
+        (["red fox", "polar bear"] * 2, [1, 0] * 2),
+    ],
+)
+def test_a_plain_second_column_needs_no_header(write, cells, labels):
+    assert read(write(table(cells, None)))[1] == labels
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubt"),
+    [
+        ([101, 102], "ids"),
+        (range(30), "ids"),
+        (random.Random(0).sample(range(900), 200), "ids"),
+        ([48000, 31200, 16384], "ids or sizes"),
+        (["007", "012"], "ids or sizes"),
+        (["user_1043", "user_2291"], "ids or paths"),
+        (["train", "val", "train", "train"], "splits"),
+        (["a boat", "two chairs"], "captions"),
+        (["a photo of a dog"] * 4, "captions"),
+        (["2020-01-02"] * 4, "dates"),
+    ],
+)
+def test_a_doubtful_second_column_asks_for_names(write, cells, doubt):
+    manifest = write(table(cells, None))
+    with pytest.raises(feedd.SpecError, match=f"could be {doubt}.*columns="):
+        open_loader(manifest)
+    source = feedd.Manifest(manifest, columns=["path", "note"])
+    assert read_fields(source, note=feedd.Str()) == {"note": [*map(str, cells)]}
+
+
+def test_numbers_before_the_path_may_be_ids(write):
+    manifest = write("1 a.png\n2 a.png\n", "images.txt")
+    with pytest.raises(feedd.SpecError, match=r'columns=\["label", "path"\]'):
+        open_loader(manifest)
+    assert read(feedd.Manifest(manifest, columns=["label", "path"])) == ([10, 10], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "separator"),
+    [
+        ("label", ["cat;dog", "fox"], ";"),
+        ("label", ["cat|dog", "fox"], "|"),
+        ("label", ["cat, dog", "fox"], ","),
+        ("label", ["cat dog", "dog"], " "),
+        ("label", ["cat dog", "cat"], " "),
+        ("label", ["cat dog", "dog fox"], " "),
+        ("label", ["cat+dog", "dog"], "+"),
+        ("label", ["1 5", "7"], " "),
+        ("label", ["1,0", "1"], ","),
+        ("labels", ["cat dog", "fox"], " "),
+    ],
+)
+def test_several_labels_never_become_one_class(write, header, cells, separator):
+    manifest = write(table(cells, header))
+    with pytest.raises(feedd.SpecError, match=rf'line 2: .*label_separator="\{separator}"'):
+        open_loader(manifest)
+    assert read_fields(manifest, text=feedd.Str(key=header)) == {"text": cells}
+    assert open_loader(feedd.Manifest(manifest, exact_names=True)).dataset.classes == sorted(cells)
+
+
+def test_names_of_several_words_are_names(write):
+    names = ["golden retriever", "Labrador retriever", "red fox", "red wolf", "[noise]", "none"]
+    assert open_loader(write(table(names))).dataset.classes == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("cells", "complaint"),
+    [
+        (["1", "2", "l"], "line 4: it has 'l' where other rows have an integer"),
+        (["cat", "N/A"], "line 3: it has 'N/A' for a label"),
+        (["Cat", "cat."], "line 3: the labels 'Cat' and 'cat.' look like one class"),
+    ],
+)
+def test_likely_slips_are_classes_only_on_request(write, cells, complaint):
+    manifest = write(table(cells))
+    with pytest.raises(feedd.SpecError, match=f"{complaint}.*exact_names=True"):
+        open_loader(manifest)
+    assert read(feedd.Manifest(manifest, exact_names=True))[1] == [*map(sorted(cells).index, cells)]
+
+
+def test_digits_and_letters_are_names(write):
+    assert read(write(table("a0A1b")))[1] == [3, 0, 2, 1, 4]
+
+
+def test_a_target_that_is_no_class_is_a_float(write):
+    manifest = write(table([0.25, 3], "target"))
+    with pytest.raises(feedd.SpecError, match=r"line 2: the label 0\.25 .*Float"):
+        open_loader(manifest)
+    assert read_fields(manifest, target=feedd.Float()) == {"target": [0.25, 3]}
+
+
+def test_a_label_column_of_paths_holds_masks(write):
+    manifest = write(table(["my b.png"]))
+    with pytest.raises(feedd.SpecError, match="choose fields="):
+        open_loader(manifest)
+    assert read_fields(manifest, image=feedd.Image(), label=feedd.Mask()) == {
+        "image": [10],
+        "label": [20],
+    }
+
+
+WRITERS = {
+    "json": (json.dumps, None),
+    "python": (repr, None),
+    "tuple": (lambda names: repr(tuple(names)), None),
+    "numpy": (lambda names: str(np.array(names)), None),
+    "semicolons": (";".join, ";"),
+    "bars": (" | ".join, "|"),
+    "bare list": (lambda names: f"[{', '.join(names)}]", ","),
+    "json lines": (None, None),
+}
+
+
+@pytest.mark.parametrize("style", WRITERS)
+def test_lists_of_labels_are_multi_hot(write, style):
+    rng, classes = random.Random(style), sorted(["cat", "dog", "red fox", "it's", "é", "a\\b"])
+    lists = [classes, [], *(rng.sample(classes, rng.randrange(4)) for _ in range(30))]
+    spell, separator = WRITERS[style]
+    if spell:
+        manifest = write(table(map(spell, lists)))
+    else:
+        rows = (json.dumps({"image": "a.png", "labels": names}) for names in lists)
+        manifest = write("\n".join(rows), "list.jsonl")
+    source = feedd.Manifest(manifest, label_separator=separator)
+    assert open_loader(source).dataset.classes == classes
+    assert read(source)[1] == [[name in names for name in classes] for names in lists]
+    given = ["other", *reversed(classes)]
+    assert read(source, classes=given)[1] == [[name in names for name in given] for names in lists]
+    with pytest.raises(feedd.SpecError, match="use MultiHot"):
+        read_fields(source, label=feedd.Int())
+
+
+def test_lists_of_integers_need_a_count(write):
+    source = feedd.Manifest(write(table(["0 2", "1"])), label_separator=" ")
+    with pytest.raises(feedd.SpecError, match="num_classes="):
+        open_loader(source)
+    assert read_fields(source, label=feedd.MultiHot(num_classes=3))["label"] == [
+        [1, 0, 1],
+        [0, 1, 0],
+    ]
+    with pytest.raises(feedd.Error, match="its label is 2, but num_classes is 2"):
+        read_fields(source, label=feedd.MultiHot(num_classes=2))
+
+
+def test_a_list_that_is_multi_hot_already_is_an_array(write):
+    manifest = write(table([[0, 0, 1], [1, 1, 0]]))
+    assert read_fields(manifest, label=feedd.Array())["label"] == [[0, 0, 1], [1, 1, 0]]
+    with pytest.raises(feedd.Error, match="use Array"):
+        read_fields(manifest, label=feedd.MultiHot(num_classes=3))
+
+
+def test_multi_hot_labels_can_be_mixed(write):
+    manifest = write(table([["cat", "dog"], ["dog"]]))
+    _, labels = read(
+        manifest, transform=v2.ToDtype(torch.float32, scale=True), batch_transform=v2.MixUp()
+    )
+    (cat, dog), (other_cat, other_dog) = labels
+    assert [cat + other_cat, dog, other_dog] == pytest.approx([1, 1, 1])
+    assert 0 < cat < 1
+
+
+@pytest.mark.parametrize(("name", "is_label"), [("id", False), ("train_labels", True), ("y", True)])
+def test_an_integer_of_any_format_is_the_label_only_by_name(tmp_path, name, is_label):
+    np.save(tmp_path / "images.npy", np.zeros((2, 4, 4, 3), np.uint8))
+    np.save(tmp_path / f"{name}.npy", np.array([5, 6]))
+    if is_label:
+        assert read(tmp_path / "*.npy")[1] == [5, 6]
+    else:
+        with pytest.raises(feedd.SpecError, match=r"choose fields= from id \(Int\)"):
+            open_loader(tmp_path / "*.npy")
