@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
+#include "source/json_file.h"
 
 #define MAX_COLUMNS 4096
 
@@ -133,19 +134,8 @@ static int add_shard(struct mds_catalog *catalog, const struct source_file *inde
 
 static int load_index(const struct source_file *index, json_t **root, struct error *error)
 {
-    AUTO_CLOSE int fd = source_file_open(index, error);
-    if (fd < 0)
-        return fd;
-    if (index->size > GIB)
-        return fail(error, EINVAL, "it is over 1 GiB, which no MDS index is");
-    AUTO_FREE char *text = malloc(index->size + 1);
-    if (!text)
-        return fail_no_memory(error);
-    if (read_exactly(fd, text, index->size, 0, error) < 0)
+    if (source_file_read_json(index, GIB, root, error) < 0)
         return error->code;
-    json_error_t problem;
-    if (!(*root = json_loadb(text, index->size, 0, &problem)))
-        return fail(error, EBADMSG, "it is not JSON: %s", problem.text);
     if (json_integer_value(json_object_get(*root, "version")) != 2 ||
         !json_is_array(json_object_get(*root, "shards")))
         return fail(error, EINVAL, "it is not an MDS index of version 2");
