@@ -147,7 +147,7 @@ static int read_palette(struct bmp *bmp, const struct encoded_image *file, size_
             bmp->indexed.palette[i][channel] = entries[i * entry_bytes + 2 - channel];
     bool black_and_white =
         colors == 2 && bmp->bits == 1 && memcmp(bmp->indexed.palette, "\0\0\0\xff\xff\xff", 6) == 0;
-    bmp->indexed.mode = black_and_white ? PIL_1 : PIL_P;
+    bmp->indexed.mode = black_and_white ? PIL_BILEVEL : PIL_P;
     return 0;
 }
 

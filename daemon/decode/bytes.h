@@ -17,6 +17,11 @@ static inline bool has_bytes_at(const uint8_t *data, size_t size, size_t offset,
     return size >= offset + length && memcmp(data + offset, bytes, length) == 0;
 }
 
+static inline bool is_one_of(uint8_t byte, const char *choices)
+{
+    return byte && strchr(choices, byte);
+}
+
 static inline bool is_all_zero(const uint8_t *data, size_t size)
 {
     return size == 0 || (data[0] == 0 && memcmp(data, data + 1, size - 1) == 0);

@@ -53,7 +53,7 @@ static bool is_bmp(const uint8_t *data, size_t size)
 
 static bool is_pnm(const uint8_t *data, size_t size)
 {
-    return size >= 7 && memchr("123456fF", data[1], 8) && isspace(data[2]) && is_text(data, 7) &&
+    return size >= 7 && is_one_of(data[1], "123456fF") && isspace(data[2]) && is_text(data, 7) &&
            (isdigit(data[3]) || isspace(data[3]) || data[3] == '#');
 }
 
@@ -73,10 +73,7 @@ static bool is_zip(const uint8_t *data, size_t size)
 /* The protocol, then a frame or the start of an object or a container, and STOP at the end. */
 static bool is_pickle(const uint8_t *data, size_t size)
 {
-    return size >= 5 && data[1] >= 2 && data[1] <= 5 &&
-           memchr("\x95"
-                  "c]}(",
-                  data[2], 5) &&
+    return size >= 5 && data[1] >= 2 && data[1] <= 5 && is_one_of(data[2], "c]}(\x95") &&
            data[size - 1] == '.';
 }
 

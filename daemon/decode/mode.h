@@ -17,7 +17,7 @@ static inline size_t pixel_bytes(struct pixel_type type)
 
 enum image_mode {
     PIL_UNKNOWN,
-    PIL_1,
+    PIL_BILEVEL, /* "1" */
     PIL_L,
     PIL_LA,
     PIL_P,

@@ -31,9 +31,10 @@ static void set_format(struct pixel_format *format, enum image_mode mode, bool b
 {
     struct pixel_type pixel = mode_pixel(mode);
     format->model = mode == PIL_CMYK ? COLOR_CMYK : COLOR_RGB;
-    format->bits = mode == PIL_1 ? 1 : 8 * dtype_size(pixel.dtype);
+    format->bits = mode == PIL_BILEVEL ? 1 : 8 * dtype_size(pixel.dtype);
     format->samples = pixel.channels;
-    format->deep = format->bits > 8 ? pixel.dtype : 0;
+    if (format->bits > 8)
+        format->deep = pixel.dtype;
     format->little_endian = !big_endian;
     if (pixel.channels < 3)
         pixel_format_set_grey(format, false);

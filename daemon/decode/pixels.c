@@ -33,7 +33,7 @@ void pixel_format_set_grey(struct pixel_format *format, bool zero_is_white)
         memset(format->palette[zero_is_white ? last - i : i], (int)(i * 255 / last),
                IMAGE_CHANNELS);
     if (format->bits <= 8) {
-        format->mode = format->bits == 1 ? PIL_1 : PIL_L;
+        format->mode = format->bits == 1 ? PIL_BILEVEL : PIL_L;
         return;
     }
     format->deep = format->deep ?: DTYPE_UINT16;
@@ -201,7 +201,7 @@ static void to_array(const struct pixel_format *format, const uint8_t *row, uint
     if (dtype_size(type.dtype) > 1) {
         for (uint32_t channel = 0; channel < type.channels; channel++)
             to_deep_channel(format, type, channel, row, x, count, out);
-    } else if (format->mode == PIL_1 || format->mode == PIL_P) {
+    } else if (format->mode == PIL_BILEVEL || format->mode == PIL_P) {
         to_indices(format, row, x, count, out);
     } else if (format->mode == PIL_RGB) {
         to_rgb(format, row, x, count, out);

@@ -18,7 +18,7 @@ struct pnm {
 
 static bool pnm_matches(const uint8_t *data, size_t size)
 {
-    return size >= 3 && data[0] == 'P' && memchr("123456f", data[1], 7) &&
+    return size >= 3 && data[0] == 'P' && is_one_of(data[1], "123456f") &&
            (isspace(data[2]) || data[2] == '#');
 }
 
@@ -94,7 +94,8 @@ static void describe(struct pnm *pnm, struct stored_image *image)
     format->mode = PIL_RGB;
     format->samples = pnm->samples;
     format->bits = pnm->is_float ? 32 : pnm->bitmap ? 1 : pnm->maxval > 255 ? 16 : 8;
-    format->deep = pnm->is_float ? DTYPE_FLOAT32 : 0;
+    if (pnm->is_float)
+        format->deep = DTYPE_FLOAT32;
     if (pnm->samples == 1)
         pixel_format_set_grey(format, pnm->bitmap);
     if (format->mode == PIL_I16)

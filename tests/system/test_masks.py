@@ -252,12 +252,24 @@ def test_files_pair_up_by_stem_whatever_order_their_names_have(tmp_path):
         (["a.jpg", "b.jpg", "c.jpg"], ["a.png"], r"images/b\.jpg has no mask in .*masks \(2 such"),
         (["b.jpg"], ["a.png", "b.png"], r"masks/a\.png has no image in .*images \(1 such"),
         (["a.jpg", "a.png"], ["a.png"], r"has both a\.\w+ and a\.\w+, and only one can be paired"),
-        (["a.jpg"], ["a.gif"], "masks has no file whose name ends in"),
+        (["a.jpg"], ["a.xml"], "masks has no file whose name ends in"),
     ],
 )
 def test_a_missing_or_doubtful_partner_is_named(tmp_path, images, masks, message):
     with pytest.raises(feedd.SpecError, match=message):
         len(load(feedd.PairedFolders(*write_pairs(tmp_path, images, masks))))
+
+
+@pytest.mark.parametrize("extension", ["gif", "npy"])
+def test_masks_may_be_files_that_an_image_folder_passes_over(tmp_path, extension):
+    images, masks = write_pairs(tmp_path, ["a.tif"], ["notes.txt"])
+    file = (
+        npy(indices())
+        if extension == "npy"
+        else saved(with_palette(indices()), "GIF", optimize=False)
+    )
+    (masks / f"a.{extension}").write_bytes(file)
+    assert np.array_equal(load(feedd.PairedFolders(images, masks)).peek()["mask"], [indices()])
 
 
 def test_unpaired_files_may_be_left_out(tmp_path, caplog):
