@@ -5,3 +5,6 @@
 
 /* Fails with -EIO if the data has changed, and with -EPROTO if the daemon has. */
 int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct error *error);
+
+/* The part of that which compares the fields. */
+int check_same_fields(const Wire__Opened *first, const Wire__Opened *again, struct error *error);

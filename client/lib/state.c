@@ -3,6 +3,7 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/loader.h"
+#include "client/lib/sameness.h"
 #include "common/order_options.h"
 #include "common/util.h"
 
@@ -148,7 +149,8 @@ static int reopen_for(struct feedd_loader *loader, const struct feedd_state *sav
     int result = recovery_connect(&loader->recovery, &waiting, error);
     AUTO(wire_message) Wire__Message *reply = link->opened;
     link->opened = first;
-    if (result < 0 || find_difference(loader, reply->opened->dataset, saved, error) < 0) {
+    if (result < 0 || find_difference(loader, reply->opened->dataset, saved, error) < 0 ||
+        check_same_fields(first->opened, reply->opened, error) < 0) {
         link_drop(link, loader->prefetch.consumer_stream);
         link->request->order_version = version_before;
         return error->code;

@@ -5,6 +5,7 @@
 
 #include "common/util.h"
 #include "engine/numbers.h"
+#include "source/manifest/header.h"
 
 #define MAX_DIGITS 24
 #define UNLABELLED (-1) /* as Hugging Face marks a test set's rows */
@@ -190,13 +191,10 @@ static bool is_read_as_int(const struct column *column, const json_t *fields)
 /* 0 for a column that is no label. Of the others, the higher the surer. */
 static unsigned rank_as_label(const struct column *column, const json_t *fields)
 {
-    static const char *const names[] = {"label", "labels", "cls", "class", "target", "category"};
     if (column->has_classes)
         return 4;
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (strcasecmp(column->name, names[i]) == 0)
-            return 3;
-    }
+    if (!column->hidden && is_label_name(column->name))
+        return 3;
     if (is_read_as_int(column, fields))
         return column->kind == COLUMN_INT ? 1 : 2;
     return !fields && column->kind == COLUMN_INT && !column->hidden;

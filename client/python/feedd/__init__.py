@@ -10,8 +10,9 @@ from . import (
 from ._native import version as __version__
 from .batch import Batch
 from .errors import DaemonError, DataError, Error, SpecError
-from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, Offsets, Str
+from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, MultiHot, Offsets, Str
 from .loader import Loader
+from .manifests import Manifest
 from .mixtures import Mix, Split, split
 from .sources import ArrowFiles, ImageFolder, PairedFolders
 from .text import Text
@@ -31,8 +32,10 @@ __all__ = [
     "ImageFolder",
     "Int",
     "Loader",
+    "Manifest",
     "Mask",
     "Mix",
+    "MultiHot",
     "Offsets",
     "PairedFolders",
     "SpecError",

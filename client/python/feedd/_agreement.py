@@ -32,7 +32,7 @@ class Conventions:
     def of(cls, options: Mapping[str, Any], labels: dict[str, int]) -> Conventions:
         request = Request(options["sources"], json.loads(options["source_options"] or "{}"))
         fields = json.loads(options["fields"] or "null")
-        if fields and not any(each["type"] in ("Int", "Array") for each in fields):
+        if fields and not any(each["type"] in ("Int", "MultiHot", "Array") for each in fields):
             labels = {}
         conventions = cls(request.paths, labels, "classes" in request.options)
         for paths, own in leaves_of(request):
