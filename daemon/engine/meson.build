@@ -31,6 +31,7 @@ engine = declare_dependency(
       'json_memory.c',
       'layout.c',
       'mapping.c',
+      'mask_indices.c',
       'measure.c',
       'memory_caches.c',
       'meter.c',

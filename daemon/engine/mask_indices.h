@@ -1,0 +1,21 @@
+/* Moves a mask's class indices through its chain. */
+#pragma once
+
+#include "engine/picture.h"
+
+struct index_range {
+    int64_t least, most;
+};
+
+/* Of uint8, or a signed integer dtype. */
+static inline struct index_range range_of(enum dtype dtype)
+{
+    int64_t most = INT64_MAX >> (64 - 8 * dtype_size(dtype));
+    return dtype == DTYPE_UINT8 ? (struct index_range){0, UINT8_MAX}
+                                : (struct index_range){-most - 1, most};
+}
+
+/* Decodes the planned crop and writes the field's row. The transformer holds `plan`. */
+int mask_render(const struct field *field, const struct picture *picture, struct tools *tools,
+                struct draw_key key, const struct transform_plan *plan, uint8_t *output,
+                struct error *error);
