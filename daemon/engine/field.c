@@ -61,13 +61,18 @@ static const char *list_columns(const struct source *source, char *list, size_t 
     return list;
 }
 
+/* Columns with several forms are a manifest's, whose header people type in any case. */
 static const struct column *find_column(const struct source *source, const char *name)
 {
+    const struct column *in_other_case = NULL;
     for (size_t i = 0; i < source->column_count; i++) {
-        if (column_is_called(&source->columns[i], name))
-            return &source->columns[i];
+        const struct column *column = &source->columns[i];
+        if (column_is_called(column, name))
+            return column;
+        if (!in_other_case && column->next_form && strcasecmp(column->name, name) == 0)
+            in_other_case = column;
     }
-    return NULL;
+    return in_other_case;
 }
 
 static bool takes(const struct field_type *type, const struct column *column)
@@ -91,16 +96,14 @@ static const struct column *choose_form(const struct field_type *type, const str
 static int add_alternative(struct field *field, const struct source *source, const char *name,
                            struct error *error)
 {
-    const struct column *listed = find_column(source, name);
-    const struct column *column = choose_form(field->type, listed);
+    const struct column *column = choose_form(field->type, find_column(source, name));
     if (column && column->refusal)
         return fail(error, EINVAL, "'%s' cannot be delivered: %s", name, column->refusal);
     if (column ? !takes(field->type, column) : !source->has_unlisted_columns)
         return 0;
     field->column = field->column ?: column;
-    return strings_add(&field->columns, strdup(column == listed ? name : column->name)) < 0
-               ? fail_no_memory(error)
-               : 0;
+    const char *own_name = column && !column->untyped ? column->name : name;
+    return strings_add(&field->columns, strdup(own_name)) < 0 ? fail_no_memory(error) : 0;
 }
 
 int field_find_columns(struct field *field, const struct source *source, const char *key,

@@ -109,8 +109,11 @@ static void read_samples(const struct source *source)
         source->format->describe(source, id, &name);
         REQUIRE(*name.path);
         for (size_t column = 0; column < MIN(source->column_count, MAX_COLUMNS); column++) {
-            if (!source->columns[column].refusal)
-                get_value(source, id, source->columns[column].name);
+            for (const struct column *form = &source->columns[column]; form;
+                 form = form->next_form) {
+                if (!form->refusal)
+                    get_value(source, id, form->name);
+            }
         }
     }
 }

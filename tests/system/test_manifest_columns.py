@@ -81,8 +81,15 @@ def test_the_paths_own_name_gives_the_image(write, name):
     assert read_fields(manifest, image=feedd.Image(key=name)) == {"image": [20]}
 
 
+def test_a_key_matches_the_header_in_any_case(write):
+    manifest = write("Path,Caption,N,n\na.png,a boat,1,2\n")
+    got = read_fields(manifest, caption=feedd.Str(), N=feedd.Int(), n=feedd.Int())
+    assert got == {"caption": ["a boat"], "N": [1], "n": [2]}
+
+
 def test_json_lines_may_differ_in_keys(write):
-    rows = '{"path": "a.png", "hash": 18446744073709551615, "x": NaN}\n{"note": " b ", "path": "a.png"}'
+    rows = '{"path": "a.png", "hash": 18446744073709551615, "x": NaN}\n'
+    rows += '{"note": " b ", "path": "a.png"}'
     assert read_fields(write(rows, "list.jsonl"), hash=feedd.Str(), note=feedd.Str()) == {
         "hash": ["18446744073709551615", ""],
         "note": ["", " b "],

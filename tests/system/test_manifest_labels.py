@@ -131,6 +131,11 @@ def test_likely_slips_are_classes_only_on_request(write, cells, complaint):
     assert read(feedd.Manifest(manifest, exact_names=True))[1] == [*map(sorted(cells).index, cells)]
 
 
+def test_blanks_around_a_label_do_not_count_in_json_lines(write):
+    rows = (json.dumps({"path": "a.png", "label": label}) for label in ["cat", " cat ", "dog"])
+    assert read(write("\n".join(rows), "list.jsonl"))[1] == [0, 0, 1]
+
+
 def test_digits_and_letters_are_names(write):
     assert read(write(table("a0A1b")))[1] == [3, 0, 2, 1, 4]
 

@@ -247,6 +247,9 @@ static int read_json_lines(struct reading *reading, char *text, struct error *er
             return error_prefix(error, "line %zu", line);
         if (!reading->places && start_json_lines(reading, line, error) < 0)
             return error->code;
+        char *label = cells_at(&reading->row, reading->layout.label);
+        if (*label)
+            reading->row.items[reading->layout.label] = manifest_trim(label, label + strlen(label));
         if (add_row(reading, line, error) < 0)
             return error_prefix(error, "line %zu", line);
     }
