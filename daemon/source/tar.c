@@ -96,19 +96,29 @@ static bool parse_number(const uint8_t *field, size_t length, uint64_t *number)
     return i == length || field[i] == ' ' || field[i] == '\0';
 }
 
+static unsigned count_high_bytes(const uint8_t *header)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < TAR_BLOCK; i++)
+        count += header[i] >> 7;
+    return count;
+}
+
 bool tar_header_is_sound(const uint8_t *header)
 {
-    unsigned sum = CHECKSUM_LENGTH * ' ', high_bytes = 0;
-    for (size_t i = 0; i < TAR_BLOCK; i++) {
-        sum += header[i];
-        high_bytes += header[i] >> 7;
+    /* Each half's sum fits 16 bits, which vectorises twice as wide. */
+    uint16_t halves[2] = {0};
+    for (size_t i = 0; i < TAR_BLOCK / 2; i++) {
+        halves[0] += header[i];
+        halves[1] += header[TAR_BLOCK / 2 + i];
     }
+    unsigned sum = CHECKSUM_LENGTH * ' ' + halves[0] + halves[1];
     for (size_t i = CHECKSUM; i < CHECKSUM + CHECKSUM_LENGTH; i++)
         sum -= header[i];
     /* Some old writers summed signed bytes. A blank field reads as 0, which any data can sum to. */
     uint64_t stated;
     return parse_number(header + CHECKSUM, CHECKSUM_LENGTH, &stated) && stated != 0 &&
-           (stated == sum || stated == sum - 256 * high_bytes);
+           (stated == sum || stated == sum - 256 * count_high_bytes(header));
 }
 
 static int replace(char **text, const char *bytes, size_t length, struct error *error)

@@ -273,7 +273,7 @@ def test_the_limit_on_a_text_that_cannot_be_cut(tmp_path, text, monkeypatch):
     monkeypatch.setattr(cutting, "PASSAGE", 700)
     monkeypatch.setattr(cutting, "MAX_UNCUT", 3000)
     assert stored_texts(text(write(tmp_path / "a.txt", "word " * 900))) == ["word " * 900]
-    with pytest.raises(feedd.DataError, match=r"b\.txt: .*'ACGT.*limit of 3,000 characters"):
+    with pytest.raises(feedd.DataError, match=r"b\.txt: .*'ACGT.*limit of 3,000 bytes"):
         text(write(tmp_path / "b.txt", "ACGT" * 900)).prepare()
 
 

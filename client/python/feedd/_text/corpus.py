@@ -39,6 +39,7 @@ def _arrow_shards(state: Any) -> list[str]:
     return [shard["filename"] for shard in state["_data_files"]]
 
 
+_MAX_CATALOG_MIB = 256
 _CATALOGS: dict[str, Callable[[Any], list[str]]] = {
     "index.json": _mds_shards,
     "state.json": _arrow_shards,
@@ -50,6 +51,8 @@ def _files_of_dataset(folder: str) -> list[str]:
     """Only those that it lists: `datasets` keeps a cache of its own beside them."""
     for name, shards in _CATALOGS.items():
         if os.path.isfile(catalog := os.path.join(folder, name)):
+            if os.path.getsize(catalog) > _MAX_CATALOG_MIB << 20:
+                raise DataError(f"{catalog} is over the limit of {_MAX_CATALOG_MIB} MiB", catalog)
             paths = []
             # Where it is damaged, the daemon will say how.
             with suppress(ValueError, LookupError, TypeError, AttributeError):

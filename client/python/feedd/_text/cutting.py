@@ -12,7 +12,7 @@ from .corpus import Corpus
 from .reader import Passage
 
 PASSAGE = 1 << 17  # characters
-MAX_UNCUT = 1 << 23  # characters
+MAX_UNCUT = 1 << 23  # bytes of UTF-8
 _CONTEXT = 512  # how far a character is taken to affect the tokens around it
 _WORD_END = re.compile(r"(?<=\w)\W")
 
@@ -28,7 +28,7 @@ def _overlap(text: str, cut: int, encode: Callable[[str], list[int]]) -> int | N
 
 def _too_long(path: str, text: str) -> DataError:
     problem = (
-        f"the text that starts {text[:60]!r} runs on past the limit of {MAX_UNCUT:,} characters "
+        f"the text that starts {text[:60]!r} runs on past the limit of {MAX_UNCUT:,} bytes "
         "with no end of a word to cut it at: make shorter documents of it"
     )
     return DataError(f"{path}: {problem}", path)
@@ -53,7 +53,7 @@ def recut(
                 yield Passage(text[:cut], passage.place, False, overlap)
                 text, overlap, searched = text[cut - _CONTEXT :], tokens, PASSAGE
             searched = max(searched, len(text) - _CONTEXT)
-            if len(text) > MAX_UNCUT:
+            if len(text.encode()) > MAX_UNCUT:
                 raise _too_long(corpus.entries[passage.place.entry].path, text)
         if passage.is_last:
             yield Passage(text, passage.place, True, overlap)
