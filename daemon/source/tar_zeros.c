@@ -50,8 +50,9 @@ static int count_final_zeros(int fd, const struct tar_member *member, uint64_t *
         size_t size = MIN(sizeof(block), limit - *zeros);
         if (read_exactly(fd, block, size, member->offset + member->size - *zeros - size, error) < 0)
             return error->code;
-        while (size > 0 && !(*last = block[--size]))
+        for (; size > 0 && block[size - 1] == 0; size--)
             ++*zeros;
+        *last = size > 0 ? block[size - 1] : 0;
     }
     return 0;
 }

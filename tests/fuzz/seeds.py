@@ -184,6 +184,11 @@ def token_corpora() -> Iterator[tuple[dict[str, bytes], dict[str, Any]]]:
     yield {"t0": npy_file(words.reshape(4, 3)), "t1.bin": flat, "t1.idx": index + bytes(4)}, {}
     yield megatron, {"vocab_size": 10, "output_dtype": "int32"}
     yield {**megatron, "l": (words > 4).tobytes()}, {"mask": 1, "labels_dtype": "uint8"}
+    chunk = struct.pack("<5I", 3, 20, 26, 26, 44) + flat
+    entry = {"filename": "chunk-0-0.bin", "chunk_size": 3, "dim": len(words)}
+    catalog = {"chunks": [entry], "config": {"data_format": ["no_header_numpy:5"]}}
+    yield {"t/index.json": as_json(catalog), "t/chunk-0-0.bin": chunk}, {}
+    yield {"t": arrow_file(pa.table({"input_ids": [words], "labels": [words]}))}, {}
     lists = {"ids": np.split(words, [3, 3, 10]), "labels": np.split(labels, [3, 3, 10])}
     yield {"t": arrow_file(pa.table(lists))}, {"column": "ids", "labels": "labels"}
     yield {"t": arrow_file(pa.table({"b": [flat] * 3}), compression="lz4")}, {"dtype": "uint16"}

@@ -124,7 +124,7 @@ static int lay_out_windows(const struct selection *selection, struct layout *lay
 {
     const uint64_t one_run[] = {selection->tokens.start, selection->tokens.end};
     const uint64_t *starts = selection->run_starts ?: one_run;
-    layout->runs = selection->run_count ?: 1;
+    layout->runs = selection->run_starts ? selection->run_count : 1;
     if (!(layout->first_rows = calloc(layout->runs, sizeof(uint64_t))) ||
         !(layout->first_tokens = calloc(layout->runs, sizeof(uint64_t))))
         return fail_no_memory(error);

@@ -118,8 +118,10 @@ static void make_attention_mask(const struct rows *rows, const struct row *row, 
     uint32_t seq_len = rows->options.seq_len;
     if (rows->options.mask_marks_padding) {
         join_pieces(rows, row, row->numbers[TRACK_PARALLEL], 0, false, out);
+        /* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): the pieces cover it */
         for (uint32_t at = 0; at < seq_len; at++)
             out[at] = out[at] != 0;
+        /* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
         return;
     }
     for (uint32_t at = 0, filled = row->filled; at < seq_len; at++)

@@ -64,10 +64,10 @@ def _zstd() -> ModuleType:
     return require("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
-def _refuse_zeroed_tail(path: str, file: io.BufferedReader) -> None:
+def _refuse_zeroed_tail(path: str, fd: int) -> None:
     """gzip and xz would take the zeros that follow a whole stream for padding."""
-    start = os.fstat(file.fileno()).st_size - len(_ZEROED_TAIL)
-    if start >= 0 and os.pread(file.fileno(), len(_ZEROED_TAIL), start) == _ZEROED_TAIL:
+    start = os.fstat(fd).st_size - len(_ZEROED_TAIL)
+    if start >= 0 and os.pread(fd, len(_ZEROED_TAIL), start) == _ZEROED_TAIL:
         raise DataError(f"{path} ends in zeros, as an unfinished download does", path)
 
 
@@ -78,7 +78,7 @@ def _unpacked(path: str, report: Callable[[float], None]) -> Iterator[Any]:
         with io.BufferedReader(_WatchedFile(path, report), 1 << 16) as file:
             magic = file.peek(_MAGIC_BYTES)[:_MAGIC_BYTES]
             if magic.startswith((_GZIP, _XZ)):
-                _refuse_zeroed_tail(path, file)
+                _refuse_zeroed_tail(path, file.fileno())
                 yield open_xz(file) if magic.startswith(_XZ) else gzip.GzipFile(fileobj=file)
             elif _BZIP2.match(magic):
                 yield open_bzip2(file)
