@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import soundfile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 Seeds = Iterator[bytes]
 
@@ -221,20 +221,39 @@ def manifest() -> Seeds:
         "\ufeff3.0\ta.jpg\r-1\t/data/d/e.jpg\r\x1a",
         "a.jpg 0\nb c.png 1\n",
         "f.wav\n",
+        "image,mask_file_name,label,url\na.jpg,b c.png,\"['x', 'y\\'']\",gone.png\na.jpg,,[],a.jpg",
+        'scan;score;box;y\na.jpg;0,5;"[1, 2.5]";red fox\nd/e.jpg;1,234;3;red wolf\n',
+        "1 a.jpg 2\n",
     ]:
         yield files(text.encode(), listed)
     yield files("\ufeffa.jpg|\U0001f408\n".encode("utf-16-be"), listed)
     yield files("a.jpg,1\n".encode("utf-16"), {**listed, "1.csv": b"image,target\nd/e.jpg,2"})
+    rows = (
+        b'{"file_name":"a.jpg","labels":["\\u00e9"],"x":{"y":1}}\n{"file_name":"a.jpg","labels":[]}'
+    )
+    for options, manifests in [
+        ({}, {"list.jsonl": rows, "list.txt": b"path\tlabels\tx\na.jpg\t[1 2]\tNaN"}),
+        ({}, {"list.jsonl": b'{"path":"f.wav","label":3,"n":null,"t":true,"s":"\\n"}'}),
+        ({}, {"list/metadata.jsonl": rows, "list/a.jpg": b"1"}),
+        ({"root": "/data/d", "suffix": ".jpg"}, {"list": b"id,label\ne,007"}),
+        ({"columns": ["path", "label"], "label_separator": "|"}, {"list": b"a.jpg,x|y\na.jpg,"}),
+        ({"path_column": "p", "label_column": "q", "exact_names": True}, {"list": b"q,p\n1,a.jpg"}),
+    ]:
+        yield files(as_json(options), listed | manifests)
 
 
 def media() -> Seeds:
     pixels = Image.frombytes("RGBA", (7, 5), bytes(range(140)))
     (exif := Image.Exif())[274] = 6  # turned
+    profile = PngImagePlugin.PngInfo()
+    profile.add_text("Raw profile type exif", f"\nexif\n32\n{exif.tobytes().hex()}\n", zip=True)
     for kind, modes, options in [
         ("png", ["1", "P", "LA", "I;16", "RGBA"], {"exif": exif}),
         ("bmp", ["1", "P", "RGB", "RGBA"], {}),
-        ("ppm", ["1", "L", "I;16", "RGB"], {}),
-        ("tiff", ["1", "P", "CMYK", "RGBA"], {"exif": exif}),
+        ("png", ["RGB"], {"pnginfo": profile}),
+        ("gif", ["L", "P", "RGBA"], {}),
+        ("ppm", ["1", "L", "I;16", "F", "RGB"], {}),
+        ("tiff", ["1", "P", "LA", "I", "F", "CMYK", "RGBA"], {"exif": exif}),
         ("tiff", ["I;16", "RGB"], {"compression": "tiff_lzw", "strip_size": 40}),
         ("webp", ["RGB"], {"exif": exif}),
         ("webp", ["RGBA"], {"lossless": True}),
@@ -243,6 +262,8 @@ def media() -> Seeds:
             source = pixels.convert("L") if mode == "I;16" else pixels
             source.convert(mode).save(file := io.BytesIO(), kind, **options)
             yield b"i" + file.getvalue()
+    for mode, size in [(b"1", 2), (b"LA", 8), (b"I;16B", 8), (b"CMYK", 16)]:
+        yield b"i" + struct.pack("<3I", 2, 2, len(mode)) + mode + bytes(size)
     yield b"iP3 2 1 # plain\n7 1 2 3 4 5 6\n"
     runs = bytes(8) + bytes([3, 1, 0, 0, 0, 3, 1, 0, 1, 0, 0, 1])
     yield b"iBM" + struct.pack("<6I2H6I", 74, 0, 62, 40, 3, 2, 1, 8, 1, 12, 0, 0, 2, 0) + runs
