@@ -80,7 +80,8 @@ static void check_value(const struct value *value)
     REQUIRE(!value->dtype || size == (double)value->size);
 }
 
-static void get_value(const struct source *source, uint64_t id, const char *column)
+/* A sound cell need not fit a further form of its column: a caption is no number. */
+static void get_value(const struct source *source, uint64_t id, const char *column, bool is_form)
 {
     AUTO(fetch) struct fetch fetch = {0};
     struct error error = {0};
@@ -94,7 +95,7 @@ static void get_value(const struct source *source, uint64_t id, const char *colu
         else if (result == -EAGAIN && serve_read(&fetch, &error) < 0)
             result = error.code;
     }
-    if (result < 0 && result != -ENOENT)
+    if (result < 0 && result != -ENOENT && !(is_form && result == -EBADMSG))
         fuzz_refused(&error);
 }
 
@@ -112,7 +113,7 @@ static void read_samples(const struct source *source)
             for (const struct column *form = &source->columns[column]; form;
                  form = form->next_form) {
                 if (!form->refusal)
-                    get_value(source, id, form->name);
+                    get_value(source, id, form->name, form != &source->columns[column]);
             }
         }
     }

@@ -36,6 +36,8 @@ DIALECTS = {
     "header case": " File Name , CLASS \n" + BARE,
     "quotes": '"path","label"\n"a.png","7"\n"my b.png", "0"\n"sub/é,😀.png","-1"\n',
     "pandas": ',label,note,image\n0,7.0,"x\n""y""",a.png\n1,0.0,,my b.png\n2,-1.0,,"sub/é,😀.png"',
+    "name of two lines": 'path,label,"my\nnote"\n' + BARE,
+    "title and no header": "My own images\n" + TABS.partition("\n")[2].replace("\t", " "),
     "empty columns": "".join(f",{line},,\n" for line in USUAL.splitlines()),
     "backslashes": USUAL.replace("/", "\\"),
 }
@@ -65,8 +67,9 @@ def test_the_path_comes_when_asked_for(write):
     assert list(batch[0]) == NAMES
 
 
-def test_a_header_of_unknown_names_is_mentioned_at_every_open(write, caplog):
-    manifest = write("scan,breed\na.png,1\n")
+@pytest.mark.parametrize("content", ["scan,breed\na.png,1\n", "scan age\na.png 1\n"])
+def test_a_header_of_unknown_names_is_mentioned_at_every_open(write, caplog, content):
+    manifest = write(content)
     assert read(manifest) == read(manifest) == ([10],)
     assert caplog.text.count("took line 1 for a header") == 2
 

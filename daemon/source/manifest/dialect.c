@@ -223,12 +223,14 @@ static int skip_titles(struct detection *detection, struct error *error)
     }
     struct dialect *dialect = &detection->dialect;
     dialect->first = detection->rows[titles];
-    /* Any title splits at its spaces. */
-    if (titles == 0 || dialect->separator == SEPARATOR_LAST_SPACE ||
-        dialect->separator == SEPARATOR_EVERY_SPACE)
+    if (titles == 0)
         return 0;
     if (split_leading_row(detection, titles - 1, error) < 0)
         return error->code;
+    /* Any title splits at its spaces, but a header has just one word for each column. */
+    const struct cells *row = &detection->other.cells;
+    if (dialect->separator == SEPARATOR_LAST_SPACE && strpbrk(cells_at(row, 0), BLANKS))
+        return 0;
     dialect->header_is_unknown = take_as_header(detection, titles - 1);
     return 0;
 }

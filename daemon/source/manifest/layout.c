@@ -26,7 +26,7 @@ static int choose_path(const struct source_file *folder, const struct manifest_o
     if (named == NO_COLUMN && layout->path == NO_COLUMN)
         return fail(error, EINVAL,
                     "its first row names no image or audio file: pass feedd.Manifest(path, "
-                    "path_column=..., root=..., suffix=...)");
+                    "path_column=..., root=..., suffix=...), or feedd.Text for text");
     if (named == NO_COLUMN)
         return 0;
     const char *cell = cells_at(first_row, named);

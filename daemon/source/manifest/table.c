@@ -1,6 +1,7 @@
 #include "source/manifest/table.h"
 
 #include "common/text.h"
+#include "common/util.h"
 #include "source/manifest/cell.h"
 #include "source/manifest/dialect.h"
 #include "source/manifest/json_lines.h"
@@ -165,7 +166,8 @@ static int add_row(struct reading *reading, size_t line, struct error *error)
     return 0;
 }
 
-static int read_header(struct reading *reading, const struct dialect *dialect, char *text,
+/* Moves the dialect's first sample on if a quoted name spans lines. */
+static int read_header(struct reading *reading, struct dialect *dialect, char *text,
                        struct error *error)
 {
     struct manifest_table *table = reading->table;
@@ -184,8 +186,11 @@ static int read_header(struct reading *reading, const struct dialect *dialect, c
     if (names || !dialect->header.line)
         return 0;
     char *cursor = text + dialect->header.offset;
-    if (cells_take_row(&reading->header, dialect->separator, &cursor, &(size_t){0}, error) < 0)
+    size_t next_line = dialect->header.line;
+    if (cells_take_row(&reading->header, dialect->separator, &cursor, &next_line, error) < 0)
         return error_prefix(error, "line %zu", dialect->header.line);
+    dialect->first = (struct text_place){MAX((size_t)(cursor - text), dialect->first.offset),
+                                         MAX(next_line, dialect->first.line)};
     return 0;
 }
 
@@ -212,12 +217,14 @@ static int read_delimited(struct reading *reading, char *text, struct error *err
         size_t line = next_line;
         if (cells_take_row(&reading->row, dialect.separator, &cursor, &next_line, error) < 0)
             return error_prefix(error, "line %zu", line);
+        if (reading->row.count == 0)
+            continue;
         if (!reading->places && start_manifest(reading, line, dialect.path_column, error) < 0)
             return error->code;
-        if (reading->row.count && add_delimited_row(reading, &dialect, line, error) < 0)
+        if (add_delimited_row(reading, &dialect, line, error) < 0)
             return error_prefix(error, "line %zu", line);
     }
-    return reading->places ? 0 : fail(error, EBADMSG, "a quote in its header is never closed");
+    return reading->places ? 0 : fail(error, EBADMSG, "a quote in its header takes in every row");
 }
 
 static int start_json_lines(struct reading *reading, size_t line, struct error *error)
