@@ -64,15 +64,15 @@ static const char *list_columns(const struct source *source, char *list, size_t 
 /* Columns with several forms are a manifest's, whose header people type in any case. */
 static const struct column *find_column(const struct source *source, const char *name)
 {
-    const struct column *in_other_case = NULL;
     for (size_t i = 0; i < source->column_count; i++) {
-        const struct column *column = &source->columns[i];
-        if (column_is_called(column, name))
-            return column;
-        if (!in_other_case && column->next_form && strcasecmp(column->name, name) == 0)
-            in_other_case = column;
+        if (column_is_called(&source->columns[i], name))
+            return &source->columns[i];
     }
-    return in_other_case;
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (source->columns[i].next_form && strcasecmp(source->columns[i].name, name) == 0)
+            return &source->columns[i];
+    }
+    return NULL;
 }
 
 static bool takes(const struct field_type *type, const struct column *column)

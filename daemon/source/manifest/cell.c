@@ -99,7 +99,9 @@ static char *take_single_quoted(char **cursor)
 {
     char *text = *cursor, *out = text, *in = text + 1;
     for (; *in != '\''; *out++ = *in++) {
-        if (!*in || (*in == '\\' && *++in != '\\' && *in != '\''))
+        bool is_escaped = *in == '\\';
+        in += is_escaped;
+        if (!*in || (is_escaped && *in != '\\' && *in != '\''))
             return NULL;
     }
     *out = '\0';

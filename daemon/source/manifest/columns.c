@@ -33,8 +33,8 @@ static bool is_taken(const struct builder *builder, const char *name)
 
 static void define(struct builder *builder, const char *name, size_t place, enum form form)
 {
-    builder->failed |= json_object_set_new_nocheck(
-        builder->columns->requests, name, json_integer((json_int_t)(place * FORMS + form)));
+    builder->failed |= json_object_set_new_nocheck(builder->columns->requests, name,
+                                                   json_integer((json_int_t)place * FORMS + form));
 }
 
 bool manifest_columns_find(const struct manifest_columns *columns, const char *name,

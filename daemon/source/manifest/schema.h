@@ -14,7 +14,7 @@ enum column_role {
 enum {
     PATH_COLUMN = ROLE_PATH,
     LABEL_COLUMN = ROLE_LABEL,
-    FIRST_NAMED_COLUMN,
+    FIRST_NAMED_COLUMN = 2,
 };
 
 struct manifest_column {

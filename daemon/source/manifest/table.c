@@ -108,13 +108,13 @@ static int start_manifest(struct reading *reading, size_t line, size_t likely_pa
     table->label_is_plural |= is_plural_label_name(cells_at(&reading->header, layout->label));
     table->label_comes_first |= layout->label < layout->path;
     table->schema.path_is_unnamed |= !layout->path_is_named;
-    if (layout->label_doubt) {
-        error_format(error, -EINVAL, "%s: line %zu: %s",
-                     table->set->request.files[reading->number].name, line, layout->label_doubt);
-        if (manifest_table_refuse(table, LABEL_COLUMN, error) < 0)
-            return error->code;
-    }
-    return place_columns(reading, error);
+    if (place_columns(reading, error) < 0)
+        return error->code;
+    if (!layout->label_doubt)
+        return 0;
+    error_format(error, -EINVAL, "%s: line %zu: %s",
+                 table->set->request.files[reading->number].name, line, layout->label_doubt);
+    return manifest_table_refuse(table, LABEL_COLUMN, error);
 }
 
 static int add_cells(struct reading *reading, struct error *error)
