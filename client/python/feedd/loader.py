@@ -8,6 +8,7 @@ import numbers
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,8 +28,9 @@ from ._sampling import SamplerFeed
 from ._steps import to_steps
 from ._stream import Dataset, Share, Stream, resolve_gpu
 from .batch import Batch
-from .errors import SpecError
+from .errors import Error, SpecError
 from .fields import Field, field_specs
+from .manifests import without_metadata
 from .mixtures import is_endless
 from .sources import Classes, Path, Source, leaves_of, request_of, with_classes
 
@@ -374,13 +376,29 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`: with no sampler, at any rank and size."""
         saved = _state.from_dict(lightning.own_state(state))
-        with self._lock:
+        with self._lock, self._reading_as_saved(saved.numbers):
             if self._feed is None or saved.sampler is None:
                 self._seek(saved.numbers)
             else:
                 self._seek_in_sampler(self._feed, saved.numbers, Record.from_json(saved.sampler))
             if saved.mixup_enabled is not None and self._mixing is not None:
                 self.mixup_enabled = saved.mixup_enabled
+
+    @contextmanager
+    def _reading_as_saved(self, numbers: _state.Numbers) -> Iterator[None]:
+        """Order version 1 ignores a folder's metadata, and so may have other fields too."""
+        options = without_metadata(self._options) if numbers[7] == 1 else None
+        if options is None:
+            yield
+            return
+        self._suspend()
+        before, self._options, self._state = (self._options, self._state), options, None
+        try:
+            yield
+        except Error:
+            self._suspend()
+            self._options, self._state = before
+            raise
 
     def _seek(self, numbers: _state.Numbers, record: Record | None = None) -> None:
         stream, epoch = self._open_to_seek(), numbers[0]
