@@ -30,8 +30,6 @@ def main(folder: str) -> None:
         output="jax",
         channels_last=True,
         pad_last=True,  # so that every batch has one shape, and `step` compiles once
-        rank=jax.process_index(),
-        world_size=jax.process_count(),
     )
     weights = jnp.zeros((16 * 16 * 3, len(loader.dataset.classes)))
     for epoch in range(3):

@@ -6,6 +6,7 @@ import pickle
 import shutil
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 from loading import write_images
@@ -243,6 +244,13 @@ def test_a_damaged_file_fails_only_its_batch(folder, tmp_path):
     with pytest.raises(feedd.DataError, match=r"03\.ppm"):
         next(batches)
     assert listed(batches) == expected[1:]
+
+
+def test_16_bit_images_are_clipped_as_pillow_does(tmp_path):
+    (tmp_path / "a").mkdir()
+    Image.fromarray(np.arange(0, 640, 40, dtype=np.uint16).reshape(4, 4)).save(tmp_path / "a/0.png")
+    dataset = ImageFolder(tmp_path, PLAIN)
+    assert torch.equal(next(iter(DataLoader(dataset)))[0][0], dataset[0][0])
 
 
 def test_any_collate_fn_gets_the_samples(folder):

@@ -156,3 +156,11 @@ def test_a_missing_framework_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "jax.dlpack", None)
     with pytest.raises(feedd.SpecError, match='output="jax" needs jax'):
         list(load(folder, output="jax"))
+
+
+def test_jax_does_not_wrap_an_integer_of_more_than_32_bits(tmp_path):
+    np.save(tmp_path / "ids.npy", np.array([[2**31 - 1], [-(2**31)], [2**31]]))
+    batches = iter(feedd.Loader(tmp_path / "ids.npy", batch_size=2, output="jax"))
+    assert next(batches)[0].tolist() == [[2**31 - 1], [-(2**31)]]
+    with pytest.raises(feedd.SpecError, match=r"2147483648 does not fit.*jax_enable_x64"):
+        next(batches)

@@ -80,9 +80,10 @@ def test_epochs_advance_when_no_one_sets_them(folder, kind):
     assert [ids(loader) for _ in range(3)] == [indices_of(epoch) for epoch in range(3)]
 
 
-def test_a_look_at_one_batch_does_not_overrule_the_script(folder):
+@pytest.mark.parametrize("kind", [DistributedSampler, Resumable])
+def test_a_look_at_one_batch_does_not_overrule_the_script(folder, kind):
     """Else a rank that looked would shuffle differently from the others for the whole run."""
-    sampler = distributed()
+    sampler = distributed(kind=kind)
     loader = sampled(folder, sampler)
     next(iter(loader))
     for epoch in range(3):

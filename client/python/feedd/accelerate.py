@@ -11,9 +11,13 @@ import accelerate
 import torch
 from accelerate.data_loader import DataLoaderDispatcher
 
+from ._frameworks import version_of
+from .errors import SpecError
 from .torch import DataLoader, rebuild
 
 __all__ = ["Accelerator", "skip_first_batches"]
+
+_OLDEST_ACCELERATE = (0, 34, 1)
 
 
 class _WrapperState:
@@ -80,6 +84,11 @@ class Accelerator(accelerate.Accelerator):
     def prepare_data_loader(self, data_loader: Any, *arguments: Any, **options: Any) -> Any:
         if not issubclass(type(data_loader), DataLoader):
             return super().prepare_data_loader(data_loader, *arguments, **options)
+        if version_of(accelerate) < _OLDEST_ACCELERATE:
+            raise SpecError(
+                f"Accelerate {accelerate.__version__} would not use feedd's loader or its state: "
+                "pip install 'feedd[accelerate]'"
+            )
         stock = rebuild(data_loader, torch.utils.data.DataLoader)
         # feedd's loader has a state already, so Accelerate need not ask torchdata for one.
         config: Any = self.dataloader_config  # type: ignore[has-type]

@@ -6,10 +6,8 @@ import json
 import math
 import numbers
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _agreement, _spec, _state
@@ -17,6 +15,7 @@ from ._checks import one_of, unsigned
 from ._devices import parse_device
 from ._finishing import Delivery, Finishing
 from ._frameworks import CONVERTERS
+from ._iteration import BatchSamplerView, Pass, SamplerView
 from ._lock import Lock
 from ._masks import check_masks
 from ._mixing import MixingSwitch, to_batch_steps
@@ -275,7 +274,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         lightning.watch_trainer()
-        return _Pass(self)
+        return Pass(self)
 
     def __len__(self) -> int:
         """The batches in a whole epoch, wherever the loader is now."""
@@ -303,14 +302,14 @@ class Loader:
         return self._open().dataset
 
     @property
-    def sampler(self) -> _Sampler:
+    def sampler(self) -> SamplerView:
         """Has `set_epoch`, and whatever else the sampler that was passed in has."""
-        return _Sampler(self)
+        return SamplerView(self)
 
     @property
-    def batch_sampler(self) -> _BatchSampler:
+    def batch_sampler(self) -> BatchSamplerView:
         """For scripts that reach `set_epoch` through it. It gives no indices."""
-        return _BatchSampler(self.sampler, self.batch_size, self.drop_last)
+        return BatchSamplerView(self.sampler, self.batch_size, self.drop_last)
 
     @property
     def epoch(self) -> int:
@@ -446,80 +445,3 @@ class Loader:
     def __getstate__(self) -> dict[str, Any]:
         state = self._stream.native.save() if self._stream else self._state
         return {**self.__dict__, "_stream": None, "_state": state}
-
-
-class _Pass(Iterator[Batch]):
-    """Binds to its epoch at the first `next`, since frameworks set the epoch after `iter`."""
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
-        self._stream: Stream | None = None
-        self._number = 0
-        self._finished = False
-        self._lock = threading.RLock()  # threads may share an iterator
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __next__(self) -> Batch:
-        with self._lock:
-            if self._finished:
-                raise StopIteration
-            if self._stream is None:
-                self._stream, self._number = self._loader._begin_pass()
-            return self._take(self._loader, self._stream)
-
-    def _take(self, loader: Loader, stream: Stream) -> Batch:
-        if self._number != loader._pass_number:
-            raise SpecError(
-                "this iterator is out of date: a newer pass, a loaded state or a change of rank "
-                "or process replaced it"
-            )
-        if stream.cuda is not None:
-            stream.follow_cuda_stream()
-        if loader._mixing is not None:
-            loader._follow_mixing()
-        if (feed := loader._feed) is not None:
-            stream.native.end_step()
-            feed.top_up(stream.native, stream.share.world_size)
-        batch = stream.native.next(stream.recipe)
-        if feed is not None:
-            feed.takes += 1
-        if batch is None:
-            self._finished = True
-            raise StopIteration
-        loader._last_place = batch._place
-        if loader._finishing:
-            batch = loader._finish(batch)
-            stream.native.begin_step()
-        return batch
-
-
-class _Sampler:
-    """`loader.sampler`: where Lightning, timm and most scripts set the epoch."""
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
-
-    def set_epoch(self, epoch: int) -> None:
-        self._loader.set_epoch(epoch)
-
-    def __len__(self) -> int:
-        """This rank's samples in an epoch, rounded up as DistributedSampler does."""
-        if self._loader._feed is not None:
-            return len(self._loader._feed.sampler)  # type: ignore[arg-type]
-        self._loader._refuse_endless()
-        stream = self._loader._open_share(need_rank=False)
-        return -(-(self._loader._epoch_size or len(stream.dataset)) // stream.share.world_size)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or self._loader._feed is None:
-            raise AttributeError(name)
-        return getattr(self._loader._feed.sampler, name)
-
-
-@dataclass(frozen=True)
-class _BatchSampler:
-    sampler: _Sampler
-    batch_size: int
-    drop_last: bool

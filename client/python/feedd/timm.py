@@ -85,7 +85,7 @@ class _MultiEpochsLoader(DataLoader):
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
         # A pass that is resumed keeps its epoch.
-        return state | {"last_epoch": None if state["items"] else self._last_epoch}
+        return state | {"last_epoch": None if state["is_inside"] else self._last_epoch}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)

@@ -15,6 +15,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+from .._frameworks import version_of
 from .._ranks import process_share
 from ..errors import SpecError
 
@@ -90,9 +91,24 @@ def _is_stateful(loader: object) -> bool:
     return hasattr(loader, "state_dict") and hasattr(loader, "load_state_dict")
 
 
+def _check_version(loop: Any) -> None:
+    """Older versions drop a batch that they fetched ahead, or miscount a resumed epoch."""
+    is_unsized = loop.max_batches == float("inf")
+    oldest = (2, 5, 3) if is_unsized else (2, 5) if loop.restarting else (2, 4)
+    package = sys.modules[type(loop).__module__.partition(".")[0]]
+    if version_of(package) < oldest:
+        raise SpecError(
+            f"Lightning {package.__version__} would not resume this run with the right batches: "
+            f"install {'.'.join(map(str, oldest))} or later"
+        )
+
+
 def _reset_and_load(loop: Any) -> None:
     """Lightning calls `reset` once the checkpoint is restored, before any training hook."""
     type(loop).reset(loop)
+    if loop.trainer.ckpt_path is None:
+        return
+    _check_version(loop)
     states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
     loaders = [*filter(_is_stateful, loop._combined_loader.flattened)]
     gets_new_loaders = not loop.restarting and loop.trainer.reload_dataloaders_every_n_epochs

@@ -14,6 +14,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from .._callables import Tail, keyed_draws, split
 from .._ranks import process_share
+from ..fields import Image, Int
 from ..loader import Loader
 from .catalog import Manifest, View
 from .division import Division, Epilogue, divide, obstacle
@@ -46,6 +47,7 @@ def loader_for(
         source,
         batch_size=batch_size,
         sampler=indices,
+        fields={"image": Image(to_8_bits="clip"), "label": Int()},  # as Pillow converts to RGB
         seed=process_share()[0],  # ranks that are seeded alike still draw apart
         world_size=1,
         prefetch=min((owner.prefetch_factor or 2) + 1, _MAX_PREFETCH),

@@ -26,11 +26,12 @@ VERSION = 2
 
 @dataclass(frozen=True)
 class Place:
-    """How far a pass has got. With no `items`, the next pass is yet to begin."""
+    """How far a pass has got. Unless it `is_inside` one, the next pass is yet to begin."""
 
     samples: int  # in the dataset
     seed: str = ""  # of the last pass. Text, since JSON readers would round it.
     epoch: int | None = None
+    is_inside: bool = False
     batches: int = 0
     items: int = 0  # indices of a plain BatchSampler's sampler, or batches of any other
     batch_size: int | None = None  # of any other
@@ -157,6 +158,7 @@ class Progress:
         return Place(
             len(owner.dataset),
             epoch=order.run.epoch,
+            is_inside=True,
             batches=batches,
             items=order.items_in(batches),
             batch_size=_custom_batch_size(owner),
@@ -174,7 +176,7 @@ class Progress:
             )
         with self._lock:
             place = (self._load_version_1 if version == 1 else self._load)(owner, state)
-            self.order, self._loaded = None, place if place.items else None
+            self.order, self._loaded = None, place if place.is_inside else None
         if place.epoch is not None and (keeper := epoch_keeper(owner)) is not None:
             keeper.set_epoch(place.epoch)
         if place.mixup_enabled is not None and (mixer := _mixer(owner)) is not None:
@@ -185,7 +187,7 @@ class Progress:
         record, history = Record.from_json(place.sampler), self._history_of(owner)
         share = process_share()
         items = history.convert(record, share, place.items)
-        if items and place.batch_size != _custom_batch_size(owner):
+        if place.is_inside and place.batch_size != _custom_batch_size(owner):
             raise refuse(
                 "it was saved inside an epoch with another batch sampler or batch size. Keep "
                 "those, or resume from a state that was saved between epochs"
@@ -193,7 +195,7 @@ class Progress:
         if ("generator" in record.now) != (owner.generator is not None):
             raise refuse("generator= is not given as it was")
         draw_seed = partial(self._draw_seed, owner)
-        repeated = history.load(record, share, is_inside=items > 0, before_run=draw_seed)
+        repeated = history.load(record, share, is_inside=place.is_inside, before_run=draw_seed)
         if (GLOBAL_TORCH if owner.generator is None else "generator") not in repeated:
             self._seed = int(place.seed) if place.seed else None
         # Ranks may hold different Subsets.
@@ -220,4 +222,6 @@ class Progress:
         if items:
             run = self._history_of(owner).begin()
             run.start[GLOBAL_TORCH], run.asked, run.digest = default_generator, items, None
-        return Place(state["samples"], seed, epoch, batches, items, _custom_batch_size(owner))
+        return Place(
+            state["samples"], seed, epoch, items > 0, batches, items, _custom_batch_size(owner)
+        )
