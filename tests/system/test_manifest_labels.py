@@ -136,6 +136,14 @@ def test_blanks_around_a_label_do_not_count_in_json_lines(write):
     assert read(write("\n".join(rows), "list.jsonl"))[1] == [0, 0, 1]
 
 
+@pytest.mark.parametrize("names", [["cafe\u0301", "caf\xe9"], ["cat", "\uff43at"]])
+def test_one_name_in_two_unicode_forms_is_not_two_classes(write, names):
+    manifest = write(table(names))
+    with pytest.raises(feedd.SpecError, match="two Unicode forms"):
+        open_loader(manifest)
+    assert read(manifest, classes=names)[1] == [0, 1]
+
+
 def test_digits_and_letters_are_names(write):
     assert read(write(table("a0A1b")))[1] == [3, 0, 2, 1, 4]
 

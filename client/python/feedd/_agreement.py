@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -66,6 +67,18 @@ def _label_conflicts(ours: Conventions, theirs: Conventions) -> Iterator[str]:
             )
 
 
+def _check_spellings(ours: Conventions) -> None:
+    """A name typed on macOS may have other code points than the same name typed elsewhere."""
+    spellings: dict[str, str] = {}
+    for name in () if ours.has_given_classes else ours.labels:
+        twin = spellings.setdefault(unicodedata.normalize("NFKC", name), name)
+        if twin != name:
+            raise SpecError(
+                f"the classes {twin!a} and {name!a} of {ours.name} are one name in two Unicode "
+                "forms: spell them alike, or list both in classes= if they are two"
+            )
+
+
 def _split_conflicts(ours: Conventions, theirs: Conventions) -> Iterator[str]:
     if ours.is_by_position or not theirs.is_by_position:
         return
@@ -94,6 +107,7 @@ def _refuse(
 
 def register(loader: object, conventions: Conventions) -> None:
     """When a loader opens. It counts for as long as the loader exists, closed or not."""
+    _check_spellings(conventions)
     _refuse(loader, conventions, _label_conflicts)
     _of_loader[loader] = conventions
 
