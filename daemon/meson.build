@@ -3,7 +3,9 @@ stage = declare_dependency(include_directories: '.', dependencies: common)
 rootfs = declare_dependency(
   link_with: static_library('rootfs', files('notebook.c', 'rootfs.c'), dependencies: common),
 )
-npy = declare_dependency(link_with: static_library('npy', 'npy.c', dependencies: stage))
+npy = declare_dependency(
+  link_with: static_library('npy', 'npy.c', 'numbers.c', dependencies: [stage, libm]),
+)
 simd = declare_dependency(link_with: static_library('simd', 'simd.c', dependencies: stage))
 
 # Each instruction set's kernels get their own library, so that no other code is built with its flags.

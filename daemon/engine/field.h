@@ -57,7 +57,6 @@ struct field {
 
     /* Mask */
     const struct field *follows; /* NULL if there is no Image */
-    struct transform *high_bytes;
     int32_t mask_fill;
 
     /* Array */

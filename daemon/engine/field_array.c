@@ -2,9 +2,9 @@
 #include "common/util.h"
 #include "decode/file_kind.h"
 #include "engine/field_value.h"
-#include "engine/numbers.h"
 #include "engine/parts.h"
 #include "engine/picture.h"
+#include "numbers.h"
 
 static int set_padding(struct field *field, const json_t *fill, struct error *error)
 {

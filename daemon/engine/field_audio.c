@@ -2,7 +2,7 @@
 #include "common/util.h"
 #include "decode/audio/audio.h"
 #include "engine/field_value.h"
-#include "engine/numbers.h"
+#include "numbers.h"
 
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)

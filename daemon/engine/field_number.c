@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "engine/field_value.h"
-#include "engine/numbers.h"
+#include "numbers.h"
 
 #define MAX_TEXT_SIZE 128
 

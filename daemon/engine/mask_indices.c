@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "engine/numbers.h"
+#include "numbers.h"
 
 #define CHUNK_VALUES 256
 #define MAX_RUNS 4

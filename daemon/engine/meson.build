@@ -36,7 +36,6 @@ engine = declare_dependency(
       'memory_caches.c',
       'meter.c',
       'mixing.c',
-      'numbers.c',
       'opener.c',
       'outliers.c',
       'pages.c',

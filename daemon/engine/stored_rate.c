@@ -6,8 +6,8 @@
 #include "common/util.h"
 #include "decode/audio/audio.h"
 #include "engine/field_value.h"
-#include "engine/numbers.h"
 #include "npy.h"
+#include "numbers.h"
 
 static const char *const rate_names[] = {
     "sampling_rate", "sample_rate", "samplingrate", "samplerate", "sr", "fs", "rate"};

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/util.h"
-#include "engine/numbers.h"
+#include "numbers.h"
 #include "source/manifest/header.h"
 
 #define MAX_DIGITS 24

@@ -33,8 +33,7 @@ static int parse_fraction(json_t *options, uint32_t order_version, struct split 
                 ends[0], ends[1]);
 }
 
-int split_from_json(json_t *options, uint32_t order_version, struct split *split,
-                    struct error *error)
+int split_parse(json_t *options, uint32_t order_version, struct split *split, struct error *error)
 {
     *split = (struct split){0};
     if (!options)
@@ -224,7 +223,7 @@ int split_open(struct source_request request, const struct strings *patterns,
     AUTO(source) struct source *source = &split->source;
     source->format = &split_format;
     json_t *options = json_object_get(request.options, "split");
-    if (split_from_json(options, request.order_version, &split->bounds, error) < 0)
+    if (split_parse(options, request.order_version, &split->bounds, error) < 0)
         return error->code;
 
     json_object_del(request.options, "split");

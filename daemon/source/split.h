@@ -20,8 +20,7 @@ struct slice {
 };
 
 /* `options` may be NULL. */
-int split_from_json(json_t *options, uint32_t order_version, struct split *split,
-                    struct error *error);
+int split_parse(json_t *options, uint32_t order_version, struct split *split, struct error *error);
 
 /* Which of `count` things it has, unless it is stable. Errors call them `things`. */
 int split_select(const struct split *split, uint64_t count, const char *things,

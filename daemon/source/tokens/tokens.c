@@ -135,7 +135,7 @@ static int load(struct tokens *tokens, struct source_request request,
     if (json_unpack(TAKE(request.options), "{s:o, s?o !}", "tokens", &own, "split", &bounds) < 0)
         return fail(error, EINVAL, "beside tokens, a source's options may have only a split");
     if (token_options_parse(own, patterns->count, &rows->options, error) < 0 ||
-        split_from_json(bounds, request.order_version, &split, error) < 0 ||
+        split_parse(bounds, request.order_version, &split, error) < 0 ||
         open_corpus(tokens, request, patterns, error) < 0)
         return error->code;
 

@@ -1,4 +1,4 @@
-#include "engine/numbers.h"
+#include "numbers.h"
 
 #include <math.h>
 
