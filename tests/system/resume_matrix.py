@@ -13,6 +13,7 @@ import random
 import sys
 import traceback
 import warnings
+from datetime import timedelta
 from itertools import islice, product
 from pathlib import Path
 
@@ -27,6 +28,7 @@ import feedd
 from feedd import transforms
 from feedd.torch import DataLoader
 
+# Last batches are short, and even: Accelerate's dispatcher pads odd ones from the first that it saw.
 SAMPLES, BATCH_SIZE, EPOCHS, LIMIT = 38, 4, 3, 3
 SAVED_EPOCH = 1
 SAVES = ("first", "middle", "last", "after")
@@ -243,7 +245,7 @@ def run_rank(root, cells, rank, world_size):
     os.environ |= {name: str(value) for name, value in share.items() if world_size > 1}
     os.environ |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
     store = (root / f"store{world_size}").as_uri()
-    distributed.init_process_group("gloo", store, rank=rank, world_size=world_size)
+    distributed.init_process_group("gloo", store, timedelta(seconds=60), world_size, rank)
     results = {}
     for cell in cells:
         try:

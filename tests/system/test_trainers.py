@@ -106,6 +106,24 @@ def test_the_stock_accelerator_does_not_drop_feedd_silently(folder, caplog):
     assert "import Accelerator from feedd.accelerate" in caplog.text
 
 
+def test_versions_that_would_resume_wrongly_are_refused(folder, tmp_path, monkeypatch):
+    import accelerate
+    import lightning
+
+    from feedd.accelerate import Accelerator
+
+    monkeypatch.setattr(accelerate, "__version__", "0.34.0")
+    with pytest.raises(feedd.SpecError, match=r"Accelerate 0\.34\.0"):
+        Accelerator(cpu=True).prepare(feedd.torch.DataLoader(ImageFolder(folder)))
+
+    monkeypatch.setattr(lightning, "__version__", "2.4.0")
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")  # which the example sets
+    train = runpy.run_path(HERE.parents[1] / "docs/examples/train_lightning.py")["main"]
+    train(folder, tmp_path, accelerator="cpu", max_steps=3)
+    with pytest.raises(feedd.SpecError, match=r"Lightning 2\.4\.0.*install 2\.5 or later"):
+        train(folder, tmp_path, accelerator="cpu")
+
+
 def test_jax_example(folder, capsys):
     runpy.run_path(HERE.parents[1] / "docs/examples/train_jax.py")["main"](folder)
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", capsys.readouterr().out)]

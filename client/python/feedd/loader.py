@@ -359,12 +359,12 @@ class Loader:
                 numbers = _state.moved(numbers, *place)
             elif checkpoint.ends_epoch:
                 numbers = self._after_this_pass(numbers)
-            sampler = self._feed and self._feed.save(
-                *numbers[:2], self._share, steps_back=bool(place)
-            )
-        mixup_enabled = self._mixing and self._mixing.enabled
+            feed, sampler = self._feed, None
+            if feed is not None:
+                sampler = feed.save(*numbers[:2], self._share, steps_back=bool(place))
+        mixup_enabled = None if self._mixing is None else self._mixing.enabled
         state = _state.to_dict(_state.State(numbers, mixup_enabled, sampler))
-        return state if self._feed is None else checkpoint.with_all_ranks(state)
+        return state if feed is None else checkpoint.with_all_ranks(state)
 
     def _after_this_pass(self, numbers: _state.Numbers) -> _state.Numbers:
         is_in_pass = self._last_place is not None and self._last_place[0] == numbers[0]

@@ -130,3 +130,5 @@ def _load_next_epoch(loader: Any, state: Mapping[str, Any]) -> None:
         loader.load_state_dict(state)
     except SpecError as error:
         logging.getLogger("feedd").warning("the next epoch starts afresh: %s", error)
+    if hasattr(loader, "end_pass"):  # Lightning counts an epoch in which it stopped as over
+        loader.end_pass()
