@@ -28,7 +28,7 @@ import feedd
 from feedd import transforms
 from feedd.torch import DataLoader
 
-# Last batches are short, and even: Accelerate's dispatcher pads odd ones from the first that it saw.
+# Last batches are short but even, since Accelerate's dispatcher pads odd ones in its own way.
 SAMPLES, BATCH_SIZE, EPOCHS, LIMIT = 38, 4, 3, 3
 SAVED_EPOCH = 1
 SAVES = ("first", "middle", "last", "after")

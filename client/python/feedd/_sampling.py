@@ -1,13 +1,13 @@
 """Feeds a user's sampler to a loader, a few batches ahead, so that it may be endless."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from . import _native
 from ._resume.history import SamplerHistory
 from ._resume.record import Record
-from ._resume.runs import Run
+from ._state import Numbers, State
 from .errors import SpecError
 
 _INDEX_BYTES = 8
@@ -75,30 +75,33 @@ class SamplerFeed:
         native.supply_indices(indices.tobytes(), len(indices) < wanted)
         return len(indices)
 
-    def _is_inside(self, run: Run | None, epoch: int, position: int) -> bool:
-        return run is not None and run.epoch == epoch and (position > 0 or self.takes == 0)
-
     def _restart(self, epoch: int, delivered: int, supplied: int) -> None:
         # Without an `epoch` to read, we could not tell that we were overruling the script.
         if isinstance(getattr(self.sampler, "epoch", None), int):
             self.set_epoch(epoch)
         self._delivered = max(delivered, supplied)
         run = self._history.run
-        if run is not None and (supplied or self._is_inside(run, epoch, delivered)):
+        if run and (supplied or (run.epoch == epoch and (delivered or self.takes == 0))):
             run.rewind(self._delivered)
         else:
             self.takes = 0
             self._history.begin(epoch).skip(self._delivered)
 
-    def save(self, epoch: int, position: int, share: tuple[int, int], *, steps_back: bool) -> str:
-        """With `steps_back`, the place is that of a batch which was delivered."""
+    def save(
+        self, read: Callable[[], Numbers], share: tuple[int, int], *, steps_back: bool
+    ) -> State:
+        """`read` gives the loader's place. With `steps_back`, it is a delivered batch's."""
         history = self._history
         with history.lock:
-            runs = [run.epoch if run else None for run in (history.run, history.previous_run)]
-            is_previous = steps_back and runs[0] != epoch == runs[1]
-            is_inside = is_previous or self._is_inside(history.run, epoch, position + steps_back)
+            # In this order, since another thread may take the pass's first batch meanwhile.
+            is_unused, numbers = self.takes == 0, read()
+            epoch, position = numbers[:2]
+            last, previous = (run and run.epoch for run in (history.run, history.previous_run))
+            is_previous = steps_back and last != epoch == previous
+            is_inside = is_previous or (last == epoch and (position > 0 or is_unused or steps_back))
             record = history.save(share, previous=is_previous)
-        return replace(record, epoch=epoch if is_inside else None, stride=share[1]).to_json()
+        record = replace(record, epoch=epoch if is_inside else None, stride=share[1])
+        return State(numbers, sampler=record.to_json())
 
     def convert(self, record: Record, position: int, share: tuple[int, int]) -> int:
         """The position of this loader that stands for a saved one."""

@@ -354,16 +354,21 @@ class Loader:
         checkpoint = lightning.current_checkpoint()
         place = self._last_place if checkpoint.batches_ahead else getattr(before, "_place", None)
         with self._lock:
-            numbers = self._state if self._closed and self._state else self._open().native.save()
-            if place:
-                numbers = _state.moved(numbers, *place)
-            elif checkpoint.ends_epoch:
-                numbers = self._after_this_pass(numbers)
-            feed, sampler = self._feed, None
-            if feed is not None:
-                sampler = feed.save(*numbers[:2], self._share, steps_back=bool(place))
-        mixup_enabled = None if self._mixing is None else self._mixing.enabled
-        state = _state.to_dict(_state.State(numbers, mixup_enabled, sampler))
+            kept = self._state if self._closed else None
+            save = self._open().native.save if kept is None else lambda: kept
+
+            def read() -> _state.Numbers:
+                if place:
+                    return _state.moved(save(), *place)
+                return self._after_this_pass(save()) if checkpoint.ends_epoch else save()
+
+            if (feed := self._feed) is None:
+                saved = _state.State(read())
+            else:
+                saved = feed.save(read, self._share, steps_back=bool(place))
+        if self._mixing is not None:
+            saved = saved._replace(mixup_enabled=self._mixing.enabled)
+        state = _state.to_dict(saved)
         return state if feed is None else checkpoint.with_all_ranks(state)
 
     def _after_this_pass(self, numbers: _state.Numbers) -> _state.Numbers:
