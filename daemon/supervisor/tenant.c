@@ -30,13 +30,17 @@ static const struct config *config_of(const struct tenant *tenant)
     return &tenant->tenancy->access->settings->config;
 }
 
+static void on_tick(evutil_socket_t fd, short what, void *argument);
+
 /* 0 seconds only stops the timer. */
 static void set_timer(struct tenant *tenant, double seconds, event_callback_fn callback)
 {
     unwatch(&tenant->timer);
     if (seconds <= 0)
         return;
-    tenant->timer = watch_timeout(tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant);
+    /* A suspension is only one of the ticks that are counted, so they need not keep us awake. */
+    tenant->timer = (callback == on_tick ? watch : watch_timeout)(
+        tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant);
     if (!tenant->timer)
         log_fault(BLAME_SYSTEM, "engine %d goes unwatched: out of memory", tenant->pid);
 }

@@ -144,7 +144,7 @@ def test_what_cannot_follow_a_callable_is_refused(folder):
 def test_a_hugging_face_folder_keeps_its_labels(folder, tmp_path):
     datasets = pytest.importorskip("datasets")
     images = [image for image, _ in ImageFolder(folder)][:3]
-    datasets.Dataset.from_dict({"photo": images, "kind": [4, 0, 2]}).save_to_disk(tmp_path)
+    datasets.Dataset.from_dict({"photo": images, "label": [4, 0, 2]}).save_to_disk(tmp_path)
     (batch,) = load(tmp_path, transform=ImageOps.flip)
     assert batch["label"].tolist() == [4, 0, 2]
     assert np.array_equal(batch["image"], np.stack(images).transpose(0, 3, 1, 2)[:, :, ::-1])

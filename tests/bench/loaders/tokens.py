@@ -37,7 +37,7 @@ def feedd_packed(task: TokenTask) -> Batches:
 
 
 def feedd_mix(task: TokenTask) -> Batches:
-    halves = feedd.split(_tokens(task), 1, 1)
+    halves = feedd.split(_tokens(task), 1, 1, by="position")
     return _from_feedd(task, feedd.Mix([*zip(halves, MIX_WEIGHTS, strict=True)], endless=True))
 
 
