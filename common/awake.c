@@ -10,8 +10,10 @@ uint64_t awake_ns(void)
     static _Atomic uint64_t last_reading_ns, total_ns = 1;
     uint64_t now = now_ns(), last = last_reading_ns;
     while (last < now) {
-        if (atomic_compare_exchange_weak(&last_reading_ns, &last, now))
-            return total_ns += MIN(now - last, MAX_GAP_NS);
+        if (atomic_compare_exchange_weak(&last_reading_ns, &last, now)) {
+            total_ns += MIN(now - last, MAX_GAP_NS);
+            break;
+        }
     }
     return total_ns;
 }
