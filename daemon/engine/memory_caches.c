@@ -1,14 +1,17 @@
 #include "engine/memory_caches.h"
 
 #include <malloc.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cgroup.h"
+#include "common/util.h"
 #include "log.h"
 #include "thread.h"
 
-#define TENDING_INTERVAL_NS (100 * NS_PER_MS)
+#define EVICTOR_INTERVAL_NS (100 * NS_PER_MS)
 #define KEPT_UNUSED_NS (300 * NS_PER_S)
+#define MAX_BLOCK_RESERVE (64 * MIB)
 
 /* Of the usable memory: caches grow while this share is free, and shrink below the second. */
 #define GROWING_SHARE 6
@@ -18,8 +21,9 @@ struct memory_cache {
     TAILQ_ENTRY(memory_cache) link;
     uint64_t key;
     const char *kind;
-    char source[CACHE_SOURCE_SIZE];
+    char source[1024];
     struct shelf *shelf;
+    struct block_cache *blocks; /* NULL for a sample cache */
     unsigned users;
     uint64_t closed_ns;
 };
@@ -30,11 +34,13 @@ static struct {
     pthread_mutex_t lock;    /* guards the rest */
     pthread_cond_t changed;
     TAILQ_HEAD(, memory_cache) list;
-    pthread_t tender;
-    bool has_tender, stopping;
+    unsigned block_caches;
+    pthread_t evictor;
+    bool has_evictor, stopping;
 } caches = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
             .list = TAILQ_HEAD_INITIALIZER(caches.list)};
 
+static const char block_kind[] = "unpacked";
 static uint64_t chosen_budget;
 
 void memory_caches_set_budget(uint64_t bytes)
@@ -47,7 +53,28 @@ uint64_t memory_caches_budget(void)
     return chosen_budget ?: cgroup_usable_memory("") / 2;
 }
 
-/* The first for NULL. `freeing` must be held. */
+static void memory_cache_free(struct memory_cache *cache)
+{
+    if (!cache)
+        return;
+    block_cache_free(cache->blocks);
+    shelf_free(cache->shelf);
+    free(cache);
+}
+DEFINE_AUTO(memory_cache)
+
+/* The reserves of all block caches take at most half of the budget. `lock` must be held. */
+static void divide_reserves(uint64_t budget)
+{
+    struct memory_cache *cache;
+    TAILQ_FOREACH (cache, &caches.list, link) {
+        if (cache->blocks)
+            block_cache_set_reserve(cache->blocks,
+                                    MIN(budget / 2 / caches.block_caches, MAX_BLOCK_RESERVE));
+    }
+}
+
+/* The first cache for NULL. `freeing` must be held. */
 static struct memory_cache *next_cache(struct memory_cache *cache)
 {
     pthread_mutex_lock(&caches.lock);
@@ -65,54 +92,91 @@ static bool free_unused(uint64_t closed_by_ns)
         if (cache->users == 0 && cache->closed_ns <= (oldest ? oldest->closed_ns : closed_by_ns))
             oldest = cache;
     }
-    if (oldest)
+    if (oldest) {
         TAILQ_REMOVE(&caches.list, oldest, link);
+        caches.block_caches -= oldest->blocks != NULL;
+    }
     pthread_mutex_unlock(&caches.lock);
-    if (!oldest)
-        return false;
-    shelf_free(oldest->shelf);
-    free(oldest);
-    return true;
+    bool found = oldest != NULL;
+    memory_cache_free(oldest);
+    return found;
 }
 
+static void trim_block_caches(void)
+{
+    for (struct memory_cache *cache = NULL; (cache = next_cache(cache));) {
+        if (cache->blocks)
+            block_cache_trim(cache->blocks);
+    }
+}
+
+/* Unused caches go first, then blocks, then the same share of each sample cache. */
 static void shrink_to(uint64_t bytes)
 {
     while (shelves_bytes() > bytes && free_unused(UINT64_MAX))
         continue;
+    if (shelves_bytes() > bytes)
+        trim_block_caches();
     uint64_t held = shelves_bytes();
-    for (struct memory_cache *cache = NULL; held > bytes && (cache = next_cache(cache));)
-        shelf_shed(cache->shelf, (uint64_t)((double)shelf_bytes(cache->shelf) *
-                                            (1 - (double)bytes / (double)held)));
+    for (struct memory_cache *cache = NULL; held > bytes && (cache = next_cache(cache));) {
+        if (!cache->blocks)
+            shelf_shed(cache->shelf, (uint64_t)((double)shelf_bytes(cache->shelf) *
+                                                (1 - (double)bytes / (double)held)));
+    }
 }
 
-/* Gives what the caches must shrink to, if they must. */
-static uint64_t set_limit(void)
+struct limits {
+    uint64_t budget;
+    uint64_t spare; /* what the caches must shrink to, if the machine is short of memory */
+};
+
+/* Sets how far the caches may grow. */
+static struct limits update_limits(void)
 {
     uint64_t usable = cgroup_usable_memory(""), held = shelves_bytes();
-    uint64_t available = cgroup_available_memory("");
-    uint64_t limit = held + available - MIN(held + available, usable / GROWING_SHARE);
-    shelves_set_limit(MIN(limit, chosen_budget ?: usable / 2));
-    return available < usable / SHRINKING_SHARE ? limit : UINT64_MAX;
+    uint64_t available = cgroup_available_memory(""), budget = chosen_budget ?: usable / 2;
+    uint64_t spare = held + available - MIN(held + available, usable / GROWING_SHARE);
+    shelves_set_limit(MIN(spare, budget));
+    return (struct limits){budget, available < usable / SHRINKING_SHARE ? spare : UINT64_MAX};
 }
 
-static void tend(void)
+/* Frees a cache that has expired, or whose memory another cache needs. Returns whether it did. */
+static bool relieve_full_caches(uint64_t now)
+{
+    bool samples_are_full = shelves_were_full(), any_is_full = samples_are_full;
+    for (struct memory_cache *cache = NULL; (cache = next_cache(cache));) {
+        if (cache->blocks)
+            any_is_full |= block_cache_was_full(cache->blocks);
+        else
+            shelf_wake_overdue(cache->shelf, now);
+    }
+    if (free_unused(any_is_full ? now : now - MIN(now, KEPT_UNUSED_NS)))
+        return true;
+    /* A user asked for the sample cache, so the blocks give way. */
+    if (samples_are_full)
+        trim_block_caches();
+    return false;
+}
+
+static void evict(void)
 {
     pthread_mutex_lock(&caches.freeing);
-    uint64_t held = shelves_bytes(), most = set_limit(), now = now_ns();
-    for (struct memory_cache *cache = NULL; (cache = next_cache(cache));)
-        shelf_wake_overdue(cache->shelf, now);
-    bool is_pressed = held > most;
-    if (is_pressed) {
-        shrink_to(most);
+    struct limits limits = update_limits();
+    uint64_t held = shelves_bytes();
+    shrink_to(MIN(limits.budget, limits.spare));
+    bool shrank = held > MIN(limits.budget, limits.spare) && shelves_bytes() < held;
+    if (shrank && held > limits.spare)
         log_fault(BLAME_SYSTEM, "memory is short, so the caches shrink from %.0f to %.0f MiB",
                   (double)held / MIB, (double)shelves_bytes() / MIB);
-    }
-    if (free_unused(shelves_were_full() ? now : now - MIN(now, KEPT_UNUSED_NS)) || is_pressed)
+    if (relieve_full_caches(now_ns()) || shrank)
         malloc_trim(0);
+    pthread_mutex_lock(&caches.lock);
+    divide_reserves(limits.budget);
+    pthread_mutex_unlock(&caches.lock);
     pthread_mutex_unlock(&caches.freeing);
 }
 
-static void *keep_tending(void *argument)
+static void *run_evictor(void *argument)
 {
     pthread_setname_np(pthread_self(), "feedd-cache");
     pthread_mutex_lock(&caches.lock);
@@ -121,93 +185,120 @@ static void *keep_tending(void *argument)
             pthread_cond_wait(&caches.changed, &caches.lock);
             continue;
         }
-        struct timespec next = timespec_of(now_ns() + TENDING_INTERVAL_NS);
+        struct timespec next = timespec_of(now_ns() + EVICTOR_INTERVAL_NS);
         if (pthread_cond_clockwait(&caches.changed, &caches.lock, CLOCK_MONOTONIC, &next) == 0)
             continue;
         pthread_mutex_unlock(&caches.lock);
-        tend();
+        evict();
         pthread_mutex_lock(&caches.lock);
     }
     pthread_mutex_unlock(&caches.lock);
     return NULL;
 }
 
-static int add_cache(uint64_t key, const char *kind, const char *source,
-                     struct memory_cache **added, struct error *error)
+/* `lock` must be held. */
+static struct memory_cache *add_cache(uint64_t key, const char *kind, const char *source,
+                                      struct error *error)
 {
-    int errnum = caches.has_tender ? 0 : thread_start(&caches.tender, keep_tending, NULL);
-    if (errnum)
-        return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
-    caches.has_tender = true;
-    AUTO_FREE struct memory_cache *cache = malloc(sizeof(*cache));
+    int errnum = caches.has_evictor ? 0 : thread_start(&caches.evictor, run_evictor, NULL);
+    if (errnum) {
+        fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
+        return NULL;
+    }
+    caches.has_evictor = true;
+    AUTO(memory_cache) struct memory_cache *cache = malloc(sizeof(*cache));
     if (cache)
         *cache = (struct memory_cache){.key = key, .kind = kind, .shelf = shelf_new()};
-    if (!cache || !cache->shelf)
-        return fail_no_memory(error);
+    if (!cache || !cache->shelf ||
+        (kind == block_kind && !(cache->blocks = block_cache_new(cache->shelf)))) {
+        fail_no_memory(error);
+        return NULL;
+    }
     snprintf(cache->source, sizeof(cache->source), "%s", source);
     if (TAILQ_EMPTY(&caches.list))
         pthread_cond_signal(&caches.changed);
     TAILQ_INSERT_TAIL(&caches.list, cache, link);
-    *added = TAKE(cache);
-    return 0;
+    caches.block_caches += cache->blocks != NULL;
+    return TAKE(cache);
+}
+
+/* NULL on failure. */
+static struct memory_cache *open_cache(uint64_t key, const char *kind, const char *source,
+                                       struct error *error)
+{
+    struct limits limits = update_limits();
+    pthread_mutex_lock(&caches.lock);
+    struct memory_cache *cache = TAILQ_FIRST(&caches.list);
+    while (cache && (cache->key != key || strcmp(cache->kind, kind) != 0))
+        cache = TAILQ_NEXT(cache, link);
+    if (cache || (cache = add_cache(key, kind, source, error)))
+        cache->users++;
+    divide_reserves(limits.budget);
+    pthread_mutex_unlock(&caches.lock);
+    return cache;
 }
 
 int memory_cache_open(uint64_t key, const char *kind, const char *source, struct shelf **shelf,
                       struct error *error)
 {
-    set_limit();
-    pthread_mutex_lock(&caches.lock);
-    struct memory_cache *cache = TAILQ_FIRST(&caches.list);
-    while (cache && cache->key != key)
-        cache = TAILQ_NEXT(cache, link);
-    int result = cache ? 0 : add_cache(key, kind, source, &cache, error);
-    if (cache) {
-        cache->users++;
-        *shelf = cache->shelf;
-    }
-    pthread_mutex_unlock(&caches.lock);
-    return result;
+    struct memory_cache *cache = open_cache(key, kind, source, error);
+    if (!cache)
+        return error->code;
+    *shelf = cache->shelf;
+    return 0;
 }
 
-void memory_cache_close(struct shelf *shelf)
+int memory_cache_open_blocks(uint64_t key, const char *source, struct block_cache **blocks,
+                             struct error *error)
 {
-    if (!shelf)
+    struct memory_cache *cache = open_cache(key, block_kind, source, error);
+    if (!cache)
+        return error->code;
+    *blocks = cache->blocks;
+    return 0;
+}
+
+void memory_cache_close(const void *opened)
+{
+    if (!opened)
         return;
     pthread_mutex_lock(&caches.lock);
     struct memory_cache *cache;
     TAILQ_FOREACH (cache, &caches.list, link) {
-        if (cache->shelf == shelf && --cache->users == 0)
+        if ((opened == cache->shelf || opened == cache->blocks) && --cache->users == 0)
             cache->closed_ns = now_ns();
     }
     pthread_mutex_unlock(&caches.lock);
 }
 
-static int list_cache(struct memory_cache *cache, struct cache_listing *listing,
-                      struct error *error)
+static int visit_cache(struct memory_cache *cache, const struct memory_cache_visitor *visitor,
+                       struct error *error)
 {
-    struct listed_cache listed = {cache->key,
-                                  cache->kind,
-                                  cache->source,
-                                  shelf_bytes(cache->shelf),
-                                  shelf_entries(cache->shelf),
-                                  .dropped = cache_listing_drops(listing, cache->key)};
+    struct memory_cache_summary summary = {cache->key,
+                                           cache->kind,
+                                           cache->source,
+                                           shelf_bytes(cache->shelf),
+                                           shelf_entries(cache->shelf),
+                                           .dropped = visitor->drops(visitor->context, cache->key)};
     pthread_mutex_lock(&caches.lock);
-    listed.in_use = cache->users > 0;
-    if (listed.dropped)
+    summary.in_use = cache->users > 0;
+    if (summary.dropped)
         cache->closed_ns = 0;
     pthread_mutex_unlock(&caches.lock);
-    if (listed.dropped)
+    if (summary.dropped && cache->blocks)
+        block_cache_empty(cache->blocks);
+    else if (summary.dropped)
         shelf_shed(cache->shelf, UINT64_MAX);
-    return cache_listing_add(listing, &listed, error);
+    return visitor->visit(visitor->context, &summary, error);
 }
 
-int memory_caches_list(struct cache_listing *listing, struct error *error)
+int memory_caches_visit(const struct memory_cache_visitor *visitor, struct error *error)
 {
     int result = 0;
     pthread_mutex_lock(&caches.freeing);
     uint64_t held = shelves_bytes();
     for (struct memory_cache *cache = NULL; result == 0 && (cache = next_cache(cache));)
-        result = list_cache(cache, listing, error);
+        result = visit_cache(cache, visitor, error);
     while (free_unused(0))
         continue;
     if (shelves_bytes() < held)
@@ -216,13 +307,32 @@ int memory_caches_list(struct cache_listing *listing, struct error *error)
     return result;
 }
 
+static bool listing_drops(void *listing, uint64_t key)
+{
+    return cache_listing_drops(listing, key);
+}
+
+static int add_to_listing(void *listing, const struct memory_cache_summary *cache,
+                          struct error *error)
+{
+    struct listed_cache listed = {cache->key,     cache->kind,   cache->source, cache->bytes,
+                                  cache->entries, cache->in_use, cache->dropped};
+    return cache_listing_add(listing, &listed, error);
+}
+
+int memory_caches_list(struct cache_listing *listing, struct error *error)
+{
+    return memory_caches_visit(
+        &(struct memory_cache_visitor){listing_drops, add_to_listing, listing}, error);
+}
+
 void memory_caches_stop(void)
 {
     pthread_mutex_lock(&caches.lock);
     caches.stopping = true;
-    bool has_tender = caches.has_tender;
+    bool has_evictor = caches.has_evictor;
     pthread_cond_signal(&caches.changed);
     pthread_mutex_unlock(&caches.lock);
-    if (has_tender)
-        pthread_join(caches.tender, NULL);
+    if (has_evictor)
+        pthread_join(caches.evictor, NULL);
 }

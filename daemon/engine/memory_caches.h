@@ -1,25 +1,44 @@
 /*
- * The tenant's caches in memory: which there are, and how much they may hold. A thread keeps them
- * within their budget and within what the machine can spare. Any thread.
+ * The tenant's memory caches, of samples and of unpacked blocks. The evictor, a thread, keeps them
+ * within their one budget and within what the machine can spare. Any thread.
  */
 #pragma once
 
-#include "engine/cache_listing.h"
-#include "storage/shelf.h"
+#include "cache/memory/blocks.h"
 
-/* Before any opens. 0 is the default: half of the usable memory. */
+/* Before any cache opens. 0 is the default: half of the usable memory. */
 void memory_caches_set_budget(uint64_t bytes);
 uint64_t memory_caches_budget(void);
 
-/* The same shelf for the same key. `kind` must last. */
+/* Opens a sample cache: the same one for the same key. `kind` must last; `source` is a label. */
 int memory_cache_open(uint64_t key, const char *kind, const char *source, struct shelf **shelf,
                       struct error *error);
 
-/* Accepts NULL. Its samples stay for a while, for the next job. */
-void memory_cache_close(struct shelf *shelf);
+/* The same for a cache of unpacked blocks. */
+int memory_cache_open_blocks(uint64_t key, const char *source, struct block_cache **blocks,
+                             struct error *error);
 
-/* Empties those that the listing drops, in use or not. */
+/* Closes a cache of either type. Accepts NULL. The contents stay for a while, for the next job. */
+void memory_cache_close(const void *opened);
+
+struct memory_cache_summary {
+    uint64_t key;
+    const char *kind, *source;
+    uint64_t bytes, entries;
+    bool in_use, dropped;
+};
+
+struct memory_cache_visitor {
+    /* True to have the cache emptied, in use or not. */
+    bool (*drops)(void *context, uint64_t key);
+    int (*visit)(void *context, const struct memory_cache_summary *summary, struct error *error);
+    void *context;
+};
+
+int memory_caches_visit(const struct memory_cache_visitor *visitor, struct error *error);
+
+#include "engine/cache_listing.h"
 int memory_caches_list(struct cache_listing *listing, struct error *error);
 
-/* Ends the thread, before the process exits. */
+/* Ends the evictor, before the process exits. */
 void memory_caches_stop(void);

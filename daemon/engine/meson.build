@@ -34,6 +34,7 @@ engine = declare_dependency(
       'mask_indices.c',
       'measure.c',
       'memory_caches.c',
+      '../cache/memory/blocks.c',
       'meter.c',
       'mixing.c',
       'opener.c',

@@ -13,11 +13,11 @@
 /* What malloc() and the table add to each allocation, roughly. */
 #define OVERHEAD 24
 
-/* An entry that takes longer is stuck, and others do without it. */
-#define PATIENCE_NS (5 * NS_PER_S)
+/* A fill that takes longer is stuck, and other threads go on without its entry. */
+#define FILL_TIMEOUT_NS (5 * NS_PER_S)
 
-struct block {
-    struct block *next;
+struct allocation {
+    struct allocation *next;
     alignas(max_align_t) uint8_t bytes[];
 };
 
@@ -26,9 +26,9 @@ SLIST_HEAD(waiters, shelf_waiter);
 struct shelf_entry {
     struct shelf *shelf;
     uint64_t hash;     /* of its id, and as unique */
-    atomic_uint users; /* the shelf is one */
+    atomic_uint users; /* the table counts as one */
     uint64_t bytes, claimed_ns;
-    struct block *blocks;
+    struct allocation *allocations;
 
     /* Its stripe's lock guards these. */
     struct shelf_entry *next;
@@ -48,6 +48,7 @@ struct shelf {
     _Atomic uint64_t bytes, entries;
     _Atomic uint64_t refused_bytes; /* of the last entry that did not fit */
     _Atomic uint64_t checked_ns;    /* for overdue entries */
+    bool may_overdraw;
     struct stripe stripes[1 << STRIPE_BITS];
 };
 
@@ -62,6 +63,11 @@ uint64_t shelves_bytes(void)
 void shelves_set_limit(uint64_t bytes)
 {
     total_limit = bytes;
+}
+
+bool shelves_have_room(uint64_t bytes)
+{
+    return total_bytes + bytes <= total_limit;
 }
 
 bool shelves_were_full(void)
@@ -95,6 +101,11 @@ void shelf_free(struct shelf *shelf)
     for (size_t i = 0; i < ARRAY_SIZE(shelf->stripes); i++)
         free(shelf->stripes[i].buckets);
     free(shelf);
+}
+
+void shelf_allow_overdraft(struct shelf *shelf)
+{
+    shelf->may_overdraw = true;
 }
 
 static struct stripe *lock_stripe(struct shelf *shelf, uint64_t hash)
@@ -135,9 +146,9 @@ static void grow(struct stripe *stripe)
 static bool charge(struct shelf_entry *entry, size_t size)
 {
     size += OVERHEAD;
-    if (atomic_fetch_add(&total_bytes, size) + size > total_limit) {
+    if (atomic_fetch_add(&total_bytes, size) + size > total_limit && !entry->shelf->may_overdraw) {
         total_bytes -= size;
-        /* One giant must not close the shelf to the rest. */
+        /* One huge entry must not keep smaller ones out. */
         uint64_t usual = entry->shelf->bytes / (entry->shelf->entries + 1);
         entry->shelf->refused_bytes = MIN(entry->bytes + size, 4 * usual);
         was_full = true;
@@ -150,8 +161,8 @@ static bool charge(struct shelf_entry *entry, size_t size)
 
 static struct shelf_entry *claim(struct shelf *shelf, struct stripe *stripe, uint64_t hash)
 {
-    /* A claim costs its maker the shortcuts that it would otherwise take. */
-    if (total_bytes + shelf->refused_bytes > total_limit) {
+    /* Refuse early: filling an entry needs the whole sample, where a crop would read less. */
+    if (!shelf->may_overdraw && !shelves_have_room(shelf->refused_bytes)) {
         if (!was_full)
             was_full = true;
         return NULL;
@@ -172,10 +183,11 @@ static struct shelf_entry *claim(struct shelf *shelf, struct stripe *stripe, uin
 
 static bool is_overdue(const struct shelf_entry *entry)
 {
-    return entry->claimed_ns + PATIENCE_NS < entry->shelf->checked_ns;
+    return entry->claimed_ns + FILL_TIMEOUT_NS < entry->shelf->checked_ns;
 }
 
-enum shelf_answer shelf_find(struct shelf *shelf, uint64_t id, struct shelf_entry **found)
+static enum shelf_answer look_up(struct shelf *shelf, uint64_t id, bool may_claim,
+                                 struct shelf_entry **found)
 {
     uint64_t hash = id * UINT64_C(0x9e3779b97f4a7c15);
     struct stripe *stripe = lock_stripe(shelf, hash);
@@ -184,7 +196,7 @@ enum shelf_answer shelf_find(struct shelf *shelf, uint64_t id, struct shelf_entr
                                : entry->content ? SHELF_FOUND
                                                 : SHELF_PENDING;
     if (answer == SHELF_CLAIMED)
-        entry = claim(shelf, stripe, hash);
+        entry = may_claim ? claim(shelf, stripe, hash) : NULL;
     else if (answer == SHELF_PENDING && is_overdue(entry))
         entry = NULL;
     if (entry)
@@ -194,13 +206,28 @@ enum shelf_answer shelf_find(struct shelf *shelf, uint64_t id, struct shelf_entr
     return entry ? answer : SHELF_DECLINED;
 }
 
+enum shelf_answer shelf_find(struct shelf *shelf, uint64_t id, struct shelf_entry **found)
+{
+    return look_up(shelf, id, true, found);
+}
+
+enum shelf_answer shelf_peek(struct shelf *shelf, uint64_t id, struct shelf_entry **found)
+{
+    return look_up(shelf, id, false, found);
+}
+
+void shelf_retain(struct shelf_entry *entry)
+{
+    entry->users++;
+}
+
 void shelf_release(struct shelf_entry *entry)
 {
     if (!entry || atomic_fetch_sub(&entry->users, 1) > 1)
         return;
-    for (struct block *block = entry->blocks, *next; block; block = next) {
-        next = block->next;
-        free(block);
+    for (struct allocation *allocation = entry->allocations, *next; allocation; allocation = next) {
+        next = allocation->next;
+        free(allocation);
     }
     entry->shelf->bytes -= entry->bytes;
     total_bytes -= entry->bytes;
@@ -209,13 +236,13 @@ void shelf_release(struct shelf_entry *entry)
 
 void *shelf_allocate(struct shelf_entry *entry, size_t size)
 {
-    size += sizeof(struct block);
-    struct block *block = charge(entry, size) ? malloc(size) : NULL;
-    if (!block)
+    size += sizeof(struct allocation);
+    struct allocation *allocation = charge(entry, size) ? malloc(size) : NULL;
+    if (!allocation)
         return NULL;
-    block->next = entry->blocks;
-    entry->blocks = block;
-    return block->bytes;
+    allocation->next = entry->allocations;
+    entry->allocations = allocation;
+    return allocation->bytes;
 }
 
 void *shelf_content(const struct shelf_entry *entry)
@@ -223,7 +250,7 @@ void *shelf_content(const struct shelf_entry *entry)
     return entry->content;
 }
 
-/* Those who wait for `entry`; or for NULL, those whose entries are overdue. */
+/* Wakes the waiters of `entry`, or if it is NULL, the waiters of overdue entries. */
 static void unlock_and_wake(struct stripe *stripe, const struct shelf_entry *entry)
 {
     struct waiters all = stripe->waiters, due = SLIST_HEAD_INITIALIZER(due);
@@ -271,7 +298,7 @@ void shelf_withdraw(struct shelf_entry *entry)
     struct stripe *stripe = lock_stripe(entry->shelf, entry->hash);
     if (entry->is_shelved) {
         unlink_at(stripe, place_of(stripe, entry->hash), entry);
-        entry->users--; /* the caller is another */
+        entry->users--; /* the table's reference; the caller still has one */
     }
     unlock_and_wake(stripe, entry);
 }
@@ -287,7 +314,7 @@ void shelf_await(struct shelf_entry *entry, struct shelf_waiter *waiter)
         unlock_and_wake(stripe, entry);
 }
 
-/* Gives a list of them, to be released without the lock. */
+/* Returns the unlinked entries as a list, to be released without the lock. */
 static struct shelf_entry *unlink_published(struct stripe *stripe, uint64_t wanted, uint64_t *bytes)
 {
     struct shelf_entry *list = NULL;

@@ -1,8 +1,9 @@
 /*
- * Samples kept in memory, on one shelf for each dataset and form. Any thread.
+ * The table behind each memory cache: entries by id, each filled once by the thread that claims it,
+ * and all charged to one limit. Any thread.
  *
- * What is admitted stays. A shuffled epoch asks for every sample once before it asks for any again,
- * so a cache that evicts to admit would lose each one before its turn.
+ * The table never evicts to admit. A shuffled epoch asks for every sample once before it asks for
+ * any again, so a sample cache that did would lose each sample before its turn.
  */
 #pragma once
 
@@ -17,25 +18,34 @@ struct shelf_entry;
 /* NULL if memory is short. */
 struct shelf *shelf_new(void);
 
-/* No entry may be in use. */
+/* Accepts NULL. No entry may be in use. */
 void shelf_free(struct shelf *shelf);
+
+/* For an owner that makes room itself: entries are charged, but the limit refuses none. */
+void shelf_allow_overdraft(struct shelf *shelf);
 
 enum shelf_answer {
     SHELF_FOUND,
-    SHELF_CLAIMED,  /* the caller makes it, and must publish or withdraw it */
-    SHELF_PENDING,  /* another is making it */
-    SHELF_DECLINED, /* there is no room; this alone gives no entry to release */
+    SHELF_CLAIMED,  /* the caller fills the entry, and must publish or withdraw it */
+    SHELF_PENDING,  /* another thread is filling the entry */
+    SHELF_DECLINED, /* there is no entry, and so nothing to release */
 };
 
+/* Claims the entry if it is missing and there is room. */
 enum shelf_answer shelf_find(struct shelf *shelf, uint64_t id, struct shelf_entry **found);
+
+/* The same, but never claims. */
+enum shelf_answer shelf_peek(struct shelf *shelf, uint64_t id, struct shelf_entry **found);
+
+void shelf_retain(struct shelf_entry *entry);
 void shelf_release(struct shelf_entry *entry);
 
-/* For a claimed entry: memory that lasts as long as it does. NULL if there is no room. */
+/* Memory that lasts as long as the claimed entry does. NULL if there is no room. */
 void *shelf_allocate(struct shelf_entry *entry, size_t size);
 void shelf_publish(struct shelf_entry *entry, void *content);
 void *shelf_content(const struct shelf_entry *entry);
 
-/* Takes an entry off the shelf, published or not. */
+/* Removes an entry from the table, published or not. The caller still has to release it. */
 void shelf_withdraw(struct shelf_entry *entry);
 
 struct shelf_waiter {
@@ -44,19 +54,22 @@ struct shelf_waiter {
     const struct shelf_entry *entry;
 };
 
-/* Until the entry is published or withdrawn, or the next finds that its maker is stuck. */
+/* Wakes the waiter when the entry is published, withdrawn or overdue. */
 void shelf_await(struct shelf_entry *entry, struct shelf_waiter *waiter);
+
+/* Marks the entries whose fills have timed out as overdue. Lookups of those are declined. */
 void shelf_wake_overdue(struct shelf *shelf, uint64_t now);
 
-/* Withdraws published entries until this many bytes are on their way out. Gives how many are. */
+/* Evicts published entries of at least `wanted` bytes, if it has them. Returns their bytes. */
 uint64_t shelf_shed(struct shelf *shelf, uint64_t wanted);
 
 uint64_t shelf_bytes(const struct shelf *shelf);
 uint64_t shelf_entries(const struct shelf *shelf);
 
-/* Of all shelves together. Lowering the limit frees nothing. */
+/* These are about all tables together. Lowering the limit frees nothing. */
 uint64_t shelves_bytes(void);
 void shelves_set_limit(uint64_t bytes);
+bool shelves_have_room(uint64_t bytes);
 
-/* Whether any has lacked room since this was last asked. */
+/* Whether the limit has refused an entry since the last call. */
 bool shelves_were_full(void);

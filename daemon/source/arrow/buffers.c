@@ -43,6 +43,11 @@ struct buffer_cache *buffer_cache_new(void)
     return cache;
 }
 
+struct buffer_cache *buffer_cache_for(const struct source_request *request)
+{
+    return buffer_cache_new();
+}
+
 /* Drops the oldest entries until no more than `size` is used. */
 static void shrink(struct buffer_cache *cache, size_t size)
 {

@@ -9,6 +9,7 @@
 /* Threads share it. */
 struct buffer_cache;
 struct buffer_cache *buffer_cache_new(void);
+struct buffer_cache *buffer_cache_for(const struct source_request *request);
 void buffer_cache_free(struct buffer_cache *cache);
 
 struct buffer_reader {

@@ -1,0 +1,191 @@
+#include "cache/memory/blocks.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "common/util.h"
+
+struct block_cache {
+    struct shelf *shelf;
+    _Atomic uint64_t reserve;
+    atomic_bool may_grow, was_full;
+
+    pthread_mutex_t lock;             /* guards the rest */
+    TAILQ_HEAD(, block) oldest_first; /* holds a reference to each block */
+    uint64_t listed_bytes;
+    _Atomic uint64_t largest; /* of all blocks so far; read without the lock */
+};
+
+struct block_cache *block_cache_new(struct shelf *shelf)
+{
+    struct block_cache *cache = calloc(1, sizeof(*cache));
+    if (!cache)
+        return NULL;
+    cache->shelf = shelf;
+    pthread_mutex_init(&cache->lock, NULL);
+    TAILQ_INIT(&cache->oldest_first);
+    shelf_allow_overdraft(shelf);
+    return cache;
+}
+
+void block_cache_free(struct block_cache *cache)
+{
+    if (cache)
+        block_cache_empty(cache);
+    free(cache);
+}
+
+void block_free(struct block *block)
+{
+    if (block)
+        shelf_release(block->entry);
+}
+
+/* Evicts the least recently used block, if the cache holds more than `kept_bytes`. */
+static bool evict_above(struct block_cache *cache, uint64_t kept_bytes)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct block *block =
+        cache->listed_bytes > kept_bytes ? TAILQ_FIRST(&cache->oldest_first) : NULL;
+    if (block) {
+        TAILQ_REMOVE(&cache->oldest_first, block, by_use);
+        block->is_listed = false;
+        cache->listed_bytes -= sizeof(*block) + block->size;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (!block)
+        return false;
+    shelf_withdraw(block->entry);
+    block_free(block);
+    return true;
+}
+
+void block_cache_set_reserve(struct block_cache *cache, uint64_t bytes)
+{
+    cache->reserve = bytes;
+}
+
+void block_cache_allow_growth(struct block_cache *cache)
+{
+    cache->may_grow = true;
+}
+
+void block_cache_trim(struct block_cache *cache)
+{
+    cache->may_grow = false;
+    while (evict_above(cache, cache->reserve + cache->largest))
+        continue;
+}
+
+void block_cache_empty(struct block_cache *cache)
+{
+    while (evict_above(cache, 0))
+        continue;
+}
+
+bool block_cache_was_full(struct block_cache *cache)
+{
+    return atomic_exchange(&cache->was_full, false);
+}
+
+static void make_room(struct block_cache *cache, uint64_t bytes)
+{
+    uint64_t largest = MAX(cache->largest, bytes), kept = cache->reserve + largest - bytes;
+    /* One more large block stays, since workers finish one batch while others begin the next. */
+    while (!cache->may_grow && evict_above(cache, kept + largest))
+        continue;
+    while (!shelves_have_room(bytes) && evict_above(cache, kept))
+        cache->was_full = true;
+}
+
+static struct block *mark_used(struct block_cache *cache, struct block *block)
+{
+    pthread_mutex_lock(&cache->lock);
+    if (block->is_listed) {
+        TAILQ_REMOVE(&cache->oldest_first, block, by_use);
+        TAILQ_INSERT_TAIL(&cache->oldest_first, block, by_use);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return block;
+}
+
+struct sleeper {
+    struct shelf_waiter waiter;
+    sem_t woken;
+};
+
+static void wake(struct shelf_waiter *waiter)
+{
+    sem_post(&CONTAINER_OF(waiter, struct sleeper, waiter)->woken);
+}
+
+/* NULL if the fill has failed. The entry is then released. */
+static struct block *await_fill(struct shelf_entry *entry)
+{
+    struct sleeper sleeper = {.waiter.wake = wake};
+    sem_init(&sleeper.woken, 0, 0);
+    shelf_await(entry, &sleeper.waiter);
+    while (sem_wait(&sleeper.woken) < 0)
+        continue;
+    sem_destroy(&sleeper.woken);
+    struct block *block = shelf_content(entry);
+    if (!block)
+        shelf_release(entry);
+    return block;
+}
+
+struct block *block_find(struct block_cache *cache, uint64_t id, bool may_wait)
+{
+    struct shelf_entry *entry;
+    enum shelf_answer answer = shelf_peek(cache->shelf, id, &entry);
+    if (answer == SHELF_FOUND)
+        return mark_used(cache, shelf_content(entry));
+    if (answer == SHELF_PENDING && may_wait)
+        return await_fill(entry);
+    shelf_release(entry);
+    return NULL;
+}
+
+static int fill(struct block_cache *cache, struct shelf_entry *entry,
+                const struct block_filler *filler, struct block **filled, struct error *error)
+{
+    uint64_t bytes = sizeof(struct block) + filler->size;
+    make_room(cache, bytes);
+    struct block *block = shelf_allocate(entry, bytes);
+    int result = block ? filler->fill(filler->context, block->bytes, filler->size, error)
+                       : fail_no_memory(error);
+    if (!block || result < 0) {
+        shelf_withdraw(entry);
+        shelf_release(entry);
+        return result;
+    }
+    block->is_listed = false;
+    block->entry = entry;
+    block->size = filler->size;
+    shelf_publish(entry, block);
+    shelf_retain(entry);
+    pthread_mutex_lock(&cache->lock);
+    TAILQ_INSERT_TAIL(&cache->oldest_first, block, by_use);
+    block->is_listed = true;
+    cache->listed_bytes += bytes;
+    cache->largest = MAX(cache->largest, bytes);
+    pthread_mutex_unlock(&cache->lock);
+    *filled = block;
+    return 0;
+}
+
+int block_get(struct block_cache *cache, uint64_t id, const struct block_filler *filler,
+              struct block **block, struct error *error)
+{
+    do {
+        struct shelf_entry *entry;
+        enum shelf_answer answer = shelf_find(cache->shelf, id, &entry);
+        if (answer == SHELF_CLAIMED)
+            return fill(cache, entry, filler, block, error);
+        if (answer == SHELF_DECLINED)
+            return fail_no_memory(error);
+        *block = answer == SHELF_FOUND ? mark_used(cache, shelf_content(entry)) : await_fill(entry);
+    } while (!*block);
+    return 0;
+}
