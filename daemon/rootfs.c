@@ -5,7 +5,6 @@
 #include <sys/vfs.h>
 
 #include "common/cleanup.h"
-#include "common/util.h"
 #include "notebook.h"
 
 /* openat2 gives up with EAGAIN when a rename or a mount anywhere races with a "..". */
@@ -65,47 +64,43 @@ int rootfs_stat(int root_fd, const char *path, struct stat *status)
     return fstat(fd, status) < 0 ? -errno : 0;
 }
 
-static bool is_on_one_of(int fd, const uint32_t *kinds, size_t count)
+struct filesystem filesystem_of(int fd)
 {
-    struct statfs filesystem;
-    if (fstatfs(fd, &filesystem) < 0)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if ((uint32_t)filesystem.f_type == kinds[i])
-            return true;
-    }
-    return false;
-}
-
-bool rootfs_is_local(int fd)
-{
+    struct statfs status;
+    switch (fstatfs(fd, &status) == 0 ? (uint32_t)status.f_type : 0) {
     /* Not overlayfs, whose layers may be anywhere. */
-    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, TMPFS_MAGIC};
-    return is_on_one_of(fd, kinds, ARRAY_SIZE(kinds));
-}
-
-bool rootfs_is_remote(int fd)
-{
-    static const uint32_t kinds[] = {
-        NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC,
-        AFS_FS_MAGIC,    AFS_SUPER_MAGIC,  FUSE_SUPER_MAGIC, 0x0bd00bd0, /* Lustre */
-        0x47504653,                                                      /* GPFS */
-        0x19830326,                                                      /* BeeGFS */
-        0xaad7aaea,                                                      /* PanFS */
-    };
-    return is_on_one_of(fd, kinds, ARRAY_SIZE(kinds));
-}
-
-uint32_t file_write_mark(const struct stat *status)
-{
-    /* A prime below 2^27 that divides no round number of nanoseconds. */
-    return 1 + (uint32_t)(nanoseconds_of(status->st_mtim) % 134217689);
-}
-
-bool rootfs_is_kernel_view(int fd)
-{
-    struct statfs filesystem;
-    return fstatfs(fd, &filesystem) == 0 &&
-           (filesystem.f_type == PROC_SUPER_MAGIC || filesystem.f_type == SYSFS_MAGIC);
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case BTRFS_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+    case TMPFS_MAGIC:
+        return (struct filesystem){.is_local = true};
+    case NFS_SUPER_MAGIC:
+    case CEPH_SUPER_MAGIC:
+    case AFS_FS_MAGIC:
+    case AFS_SUPER_MAGIC:
+    case OCFS2_SUPER_MAGIC:
+    case 0x01161970: /* GFS2 */
+    case 0x0bd00bd0: /* Lustre */
+    case 0x18031977: /* WekaFS */
+    case 0x19830326: /* BeeGFS */
+    case 0x47504653: /* GPFS */
+    case 0xaad7aaea: /* PanFS */
+        return (struct filesystem){.is_shared = true};
+    /* Any of these may be a view of a bucket, as gcsfuse, s3fs, mountpoint-s3 and gateways are. */
+    case FUSE_SUPER_MAGIC:
+    case V9FS_MAGIC:
+    case CIFS_SUPER_MAGIC:
+    case SMB2_SUPER_MAGIC:
+        return (struct filesystem){
+            .is_shared = true, .has_unstable_inodes = true, .has_frozen_folder_times = true};
+    case MSDOS_SUPER_MAGIC:
+    case 0x2011bab0: /* exFAT */
+        return (struct filesystem){.has_unstable_inodes = true, .has_frozen_folder_times = true};
+    case PROC_SUPER_MAGIC:
+    case SYSFS_MAGIC:
+        return (struct filesystem){.is_kernel_view = true};
+    default:
+        return (struct filesystem){0};
+    }
 }

@@ -24,17 +24,24 @@ int rootfs_open_cached(int root_fd, const char *path, int flags);
 /* Follows symbolic links. */
 int rootfs_stat(int root_fd, const char *path, struct stat *status);
 
-/* True for a disk or memory of this machine, where opening a cached path never waits on anyone. */
-bool rootfs_is_local(int fd);
-
-/* True for the network and cluster file systems, and for FUSE. Many are neither this nor local. */
-bool rootfs_is_remote(int fd);
-
-/*
- * Changes when a file is written to, but not with its owner, mode or links. Never 0, and small, as
- * an index keeps one for each file.
+/* What a file system can be trusted for. One that feedd does not know is neither local nor shared.
  */
-uint32_t file_write_mark(const struct stat *status);
+struct filesystem {
+    bool is_local;  /* a disk or memory of this machine: opening a cached path waits on no one */
+    bool is_shared; /* a network or cluster file system, or FUSE */
+    bool has_unstable_inodes;     /* they change from one mount or lookup to the next */
+    bool has_frozen_folder_times; /* they may stand still while files come and go */
+    bool is_kernel_view;          /* procfs or sysfs, where the engine would read about itself */
+};
 
-/* True for procfs and sysfs, where the engine would read about itself and not the client. */
-bool rootfs_is_kernel_view(int fd);
+struct filesystem filesystem_of(int fd);
+
+static inline bool rootfs_is_local(int fd)
+{
+    return filesystem_of(fd).is_local;
+}
+
+static inline bool rootfs_is_remote(int fd)
+{
+    return filesystem_of(fd).is_shared;
+}

@@ -40,7 +40,7 @@ static void route_read(struct job *job)
     job->read.is_direct = pipeline->reads_direct;
     if (!pipeline->stage || job->read.is_local || range->file.is_copy)
         return;
-    job->route = stage_route(pipeline->stage, pipeline->opened_ns, &job->read, &job->sighting);
+    job->route = stage_route(pipeline->stage, pipeline->opened_ns, &job->read, &job->checked_ns);
     if (job->route == STAGE_WHOLE)
         *range = (struct range){range->file, 0, range->file.size};
 }
@@ -151,15 +151,18 @@ void job_end_read(struct job *job)
     } else if (job->error.code == -EIO && job->route == STAGE_COPY) {
         stage_give_up(stage, &job->error);
         job->error.code = 0;
-    } else if (job->error.code || job_waits(job)) {
+    } else if (job->error.code) {
+        sample_accept_new_size(&job->sample, &job->read);
+        job->route = STAGE_ORIGINAL;
+    } else if (job_waits(job)) {
         return;
     } else if (job->route == STAGE_CHECK) {
         stage_note_seen(stage, &job->read, job->read_began_ns);
     } else {
         if (job->route != STAGE_COPY)
-            job->sighting = sighting_of(&job->read.status, job->read_began_ns);
-        fetch_stamp_chunk(&job->sample.fetch, job->sighting.stamp);
-        recall_note_read(&job->recall, &job->sample, &job->sighting);
+            job->checked_ns = job->read_began_ns;
+        fetch_note_version(&job->sample.fetch, &job->read.found);
+        recall_note_read(&job->recall, &job->sample, &job->read.found, job->checked_ns);
     }
 }
 

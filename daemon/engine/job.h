@@ -18,9 +18,9 @@ struct job {
     struct read_request read;
     uint64_t read_began_ns;
     struct recall recall;
-    enum stage_route route;   /* of the read */
-    struct sighting sighting; /* of the original, if the read is of a copy */
-    struct crew *crew;        /* while it waits for another job */
+    enum stage_route route; /* of the read */
+    uint64_t checked_ns;    /* when the file was found to have `read.found` as its version */
+    struct crew *crew;      /* while it waits for another job */
     struct shelf_waiter waiter;
     struct work work;
     struct note *note;

@@ -22,8 +22,13 @@ static int gather_blocking(struct sample *sample, const struct pipeline *pipelin
     int result;
     while ((result = sample_gather(sample, pipeline, index, index + 1, &read, error)) == -EAGAIN) {
         read.data = sample_read_buffer(sample);
-        if ((result = read.data ? read_blocking(&read) : fail_no_memory(error)) < 0)
-            break;
+        if (!read.data)
+            return fail_no_memory(error);
+        if (read_blocking(&read) == 0)
+            continue;
+        fetch_drop_chunk(&sample->fetch);
+        if (!sample_accept_new_size(sample, &read))
+            return error->code;
     }
     return result;
 }

@@ -2,7 +2,6 @@
 
 #include "engine/memory_caches.h"
 #include "engine/picture.h"
-#include "rootfs.h"
 
 /* As Open has them. */
 enum {
@@ -15,20 +14,20 @@ enum {
 #define CONTENT_VERSION 1
 
 /*
- * A file that a folder or a manifest lists may be rewritten without its dataset's stamp changing.
- * So a loader trusts a sample only if its files have been seen since the loader opened.
+ * A file that a folder or a manifest lists may be rewritten without its dataset's version changing.
+ * So a loader trusts a sample only if its files have been checked since the loader opened.
  */
-struct witness {
-    struct witness *next;
-    uint64_t size, stamp;
+struct cached_file {
+    struct cached_file *next;
+    uint64_t size;
+    struct file_version listed, read;
     bool is_local;
     char path[];
 };
 
 struct content {
-    struct witness *witnesses;
-    _Atomic uint64_t seen_ns;
-    uint64_t rewritten_ns; /* when a file last changed from how it was listed, or 0 */
+    struct cached_file *files;
+    _Atomic uint64_t checked_ns;
     struct value values[];
 };
 
@@ -106,6 +105,17 @@ static void do_without(struct recall *recall)
     recall->state = RECALL_WITHOUT;
 }
 
+/* A loader that was open when a file was rewritten must be told, and not given the new bytes. */
+static bool was_rewritten_under(const struct content *content, const struct pipeline *pipeline)
+{
+    for (const struct cached_file *file = content->files; file; file = file->next) {
+        if (file_version_is_rewritten(&file->listed, &file->read) &&
+            !file_version_predates(&file->read, pipeline->first_opened_ns))
+            return true;
+    }
+    return false;
+}
+
 static void ask(struct recall *recall, const struct pipeline *pipeline, uint64_t id)
 {
     static const enum recall_state states[] = {[SHELF_FOUND] = RECALL_FOUND,
@@ -114,15 +124,13 @@ static void ask(struct recall *recall, const struct pipeline *pipeline, uint64_t
                                                [SHELF_DECLINED] = RECALL_WITHOUT};
     recall_end(recall);
     recall->state = states[shelf_find(pipeline->shelf, id, &recall->entry)];
-    recall->seen_ns = now_ns();
+    recall->checked_ns = now_ns();
     struct content *content = recall->state == RECALL_FOUND ? shelf_content(recall->entry) : NULL;
-    /* A loader that was open when it was rewritten must be told, and not given the new bytes. */
-    if (content && content->rewritten_ns > 0 &&
-        content->rewritten_ns >= pipeline->first_opened_ns) {
+    if (content && was_rewritten_under(content, pipeline)) {
         do_without(recall);
-    } else if (content && content->witnesses && content->seen_ns < pipeline->opened_ns) {
+    } else if (content && content->files && content->checked_ns < pipeline->opened_ns) {
         recall->state = RECALL_CHECKING;
-        recall->witnesses = content->witnesses;
+        recall->files = content->files;
     }
 }
 
@@ -134,24 +142,26 @@ enum recall_state recall_look_up(struct recall *recall, const struct pipeline *p
     if (recall->state == RECALL_UNASKED || recall->state == RECALL_WAITING)
         ask(recall, pipeline, sample->id);
     if (recall->state == RECALL_CHECKING) {
-        const struct witness *witness = recall->witnesses;
-        snprintf(sample->path, sizeof(sample->path), "%s", witness->path);
+        const struct cached_file *file = recall->files;
+        snprintf(sample->path, sizeof(sample->path), "%s", file->path);
         read->root_fd = pipeline->root_fd;
         read->path = sample->path;
-        read->file_size = witness->size;
-        read->is_local = witness->is_local;
+        read->file_size = file->size;
+        read->version = file->read;
+        read->is_local = file->is_local;
     }
     return recall->state;
 }
 
 void recall_note_check(struct recall *recall, const struct read_request *read)
 {
-    if (read->error->code || file_stamp(&read->status) != recall->witnesses->stamp) {
+    if (read->error->code || read->found.key != recall->files->read.key) {
         shelf_withdraw(recall->entry);
         recall_end(recall);
-    } else if (!(recall->witnesses = recall->witnesses->next)) {
+    } else if (!(recall->files = recall->files->next)) {
         struct content *content = shelf_content(recall->entry);
-        content->seen_ns = recall->seen_ns; /* one that is lost in a race costs another check */
+        content->checked_ns =
+            recall->checked_ns; /* one that is lost in a race costs another check */
         recall->state = RECALL_FOUND;
     }
 }
@@ -188,25 +198,24 @@ void recall_apply(struct recall *recall, const struct pipeline *pipeline, struct
 }
 
 void recall_note_read(struct recall *recall, const struct sample *sample,
-                      const struct sighting *sighting)
+                      const struct file_version *version, uint64_t checked_ns)
 {
     const struct source_file *file = &sample->range.file;
-    if (recall->state != RECALL_MAKING || file->stamp)
+    if (recall->state != RECALL_MAKING || file_version_is_whole(&file->version))
         return;
     size_t size = strlen(sample->path) + 1;
-    struct witness *witness = sighting_is_too_early(sighting)
-                                  ? NULL
-                                  : shelf_allocate(recall->entry, sizeof(*witness) + size);
-    if (!witness) {
+    struct cached_file *cached = file_version_is_cacheable(version)
+                                     ? shelf_allocate(recall->entry, sizeof(*cached) + size)
+                                     : NULL;
+    if (!cached) {
         do_without(recall);
         return;
     }
-    *witness = (struct witness){recall->witnesses, file->size, sighting->stamp, file->is_local};
-    memcpy(witness->path, sample->path, size);
-    recall->witnesses = witness;
-    recall->seen_ns = MIN(recall->seen_ns, sighting->seen_ns);
-    if (sighting->write_mark != file->write_mark)
-        recall->rewritten_ns = MAX(recall->rewritten_ns, sighting->changed_ns);
+    *cached =
+        (struct cached_file){recall->files, file->size, file->version, *version, file->is_local};
+    memcpy(cached->path, sample->path, size);
+    recall->files = cached;
+    recall->checked_ns = MIN(recall->checked_ns, checked_ns);
 }
 
 static bool keep_bytes(struct shelf_entry *entry, const struct value *value, struct value *kept)
@@ -270,9 +279,8 @@ void recall_keep(struct recall *recall, const struct pipeline *pipeline, struct 
         do_without(recall);
         return;
     }
-    content->witnesses = recall->witnesses;
-    content->rewritten_ns = recall->rewritten_ns;
-    atomic_init(&content->seen_ns, recall->seen_ns);
+    content->files = recall->files;
+    atomic_init(&content->checked_ns, recall->checked_ns);
     shelf_publish(recall->entry, content);
     recall->state = RECALL_FOUND;
     take_values(content, pipeline, sample);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "engine/sample.h"
-#include "engine/sighting.h"
 #include "storage/shelf.h"
 
 /* Once the fields are finished. `label` names the dataset to operators. */
@@ -20,8 +19,8 @@ struct recall {
         RECALL_FOUND,
     } state;
     struct shelf_entry *entry;
-    struct witness *witnesses;      /* those gathered, or those yet to be checked */
-    uint64_t seen_ns, rewritten_ns; /* of those files */
+    struct cached_file *files; /* those gathered, or those yet to be checked */
+    uint64_t checked_ns;       /* when the first of them was */
 };
 
 /* Begins, or goes on after a wait. While it is checking, `read` is a request for no bytes. */
@@ -37,9 +36,9 @@ bool recall_wants_tables(const struct recall *recall, const struct pipeline *pip
 /* Between looking those up and gathering: gives the sample what has been found. */
 void recall_apply(struct recall *recall, const struct pipeline *pipeline, struct sample *sample);
 
-/* Follows each good read of the sample's range. */
+/* Follows each good read of the sample's range. The file had `version` at `checked_ns`. */
 void recall_note_read(struct recall *recall, const struct sample *sample,
-                      const struct sighting *sighting);
+                      const struct file_version *version, uint64_t checked_ns);
 
 /* For a sample that has all its values. Keeps them if it is making them and they fit. */
 void recall_keep(struct recall *recall, const struct pipeline *pipeline, struct sample *sample,

@@ -1,5 +1,6 @@
 #include "engine/records.h"
 
+#include "engine/sample.h"
 #include "rootfs.h"
 
 static bool find_record(const struct source *source, const struct field *field, uint64_t id,
@@ -56,17 +57,8 @@ struct record record_of(const struct pipeline *pipeline, const struct field *fie
 static struct read_request request_for(const struct pipeline *pipeline, const struct record *record,
                                        char path[PATH_MAX], struct error *error)
 {
-    source_file_path(record->file, path);
-    return (struct read_request){
-        .root_fd = record->file->root_fd,
-        .path = path,
-        .offset = record->offset,
-        .length = record->size,
-        .file_size = record->file->size,
-        .write_mark = record->file->write_mark,
-        .first_opened_ns = pipeline->first_opened_ns,
-        .error = error,
-    };
+    struct range range = {*record->file, record->offset, record->size};
+    return read_request_for(pipeline, &range, path, error);
 }
 
 int record_open_direct(const struct pipeline *pipeline, const struct record *record,

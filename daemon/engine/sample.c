@@ -63,10 +63,33 @@ bool sample_look_up(struct sample *sample, const struct pipeline *pipeline, stru
     return done;
 }
 
-/* A listed file has no stamp, and a copy has its original's. */
+/* A listed file's version has no key, and a copy has its original's. */
 static uint64_t identity_of(const struct source_file *file)
 {
-    return file->stamp && !file->is_copy ? hash_number(file->device, file->stamp) : 0;
+    return file_version_is_whole(&file->version) && !file->is_copy
+               ? file->version.key + file->device
+               : 0;
+}
+
+struct read_request read_request_for(const struct pipeline *pipeline, const struct range *range,
+                                     char path[PATH_MAX], struct error *error)
+{
+    const struct source_file *file = &range->file;
+    bool may_be_outdated =
+        pipeline->source->has_unchecked_listing && !file_version_is_whole(&file->version);
+    source_file_path(file, path);
+    return (struct read_request){
+        .root_fd = file->root_fd,
+        .path = path,
+        .offset = range->offset,
+        .length = range->length,
+        .file_size = file->size,
+        .version = file->is_copy ? (struct file_version){0} : file->version,
+        .tolerated_before_ns = may_be_outdated ? pipeline->first_opened_ns : 0,
+        .is_local = file->is_local,
+        .identity = identity_of(file),
+        .error = error,
+    };
 }
 
 int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsigned first,
@@ -95,25 +118,27 @@ int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsign
         return fail(error, EBADMSG, "its values cannot be found in %u reads", sample->reads);
 
     sample->range = fetch_next_range(&sample->fetch);
-    source_file_path(&sample->range.file, sample->path);
-    *read = (struct read_request){
-        .root_fd = sample->range.file.root_fd,
-        .path = sample->path,
-        .offset = sample->range.offset,
-        .length = sample->range.length,
-        .file_size = sample->range.file.size,
-        .write_mark = sample->range.file.write_mark,
-        .first_opened_ns = pipeline->first_opened_ns,
-        .is_local = sample->range.file.is_local,
-        .identity = identity_of(&sample->range.file),
-        .error = error,
-    };
+    *read = read_request_for(pipeline, &sample->range, sample->path, error);
     return -EAGAIN;
 }
 
 uint8_t *sample_read_buffer(struct sample *sample)
 {
     return fetch_add_chunk(&sample->fetch, &sample->range);
+}
+
+bool sample_accept_new_size(struct sample *sample, const struct read_request *read)
+{
+    if (read->error->code != -EIO || !read_found_listing_outdated(read))
+        return false;
+    struct source_file file = sample->range.file;
+    file.size = read->found_size;
+    if (!fetch_correct_file(&sample->fetch, &file)) {
+        fail_no_memory(read->error);
+        return false;
+    }
+    read->error->code = 0;
+    return true;
 }
 
 static int fill_field(const struct field *field, struct tools *tools,

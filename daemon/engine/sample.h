@@ -16,6 +16,10 @@ struct sample {
     char path[PATH_MAX];
 };
 
+/* A read of `range` that is checked against the loader's view of the file. Fills in `path`. */
+struct read_request read_request_for(const struct pipeline *pipeline, const struct range *range,
+                                     char path[PATH_MAX], struct error *error);
+
 /*
  * Optional, before gathering: finds the seek tables with which less is read for the key's draws.
  * False if that would block and it may not.
@@ -32,6 +36,12 @@ int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsign
 
 /* NULL if memory is short. */
 uint8_t *sample_read_buffer(struct sample *sample);
+
+/*
+ * Follows a failed read. A long listing comes from the cache unchecked, so a file in it may have
+ * been mended since. If so, clears the error and returns true: gather again to read the new file.
+ */
+bool sample_accept_new_size(struct sample *sample, const struct read_request *read);
 
 /* Writes the values into a row of a slot. Fails with -ESTALE if a seek table does not fit after
  * all. */

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include "engine/sighting.h"
 #include "storage/reader.h"
 
 struct stage;
@@ -39,9 +38,9 @@ enum stage_route {
     STAGE_WHOLE, /* it now reads the whole original: follow it with stage_keep() */
 };
 
-/* Never blocks. `opened_ns` is the loader's. With a copy, tells of the original. */
+/* Never blocks. `opened_ns` is the loader's. With a copy, sets `found` and `*checked_ns`. */
 enum stage_route stage_route(struct stage *stage, uint64_t opened_ns, struct read_request *read,
-                             struct sighting *original);
+                             uint64_t *checked_ns);
 
 /* These follow good reads that began at `began_ns`. Neither blocks. */
 void stage_note_seen(struct stage *stage, const struct read_request *read, uint64_t began_ns);
@@ -53,6 +52,7 @@ void stage_give_up(struct stage *stage, const struct error *error);
 struct copy_order {
     const char *path;
     uint64_t size;
+    struct file_version version;
     uint64_t since_ns;  /* a copy whose original has been seen since then is good */
     bool awaits_others; /* who are copying it already */
     int (*advance)(void *context, struct error *error); /* called as it goes */

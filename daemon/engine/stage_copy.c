@@ -1,9 +1,7 @@
 /* Makes a stage's copies, and checks them against their originals. */
 #include "engine/stage_internal.h"
 #include "log.h"
-#include "rootfs.h"
 #include "shared_bytes.h"
-#include "source/file.h"
 #include "source/hash.h"
 #include "thread.h"
 
@@ -17,16 +15,9 @@
 struct errand {
     STAILQ_ENTRY(errand) link;
     uint64_t size;
+    struct file_version version;
     char path[];
 };
-
-/* Without the inode number, which on FUSE changes from one mount to the next. */
-static uint64_t version_of(const struct stat *status)
-{
-    const uint64_t traits[] = {(uint64_t)status->st_size, nanoseconds_of(status->st_mtim),
-                               nanoseconds_of(status->st_ctim)};
-    return hash_numbers(traits, ARRAY_SIZE(traits), 0) ?: PACK_UNFINISHED + 1;
-}
 
 void stage_note_seen(struct stage *stage, const struct read_request *read, uint64_t began_ns)
 {
@@ -35,11 +26,13 @@ void stage_note_seen(struct stage *stage, const struct read_request *read, uint6
     struct staged_file *file = held.file;
     if (!staged_file_has_copy(file))
         return;
-    if (file->record.version == version_of(&read->status))
-        file->original = sighting_of(&read->status, MAX(began_ns, file->original.seen_ns));
-    else
+    if (file->record.version == read->found.key) {
+        file->original = read->found;
+        file->checked_ns = MAX(began_ns, file->checked_ns);
+    } else {
         stage_record(stage, &held,
                      &(struct pack_record){file->record.name, .offset = file->record.offset});
+    }
 }
 
 bool stage_has_room(const struct stage *stage)
@@ -50,8 +43,7 @@ bool stage_has_room(const struct stage *stage)
 struct stage_copy stage_copy_of(const struct read_request *read, uint64_t began_ns)
 {
     return (struct stage_copy){
-        {staged_name(read->path), version_of(&read->status), .size = read->file_size},
-        sighting_of(&read->status, began_ns)};
+        {staged_name(read->path), read->found.key, .size = read->file_size}, read->found, began_ns};
 }
 
 int stage_begin_copy(struct stage *stage, struct stage_copy *copy)
@@ -79,6 +71,7 @@ int stage_end_copy(struct stage *stage, const struct stage_copy *copy, int resul
     if (result == 0) {
         stage_record(stage, &held, &copy->record);
         held.file->original = copy->original;
+        held.file->checked_ns = copy->checked_ns;
     }
     return result;
 }
@@ -109,13 +102,14 @@ static int copy_pieces(struct stage *stage, struct read_request original,
     if (!buffer)
         return fail_no_memory(error);
     original.data = buffer->bytes;
-    original.write_mark = file_write_mark(&original.status);
+    original.version = original.found;
+    original.tolerated_before_ns = 0;
     for (; original.offset < record->size; original.offset += piece_size) {
         original.length = MIN(piece_size, record->size - original.offset);
         original.is_direct = stage->is_direct;
         if (order->advance(order->context, error) < 0 || read_blocking(&original) < 0)
             return error->code;
-        if (version_of(&original.status) != record->version)
+        if (original.found.key != record->version)
             return fail(error, EIO, "the file changed while it was being copied");
         if (pack_write(stage->pack, record->offset + original.offset, original.data,
                        original.length, error) < 0)
@@ -128,7 +122,7 @@ static bool has_good_copy(struct stage *stage, const struct copy_order *order)
 {
     AUTO(held_file)
     struct held_file held = stage_table_hold(&stage->table, staged_name(order->path), false);
-    return staged_file_has_copy(held.file) && held.file->original.seen_ns >= order->since_ns;
+    return staged_file_has_copy(held.file) && held.file->checked_ns >= order->since_ns;
 }
 
 /* 1 if it is to be tried again shortly. */
@@ -137,13 +131,18 @@ static int try_copy(struct stage *stage, const struct copy_order *order, struct 
     if (order->size == 0 || has_good_copy(stage, order))
         return 0;
     uint64_t began_ns = now_ns();
-    struct read_request original = {stage->root_fd, order->path, .file_size = order->size,
+    /* Whatever the file holds now is copied. Each loader judges the copy for itself. */
+    struct read_request original = {stage->root_fd,
+                                    order->path,
+                                    .file_size = order->size,
+                                    order->version,
+                                    .tolerated_before_ns = UINT64_MAX,
                                     .error = error};
     if (read_blocking(&original) < 0)
         return error->code;
     stage_note_seen(stage, &original, began_ns);
     struct stage_copy copy = stage_copy_of(&original, began_ns);
-    if (sighting_is_too_early(&copy.original))
+    if (!file_version_is_cacheable(&copy.original))
         return 1;
     int result = stage_begin_copy(stage, &copy);
     if (result <= 0)
@@ -184,7 +183,8 @@ static void *run_errands(void *argument)
         if (stage->users == 0)
             continue;
         pthread_mutex_unlock(&stage->lock);
-        struct copy_order order = {errand->path, errand->size, .advance = check_in_use, stage};
+        struct copy_order order = {errand->path, errand->size, errand->version,
+                                   .advance = check_in_use, stage};
         stage_copy_file(stage, &order, &(struct error){0});
         pthread_mutex_lock(&stage->lock);
     }
@@ -194,14 +194,15 @@ static void *run_errands(void *argument)
     return NULL;
 }
 
-bool stage_queue_copy(struct stage *stage, const char *path, uint64_t size)
+bool stage_queue_copy(struct stage *stage, const struct read_request *read)
 {
-    size_t path_size = strlen(path) + 1;
+    size_t path_size = strlen(read->path) + 1;
     AUTO_FREE struct errand *errand = malloc(sizeof(*errand) + path_size);
     if (!errand)
         return false;
-    errand->size = size;
-    memcpy(errand->path, path, path_size);
+    errand->size = read->file_size;
+    errand->version = read->version;
+    memcpy(errand->path, read->path, path_size);
     pthread_mutex_lock(&stage->lock);
     pthread_t thread;
     if (stage->copiers < MAX_COPIERS && thread_start(&thread, run_errands, stage) == 0) {

@@ -31,7 +31,7 @@ void stage_record(struct stage *stage, const struct held_file *held,
                   const struct pack_record *record);
 
 /* Has a file copied in the background. False if it will not be. */
-bool stage_queue_copy(struct stage *stage, const char *path, uint64_t size);
+bool stage_queue_copy(struct stage *stage, const struct read_request *read);
 
 /* Whether new copies can be made. */
 bool stage_has_room(const struct stage *stage);
@@ -39,7 +39,8 @@ bool stage_has_room(const struct stage *stage);
 /* One file, being copied. */
 struct stage_copy {
     struct pack_record record; /* its offset is 0 until it has room */
-    struct sighting original;
+    struct file_version original;
+    uint64_t checked_ns;
 };
 
 struct stage_copy stage_copy_of(const struct read_request *read, uint64_t began_ns);

@@ -68,7 +68,7 @@ static bool post(struct stage *stage, struct parcel *parcel)
 void stage_keep(struct stage *stage, const struct read_request *read, uint64_t began_ns)
 {
     struct stage_copy copy = stage_copy_of(read, began_ns);
-    if (!stage_has_room(stage) || sighting_is_too_early(&copy.original) ||
+    if (!stage_has_room(stage) || !file_version_is_cacheable(&copy.original) ||
         stage_begin_copy(stage, &copy) <= 0)
         return;
     struct parcel *parcel = malloc(sizeof(*parcel) + read->length);

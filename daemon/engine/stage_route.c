@@ -8,20 +8,20 @@
 
 static enum stage_route route_to_copy(struct stage *stage, const struct staged_file *file,
                                       uint64_t opened_ns, struct read_request *read,
-                                      struct sighting *original)
+                                      uint64_t *checked_ns)
 {
-    if (file->original.seen_ns < opened_ns) {
+    if (file->checked_ns < opened_ns) {
         read->offset = read->length = 0;
         return STAGE_CHECK;
     }
     /* It has changed since this loader listed it, and the original's read will say so. */
-    if (file->record.size != read->file_size ||
-        read_finds_rewritten(read, file->original.write_mark, file->original.changed_ns))
+    if (file->record.size != read->file_size || read_finds_rewritten(read, &file->original))
         return STAGE_ORIGINAL;
     read->lent_fd = pack_fd(stage->pack, &read->is_direct);
     read->offset += file->record.offset;
     read->is_local = true;
-    *original = file->original;
+    read->found = file->original;
+    *checked_ns = file->checked_ns;
     return STAGE_COPY;
 }
 
@@ -46,13 +46,13 @@ static enum stage_route route_to_original(struct stage *stage, struct staged_fil
         return STAGE_WHOLE;
     }
     /* Once for each loader, or a copy that fails would be tried for every sample. */
-    if (file->asked_ns < opened_ns && stage_queue_copy(stage, read->path, read->file_size))
+    if (file->asked_ns < opened_ns && stage_queue_copy(stage, read))
         file->asked_ns = now_ns();
     return STAGE_ORIGINAL;
 }
 
 enum stage_route stage_route(struct stage *stage, uint64_t opened_ns, struct read_request *read,
-                             struct sighting *original)
+                             uint64_t *checked_ns)
 {
     if (stage->is_broken || read->length == 0)
         return STAGE_ORIGINAL;
@@ -60,6 +60,6 @@ enum stage_route stage_route(struct stage *stage, uint64_t opened_ns, struct rea
     AUTO(held_file)
     struct held_file held = stage_table_hold(&stage->table, staged_name(read->path), has_room);
     return staged_file_has_copy(held.file)
-               ? route_to_copy(stage, held.file, opened_ns, read, original)
+               ? route_to_copy(stage, held.file, opened_ns, read, checked_ns)
                : route_to_original(stage, has_room ? held.file : NULL, opened_ns, read);
 }

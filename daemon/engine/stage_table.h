@@ -4,16 +4,17 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "engine/sighting.h"
 #include "source/stage_pack.h"
+#include "storage/file_version.h"
 
 /* So that threads seldom meet, and growing one takes milliseconds. */
 #define STAGE_TABLE_PART_BITS 8
 
 struct staged_file {
     struct pack_record record;
-    struct sighting original;
-    uint64_t asked_ns; /* when a copy in the background last was */
+    struct file_version original;
+    uint64_t checked_ns; /* when the original was last found to have that version, or 0 */
+    uint64_t asked_ns;   /* when a copy in the background last was */
     bool is_being_copied;
 };
 

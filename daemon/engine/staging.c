@@ -106,8 +106,9 @@ static int copy_file(void *context, const struct source_file *file, struct error
     warming->last_name = file->name;
     char path[PATH_MAX];
     source_file_path(file, path);
-    struct copy_order order = {path,    file->size, warming->began_ns, warming->is_second_pass,
-                               advance, warming};
+    struct copy_order order = {
+        path,    file->size, file->version, warming->began_ns, warming->is_second_pass,
+        advance, warming};
     if (stage_copy_file(warming->pipeline->stage, &order, error) < 0)
         return error_prefix(error, "%s", path);
     return advance(warming, error);

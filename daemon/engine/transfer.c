@@ -26,6 +26,7 @@ static int by_file(const struct job *left, const struct job *right)
     return compare((uintptr_t)left->sample.range.file.name,
                    (uintptr_t)right->sample.range.file.name)
                ?: compare((uintptr_t)left->batch->stream, (uintptr_t)right->batch->stream)
+               ?: compare(left->read.file_size, right->read.file_size)
                ?: compare(left->read.lent_fd, right->read.lent_fd)
                ?: compare(left->read.length == 0, right->read.length == 0);
 }
@@ -103,7 +104,10 @@ void transfer_finish(struct read_request *read, struct job_list *ended)
     const struct error *outcome = read->error;
     bool failed = outcome->code < 0;
     STAILQ_FOREACH (job, &transfer->jobs, link) {
-        job->read.status = read->status;
+        if (!read->lent_fd) {
+            job->read.found_size = read->found_size;
+            job->read.found = read->found;
+        }
         job->read.data = read->data + (job->read.offset - read->offset);
         if (failed && &job->error != outcome)
             job->error = *outcome;

@@ -68,6 +68,12 @@ int fetch_bytes(struct fetch *fetch, const struct source_file *file, uint64_t of
 int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t offset,
                 uint64_t length, struct value *value, struct error *error)
 {
+    for (unsigned i = 0; i < fetch->correction_count; i++) {
+        if (fetch->corrections[i].name == file->name && length == file->size) {
+            file = &fetch->corrections[i];
+            length = file->size;
+        }
+    }
     if (check_range(file, offset, length, error) < 0)
         return error->code;
     if (fetch->excerpt.whole_size == EXCERPT_OF_ANY) {
@@ -84,7 +90,7 @@ int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t of
     value->size = wanted.size;
     value->excerpt_offset = wanted.offset;
     value->omitted = length - wanted.size;
-    value->origin = chunk->stamp ? XXH64(place, sizeof(place), chunk->stamp) : 0;
+    value->origin = chunk->version_key ? XXH64(place, sizeof(place), chunk->version_key) : 0;
     return 0;
 }
 
@@ -178,11 +184,24 @@ bool fetch_add_shared_chunk(struct fetch *fetch, const struct range *range,
     return chunk != NULL;
 }
 
-void fetch_stamp_chunk(struct fetch *fetch, uint64_t stamp)
+void fetch_note_version(struct fetch *fetch, const struct file_version *version)
 {
     struct chunk *chunk = SLIST_FIRST(&fetch->chunks);
     /* A copy's times change whenever it is used, and its content never does. */
-    chunk->stamp = chunk->range.file.is_copy ? chunk->range.file.stamp : stamp;
+    if (chunk->range.file.is_copy)
+        version = &chunk->range.file.version;
+    chunk->version_key = file_version_is_cacheable(version) ? version->key : 0;
+}
+
+bool fetch_correct_file(struct fetch *fetch, const struct source_file *file)
+{
+    struct source_file *grown =
+        reallocarray(fetch->corrections, fetch->correction_count + 1, sizeof(*grown));
+    if (!grown)
+        return false;
+    fetch->corrections = grown;
+    grown[fetch->correction_count++] = *file;
+    return true;
 }
 
 void fetch_drop_chunk(struct fetch *fetch)
@@ -198,5 +217,6 @@ void fetch_cleanup(struct fetch *fetch)
         fetch_drop_chunk(fetch);
     free(TAKE(fetch->memo));
     free(TAKE(fetch->culprit));
-    fetch->wish_count = fetch->rounds = 0;
+    free(TAKE(fetch->corrections));
+    fetch->wish_count = fetch->rounds = fetch->correction_count = 0;
 }

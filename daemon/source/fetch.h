@@ -21,7 +21,7 @@ struct range {
 struct chunk {
     SLIST_ENTRY(chunk) link;
     struct range range;
-    uint64_t stamp; /* of the file when it was read, or 0 */
+    uint64_t version_key; /* of the file when it was read, or 0 */
     const uint8_t *bytes;
     struct shared_bytes *shared; /* which they lie in; NULL if they follow here */
 };
@@ -38,6 +38,8 @@ struct excerpt {
 /* Starts zeroed. */
 struct fetch {
     SLIST_HEAD(, chunk) chunks;
+    struct source_file *corrections; /* of files that have changed since they were listed */
+    unsigned correction_count;
     struct range wishes[FETCH_MAX_WISHES];
     unsigned wish_count;
     struct excerpt excerpt; /* set by the caller, for the value that it asks for next */
@@ -82,8 +84,11 @@ uint8_t *fetch_add_chunk(struct fetch *fetch, const struct range *range);
 bool fetch_add_shared_chunk(struct fetch *fetch, const struct range *range,
                             struct shared_bytes *shared, const uint8_t *bytes);
 
-/* Follows the read into the latest chunk, with the file_stamp() that its file had. */
-void fetch_stamp_chunk(struct fetch *fetch, uint64_t stamp);
+/* Follows the read into the latest chunk, with the version that its file had. */
+void fetch_note_version(struct fetch *fetch, const struct file_version *version);
+
+/* From now on, a value that is all of a listed file has the size given here. */
+bool fetch_correct_file(struct fetch *fetch, const struct source_file *file);
 
 /* Takes the latest chunk back, if it was not filled. */
 void fetch_drop_chunk(struct fetch *fetch);

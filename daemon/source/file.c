@@ -3,34 +3,38 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "common/cleanup.h"
+#include "common/io.h"
 #include "common/text.h"
 #include "common/util.h"
 #include "rootfs.h"
 
-uint64_t file_stamp(const struct stat *status)
+static struct listed_file pack_listed(uint64_t size, const struct file_version *version,
+                                      bool is_on_same_device)
 {
-    /* With ctime, since `cp -p` and rsync put mtime back. */
-    const int64_t identity[] = {(int64_t)status->st_ino, status->st_size,
-                                status->st_mtim.tv_sec,  status->st_mtim.tv_nsec,
-                                status->st_ctim.tv_sec,  status->st_ctim.tv_nsec};
-    return XXH64(identity, sizeof(identity), 0);
+    return (struct listed_file){size, 2 * (uint64_t)file_version_pack(version) + is_on_same_device};
 }
 
 struct listed_file listed_file_of(const struct stat *status, const struct source_file *lister)
 {
-    return (struct listed_file){(uint64_t)status->st_size, 2 * (uint64_t)file_write_mark(status) +
-                                                               (status->st_dev == lister->device)};
+    struct file_version version = file_version_of(status, false);
+    return pack_listed((uint64_t)status->st_size, &version, status->st_dev == lister->device);
+}
+
+struct listed_file listed_file_alone(const struct source_file *file)
+{
+    return pack_listed(file->size, &file->version, true);
 }
 
 void source_file_recall(struct source_file *file, struct listed_file listed,
                         const struct source_file *lister)
 {
+    bool is_on_same_device = listed.traits % 2;
     file->size = listed.size;
-    file->write_mark = (uint32_t)(listed.traits / 2);
-    file->is_local = lister->is_local && listed.traits % 2;
+    file->version = file_version_unpack((uint32_t)(listed.traits / 2),
+                                        is_on_same_device ? &lister->version : NULL);
+    file->is_local = lister->is_local && is_on_same_device;
 }
 
 int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error)
@@ -45,14 +49,17 @@ int source_file_find(int root_fd, const char *path, struct source_file *file, st
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return fail(error, EINVAL,
                     "%s is not a dataset that feedd can read: it is not a regular file", path);
+    struct filesystem filesystem = filesystem_of(fd);
+    /* Such times are often those of the mount, and must not outdate an index. */
+    if (S_ISDIR(status.st_mode) && filesystem.has_frozen_folder_times)
+        status.st_mtim = status.st_ctim = (struct timespec){0};
     *file = (struct source_file){
         .root_fd = root_fd,
         .name = path,
         .size = (uint64_t)status.st_size,
-        .stamp = file_stamp(&status),
-        .write_mark = file_write_mark(&status),
+        .version = file_version_of(&status, !filesystem.has_unstable_inodes),
         .is_folder = S_ISDIR(status.st_mode),
-        .is_local = rootfs_is_local(fd),
+        .is_local = filesystem.is_local,
         .device = status.st_dev,
     };
     return 0;
@@ -109,7 +116,7 @@ int source_file_open(const struct source_file *file, struct error *error)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0)
         return fail(error, EIO, "cannot open the file: %s", strerror(fd < 0 ? -fd : errno));
-    if (!S_ISREG(status.st_mode) || rootfs_is_kernel_view(fd))
+    if (!S_ISREG(status.st_mode) || filesystem_of(fd).is_kernel_view)
         return fail(error, EIO, "not a regular file on a disk");
     if ((uint64_t)status.st_size != file->size)
         return fail(error, EIO, "the file is changing: it had %" PRIu64 " bytes, and now has %jd",
@@ -126,15 +133,11 @@ int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HE
 
 int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
-        if (count == 0)
-            return fail(error, EBADMSG, "the file is cut short at byte %" PRIu64, offset + done);
-        if (count < 0 && errno != EINTR)
-            return fail(error, EIO, "cannot read the file: %m");
-        done += count > 0 ? (size_t)count : 0;
-    }
-    return 0;
+    int result = pread_all(fd, buffer, size, offset);
+    if (result == -ENODATA)
+        return fail(error, EBADMSG, "the file is cut short at byte %jd",
+                    (intmax_t)MAX(lseek(fd, 0, SEEK_END), (off_t)offset));
+    return result < 0 ? fail(error, EIO, "cannot read the file: %m") : 0;
 }
 
 bool has_extension(const char *name, const char *extensions)

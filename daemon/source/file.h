@@ -8,34 +8,41 @@
 #include <sys/stat.h>
 
 #include "common/error.h"
+#include "storage/file_version.h"
 
 /* Its strings outlive every read, and `name` tells files apart by its address. */
 struct source_file {
     int root_fd;
     const char *directory; /* NULL if `name` is the whole path */
     const char *name;
-    uint64_t size;       /* when the dataset was opened */
-    uint64_t stamp;      /* changes when the file does; for indexes, never for fingerprints */
-    uint32_t write_mark; /* file_write_mark() when it was listed; 0 for a copy of our own */
-    bool is_folder;
-    bool is_local; /* as rootfs_is_local() has it */
+    uint64_t size; /* when the dataset was opened */
+    union {
+        struct file_version version; /* for caches, never for fingerprints */
+        struct {
+            uint64_t stamp;
+            uint32_t unused[3], write_mark;
+        };
+    };
     dev_t device;
-    bool is_copy; /* unpacked into the cache; `stamp` is the original's */
+    bool is_folder;
+    bool is_local; /* on a disk or in memory of this machine */
+    bool is_copy;  /* unpacked into the cache; `version` is the original's */
 };
 
 /* What an index keeps of a file that a folder or a manifest lists. */
 struct listed_file {
     uint64_t size;
-    uint64_t traits; /* its write mark, and whether it is on the same device as its lister */
+    uint64_t traits; /* its packed version, and whether it is on the same device as its lister */
 };
 
 struct listed_file listed_file_of(const struct stat *status, const struct source_file *lister);
 
+/* The listing of a file by itself. */
+struct listed_file listed_file_alone(const struct source_file *file);
+
 /* Fills in what is known of `file`, whose name is set. */
 void source_file_recall(struct source_file *file, struct listed_file listed,
                         const struct source_file *lister);
-
-uint64_t file_stamp(const struct stat *status);
 
 /* Borrows `path`. Fails with -EINVAL if it does not exist, or is neither a file nor a folder. */
 int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error);

@@ -3,18 +3,14 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <xxhash.h>
 
 #include "common/text.h"
 #include "common/util.h"
-#include "rootfs.h"
+#include "source/parallel.h"
 #include "source/walk.h"
 
 #define OTHER_PICTURE_EXTENSIONS ".avif .gif .heic .heif .jfif .jp2 .jxl .pbm .pnm"
 #define CLASS_PARTS 16
-
-/* File times move in ticks, so a folder that changed this recently may change again unnoticed. */
-#define SETTLING_NS (20 * NS_PER_MS)
 
 /* Things that were left out, which the user should hear of. */
 enum omission {
@@ -39,8 +35,8 @@ struct listing {
     struct notes {
         struct listing *listing;
         json_t *meta;
-        uint64_t stamp;
-        bool failed; /* for lack of memory */
+        uint64_t version; /* of the folders listed so far */
+        bool failed;      /* for lack of memory */
     } top_notes;
     struct strings classes;
 };
@@ -104,43 +100,47 @@ static bool wants_file(void *context, const char *path, const char *name)
     return false;
 }
 
-static uint64_t add_to_stamp(uint64_t stamp, const struct stat *status)
-{
-    uint64_t own = file_stamp(status);
-    return XXH64(&own, sizeof(own), stamp);
-}
-
-static void note_folder(void *context, const char *path, const struct stat *status)
+static void note_folder(void *context, const char *path, uint64_t version)
 {
     struct notes *notes = context;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    double age_ns = difftime(now.tv_sec, status->st_ctim.tv_sec) * NS_PER_S +
-                    (double)(now.tv_nsec - status->st_ctim.tv_nsec);
-    notes->stamp = add_to_stamp(notes->stamp, status) + (age_ns >= 0 && age_ns < SETTLING_NS);
+    notes->version = hash_number(version, notes->version);
     append(notes, "folders", name_to_json(path));
-    set(notes, "stamp", json_integer((json_int_t)notes->stamp));
+    set(notes, "version", json_integer((json_int_t)notes->version));
+}
+
+struct folder_check {
+    const struct source_request *request;
+    const struct index *index;
+};
+
+static int check_folders_of_part(void *context, size_t part, struct error *error)
+{
+    const struct folder_check *check = context;
+    const json_t *meta = index_part_meta(check->index, part);
+    const json_t *folders = json_object_get(meta, "folders");
+    uint64_t all = 0;
+    for (size_t i = 0; i < json_array_size(folders); i++) {
+        AUTO_FREE char *name = name_from_json(json_array_get(folders, i));
+        if (!name)
+            return fail_no_memory(error);
+        uint64_t version = 0;
+        if (source_advance(check->request, 1, error) < 0 ||
+            walk_folder_version(check->request, name, &version, error) < 0)
+            return error->code;
+        all = hash_number(version, all);
+    }
+    if (all != (uint64_t)json_integer_value(json_object_get(meta, "version")))
+        return fail(error, ESTALE, "a folder has changed");
+    return 0;
 }
 
 static bool folders_are_unchanged(void *context, const struct index *index)
 {
-    const struct source_request *request = ((struct listing *)context)->request;
-    for (size_t part = 0; part < index_part_count(index); part++) {
-        const json_t *meta = index_part_meta(index, part),
-                     *folders = json_object_get(meta, "folders");
-        uint64_t stamp = 0;
-        for (size_t i = 0; i < json_array_size(folders); i++) {
-            AUTO_FREE char *name = name_from_json(json_array_get(folders, i));
-            AUTO_FREE char *path = name ? text_format("%s/%s", request->path, name) : NULL;
-            struct stat status;
-            if (!path || rootfs_stat(request->root_fd, path, &status) < 0)
-                return false;
-            request->progress->files++;
-            stamp = add_to_stamp(stamp, &status);
-        }
-        if (stamp != (uint64_t)json_integer_value(json_object_get(meta, "stamp")))
-            return false;
-    }
+    struct folder_check check = {((struct listing *)context)->request, index};
+    struct error stale;
+    if (parallel_for(index_part_count(index), check_folders_of_part, &check, &stale) < 0)
+        return false;
+    source_note_unchecked_listing(check.request);
     return true;
 }
 
@@ -213,11 +213,9 @@ static int list_part(void *context, size_t number, struct index_part *part, stru
     struct listing *listing = context;
     const struct source_file *file = listing->request->files;
     if (!file->is_folder)
-        return put_entry(part,
-                         (struct folder_entry){0,
-                                               {file->size, 2 * (uint64_t)file->write_mark + 1},
-                                               source_file_base_name(file)},
-                         error);
+        return put_entry(
+            part, (struct folder_entry){0, listed_file_alone(file), source_file_base_name(file)},
+            error);
     pthread_mutex_lock(&listing->lock);
     if (!listing->top_is_listed)
         list_top(listing, &listing->top_error);
@@ -238,7 +236,7 @@ static int list(const struct source_request *request, bool lists_maps, bool is_t
                 struct strings *warnings, struct index **index, struct error *error)
 {
     struct listing listing = {request, lists_maps, is_trial, .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct index_recipe recipe = {lists_maps ? "map-folder-1" : "image-folder-2",
+    struct index_recipe recipe = {lists_maps ? "map-folder-2" : "image-folder-3",
                                   .parts = request->files->is_folder ? 1 + CLASS_PARTS : 1,
                                   .build = list_part, .is_current = folders_are_unchanged,
                                   .context = &listing};

@@ -63,6 +63,8 @@ static int open_files(struct source_request request, const struct strings *patte
     request.files = files;
     request.file_count = paths.count;
     request.path = files[0].name;
+    bool has_unchecked_listing = false;
+    request.has_unchecked_listing = &has_unchecked_listing;
 
     bool paired = json_is_true(json_object_get(request.options, "paired"));
     bool listed = json_object_get(request.options, "manifest") != NULL;
@@ -76,6 +78,7 @@ static int open_files(struct source_request request, const struct strings *patte
                     paths.count > 1 ? ", like the other files," : "");
     for (size_t i = 0; i < paths.count; i++)
         source->place_hash = hash_text(paths.items[i], source->place_hash);
+    source->has_unchecked_listing |= has_unchecked_listing;
     source->files = TAKE(files);
     source->paths = paths;
     paths = (struct strings){0};
@@ -128,6 +131,7 @@ int source_absorb(struct source *source, const struct source *part, struct error
     source->place_hash = hash_number(part->place_hash, source->place_hash);
     source->stamp = hash_number(part->stamp, source->stamp);
     source->whole_stamp = hash_number(part->whole_stamp, source->whole_stamp);
+    source->has_unchecked_listing |= part->has_unchecked_listing;
     source->order_version = MAX(source->order_version, part->order_version);
     return strings_extend(&source->warnings, &part->warnings) < 0 ? fail_no_memory(error) : 0;
 }
@@ -159,9 +163,16 @@ void source_fingerprint_file(struct source *source, const struct source_file *fi
 void source_add_file(struct source *source, const struct source_file *file)
 {
     source->bytes += file->size;
-    source->times_hash = XXH64(&file->write_mark, sizeof(file->write_mark), source->times_hash);
-    source->stamp = hash_number(file->stamp, source->stamp);
-    source->whole_stamp = hash_number(file->stamp, source->whole_stamp);
+    uint32_t written = file_version_pack(&file->version);
+    source->times_hash = XXH64(&written, sizeof(written), source->times_hash);
+    source->stamp = hash_number(file->version.key, source->stamp);
+    source->whole_stamp = hash_number(file->version.key, source->whole_stamp);
+}
+
+void source_note_unchecked_listing(const struct source_request *request)
+{
+    if (request->has_unchecked_listing)
+        *request->has_unchecked_listing = true;
 }
 
 int source_advance(const struct source_request *request, uint64_t count, struct error *error)

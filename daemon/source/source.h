@@ -61,12 +61,15 @@ struct source {
     struct strings warnings;
     /* Of relative names and of sizes: equal for a copy of the dataset, in every release. */
     uint64_t names_hash, sizes_hash;
-    uint64_t times_hash; /* of the files' write marks, so a copy has another */
+    uint64_t times_hash; /* of when the files were written, so a copy has another */
     uint32_t order_options[ORDER_OPTIONS];
     uint32_t order_version; /* the lowest that gives its order; 0 for any */
     /* For caches: of absolute paths, and of whatever changes when a file does. */
     uint64_t place_hash, stamp;
     uint64_t whole_stamp; /* also of the files that only decide values, such as labels */
+
+    /* Its list of files came from the cache, and was too long to compare with each file. */
+    bool has_unchecked_listing;
 
     /* Of rows of tokens. */
     double padding_share, truncated_share;
@@ -95,8 +98,9 @@ struct source_request {
     /* Filled in by source_open(). One at least; they last as long as the source. */
     const struct source_file *files;
     size_t file_count;
-    const char *path;  /* of the first */
-    bool is_oversized; /* by page_cache_room */
+    const char *path;            /* of the first */
+    bool is_oversized;           /* by page_cache_room */
+    bool *has_unchecked_listing; /* for source_note_unchecked_listing() */
 };
 
 /* For errors: "<path>: <label>: <cause>". */
@@ -173,6 +177,9 @@ void source_fingerprint_file(struct source *source, const struct source_file *fi
 /* For formats. Adds one more file to bytes, times_hash and stamp, as source_fingerprint_file()
  * does. */
 void source_add_file(struct source *source, const struct source_file *file);
+
+/* For formats. Sets the `has_unchecked_listing` of the source that is being opened. */
+void source_note_unchecked_listing(const struct source_request *request);
 
 /* For formats. Notes progress, and fails if the client has gone. */
 int source_advance(const struct source_request *request, uint64_t count, struct error *error);

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/vfs.h>
 
+#include "common/io.h"
 #include "common/util.h"
 #include "rootfs.h"
 #include "source/room.h"
@@ -88,13 +89,8 @@ void pack_summarise(int fd, struct pack_summary *summary)
 int pack_write(struct pack *pack, uint64_t offset, const void *bytes, size_t size,
                struct error *error)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pwrite(pack->fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
-        if (count < 0 && errno != EINTR)
-            return fail(error, ENOSPC, "cannot write %s: %m", pack->path);
-        done += count > 0 ? (size_t)count : 0;
-    }
+    if (pwrite_all(pack->fd, bytes, size, offset) < 0)
+        return fail(error, ENOSPC, "cannot write %s: %m", pack->path);
     return 0;
 }
 
@@ -167,7 +163,7 @@ static struct list *read_list(int fd, struct pointer at)
     if (at.size < sizeof(struct list) || at.size > LONGEST_LIST)
         return NULL;
     AUTO_FREE struct list *list = malloc(at.size);
-    bool is_sound = list && read_exactly(fd, list, at.size, at.offset, &(struct error){0}) == 0 &&
+    bool is_sound = list && pread_all(fd, list, at.size, at.offset) == 0 &&
                     XXH3_64bits(list, at.size) == at.hash && list->previous.offset < at.offset;
     return is_sound ? TAKE(list) : NULL;
 }

@@ -21,7 +21,7 @@
 
 struct pack_record {
     uint64_t name;    /* a hash of the file's path */
-    uint64_t version; /* of its size and times */
+    uint64_t version; /* the key of the original's file_version */
     uint64_t offset;
     uint64_t size; /* 0: there is no copy any more */
 };

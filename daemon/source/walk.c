@@ -15,12 +15,6 @@ struct ancestor {
     ino_t inode;
 };
 
-static void directory_cleanup(DIR **directory)
-{
-    if (*directory)
-        closedir(*directory);
-}
-
 static int fail_on(const struct walk *walk, const char *path, int result, struct error *error)
 {
     if (result == -ENOMEM)
@@ -88,45 +82,92 @@ static int add_entry(struct walk *walk, int folder_fd, const char *folder,
     return 0;
 }
 
+/* An open folder, whose version is complete once every entry has been read. */
+struct folder {
+    const char *path;
+    DIR *directory;
+    struct stat status;
+    bool is_versioned_by_names; /* as its times cannot be trusted */
+    uint64_t version;
+};
+
+static void folder_cleanup(struct folder *folder)
+{
+    if (folder->directory)
+        closedir(folder->directory);
+}
+
+static int folder_open(const struct walk *walk, struct folder *folder, struct error *error)
+{
+    AUTO_CLOSE int fd = open_path(walk, folder->path, O_RDONLY | O_DIRECTORY);
+    if (fd < 0 || fstat(fd, &folder->status) < 0)
+        return fail_on(walk, folder->path, fd < 0 ? fd : -errno, error);
+    struct filesystem filesystem = filesystem_of(fd);
+    if (filesystem.is_kernel_view)
+        return fail(error, EINVAL, "%s/%s is in procfs or sysfs, which feedd does not read",
+                    walk->request->path, folder->path);
+    folder->is_versioned_by_names = filesystem.has_frozen_folder_times;
+    if (!folder->is_versioned_by_names)
+        folder->version = file_version_of(&folder->status, !filesystem.has_unstable_inodes).key;
+    if (!(folder->directory = fdopendir(fd)))
+        return fail_on(walk, folder->path, -errno, error);
+    take_fd(&fd);
+    return 0;
+}
+
+/* Returns 1 with an entry, and 0 after the last. */
+static int folder_next(const struct walk *walk, struct folder *folder, const struct dirent **entry,
+                       struct error *error)
+{
+    do {
+        errno = 0;
+        if (!(*entry = readdir(folder->directory)))
+            return errno ? fail_on(walk, folder->path, -errno, error) : 0;
+        if (source_advance(walk->request, 1, error) < 0)
+            return error->code;
+    } while (strcmp((*entry)->d_name, ".") == 0 || strcmp((*entry)->d_name, "..") == 0);
+    /* A sum, since entries come in any order. */
+    if (folder->is_versioned_by_names)
+        folder->version += hash_text((*entry)->d_name, 0);
+    return 1;
+}
+
+int walk_folder_version(const struct source_request *request, const char *path, uint64_t *version,
+                        struct error *error)
+{
+    const struct walk walk = {.request = request};
+    AUTO(folder) struct folder folder = {.path = path};
+    int result = folder_open(&walk, &folder, error);
+    if (result == 0 && folder.is_versioned_by_names) {
+        for (const struct dirent *entry; (result = folder_next(&walk, &folder, &entry, error)) > 0;)
+            continue;
+    }
+    *version = folder.version;
+    return result;
+}
+
 /* Adds a folder's files and lists its subfolders. Fills in `self`. */
-static int list_folder(struct walk *walk, const char *folder, struct ancestor *self,
+static int list_folder(struct walk *walk, const char *path, struct ancestor *self,
                        struct strings *folders, struct error *error)
 {
-    AUTO_CLOSE int fd = open_path(walk, folder, O_RDONLY | O_DIRECTORY);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return fail_on(walk, folder, fd < 0 ? fd : -errno, error);
-    if (rootfs_is_kernel_view(fd))
-        return fail(error, EINVAL, "%s/%s is in procfs or sysfs, which feedd does not read",
-                    walk->request->path, folder);
-
-    self->device = status.st_dev;
-    self->inode = status.st_ino;
+    AUTO(folder) struct folder folder = {.path = path};
+    int result = folder_open(walk, &folder, error);
+    if (result < 0)
+        return result;
+    self->device = folder.status.st_dev;
+    self->inode = folder.status.st_ino;
     for (const struct ancestor *above = self->parent; above; above = above->parent) {
         if (above->device == self->device && above->inode == self->inode)
             return fail(error, EINVAL, "%s/%s is a link to a folder that holds it: remove the link",
-                        walk->request->path, folder);
+                        walk->request->path, path);
     }
-
-    walk->enters(walk->context, folder, &status);
-    AUTO(directory) DIR *directory = fdopendir(fd);
-    if (!directory)
-        return fail_on(walk, folder, -errno, error);
-    int folder_fd = take_fd(&fd);
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(directory);
-        if (!entry)
-            return errno ? fail_on(walk, folder, -errno, error) : 0;
-        if (atomic_load(&walk->request->progress->cancelled))
-            return fail(error, ECANCELED, "the client has gone");
-        atomic_fetch_add(&walk->request->progress->files, 1);
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        int result = add_entry(walk, folder_fd, folder, entry, folders, error);
-        if (result < 0)
-            return result;
+    for (const struct dirent *entry; (result = folder_next(walk, &folder, &entry, error)) > 0;) {
+        if (add_entry(walk, dirfd(folder.directory), path, entry, folders, error) < 0)
+            return error->code;
     }
+    if (result == 0)
+        walk->listed(walk->context, path, folder.version);
+    return result;
 }
 
 static int descend(struct walk *walk, const char *folder, const struct ancestor *parent,

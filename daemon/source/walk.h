@@ -13,8 +13,8 @@ struct walk_file {
 struct walk {
     const struct source_request *request; /* its path is the base */
     bool (*wants)(void *context, const char *path, const char *name);
-    void (*enters)(void *context, const char *path,
-                   const struct stat *status); /* before listing it */
+    /* Follows each folder's listing. `version` changes when the folder gains or loses a name. */
+    void (*listed)(void *context, const char *path, uint64_t version);
     void *context;
 
     struct walk_file *files;
@@ -26,6 +26,10 @@ int walk_top(struct walk *walk, struct strings *folders, struct error *error);
 
 /* Adds the wanted files at any depth below `folder`, ordered by directory and then by name. */
 int walk_tree(struct walk *walk, const char *folder, struct error *error);
+
+/* The version that `listed` would be given for a folder, without looking at any of its files. */
+int walk_folder_version(const struct source_request *request, const char *path, uint64_t *version,
+                        struct error *error);
 
 /* Forgets the files. The walk can be used again. */
 void walk_cleanup(struct walk *walk);

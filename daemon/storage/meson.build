@@ -1,4 +1,4 @@
-storage_needs = [stage, rootfs, threads, dependency('liburing')]
+storage_needs = [stage, rootfs, threads, dependency('liburing'), dependency('libxxhash')]
 storage = declare_dependency(
   link_with: static_library(
     'storage',

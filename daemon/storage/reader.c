@@ -35,25 +35,36 @@ static int fail_read(struct read_request *request, const char *action, int errnu
                 strerror(errnum));
 }
 
-bool read_finds_rewritten(const struct read_request *request, uint32_t write_mark,
-                          uint64_t changed_ns)
+bool read_finds_rewritten(const struct read_request *request, const struct file_version *found)
 {
-    /* A cached index may be older than a write that this loader never knew the file without. */
-    return request->write_mark && request->write_mark != write_mark &&
-           changed_ns >= request->first_opened_ns;
+    return file_version_is_rewritten(&request->version, found) &&
+           !file_version_predates(found, request->tolerated_before_ns);
 }
 
-static int check_unchanged(struct read_request *request, const struct stat *status)
+bool read_found_listing_outdated(const struct read_request *request)
 {
-    if ((uint64_t)status->st_size != request->file_size)
+    return file_version_is_whole(&request->found) && request->found_size != request->file_size &&
+           file_version_predates(&request->found, request->tolerated_before_ns);
+}
+
+static int check_unchanged(const struct read_request *request, uint64_t size,
+                           const struct file_version *found)
+{
+    if (size != request->file_size)
         return fail(request->error, EIO,
-                    "the file has changed from %" PRIu64
-                    " to %jd bytes since it was listed: open the loader again",
-                    request->file_size, (intmax_t)status->st_size);
-    if (read_finds_rewritten(request, file_write_mark(status), nanoseconds_of(status->st_ctim)))
+                    "the file has changed from %" PRIu64 " to %" PRIu64
+                    " bytes since it was listed: open the loader again",
+                    request->file_size, size);
+    if (read_finds_rewritten(request, found))
         return fail(request->error, EIO,
                     "the file has been written to since it was listed: open the loader again");
     return 0;
+}
+
+static void note_found(struct read_request *request, const struct stat *status)
+{
+    request->found_size = (uint64_t)status->st_size;
+    request->found = file_version_renew(&request->version, status);
 }
 
 static int check_opened(struct read_request *request, int fd_or_errno)
@@ -66,13 +77,15 @@ static int check_opened(struct read_request *request, int fd_or_errno)
     if (fd_or_errno < 0)
         return fail_read(request, "open", -fd_or_errno);
 
-    struct stat *status = &request->status;
-    if (fstat(request->fd, status) < 0)
+    struct stat status;
+    if (fstat(request->fd, &status) < 0)
         return fail_read(request, "open", errno);
     /* Files in procfs and sysfs occupy no blocks, so most files are spared the statfs. */
-    if (!S_ISREG(status->st_mode) || (status->st_blocks == 0 && rootfs_is_kernel_view(request->fd)))
+    if (!S_ISREG(status.st_mode) ||
+        (status.st_blocks == 0 && filesystem_of(request->fd).is_kernel_view))
         return fail(request->error, EIO, "not a regular file on a disk");
-    return check_unchanged(request, status);
+    note_found(request, &status);
+    return check_unchanged(request, request->found_size, &request->found);
 }
 
 int read_check_opened(struct read_request *request, int fd_or_errno)
@@ -109,9 +122,10 @@ int read_check_progress(struct read_request *request, long count_or_errno)
     request->done = MIN(request->done + (uint64_t)count_or_errno, request->length);
     /* A writer may have come since the file was opened. */
     struct stat status;
-    if (request->done == request->length && !request->lent_fd && fstat(request->fd, &status) == 0)
-        return check_unchanged(request, &status);
-    return 0;
+    if (request->done < request->length || request->lent_fd || fstat(request->fd, &status) < 0)
+        return 0;
+    struct file_version after = file_version_renew(&request->version, &status);
+    return check_unchanged(request, (uint64_t)status.st_size, &after);
 }
 
 void read_close(struct read_request *request)
@@ -149,13 +163,13 @@ static bool read_at_once(const struct read_request *request, int fd)
 
 static bool read_kept(struct read_request *request, const struct kept_file *kept)
 {
-    struct stat *status = &request->status;
+    struct stat status;
     if (!request->identity || request->identity != kept->identity ||
-        !read_at_once(request, kept->fd) || fstat(kept->fd, status) < 0)
+        !read_at_once(request, kept->fd) || fstat(kept->fd, &status) < 0)
         return false;
+    note_found(request, &status);
     /* Any change, or a file that has taken its name, is for a fresh open to judge. */
-    bool unchanged = nanoseconds_of(status->st_ctim) == kept->changed_ns && status->st_nlink > 0 &&
-                     (uint64_t)status->st_size == request->file_size;
+    bool unchanged = request->found.key == kept->version_key && status.st_nlink > 0;
     request->done = unchanged ? request->length : 0;
     return unchanged;
 }
@@ -175,8 +189,7 @@ bool read_if_cached(struct read_request *request, struct kept_file *kept)
         (request->length == 0 || (read_at_once(request, request->fd) &&
                                   read_check_progress(request, (long)request->length) == 0));
     if (served && request->identity)
-        *kept = (struct kept_file){request->identity, nanoseconds_of(request->status.st_ctim),
-                                   take_fd(&request->fd)};
+        *kept = (struct kept_file){request->identity, request->found.key, take_fd(&request->fd)};
     close_fd(&request->fd);
     request->error->code = 0;
     return served;

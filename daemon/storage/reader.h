@@ -5,11 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
-#include <sys/stat.h>
 
 #include "common/cleanup.h"
 #include "common/cpuset.h"
 #include "common/error.h"
+#include "storage/file_version.h"
 
 /* How many reads may be stuck before a reader's others have to wait for them. */
 #define READER_MAX_STUCK 1024
@@ -35,13 +35,16 @@ struct read_request {
      */
     bool is_direct;
 
-    /* A change since these is an error. */
+    /* The file as it was listed. Any other size, or a rewrite since this version, is an error. */
     uint64_t file_size;
-    uint32_t write_mark; /* 0 if there is none to compare */
-    uint64_t first_opened_ns;
+    struct file_version version;
+    uint64_t tolerated_before_ns; /* a rewrite before this wall time, to the same size, is none */
 
     struct error *error; /* its code is 0 or -EIO afterwards, or -ENOMEM or -EMFILE */
-    struct stat status;  /* of the file, as it was opened */
+
+    /* The file as it was opened. */
+    uint64_t found_size;
+    struct file_version found;
 
     /* The back end's. */
     STAILQ_ENTRY(read_request) link;
@@ -52,9 +55,11 @@ struct read_request {
 
 STAILQ_HEAD(read_list, read_request);
 
-/* Whether a file with these times has been written to under the loader. */
-bool read_finds_rewritten(const struct read_request *request, uint32_t write_mark,
-                          uint64_t changed_ns);
+/* Whether a file of this version has been rewritten under the request's loader. */
+bool read_finds_rewritten(const struct read_request *request, const struct file_version *found);
+
+/* After a failure: whether the file had its new size before the loader was opened. */
+bool read_found_listing_outdated(const struct read_request *request);
 
 /* One thread owns a reader. Only wake() may come from others. */
 struct reader {
@@ -94,7 +99,7 @@ int read_blocking(struct read_request *request);
 /* The file that a thread read last. Opening costs more than reading a row of tokens does. */
 struct kept_file {
     uint64_t identity; /* 0 if none is open */
-    uint64_t changed_ns;
+    uint64_t version_key;
     int fd;
 };
 

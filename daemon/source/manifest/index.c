@@ -332,15 +332,18 @@ static bool has_missing_file_come(const struct manifest_set *set, const struct i
     return false;
 }
 
-/* Listed files may be anywhere, so no folder's time stamp can vouch for them. */
+/* Listed files may be anywhere, so no folder's version can vouch for them. */
 static bool is_current(void *context, const struct index *index)
 {
     const struct manifest_set *set = ((struct indexing *)context)->set;
     size_t samples = (size_t)json_integer_value(summary_item(index, "samples"));
     struct error stale;
-    return !has_missing_file_come(set, index) &&
-           (samples > INDEX_AUDITED_FILES ||
-            parallel_for(samples, audit_row, &(struct audit){set, index}, &stale) == 0);
+    if (has_missing_file_come(set, index))
+        return false;
+    if (samples <= INDEX_AUDITED_FILES)
+        return parallel_for(samples, audit_row, &(struct audit){set, index}, &stale) == 0;
+    source_note_unchecked_listing(&set->request);
+    return true;
 }
 
 /* One manifest has an index for each way of reading it. */

@@ -3,15 +3,31 @@
 import hashlib
 import json
 import os
+import time
 from collections.abc import Callable, Iterable
+
+# Lustre and sshfs keep whole seconds, and FAT even ones.
+_WHOLE_SECONDS_TICK = 2
+
+
+def _wait_for_next_tick(changed_ns: int) -> None:
+    """Until then, the file could be written to again without its times changing."""
+    seconds, fraction = divmod(changed_ns, 10**9)
+    left = seconds + _WHOLE_SECONDS_TICK - time.time()
+    if fraction == 0 and 0 < left <= 2 * _WHOLE_SECONDS_TICK:  # a server's clock may be ahead
+        time.sleep(left + 0.02)  # file times lag behind the clock by a kernel tick
 
 
 def stamp(path: str | os.PathLike[str]) -> str | None:
-    """With ctime, since `cp -p` and rsync put mtime back."""
+    """The file's version, which vouches for whatever is read from it after this returns.
+
+    It has ctime, since `cp -p` and rsync put mtime back, and no inode, which changes on FUSE.
+    """
     try:
         status = os.stat(path)
     except FileNotFoundError:
         return None
+    _wait_for_next_tick(status.st_ctime_ns)
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
