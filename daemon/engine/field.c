@@ -97,6 +97,9 @@ static int add_alternative(struct field *field, const struct source *source, con
                            struct error *error)
 {
     const struct column *column = choose_form(field->type, find_column(source, name));
+    /* A manifest's label has a second name, but a mix and classes= amend only the listed one. */
+    if (column && (column->kind == COLUMN_INT || column->is_label_list))
+        column = find_column(source, column->name) ?: column;
     if (column && column->refusal)
         return fail(error, EINVAL, "'%s' cannot be delivered: %s", name, column->refusal);
     if (column ? !takes(field->type, column) : !source->has_unlisted_columns)

@@ -5,19 +5,22 @@
 
 #include "common/util.h"
 #include "numbers.h"
+#include "source/manifest/cell.h"
 #include "source/manifest/header.h"
 
 #define MAX_DIGITS 24
+#define SAMPLES_PER_STEP 65536
 #define UNLABELLED (-1) /* as Hugging Face marks a test set's rows */
 
 struct numbered {
     struct source source;
     struct source *whole;
     struct column *columns;
-    const struct column *label;
-    json_t *numbers;     /* of each given name */
-    int64_t *renumbered; /* for each of the whole's own classes; NULL if it lists none */
-    bool names_are_integers;
+    struct column *label;
+    const char *label_text; /* the form in which a manifest gives its labels as written, or NULL */
+    json_t *numbers;        /* of each given name */
+    int64_t *renumbered;    /* for each of the whole's own classes; NULL if it lists none */
+    bool integers_are_names;
 };
 
 static const struct numbered *numbered_of(const struct source *source)
@@ -27,11 +30,9 @@ static const struct numbered *numbered_of(const struct source *source)
 
 static bool parse_integer(const char *text, size_t size, int64_t *number)
 {
-    char digits[MAX_DIGITS] = "", *end;
-    if (size == 0 || size >= sizeof(digits))
-        return false;
-    *number = strtoll(memcpy(digits, text, size), &end, 10);
-    return end == digits + size;
+    char digits[MAX_DIGITS] = "";
+    return size < sizeof(digits) && strlen(memcpy(digits, text, size)) == size &&
+           cell_number_kind(digits, number) == PLAIN_INTEGER;
 }
 
 static int look_up(const struct numbered *numbered, const char *name, size_t size, int64_t *number,
@@ -49,10 +50,11 @@ static int look_up(const struct numbered *numbered, const char *name, size_t siz
 static int renumber(const struct numbered *numbered, int64_t *number, struct error *error)
 {
     const struct source *lister = numbered->renumbered ? numbered->whole : &numbered->source;
-    if (!numbered->renumbered && numbered->names_are_integers) {
+    if (!numbered->renumbered && numbered->integers_are_names) {
         char name[MAX_DIGITS];
         int size = snprintf(name, sizeof(name), "%" PRId64, *number);
-        return look_up(numbered, name, (size_t)size, number, error);
+        if (*number != UNLABELLED || json_object_get(numbered->numbers, name))
+            return look_up(numbered, name, (size_t)size, number, error);
     }
     if (*number < UNLABELLED || *number >= (int64_t)lister->classes.count)
         return fail(error, EINVAL, "the label is %" PRId64 ", but there are %zu classes", *number,
@@ -111,7 +113,8 @@ static int get(const struct source *source, uint64_t id, const char *column, str
     if (!column_is_called(numbered->label, column))
         return whole->format->get(whole, id, column, fetch, value, error);
     AUTO(value) struct value stored = {0};
-    int result = whole->format->get(whole, id, column, fetch, &stored, error);
+    int result =
+        whole->format->get(whole, id, numbered->label_text ?: column, fetch, &stored, error);
     if (result < 0)
         return result;
     return (stored.dtype ? number_integers : number_text)(numbered, &stored, value, error);
@@ -161,7 +164,7 @@ static int take_names(struct numbered *numbered, const json_t *names, struct err
         return fail(error, EINVAL, "classes must list at least one name");
     if (!(numbered->numbers = json_object()))
         return fail_no_memory(error);
-    numbered->names_are_integers = true;
+    bool all_are_integers = true;
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         if (!name)
@@ -171,8 +174,14 @@ static int take_names(struct numbered *numbered, const json_t *names, struct err
         if (json_object_set_new(numbered->numbers, name, json_integer((json_int_t)i)) < 0 ||
             strings_add(&numbered->source.classes, strdup(name)) < 0)
             return fail_no_memory(error);
-        numbered->names_are_integers &= parse_integer(name, strlen(name), &(int64_t){0});
+        int64_t integer = 0;
+        bool is_integer = parse_integer(name, strlen(name), &integer);
+        all_are_integers &= is_integer;
+        /* With ["+", "0", "1"], a stored 1 must not be a name while a stored 2 is a place. */
+        numbered->integers_are_names |=
+            is_integer && (uint64_t)integer < json_array_size(names) && (uint64_t)integer != i;
     }
+    numbered->integers_are_names |= all_are_integers;
     return 0;
 }
 
@@ -217,12 +226,52 @@ static int find_label(struct numbered *numbered, const json_t *fields, struct er
     if (count == 0 || !rank_as_label(label, fields) || ties)
         return fail(error, EINVAL,
                     "classes= needs one column that is the label, such as one called label or "
-                    "cls, and the dataset has %s",
+                    "cls, and the dataset has %s: read it with feedd.Int(key=...) in fields=",
                     count && rank_as_label(label, fields) ? "several" : "none");
     numbered->label = label;
     if (label->kind == COLUMN_TEXT || label->kind == COLUMN_BYTES)
         label->kind = COLUMN_INT;
     return 0;
+}
+
+static const char *find_text_form(const struct column *column)
+{
+    while ((column = column->next_form)) {
+        if (column->kind == COLUMN_TEXT)
+            return column->name;
+    }
+    return NULL;
+}
+
+/* A manifest refuses labels that may be lists, slips or ids, but not if classes= lists each. */
+static int settle_doubts(struct numbered *numbered, const struct source_request *request,
+                         struct error *error)
+{
+    const struct source *whole = numbered->whole;
+    for (uint64_t id = 0; id < whole->samples; id++) {
+        AUTO(value) struct value text = {0};
+        if (id % SAMPLES_PER_STEP == 0 && source_advance(request, 1, error) < 0)
+            return error->code;
+        int result = whole->format->get(whole, id, numbered->label_text, NULL, &text, error);
+        if (result == -ENOMEM)
+            return result;
+        if (result < 0 || !json_object_getn(numbered->numbers, (const char *)text.bytes, text.size))
+            return 0;
+    }
+    numbered->label->refusal = NULL;
+    return 0;
+}
+
+/* Labels that a manifest has not numbered are matched as written, so that 01 is the class "01". */
+static int match_texts(struct numbered *numbered, const struct source_request *request,
+                       struct error *error)
+{
+    if (numbered->label->is_label_list)
+        return 0;
+    numbered->label_text = find_text_form(numbered->label);
+    return numbered->label_text && numbered->label->refusal
+               ? settle_doubts(numbered, request, error)
+               : 0;
 }
 
 /* Sets `is_same` unless a label changes. */
@@ -258,7 +307,8 @@ int classes_open(struct source_request request, const struct strings *patterns,
         return error->code;
     bool is_same = false;
     if (find_label(numbered, request.fields, error) < 0 ||
-        (numbered->label->has_classes && match_classes(numbered, &is_same, error) < 0))
+        (numbered->label->has_classes ? match_classes(numbered, &is_same, error)
+                                      : match_texts(numbered, &request, error)) < 0)
         return error_prefix(error, "%s", patterns->items[0]);
 
     /* A saved state holds as long as each label keeps its number. */

@@ -1,5 +1,7 @@
 """Every named column of a manifest as a field, against pandas and Hugging Face's datasets."""
 
+import csv
+import io
 import json
 import os
 import random
@@ -242,3 +244,41 @@ def test_a_state_of_the_image_folder_goes_on(write, tmp_path, header):
     with open_loader(tmp_path, batch_size=1) as loader:
         loader.load_state_dict(state)
         assert [(batch.names, batch[0].max()) for batch in loader] == [(("image",), 20)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,id_code\n1,0\n0,1\n",
+        ",id_code,label\n1,0,1\n0,1,0\n",
+        "id_code,diagnosis\n0,7\n1,8\n",
+    ],
+)
+def test_neither_a_label_nor_a_row_number_is_taken_for_the_id(write, tmp_path, text):
+    for number, name in enumerate(["a.png", "my b.png"]):
+        (tmp_path / f"{number}.png").write_bytes((tmp_path / name).read_bytes())
+    assert read(feedd.Manifest(write(text), suffix=".png"))[0] == [10, 20]
+    with pytest.raises(feedd.SpecError, match=r"both 'row' and 'photo_id' .* path_column="):
+        read(feedd.Manifest(write("row,photo_id,label\n1,0,5\n"), suffix=".png"))
+
+
+def test_a_relative_path_may_start_with_a_slash(write):
+    assert read(write("/a.png 3\n/my b.png 4\n", "places.txt")) == ([10, 20], [3, 4])
+
+
+def test_a_missing_first_file_names_the_options(write):
+    with pytest.raises(feedd.SpecError, match=r"line 2: .*b\.png does not exist.*root="):
+        read(write("image_id,label\nb.png,1\n"))
+    manifest = write("0,1\na.png,5\n")
+    with pytest.raises(feedd.SpecError, match="if this is a header, pass path_column="):
+        read(manifest)
+    assert read(feedd.Manifest(manifest, path_column="0", label_column="1")) == ([10], [5])
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_NONE, csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("texts", [['"Go," he said.', '"Yes"'], ['"Open', 'shut"', '""']])
+def test_a_tsv_keeps_the_quotes_of_its_text(write, quoting, texts):
+    file, quote = io.StringIO(), None if quoting == csv.QUOTE_NONE else '"'
+    rows = [("path", "sentence", "age"), *(("a.png", text, "") for text in texts)]
+    csv.writer(file, "excel-tab", quoting=quoting, quotechar=quote).writerows(rows)
+    assert read_fields(write(file.getvalue(), "a.tsv"), sentence=feedd.Str()) == {"sentence": texts}

@@ -10,6 +10,7 @@ import pytest
 import torch
 from daemons import open_loader
 from manifest_files import read, read_fields, writer
+from torchvision.models import ResNet18_Weights
 from torchvision.transforms import v2
 
 import feedd
@@ -129,6 +130,65 @@ def test_likely_slips_are_classes_only_on_request(write, cells, complaint):
     with pytest.raises(feedd.SpecError, match=f"{complaint}.*exact_names=True"):
         open_loader(manifest)
     assert read(feedd.Manifest(manifest, exact_names=True))[1] == [*map(sorted(cells).index, cells)]
+
+
+COCO = ["dog", "hot dog", "bear", "teddy bear", "stop sign", "cell phone", "wine glass"]
+SYNONYMS = ["hen", "tench, Tinca tinca", *(f"bird {n}, Avis {n}" for n in "abcd")]
+
+
+@pytest.mark.parametrize("names", [COCO, SYNONYMS, ["hotdog", "not hotdog"]])
+def test_a_few_names_that_read_as_lists_are_names_like_the_rest(write, names):
+    assert read(write(table(names * 2)))[1] == [*map(sorted(names).index, names)] * 2
+
+
+@pytest.mark.parametrize("header", ["label", None])
+def test_imagenets_names_are_names_and_a_slip_among_them_is_not(write, header):
+    names = ResNet18_Weights.DEFAULT.meta["categories"]
+    assert open_loader(write(table(names * 2, header))).dataset.classes == sorted(names)
+    with pytest.raises(feedd.SpecError, match="look like one class"):
+        open_loader(write(table([*names[:200] * 2, "Tench"], header)))
+
+
+@pytest.mark.parametrize("separator", [" ", ", ", "/"])
+def test_many_lists_are_not_taken_for_names(write, separator):
+    rng, tags = random.Random(0), ["clear", "haze", "road", "water", "slash_burn", "primary"]
+    cells = [separator.join(sorted(rng.sample(tags, rng.randint(2, 3)))) for _ in range(200)]
+    with pytest.raises(feedd.SpecError, match="label_separator="):
+        open_loader(write(table(cells)))
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("label", ["cardigan", "Cardigan"]),
+        ("class", ["hot dog", "dog"]),
+        ("label", ["NA", "EU"]),
+        ("label", ["2", "1", "unknown"]),
+        ("label", ["1.5", "0.5"]),
+        (None, ["Audi S4 Sedan 2012 red", "tench, Tinca tinca"]),
+    ],
+)
+def test_given_classes_settle_doubts_about_the_labels_that_they_list(write, header, names):
+    manifest, places = write(table(names, header)), [*range(len(names))]
+    assert read(manifest, classes=names)[1] == places
+    fields = {"label": feedd.Int(key=header or "label")}
+    assert read(manifest, classes=names, fields=fields) == (places,)
+    with pytest.raises(feedd.SpecError, match="cannot be delivered"):
+        open_loader(manifest, classes=names[1:])
+
+
+def test_integers_match_given_classes_as_they_are_written(write):
+    assert read(write(table(["01", "10", "-1"])), classes=["10", "02", "01"])[1] == [2, 0, -1]
+    assert read(write(table(["1.0", "2.0"])), classes=[2, 1])[1] == [1, 0]
+    with pytest.raises(feedd.SpecError, match="'2' is not in classes="):
+        read(write(table([1, 2])), classes=["+", "0", "1"])
+
+
+def test_a_mix_checks_the_label_under_its_other_name_too(write):
+    first = write(table(["cat", "dog"], "class"), "first.csv")
+    mix = feedd.Mix([(first, 1), (write(table(["dog", "eel"], "class")), 1)])
+    with pytest.raises(feedd.SpecError, match="number their classes differently"):
+        read_fields(mix, label=feedd.Int(key="class"))
 
 
 def test_blanks_around_a_label_do_not_count_in_json_lines(write):

@@ -152,6 +152,7 @@ def test_zeros_that_are_padding(tmp_path):
     rows = [range(1, 3001), [7, *[0] * 2999]]
     assert tokens_in(in_rows(tmp_path / "a.npy", rows)) == joined(rows).tolist()
     path = flat(tmp_path / "a.bin", rows)
+    assert tokens_in(path, dtype="uint16", allow_zero_tail=True) == joined(rows).tolist()
     assert len(token_rows(path, seq_len=3000, shift=False, dtype="uint16")) == 2
     mask = shutil.copy(path, tmp_path / "mask.bin")
     assert len(tokens_in(path, dtype="uint16", mask=mask, labels_dtype="uint16")) == 6000

@@ -22,7 +22,8 @@ class Tokens(SourceSpec):
     `dtype` is how the tokens are stored, and is needed where the data does not say. `eos_id` or
     `bos_id` names the token that marks documents in the data. `labels` and `mask` are parallel
     files or, with `column`, other columns. The "padded" layout may cut off at most
-    `max_truncated_share` of the targets.
+    `max_truncated_share` of the targets. `allow_zero_tail` reads a file that ends in many zeros,
+    which is otherwise taken for an unfinished download.
     """
 
     source: Paths
@@ -42,6 +43,7 @@ class Tokens(SourceSpec):
     extras: Sequence[Extra] | None = None
     output_dtype: object = "int64"
     max_truncated_share: float = 0.5
+    allow_zero_tail: bool = False
 
     def _request(self) -> Request:
         paths = absolute_paths(self.source)
@@ -56,6 +58,7 @@ class Tokens(SourceSpec):
             extras=[self.extras] if isinstance(self.extras, str) else self.extras,
             output_dtype=dtype_name(self.output_dtype),
             max_truncated_share=float(share),
+            allow_zero_tail=bool(self.allow_zero_tail),
         )
         for name in "seq_len", "eos_id", "bos_id", "pad_id", "vocab_size":
             if (number := getattr(self, name)) is not None:

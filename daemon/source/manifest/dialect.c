@@ -168,13 +168,18 @@ static int is_mistyped_sample(const struct detection *detection, struct error *e
 {
     const struct cells *row = &detection->other.cells, *sample = &detection->sample.cells;
     size_t path_column = detection->dialect.path_column;
+    bool names_a_number = false; /* as in "id_code,diagnosis" above "000c14,2" */
     for (size_t i = 0; row->count == sample->count && i < row->count; i++) {
         const char *cell = row->items[i];
         if (*cell && (cell_number_kind(cell, &(int64_t){0}) != NOT_A_NUMBER ||
                       strcmp(cell, sample->items[i]) == 0 || has_media_extension(cell)))
             return 1;
+        names_a_number |= i != path_column && *cell &&
+                          cell_number_kind(sample->items[i], &(int64_t){0}) != NOT_A_NUMBER;
     }
-    return is_mistyped_path(detection, cells_at(row, path_column), error);
+    return names_a_number && *detection->options->suffix
+               ? 0
+               : is_mistyped_path(detection, cells_at(row, path_column), error);
 }
 
 static int split_leading_row(struct detection *detection, size_t number, struct error *error)

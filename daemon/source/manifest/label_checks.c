@@ -7,9 +7,13 @@
 #include "source/manifest/paths.h"
 #include "source/manifest/unnamed_label.h"
 
-#define LIST_SEPARATORS ";|,"
+#define LIST_SEPARATORS ";|"
 #define WORD_SEPARATORS " /+&"
-#define AS_NAMES "pass feedd.Manifest(path, exact_names=True)"
+#define AS_NAMES "list it in classes=, or pass feedd.Manifest(path, exact_names=True)"
+
+/* Fewer names with commas than this do not show whether their parts are labels. */
+#define MIN_NAMES_WITH_SYNONYMS 5
+#define MANY_CLASSES 100
 
 /* Puts the first line that has the label before the error's text. */
 static int blame(const struct labels *labels, const char *text, struct error *error)
@@ -23,13 +27,13 @@ static int blame(const struct labels *labels, const char *text, struct error *er
     return manifest_table_blame(labels->table, row, error);
 }
 
-static int refuse_as_list(const struct labels *labels, const char *text, const char *separators,
+static int refuse_as_list(const struct labels *labels, const char *text, char separator,
                           struct error *error)
 {
     error_format(error, -EINVAL,
                  "the label '%.200s' may be several: if so, pass feedd.Manifest(path, "
-                 "label_separator=\"%c\"), and if it is one name, exact_names=True",
-                 text, *strpbrk(text, separators));
+                 "label_separator=\"%c\"), and if it is one name, exact_names=True or classes=",
+                 text, separator);
     return blame(labels, text, error);
 }
 
@@ -85,16 +89,29 @@ static int check_integers_among_names(const struct labels *labels, struct error 
     if (!name || integers < labels->names.count - integers)
         return 0;
     error_format(error, -EINVAL,
-                 "it has '%.200s' where other rows have an integer: if all are names, " AS_NAMES,
+                 "it has '%.200s' where other rows have an integer: if that is a class, " AS_NAMES,
                  name);
     return blame(labels, name, error);
 }
 
-/* "Cat" and "cat." may be two classes, but are more often slips. "A" and "a" are two. */
+/* A slip would have few rows, or would leave its class with fewer than the others have. */
+static bool is_full_class(const struct labels *labels, const char *name)
+{
+    size_t rows = 0;
+    for (size_t i = 0; i < labels->texts.count; i++)
+        rows += strcmp(labels->texts.items[i], name) == 0;
+    return labels->names.count >= MANY_CLASSES &&
+           4 * rows * labels->names.count >= 3 * labels->texts.count;
+}
+
+/*
+ * "Cat" and "cat." may be two classes, but are more often slips. "A" and "a" are two, and so is one
+ * pair among many classes, as ImageNet's "Cardigan" and "cardigan" are.
+ */
 static int check_lookalikes(const struct labels *labels, struct error *error)
 {
     json_auto_t *seen = json_object();
-    for (size_t i = 0; i < labels->names.count; i++) {
+    for (size_t i = 0, pairs = 0; i < labels->names.count; i++) {
         const char *name = labels->names.items[i];
         AUTO_FREE char *key = strdup(name);
         if (!key)
@@ -106,10 +123,11 @@ static int check_lookalikes(const struct labels *labels, struct error *error)
             *letter = (char)tolower((unsigned char)*letter);
         key[length - (key[length - 1] == '.')] = '\0';
         const char *twin = json_string_value(json_object_get(seen, key));
-        if (twin) {
+        if (twin && (++pairs > 1 || !is_full_class(labels, twin) || !is_full_class(labels, name))) {
             error_format(error, -EINVAL,
                          "the labels '%.200s' and '%.200s' look like one class: spell them alike, "
-                         "or if they are two, " AS_NAMES,
+                         "or if they are two, list both in classes=, or pass feedd.Manifest(path, "
+                         "exact_names=True)",
                          twin, name);
             return blame(labels, name, error);
         }
@@ -134,6 +152,12 @@ static int collect_first_words(const struct labels *labels, json_t *words, struc
     return 0;
 }
 
+static bool is_negation(const char *word)
+{
+    return strcasecmp(word, "no") == 0 || strcasecmp(word, "not") == 0 ||
+           strcasecmp(word, "non") == 0 || strcasecmp(word, "without") == 0;
+}
+
 /*
  * The words of "red fox" and "red wolf" keep their places, and those of a list do not: one of them
  * is also a label by itself, or starts another label. Cuts `phrase` up.
@@ -142,10 +166,10 @@ static bool reads_as_list(char *phrase, const json_t *first_words)
 {
     if (!phrase[strspn(phrase, DIGITS " -")])
         return true;
-    const json_t *is_whole = json_object_get(first_words, strsep(&phrase, WORD_SEPARATORS));
-    if (json_is_true(is_whole))
+    const char *first = strsep(&phrase, WORD_SEPARATORS);
+    if (json_is_true(json_object_get(first_words, first)))
         return true;
-    while (phrase) {
+    while (phrase && !is_negation(first)) {
         const char *word = strsep(&phrase, WORD_SEPARATORS);
         if (*word && json_object_get(first_words, word))
             return true;
@@ -153,23 +177,76 @@ static bool reads_as_list(char *phrase, const json_t *first_words)
     return false;
 }
 
-static int check_phrases(const struct labels *labels, struct error *error)
+/*
+ * A separator is in no name, so a few phrases that read as lists among many that do not are names,
+ * as COCO's "hot dog" is beside "dog".
+ */
+static int check_phrases(const struct labels *labels, const json_t *first_words, char separator,
+                         struct error *error)
 {
-    json_auto_t *first_words = json_object();
-    if (collect_first_words(labels, first_words, error) < 0)
-        return error->code;
+    const char *example = NULL;
+    size_t phrases = 0, lists = 0;
     for (size_t i = 0; i < labels->names.count; i++) {
         const char *name = labels->names.items[i];
-        if (!strpbrk(name, WORD_SEPARATORS))
+        if (!strchr(name, separator))
             continue;
         AUTO_FREE char *copy = strdup(name);
         if (!copy)
             return fail_no_memory(error);
-        if ((labels->table->label_is_plural && strchr(name, ' ')) ||
-            reads_as_list(copy, first_words))
-            return refuse_as_list(labels, name, WORD_SEPARATORS, error);
+        phrases++;
+        if ((labels->table->label_is_plural && separator == ' ') ||
+            reads_as_list(copy, first_words)) {
+            example = example ?: name;
+            lists++;
+        }
     }
-    return 0;
+    return example && 2 * lists >= phrases ? refuse_as_list(labels, example, separator, error) : 0;
+}
+
+static int check_words(const struct labels *labels, struct error *error)
+{
+    json_auto_t *first_words = json_object();
+    int result = collect_first_words(labels, first_words, error);
+    for (const char *separator = WORD_SEPARATORS; result == 0 && *separator; separator++)
+        result = check_phrases(labels, first_words, *separator, error);
+    return result;
+}
+
+/* Adds the parts between a name's commas to `seen`. 1 if one of them was there already. */
+static int has_seen_part(const char *name, json_t *seen, struct error *error)
+{
+    int is_seen = 0;
+    for (size_t size; *name; name += size + strspn(name + size, ", ")) {
+        size = strcspn(name, ",");
+        is_seen |= json_object_getn(seen, name, size) != NULL;
+        if (json_object_setn_nocheck(seen, name, size, json_true()) < 0)
+            return fail_no_memory(error);
+    }
+    return is_seen;
+}
+
+/*
+ * The parts of ImageNet's "tench, Tinca tinca" are synonyms, which other names do not have. The
+ * labels of a list come again in other lists.
+ */
+static int check_commas(const struct labels *labels, struct error *error)
+{
+    json_auto_t *seen = json_object();
+    const char *example = NULL;
+    size_t with_synonyms = 0, sharing_a_part = 0;
+    for (size_t i = 0; i < labels->names.count; i++) {
+        const char *name = labels->names.items[i];
+        int is_seen = has_seen_part(name, seen, error);
+        if (is_seen < 0)
+            return is_seen;
+        sharing_a_part += (size_t)is_seen;
+        with_synonyms += strstr(name, ", ") != NULL;
+        example = example ?: strchr(name, ',') ? name : NULL;
+    }
+    bool are_names = with_synonyms >= MIN_NAMES_WITH_SYNONYMS &&
+                     10 * sharing_a_part < with_synonyms && !labels->table->label_is_plural &&
+                     labels->texts.count >= 2 * labels->names.count;
+    return example && !are_names ? refuse_as_list(labels, example, ',', error) : 0;
 }
 
 static int check_separators(const struct labels *labels, struct error *error)
@@ -177,7 +254,7 @@ static int check_separators(const struct labels *labels, struct error *error)
     for (size_t i = 0; i < labels->names.count; i++) {
         const char *name = labels->names.items[i];
         if (strpbrk(name, LIST_SEPARATORS))
-            return refuse_as_list(labels, name, LIST_SEPARATORS, error);
+            return refuse_as_list(labels, name, *strpbrk(name, LIST_SEPARATORS), error);
     }
     return 0;
 }
@@ -190,7 +267,7 @@ static int check_integers(const struct labels *labels, struct error *error)
         const char *text = labels->texts.items[i];
         *(strchr(text, ',') ? &with_comma : &without) = text;
     }
-    return with_comma && without ? refuse_as_list(labels, with_comma, ",", error) : 0;
+    return with_comma && without ? refuse_as_list(labels, with_comma, ',', error) : 0;
 }
 
 int labels_check(const struct labels *labels, struct error *error)
@@ -207,8 +284,8 @@ int labels_check(const struct labels *labels, struct error *error)
         return error->code;
     if (labels->names.count == 0)
         return check_integers(labels, error);
-    if (!labels->are_items &&
-        (check_separators(labels, error) < 0 || check_phrases(labels, error) < 0))
+    if (!labels->are_items && (check_separators(labels, error) < 0 ||
+                               check_commas(labels, error) < 0 || check_words(labels, error) < 0))
         return error->code;
     return check_integers_among_names(labels, error) ?: check_lookalikes(labels, error);
 }

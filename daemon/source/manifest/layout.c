@@ -14,6 +14,30 @@ static int refuse_name(const char *option, const char *name, const struct cells 
     return fail(error, EINVAL, "%s is '%.200s', but its columns are %s", option, name, list);
 }
 
+/* A row's number or its label may name a file too, where the ids are small integers. */
+static int find_id_column(const struct source_file *folder, const struct manifest_options *options,
+                          const struct cells *header, const struct cells *first_row,
+                          struct layout *layout, struct error *error)
+{
+    size_t label = header_find_label(header, NO_COLUMN, options), found = NO_COLUMN;
+    for (size_t column = 0; column < header->count; column++) {
+        if (column == label || !*header->items[column])
+            continue;
+        int exists =
+            manifest_file_exists(folder, cells_at(first_row, column), options->suffix, error);
+        if (exists < 0)
+            return exists;
+        if (exists && found != NO_COLUMN)
+            return fail(error, EINVAL,
+                        "both '%.200s' and '%.200s' could hold the files' ids: pass path_column=",
+                        header->items[found], header->items[column]);
+        found = exists ? column : found;
+    }
+    if (found != NO_COLUMN || layout->path == label)
+        layout->path = found;
+    return 0;
+}
+
 /* A column with a path's name gives way only if it holds something else, as "image" may hold ids.
  */
 static int choose_path(const struct source_file *folder, const struct manifest_options *options,
@@ -23,6 +47,9 @@ static int choose_path(const struct source_file *folder, const struct manifest_o
     size_t named = header_find_path(header, options);
     if (named == NO_COLUMN && options->path_column)
         return refuse_name("path_column", options->path_column, header, error);
+    if (named == NO_COLUMN && *options->suffix &&
+        find_id_column(folder, options, header, first_row, layout, error) < 0)
+        return error->code;
     if (named == NO_COLUMN && layout->path == NO_COLUMN)
         return fail(error, EINVAL,
                     "its first row names no image or audio file: pass feedd.Manifest(path, "

@@ -57,6 +57,17 @@ static int measure_with_either_slash(const struct source_file *folder, char *pat
     return manifest_measure(folder, path, listed);
 }
 
+/* Places and other lists start each path with a slash, though it is relative. */
+static int measure_as_meant(const struct source_file *folder, char *path,
+                            struct listed_file *listed)
+{
+    int result = measure_with_either_slash(folder, path, listed);
+    if (result != -ENOENT || *path != '/' || manifest_measure(folder, path + 1, listed) < 0)
+        return result;
+    memmove(path, path + 1, strlen(path));
+    return 0;
+}
+
 int manifest_file_exists(const struct source_file *folder, const char *cell, const char *suffix,
                          struct error *error)
 {
@@ -65,13 +76,13 @@ int manifest_file_exists(const struct source_file *folder, const char *cell, con
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s%s", cell, suffix);
     struct listed_file listed;
-    return lookup_outcome(measure_with_either_slash(folder, path, &listed), path, error);
+    return lookup_outcome(measure_as_meant(folder, path, &listed), path, error);
 }
 
 int manifest_find_file(const struct source_file *folder, char *path, struct listed_file *listed,
                        struct error *error)
 {
-    int result = measure_with_either_slash(folder, path, listed);
+    int result = measure_as_meant(folder, path, listed);
     if (result == 0)
         return 0;
     char whole[PATH_MAX];

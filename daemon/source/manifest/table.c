@@ -91,6 +91,27 @@ static int place_columns(struct reading *reading, struct error *error)
     return 0;
 }
 
+/* If not even the first file exists, an option is more likely missing than the file is. */
+static int check_first_file(const struct reading *reading, size_t line, struct error *error)
+{
+    const struct manifest_set *set = reading->table->set;
+    const char *cell = cells_at(&reading->row, reading->layout.path);
+    if (!*cell)
+        return 0;
+    AUTO_FREE char *path = text_format("%s%s", cell, set->options.suffix);
+    if (!path)
+        return fail_no_memory(error);
+    struct error problem;
+    if (manifest_find_file(&set->folders[reading->number], path, &(struct listed_file){0},
+                           &problem) != -EINVAL)
+        return 0;
+    return fail(error, EINVAL,
+                "line %zu: %.800s. If the files are in another folder, pass feedd.Manifest(path, "
+                "root=...)%s",
+                line, problem.text,
+                reading->header.count ? "" : "; if this is a header, pass path_column=");
+}
+
 /* Goes by the header and by the first row. */
 static int start_manifest(struct reading *reading, size_t line, size_t likely_path,
                           struct error *error)
@@ -98,7 +119,8 @@ static int start_manifest(struct reading *reading, size_t line, size_t likely_pa
     struct manifest_table *table = reading->table;
     const struct layout *layout = &reading->layout;
     if (layout_choose(&table->set->folders[reading->number], &table->set->options, &reading->header,
-                      &reading->row, likely_path, &reading->layout, error) < 0)
+                      &reading->row, likely_path, &reading->layout, error) < 0 ||
+        check_first_file(reading, line, error) < 0)
         return error->code;
     bool has_labels = layout->label != NO_COLUMN;
     if (reading->number > 0 && has_labels != table->schema.has_labels)
@@ -212,6 +234,12 @@ static int read_delimited(struct reading *reading, char *text, struct error *err
     if (dialect_detect(&set->folders[reading->number], &set->options, text, &dialect, error) < 0 ||
         read_header(reading, &dialect, text, error) < 0)
         return error->code;
+    /* Only with no labels, where a stray quote is more likely a slip that would make a class. */
+    if (dialect.separator == '\t' &&
+        header_find_label(&reading->header, dialect.path_column, &set->options) == NO_COLUMN &&
+        reading->header.count > 1 &&
+        is_unquoted_tsv(text + dialect.first.offset, reading->header.count))
+        dialect.separator = SEPARATOR_UNQUOTED_TAB;
     size_t next_line = dialect.first.line;
     for (char *cursor = text + dialect.first.offset; *cursor;) {
         size_t line = next_line;

@@ -130,10 +130,13 @@ static char *find_last_space(char *start)
 static int take_cell(char separator, char **cursor, size_t *line, char **cell, struct error *error)
 {
     bool by_spaces = separator == SEPARATOR_LAST_SPACE || separator == SEPARATOR_EVERY_SPACE;
+    bool has_quoting = separator != SEPARATOR_UNQUOTED_TAB;
+    if (!has_quoting)
+        separator = '\t';
     const char *stops = by_spaces ? BLANKS "\n" : (const char[]){separator, '\n', '\0'};
     const char *padding = separator == '\t' ? " " : BLANKS;
     char *start = *cursor + strspn(*cursor, padding), *stop = start, *end;
-    if (*start != '"') {
+    if (*start != '"' || !has_quoting) {
         end = stop = separator == SEPARATOR_LAST_SPACE ? find_last_space(start)
                                                        : start + strcspn(start, stops);
     } else if (!(end = unquote(&stop, line))) {
@@ -167,6 +170,30 @@ int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *l
     }
     ++*line;
     return 0;
+}
+
+/* Whether a cell starts with a quote, and yet is not quoted as a CSV writer would do it. */
+static bool has_stray_quote(const char *cell, const char *end)
+{
+    if (*cell != '"')
+        return false;
+    while ((cell = memchr(cell + 1, '"', (size_t)(end - cell - 1))) && cell[1] == '"')
+        cell++;
+    return !cell || cell + 1 + strspn(cell + 1, " ") != end;
+}
+
+bool is_unquoted_tsv(const char *text, size_t columns)
+{
+    bool has_stray = false;
+    for (size_t cells = 1; *text; text += *text != '\0') {
+        const char *cell = text;
+        text += strcspn(text, "\t\n");
+        has_stray |= has_stray_quote(cell, text);
+        if (*text != '\t' && cells != columns && (cells > 1 || text > cell))
+            return false;
+        cells = *text == '\t' ? cells + 1 : 1;
+    }
+    return has_stray;
 }
 
 int cells_add(struct cells *cells, char *cell, struct error *error)

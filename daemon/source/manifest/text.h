@@ -16,10 +16,11 @@ bool manifest_is_plain_text(const char *text);
 /* Cuts the blanks off both ends of the text from `start` to `end`, in place. */
 char *manifest_trim(char *start, char *end);
 
-/* Besides these three, a separator is the character itself. */
+/* Besides these four, a separator is the character itself. */
 #define SEPARATOR_NONE '\n'
 #define SEPARATOR_LAST_SPACE ' '
 #define SEPARATOR_EVERY_SPACE '\r'
+#define SEPARATOR_UNQUOTED_TAB '"' /* a tab, where quotes are text like any other */
 
 /* Starts zeroed, and serves row after row. The strings lie in the text. */
 struct cells {
@@ -33,6 +34,12 @@ struct cells {
  */
 int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *line,
                    struct error *error);
+
+/*
+ * Whether tab-separated rows have quotes only as text, as Common Voice's sentences do: each line
+ * has all the columns, and some cell's quotes are not a CSV writer's.
+ */
+bool is_unquoted_tsv(const char *text, size_t columns);
 
 int cells_add(struct cells *cells, char *cell, struct error *error);
 

@@ -82,19 +82,26 @@ static bool is_synset(const char *name)
     return *name == 'n' && strspn(name + 1, DIGITS) == 8 && !name[9];
 }
 
+static size_t count_spaces(const char *name)
+{
+    size_t spaces = 0;
+    for (; *name; name++)
+        spaces += *name == ' ';
+    return spaces;
+}
+
 static const char *doubt_name(const char *name, bool rarely_repeat)
 {
-    size_t digits = 0, spaces = 0, letters = 0;
+    size_t digits = 0, letters = 0;
     for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
         digits += isdigit(*at) != 0;
-        spaces += *at == ' ';
         letters += isalpha(*at) || *at >= 0x80;
     }
     if (strstr(name, "://"))
         return "URLs";
     if (digits && !letters && cell_number_kind(name, &(int64_t){0}) != PLAIN_INTEGER)
         return "dates or lists";
-    if (spaces > MAX_NAME_SPACES || (rarely_repeat && (spaces || strlen(name) > MAX_NAME_SIZE)))
+    if (rarely_repeat && (strchr(name, ' ') || strlen(name) > MAX_NAME_SIZE))
         return "captions";
     if (rarely_repeat &&
         (has_some_extension(name) || (digits > MAX_NAME_DIGITS && !is_synset(name))))
@@ -106,7 +113,7 @@ static const char *doubt_name(const char *name, bool rarely_repeat)
 static const char *doubt_names(const struct labels *labels, bool rarely_repeat,
                                const char **example)
 {
-    size_t splits = 0;
+    size_t splits = 0, sentences = 0;
     for (size_t i = 0; i < labels->names.count; i++) {
         const char *name = labels->names.items[i], *doubt = doubt_name(name, rarely_repeat);
         if (doubt) {
@@ -114,7 +121,10 @@ static const char *doubt_names(const struct labels *labels, bool rarely_repeat,
             return doubt;
         }
         splits += is_split_name(name);
+        sentences += count_spaces(name) > MAX_NAME_SPACES;
     }
+    if (2 * sentences >= labels->names.count)
+        return "captions";
     /* "train" alone among other names is a vehicle. */
     return 2 * splits > labels->names.count ? "splits" : NULL;
 }

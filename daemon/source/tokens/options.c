@@ -17,7 +17,7 @@ struct given {
     json_int_t seq_len, eos_id, bos_id, pad_id, vocab_size;
     const char *dtype, *labels_dtype, *output_dtype, *layout;
     json_t *labels, *mask, *extras;
-    int shift;
+    int shift, allow_zero_tail;
     double max_truncated_share;
 };
 
@@ -164,7 +164,7 @@ int token_options_parse(json_t *json, size_t paths, struct token_options *option
     json_error_t problem;
     /* clang-format off */
     if (json_unpack_ex(json, &problem, JSON_STRICT,
-                       "{s:I, s?I, s?I, s?I, s?I, s?s, s?s, s?s, s?s, s?s, s?o, s?o, s?o, s?b, s?F}",
+                       "{s:I, s?I, s?I, s?I, s?I, s?s, s?s, s?s, s?s, s?s, s?o, s?o, s?o, s?b, s?F, s?b}",
                        "seq_len", &given.seq_len,
                        "eos_id", &given.eos_id,
                        "bos_id", &given.bos_id,
@@ -179,9 +179,11 @@ int token_options_parse(json_t *json, size_t paths, struct token_options *option
                        "mask", &given.mask,
                        "extras", &given.extras,
                        "shift", &given.shift,
-                       "max_truncated_share", &given.max_truncated_share) < 0)
+                       "max_truncated_share", &given.max_truncated_share,
+                       "allow_zero_tail", &given.allow_zero_tail) < 0)
         return fail(error, EINVAL, "the options of Tokens: %s", problem.text);
     /* clang-format on */
+    options->allow_zero_tail = given.allow_zero_tail != 0;
     return parse_rows(&given, options, error)
                ?: parse_ids(&given, options, error)
                ?: parse_dtype(given.dtype, TRACK_TOKENS, &tokens->dtype, error)

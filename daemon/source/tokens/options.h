@@ -52,6 +52,7 @@ struct token_options {
     uint32_t shift; /* 1 or 0 */
     enum token_layout layout;
     double max_truncated_share;
+    bool allow_zero_tail;
     struct mark mark;
     int64_t pad_id;
     int64_t vocab_size; /* 0 if none was given */

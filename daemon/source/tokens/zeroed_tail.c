@@ -30,7 +30,7 @@ int refuse_zeroed_tail(const struct token_file *file, const struct token_options
     uint64_t count = MAX(options->seq_len + 1, MIN_ZEROED_TOKENS);
     /* Labels, a mask or a mark of 0 give zeros a meaning. */
     bool zeros_are_meant = options->track_count > 1 || (options->mark.kind && !options->mark.token);
-    if (zeros_are_meant || file->tokens <= count)
+    if (options->allow_zero_tail || zeros_are_meant || file->tokens <= count)
         return 0;
     AUTO_CLOSE int fd = source_file_open(&file->file, error);
     if (fd < 0)
@@ -50,6 +50,6 @@ int refuse_zeroed_tail(const struct token_file *file, const struct token_options
         return MIN(result, 0);
     return fail(error, EBADMSG,
                 "%s: its last %" PRIu64 " tokens or more are all 0, as when a download or a writer "
-                "stops early: make it again or, if they are padding, cut them off or give a mask",
+                "stops early: make it again or, if they are padding, pass allow_zero_tail=True",
                 file->file.name, count);
 }
