@@ -262,10 +262,16 @@ static int settle_doubts(struct numbered *numbered, const struct source_request 
     return 0;
 }
 
-/* Labels that a manifest has not numbered are matched as written, so that 01 is the class "01". */
+/*
+ * For a column that lists no classes. A manifest's labels are matched as written, so that 01 is the
+ * class "01". Sets `is_same` if the labels are integers that keep their values.
+ */
 static int match_texts(struct numbered *numbered, const struct source_request *request,
-                       struct error *error)
+                       bool *is_same, struct error *error)
 {
+    const struct column *stored = &numbered->whole->columns[numbered->label - numbered->columns];
+    *is_same = stored->kind == COLUMN_INT && !stored->untyped && !stored->refusal &&
+               !numbered->integers_are_names;
     if (numbered->label->is_label_list)
         return 0;
     numbered->label_text = find_text_form(numbered->label);
@@ -308,7 +314,7 @@ int classes_open(struct source_request request, const struct strings *patterns,
     bool is_same = false;
     if (find_label(numbered, request.fields, error) < 0 ||
         (numbered->label->has_classes ? match_classes(numbered, &is_same, error)
-                                      : match_texts(numbered, &request, error)) < 0)
+                                      : match_texts(numbered, &request, &is_same, error)) < 0)
         return error_prefix(error, "%s", patterns->items[0]);
 
     /* A saved state holds as long as each label keeps its number. */

@@ -146,7 +146,7 @@ def test_imagenets_names_are_names_and_a_slip_among_them_is_not(write, header):
     names = ResNet18_Weights.DEFAULT.meta["categories"]
     assert open_loader(write(table(names * 2, header))).dataset.classes == sorted(names)
     with pytest.raises(feedd.SpecError, match="look like one class"):
-        open_loader(write(table([*names[:200] * 2, "Tench"], header)))
+        open_loader(write(table([*names[:200] * 3, "Tench"], header)))
 
 
 @pytest.mark.parametrize("separator", [" ", ", ", "/"])
@@ -182,6 +182,14 @@ def test_integers_match_given_classes_as_they_are_written(write):
     assert read(write(table(["1.0", "2.0"])), classes=[2, 1])[1] == [1, 0]
     with pytest.raises(feedd.SpecError, match="'2' is not in classes="):
         read(write(table([1, 2])), classes=["+", "0", "1"])
+
+
+def test_naming_the_classes_of_integer_labels_keeps_a_state(write):
+    manifest = write(table([1, 0]))
+    state = open_loader(manifest).state_dict()
+    open_loader(manifest, classes=["cat", "dog"]).load_state_dict(state)
+    with pytest.raises(feedd.SpecError, match="classes have changed"):
+        open_loader(manifest, classes=[1, 0]).load_state_dict(state)
 
 
 def test_a_mix_checks_the_label_under_its_other_name_too(write):
