@@ -46,6 +46,7 @@ transform_sources = files(
   'transformer.c',
   'warp/plan.c',
   'warp/scalar.c',
+  'warp/ties.c',
   'warp/warp.c',
 )
 

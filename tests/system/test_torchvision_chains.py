@@ -164,12 +164,12 @@ def test_feedds_own_conversions_need_no_tensor(picture, in_trainer, step):
     torch.testing.assert_close(found, expected)
 
 
-def test_bicubic_in_floats_runs_in_the_trainer_or_is_refused(picture, caplog):
+def test_bicubic_in_floats_runs_in_the_trainer(picture, caplog):
     steps = [v1.ToTensor(), v2.Resize((60, 60), BICUBIC)]
     torch.testing.assert_close(load(picture, steps)[0], torchvision_on_pillow(picture, steps))
     assert "Resize: the daemon cannot do bicubic in floats: move" in caplog.text
-    with pytest.raises(feedd.SpecError, match="move the step before the conversion"):
-        load(picture, [own.ToTensor(), own.Resize(60, "bicubic")])
+    found = load(picture, [own.ToTensor(), own.Resize((60, 60), "bicubic")])[0]
+    torch.testing.assert_close(found, torchvision_on_pillow(picture, steps))
 
 
 def test_timms_bicubic_follows_pillows_order_in_the_daemon(picture, caplog):
@@ -242,3 +242,29 @@ def test_v2_resizes_a_mask_as_a_tensor(picture, pair, mode):
 def test_what_a_mask_cannot_follow_is_refused(pair, steps, message):
     with pytest.raises(feedd.SpecError, match=message):
         feedd.Loader(pair[0], batch_size=1, transform=steps)
+
+
+@pytest.mark.parametrize("size", [(38, 47), (64, 64), (333, 500)])
+@pytest.mark.parametrize("before", [[], [v2.ToImage()]], ids=["pillow", "tensor"])
+def test_nearest_warps_break_ties_as_torchvision_does(tmp_path, size, before):
+    pixels = np.random.default_rng(0).integers(0, 255, (*size, 4))
+    for folder in "images", "masks":
+        (tmp_path / folder).mkdir()
+    path = save(tmp_path / "images/a.png", pixels[..., :3])
+    save(tmp_path / "masks/a.png", pixels[..., 3])
+    source = feedd.PairedFolders(tmp_path / "images", tmp_path / "masks")
+    fill = {tv_tensors.Mask: 255, "others": 9}
+    for step in (
+        v2.RandomAffine(0, scale=(0.5, 0.5), fill=fill),
+        v2.RandomAffine((90, 90), scale=(0.5, 0.5), center=(7, 12), fill=fill),
+        v2.RandomAffine(0, shear=(45, 45), fill=fill),
+        v2.RandomRotation((90, 90), fill=fill),
+        v2.RandomRotation((-90, -90), fill=fill),
+    ):
+        steps = v2.Compose([*before, step])
+        image, mask = steps(Image.open(path), tv_tensors.Mask(pixels[..., 3]))
+        with feedd.Loader(source, batch_size=1, transform=steps) as loader:
+            batch = loader.peek()
+        # torch fuses some of its multiplications with additions, as the CPU allows.
+        assert (batch["image"][0] != v2.functional.to_image(image)).float().mean() < 0.002, step
+        assert (batch["mask"][0] != mask).float().mean() < 0.002, step

@@ -30,6 +30,7 @@ _ARGUMENTS = {
 }
 _POLICIES = ("RandAugment", "TrivialAugmentWide", "AutoAugment")
 _RESIZES = ("Resize", "RandomResizedCrop", "ResizeKeepRatio")
+_WARPS = ("RandomRotation", "RandomAffine")
 _DTYPE_KINDS = {Kind.PILLOW: Kind.TV_IMAGE}  # feedd's own ToDtype needs no ToImage before it
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
@@ -121,6 +122,8 @@ class Translator:
         if name in _RESIZES:
             self._check_resize(step, family)
             step |= self._resize_rules(step, family)
+        if name in _WARPS and family is Family.V2 and self.has_masks:
+            step["mask_interpolation"] = "nearest"
         return step
 
     def _v2_skips(self, name: str) -> bool:
@@ -135,7 +138,7 @@ class Translator:
         if step.get("antialias") is False:
             raise SpecError(f"{step['op']}: resizing is always antialiased: pass antialias=True")
         # v1 resizes a uint8 tensor in floats too.
-        is_in_floats = family is Family.V1 or (family is Family.V2 and self.image.is_float)
+        is_in_floats = family is Family.V1 or self.image.is_float
         if step["interpolation"] == "bicubic" and is_in_floats:
             refusal = SpecError if self.has_masks else MisplacedStepError
             raise refusal(

@@ -145,7 +145,7 @@ static int plan_random_affine(const void *params, struct draws *draws, struct ge
 
 const struct op random_rotation_op = {
     .name = "RandomRotation",
-    .keys = OP_KEYS("degrees", "interpolation", "expand", "center", "fill"),
+    .keys = OP_KEYS("degrees", "expand", "center", WARP_STYLE_KEYS),
     .is_random = true,
     .params_size = sizeof(struct random_affine),
     .parse = parse_rotation,
@@ -154,7 +154,7 @@ const struct op random_rotation_op = {
 
 const struct op random_affine_op = {
     .name = "RandomAffine",
-    .keys = OP_KEYS("degrees", "translate", "scale", "shear", "interpolation", "fill", "center"),
+    .keys = OP_KEYS("degrees", "translate", "scale", "shear", "center", WARP_STYLE_KEYS),
     .is_random = true,
     .params_size = sizeof(struct random_affine),
     .parse = parse_affine,

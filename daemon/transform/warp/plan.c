@@ -19,9 +19,13 @@ int arg_warp_style(const json_t *step, const struct chain_state *state, struct w
         "nearest-exact",
         NULL,
     };
-    int index = WARP_NEAREST;
-    if (arg_choice(step, "interpolation", names, &index, error) < 0)
+    static const char *const mask_names[] = {"nearest", NULL};
+    int index = WARP_NEAREST, mask_index = -1;
+    if (arg_choice(step, "interpolation", names, &index, error) < 0 ||
+        arg_choice(step, "mask_interpolation", mask_names, &mask_index, error) < 0)
         return error->code;
+    style->on_tensor = state->is_tensor;
+    style->mask_on_tensor = state->is_tensor || mask_index >= 0;
     style->filter = index > WARP_BICUBIC ? WARP_NEAREST : (enum warp_filter)index;
     style->edge.fades = state->is_tensor && style->filter == WARP_BILINEAR;
     if (json_object_get(step, "fill"))
@@ -64,6 +68,7 @@ static void add_warp(struct geometry *geometry, struct affine_map map, struct im
         return;
     }
     memcpy(warp.fill, style.fill, sizeof(warp.fill));
+    warp.on_tensor = geometry->is_mask ? style.mask_on_tensor : style.on_tensor;
     if (geometry->is_mask) {
         warp.filter = WARP_NEAREST;
         memset(warp.fill, geometry->mask_fill, sizeof(warp.fill));

@@ -8,9 +8,12 @@ struct warp_style {
     enum warp_filter filter;
     uint8_t fill[IMAGE_CHANNELS];
     struct warp_edge edge;
+    bool on_tensor, mask_on_tensor;
 };
 
-/* "interpolation", nearest by default, and "fill". Without a fill, `style` keeps its `has_fill`. */
+#define WARP_STYLE_KEYS "interpolation", "mask_interpolation", "fill"
+
+/* Reads WARP_STYLE_KEYS. The default is nearest. Without a fill, `style` keeps its `has_fill`. */
 int arg_warp_style(const json_t *step, const struct chain_state *state, struct warp_style *style,
                    struct error *error);
 

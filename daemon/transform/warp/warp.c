@@ -7,6 +7,7 @@
 
 #include "common/util.h"
 #include "transform/warp/kernels.h"
+#include "transform/warp/ties.h"
 
 /* Copies of the edge pixels, for the taps that reach past them. */
 #define BORDER 2
@@ -171,8 +172,7 @@ static void walk_rows(const struct warp *warp, const struct warp_kernels *kernel
     }
 }
 
-/* The columns whose centres come from within `margin` pixels of the input, which may be negative.
- */
+/* The columns whose centres come from the input, grown by `margin` pixels or shrunk. */
 static struct columns_inside columns_within(const struct warp *warp, uint32_t y, double margin)
 {
     struct warp grown = *warp;
@@ -340,6 +340,8 @@ void warp_run(const struct warp *warp, const struct warp_kernels *kernels, const
         walk_rows(warp, kernels, add_border(input, warp->input, rest), scratch, output);
         if (warp->edge.fades)
             fade_edge(warp, input, output);
+    } else if (warp->on_tensor && warp_has_ties(warp)) {
+        warp_nearest_as_tensor(warp, input, output);
     } else if (only_scales(&warp->map)) {
         scale_nearest(warp, input, scratch, rest, output);
     } else if (fits_fixed_point(&warp->map.x, warp->output) &&

@@ -49,6 +49,7 @@ struct warp {
     enum warp_filter filter;
     uint8_t fill[IMAGE_CHANNELS]; /* for pixels whose centre comes from outside the input */
     struct warp_edge edge;
+    bool on_tensor; /* nearest breaks ties as torchvision's tensor code does */
 };
 
 size_t warp_scratch_bytes(const struct warp *warp);
