@@ -241,3 +241,12 @@ def test_sphere_compressed_by_shorten_is_refused_by_name(tmp_path):
     file = file.replace(b"-s3 pcm", b"-s26 pcm,embedded-shorten-v2.00")
     with pytest.raises(feedd.DataError, match="compressed by shorten"):
         take(tmp_path, feedd.Audio(sample_rate=RATE, length=1), [file])
+
+
+@pytest.mark.parametrize("extra", [1, 36, 44])
+def test_a_wav_whose_size_counts_its_header_is_whole(tmp_path, extra):
+    file = encode(FRAMES, RATE)
+    overstated = file[:40] + struct.pack("<I", 2 * FRAMES + extra) + file[44:]
+    whole, *cut = outcomes(tmp_path, [overstated, overstated[:-2], file[:-extra], file[:-8]])
+    assert_clips([whole], [reference(file)])
+    assert cut == [None] * 3

@@ -55,6 +55,7 @@ struct sample_data {
     struct number size;
     uint64_t base, start;
     bool precedes_chunks; /* nothing but chunks follows `start`, so a size of 0 is meant */
+    bool is_overstated;
 };
 
 /* Gives the end of the samples. If the header leaves it open, they run up to any tags. */
@@ -64,7 +65,7 @@ static int find_end(struct memory_file *file, struct sample_data samples, size_t
     if (check_room(file, samples.start, error) < 0)
         return error->code;
     uint64_t size = load(file, samples.size);
-    bool is_open = is_placeholder(size, samples.size.width) ||
+    bool is_open = samples.is_overstated || is_placeholder(size, samples.size.width) ||
                    (samples.base + size <= samples.start && !samples.precedes_chunks);
     if (!is_open) {
         uint64_t stated_end = MAX(samples.base + size, samples.start);
@@ -185,6 +186,19 @@ static bool wave_holds_mpeg(const struct memory_file *file, const struct chunk_f
     return chunk && (codec == LAYER_1_OR_2 || codec == LAYER_3);
 }
 
+/*
+ * Some writers count the header in the samples' size. The size of the whole, which follows the
+ * magic, then matches the file. In a cut file it would have room for the samples.
+ */
+static bool overstates_samples(const struct memory_file *file, const struct chunk_format *format,
+                               struct sample_data samples)
+{
+    uint64_t whole = load(file, size_of_chunk(format, 0)),
+             stated_end = samples.base + load(file, samples.size);
+    return samples.size.width == 4 && (whole + 8 == file->size || whole == file->size) &&
+           stated_end > whole + 8 && stated_end <= file->size + samples.start;
+}
+
 static int inspect_chunks(struct container *container, const struct chunk_format *format,
                           struct error *error)
 {
@@ -200,6 +214,7 @@ static int inspect_chunks(struct container *container, const struct chunk_format
     /* RF64 keeps the real size in its first chunk. */
     if (strcmp(format->magic, "RF64") == 0 && has_bytes_at(file->data, file->size, 12, "ds64", 4))
         samples.size = (struct number){28, 8, false};
+    samples.is_overstated = overstates_samples(file, format, samples);
     if (find_end(file, samples, &end, error) < 0)
         return error->code;
     if (format->is_wave && wave_holds_mpeg(file, format)) {
@@ -315,8 +330,7 @@ static int inspect_xi(struct container *container, struct error *error)
                     error);
 }
 
-/* A VOC file is a list of blocks, each a type and a size. libsndfile reads on from the first sound.
- */
+/* VOC is a list of blocks, each a type and a size. libsndfile reads on from the first sound. */
 static int inspect_voc(struct container *container, struct error *error)
 {
     enum {
