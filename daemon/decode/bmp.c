@@ -145,8 +145,8 @@ static int read_palette(struct bmp *bmp, const struct encoded_image *file, size_
     for (size_t i = 0; i < MIN(colors, ARRAY_SIZE(bmp->indexed.palette)); i++)
         for (int channel = 0; channel < IMAGE_CHANNELS; channel++)
             bmp->indexed.palette[i][channel] = entries[i * entry_bytes + 2 - channel];
-    bool black_and_white =
-        colors == 2 && bmp->bits == 1 && memcmp(bmp->indexed.palette, "\0\0\0\xff\xff\xff", 6) == 0;
+    bool black_and_white = colors == 2 && bmp->bits == 1 &&
+                           memcmp(bmp->indexed.palette, "\0\0\0\0\xff\xff\xff", 7) == 0;
     bmp->indexed.mode = black_and_white ? PIL_BILEVEL : PIL_P;
     return 0;
 }

@@ -88,6 +88,18 @@ static void convert_pixel(const struct pixel_format *format, const uint8_t *row,
     }
 }
 
+/* One load and one store for each pixel. The next pixel overwrites the fourth byte. */
+static void look_up_colors(const struct pixel_format *format, const uint8_t *index, size_t count,
+                           uint8_t *rgb)
+{
+    size_t step = format->samples;
+#pragma GCC unroll 4
+    for (; count > 1; count--, index += step, rgb += IMAGE_CHANNELS)
+        memcpy(rgb, format->palette[*index], sizeof(*format->palette));
+    if (count)
+        memcpy(rgb, format->palette[*index], IMAGE_CHANNELS);
+}
+
 static void to_rgb(const struct pixel_format *format, const uint8_t *row, uint32_t x,
                    uint32_t count, uint8_t *rgb)
 {
@@ -99,8 +111,7 @@ static void to_rgb(const struct pixel_format *format, const uint8_t *row, uint32
         for (size_t i = 0; i < count; i++)
             memcpy(rgb + i * IMAGE_CHANNELS, row + (x + i) * step, IMAGE_CHANNELS);
     } else if (plain && format->model == COLOR_INDEXED) {
-        for (size_t i = 0; i < count; i++)
-            memcpy(rgb + i * IMAGE_CHANNELS, format->palette[row[(x + i) * step]], IMAGE_CHANNELS);
+        look_up_colors(format, row + x * step, count, rgb);
     } else {
         for (size_t i = 0; i < count; i++)
             convert_pixel(format, row, x + i, rgb + i * IMAGE_CHANNELS);

@@ -20,8 +20,8 @@ struct pixel_format {
     bool little_endian; /* of samples of 16, 32 or 64 bits */
     bool premultiplied; /* by the sample after the colour */
     bool zero_is_white;
-    size_t plane_bytes; /* from one sample's plane to the next; 0 where they are interleaved */
-    uint8_t palette[256][IMAGE_CHANNELS];
+    size_t plane_bytes;      /* from one sample's plane to the next; 0 where they are interleaved */
+    uint8_t palette[256][4]; /* RGB, and a spare byte */
 };
 
 /* How many of a pixel's samples pixels_convert() may read. */
