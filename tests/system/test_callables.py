@@ -1,5 +1,6 @@
 """Chains that hold Python callables: the daemon runs what comes before, the trainer the rest."""
 
+import io
 import random
 import re
 
@@ -162,3 +163,22 @@ def test_keyed_draws_repeat_and_leave_the_trainers_alone():
         inner, after = keyed(1, 2), draws()
     assert (inner, after) == (keyed(1, 2), keyed(0))
     assert len({*inner, *keyed(2, 1)}) == 6
+
+
+@pytest.mark.parametrize("mode", [None, "L"])
+@pytest.mark.parametrize("fields", [None, {"x": feedd.Image(key="photo"), "label": feedd.Int()}])
+def test_hugging_face_images_of_several_sizes(tmp_path, mode, fields):
+    datasets = pytest.importorskip("datasets")
+    exif, photos = Image.Exif(), []
+    exif[0x112] = 6
+    for width in 9, 12:
+        pixels = np.random.default_rng(width).integers(0, 256, (7, width, 3), np.uint8)
+        Image.fromarray(pixels).save(file := io.BytesIO(), "PNG", exif=exif)
+        photos.append({"bytes": file.getvalue(), "path": None})
+    dataset = datasets.Dataset.from_dict({"photo": photos, "label": [4, 1]})
+    dataset = dataset.cast_column("photo", datasets.Image(mode))
+    dataset.save_to_disk(tmp_path)
+    steps = v2.Compose([lambda image: image.convert("RGB"), v2.Resize((5, 5)), v2.PILToTensor()])
+    ((images, labels),) = load(tmp_path, transform=steps, fields=fields)
+    assert labels.tolist() == [4, 1]
+    assert np.array_equal(images, np.stack([steps(row["photo"]) for row in dataset]))

@@ -263,3 +263,12 @@ def test_text_of_a_folder_or_its_index(tmp_path):
     sources = [path, path / "index.json"]
     text = feedd.Text(sources, tokenizer=BYTES, seq_len=4, cache_dir=tmp_path / "cache")
     assert stored_texts(text) == ["é", "éé", "ééé"] * 2
+
+
+def test_a_python_step_takes_images_of_several_sizes(tmp_path):
+    images = [picture(0), picture(1).resize((5, 9))]
+    samples = [{"photo": image, "label": 3} for image in images]
+    path = write(tmp_path / "mds", {"photo": "png", "label": "int"}, samples)
+    ((found, labels),) = load(path, transform=lambda image: image.resize((4, 4)))
+    assert np.array_equal(found, [planes(image.resize((4, 4))) for image in images])
+    assert labels.tolist() == [3, 3]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import dataclasses
 import io
 import logging
-from collections.abc import Mapping
-from typing import Any
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 from ._callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, require, split
 from ._devices import Device, jax_gpu
 from ._eight_bits import to_8_bits
-from ._folders import has_classes, has_metadata, holds_files
+from ._folders import ImageFile, columns_of, has_classes, has_metadata, image_file_in
 from ._masks import masks_of
 from ._steps import MisplacedStepError, Translated, Translator, UnknownStepError, parts_of, to_steps
 from .batch import Batch, rebuilt
@@ -19,12 +21,32 @@ from .errors import DataError, SpecError
 from .fields import Bytes, Field, Image, Int, Mask
 from .sources import Request
 
+_T = TypeVar("_T")
 
-def _default_fields(folders: list[bytes]) -> dict[str, Field] | None:
-    """Those that the daemon would choose. None if a table decides, which only the daemon reads."""
-    if any(map(has_metadata, folders)):
+
+def _default_fields(path: bytes) -> dict[str, Field] | None:
+    """Those that the daemon would choose. None if that takes more than an image and a label."""
+    columns = columns_of(path)
+    if columns is None:
+        if not os.path.isdir(path) or has_metadata(path):
+            return None
+        return {"image": Image()} | ({"label": Int()} if has_classes(path) else {})
+    others = [name for name in columns if name != "label"]
+    if len(others) != 1 or not columns[others[0]]:
         return None
-    return {"image": Image()} | ({"label": Int()} if all(map(has_classes, folders)) else {})
+    return {"image": Image(key=others[0])} | ({"label": Int()} if "label" in columns else {})
+
+
+def _shared_by(sources: list[Request], ask: Callable[[bytes], _T]) -> _T | None:
+    """The answer, if every source is one path and all give the same."""
+    first, *others = (ask(paths[0]) if len(paths) == 1 else None for paths, _ in sources)
+    return first if all(other == first for other in others) else None
+
+
+def _image_file(sources: list[Request], name: str, field: Image) -> ImageFile | None:
+    """How the trainer can decode the field. Images of several sizes can reach it only as files."""
+    key = field.key or name
+    return _shared_by(sources, lambda path: image_file_in(path, key))
 
 
 def _advise_if_misplaced(before: list[object], step: object) -> None:
@@ -40,16 +62,23 @@ def _advise_if_misplaced(before: list[object], step: object) -> None:
 class _Column:
     """The trainer's share of one Image field."""
 
-    def __init__(self, field: Image, before: list[object], rest: list[object], decodes: bool):
+    def __init__(
+        self, field: Image, before: list[object], rest: list[object], file: ImageFile | None
+    ):
+        """With `file`, the trainer decodes."""
         _advise_if_misplaced(before, rest[0])
-        self._field, self._before, self._decodes = field, before, decodes
-        self._tail = Tail(rest, after_decoding=before if decodes else None)
+        self._field, self._before, self._file = field, before, file
+        self._tail = Tail(rest, after_decoding=before if file else None)
 
-    def _decode(self, file: bytes, index: int) -> Any:
+    def _decode(self, file: ImageFile, data: bytes, index: int) -> Any:
         pillow = require("PIL.Image", self._tail.steps[0])
         try:
-            image = to_8_bits(pillow.open(io.BytesIO(file)), self._field.to_8_bits, index)
-            if self._field.exif_transpose:
+            image = pillow.open(io.BytesIO(data))
+            if file.mode not in (None, image.mode):
+                image = image.convert(file.mode)
+            image = to_8_bits(image, self._field.to_8_bits, index)
+            asked = self._field.exif_transpose
+            if file.exif_transpose if asked is None else asked:
                 image = require("PIL.ImageOps", self._tail.steps[0]).exif_transpose(image)
             return image.convert("RGB")
         except OSError as error:
@@ -63,8 +92,8 @@ class _Column:
                 return torch.from_numpy(numpy.atleast_3d(numpy.array(image))).permute(2, 0, 1)
             return image.as_subclass(torch.Tensor) if torch.is_tensor(image) else image
 
-        if self._decodes:
-            images = self._tail(map(self._decode, rows, ids.tolist()))
+        if self._file:
+            images = self._tail(map(partial(self._decode, self._file), rows, ids.tolist()))
         else:
             images = self._tail(map(as_left_by(self._before), rows))
         try:
@@ -89,16 +118,14 @@ class Finishing:
         self.fields = fields
         self._columns: dict[str | int, _Column] = {}
         self.first: object = rest[0] if rest else None
-        # Images of several sizes can cross only as files, and a folder's are sure to be files.
-        is_folder = all(len(paths) == 1 and holds_files(paths[0]) for paths, _ in sources)
-        if fields is None and rest and is_folder and not fixes_size(shared):
-            fields = _default_fields([paths[0] for paths, _ in sources])
+        if fields is None and rest and not fixes_size(shared):
+            fields = _shared_by(sources, _default_fields)
         if fields is None and rest and "paired" in sources[0].options:
             fields = {"image": Image(), "mask": Mask()}
         if fields is None and rest:
-            self._columns[0] = _Column(Image(), shared, rest, decodes=False)
+            self._columns[0] = _Column(Image(), shared, rest, None)
         elif isinstance(fields, Mapping):
-            self._take_fields(fields, shared, rest, translator, is_folder)
+            self._take_fields(fields, shared, rest, translator, sources)
 
     def _take_fields(
         self,
@@ -106,7 +133,7 @@ class Finishing:
         shared: list[object],
         rest: list[object],
         translator: Translator,
-        is_folder: bool,
+        sources: list[Request],
     ) -> None:
         spatial = [field for field in fields.values() if isinstance(field, Image | Mask)]
         if rest and (spatial[1:] or not all(isinstance(field, Image) for field in spatial)):
@@ -129,9 +156,10 @@ class Finishing:
                 continue
             self.first = self.first or left[0]
             is_alone = len(spatial) == 1
-            decodes = is_folder and (is_alone or not shared) and not fixes_size(shared + own)
-            self._columns[name] = _Column(field, shared + own, left, decodes)
-            if decodes:
+            may_decode = (is_alone or not shared) and not fixes_size(shared + own)
+            file = _image_file(sources, name, field) if may_decode else None
+            self._columns[name] = _Column(field, shared + own, left, file)
+            if file:
                 self.fields[name], self.transform = Bytes(key=field.key), Translated([])
 
     def __bool__(self) -> bool:
