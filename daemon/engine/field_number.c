@@ -107,7 +107,7 @@ static int configure_float(struct field *field, json_t *options,
 static int configure_multi_hot(struct field *field, json_t *options,
                                const struct field_context *context, struct error *error)
 {
-    bool is_named = field->column && field->column->has_classes;
+    bool is_named = field->column && (field->column->has_classes || field->column->is_label_list);
     json_int_t named = is_named ? (json_int_t)context->source->classes.count : 0, classes = named;
     json_error_t problem;
     if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?I}", "num_classes", &classes) < 0)
