@@ -88,7 +88,7 @@ static int list_columns(struct arrow *dataset, const json_t *fields, struct erro
 
 static int load(struct arrow *dataset, const struct source_request *request, struct error *error)
 {
-    if (!(dataset->cache = buffer_cache_new()))
+    if (!(dataset->cache = buffer_cache_for(request)))
         return fail_no_memory(error);
     dataset->files = request->files;
     if (read_schema(dataset, error) < 0)
