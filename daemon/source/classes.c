@@ -234,10 +234,10 @@ static int find_label(struct numbered *numbered, const json_t *fields, struct er
     return 0;
 }
 
-static const char *find_text_form(const struct column *column)
+static const char *find_form(const struct column *column, enum column_kind kind)
 {
     while ((column = column->next_form)) {
-        if (column->kind == COLUMN_TEXT)
+        if (column->kind == kind)
             return column->name;
     }
     return NULL;
@@ -272,9 +272,10 @@ static int match_texts(struct numbered *numbered, const struct source_request *r
     const struct column *stored = &numbered->whole->columns[numbered->label - numbered->columns];
     *is_same = stored->kind == COLUMN_INT && !stored->untyped && !stored->refusal &&
                !numbered->integers_are_names;
-    if (numbered->label->is_label_list)
+    /* Lists that are refused are told by their form as an array. */
+    if (stored->is_label_list || (stored->refusal && find_form(stored, COLUMN_ARRAY)))
         return 0;
-    numbered->label_text = find_text_form(numbered->label);
+    numbered->label_text = find_form(stored, COLUMN_TEXT);
     return numbered->label_text && numbered->label->refusal
                ? settle_doubts(numbered, request, error)
                : 0;

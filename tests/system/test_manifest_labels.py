@@ -177,6 +177,14 @@ def test_given_classes_settle_doubts_about_the_labels_that_they_list(write, head
         open_loader(manifest, classes=names[1:])
 
 
+def test_given_classes_do_not_turn_doubtful_lists_into_single_labels(write):
+    manifest, names = write(table(["NA", "EU"])), ["NA", "EU"]
+    with pytest.raises(feedd.SpecError, match="exact_names=True"):
+        open_loader(feedd.Manifest(manifest, label_separator=" "), classes=names)
+    source = feedd.Manifest(manifest, label_separator=" ", exact_names=True)
+    assert read(source, classes=names)[1] == [[1, 0], [0, 1]]
+
+
 def test_integers_match_given_classes_as_they_are_written(write):
     assert read(write(table(["01", "10", "-1"])), classes=["10", "02", "01"])[1] == [2, 0, -1]
     assert read(write(table(["1.0", "2.0"])), classes=[2, 1])[1] == [1, 0]
@@ -272,6 +280,7 @@ def test_lists_of_integers_need_a_count(write):
         [1, 0, 1],
         [0, 1, 0],
     ]
+    assert read(source, classes=[*"abc"])[1] == [[1, 0, 1], [0, 1, 0]]
     with pytest.raises(feedd.Error, match="its label is 2, but num_classes is 2"):
         read_fields(source, label=feedd.MultiHot(num_classes=2))
 
