@@ -270,6 +270,9 @@ def media() -> Seeds:
     for kind, rate in [("wav", 8000), ("wav", 11025), ("flac", 8000), ("ogg", 8000), ("mp3", 8000)]:
         soundfile.write(file := io.BytesIO(), np.ones((40, 2)) / 2, rate, format=kind)
         yield b"a" + file.getvalue()
+    for kind in "aiff", "au", "caf", "nist", "rf64", "w64":
+        soundfile.write(file := io.BytesIO(), np.ones((40, 2)) / 2, 8000, format=kind)
+        yield b"a" + file.getvalue()
 
 
 def config() -> Seeds:
@@ -366,7 +369,8 @@ def protocol() -> Seeds:
     half = {"split": {"fraction": [0.5, 1.0]}}
     yield open_(b"images", (3, as_json(half)))
     parts = [{"weight": 1, "paths": 1, "options": options} for options in (half, {})]
-    yield open_(b"images", (1, b"list.csv"), (3, as_json({"mix": parts})), (11, 1))
+    yield open_(b"images", (1, b"list.csv"), (3, as_json({"mix": parts, "separate_classes": True})), (11, 1))
+    yield open_(b"images", (3, as_json({"classes": ["b", "c", "a"], **half})))
 
 
 def jpeg() -> Seeds:

@@ -68,6 +68,16 @@ def webdataset(root):
     return root / "{0,[1-3]}.tar", {"cls": "Int", "txt": "Str", "npy": "Array"}
 
 
+def regrouped_and_numbered(root):
+    members = [(f"{key}.gif", encoded(number, "gif")) for number, key in enumerate("abc")]
+    members += [
+        (f"{key}.cls", name) for key, name in zip("cab", [b"cat", b"dog", b"0"], strict=True)
+    ]
+    part = feedd.Split(write_tar(root / "0.tar", members), fraction=(0, 1))
+    fields = {"image": {"type": "Image", "key": "gif"}, "cls": "Int"}
+    return part, fields, ["dog", "cat"]
+
+
 def photos(root):
     pixels = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=95)
@@ -126,6 +136,11 @@ def packed_tokens(root):
     options = {"labels": token_files.npy(root / "labels.npy", documents[::-1]), "dtype": "uint16"}
     tokens = feedd.Tokens(path, seq_len=4, layout="packed", extras=["cu_seqlens"], **options)
     return tokens, {"inputs": "Array", "targets": "Array", "cu_seqlens": "Offsets"}
+
+
+def litdata(root):
+    folder = token_files.litdata(root / "set", token_files.counting([3, 7, 2]), per_chunk=2)
+    return feedd.Split(feedd.Tokens(folder, seq_len=2), fraction=(0.2, 1)), {"inputs": "Array"}
 
 
 def mix_of_splits(root):

@@ -19,7 +19,7 @@ from daemons import Daemon, build_under_test, has_ended, wait_for
 from file_server import serving
 from raw_client import RawClient
 
-from feedd.sources import request_of
+from feedd.sources import request_of, with_classes
 
 PID, KIND, COUNTDOWN = range(3)  # as in tests/faults/inject.c
 ALLOCATION, READ = range(2)
@@ -30,7 +30,7 @@ WRONG_BLAME = errno.EINVAL, errno.EBADMSG
 
 ROLES = "client", "supervisor", "engine"
 DATASETS = ["image_folder", "manifest", "webdataset", "npy", "mds", "arrow", "huggingface"]
-DATASETS += ["packed_tokens", "mix_of_splits"]
+DATASETS += ["packed_tokens", "litdata", "mix_of_splits", "regrouped_and_numbered"]
 STEPS = [{"op": "RandomResizedCrop", "size": 8}, {"op": "ToTensor"}]
 
 
@@ -47,7 +47,7 @@ class Rig:
 
     def __init__(self, stack, directory, dataset, io="threads", warm=False, all_caches=False):
         (directory / "data").mkdir()
-        source, fields = getattr(small_datasets, dataset)(directory / "data")
+        source, fields, *classes = getattr(small_datasets, dataset)(directory / "data")
         if all_caches:
             server = stack.enter_context(serving(directory))
             (directory / "data").rename(server.files / "data")
@@ -71,7 +71,7 @@ class Rig:
         self.daemon.expects_faults = True  # an engine that cannot hear its supervisor is replaced
         stack.callback(self.daemon.stop)
         steps = STEPS if "image" in fields else []
-        paths, options = request_of(source)
+        paths, options = with_classes(request_of(source), *classes or [None])
         texts = json.dumps(options) if options else "", json.dumps(specs), json.dumps(steps)
         self.client = subprocess.Popen(
             [programs / "digest_stream", "decoded" if all_caches else "", *texts, *paths],
