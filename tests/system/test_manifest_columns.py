@@ -282,3 +282,14 @@ def test_a_tsv_keeps_the_quotes_of_its_text(write, quoting, texts):
     rows = [("path", "sentence", "age"), *(("a.png", text, "") for text in texts)]
     csv.writer(file, "excel-tab", quoting=quoting, quotechar=quote).writerows(rows)
     assert read_fields(write(file.getvalue(), "a.tsv"), sentence=feedd.Str()) == {"sentence": texts}
+
+
+@pytest.mark.parametrize("header", ["image,depth", "depth,label"])
+def test_a_column_of_depth_images_as_an_array(tmp_path, header):
+    depth = np.arange(12, dtype=np.uint16).reshape(3, 4) * 999
+    Image.fromarray(depth).save(tmp_path / "d.png")
+    cells = ["d.png" if name != "label" else "0" for name in header.split(",")]
+    (tmp_path / "list.csv").write_text(f"{header}\n{','.join(cells)}\n")
+    fields = {"x": feedd.Array(key="depth", dtype="float32")}
+    with feedd.Loader(tmp_path / "list.csv", batch_size=1, fields=fields, output="numpy") as loader:
+        assert np.array_equal(loader.peek()["x"][0], depth)

@@ -92,7 +92,10 @@ static void add_cell_forms(struct builder *builder, const char *name, size_t pla
     add_cell_form(builder, name, place, FORM_FLOAT);
     if (!is_label)
         add_cell_form(builder, name, place, FORM_INTEGER);
-    if (!is_label || builder->schema->has_label_lists)
+    /* An Array of a column of paths is the file's contents, such as a depth image. */
+    const struct manifest_column *column = &builder->schema->columns[place];
+    bool is_file = place == PATH_COLUMN || (column->role == ROLE_FILE && !column->refusal);
+    if (is_label ? builder->schema->has_label_lists : !is_file)
         add_cell_form(builder, name, place, FORM_ARRAY);
 }
 
