@@ -127,7 +127,7 @@ def test_a_state_holds_as_long_as_each_label_keeps_its_number(tmp_path):
     [
         ([], "at least one"),
         ("cat", "list of names"),
-        ({"cat", "dog"}, "list of names"),
+        ({"cat"}, "list of names"),
         (["cat", "cat"], "'cat' twice"),
         ([1.5], "a name or an integer"),
         ({"cat": 0, "dog": 2}, "no gap"),
