@@ -75,8 +75,8 @@ void ring_client_will_sleep(struct ring *ring)
 
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state)
 {
-    /* Relaxed: the engine acts on these only once the client is dead. */
-    atomic_store_explicit(&ring->slots[slot].state, state, memory_order_relaxed);
+    /* Release: the engine frees a slot's spilled rows once it sees the slot held or free. */
+    atomic_store_explicit(&ring->slots[slot].state, state, memory_order_release);
 }
 
 enum gds_mode ring_gds_mode(const struct ring *ring, char obstacle[RING_REASON_SIZE])
@@ -140,6 +140,13 @@ void ring_set_gds_mode(struct ring *ring, enum gds_mode mode, const char *obstac
         snprintf(ring->gds_obstacle, RING_REASON_SIZE, "%s", obstacle);
     /* Releases the obstacle. */
     atomic_store_explicit(&ring->gds_mode, mode, memory_order_release);
+}
+
+bool ring_is_taken(const struct ring *ring, unsigned slot)
+{
+    /* Acquires what ring_mark() released: the client has finished reading the spill file. */
+    uint32_t state = atomic_load_explicit(&ring->slots[slot].state, memory_order_acquire);
+    return state == RING_SLOT_HELD || state == RING_SLOT_FREE;
 }
 
 bool ring_is_held(const struct ring *ring, unsigned slot)

@@ -114,11 +114,10 @@ uint32_t ring_report_size(const struct ring *ring, unsigned slot);
 /* Asks for the bell at the next completion. Check the slots once more before sleeping. */
 void ring_client_will_sleep(struct ring *ring);
 
-/* Marks a slot free or held: for operators, and for what the engine frees if the client dies. */
+/* Marks a slot free or held. The engine may then free its spilled rows, so read those first. */
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state);
 
-/* Valid from Imported on. With GDS_OFF it fills in `obstacle`, which an older engine leaves empty.
- */
+/* Valid from Imported on. With GDS_OFF it fills in `obstacle`. */
 enum gds_mode ring_gds_mode(const struct ring *ring, char obstacle[RING_REASON_SIZE]);
 
 /* The engine's side. Whatever it reads here may be garbage. */
@@ -142,6 +141,10 @@ bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size);
 void ring_set_gds_mode(struct ring *ring, enum gds_mode mode, const char *obstacle);
 
 bool ring_is_held(const struct ring *ring, unsigned slot);
+
+/* Whether the slot is held or free: the client has taken the last batch in it. */
+bool ring_is_taken(const struct ring *ring, unsigned slot);
+
 unsigned ring_count_slots(const struct ring *ring, unsigned slot_count, enum ring_slot_state state);
 
 /* Both sides. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/dtype.h"
+#include "common/io.h"
 #include "common/util.h"
 
 static uint64_t row_size(const Wire__Field *field, const struct ring_extent *extent)
@@ -36,13 +37,8 @@ int ragged_read_spill(const struct slots *slots, unsigned slot, uint32_t rows, s
     AUTO_FREE uint8_t *bytes = malloc(size);
     if (!bytes)
         return fail_no_memory(error);
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pread(slots->spill_fd, bytes + done, size - done,
-                              (off_t)(slot * RING_SPILL_SPAN + done));
-        if (count == 0 || (count < 0 && errno != EINTR))
-            return fail(error, EPROTO, "cannot read the rows that the daemon spilled");
-        done += (size_t)MAX(count, 0);
-    }
+    if (pread_all(slots->spill_fd, bytes, size, slot * RING_SPILL_SPAN) < 0)
+        return fail(error, EPROTO, "cannot read the rows that the daemon spilled");
     *spill = (struct spill){TAKE(bytes), size};
     return 0;
 }
@@ -55,7 +51,7 @@ void ragged_copy_rows(const Wire__Layout *layout, const Wire__Field *field, uint
     uint64_t room = layout->slot_size - field->offset;
     for (uint32_t row = 0; row < rows; row++) {
         uint64_t offset = extents[row].offset, size = row_size(field, &extents[row]);
-        /* Passes over spilled rows, and whatever a failed batch has left here. */
+        /* Skips spilled rows, and whatever a failed batch has left here. */
         if (offset <= room && size <= room - offset)
             memcpy(copy + field->offset + offset, memory + field->offset + offset, size);
     }

@@ -1,21 +1,7 @@
 /* A thread that copies one stream's finished slots into its client's device slots. */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/queue.h>
-
-#include "gpu/import.h"
-
-struct copy {
-    STAILQ_ENTRY(copy) link;
-    const void *host;
-    uint64_t device_offset, size;
-    uint64_t spent_ns, bytes_read_gds;
-    /* Optional, in place of a plain copy. It says in the members above what it did. */
-    int (*run)(struct copy *copy, struct import *import, struct error *error);
-    /* Called on the copier's thread, when the bytes are on the device or `error` is set. */
-    void (*done)(struct copy *copy, const struct error *error);
-};
+#include "engine/batch.h"
 
 struct copier_request {
     struct import_request import;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 #include "common/text.h"
@@ -16,6 +17,9 @@
 #endif
 
 #define PROGRESS_INTERVAL_SECONDS 0.25
+
+/* How long a spill file keeps a share of the budget that it does not use. */
+#define SPILL_REVIEW_SECONDS 1
 
 /* A client allocates its ring before it sends Attach. Bytes a second, on a struggling machine. */
 #define SLOWEST_ALLOCATION (256.0 * MIB)
@@ -42,6 +46,7 @@ struct session {
     struct pipeline *pipeline;
     struct turn turn;
     struct event *next_step; /* the wait for Open, for the opener, for Attach, then the bell */
+    struct event *spill_review;
     uint64_t files_reported;
     struct handoff handoff;
     struct drift drift;
@@ -69,6 +74,7 @@ static void session_free(struct session *session)
     sessions->count--;
     pools_dismiss(&session->place);
     unwatch(&session->next_step);
+    unwatch(&session->spill_review);
     unwatch(&session->client_exit);
     handoff_cleanup(&session->handoff);
     if (session->turn.stream)
@@ -211,6 +217,29 @@ static int ask_for_budget(struct session *session, struct error *error)
     return result == -ENOMEM ? fail_no_memory(error) : 0;
 }
 
+/* Runs when a worker lacks room for a long row, and on a timer while the spill file has a share. */
+static void review_spill(evutil_socket_t wake_fd, short what, void *argument)
+{
+    struct session *session = argument;
+    struct spill_budget *budget = stream_spill_budget(session->turn.stream);
+    eventfd_read(budget->wake_fd, &(eventfd_t){0});
+    stream_free_taken_spills(session->turn.stream);
+    Wire__ReserveSpill request = WIRE__RESERVE_SPILL__INIT;
+    request.connection = session->id;
+    bool must_ask = spill_budget_plan(budget, what == EV_TIMEOUT, &request.bytes);
+    if (request.bytes > 0)
+        event_add(session->spill_review, &(struct timeval){.tv_sec = SPILL_REVIEW_SECONDS});
+    else
+        event_remove_timer(session->spill_review);
+    if (must_ask &&
+        peer_send(session->sessions->supervisor,
+                  WIRE_MESSAGE(RESERVE_SPILL, reserve_spill, &request), -1) == -ENOMEM) {
+        struct error error;
+        fail_no_memory(&error);
+        spill_budget_answer(budget, &error);
+    }
+}
+
 void sessions_reserved(struct sessions *sessions, const Wire__Reserved *reply)
 {
     struct session *session = TAILQ_FIRST(&sessions->list);
@@ -219,11 +248,17 @@ void sessions_reserved(struct sessions *sessions, const Wire__Reserved *reply)
     if (!session)
         return;
     struct error error;
+    if (reply->refusal)
+        error_from_wire(&error, reply->refusal);
+    if (session->turn.stream) {
+        spill_budget_answer(stream_spill_budget(session->turn.stream),
+                            reply->refusal ? &error : NULL);
+        return;
+    }
     session->has_budget = !reply->refusal;
     double allocation_seconds =
         (double)layout_ring_size(&session->pipeline->layout) / SLOWEST_ALLOCATION;
-    int result =
-        reply->refusal ? error_from_wire(&error, reply->refusal) : send_opened(session, &error);
+    int result = reply->refusal ? error.code : send_opened(session, &error);
     if (result < 0 || await_client(session, allocation_seconds, &error) < 0)
         end_with(session, &error);
 }
@@ -334,7 +369,11 @@ static int handle_attach(struct session *session, int ring_fd, struct error *err
     scheduler_add(session->sessions->scheduler, &session->turn);
     session->next_step = watch(session->sessions->base, stream_bell(session->turn.stream),
                                EV_READ | EV_PERSIST, 0, on_bell, session);
-    if (!session->next_step)
+    struct spill_budget *spill = stream_spill_budget(session->turn.stream);
+    if (spill)
+        session->spill_review = watch(session->sessions->base, spill->wake_fd, EV_READ | EV_PERSIST,
+                                      0, review_spill, session);
+    if (!session->next_step || (spill && !session->spill_review))
         return fail_no_memory(error);
     Wire__Started started = WIRE__STARTED__INIT;
     int result =

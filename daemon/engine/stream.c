@@ -1,5 +1,6 @@
 #include "engine/stream.h"
 
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -10,7 +11,7 @@
 #include "engine/mixing.h"
 
 /* Polling spares a trainer the bell. Past this long between steps, that no longer matters. */
-#define POLL_PATIENCE_NS (500 * NS_PER_MS)
+#define POLL_TIMEOUT_NS (500 * NS_PER_MS)
 #define MIN_POLL_NS NS_PER_MS
 #define MAX_POLL_NS (100 * NS_PER_MS)
 
@@ -33,6 +34,7 @@ struct stream {
     atomic_bool closed, orphaned;
     _Atomic(const char *) breakage;
     struct warmth warmth;
+    struct spill_budget spill;
     _Atomic uint64_t row_ns, busy_step_ns; /* running means; see struct need */
 
     /* For the one thread that is claiming. */
@@ -70,11 +72,11 @@ static void stream_release(struct stream *stream)
     mapping_free(stream->mapping);
     pipeline_free(stream->pipeline);
     close_fd(&stream->bell);
+    close_fd(&stream->spill.wake_fd);
     free(stream);
 }
 
-/* Not when the last row is settled, since a read that never returns would keep the ring for ever.
- */
+/* Unmaps the ring without waiting for rows in progress, since a hung read would pin it for ever. */
 static void leave_ring(struct stream *stream)
 {
     if (atomic_fetch_sub(&stream->ring_users, 1) == 1) {
@@ -97,11 +99,14 @@ static int attach(struct stream *stream, int ring_fd, int *client_bell, struct e
         stream->batches[slot] = (struct batch){
             .stream = stream,
             .pipeline = stream->pipeline,
+            .ring = stream->ring,
+            .stream_closed = &stream->closed,
             .slot = memory,
             .pool = {.memory = memory + layout->pool_offset,
                      .capacity = layout->pool_size,
                      .spill_fd = stream->pipeline->spill_fd,
-                     .spill_start = slot * RING_SPILL_SPAN},
+                     .spill_start = slot * RING_SPILL_SPAN,
+                     .budget = &stream->spill},
             .report.lock = PTHREAD_MUTEX_INITIALIZER,
         };
     }
@@ -109,6 +114,8 @@ static int attach(struct stream *stream, int ring_fd, int *client_bell, struct e
     if (stream->pipeline->reads_direct)
         warmth_stay_cold(&stream->warmth, UINT64_MAX);
 
+    if (layout->pool_size && (stream->spill.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return fail(error, errno, "cannot create an eventfd: %m");
     int bells[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bells) < 0)
         return fail(error, errno, "cannot create a socket pair: %m");
@@ -130,6 +137,7 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, 
         .ring_users = 1,
         .pipeline = pipeline,
         .bell = -1,
+        .spill = SPILL_BUDGET_INIT,
         .row_ns = FIRST_ROW_NS,
         .unclaimed = STAILQ_HEAD_INITIALIZER(stream->unclaimed),
     };
@@ -187,6 +195,24 @@ int stream_bell(const struct stream *stream)
     return stream->bell;
 }
 
+struct spill_budget *stream_spill_budget(struct stream *stream)
+{
+    return stream->spill.wake_fd >= 0 ? &stream->spill : NULL;
+}
+
+/* The client copies a batch's spilled rows before it marks the slot held or free. */
+static bool is_taken(struct ragged_pool *pool)
+{
+    struct batch *batch = CONTAINER_OF(pool, struct batch, pool);
+    return !batch->busy && ring_is_taken(batch->ring, (unsigned)(batch - batch->stream->batches));
+}
+
+void stream_free_taken_spills(struct stream *stream)
+{
+    for (unsigned slot = 0; slot < stream->pipeline->layout.slots; slot++)
+        ragged_pool_free_spill(&stream->batches[slot].pool, is_taken);
+}
+
 const struct ring *stream_ring(const struct stream *stream)
 {
     return stream->ring;
@@ -198,7 +224,7 @@ bool stream_is_behind(const struct stream *stream)
     return 2 * ring_count_slots(stream->ring, slots, RING_SLOT_FILLING) >= slots - 1;
 }
 
-/* Without its waits, or a starved trainer would seem to be in no hurry. */
+/* Times a step without the trainer's waits, or a starved trainer would seem to be in no hurry. */
 static void time_trainer(struct stream *stream, uint64_t elapsed_ns, uint32_t requests)
 {
     uint64_t wait_ns = stream->ring->tally.ns[TALLY_WAIT];
@@ -213,7 +239,7 @@ bool stream_poll(struct stream *stream, bool rung, uint64_t *again_ns)
     if (rung)
         ring_set_counter(stream->ring, RING_BELLS_HEARD, ++stream->bells_heard);
     uint64_t now = now_ns(), quiet_ns = now - stream->seen_ns;
-    bool polling = quiet_ns < POLL_PATIENCE_NS;
+    bool polling = quiet_ns < POLL_TIMEOUT_NS;
     uint32_t requests = ring_set_polling(stream->ring, polling);
     bool news = requests != stream->requests_seen;
     if (news) {
@@ -335,6 +361,7 @@ void stream_close(struct stream *stream)
     if (!stream)
         return;
     stream->closed = true;
+    spill_budget_close(&stream->spill);
     shutdown(stream->bell, SHUT_RDWR);
     while (!STAILQ_EMPTY(&stream->unclaimed))
         drop_first_batch(stream);
@@ -346,11 +373,6 @@ void stream_close(struct stream *stream)
 struct warmth *stream_warmth(struct stream *stream)
 {
     return &stream->warmth;
-}
-
-bool batch_is_wanted(const struct batch *batch)
-{
-    return !batch->stream->closed && !ring_is_stale(batch->stream->ring, &batch->request);
 }
 
 struct meter *stream_meter(struct stream *stream)
@@ -449,7 +471,7 @@ static void finish(struct batch *batch)
         batch->copy.run = batch->gds_fields && !batch->report.fatal.code ? copy_with_records : NULL;
         batch->copy.done = on_copied;
         batch->copy_note = notebook_take(stream->pipeline->notebook);
-        /* Or those that wait behind a read would be blamed in its place. */
+        /* Only plain copies are noted here, or one queued behind a hung read would be blamed. */
         if (!batch->copy.run)
             note_write(batch->copy_note, NOTE_COPYING, 0, "", "");
         if (copier_submit(stream->copier, &batch->copy))

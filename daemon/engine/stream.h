@@ -1,36 +1,11 @@
 /* One loader's ring, seen from the engine: requests come out as rows, and go back as batches. */
 #pragma once
 
-#include <sys/queue.h>
-
+#include "engine/batch.h"
 #include "engine/copier.h"
 #include "engine/meter.h"
-#include "engine/pipeline.h"
-#include "engine/report.h"
 #include "engine/setup.h"
 #include "engine/warmth.h"
-#include "engine/work.h"
-
-/* One request, being filled. It keeps its stream alive until its last row is settled. */
-struct batch {
-    struct stream *stream;
-    const struct pipeline *pipeline;
-    uint8_t *slot;
-    struct ragged_pool pool;
-    struct ring_request request; /* a checked copy */
-    uint64_t gds_fields;         /* a bit for each that the workers leave to the copier */
-    struct report report;
-
-    /* The stream's own, and its copier's. */
-    STAILQ_ENTRY(batch) link;
-    struct copy copy;
-    struct note *copy_note;
-    atomic_bool busy;
-    uint32_t claimed_rows;
-    _Atomic uint32_t unsettled_rows;
-    struct shared_work work;
-    uint64_t requested_ns, begun_ns, filled_ns;
-};
 
 #define CLAIM_MAX_ROWS 256
 
@@ -50,18 +25,25 @@ void stream_close(struct stream *stream);
 /* The client has died, so slots that it did not hold are emptied when the stream ends. */
 void stream_orphan(struct stream *stream);
 
-/* Once. Fills in the request's host memory. The copier lives as long as the stream. */
+/* At most once for a stream. Fills in the host memory of `import`. The stream owns the copier. */
 int stream_start_copier(struct stream *stream, struct import_request *import, bool try_gds,
                         int lease, struct copier **copier, struct error *error);
 
-/* Readable when the client rings; at its end if the client has gone or broken the ring. */
+/* The doorbell: readable when the client rings, and at end of file if it has gone or broken the
+ * ring. */
 int stream_bell(const struct stream *stream);
 
 /*
- * For when the bell has rung, or the time that this last gave is up. Tells whether requests have
- * come since, and gives the time after which to look again without a bell: 0 for never.
+ * Returns whether new requests have come. Call it when the doorbell rings, and `*again_ns` after
+ * the last call, unless that is 0.
  */
 bool stream_poll(struct stream *stream, bool rung, uint64_t *again_ns);
+
+/* NULL if no field is ragged. */
+struct spill_budget *stream_spill_budget(struct stream *stream);
+
+/* Frees the spilled rows of the batches that the client has taken. */
+void stream_free_taken_spills(struct stream *stream);
 
 const struct ring *stream_ring(const struct stream *stream);
 
@@ -78,8 +60,8 @@ struct need {
 };
 
 /*
- * False if no rows are asked for, and then the client is asked to ring when some are. This and the
- * next are for one thread at a time.
+ * False if no rows are asked for, and then the client is asked to ring when some are. Only one
+ * thread at a time may be in stream_need() or stream_claim().
  */
 bool stream_need(struct stream *stream, struct need *need);
 
@@ -105,9 +87,6 @@ void stream_describe(struct stream *stream, uint64_t trace_since_ns, struct stre
 struct meter *stream_meter(struct stream *stream);
 
 struct warmth *stream_warmth(struct stream *stream);
-
-/* False once no one will look at the batch, so its other rows can be settled undone. */
-bool batch_is_wanted(const struct batch *batch);
 
 /* Any thread. The last row hands the slot over, after which the batch must not be touched. */
 void batch_settle(struct batch *batch, uint32_t rows, const struct work *work);

@@ -78,12 +78,18 @@ static int check(const struct ledger *ledger, const struct holding *holding, uid
                 resources[resource].remedy, is_node ? resources[resource].flag : "", section, key);
 }
 
+static int check_both(const struct ledger *ledger, const struct holding *holding,
+                      enum resource resource, uint64_t wanted, struct error *error)
+{
+    return check(ledger, holding, holding->uid, resource, wanted, error)
+               ?: check(ledger, holding, WHOLE_NODE, resource, wanted, error);
+}
+
 int ledger_take(struct ledger *ledger, struct holding *holding, const uint64_t wanted[RESOURCES],
                 struct error *error)
 {
     for (enum resource resource = 0; resource < RESOURCES; resource++) {
-        if (check(ledger, holding, holding->uid, resource, wanted[resource], error) < 0 ||
-            check(ledger, holding, WHOLE_NODE, resource, wanted[resource], error) < 0)
+        if (check_both(ledger, holding, resource, wanted[resource], error) < 0)
             return error->code;
     }
     for (enum resource resource = 0; resource < RESOURCES; resource++)
@@ -92,6 +98,17 @@ int ledger_take(struct ledger *ledger, struct holding *holding, const uint64_t w
         LIST_INSERT_HEAD(&ledger->holdings, holding, link);
     holding->is_listed = true;
     return 0;
+}
+
+int ledger_set_memory(struct ledger *ledger, struct holding *holding, uint64_t bytes,
+                      struct error *error)
+{
+    /* The old amount is left out of the check, so that a refusal gives the loader's whole need. */
+    uint64_t old = holding->amounts[RESOURCE_MEMORY];
+    holding->amounts[RESOURCE_MEMORY] = 0;
+    int result = bytes > old ? check_both(ledger, holding, RESOURCE_MEMORY, bytes, error) : 0;
+    holding->amounts[RESOURCE_MEMORY] = result < 0 ? old : bytes;
+    return result;
 }
 
 void ledger_give_back(struct holding *holding)

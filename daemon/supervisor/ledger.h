@@ -31,6 +31,10 @@ int ledger_take(struct ledger *ledger, struct holding *holding, const uint64_t w
                 struct error *error);
 void ledger_give_back(struct holding *holding);
 
+/* Changes the memory of a holding that has some. Fails only for more, and then changes nothing. */
+int ledger_set_memory(struct ledger *ledger, struct holding *holding, uint64_t bytes,
+                      struct error *error);
+
 /* For a uid, or WHOLE_NODE. Not for device memory, which is counted for each GPU. */
 uint64_t ledger_used(const struct ledger *ledger, uid_t uid, enum resource resource);
 uint64_t ledger_limit(const struct ledger *ledger, uid_t uid, enum resource resource);

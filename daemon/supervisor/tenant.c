@@ -21,7 +21,7 @@
 /* A connection that the engine was given, and what it holds of the budgets. */
 struct lease {
     LIST_ENTRY(lease) link;
-    uint64_t connection;
+    uint64_t connection, ring_bytes;
     struct holding holding;
 };
 
@@ -142,6 +142,22 @@ static int handle_ended(struct tenant *tenant, const Wire__Ended *ended, struct 
     return 0;
 }
 
+/* `refusal` is NULL if the request is granted. */
+static int send_reserved(struct tenant *tenant, const struct lease *lease, struct error *refusal,
+                         struct error *error)
+{
+    Wire__Reserved reply = WIRE__RESERVED__INIT;
+    Wire__Error wire = WIRE__ERROR__INIT;
+    reply.connection = lease->connection;
+    if (refusal) {
+        wire.code = (uint32_t)-refusal->code;
+        wire.text = refusal->text;
+        reply.refusal = &wire;
+    }
+    int result = peer_send(tenant->engine, WIRE_MESSAGE(RESERVED, reserved, &reply), -1);
+    return result < 0 ? fail(error, -result, "it cannot be answered: %s", strerror(-result)) : 0;
+}
+
 static int handle_reserve(struct tenant *tenant, const Wire__Reserve *request, struct error *error)
 {
     struct lease *lease = find_lease(tenant, request->connection);
@@ -151,6 +167,7 @@ static int handle_reserve(struct tenant *tenant, const Wire__Reserve *request, s
         memcpy(lease->holding.gpu, request->gpu_uuid.data, GPU_ID_SIZE);
     lease->holding.gpu_bytes = request->gpu_bytes;
     lease->holding.can_wait = request->reopening;
+    lease->ring_bytes = request->ring_bytes;
     const uint64_t wanted[RESOURCES] = {
         [RESOURCE_MEMORY] = request->ring_bytes,
         [RESOURCE_PINNED_MEMORY] = request->pinned_bytes,
@@ -158,16 +175,21 @@ static int handle_reserve(struct tenant *tenant, const Wire__Reserve *request, s
         [RESOURCE_DEVICE_MEMORY] = MIN(request->device_bytes, request->ring_bytes + 2 * MIB),
         [RESOURCE_STREAMS] = 1,
     };
-    Wire__Reserved reply = WIRE__RESERVED__INIT;
-    Wire__Error refusal = WIRE__ERROR__INIT;
-    reply.connection = request->connection;
-    if (ledger_take(&tenant->tenancy->ledger, &lease->holding, wanted, error) < 0) {
-        refusal.code = (uint32_t)-error->code;
-        refusal.text = error->text;
-        reply.refusal = &refusal;
-    }
-    int result = peer_send(tenant->engine, WIRE_MESSAGE(RESERVED, reserved, &reply), -1);
-    return result < 0 ? fail(error, -result, "it cannot be answered: %s", strerror(-result)) : 0;
+    int result = ledger_take(&tenant->tenancy->ledger, &lease->holding, wanted, error);
+    return send_reserved(tenant, lease, result < 0 ? error : NULL, error);
+}
+
+static int handle_reserve_spill(struct tenant *tenant, const Wire__ReserveSpill *request,
+                                struct error *error)
+{
+    struct lease *lease = find_lease(tenant, request->connection);
+    uint64_t bytes;
+    if (!lease || !lease->holding.amounts[RESOURCE_STREAMS] ||
+        __builtin_add_overflow(lease->ring_bytes, request->bytes, &bytes))
+        return fail(error, EPROTO, "it asked for memory out of turn");
+    lease->holding.can_wait = false;
+    int result = ledger_set_memory(&tenant->tenancy->ledger, &lease->holding, bytes, error);
+    return send_reserved(tenant, lease, result < 0 ? error : NULL, error);
 }
 
 static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
@@ -183,6 +205,8 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
         return 0;
     case WIRE__MESSAGE__BODY_RESERVE:
         return handle_reserve(tenant, message->reserve, error);
+    case WIRE__MESSAGE__BODY_RESERVE_SPILL:
+        return handle_reserve_spill(tenant, message->reserve_spill, error);
     case WIRE__MESSAGE__BODY_ENDED:
         return handle_ended(tenant, message->ended, error);
     default:

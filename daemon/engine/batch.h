@@ -1,0 +1,50 @@
+/* A batch in the engine: the workers fill its slot, and a copier may then copy that to a GPU. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "engine/pipeline.h"
+#include "engine/report.h"
+#include "engine/work.h"
+#include "gpu/import.h"
+
+/* A copy from a slot to its device slot. */
+struct copy {
+    STAILQ_ENTRY(copy) link;
+    const void *host;
+    uint64_t device_offset, size;
+    uint64_t spent_ns, bytes_read_gds;
+    /* Optional, in place of a plain copy. It says in the members above what it did. */
+    int (*run)(struct copy *copy, struct import *import, struct error *error);
+    /* Called on the copier's thread, when the bytes are on the device or `error` is set. */
+    void (*done)(struct copy *copy, const struct error *error);
+};
+
+/* One request, being filled. It keeps its stream alive until its last row is settled. */
+struct batch {
+    struct stream *stream;
+    const struct pipeline *pipeline;
+    const struct ring *ring;
+    const atomic_bool *stream_closed;
+    uint8_t *slot;
+    struct ragged_pool pool;
+    struct ring_request request; /* a checked copy */
+    uint64_t gds_fields;         /* a bit for each field that the workers leave to the copier */
+    struct report report;
+
+    /* Private to the stream and its copier. */
+    STAILQ_ENTRY(batch) link;
+    struct copy copy;
+    struct note *copy_note;
+    atomic_bool busy;
+    uint32_t claimed_rows;
+    _Atomic uint32_t unsettled_rows;
+    struct shared_work work;
+    uint64_t requested_ns, begun_ns, filled_ns;
+};
+
+/* False once no one will look at the batch, so its other rows can be settled undone. */
+static inline bool batch_is_wanted(const struct batch *batch)
+{
+    return !*batch->stream_closed && !ring_is_stale(batch->ring, &batch->request);
+}
