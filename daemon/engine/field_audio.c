@@ -11,6 +11,11 @@ static int configure(struct field *field, json_t *options, const struct field_co
     int random_crop = false;
     json_t *stored_rate = NULL;
     json_error_t problem;
+    if (json_object_size(options) == 0)
+        return fail(error, EINVAL,
+                    "field '%s': Audio needs sample_rate and length: in fields=, pass "
+                    "feedd.Audio(sample_rate=, length=)",
+                    field->name);
     if (json_unpack_ex(options, &problem, JSON_STRICT, "{s:I, s:I, s?b, s?o}", "sample_rate", &rate,
                        "length", &length, "random_crop", &random_crop, "stored_rate",
                        &stored_rate) < 0)

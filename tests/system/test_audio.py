@@ -72,12 +72,13 @@ def test_arrays_with_no_rate_anywhere_are_at_the_fields_rate(tmp_path):
 @pytest.mark.parametrize(
     ("file", "named"),
     [
-        (b"", "not audio that libsndfile reads"),
+        (b"", "an empty file"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer: it is not audio"),
         (encode(100, 8000)[:20], "header is damaged"),
         (encode(100, 10), "sample rate is 10 Hz"),
         (encode(30000, 8000, 1, CODECS[2])[:-3000], "cut short|damaged"),
     ],
-    ids=["empty", "header", "rate", "cut"],
+    ids=["empty", "pointer", "header", "rate", "cut"],
 )
 def test_damaged_audio(tmp_path, file, named):
     with pytest.raises(feedd.DataError, match=f"field 'x'.*({named})"):

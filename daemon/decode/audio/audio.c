@@ -6,6 +6,7 @@
 #include "common/util.h"
 #include "decode/audio/decoder.h"
 #include "decode/audio/tags.h"
+#include "decode/file_kind.h"
 
 struct audio {
     struct audio_decoder *decoder; /* NULL for an array */
@@ -46,6 +47,13 @@ static int open_container(struct audio *audio, const uint8_t *data, size_t size,
                                 : sndfile_decoder_open(&container, &audio->decoder, error);
 }
 
+/* Adds what the file is, if that is known, to the error of a decoder that did not recognise it. */
+static int name_unread_file(const uint8_t *data, size_t size, struct error *error)
+{
+    const char *kind = size ? other_file_kind(data, size) : "an empty file";
+    return kind ? error_prefix(error, "%s", kind) : error->code;
+}
+
 static int open_decoder(struct audio *audio, const uint8_t *data, size_t size, struct error *error)
 {
     size_t padding = skip_tags(data, size);
@@ -60,8 +68,9 @@ static int open_decoder(struct audio *audio, const uint8_t *data, size_t size, s
         return result;
     /* MPEG audio has no container, and may follow any bytes. */
     close_decoder(audio);
-    return mpeg_decoder_open(&(struct container){.file = {data + start, .size = size - start}},
-                             &audio->decoder, error);
+    result = mpeg_decoder_open(&(struct container){.file = {data + start, .size = size - start}},
+                               &audio->decoder, error);
+    return result == -ENOENT ? name_unread_file(data, size, error) : result;
 }
 
 static int set_rates(struct audio *audio, long stored_rate, uint32_t rate, struct error *error)
