@@ -1,10 +1,11 @@
 /*
  * Functions return a negative errno and describe the failure in a `struct error`. Only the layer
- * that decides what happens next logs it. Three codes say whose fault it is:
+ * that decides what happens next logs it. Four codes say whose fault it is:
  *
  *   -EINVAL   the request: the user must change an option, a path or a transform
  *   -EBADMSG  damaged data, judged from the bytes and the crop alone: the one kind ever skipped
- *   -EIO      data that could not be read
+ *   -EIO      data that could not be read, as a file that has gone or changed
+ *   -ECOMM    shared storage that keeps failing: the same request may succeed later
  *
  * Any other code is a fault of feedd or of the machine.
  */

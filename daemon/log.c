@@ -124,6 +124,7 @@ static enum blame blame_for(int errnum)
         return BLAME_CLIENT;
     case EBADMSG:
     case EIO:
+    case ECOMM:
         return BLAME_DATA;
     default:
         return BLAME_SYSTEM;

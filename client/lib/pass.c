@@ -79,6 +79,17 @@ int feedd_loader_set_mixing(struct feedd_loader *loader, bool enabled)
     return 0;
 }
 
+/* The storage may come back, so the next call asks for this batch and those behind it anew. */
+static int refuse_if_storage_failed(struct feedd_loader *loader)
+{
+    const Wire__Report *report = loader->prefetch.front->report;
+    if (!report || !report->error || report->error->code != ECOMM)
+        return 0;
+    int result = publish_wire(report->error, "");
+    prefetch_restart(&loader->prefetch, loader->prefetch.front->step.place);
+    return result;
+}
+
 /* 1 if the batch at `place` is in front, and 0 if the pass is over. */
 static int bring_to_front(struct feedd_loader *loader, struct place place, int wait_ms)
 {
@@ -93,7 +104,9 @@ static int bring_to_front(struct feedd_loader *loader, struct place place, int w
         return publish(&error);
     }
     prefetch_aim(&loader->prefetch, place);
-    return prefetch_await_front(&loader->prefetch, wait_ms, &error) < 0 ? publish(&error) : 1;
+    if (prefetch_await_front(&loader->prefetch, wait_ms, &error) < 0)
+        return publish(&error);
+    return refuse_if_storage_failed(loader) ?: 1;
 }
 
 static int check_report(const struct feedd_loader *loader, const Wire__Report *report)

@@ -13,6 +13,7 @@
 #include "engine/recall.h"
 #include "engine/seek_hint.h"
 #include "engine/staging.h"
+#include "storage/retry.h"
 #include "transform/mix/mix.h"
 
 #define MAX_JSON_SIZE (4 * MIB)
@@ -71,12 +72,17 @@ static int open_source(struct pipeline *pipeline, const Wire__Open *request,
         if (add_path(request, i, paths, error) < 0)
             return error->code;
     }
-    json_auto_t *options = NULL;
-    if (parse_json(request->source_options, "source options", &options, error) < 0)
-        return error->code;
-    source.options = options;
-    if (source_open(source, paths, &pipeline->source, error) < 0)
-        return error->code;
+    /* A stale handle is mended only by opening its file again. */
+    int result;
+    unsigned retries = 0;
+    do {
+        json_auto_t *options = NULL; /* which an open may change */
+        result = parse_json(request->source_options, "source options", &options, error);
+        source.options = options;
+        result = result ?: source_open(source, paths, &pipeline->source, error);
+    } while (should_retry(result, &retries));
+    if (result < 0)
+        return result;
     if (pipeline->shuffle_block > 1)
         pipeline->source->order_options[OPTION_SHUFFLE_BLOCK] = pipeline->shuffle_block;
     pipeline->reads_direct = pipeline->source->bytes > source.page_cache_room;

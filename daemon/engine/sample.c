@@ -218,8 +218,8 @@ void sample_blame(const struct sample *sample, const struct pipeline *pipeline, 
     if (*name.label)
         error_prefix(error, "%s", name.label);
     /* A sample may span files, and one that cannot be read is the one to name. */
-    bool read_failed = error->code == -EIO && sample->reads > 0;
-    if (read_failed)
+    bool read_failed = (error->code == -EIO || error->code == -ECOMM) && sample->reads > 0;
+    if (read_failed && error->code == -EIO)
         source_distrust(pipeline->source);
     snprintf(path, PATH_MAX, "%s", read_failed ? sample->path : sample->fetch.culprit ?: name.path);
 }

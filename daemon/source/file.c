@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "rootfs.h"
+#include "storage/retry.h"
 
 static struct listed_file pack_listed(uint64_t size, const struct file_version *version,
                                       bool is_on_same_device)
@@ -45,7 +46,8 @@ int source_file_find(int root_fd, const char *path, struct source_file *file, st
     if (result == -ENOENT || result == -ENOTDIR)
         return fail(error, EINVAL, "%.900s does not exist: check the path of the dataset", path);
     if (result < 0)
-        return fail(error, EIO, "cannot open %.900s: %s", path, strerror(-result));
+        return fail(error, storage_errno(-result), "cannot open %.900s: %s", path,
+                    strerror(-result));
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return fail(error, EINVAL,
                     "%s is not a dataset that feedd can read: it is not a regular file", path);
@@ -75,7 +77,7 @@ int lookup_outcome(int result, const char *path, struct error *error)
         if (result == -absent[i])
             return 0;
     }
-    return fail(error, EIO, "cannot open %s: %s", path, strerror(-result));
+    return fail(error, storage_errno(-result), "cannot open %s: %s", path, strerror(-result));
 }
 
 int path_exists(int root_fd, const char *path, size_t length, struct error *error)
@@ -114,8 +116,10 @@ int source_file_open(const struct source_file *file, struct error *error)
     source_file_path(file, path);
     AUTO_CLOSE int fd = rootfs_open(file->root_fd, path, ROOTFS_READ_FLAGS);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0)
-        return fail(error, EIO, "cannot open the file: %s", strerror(fd < 0 ? -fd : errno));
+    if (fd < 0 || fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0) {
+        int errnum = fd < 0 ? -fd : errno;
+        return fail(error, storage_errno(errnum), "cannot open the file: %s", strerror(errnum));
+    }
     if (!S_ISREG(status.st_mode) || filesystem_of(fd).is_kernel_view)
         return fail(error, EIO, "not a regular file on a disk");
     if ((uint64_t)status.st_size != file->size)
@@ -131,13 +135,24 @@ int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HE
     return fd < 0 ? fd : read_exactly(fd, head, MIN(SOURCE_HEAD_SIZE, file->size), 0, error);
 }
 
-int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
+static int try_read(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
 {
     int result = pread_all(fd, buffer, size, offset);
     if (result == -ENODATA)
         return fail(error, EBADMSG, "the file is cut short at byte %jd",
                     (intmax_t)MAX(lseek(fd, 0, SEEK_END), (off_t)offset));
-    return result < 0 ? fail(error, EIO, "cannot read the file: %m") : 0;
+    if (result < 0)
+        return fail(error, filesystem_of(fd).is_local ? EIO : storage_errno(-result),
+                    "cannot read the file: %s", strerror(-result));
+    return 0;
+}
+
+int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
+{
+    int result = try_read(fd, buffer, size, offset, error);
+    for (unsigned retries = 0; should_retry(result, &retries);)
+        result = error->code = try_read(fd, buffer, size, offset, error);
+    return result;
 }
 
 bool has_extension(const char *name, const char *extensions)

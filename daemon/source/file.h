@@ -71,7 +71,7 @@ int source_file_open(const struct source_file *file, struct error *error);
 int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
                           struct error *error);
 
-/* Fails with -EBADMSG if the file ends first. */
+/* Tries again after a passing error. Fails with -EBADMSG if the file ends first. */
 int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error);
 
 /* Whether the name ends in one of a list such as ".jpg .png", in any case. */

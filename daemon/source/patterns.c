@@ -12,6 +12,7 @@
 #include "common/util.h"
 #include "rootfs.h"
 #include "source/file.h"
+#include "storage/retry.h"
 
 #define MAX_PATHS 2000000
 #define MAX_GROUPS 32
@@ -56,7 +57,8 @@ static int list_matches(const struct expansion *expansion, const char *folder, c
     else
         close_fd(&fd);
     if (result < 0)
-        return fail(expansion->error, EIO, "cannot list %s: %s", folder, strerror(-result));
+        return fail(expansion->error, storage_errno(-result), "cannot list %s: %s", folder,
+                    strerror(-result));
     if (names->count > 1)
         qsort(names->items, names->count, sizeof(*names->items), compare_names);
     return 0;

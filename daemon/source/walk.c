@@ -8,6 +8,7 @@
 #include "common/util.h"
 #include "rootfs.h"
 #include "source/names.h"
+#include "storage/retry.h"
 
 struct ancestor {
     const struct ancestor *parent;
@@ -19,7 +20,8 @@ static int fail_on(const struct walk *walk, const char *path, int result, struct
 {
     if (result == -ENOMEM)
         return fail_no_memory(error);
-    return fail(error, EIO, "cannot read %s/%s: %s", walk->request->path, path, strerror(-result));
+    return fail(error, storage_errno(-result), "cannot read %s/%s: %s", walk->request->path, path,
+                strerror(-result));
 }
 
 static int open_path(const struct walk *walk, const char *path, int flags)
@@ -31,15 +33,12 @@ static int open_path(const struct walk *walk, const char *path, int flags)
 static int stat_entry(const struct walk *walk, int folder_fd, const char *name, const char *path,
                       struct stat *status)
 {
-    if (fstatat(folder_fd, name, status, AT_SYMLINK_NOFOLLOW) < 0)
-        return -errno;
-    if (!S_ISLNK(status->st_mode))
-        return 0;
-    /* A link's target must be looked up from the client's root, not ours. */
-    AUTO_CLOSE int fd = open_path(walk, path, O_PATH);
-    if (fd < 0)
-        return fd;
-    return fstat(fd, status) < 0 ? -errno : 0;
+    int result = fstatat(folder_fd, name, status, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+    if (result == 0 ? !S_ISLNK(status->st_mode) : storage_errno(-result) != ECOMM)
+        return result;
+    /* By its whole path: a link's target starts at the client's root, and a handle may be stale. */
+    AUTO_FREE char *full = text_format("%s/%s", walk->request->path, path);
+    return full ? rootfs_stat(walk->request->root_fd, full, status) : -ENOMEM;
 }
 
 static int add_entry(struct walk *walk, int folder_fd, const char *folder,

@@ -6,6 +6,7 @@
 
 #include "common/util.h"
 #include "rootfs.h"
+#include "storage/retry.h"
 
 #define MAX_READ GIB
 
@@ -31,8 +32,8 @@ int reader_choose_backend(const char *name, const struct reader_backend **backen
 static int fail_read(struct read_request *request, const char *action, int errnum)
 {
     bool our_shortage = errnum == ENOMEM || errnum == EMFILE;
-    return fail(request->error, our_shortage ? errnum : EIO, "cannot %s the file: %s", action,
-                strerror(errnum));
+    int code = our_shortage ? errnum : request->is_local ? EIO : storage_errno(errnum);
+    return fail(request->error, code, "cannot %s the file: %s", action, strerror(errnum));
 }
 
 bool read_finds_rewritten(const struct read_request *request, const struct file_version *found)
@@ -134,7 +135,7 @@ void read_close(struct read_request *request)
         close_fd(&request->fd);
 }
 
-int read_blocking(struct read_request *request)
+static int open_and_read(struct read_request *request)
 {
     int opened =
         request->lent_fd ?: rootfs_open(request->root_fd, request->path, ROOTFS_READ_FLAGS);
@@ -145,6 +146,16 @@ int read_blocking(struct read_request *request)
         result = read_check_progress(request, count < 0 ? -errno : count);
     }
     read_close(request);
+    return result;
+}
+
+int read_blocking(struct read_request *request)
+{
+    int result;
+    unsigned retries = 0;
+    do
+        result = open_and_read(request);
+    while (should_retry(result, &retries));
     return result;
 }
 

@@ -40,7 +40,7 @@ struct read_request {
     struct file_version version;
     uint64_t tolerated_before_ns; /* a rewrite before this wall time, to the same size, is none */
 
-    struct error *error; /* its code is 0 or -EIO afterwards, or -ENOMEM or -EMFILE */
+    struct error *error; /* afterwards its code is 0, -EIO, -ECOMM, -ENOMEM or -EMFILE */
 
     /* The file as it was opened. */
     uint64_t found_size;
@@ -93,7 +93,7 @@ extern const struct reader_backend uring_backend, threads_backend;
 int reader_choose_backend(const char *name, const struct reader_backend **backend,
                           struct error *error);
 
-/* Serves a request in the calling thread. Returns its error's code. */
+/* Serves a request in the calling thread, with a fresh open after a passing error. */
 int read_blocking(struct read_request *request);
 
 /* The file that a thread read last. Opening costs more than reading a row of tokens does. */

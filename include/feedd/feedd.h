@@ -6,6 +6,7 @@
  *
  *   -EINVAL          the request: an option, a path, a transform, a state
  *   -EBADMSG, -EIO   the data: damaged, or not readable
+ *   -ECOMM           shared storage that keeps failing: nothing has moved
  *   -EAGAIN          no one's: ask again
  *   any other        the daemon's or the machine's
  *

@@ -33,6 +33,19 @@ class Server:
     def keeping_whole_seconds(self):
         return self._linking("coarse", "yes")
 
+    def freezing_folder_times(self):
+        return self._linking("bucket", "yes")
+
+    def failing_reads(self, errno):
+        return self._linking("fail", str(errno))
+
+    def spoil_next_handle(self):
+        """The handle of the next read gives ESTALE from then on."""
+        (self.control / "stale").touch()
+
+    def has_spoiled_a_handle(self):
+        return not (self.control / "stale").exists()
+
     def limiting(self, bytes_per_second):
         return self._linking("rate", str(round(bytes_per_second)))
 

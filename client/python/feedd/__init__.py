@@ -9,7 +9,7 @@ from . import (
 )
 from ._native import version as __version__
 from .batch import Batch
-from .errors import DaemonError, DataError, Error, SpecError
+from .errors import DaemonError, DataError, Error, SpecError, StorageError
 from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, MultiHot, Offsets, Str
 from .loader import Loader
 from .manifests import Manifest
@@ -39,6 +39,7 @@ __all__ = [
     "Offsets",
     "PairedFolders",
     "SpecError",
+    "StorageError",
     "Split",
     "Str",
     "Text",

@@ -31,5 +31,9 @@ class DataError(Error):
         self.path = path
 
 
+class StorageError(DataError):
+    """Shared storage keeps failing. Nothing has moved: the next call asks for the same batch."""
+
+
 class DaemonError(Error, RuntimeError):
     """The daemon is missing, dead, stuck or short of something."""

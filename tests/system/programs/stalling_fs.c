@@ -3,9 +3,11 @@
  * answering. While the link CONTROL/open, CONTROL/read, CONTROL/list or CONTROL/flush exists, that
  * call hangs for every path that contains the link's text. While CONTROL/delay exists, each open
  * and read takes as many microseconds longer as its text says. While CONTROL/rate exists, all reads
- * share that many bytes a second. While CONTROL/coarse exists, times are whole seconds. If the file
- * CONTROL/log exists at the start, it gets a line for each: "open PATH", or "read PATH OFFSET
- * BYTES".
+ * share that many bytes a second. While CONTROL/coarse exists, times are whole seconds. While
+ * CONTROL/bucket exists, the times of folders stand still. While CONTROL/fail exists, reads fail
+ * with the errno that its text says. Once CONTROL/stale has been made, the next read removes it,
+ * and that handle gives ESTALE for good. If the file CONTROL/log exists at the start, it gets a
+ * line for each: "open PATH", or "read PATH OFFSET BYTES".
  */
 #define FUSE_USE_VERSION 31
 #include <dirent.h>
@@ -20,6 +22,7 @@
 #include <unistd.h>
 
 static int source, control, log_fd;
+static _Atomic uint64_t handles, stale_handle;
 
 static const char *relative(const char *path)
 {
@@ -59,6 +62,10 @@ static int get_status(const char *path, struct stat *status, struct fuse_file_in
         return -errno;
     if (faccessat(control, "coarse", F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         status->st_mtim.tv_nsec = status->st_ctim.tv_nsec = 0;
+    if (S_ISDIR(status->st_mode) && faccessat(control, "bucket", F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
+        status->st_mtim = status->st_ctim = (struct timespec){1000, 0};
+        status->st_size = 0;
+    }
     return 0;
 }
 
@@ -82,6 +89,7 @@ static int open_file(const char *path, struct fuse_file_info *file)
     if (log_fd >= 0)
         dprintf(log_fd, "open %s\n", path);
     file->direct_io = 1;
+    file->fh = ++handles;
     return 0;
 }
 
@@ -89,6 +97,13 @@ static int read_file(const char *path, char *bytes, size_t size, off_t offset,
                      struct fuse_file_info *file)
 {
     stall("read", path);
+    char errnum[16] = "";
+    if (readlinkat(control, "fail", errnum, sizeof(errnum) - 1) > 0)
+        return -(int)strtoul(errnum, NULL, 10);
+    if (unlinkat(control, "stale", 0) == 0)
+        stale_handle = file->fh;
+    if (stale_handle == file->fh)
+        return -ESTALE;
     delay();
     int fd = openat(source, relative(path), O_RDONLY);
     if (fd < 0)
