@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/stream.h"
+#include "engine/batch.h"
 #include "gpu/gds_reader.h"
 
 struct gds_route;
