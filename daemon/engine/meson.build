@@ -1,3 +1,15 @@
+memory_cache_needs = [process, storage]
+memory_cache = declare_dependency(
+  link_with: static_library(
+    'memory_cache',
+    files('../cache/memory/blocks.c', 'memory_caches.c'),
+    dependencies: memory_cache_needs,
+  ),
+  dependencies: memory_cache_needs,
+)
+# The Arrow source keeps its unpacked buffers there.
+source = declare_dependency(dependencies: [source, memory_cache])
+
 engine_needs = [process, npy, order, source, storage, decode, transform]
 engine_needs += [gpu_import, node, topology, libm]
 engine_needs += [dependency('libseccomp'), dependency('libxxhash'), dependency('numa')]
@@ -33,8 +45,6 @@ engine = declare_dependency(
       'mapping.c',
       'mask_indices.c',
       'measure.c',
-      'memory_caches.c',
-      '../cache/memory/blocks.c',
       'meter.c',
       'mixing.c',
       'opener.c',

@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "common/hash_table.h"
 #include "common/util.h"
 
 #define STRIPE_BITS 6
-#define FIRST_BUCKETS 16
 
 /* What malloc() and the table add to each allocation, roughly. */
 #define OVERHEAD 24
@@ -25,21 +25,25 @@ SLIST_HEAD(waiters, shelf_waiter);
 
 struct shelf_entry {
     struct shelf *shelf;
-    uint64_t hash;     /* of its id, and as unique */
+    uint64_t key;      /* its id plus one */
     atomic_uint users; /* the table counts as one */
     uint64_t bytes, claimed_ns;
     struct allocation *allocations;
 
     /* Its stripe's lock guards these. */
-    struct shelf_entry *next;
-    void *content; /* NULL until it is published */
+    struct shelf_entry *next; /* in a list of evicted entries */
+    void *content;            /* NULL until it is published */
     bool is_shelved;
+};
+
+struct item {
+    uint64_t key;
+    struct shelf_entry *entry;
 };
 
 struct stripe {
     pthread_mutex_t lock;
-    struct shelf_entry **buckets;
-    size_t bucket_count, count;
+    struct hash_table items;
     struct waiters waiters;
     char own_cache_line[64];
 };
@@ -99,7 +103,7 @@ void shelf_free(struct shelf *shelf)
         return;
     shelf_shed(shelf, UINT64_MAX);
     for (size_t i = 0; i < ARRAY_SIZE(shelf->stripes); i++)
-        free(shelf->stripes[i].buckets);
+        hash_table_cleanup(&shelf->stripes[i].items);
     free(shelf);
 }
 
@@ -108,39 +112,12 @@ void shelf_allow_overdraft(struct shelf *shelf)
     shelf->may_overdraw = true;
 }
 
-static struct stripe *lock_stripe(struct shelf *shelf, uint64_t hash)
+static struct stripe *lock_stripe(struct shelf *shelf, uint64_t key)
 {
-    struct stripe *stripe = &shelf->stripes[hash >> (64 - STRIPE_BITS)];
+    struct stripe *stripe =
+        &shelf->stripes[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - STRIPE_BITS)];
     pthread_mutex_lock(&stripe->lock);
     return stripe;
-}
-
-/* Where the entry is linked, or would be. There must be buckets. */
-static struct shelf_entry **place_of(const struct stripe *stripe, uint64_t hash)
-{
-    struct shelf_entry **place = &stripe->buckets[(hash >> 24) % stripe->bucket_count];
-    while (*place && (*place)->hash != hash)
-        place = &(*place)->next;
-    return place;
-}
-
-/* If memory is short, the chains get longer. */
-static void grow(struct stripe *stripe)
-{
-    size_t old_count = stripe->bucket_count, count = MAX(2 * old_count, FIRST_BUCKETS);
-    struct shelf_entry **old = stripe->buckets, **buckets = calloc(count, sizeof(void *));
-    if (!buckets)
-        return;
-    stripe->buckets = buckets;
-    stripe->bucket_count = count;
-    for (size_t i = 0; i < old_count; i++) {
-        for (struct shelf_entry *entry = old[i], *next; entry; entry = next) {
-            next = entry->next;
-            entry->next = NULL;
-            *place_of(stripe, entry->hash) = entry;
-        }
-    }
-    free(old);
 }
 
 static bool charge(struct shelf_entry *entry, size_t size)
@@ -159,7 +136,7 @@ static bool charge(struct shelf_entry *entry, size_t size)
     return true;
 }
 
-static struct shelf_entry *claim(struct shelf *shelf, struct stripe *stripe, uint64_t hash)
+static struct shelf_entry *claim(struct shelf *shelf, struct stripe *stripe, uint64_t key)
 {
     /* Refuse early: filling an entry needs the whole sample, where a crop would read less. */
     if (!shelf->may_overdraw && !shelves_have_room(shelf->refused_bytes)) {
@@ -167,18 +144,16 @@ static struct shelf_entry *claim(struct shelf *shelf, struct stripe *stripe, uin
             was_full = true;
         return NULL;
     }
-    if (stripe->count >= stripe->bucket_count)
-        grow(stripe);
-    struct shelf_entry *entry = stripe->buckets ? malloc(sizeof(*entry)) : NULL;
-    if (!entry)
-        return NULL;
-    *entry = (struct shelf_entry){shelf, hash, 1, .claimed_ns = now_ns(), .is_shelved = true};
-    if (!charge(entry, sizeof(*entry))) {
+    struct item *item = hash_table_add(&stripe->items, sizeof(*item), key);
+    struct shelf_entry *entry = item ? malloc(sizeof(*entry)) : NULL;
+    if (entry)
+        *entry = (struct shelf_entry){shelf, key, 1, .claimed_ns = now_ns(), .is_shelved = true};
+    if (!entry || !charge(entry, sizeof(*entry) + sizeof(*item))) {
+        hash_table_remove(&stripe->items, sizeof(*item), item);
         free(entry);
         return NULL;
     }
-    stripe->count++;
-    return *place_of(stripe, hash) = entry;
+    return item->entry = entry;
 }
 
 static bool is_overdue(const struct shelf_entry *entry)
@@ -189,14 +164,15 @@ static bool is_overdue(const struct shelf_entry *entry)
 static enum shelf_answer look_up(struct shelf *shelf, uint64_t id, bool may_claim,
                                  struct shelf_entry **found)
 {
-    uint64_t hash = id * UINT64_C(0x9e3779b97f4a7c15);
-    struct stripe *stripe = lock_stripe(shelf, hash);
-    struct shelf_entry *entry = stripe->bucket_count ? *place_of(stripe, hash) : NULL;
+    uint64_t key = id + 1;
+    struct stripe *stripe = lock_stripe(shelf, key);
+    const struct item *item = hash_table_find(&stripe->items, sizeof(*item), key);
+    struct shelf_entry *entry = item ? item->entry : NULL;
     enum shelf_answer answer = !entry           ? SHELF_CLAIMED
                                : entry->content ? SHELF_FOUND
                                                 : SHELF_PENDING;
     if (answer == SHELF_CLAIMED)
-        entry = may_claim ? claim(shelf, stripe, hash) : NULL;
+        entry = may_claim ? claim(shelf, stripe, key) : NULL;
     else if (answer == SHELF_PENDING && is_overdue(entry))
         entry = NULL;
     if (entry)
@@ -279,25 +255,25 @@ void shelf_wake_overdue(struct shelf *shelf, uint64_t now)
 
 void shelf_publish(struct shelf_entry *entry, void *content)
 {
-    struct stripe *stripe = lock_stripe(entry->shelf, entry->hash);
+    struct stripe *stripe = lock_stripe(entry->shelf, entry->key);
     entry->content = content;
     entry->shelf->entries++;
     unlock_and_wake(stripe, entry);
 }
 
-static void unlink_at(struct stripe *stripe, struct shelf_entry **place, struct shelf_entry *entry)
+static void unlink_entry(struct stripe *stripe, struct shelf_entry *entry)
 {
-    *place = entry->next;
+    hash_table_remove(&stripe->items, sizeof(struct item),
+                      hash_table_find(&stripe->items, sizeof(struct item), entry->key));
     entry->is_shelved = false;
     entry->shelf->entries -= entry->content != NULL;
-    stripe->count--;
 }
 
 void shelf_withdraw(struct shelf_entry *entry)
 {
-    struct stripe *stripe = lock_stripe(entry->shelf, entry->hash);
+    struct stripe *stripe = lock_stripe(entry->shelf, entry->key);
     if (entry->is_shelved) {
-        unlink_at(stripe, place_of(stripe, entry->hash), entry);
+        unlink_entry(stripe, entry);
         entry->users--; /* the table's reference; the caller still has one */
     }
     unlock_and_wake(stripe, entry);
@@ -305,7 +281,7 @@ void shelf_withdraw(struct shelf_entry *entry)
 
 void shelf_await(struct shelf_entry *entry, struct shelf_waiter *waiter)
 {
-    struct stripe *stripe = lock_stripe(entry->shelf, entry->hash);
+    struct stripe *stripe = lock_stripe(entry->shelf, entry->key);
     waiter->entry = entry;
     SLIST_INSERT_HEAD(&stripe->waiters, waiter, link);
     if (entry->is_shelved && !entry->content)
@@ -319,17 +295,17 @@ static struct shelf_entry *unlink_published(struct stripe *stripe, uint64_t want
 {
     struct shelf_entry *list = NULL;
     pthread_mutex_lock(&stripe->lock);
-    for (size_t i = 0; i < stripe->bucket_count && *bytes < wanted; i++) {
-        for (struct shelf_entry **place = &stripe->buckets[i], *entry; (entry = *place);) {
-            if (!entry->content) {
-                place = &entry->next;
-                continue;
-            }
-            unlink_at(stripe, place, entry);
-            *bytes += entry->bytes;
-            entry->next = list;
-            list = entry;
+    for (size_t i = 0; i < stripe->items.capacity && *bytes < wanted;) {
+        const struct item *item = hash_table_at(&stripe->items, sizeof(*item), i);
+        struct shelf_entry *entry = item ? item->entry : NULL;
+        if (!entry || !entry->content) {
+            i++;
+            continue;
         }
+        unlink_entry(stripe, entry);
+        *bytes += entry->bytes;
+        entry->next = list;
+        list = entry;
     }
     pthread_mutex_unlock(&stripe->lock);
     return list;

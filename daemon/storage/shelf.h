@@ -31,7 +31,7 @@ enum shelf_answer {
     SHELF_DECLINED, /* there is no entry, and so nothing to release */
 };
 
-/* Claims the entry if it is missing and there is room. */
+/* Claims the entry if it is missing and there is room. `id` is below UINT64_MAX. */
 enum shelf_answer shelf_find(struct shelf *shelf, uint64_t id, struct shelf_entry **found);
 
 /* The same, but never claims. */

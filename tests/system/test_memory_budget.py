@@ -4,6 +4,7 @@ import os
 import random
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from daemons import wait_for
 from loading import load
@@ -61,3 +62,82 @@ def test_long_rows_over_the_budget_are_refused(start_daemon, tmp_path, section):
         with pytest.raises(feedd.SpecError, match=rf"budget is 8.0 MiB.*\[{section}\] memory"):
             next(batches)
         assert spilled(daemon) <= charged(daemon) <= 8 * MIB
+
+
+@pytest.fixture(scope="module", params=["zstd", "lz4"])
+def packed(request, tmp_path_factory):
+    """24 buffers that unpack to 256 KiB each."""
+    rows = [random.Random(n).randbytes(1024) * 16 for n in range(384)]
+    path = tmp_path_factory.mktemp("arrow") / "a.arrow"
+    return write_arrow(path, rows, request.param), rows
+
+
+def write_arrow(path, rows, compression):
+    table = pa.table({"x": rows})
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(path, table.schema, options=options) as writer:
+        writer.write_table(table, 16)
+    return path
+
+
+def open_arrow(path, **options):
+    return load(path, 32, fields={"x": feedd.Bytes()}, shuffle=True, **options)
+
+
+def rows_of(loader):
+    found = {id: row for batch in loader for id, row in zip(batch.ids, batch["x"], strict=True)}
+    return [found[id] for id in range(len(found))]
+
+
+def caches_by_kind(daemon):
+    return {cache["kind"]: cache for cache in daemon.caches()}
+
+
+def test_loaders_share_unpacked_buffers_until_they_are_dropped(start_daemon, packed):
+    daemon, (path, rows) = start_daemon(), packed
+    with open_arrow(path) as first, open_arrow(path, seed=1) as second:
+        assert rows_of(first) == rows
+        assert rows_of(second) == rows
+        assert second.stats()["bytes_read"] == 0 < first.stats()["bytes_read"]
+        cache = caches_by_kind(daemon)["unpacked"]
+        assert cache["in_use"] and cache["source"] == str(path)
+        assert 6 * MIB < cache["bytes"] < 6.1 * MIB
+        daemon.caches("drop", cache["id"])
+        assert rows_of(second) == rows
+        assert second.stats()["bytes_read"] > 0
+
+
+def test_unpacked_buffers_stay_in_the_budget(start_daemon, packed):
+    daemon, (path, rows) = start_daemon(config="[daemon]\nmemory_cache = 2M\n"), packed
+    with open_arrow(path) as loader:
+        assert rows_of(loader) == rows
+        wait_for(
+            lambda: MIB / 2 < caches_by_kind(daemon)["unpacked"]["bytes"] <= 2 * MIB, "evictions"
+        )
+
+
+def test_a_buffer_that_is_larger_than_the_budget_is_read(start_daemon, packed):
+    start_daemon(config="[daemon]\nmemory_cache = 64K\n")
+    with open_arrow(packed[0]) as loader:
+        assert rows_of(loader) == packed[1]
+
+
+def test_unpacked_buffers_give_way_to_samples(start_daemon, packed):
+    daemon, (path, rows) = start_daemon(config="[daemon]\nmemory_cache = 9M\n"), packed
+    with open_arrow(path) as loader:
+        assert rows_of(loader) == rows
+        with open_arrow(path, cache="encoded") as cached:
+            wait_for(
+                lambda: (
+                    rows_of(cached) == rows and caches_by_kind(daemon)["encoded"]["bytes"] > 4 * MIB
+                ),
+                "the samples",
+            )
+            assert caches_by_kind(daemon)["unpacked"]["bytes"] < 5 * MIB
+
+
+def test_a_rewritten_file_does_not_get_its_old_buffers(daemon, tmp_path):
+    for letter in b"ab":
+        rows = [bytes([letter]) * 1000] * 32
+        with open_arrow(write_arrow(tmp_path / "a.arrow", rows, "zstd")) as loader:
+            assert rows_of(loader) == rows

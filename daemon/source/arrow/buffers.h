@@ -1,14 +1,15 @@
 /*
- * Parts of Arrow buffers. A compressed buffer can only be unpacked whole, so the latest are kept
- * for the other rows of their batches.
+ * Parts of Arrow buffers. A compressed buffer can only be unpacked whole, so it is kept in the
+ * memory cache for the other rows of their batches.
  */
 #pragma once
 
 #include "source/arrow/batches.h"
 
-/* Threads share it. */
+/* A dataset's handle on the memory cache. Threads share it. */
 struct buffer_cache;
-struct buffer_cache *buffer_cache_new(void);
+
+/* Borrows the request's files and path. NULL if memory is short. */
 struct buffer_cache *buffer_cache_for(const struct source_request *request);
 void buffer_cache_free(struct buffer_cache *cache);
 
@@ -19,8 +20,7 @@ struct buffer_reader {
     enum codec codec;
 };
 
-/* Sets the bytes and size of `part`, which starts zeroed and may own them. As fetch_bytes() fails.
- */
+/* Sets the bytes and size of `part`, which starts zeroed. Fails as fetch_bytes() does. */
 int buffer_read(const struct buffer_reader *reader, struct extent buffer, uint64_t offset,
                 uint64_t size, struct value *part, struct error *error);
 

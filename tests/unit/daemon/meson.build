@@ -1,12 +1,14 @@
 scratch = static_library('scratch', 'scratch.c', dependencies: unit)
 
 daemon_tests = {
+  'blocks': ['unit', 'threads'],
   'budget': ['unit', 'threads'],
   'cgroup': ['unit'],
   'channel': ['unit'],
   'config': ['unit'],
   'depth': ['unit'],
   'drift': ['unit'],
+  'hash_table': ['unit'],
   'metrics': ['unit'],
   'node': ['unit'],
   'placement': ['unit'],
