@@ -35,7 +35,8 @@ static int ask(Wire__CacheQuery *query, Wire__Message **reply, struct error *err
 
 static bool is_in_memory(const Wire__Cache *cache)
 {
-    return strcmp(cache->kind, "encoded") == 0 || strcmp(cache->kind, "decoded") == 0;
+    return strcmp(cache->kind, "encoded") == 0 || strcmp(cache->kind, "decoded") == 0 ||
+           strcmp(cache->kind, "unpacked") == 0;
 }
 
 static json_t *caches_json(const Wire__Caches *all)
@@ -58,12 +59,12 @@ static void print_caches(const Wire__Caches *all)
 {
     uint64_t memory = 0, disk = 0;
     if (all->n_caches > 0)
-        printf("%-16s  %-7s  %10s  %9s  %-7s  %s\n", "ID", "KIND", "MIB", "ENTRIES", "STATE",
+        printf("%-16s  %-9s  %10s  %9s  %-7s  %s\n", "ID", "KIND", "MIB", "ENTRIES", "STATE",
                "SOURCE");
     for (size_t i = 0; i < all->n_caches; i++) {
         const Wire__Cache *cache = all->caches[i];
         *(is_in_memory(cache) ? &memory : &disk) += cache->dropped ? 0 : cache->bytes;
-        printf("%-16s  %-7s  %10.1f  %9" PRIu64 "  %-7s  %s\n", cache->id, cache->kind,
+        printf("%-16s  %-9s  %10.1f  %9" PRIu64 "  %-7s  %s\n", cache->id, cache->kind,
                (double)cache->bytes / MIB, cache->entries,
                cache->dropped  ? "dropped"
                : cache->in_use ? "in use"

@@ -63,13 +63,23 @@ static bool drops_file(void *listing, uint64_t key)
     return cache_listing_drops(listing, key);
 }
 
-static int list_file(void *listing, const struct room_file *file, struct error *error)
+static int list_memory(void *listing, const struct memory_cache_summary *cache, struct error *error)
 {
-    struct pack_summary summary = {.files = 1};
-    if (strcmp(file->kind, ROOM_STAGED) == 0)
-        pack_summarise(file->fd, &summary);
-    struct listed_cache listed = {file->key,     file->kind,    summary.source,   file->size,
-                                  summary.files, file->is_held, file->was_removed};
+    struct listed_cache listed = {cache->key,     cache->kind,   cache->source, cache->bytes,
+                                  cache->entries, cache->in_use, cache->dropped};
+    return cache_listing_add(listing, &listed, error);
+}
+
+static int list_file(void *listing, const struct surveyed_entry *entry, struct error *error)
+{
+    struct listed_cache listed = {entry->key, entry->kind_name, entry->source,     entry->size,
+                                  1,          entry->is_held,   entry->was_removed};
+    struct pack_summary summary;
+    if (entry->kind == CACHE_STAGED) {
+        pack_summarise(entry->fd, &summary);
+        listed.source = summary.source;
+        listed.entries = summary.files;
+    }
     return cache_listing_add(listing, &listed, error);
 }
 
@@ -77,11 +87,12 @@ int caches_answer(const Wire__CacheQuery *query, const char *cache_dir, Wire__Ca
                   struct error *error)
 {
     AUTO(cache_listing) struct cache_listing listing = {query, WIRE__CACHES__INIT, 0};
-    struct room_survey survey = {drops_file, list_file, .context = &listing};
-    if (memory_caches_list(&listing, error) < 0 ||
-        (cache_dir && room_survey(cache_dir, &survey, error) < 0))
+    struct cache_survey survey = {drops_file, list_file, .context = &listing};
+    struct memory_cache_visitor visitor = {drops_file, list_memory, &listing};
+    if (memory_caches_visit(&visitor, error) < 0 ||
+        (cache_dir && cache_survey(disk_cache_at(cache_dir), &survey, error) < 0))
         return error->code;
     listing.caches.memory_budget = memory_caches_budget();
-    listing.caches.disk_budget = survey.budget;
+    listing.caches.disk_budget = survey.quota;
     return (*answer = wire_copy(&listing.caches.base)) ? 0 : fail_no_memory(error);
 }

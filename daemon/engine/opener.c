@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "engine/cache_listing.h"
+#include "source/room.h"
 
 #define MAX_ABANDONED 128
 
@@ -48,6 +49,8 @@ static int open_pipeline(struct opener *opener, const Wire__Open *request)
     int result = pipeline_open(request, take_fd(&opener->root_fd), opener->cache_dir,
                                &opener->progress, &opener->pipeline, &opener->error);
     notebook_follow_thread(NULL);
+    if (result == 0 && disk_cache_at(opener->cache_dir))
+        cache_trim(disk_cache_at(opener->cache_dir));
     if (result == 0)
         opener->pipeline->notebook = TAKE(opener->notebook);
     return result;

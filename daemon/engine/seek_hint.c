@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "engine/picture.h"
 #include "log.h"
+#include "source/room.h"
 #include "source/seek_store.h"
 
 static_assert(SEEK_STORE_OVERHEAD <= SEEK_TABLE_KEEPING_BYTES, "tables keep to their share");
@@ -40,7 +41,11 @@ int seek_hints_enable(struct field *field, struct source *source, const char *ca
         return 0;
     if (!seek_store_suits(cache_dir))
         return warn_of_remote_cache(source, cache_dir, error);
-    return seek_store_open(cache_dir, source, field->key, SEEK_TABLE_VERSION, &field->seek_store,
+    /* Not the fingerprint: when one file of a million is replaced, the other tables still serve. */
+    const uint64_t words[] = {source->samples, source->place_hash};
+    uint64_t key =
+        hash_text(field->key, hash_numbers(words, ARRAY_SIZE(words), SEEK_TABLE_VERSION));
+    return seek_store_open(disk_cache_at(cache_dir), key, source->samples, &field->seek_store,
                            error);
 }
 

@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cache/disk/disk_cache.h"
 #include "common/kernel_file.h"
 #include "common/text.h"
 #include "common/util.h"
 #include "engine/cache_sweep.h"
-#include "source/cache.h"
 
 #ifndef STATX_MNT_ID_UNIQUE
 #define STATX_MNT_ID_UNIQUE 0x4000U

@@ -4,7 +4,6 @@ source_needs += meson.get_compiler('c').find_library('bz2')
 source_needs += dependency('liblz4')
 source_files = files(
   'arrays.c',
-  'cache.c',
   'classes.c',
   'decompress.c',
   'fetch.c',
@@ -12,8 +11,6 @@ source_files = files(
   'folder_index.c',
   'gzip.c',
   'image_folder.c',
-  'index.c',
-  'index_build.c',
   'json_file.c',
   'mds.c',
   'mds_catalog.c',
@@ -35,6 +32,13 @@ source_files = files(
   'webdataset.c',
   'names.c',
   'walk.c',
+)
+source_files += files(
+  '../cache/disk/disk_cache.c',
+  '../cache/disk/index.c',
+  '../cache/disk/index_build.c',
+  '../cache/disk/quota.c',
+  '../cache/disk/unpack.c',
 )
 subdir('arrow')
 subdir('manifest')

@@ -6,36 +6,34 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <xxhash.h>
 
-#include "common/text.h"
 #include "common/util.h"
 #include "rootfs.h"
-#include "source/room.h"
 
 #define SIZE_BITS 24
 #define MAX_RECORD ((UINT64_C(1) << SIZE_BITS) - 1)
 #define MAX_OFFSET (UINT64_MAX >> SIZE_BITS)
 
-/* Asking for room takes a lock that all processes share, so it is asked for in steps. */
-#define ROOM_STEP (256 * KIB)
+/* Reserving quota takes a lock that all processes share, so it is done in steps. */
+#define QUOTA_STEP (256 * KIB)
 #define PAUSE_NS (600 * NS_PER_S)
 
 static_assert(SEEK_STORE_OVERHEAD == sizeof(struct seek_record) + sizeof(uint64_t), "");
 
 struct seek_store {
-    char *cache_dir, *path;
+    struct cache_request request;
     uint64_t key, directory_size;
     atomic_int fd; /* -1 until the file exists */
     _Atomic uint64_t paused_until_ns;
 
-    pthread_mutex_t lock; /* guards the rest, and the file's position */
-    int holds_fd;
-    uint64_t room; /* granted, and not used yet */
+    pthread_mutex_t lock;     /* guards the rest, and the file's position */
+    struct cache_entry entry; /* held once the file exists */
+    uint64_t reserved;        /* of the quota, and not used yet */
 };
 
 bool seek_store_suits(const char *cache_dir)
@@ -45,50 +43,31 @@ bool seek_store_suits(const char *cache_dir)
     AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
     for (char *slash; fd < 0 && (slash = strrchr(path, '/')); fd = open(path, O_PATH | O_CLOEXEC))
         *slash = '\0'; /* it will be made in its nearest ancestor */
-    return !rootfs_is_remote(fd);
-}
-
-static uint64_t key_for(const struct source *source, const char *column, unsigned version)
-{
-    /* Not the fingerprint: when one file of a million is replaced, the other tables still serve. */
-    const uint64_t words[] = {source->samples, source->place_hash};
-    return hash_text(column, hash_numbers(words, ARRAY_SIZE(words), version)) & ROOM_KEY_MASK;
+    return !filesystem_of(fd).is_shared;
 }
 
 static int hold(struct seek_store *store, struct error *error)
 {
-    if (store->holds_fd < 0 && (store->holds_fd = room_open_holds(store->cache_dir, error)) < 0)
-        return error->code;
-    return room_hold(store->holds_fd, store->key, error);
+    if (store->entry.path)
+        return 0;
+    return cache_hold(&store->request, CACHE_SEEK_TABLES, store->key, &store->entry, error);
 }
 
-int seek_store_open(const char *cache_dir, const struct source *source, const char *column,
-                    unsigned version, struct seek_store **opened, struct error *error)
+int seek_store_open(struct disk_cache *cache, uint64_t key, uint64_t samples,
+                    struct seek_store **opened, struct error *error)
 {
     struct seek_store *store = malloc(sizeof(*store));
     if (!store)
         return fail_no_memory(error);
-    uint64_t key = key_for(source, column, version);
-    *store = (struct seek_store){
-        .cache_dir = strdup(cache_dir),
-        .path = text_format("%s/" ROOM_SEEK_TABLES "/%016" PRIx64, cache_dir, key),
-        .key = key,
-        .directory_size = source->samples * sizeof(uint64_t),
-        .fd = -1,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .holds_fd = -1,
-    };
-    if (!store->cache_dir || !store->path) {
-        seek_store_free(store);
-        return fail_no_memory(error);
-    }
-    int fd = open(store->path, O_RDWR | O_CLOEXEC | O_NOATIME);
-    if (fd >= 0) {
-        futimens(fd, NULL); /* marks it as used */
-        posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-        hold(store, &(struct error){0});
-        store->fd = fd;
-    }
+    *store = (struct seek_store){{.cache = cache},
+                                 key,
+                                 .directory_size = samples * sizeof(uint64_t),
+                                 .fd = -1,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (cache_has(cache, CACHE_SEEK_TABLES, key) && hold(store, &(struct error){0}) == 0)
+        store->fd = open(store->entry.path, O_RDWR | O_CLOEXEC | O_NOATIME);
+    if (store->fd >= 0)
+        posix_fadvise(store->fd, 0, 0, POSIX_FADV_RANDOM);
     *opened = store;
     return 0;
 }
@@ -98,9 +77,7 @@ void seek_store_free(struct seek_store *store)
     if (!store)
         return;
     close_fd(&(int){store->fd});
-    close_fd(&store->holds_fd);
-    free(store->cache_dir);
-    free(store->path);
+    cache_entry_cleanup(&store->entry);
     free(store);
 }
 
@@ -152,7 +129,7 @@ int seek_store_get(struct seek_store *store, uint64_t id, bool may_block,
 
 static int fail_write(const struct seek_store *store, struct error *error)
 {
-    return fail(error, ENOSPC, "cannot write %s: %m", store->path);
+    return fail(error, ENOSPC, "cannot write %s: %m", store->entry.path);
 }
 
 /* Sets errno. A write to a file falls short only when the disk is full. */
@@ -162,15 +139,15 @@ static bool write_all(int fd, const void *bytes, size_t size, off_t offset, int 
     return pwritev2(fd, &(struct iovec){(void *)bytes, size}, 1, offset, flags) == (ssize_t)size;
 }
 
-/* Takes the place of one that was removed under the same number, which other threads may be using.
- */
+/* A file that replaces a removed one gets its descriptor, which other threads may be using. */
 static int create_file(struct seek_store *store, struct error *error)
 {
     if (hold(store, error) < 0)
         return error->code;
-    AUTO_CLOSE int fd = cache_make_folders(store->path) < 0
-                            ? -1
-                            : open(store->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOATIME, 0600);
+    AUTO_CLOSE int fd =
+        cache_make_folders(store->entry.path) < 0
+            ? -1
+            : open(store->entry.path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOATIME, 0600);
     if (fd < 0 || (store->fd >= 0 && dup3(fd, store->fd, O_CLOEXEC) < 0))
         return fail_write(store, error);
     posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
@@ -179,7 +156,7 @@ static int create_file(struct seek_store *store, struct error *error)
     return 0;
 }
 
-static int take_room(struct seek_store *store, size_t size, struct error *error)
+static int take_quota(struct seek_store *store, size_t size, struct error *error)
 {
     struct stat status;
     if (fstat(store->fd, &status) < 0 || status.st_nlink == 0) {
@@ -190,13 +167,13 @@ static int take_room(struct seek_store *store, size_t size, struct error *error)
     }
     bool lacks_directory = (uint64_t)status.st_size <= store->directory_size;
     uint64_t needed = size + (lacks_directory ? store->directory_size + 1 : 0);
-    for (uint64_t step = MAX(needed, ROOM_STEP); store->room < needed; step = needed) {
-        if (room_reserve(store->cache_dir, store->fd, step, error) == 0)
-            store->room += step;
+    for (uint64_t step = MAX(needed, QUOTA_STEP); store->reserved < needed; step = needed) {
+        if (cache_reserve(&store->request, CACHE_SEEK_TABLES, step, error) == 0)
+            store->reserved += step;
         else if (step == needed)
             return error->code;
     }
-    store->room -= needed;
+    store->reserved -= needed;
     /* A byte past its end: truncating could take away what another process has just appended. */
     if (lacks_directory && !write_all(store->fd, "", 1, (off_t)store->directory_size, 0))
         return fail_write(store, error);
@@ -206,17 +183,17 @@ static int take_room(struct seek_store *store, size_t size, struct error *error)
 static int append(struct seek_store *store, const struct seek_record *record, size_t size,
                   uint64_t *offset, struct error *error)
 {
-    if (take_room(store, size, error) < 0)
+    if (take_quota(store, size, error) < 0)
         return error->code;
     off_t end =
         write_all(store->fd, record, size, -1, RWF_APPEND) ? lseek(store->fd, 0, SEEK_CUR) : -1;
     if (end < 0)
         return fail_write(store, error);
     *offset = (uint64_t)end - size;
-    return *offset > MAX_OFFSET ? fail(error, ENOSPC, "%s is full", store->path) : 0;
+    return *offset > MAX_OFFSET ? fail(error, ENOSPC, "%s is full", store->entry.path) : 0;
 }
 
-/* An offset of 0 appends it. */
+/* An offset of 0 appends the record. */
 static int write_record(struct seek_store *store, uint64_t id, const struct seek_record *record,
                         size_t size, uint64_t offset, struct error *error)
 {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "source/source.h"
+#include "cache/disk/disk_cache.h"
 
 /* The bytes that a record takes on top of its table's. */
 #define SEEK_STORE_OVERHEAD 32
@@ -20,23 +20,23 @@ struct seek_record {
 struct seek_store;
 
 /*
- * Not on a network file system. Every worker would wait for its server, and nodes with their own
+ * False on a network file system. Every worker would wait for its server, and nodes with their own
  * copies of a dataset would keep replacing each other's tables.
  */
 bool seek_store_suits(const char *cache_dir);
 
-/* `version` is that of the tables' format. Creates no file before the first put. */
-int seek_store_open(const char *cache_dir, const struct source *source, const char *column,
-                    unsigned version, struct seek_store **opened, struct error *error);
+/* `key` names the dataset, the column and the tables' format. Creates no file before a put. */
+int seek_store_open(struct disk_cache *cache, uint64_t key, uint64_t samples,
+                    struct seek_store **opened, struct error *error);
 void seek_store_free(struct seek_store *store);
 
 /*
- * Gives 1 and a record that the caller frees, or 0. Unless it may block, it fails with -EAGAIN
- * where the disk would have to be asked, and has it asked meanwhile.
+ * Gives 1 and a record that the caller frees, or 0. Unless `may_block`, a record that is not in the
+ * page cache fails with -EAGAIN, and is read in the background.
  */
 int seek_store_get(struct seek_store *store, uint64_t id, bool may_block,
                    struct seek_record **record);
 
-/* Blocks. Where the cache has no room, it fails once, and then does nothing for a while. */
+/* Blocks. When the disk quota is reached, it fails once, and then does nothing for a while. */
 int seek_store_put(struct seek_store *store, uint64_t id, uint64_t origin, const void *table,
                    size_t size, struct error *error);

@@ -50,7 +50,7 @@ def test_an_index_that_does_not_fit_lives_in_memory(small_disk, tmp_path, caplog
     shard = text_tar(tmp_path / "a.tar", names)
     fill(disk, spare)
     assert keys(shard, batch_size=100) == names
-    assert "indexed anew each time: cannot write the index: No space left" in caplog.text
+    assert "indexed anew each time" in caplog.text and "free space on its disk" in caplog.text
     assert files_in(disk / "cache/indexes") == []
     (disk / "filler").unlink()
     assert keys(shard, batch_size=100) == names and len(files_in(disk / "cache/indexes")) == 1

@@ -194,7 +194,7 @@ def test_the_least_recently_used_dataset_makes_way(start_daemon, server, cache):
 def test_a_stuck_cache_folder_holds_up_no_worker(stager, server, cache, folder):
     _, remote = small_files(server)
     stager.caches()
-    with open(cache / "shards" / "total", "a") as total:
+    with open(cache / "locks" / "total", "a") as total:
         fcntl.flock(total, fcntl.LOCK_EX)
         assert epochs(images_of(remote, timeout=10)) and epochs(images_of(folder, timeout=10))
     await_copies(stager, 30)

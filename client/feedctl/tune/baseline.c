@@ -95,19 +95,19 @@ static char *baseline_text(const struct findings *findings)
  */
 static int replace(const char *path, const char *text, size_t size, struct error *error)
 {
-    AUTO_FREE char *previous = text_format("%s.previous", path), *old = NULL, *draft = NULL;
+    AUTO_FREE char *previous = text_format("%s.previous", path), *old = NULL;
+    AUTO(draft) struct draft draft = {0};
     size_t old_size = 0;
     if (!previous)
         return fail_no_memory(error);
     if ((exists(path) && whole_file_read(path, &old, &old_size, error) < 0) ||
         whole_file_draft(path, text, size, &draft, error) < 0)
         return error->code;
-    if (old && whole_file_write(previous, old, old_size, error) < 0) {
-        unlink(draft);
+    if (old && whole_file_write(previous, old, old_size, error) < 0)
         return error->code;
-    }
-    /* The draft stays if this fails, since it may now be the only copy. */
-    return whole_file_publish(draft, path, error);
+    int result = whole_file_publish(&draft, error);
+    free(TAKE(draft.temporary)); /* a draft that could not be published may be the only copy */
+    return result;
 }
 
 int baseline_save(const struct findings *findings, const char *path, struct error *error)

@@ -3,11 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "common/cleanup.h"
-#include "common/text.h"
+#include "common/io.h"
 #include "common/util.h"
 
 #define MAX_SIZE (64 * MIB) /* as for a request, with its list of paths */
@@ -33,29 +32,24 @@ int whole_file_read(const char *path, char **text, size_t *size, struct error *e
     return 0;
 }
 
-int whole_file_draft(const char *path, const char *text, size_t size, char **draft,
+int whole_file_draft(const char *path, const char *text, size_t size, struct draft *draft,
                      struct error *error)
 {
-    AUTO_FREE char *name = text_format("%s.%" PRIx64 ".tmp", path, now_ns());
-    AUTO(file) FILE *file = name ? fopen(name, "wxe") : NULL;
-    if (!file)
+    char suffix[32];
+    snprintf(suffix, sizeof(suffix), ".%" PRIx64 ".tmp", now_ns());
+    if (draft_create(draft, path, suffix, 0666, error) < 0)
+        return error->code;
+    /* Flushed already, so that a full disk shows before the caller replaces any other file. */
+    if (pwrite_all(draft->fd, text, size, 0) < 0 || fdatasync(draft->fd) < 0)
         return fail(error, errno, "cannot write %s: %m", path);
-    if (fwrite(text, 1, size, file) < size || fflush(file) != 0 || fsync(fileno(file)) < 0) {
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): it cannot see AUTO */
-        int result = fail(error, errno, "cannot write %s: %m", path);
-        unlink(name);
-        return result;
-    }
-    *draft = TAKE(name);
     return 0;
 }
 
-int whole_file_publish(const char *draft, const char *path, struct error *error)
+int whole_file_publish(struct draft *draft, struct error *error)
 {
-    if (rename(draft, path) < 0)
-        return fail(error, errno, "cannot write %s: %m", path);
-    AUTO_FREE char *copy = strdup(path);
-    AUTO_CLOSE int folder = copy ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (draft_publish(draft, error) < 0)
+        return error->code;
+    AUTO_CLOSE int folder = open(dirname(draft->path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0)
         fsync(folder);
     return 0;
@@ -63,20 +57,14 @@ int whole_file_publish(const char *draft, const char *path, struct error *error)
 
 int whole_file_write(const char *path, const char *text, size_t size, struct error *error)
 {
-    AUTO_FREE char *draft = NULL;
-    int result = whole_file_draft(path, text, size, &draft, error);
-    if (result == 0 && (result = whole_file_publish(draft, path, error)) < 0)
-        unlink(draft);
-    return result;
+    AUTO(draft) struct draft draft = {0};
+    return whole_file_draft(path, text, size, &draft, error) ?: whole_file_publish(&draft, error);
 }
 
 int whole_file_check_writable(const char *path, struct error *error)
 {
     if (!*path)
         return fail(error, EINVAL, "the name of a file to write is empty");
-    AUTO_FREE char *draft = NULL;
-    int result = whole_file_draft(path, "", 0, &draft, error);
-    if (result == 0)
-        unlink(draft);
-    return result;
+    AUTO(draft) struct draft draft = {0};
+    return whole_file_draft(path, "", 0, &draft, error);
 }

@@ -3,18 +3,17 @@
 
 #include <stddef.h>
 
-#include "common/error.h"
+#include "common/draft.h"
 
 /* `*text` is the caller's to free, and has a NUL after its `*size` bytes. */
 int whole_file_read(const char *path, char **text, size_t *size, struct error *error);
 
-/* Writes a new file beside `path`, durably. The caller publishes or unlinks it, and frees `*draft`.
- */
-int whole_file_draft(const char *path, const char *text, size_t size, char **draft,
+/* Writes a new file beside `path`. The caller cleans `draft` up. */
+int whole_file_draft(const char *path, const char *text, size_t size, struct draft *draft,
                      struct error *error);
 
-/* A durable rename within one folder. */
-int whole_file_publish(const char *draft, const char *path, struct error *error);
+/* draft_publish(), and the new name survives a power cut. */
+int whole_file_publish(struct draft *draft, struct error *error);
 
 /* Both of those. */
 int whole_file_write(const char *path, const char *text, size_t size, struct error *error);

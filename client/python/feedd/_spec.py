@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import pathlib
-import secrets
 from typing import TYPE_CHECKING, Any
 
 from ._callables import name_of
+from ._drafts import write_whole
 from .sources import Path
 
 if TYPE_CHECKING:
@@ -70,11 +70,7 @@ def absolute(path: Path) -> pathlib.Path:
 def save(spec: dict[str, Any], path: Path) -> None:
     """All ranks may save at once, so each replaces the file whole."""
     target = absolute(path)
-    draft = target.with_name(f".feedd-{secrets.token_hex(8)}")
     try:
-        draft.write_text(json.dumps(spec, indent=2) + "\n")
-        draft.replace(target)
+        write_whole(target, f"{json.dumps(spec, indent=2)}\n".encode())
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target)) from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
+from ._cache_folder import with_hold
 from .errors import SpecError
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -51,7 +52,8 @@ def _absolute(source: object) -> bytes:
 
 
 def absolute_paths(paths: Paths) -> list[bytes]:
-    return [*map(_absolute, paths if isinstance(paths, list | tuple) else [paths])]
+    listed = paths if isinstance(paths, list | tuple) else [paths]
+    return [with_hold(_absolute(path)) for path in listed]
 
 
 def leaves_of(request: Request) -> list[Request]:

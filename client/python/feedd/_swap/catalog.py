@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Integral
@@ -17,8 +16,9 @@ from typing import Any
 from torch.utils.data import Subset
 from torchvision.datasets import DatasetFolder, folder
 
-from .._cache_folder import cache_folder, scratch_folder
+from .._cache_folder import cache_folder, hold, register, scratch_folder
 from .._callables import name_of
+from .._drafts import write_whole
 from ..errors import SpecError
 
 
@@ -84,19 +84,16 @@ class View:
         return tuple(map(self.target_transform, targets))
 
 
-def _publish(path: Path, text: bytes) -> Path:
-    """Ranks race here. The loser must not replace the file, which the daemon may have open."""
+def _publish(path: Path, text: bytes) -> bool:
+    """False if the file is there already, and undamaged."""
     with suppress(FileNotFoundError):
-        if path.stat().st_size == len(text):
-            return path
+        if path.read_bytes() == text:
+            return False
         path.unlink()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
-        draft.write(text)
-        draft.flush()
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
-    return path
+    # Ranks race here. The loser must not replace the file, which the daemon may have open.
+    write_whole(path, text, replace=False)
+    return True
 
 
 class Manifest:
@@ -128,14 +125,18 @@ class Manifest:
         """For those who need it after the cache is emptied. Other contents get another name."""
         text = self._text()
         name = f"{file.stem}.{hashlib.sha256(text).hexdigest()[:12]}.csv"
-        return _publish(file.with_name(name), text)
+        _publish(path := file.with_name(name), text)
+        return path
 
     def write(self) -> Path:
         if self._path is None or not self._path.exists():
             text = self._text()
-            name = f"{hashlib.sha256(text).hexdigest()[:32]}.csv"
+            path = cache_folder() / "manifests" / f"{hashlib.sha256(text).hexdigest()[:32]}.csv"
             try:
-                self._path = _publish(cache_folder() / "manifests" / name, text)
+                held = hold(path)
+                if _publish(path, text) and held:
+                    register(path, os.path.dirname(self._samples[0][0]))
             except OSError:
-                self._path = _publish(scratch_folder() / name, text)
+                _publish(path := scratch_folder() / path.name, text)
+            self._path = path
         return self._path

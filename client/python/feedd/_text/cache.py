@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 
+from .._drafts import draft, publish, remove_abandoned
 from ..errors import DataError, Error
 from .corpus import Corpus
-from .drafts import draft, publish, remove_abandoned
 from .encoder import Encoded, Encoder
 from .ledger import Ledger, Part, files_of, read_ledger, stamps_of, write_ledger
 from .megatron import Writer

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from .drafts import draft, publish
+from .._drafts import write_whole
 from .reader import Place
 from .stamps import digest, stamp
 
@@ -46,6 +46,4 @@ def read_ledger(path: Path) -> Ledger:
 
 
 def write_ledger(path: Path, ledger: Ledger) -> None:
-    with draft(path.parent) as file:
-        file.write(json.dumps([digest(ledger), ledger]).encode())
-        publish(file, path)
+    write_whole(path, json.dumps([digest(ledger), ledger]).encode())

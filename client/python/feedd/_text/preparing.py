@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from .._cache_folder import cache_folder
+from .._cache_folder import cache_folder, hold, register
 from .._checks import one_of
 from ..errors import Error, SpecError
 from ..loader import _seconds
@@ -49,12 +49,15 @@ def prepare(text: Text, rows: Tokens) -> Tokens:
     encoder = _encoder(text)
     rows = replace(rows, vocab_size=encoder.vocab_size)
     cache = Cache(root, corpus, reader, encoder)
+    held = hold(cache.folder) if text.cache_dir is None else None  # the user's own is never evicted
     try:
         if (parts := cache.find()) is None:
             try_rows(rows, encoder.vocab_size)
             # Private by default, since the tokens are the user's data.
             root.mkdir(0o700 if text.cache_dir is None else 0o777, parents=True, exist_ok=True)
             parts = cache.make(timeout)
+            if held:
+                register(cache.folder, corpus.name)
     except OSError as error:
         raise Error(
             f"cannot keep tokens in {root}: {error}. Mend that, and tokenising will carry on; "

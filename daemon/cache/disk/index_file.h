@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "source/index.h"
+#include "cache/disk/index.h"
 
 #define INDEX_MAGIC UINT64_C(0x3130786469646566) /* "fedidx01" */
 
@@ -22,8 +22,8 @@ struct index_table_entry {
 };
 
 /*
- * Builds every part and writes the whole file. Fails with -ENOSPC if it cannot be written.
- * `progress_fd`, unless -1, is kept up to date with the request's progress.
+ * Builds every part, and writes the whole file to the claim's draft, or to `fd` if `claim` is NULL.
+ * Fails with -ENOSPC if the file cannot be written.
  */
-int index_write(int fd, uint64_t stamp, const struct source_request *request,
-                const struct index_recipe *recipe, int progress_fd, struct error *error);
+int index_write(const struct cache_request *request, const struct cache_claim *claim, int fd,
+                uint64_t stamp, const struct index_recipe *recipe, struct error *error);

@@ -1,12 +1,12 @@
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <xxhash.h>
 
+#include "cache/disk/index_file.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "source/cache.h"
-#include "source/index_file.h"
 
 struct mapped_part {
     uint64_t first; /* sample */
@@ -16,7 +16,7 @@ struct mapped_part {
 };
 
 struct index {
-    char path[PATH_MAX]; /* empty if it is not in the cache folder */
+    struct cache_entry entry; /* zeroes if the index lives in memory */
     uint8_t *base;
     size_t size;
     uint64_t count;
@@ -32,6 +32,7 @@ void index_free(struct index *index)
         json_decref(index->parts[i].meta);
     if (index->base)
         munmap(index->base, index->size);
+    cache_entry_cleanup(&index->entry);
     free(index);
 }
 DEFINE_AUTO(index)
@@ -66,7 +67,7 @@ static bool is_cut(const struct index *index)
 
 /* NULL unless the file is whole, and is the index that is wanted. */
 static struct index *map_index(int fd, uint64_t stamp, size_t parts,
-                               struct source_progress *progress)
+                               const struct cache_request *request)
 {
     size_t table_size = parts * sizeof(struct index_table_entry);
     struct stat status;
@@ -88,7 +89,7 @@ static struct index *map_index(int fd, uint64_t stamp, size_t parts,
     for (size_t i = 0; i < parts; i++) {
         if (!add_part(index, &table[i]))
             return NULL;
-        progress->files++; /* a billion documents take a while */
+        cache_advance(request, 1, &(struct error){0}); /* a billion documents take a while */
     }
     /* Checking has mapped every page. They stay in the page cache, and come back as needed. */
     madvise(base, index->size, MADV_DONTNEED);
@@ -97,93 +98,94 @@ static struct index *map_index(int fd, uint64_t stamp, size_t parts,
 }
 
 struct wanted {
-    const struct source_request *request;
+    struct cache_request request;
     const struct index_recipe *recipe;
+    const char *source;
     uint64_t key, stamp;
 };
 
 /* The key is of the paths alone, so an index of changed data takes the old one's place. */
-static struct wanted identify(const struct source_request *request,
-                              const struct index_recipe *recipe)
+static void identify(struct wanted *wanted, const struct source_file *files, size_t count)
 {
-    struct wanted wanted = {request, recipe, XXH64(recipe->kind, strlen(recipe->kind), 0),
-                            recipe->stamp};
-    for (size_t i = 0; i < request->file_count; i++) {
-        const struct source_file *file = &request->files[i];
-        wanted.key = XXH64(file->name, strlen(file->name), wanted.key);
-        wanted.stamp = XXH64(&file->stamp, sizeof(file->stamp), wanted.stamp);
+    wanted->key = XXH64(wanted->recipe->kind, strlen(wanted->recipe->kind), 0);
+    wanted->stamp = wanted->recipe->stamp;
+    for (const struct source_file *file = files; file < files + count; file++) {
+        wanted->key = XXH64(file->name, strlen(file->name), wanted->key);
+        wanted->stamp = XXH64(&file->version.key, sizeof(file->version.key), wanted->stamp);
     }
-    wanted.stamp ^= wanted.key;
-    return wanted;
+    wanted->stamp ^= wanted->key;
 }
 
-static struct index *find_index(const struct wanted *wanted, const char path[PATH_MAX])
+static struct index *find_index(const struct wanted *wanted, const char *path)
 {
     const struct index_recipe *recipe = wanted->recipe;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO(index)
     struct index *index =
-        fd < 0 ? NULL : map_index(fd, wanted->stamp, recipe->parts, wanted->request->progress);
+        fd < 0 ? NULL : map_index(fd, wanted->stamp, recipe->parts, &wanted->request);
     if (!index || (recipe->is_current && !recipe->is_current(recipe->context, index)))
         return NULL;
-    memcpy(index->path, path, sizeof(index->path));
     return TAKE(index);
 }
 
-static int build_in(const struct wanted *wanted, int fd, int progress_fd, struct index **index,
-                    struct error *error)
+static int build_in(const struct wanted *wanted, const struct cache_claim *claim, int fd,
+                    struct index **index, struct error *error)
 {
-    if (index_write(fd, wanted->stamp, wanted->request, wanted->recipe, progress_fd, error) < 0)
+    if (index_write(&wanted->request, claim, fd, wanted->stamp, wanted->recipe, error) < 0)
         return error->code;
-    *index = map_index(fd, wanted->stamp, wanted->recipe->parts, wanted->request->progress);
+    *index = map_index(fd, wanted->stamp, wanted->recipe->parts, &wanted->request);
     return *index ? 0 : fail(error, ENOMEM, "no memory to map the index that was just built");
+}
+
+static int build_cached(const struct wanted *wanted, const struct cache_entry *entry,
+                        struct index **index, struct error *error)
+{
+    AUTO(cache_claim) struct cache_claim claim = CACHE_CLAIM_INIT;
+    if (cache_claim(&wanted->request, entry, wanted->source, &claim, error) < 0)
+        return error->code;
+    if ((*index = find_index(wanted, entry->path)))
+        return 0;
+    unlink(entry->path); /* an outdated index would count against its replacement */
+    return build_in(wanted, &claim, claim.draft.fd, index, error) ?: cache_publish(&claim, error);
 }
 
 static int open_cached(const struct wanted *wanted, struct index **opened, struct error *error)
 {
-    AUTO(cache_claim) struct cache_claim claim = CACHE_CLAIM_INIT;
-    if (cache_locate(wanted->request, "indexes", wanted->key, &claim, error) < 0)
+    AUTO(cache_entry) struct cache_entry entry = {0};
+    if (cache_hold(&wanted->request, CACHE_INDEXES, wanted->key, &entry, error) < 0)
         return error->code;
-    if ((*opened = find_index(wanted, claim.path)))
-        return 0;
-    if (cache_claim(wanted->request, &claim, error) < 0)
+    AUTO(index) struct index *index = find_index(wanted, entry.path);
+    if (!index && build_cached(wanted, &entry, &index, error) < 0)
         return error->code;
-    if ((*opened = find_index(wanted, claim.path)))
-        return 0;
-    AUTO(index) struct index *index = NULL;
-    if (build_in(wanted, claim.fd, claim.lock_fd, &index, error) < 0)
-        return error->code;
-    /* NFS owns up to a full disk only now, and then drops the pages that are mapped. */
-    if (fdatasync(claim.fd) < 0)
-        return fail(error, ENOSPC, "cannot write the index: %m");
-    if (cache_commit(&claim, error) < 0)
-        return error->code;
-    memcpy(index->path, claim.path, sizeof(index->path));
+    index->entry = entry;
+    entry = (struct cache_entry){0};
     *opened = TAKE(index);
     return 0;
 }
 
-int index_open(const struct source_request *request, const struct index_recipe *recipe,
-               struct strings *warnings, struct index **opened, struct error *error)
+int index_load(struct cache_request request, const struct source_file *files, size_t file_count,
+               const struct index_recipe *recipe, struct strings *warnings, struct index **opened,
+               struct error *error)
 {
-    struct wanted wanted = identify(request, recipe);
+    struct wanted wanted = {request, recipe, .source = file_count ? files->name : ""};
+    identify(&wanted, files, file_count);
     int result = open_cached(&wanted, opened, error);
     if (result != -ENOSPC)
         return result;
-    if (request->cache_dir &&
+    if (request.cache &&
         strings_add(warnings,
                     text_format("the dataset must be indexed anew each time: %s", error->text)) < 0)
         return fail_no_memory(error);
     AUTO_CLOSE int fd = memfd_create("feedd-index", MFD_CLOEXEC);
     if (fd < 0)
-        return fail(error, errno, "cannot make room for an index: %m");
-    return build_in(&wanted, fd, -1, opened, error);
+        return fail(error, errno, "cannot create an index in memory: %m");
+    return build_in(&wanted, NULL, fd, opened, error);
 }
 
 void index_discard(const struct index *index)
 {
-    if (*index->path)
-        unlink(index->path);
+    if (index->entry.path)
+        unlink(index->entry.path);
 }
 
 uint64_t index_count(const struct index *index)
@@ -210,7 +212,7 @@ struct index_record index_record(const struct index *index, uint64_t id)
     if (is_cut(index))
         raise(SIGBUS);
 
-    /* The last part that starts at or before it, which passes over empty ones. */
+    /* The last part that starts at or before the sample, so that empty parts are skipped. */
     size_t low = 0;
     for (size_t high = index->part_count; high - low > 1;) {
         size_t middle = low + (high - low) / 2;

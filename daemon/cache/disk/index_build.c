@@ -1,8 +1,10 @@
+#include <string.h>
 #include <sys/uio.h>
 #include <xxhash.h>
 
+#include "cache/disk/index_file.h"
+#include "common/io.h"
 #include "common/util.h"
-#include "source/index_file.h"
 #include "source/parallel.h"
 
 int index_put(struct index_part *part, const void *bytes, size_t size, struct error *error)
@@ -64,21 +66,23 @@ static void index_part_cleanup(struct index_part *part)
 }
 
 struct build {
-    const struct source_request *request;
+    const struct cache_request *request;
+    const struct cache_claim *claim;
+    int fd;
     const struct index_recipe *recipe;
-    int fd, progress_fd;
     struct index_table_entry *table;
     _Atomic uint64_t end;
 };
 
+static int grow(const struct build *build, uint64_t size, struct error *error)
+{
+    return build->claim ? cache_grow_draft(build->claim, size, error) : 0;
+}
+
 static int write_at(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
-        if (count < 0 && errno != EINTR)
-            return fail(error, ENOSPC, "cannot write the index: %m");
-        done += count > 0 ? (size_t)count : 0;
-    }
+    if (pwrite_all(fd, bytes, size, offset) < 0)
+        return fail(error, ENOSPC, "cannot write the index: %m");
     return 0;
 }
 
@@ -88,7 +92,7 @@ static int build_part(void *context, size_t number, struct error *error)
     AUTO(index_part) struct index_part part = {.meta = json_object()};
     if (!part.meta)
         return fail_no_memory(error);
-    if (source_advance(build->request, 1, error) < 0 ||
+    if (cache_advance(build->request, 1, error) < 0 ||
         build->recipe->build(build->recipe->context, number, &part, error) < 0)
         return error->code;
     AUTO_FREE char *meta = json_dumps(part.meta, JSON_COMPACT);
@@ -100,6 +104,8 @@ static int build_part(void *context, size_t number, struct error *error)
                                    {meta, strlen(meta)}};
     uint64_t size = pieces[0].iov_len + pieces[1].iov_len + pieces[2].iov_len;
     uint64_t offset = atomic_fetch_add(&build->end, align_up(size, sizeof(uint64_t)));
+    if (grow(build, offset + size, error) < 0)
+        return error->code;
     struct index_table_entry *entry = &build->table[number];
     *entry = (struct index_table_entry){offset, part.count, part.size, pieces[2].iov_len, 0};
     for (size_t i = 0; i < ARRAY_SIZE(pieces); offset += pieces[i++].iov_len) {
@@ -108,22 +114,18 @@ static int build_part(void *context, size_t number, struct error *error)
         if (write_at(build->fd, pieces[i].iov_base, pieces[i].iov_len, offset, error) < 0)
             return error->code;
     }
-    uint64_t progress = build->request->progress->files;
-    struct error ignored;
-    if (build->progress_fd >= 0)
-        write_at(build->progress_fd, &progress, sizeof(progress), 0, &ignored);
     return 0;
 }
 
-int index_write(int fd, uint64_t stamp, const struct source_request *request,
-                const struct index_recipe *recipe, int progress_fd, struct error *error)
+int index_write(const struct cache_request *request, const struct cache_claim *claim, int fd,
+                uint64_t stamp, const struct index_recipe *recipe, struct error *error)
 {
     size_t table_size = recipe->parts * sizeof(struct index_table_entry);
     AUTO_FREE struct index_table_entry *table = calloc(1, table_size + 1);
     if (!table)
         return fail_no_memory(error);
-    struct build build = {request,     recipe, fd,
-                          progress_fd, table,  sizeof(struct index_header) + table_size};
+    struct build build = {request, claim, fd,
+                          recipe,  table, sizeof(struct index_header) + table_size};
     if (parallel_for(recipe->parts, build_part, &build, error) < 0)
         return error->code;
     struct index_header header = {INDEX_MAGIC, stamp, recipe->parts,

@@ -1,0 +1,47 @@
+"""Atomic publishing: a file appears whole or not at all, even if the power fails."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def draft(folder: Path) -> Iterator[BinaryIO]:
+    """A new file under a temporary name, which is removed at the end."""
+    path = folder / f"{os.urandom(16).hex()}.draft"
+    try:
+        with open(path, "xb") as file:
+            yield file
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+def publish(file: BinaryIO, path: Path, *, replace: bool = True) -> None:
+    """Gives a draft its name. Without `replace`, a file that has the name already stays."""
+    file.flush()
+    os.fsync(file.fileno())
+    file.close()  # a network file system may set the times only now
+    with suppress(FileExistsError):
+        (os.replace if replace else os.link)(file.name, path)
+    with suppress(OSError):  # a folder may be writable but not readable
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_whole(path: Path, content: bytes, *, replace: bool = True) -> None:
+    with draft(path.parent) as file:
+        file.write(content)
+        publish(file, path, replace=replace)
+
+
+def remove_abandoned(folder: Path) -> None:
+    for path in folder.glob("*.draft"):
+        path.unlink()

@@ -1,0 +1,35 @@
+/*
+ * A shard that is compressed whole cannot be read in place, so the disk cache keeps an unpacked
+ * copy. Reading every copy at each open would take hours, so a copy is compared with its checksum
+ * only when its file has changed, and before its data is called damaged.
+ */
+#pragma once
+
+#include "cache/disk/disk_cache.h"
+#include "source/file.h"
+
+/* Holds the copies until it is freed. */
+struct unpacked;
+
+struct unpack_request {
+    struct cache_request cache;
+    const struct source_file *files;
+    size_t count;
+    const bool *candidates;                     /* the files to look at; NULL for all */
+    bool (*is_compressed)(const uint8_t *head); /* by a file's first SOURCE_HEAD_SIZE bytes */
+};
+
+/* Unpacks the compressed files, in parallel and once for all who ask. Errors name the original. */
+int unpacked_open(const struct unpack_request *request, struct unpacked **opened,
+                  struct error *error);
+void unpacked_free(struct unpacked *unpacked);
+
+/* What to read in place of each file: its copy, or itself. */
+const struct source_file *unpacked_files(const struct unpacked *unpacked);
+
+/*
+ * Call before bytes from `file` are reported as damaged. If `file` is a damaged copy, this fails
+ * with -EIO, and the next open unpacks it again. Otherwise `error` is left alone. Any thread; the
+ * first call for a copy reads all of it.
+ */
+int unpacked_verify(const struct source_file *file, struct error *error);

@@ -1,0 +1,205 @@
+"""The disk cache: one quota for every kind of entry, and copies that are checked."""
+
+import fcntl
+import gzip
+import os
+import pickle
+import random
+from pathlib import Path
+
+import pytest
+from daemons import wait_for
+from loading import contents, load, numbered
+from shards import keys, text_tar, write_tar
+from tokenising import BYTES
+
+import feedd
+
+QUOTA = 256 << 10
+LABEL = {"cls": feedd.Int()}
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEEDD_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def small(cache, start_daemon):
+    return start_daemon("--cache-dir", cache, "--cache-size", QUOTA)
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def listed(daemon, *command):
+    """The entries, once the loaders that were closed have let go of theirs."""
+    wait_for(lambda: not any(entry["in_use"] for entry in daemon.caches()), "the holds to end")
+    return daemon.caches(*command)
+
+
+def long_names(path, count):
+    """A shard whose index takes about 100 bytes a sample."""
+    return text_tar(path, [f"{number:090}" for number in range(count)])
+
+
+def packed(path, count=40):
+    write_tar(path, [(f"{number}.cls", b"77777") for number in range(count)])
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    return path
+
+
+def labels(source, **options):
+    with load(source, fields=LABEL, **options) as loader:
+        return [label for batch in loader for label in batch["cls"].tolist()]
+
+
+def copy_in(cache):
+    (copy,) = cache.glob("shards/" + "?" * 16)
+    return copy
+
+
+def corpus(path, size, **options):
+    path.write_text(random.Random(path.name).randbytes(size // 2).hex())
+    return feedd.Text(path, tokenizer=BYTES, seq_len=4096, **options)
+
+
+def test_indexes_are_evicted_least_recently_used_first(small, cache, tmp_path):
+    shards = {name: long_names(tmp_path / f"{name}.tar", 1000) for name in "abc"}
+    for name in "abac":
+        keys(shards[name], batch_size=1000)
+        entries = listed(small)
+    assert [(entry["kind"], entry["source"]) for entry in entries] == [
+        ("indexes", str(shards[name])) for name in "ac"
+    ]
+    assert bytes_in(cache) <= QUOTA
+
+
+def test_an_index_over_the_quota_lives_in_memory(small, cache, tmp_path, caplog):
+    assert len(keys(long_names(tmp_path / "a.tar", 3000), batch_size=1000)) == 3000
+    assert "indexed anew each time" in caplog.text and "--cache-size" in caplog.text
+    assert not listed(small) and bytes_in(cache) < 4096
+
+
+def test_an_entry_is_held_until_its_last_loader_closes(small, tmp_path):
+    shard = packed(tmp_path / "a.tgz")
+    with load(shard, fields=LABEL) as first:
+        len(first)
+        labels(shard)
+        wait_for(lambda: len(small.streams()) == 1, "the second stream to close")
+        entries = small.caches("drop", "--all")
+        assert len(entries) == 2 and not any(entry["dropped"] for entry in entries)
+    assert all(entry["dropped"] for entry in listed(small, "drop", "--all"))
+    assert not small.caches()
+
+
+def test_files_of_an_earlier_release_are_counted_and_others_left_alone(small, cache, tmp_path):
+    old = ["indexes/" + "f" * 16, "shards/" + "1" * 16, f"manifests/{'a' * 32}.csv"]
+    old += [f"text/v1-{'b' * 32}/part.bin"]
+    for name in *old, "text/notes.txt":
+        (cache / name).parent.mkdir(parents=True, exist_ok=True)
+        (cache / name).write_bytes(bytes(QUOTA))
+    assert [entry["bytes"] for entry in small.caches()] == [QUOTA] * 4
+    assert labels(packed(tmp_path / "a.tgz")) == [77777] * 40
+    assert not any((cache / name).exists() for name in old) and (cache / "text/notes.txt").exists()
+
+
+@pytest.mark.parametrize("damage", ["bit", "bit_and_old_time", "cut", "no_seal"])
+def test_a_damaged_copy_is_unpacked_again(small, cache, tmp_path, damage):
+    labels(shard := packed(tmp_path / "a.tgz"))
+    copy = copy_in(cache)
+    sound, status = copy.read_bytes(), copy.stat()
+    copy.write_bytes(sound[:999] if damage == "cut" else sound.replace(b"77777", b"77776", 1))
+    if damage == "bit_and_old_time":
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if damage == "no_seal":
+        copy.with_suffix(".lock").unlink()
+    assert labels(shard) == [77777] * 40 and copy.read_bytes() == sound
+
+
+def test_a_copy_is_read_whole_only_after_it_has_changed(cache, start_daemon, tmp_path):
+    daemon = start_daemon("--cache-dir", cache)
+    write_tar(shard := tmp_path / "a.tgz", [("0.cls", b"1"), ("0.bin", bytes(8 << 20))])
+    shard.write_bytes(gzip.compress(shard.read_bytes(), 1))
+
+    def mib_read_by_a_loader():
+        counters = Path(f"/proc/{daemon.engine.pid}/io")
+        before = int(counters.read_text().split()[1])
+        assert labels(shard) == [1]
+        return (int(counters.read_text().split()[1]) - before) >> 20
+
+    labels(shard)
+    with open(copy := copy_in(cache)) as original:
+        assert mib_read_by_a_loader() == 0
+        copy.touch()
+        assert [mib_read_by_a_loader(), mib_read_by_a_loader()] == [8, 0]
+        assert os.path.samestat(os.fstat(original.fileno()), copy.stat())
+
+
+def test_a_timeout_names_the_process_that_has_the_lock(small, cache, tmp_path):
+    keys(shard := text_tar(tmp_path / "a.tar", "ab"))
+    (sidecar,) = cache.glob("indexes/*.lock")
+    sidecar.with_suffix("").unlink()
+    with open(sidecar) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # as if the engine that signed it were frozen
+        with pytest.raises(feedd.Error, match=f"locked by process {small.engine.pid} on "):
+            keys(shard, timeout=0.5)
+
+
+def test_descriptors_do_not_grow_with_sources_or_loaders(cache, start_daemon, tmp_path):
+    daemon = start_daemon("--cache-dir", cache)
+    mix = feedd.Mix([(packed(tmp_path / f"{number}.tgz", 1), 1) for number in range(100)])
+    counts = []
+    with load(mix, fields=LABEL) as one, load(mix, fields=LABEL) as other:
+        for loader in one, other:
+            len(loader)
+            counts.append(len(os.listdir(f"/proc/{daemon.engine.pid}/fd")))
+    assert counts[0] < 100 and counts[1] - counts[0] < 20
+
+
+@pytest.mark.plain_build_only
+def test_tokenised_text_is_under_the_quota(small, cache, tmp_path):
+    own = corpus(tmp_path / "own.txt", 50_000, cache_dir=tmp_path / "own")
+    first = contents(load(own))
+    for name in "abcd":
+        contents(load(corpus(tmp_path / f"{name}.txt", 50_000)))
+        entries = listed(small)
+    assert [entry["source"] for entry in entries] == [f"{tmp_path}/{name}.txt" for name in "cd"]
+    assert {entry["kind"] for entry in entries} == {"text"} and bytes_in(cache) <= QUOTA
+    small.caches("drop", "--all")
+    assert not any((cache / "text").iterdir()) and bytes_in(tmp_path / "own") > 100_000
+    assert contents(load(own)) == first
+
+
+@pytest.mark.plain_build_only
+@pytest.mark.parametrize("form", ["text", "prepared", "pickled"])
+def test_a_loader_holds_its_tokens_before_it_opens(small, tmp_path, form):
+    text = corpus(tmp_path / "a.txt", 50_000)
+    loader = load(text.prepare() if form == "prepared" else text)
+    if form == "pickled":
+        loader = pickle.loads(pickle.dumps(loader))
+    (entry,) = small.caches("drop", "--all")
+    assert entry["in_use"] and not entry["dropped"]
+    assert contents(loader)
+
+
+@pytest.mark.plain_build_only
+def test_a_drop_in_manifest_is_listed_checked_and_dropped(small, cache, tmp_path):
+    from torchvision import datasets, transforms
+
+    import feedd.torch
+
+    def targets():
+        steps = transforms.Compose([transforms.CenterCrop(4), transforms.ToTensor()])
+        dataset = datasets.ImageFolder(tmp_path / "images", steps)
+        return [batch.tolist() for _, batch in feedd.torch.DataLoader(dataset, 4)]
+
+    numbered(tmp_path / "images", 4)
+    expected = targets()
+    (manifest,) = cache.glob("manifests/*.csv")
+    manifest.write_bytes(manifest.read_bytes()[:-2] + b"9\n")
+    assert targets() == expected
+    assert {entry["kind"] for entry in listed(small, "drop", "--all")} == {"indexes", "manifests"}
+    assert not any((cache / "manifests").iterdir())
