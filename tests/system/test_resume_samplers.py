@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import random
+import sys
 from itertools import islice
 
 import numpy as np
@@ -94,6 +95,13 @@ class Counting:
         return iter(Shuffling(random.Random(self._calls)))
 
 
+class CountingFromTheClass(Counting):
+    _calls = 0
+
+    def __init__(self):
+        pass
+
+
 class DrawingLate:
     def __iter__(self):
         return (np.random.randint(COUNT) for _ in range(COUNT))
@@ -121,6 +129,7 @@ SAMPLERS = {
     "Generator": lambda: Shuffling(np.random.default_rng()),
     "RandomState": lambda: Shuffling(np.random.RandomState()),
     "counter": Counting,
+    "counter that starts in the class": CountingFromTheClass,
     "wrapped": lambda: Wrapping(Shuffling(np.random.default_rng())),
 }
 
@@ -136,6 +145,22 @@ def test_the_rest_and_the_next_pass_are_exact(make, sampler, batches):
     loader = resumed(state, make(SAMPLERS[sampler]()))
     assert stored(loader.state_dict()) == state
     assert (labels(loader), labels(loader)) == expected
+
+
+def test_a_state_from_before_the_first_pass_is_exact(make):
+    loader = make(SAMPLERS["global torch"]())
+    state, expected = stored(loader.state_dict()), labels(loader)
+    assert labels(resumed(state, make(SAMPLERS["global torch"]()))) == expected
+
+
+@pytest.mark.parametrize("caller", ["on_save_checkpoint", "_state_dicts"])
+def test_a_state_that_an_unknown_lightning_saved_is_refused(make, monkeypatch, caller):
+    monkeypatch.setitem(sys.modules, "pytorch_lightning", sys)
+    later_version = {"__name__": "pytorch_lightning.loops.fit_loop"}
+    exec(f"def {caller}(self, loader): return loader.state_dict()", later_version)
+    state = later_version[caller](object(), make(Counting()))
+    with pytest.raises(feedd.SpecError, match="this version of Lightning"):
+        resumed(stored(state), make(Counting()))
 
 
 def test_a_resumed_run_resumes_again(make):

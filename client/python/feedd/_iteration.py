@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ._lock import Lock
 from ._stream import Stream
 from .batch import Batch
 from .errors import SpecError
 
 if TYPE_CHECKING:
     from .loader import Loader
+
+_OUT_OF_DATE = (
+    "this iterator is out of date: a newer pass, a loaded state or a change of rank or process "
+    "replaced it"
+)
 
 
 class Pass(Iterator[Batch]):
@@ -23,43 +28,40 @@ class Pass(Iterator[Batch]):
         self._stream: Stream | None = None
         self._number = 0
         self._finished = False
-        self._lock = threading.RLock()  # threads may share an iterator
+        self._lock = Lock()  # threads may share an iterator
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __next__(self) -> Batch:
+        """One function, since each call that is added here shows in the time of a batch."""
         with self._lock:
+            loader, stream = self._loader, self._stream
             if self._finished:
                 raise StopIteration
-            if self._stream is None:
-                self._stream, self._number = self._loader._begin_pass()
-            return self._take(self._loader, self._stream)
-
-    def _take(self, loader: Loader, stream: Stream) -> Batch:
-        if self._number != loader._pass_number:
-            raise SpecError(
-                "this iterator is out of date: a newer pass, a loaded state or a change of rank "
-                "or process replaced it"
-            )
-        if stream.cuda is not None:
-            stream.follow_cuda_stream()
-        if loader._mixing is not None:
-            loader._follow_mixing()
-        if (feed := loader._feed) is not None:
-            stream.native.end_step()
-            feed.top_up(stream.native, stream.share.world_size)
-        batch = stream.native.next(stream.recipe)
-        if feed is not None:
-            feed.takes += 1
-        if batch is None:
-            self._finished = True
-            raise StopIteration
-        loader._last_place = batch._place
-        if loader._finishing:
-            batch = loader._finish(batch)
-            stream.native.begin_step()
-        return batch
+            if stream is None:
+                stream, self._number = loader._begin_pass()
+                self._stream = stream
+            if self._number != loader._pass_number:
+                raise SpecError(_OUT_OF_DATE)
+            if stream.cuda is not None:
+                stream.follow_cuda_stream()
+            if loader._mixing is not None:
+                loader._follow_mixing()
+            if (feed := loader._feed) is not None:
+                stream.native.end_step()
+                feed.top_up(stream)
+            batch = stream.native.next(stream.recipe)
+            if feed is not None:
+                feed.takes += 1
+            if batch is None:
+                self._finished = True
+                raise StopIteration
+            loader._last_place = batch._place
+            if loader._has_python_steps:
+                batch = loader._finish(batch)
+                stream.native.begin_step()
+            return batch
 
 
 class SamplerView:

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import os
-import threading
+from _thread import RLock
 from typing import Any
 from weakref import WeakSet
 
 _locks: WeakSet[Lock] = WeakSet()
 
 
-class Lock:
-    """Reentrant, so that a signal handler may save a state. A copy is a new lock."""
+class Lock(RLock):  # type: ignore[misc]
+    """Reentrant, so that a signal handler may save a state. A copy is a new lock.
+
+    It is taken for each batch, and a wrapper in Python would cost five times as much.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
         _locks.add(self)
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lock, ()
@@ -30,7 +26,7 @@ class Lock:
 def _renew_locks() -> None:
     """The threads that held them do not exist in a forked child."""
     for lock in _locks:
-        lock._lock = threading.RLock()
+        lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
 os.register_at_fork(after_in_child=_renew_locks)

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._frameworks import require
 from .errors import SpecError
@@ -61,9 +61,15 @@ def _launcher_task() -> Task | None:
     return None
 
 
-def _infer(asks_jax: bool) -> tuple[int | None, int | None, str]:
+def process_group() -> Any:
+    """torch.distributed, if it is initialised."""
     distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    is_ready = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if is_ready else None
+
+
+def _infer(asks_jax: bool) -> tuple[int | None, int | None, str]:
+    if distributed := process_group():
         return distributed.get_rank(), distributed.get_world_size(), "torch.distributed"
     if asks_jax and (jax := require("jax", 'output="jax"')).process_count() > 1:
         return jax.process_index(), jax.process_count(), "JAX"

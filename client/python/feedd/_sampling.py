@@ -1,16 +1,20 @@
 """Feeds a user's sampler to a loader, a few batches ahead, so that it may be endless."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from . import _native
 from ._resume.history import SamplerHistory
 from ._resume.record import Record
+from ._resume.runs import pack
+from ._resume.variables import is_stock
 from ._state import Numbers, State
+from ._stream import Stream
 from .errors import SpecError
 
 _INDEX_BYTES = 8
+_BULK = 1024  # indices that are read at once, where that cannot change the order
 
 
 class _OurEpoch(int):
@@ -26,6 +30,8 @@ class SamplerFeed:
         self.sampler = sampler
         self.takes = 0  # calls of next() since the sampler's run began or was loaded
         self._history = SamplerHistory(sampler)
+        is_fixed = is_stock(sampler) and getattr(sampler, "generator", None) is None
+        self._least_read = _BULK if is_fixed else 0
         self._supplied: int | None = None  # of this pass; None while that is in doubt
         self._delivered = 0  # indices that were delivered before this pass was resumed
         self._epoch_given = 0
@@ -52,8 +58,9 @@ class SamplerFeed:
         # Nor would it show that a script which looked at one batch then starts the same epoch.
         return epoch if self._script_sets_epoch or self.takes == 1 else None
 
-    def top_up(self, native: _native.Loader, world_size: int) -> None:
-        with self._history.lock:
+    def top_up(self, stream: Stream) -> None:
+        native, history = stream.native, self._history
+        with history.lock:
             while True:
                 wanted, supplied = native.indices_wanted()
                 if not wanted:
@@ -62,18 +69,16 @@ class SamplerFeed:
                 expected, self._supplied = self._supplied, None
                 if not supplied or supplied != expected:
                     epoch, position = native.save()[:2]
-                    self._restart(epoch, position // world_size, supplied)
-                self._supplied = supplied + self._supply(native, wanted, supplied)
-
-    def _supply(self, native: _native.Loader, wanted: int, supplied: int) -> int:
-        if supplied < self._delivered:  # libfeedd only counts these
-            count = min(wanted, self._delivered - supplied)
-            native.supply_indices(bytes(count * _INDEX_BYTES), False)
-            return count
-        assert self._history.run is not None
-        indices = self._history.run.take(wanted)
-        native.supply_indices(indices.tobytes(), len(indices) < wanted)
-        return len(indices)
+                    self._restart(epoch, position // stream.share.world_size, supplied)
+                if supplied < self._delivered:  # libfeedd only counts these
+                    count = min(wanted, self._delivered - supplied)
+                    native.supply_indices(bytes(count * _INDEX_BYTES), False)
+                else:
+                    assert history.run is not None
+                    wanted = max(wanted, self._least_read)
+                    count = len(indices := history.run.take(wanted))
+                    native.supply_indices(indices.tobytes(), count < wanted)
+                self._supplied = supplied + count
 
     def _restart(self, epoch: int, delivered: int, supplied: int) -> None:
         # Without an `epoch` to read, we could not tell that we were overruling the script.
@@ -115,3 +120,27 @@ class SamplerFeed:
             self._history.load(record, share, is_inside=record.epoch == epoch)
         self.takes = 0
         self.set_epoch(epoch)
+
+
+class DirectFeed(SamplerFeed):
+    """For a DataLoader, which follows its samplers itself and sets `sampler` for each pass."""
+
+    sampler: Iterator[Any]
+
+    def __init__(self) -> None:
+        self.sampler, self.takes, self._supplied = iter(()), 0, 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.sampler
+
+    def top_up(self, stream: Stream) -> None:
+        while wanted := stream.native.indices_wanted()[0]:
+            if (supplied := self._supplied) is None:
+                raise SpecError("this pass was interrupted in its sampler: begin a new one")
+            self._supplied = None
+            indices = [*islice(self.sampler, wanted)]
+            stream.native.supply_indices(pack(indices), len(indices) < wanted)
+            self._supplied = supplied + len(indices)
+
+    def load(self, record: Record | None, epoch: int, share: tuple[int, int]) -> None:
+        self._supplied = 0

@@ -23,7 +23,8 @@ from ._ranks import refuse_unranked, resolve_share, unranked_task
 from ._resume import lightning
 from ._resume.history import own_share
 from ._resume.record import Record
-from ._sampling import SamplerFeed
+from ._sampling import DirectFeed, SamplerFeed
+from ._seeds import SeedCheck
 from ._steps import to_steps
 from ._stream import Dataset, Share, Stream, resolve_gpu
 from .batch import Batch
@@ -118,6 +119,7 @@ class Loader:
         request = with_classes(request_of(source), classes)
         check_masks(leaves_of(request), transform, fields)
         self._finishing = finishing = Finishing(transform, fields, leaves_of(request))
+        self._has_python_steps = bool(finishing)
         transform, fields = finishing.transform, finishing.fields
         if finishing:
             finishing.refuse(batch_transform=batch_steps)
@@ -159,7 +161,10 @@ class Loader:
         self._rank = None if rank is None else unsigned("rank", rank)
         self._world_size = None if world_size is None else unsigned("world_size", world_size)
         self._output = one_of("output", output, CONVERTERS)
-        self._feed = None if sampler is None else SamplerFeed(sampler)
+        self._feed = (
+            sampler if sampler is None or isinstance(sampler, DirectFeed) else SamplerFeed(sampler)
+        )
+        self._seed_check = SeedCheck()
         self._mixing = MixingSwitch(batch_transform) if batch_steps else None
 
         self._lock = Lock()  # over opening, closing and seeking; never held while waiting
@@ -194,12 +199,19 @@ class Loader:
     def _open_to_read(self) -> Stream:
         stream = self._open_share(need_rank=True)
         _agreement.check_splits(self, stream.conventions)
+        if self._feed is not None:
+            self._seed_check.check_sampler(self._feed.sampler)
+        elif self._options["shuffle"] and self._share[1] > 1:
+            seed = stream.native.save()[2]
+            self._seed_check.check(seed, self._share, len(stream.dataset), "feedd.Loader")
         return stream
 
     def _resolve_share(self, *, need_rank: bool, asks_jax: bool = True) -> tuple[int, int]:
         asks_jax = asks_jax and self._is_for_jax
         rank, world_size = resolve_share(self._rank, self._world_size, asks_jax=asks_jax)
-        task = unranked_task(self._world_size) if world_size == 1 else None
+        stream = self._stream  # if it is open unsharded, the launcher's variables were read
+        is_alone = stream is not None and (stream.pid, stream.share.world_size) == (os.getpid(), 1)
+        task = unranked_task(self._world_size) if world_size == 1 and not is_alone else None
         if task and not (self._feed and own_share(self._feed.sampler)):
             if need_rank:
                 raise refuse_unranked(task)
@@ -291,11 +303,11 @@ class Loader:
         stream.follow_cuda_stream()
         if self._feed is not None:
             self._follow_sampler()
-            self._feed.top_up(stream.native, stream.share.world_size)
+            self._feed.top_up(stream)
         batch = stream.native.peek(stream.recipe)
         if batch is None:
             raise SpecError("there is no batch to peek at")
-        return self._finish(batch) if self._finishing else batch
+        return self._finish(batch) if self._has_python_steps else batch
 
     @property
     def dataset(self) -> Dataset:
@@ -369,7 +381,7 @@ class Loader:
         if self._mixing is not None:
             saved = saved._replace(mixup_enabled=self._mixing.enabled)
         state = _state.to_dict(saved)
-        return state if feed is None else checkpoint.with_all_ranks(state)
+        return checkpoint.completed(state, differs_by_rank=feed is not None)
 
     def _after_this_pass(self, numbers: _state.Numbers) -> _state.Numbers:
         is_in_pass = self._last_place is not None and self._last_place[0] == numbers[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Iterator, Mapping
 from functools import wraps
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from torch.utils.data import DataLoader as _StockLoader
 
 from ._callables import split
+from ._lock import Lock
 from ._resume import lightning
 from ._swap.catalog import View
 from ._swap.crew import Crew
@@ -50,7 +50,7 @@ class DataLoader(_StockLoader):
         state = self._crew.progress.save(
             self, batches_ahead=checkpoint.batches_ahead, ends_pass=checkpoint.ends_epoch
         )
-        return checkpoint.with_all_ranks(state)
+        return checkpoint.completed(state, differs_by_rank=True)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, unless the sampler is given another epoch."""
@@ -81,7 +81,7 @@ class _Pass(Iterator[Any]):
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
         self._batches: Iterator[Any] | None = None
-        self._lock = threading.RLock()  # threads may share an iterator
+        self._lock = Lock()  # threads may share an iterator
 
     def __len__(self) -> int:
         return len(self._loader)

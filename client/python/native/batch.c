@@ -102,14 +102,20 @@ static PyObject *convert_later(const struct recipe *recipe, struct feedd_batch *
                                                    : convert(recipe, batch, tensor);
 }
 
+static PyObject *place_of(const struct feedd_batch *batch)
+{
+    AUTO(reference) PyObject *epoch = PyLong_FromUnsignedLongLong(feedd_batch_epoch(batch));
+    AUTO(reference) PyObject *position = PyLong_FromUnsignedLongLong(feedd_batch_position(batch));
+    return epoch && position ? PyTuple_Pack(2, epoch, position) : NULL;
+}
+
 static PyObject *attributes_of(const struct recipe *recipe, struct feedd_batch *batch)
 {
-    unsigned long long epoch = feedd_batch_epoch(batch), position = feedd_batch_position(batch);
     AUTO(reference) PyObject *attributes = PyDict_Copy(recipe->attributes);
     if (attributes &&
         set_item(attributes, keys.ids, convert_later(recipe, batch, feedd_batch_ids(batch))) &&
         set_item(attributes, keys.valid, convert_later(recipe, batch, feedd_batch_valid(batch))) &&
-        set_item(attributes, keys.place, Py_BuildValue("KK", epoch, position)))
+        set_item(attributes, keys.place, place_of(batch)))
         return TAKE(attributes);
     return NULL;
 }

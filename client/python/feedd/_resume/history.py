@@ -10,11 +10,14 @@ from .other_rank import OtherRank
 from .record import Record, refuse
 from .runs import History, Run, discard
 from .variables import (
+    GLOBAL_TORCH,
     GLOBALS,
     Values,
     Variable,
     find_variables,
     get_values,
+    is_distributed_sampler,
+    is_stock,
     nested_samplers,
     set_values,
 )
@@ -31,9 +34,8 @@ def own_share(sampler: Any) -> tuple[int, int] | None:
 
 
 def _strided(sampler: Any) -> list[int] | None:
-    """What decides a DistributedSampler's order, which ranks take in turns at any world size."""
-    iterate = getattr(type(sampler), "__iter__", None)
-    if getattr(iterate, "__module__", "") != "torch.utils.data.distributed":
+    """What decides a DistributedSampler's order."""
+    if not is_distributed_sampler(sampler):
         return None
     return [len(sampler.dataset), int(sampler.shuffle), int(sampler.seed)]
 
@@ -60,7 +62,11 @@ class SamplerHistory:
         self.globals_used: set[str] = set()  # by the loader, for anything but the order
         self._is_batched = is_batched
         self._globals_drawn: set[str] = set()
-        self._origin = get_values(self._variables())
+        if is_stock(sampler) and getattr(sampler, "generator", True) is None:
+            self._globals_drawn.add(GLOBAL_TORCH)  # known at once, for a save before the first run
+        variables = self._variables()
+        self._origin = get_values(variables)
+        self._inherited = [name for name, variable in variables.items() if variable.is_inherited]
 
     def _variables(self) -> dict[str, Variable]:
         return find_variables(self.sampler, self.generator)
@@ -72,7 +78,10 @@ class SamplerHistory:
     def begin(self, epoch: int | None = None) -> Run:
         with self.lock:
             history = _extended(self.run.history, self.run.asked) if self.run else []
-            run = self._new_run(get_values(self._variables()), history, epoch=epoch)
+            variables = {n: each for n, each in self._variables().items() if not each.is_inherited}
+            if is_stock(self.sampler):
+                del variables["numpy.random"], variables["random"]
+            run = self._new_run(get_values(variables), history, epoch=epoch)
             self.previous_run, self.run = self.run, run
             return run
 
@@ -82,11 +91,13 @@ class SamplerHistory:
             variables = self._variables()
             now = self.run.start if previous and self.run else get_values(variables)
             run = (self.previous_run if previous else self.run) or self._new_run({}, [])
-            names = [name for name in now if self._is_saved(name, variables, now, run.start)]
+            defaults = {name: self._origin[name] for name in self._inherited}
+            start = defaults | run.start
+            names = [name for name in now if self._is_saved(name, variables, now, start)]
             drawn = sorted({*names} - GLOBALS - {"generator"} | self._globals_drawn)
             origin, start, now = (
                 {name: values[name] for name in names if name in values}
-                for values in (self._origin, run.start, now)
+                for values in (self._origin, start, now)
             )
             rank, world_size = own_share(self.sampler) or share
             return Record(
@@ -99,7 +110,7 @@ class SamplerHistory:
                 now=now,
                 history=run.history,
                 asked=run.asked,
-                digest=run.digest,
+                digest=run.digest(),
                 is_exhausted=run.is_exhausted,
             )
 
@@ -160,8 +171,8 @@ class SamplerHistory:
             self._origin |= record.origin
             self._globals_drawn.update(GLOBALS.intersection(record.drawn))
             self.globals_used.update(GLOBALS.intersection(record.now))
-            progress = {key: getattr(record, key) for key in ("asked", "digest", "is_exhausted")}
-            self.run = self._new_run(record.start, record.history, epoch=record.epoch, **progress)
+            progress = {key: getattr(record, key) for key in ("epoch", "asked", "is_exhausted")}
+            self.run = self._new_run(record.start, record.history, crc=record.digest, **progress)
             self.previous_run = None
             return repeated
 

@@ -3,6 +3,7 @@
 Lightning saves only rank 0's state, does not say when it has ended an epoch or fetched ahead, and
 drops the state if the checkpoint ends an epoch or the loader was set up before the checkpoint was
 restored. It has no hook for loaders, so its training loop is found on the call stack.
+If a version's loop is not as expected, training and saving go on, and the resume is refused.
 """
 
 from __future__ import annotations
@@ -16,10 +17,11 @@ from types import FrameType
 from typing import Any
 
 from .._frameworks import version_of
-from .._ranks import process_share
+from .._ranks import process_group, process_share
 from ..errors import SpecError
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+_UNKNOWN_TRAINER = "unknown_trainer"
 
 
 def _lightning_frames() -> Iterator[tuple[str, FrameType]]:
@@ -39,10 +41,13 @@ class Checkpoint:
     ends_epoch: bool = False
     batches_ahead: int = 0  # fetched, and not yet trained on
     is_collective: bool = False  # every rank is saving too, and will wait for the others
+    is_understood: bool = True
 
-    def with_all_ranks(self, state: dict[str, Any]) -> dict[str, Any]:
-        distributed = sys.modules["torch.distributed"] if self.is_collective else None
-        if not (distributed and distributed.is_available() and distributed.is_initialized()):
+    def completed(self, state: dict[str, Any], *, differs_by_rank: bool) -> dict[str, Any]:
+        """`state` with what `own_state` needs."""
+        if not self.is_understood:
+            return state | {_UNKNOWN_TRAINER: True}
+        if not (differs_by_rank and self.is_collective and (distributed := process_group())):
             return state
         states = [state] * distributed.get_world_size()
         distributed.all_gather_object(states, state)
@@ -52,8 +57,15 @@ class Checkpoint:
 def current_checkpoint() -> Checkpoint:
     frames = dict(_lightning_frames())
     if "fit_loop.on_save_checkpoint" not in frames:
-        return Checkpoint()
-    loop = frames["fit_loop.on_save_checkpoint"].f_locals["self"]
+        # Lightning may be calling a script's own hook, which may save the state at any place.
+        return Checkpoint(is_understood=not any(name.endswith("._state_dicts") for name in frames))
+    try:
+        return _checkpoint_of(frames["fit_loop.on_save_checkpoint"].f_locals["self"], frames)
+    except (AttributeError, KeyError):
+        return Checkpoint(is_understood=False)
+
+
+def _checkpoint_of(loop: Any, frames: Mapping[str, FrameType]) -> Checkpoint:
     # After a signal or an exception, other ranks may be anywhere.
     is_signalled = any(name.startswith("signal_connector.") for name in frames)
     return Checkpoint(
@@ -63,8 +75,17 @@ def current_checkpoint() -> Checkpoint:
     )
 
 
+def _unknown_version() -> SpecError:
+    return SpecError(
+        "feedd does not know the training loop of this version of Lightning, and cannot resume "
+        "with the right batches: use an earlier Lightning or a later feedd, or load the weights"
+    )
+
+
 def own_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
-    """This rank's part of what `Checkpoint.with_all_ranks` gave."""
+    """This rank's part of what `Checkpoint.completed` gave."""
+    if isinstance(state, Mapping) and _UNKNOWN_TRAINER in state:
+        raise _unknown_version()
     if not isinstance(state, Mapping) or "ranks" not in state:
         return state
     rank, world_size = process_share()
@@ -78,8 +99,7 @@ def own_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
 def watch_trainer() -> None:
     """If Lightning is setting up a training loader, has the states that it would drop loaded."""
     for name, frame in _lightning_frames():
-        if name == "fit_loop.setup_data":
-            loop = frame.f_locals["self"]
+        if name == "fit_loop.setup_data" and (loop := frame.f_locals.get("self")):
             loop.reset = partial(_reset_and_load, loop)
 
 
@@ -106,8 +126,14 @@ def _check_version(loop: Any) -> None:
 def _reset_and_load(loop: Any) -> None:
     """Lightning calls `reset` once the checkpoint is restored, before any training hook."""
     type(loop).reset(loop)
-    if loop.trainer.ckpt_path is None:
-        return
+    if loop.trainer.ckpt_path is not None:
+        try:
+            _load_states(loop)
+        except AttributeError as error:
+            raise _unknown_version() from error
+
+
+def _load_states(loop: Any) -> None:
     _check_version(loop)
     states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
     loaders = [*filter(_is_stateful, loop._combined_loader.flattened)]

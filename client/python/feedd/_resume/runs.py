@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import struct
 import zlib
 from array import array
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
 from .._lock import Lock
 from ..errors import SpecError
-from .variables import GLOBALS, Values, find_variables, get_values, set_values
+from .variables import GLOBALS, Values, find_variables, get_values, global_variables, set_values
 
 CHUNK = 65536  # bounds the memory that skipping takes
 
@@ -23,6 +24,14 @@ History = list[list[int]]
 def discard(sampler: Any, count: int) -> None:
     """Runs `sampler` for `count` items."""
     deque(islice(sampler, count), maxlen=0)
+
+
+def pack(indices: Sequence[Any]) -> bytes:
+    """As int64. `array` takes three times as long to convert them."""
+    try:
+        return struct.pack(f"{len(indices)}q", *indices)
+    except (struct.error, TypeError) as error:
+        raise SpecError(f"the sampler must give single dataset indices: {error}") from None
 
 
 @dataclass
@@ -37,11 +46,12 @@ class Run:
     epoch: int | None = None
     # Items asked for, even beyond the last: some samplers draw once more when they run out.
     asked: int = 0
-    digest: int | None = 0  # of the indices read; None if another rank's run gave `asked`
+    crc: int | None = 0  # of the indices read; None if another rank's run gave `asked`
     is_exhausted: bool = False
     # The global generators that the sampler draws from. All of a sampler's runs share the set.
     globals_drawn: set[str] = field(default_factory=set)
     _items: Iterator[Any] | None = None
+    _undigested: bytearray = field(default_factory=bytearray)  # indices not yet in `crc`
     _ahead: Any = ()  # read by `rewind`, and not yet taken
 
     def __getstate__(self) -> dict[str, Any]:
@@ -50,6 +60,11 @@ class Run:
     @property
     def is_open(self) -> bool:
         return self._items is not None
+
+    def digest(self) -> int | None:
+        if self._undigested:
+            self.crc, self._undigested = zlib.crc32(self._undigested, self.crc or 0), bytearray()
+        return self.crc
 
     def take(self, count: int) -> Any:
         """The next items. Fewer than `count` means that the sampler has ended."""
@@ -65,21 +80,23 @@ class Run:
             self._items = iter(self.sampler)
         items: Any = list(islice(self._items, count))
         try:
-            indices = array("q", chain.from_iterable(items) if self.is_batched else items)
-        except (TypeError, OverflowError) as error:
-            raise SpecError(f"the sampler must give single dataset indices: {error}") from None
-        self.digest = zlib.crc32(indices, self.digest or 0)
+            indices = pack([*chain.from_iterable(items)] if self.is_batched else items)
+        except TypeError as error:
+            raise SpecError(f"the batch sampler must give lists of indices: {error}") from None
+        self._undigested += indices
+        if len(self._undigested) > CHUNK:  # for a batch at a time, the CRC's tables would be cold
+            self.digest()
         self.asked += count
         self.is_exhausted = len(items) < count
         if is_first:
             self._note_draws()
-        return items if self.is_batched else indices
+        return items if self.is_batched else array("q", indices)
 
     def _note_draws(self) -> None:
-        now = get_values(find_variables(None))
-        self.globals_drawn.update(
-            name for name in now if now[name] != self.start.get(name, now[name])
-        )
+        for name, variable in global_variables().items():
+            is_in_doubt = name in self.start and name not in self.globals_drawn
+            if is_in_doubt and variable.get() != self.start[name]:
+                self.globals_drawn.add(name)
 
     def skip(self, count: int) -> int:
         """Returns the number of indices skipped."""
@@ -97,13 +114,14 @@ class Run:
         Returns the number of indices in those.
         """
         with self.lock:
-            asked, digest = self.asked, self.digest
+            asked, digest = self.asked, self.digest()
             try:
                 skipped = self._replay(min(delivered, asked))
-                if digest not in (None, self.digest):
+                if digest not in (None, self.digest()):
                     raise SpecError(_NOT_REPEATED)
             except BaseException:
-                self.asked, self.digest, self._items = asked, digest, None
+                self._undigested.clear()
+                self.asked, self.crc, self._items = asked, digest, None
                 raise
             return skipped + self.skip(delivered - asked)
 
@@ -116,7 +134,7 @@ class Run:
             if name in GLOBALS or (variables[name].is_generator and value != self.start.get(name))
         }
         ahead = self.asked - delivered
-        self.asked, self.digest, self._items, self._ahead = 0, 0, None, ()
+        self.asked, self.crc, self._items, self._ahead = 0, 0, None, ()
         try:
             set_values(variables, self.start)
             skipped = self.skip(delivered)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import struct
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -22,6 +23,7 @@ class Variable(NamedTuple):
     set: Callable[[str], None]
     is_generator: bool = True
     is_torchs: bool = False
+    is_inherited: bool = False  # a number that is still the class's default
 
 
 def nested_samplers(sampler: Any) -> list[Any]:
@@ -35,6 +37,18 @@ def nested_samplers(sampler: Any) -> list[Any]:
         inner.append(getattr(getattr(outer, "dataset", None), "_sampler", None))
         found += [each for each in inner if _attributes(each) and id(each) not in map(id, found)]
     return found
+
+
+def is_distributed_sampler(sampler: Any) -> bool:
+    """Whether its order is a DistributedSampler's, which ranks take in turns at any world size."""
+    iterate = getattr(type(sampler), "__iter__", None)
+    return getattr(iterate, "__module__", "") == "torch.utils.data.distributed"
+
+
+def is_stock(sampler: Any) -> bool:
+    """Whether it is a list or one of PyTorch's own, and so draws from PyTorch alone, if at all."""
+    is_torchs = type(sampler).__module__.startswith("torch.utils.data.")
+    return type(sampler) in (range, list, tuple) or (is_torchs and not hasattr(sampler, "sampler"))
 
 
 def _attributes(sampler: Any) -> dict[str, Any]:
@@ -57,16 +71,32 @@ def torch_seed(state: str) -> int:
     return int.from_bytes(bytes.fromhex(state[:16]), sys.byteorder)
 
 
+def _array_to_json(array: Any) -> dict[str, str]:
+    """Each pass notes the generators, and their words take ten times as long in decimal."""
+    return {"dtype": array.dtype.str, "hex": array.tobytes().hex()}
+
+
+def _array_from_json(value: dict[str, Any]) -> Any:
+    is_array = value.keys() == {"dtype", "hex"}
+    return numpy.frombuffer(bytearray.fromhex(value["hex"]), value["dtype"]) if is_array else value
+
+
+_to_json = json.JSONEncoder(default=_array_to_json, separators=(",", ":")).encode
+
+
 def _in_json(get: Callable[[], Any], set: Callable[[Any], None]) -> Variable:
     return Variable(
-        lambda: json.dumps(get(), default=lambda array: array.tolist(), separators=(",", ":")),
-        lambda text: set(json.loads(text)),
+        lambda: _to_json(get()), lambda text: set(json.loads(text, object_hook=_array_from_json))
     )
 
 
 def _python_variable(generator: Any) -> Variable:
+    def get() -> Any:
+        version, words, gauss = generator.getstate()
+        return version, numpy.frombuffer(struct.pack(f"{len(words)}I", *words), "I"), gauss
+
     return _in_json(
-        generator.getstate, lambda state: generator.setstate((state[0], tuple(state[1]), state[2]))
+        get, lambda state: generator.setstate((state[0], tuple(state[1].tolist()), state[2]))
     )
 
 
@@ -90,24 +120,37 @@ def _generator_variable(value: Any) -> Variable | None:
     return None
 
 
+def _class_numbers(cls: type) -> dict[str, Any]:
+    """A count may start as the class's default, which a new sampler has not yet overridden."""
+    members = (pair for base in reversed(cls.__mro__[:-1]) for pair in vars(base).items())
+    return {name: value for name, value in members if type(value) is int and name[:2] != "__"}
+
+
 def _own_variables(sampler: Any) -> Iterator[tuple[str, Variable]]:
-    for name, value in _attributes(sampler).items():
+    own = _attributes(sampler)
+    for name, value in (_class_numbers(type(sampler)) | own).items():
         if name == "epoch" and hasattr(sampler, "set_epoch"):
             continue  # which the loader or the script sets
         if type(value) in (int, float, bool):
-            yield name, _attribute_variable(sampler, name)._replace(is_generator=False)
+            number = _attribute_variable(sampler, name)
+            yield name, number._replace(is_generator=False, is_inherited=name not in own)
         elif variable := _generator_variable(value):
             yield name, variable
 
 
-def find_variables(sampler: Any, generator: Any = None) -> dict[str, Variable]:
-    """The global generators, a DataLoader's `generator`, and the samplers' own variables."""
+def global_variables() -> dict[str, Variable]:
     found = {
         "numpy.random": _legacy_numpy_variable(numpy.random),
         "random": _python_variable(random),
     }
     if torch := sys.modules.get("torch"):
         found[GLOBAL_TORCH] = torch_variable(torch.default_generator)
+    return found
+
+
+def find_variables(sampler: Any, generator: Any = None) -> dict[str, Variable]:
+    """The global generators, a DataLoader's `generator`, and the samplers' own variables."""
+    found = global_variables()
     if generator is not None:
         found["generator"] = torch_variable(generator)
     for owner in nested_samplers(sampler):

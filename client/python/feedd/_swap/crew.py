@@ -14,12 +14,14 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from .._callables import Tail, keyed_draws, split
 from .._ranks import process_share
+from .._sampling import DirectFeed
+from .._seeds import SeedCheck
 from ..fields import Image, Int
 from ..loader import Loader
 from .catalog import Manifest, View
 from .division import Division, Epilogue, divide, obstacle
 from .order import Order, fixed_batch_size
-from .passes import ByDaemon, ByWorkers, Indices, Lease
+from .passes import ByDaemon, ByWorkers, Lease
 from .progress import Progress
 
 _log = logging.getLogger("feedd")
@@ -33,7 +35,7 @@ def _with_own_draws(tail: Tail, order: Order, images: Iterable[Any]) -> list[Any
 
 
 def loader_for(
-    owner: Any, view: View, division: Division, source: Path, batch_size: int, indices: Indices
+    owner: Any, view: View, division: Division, source: Path, batch_size: int, indices: DirectFeed
 ) -> Loader:
     """The Loader that does the daemon's share of `owner`'s work."""
     options = dict(division.options)
@@ -63,6 +65,7 @@ class Crew:
         self.harmless_init: object = None  # a worker_init_fn that is not missed
         self.progress = Progress(owner)
         self.batch_size = 0  # the daemon's, once a pass has begun
+        self._seed_check = SeedCheck()
         self._manifest: Manifest | None = None
         self._tail = Tail([])
         self._idle: list[Lease] = []
@@ -79,7 +82,7 @@ class Crew:
     def _lease(self, owner: Any, view: View, division: Division) -> Lease:
         """An open stream if one fits. Passes that overlap need one each."""
         assert self._manifest is not None
-        source, indices = self._manifest.write(), Indices()
+        source, indices = self._manifest.write(), DirectFeed()
         wanted = loader_for(owner, view, division, source, self.batch_size, indices)
         purpose = wanted._options, wanted._device, division.options.get("batch_transform")
         while self._idle:
@@ -89,6 +92,7 @@ class Crew:
         return Lease(wanted, indices, purpose)
 
     def begin(self, owner: Any) -> Iterator[Any]:
+        self._seed_check.check_sampler(owner.batch_sampler)
         view = View(owner.dataset)
         steps, rest = split(view.transform)
         if rest != self._tail.steps:
@@ -122,7 +126,7 @@ class Crew:
         if not is_complete:
             self.progress.note_trainer_draws()
         lease = self._lease(owner, view, division)
-        batches = ByDaemon(lease, view, order, division.finish)
+        batches = ByDaemon(lease, view, order, division)
         weakref.finalize(batches, self._idle.append, lease)
         pins = owner.pin_memory and not division.is_whole
         completed = batches if is_complete else self._completed(batches, pins=pins)

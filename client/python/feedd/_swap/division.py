@@ -22,14 +22,14 @@ class Epilogue(Protocol):
     def __call__(self, batch: Any) -> Any: ...
 
 
-def _as_list(images: Any, labels: Any, ids: Any) -> Any:
+def _as_list(images: Any, labels: Any) -> Any:
     return [images, labels]
 
 
 @dataclass
 class Division:
     options: dict[str, Any]  # for feedd.Loader
-    finish: Callable[[Any, Any, Any], Any] = _as_list  # given images, labels and ids
+    finish: Callable[..., Any] = _as_list  # given images and labels, and ids unless `is_whole`
     is_whole: bool = False  # the daemon does everything up to the epilogue
 
     def absorb(self, epilogue: Epilogue | None) -> bool:
@@ -86,5 +86,5 @@ def divide(
     return Division(options, by_batch if is_stacked else by_sample)
 
 
-def _as_pair(images: Any, labels: Any, ids: Any) -> Any:
+def _as_pair(images: Any, labels: Any) -> Any:
     return images, labels

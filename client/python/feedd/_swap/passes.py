@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -13,46 +13,39 @@ from torch.utils.data.dataloader import DataLoader
 
 from .._callables import keyed_draws
 from .._ranks import process_share
+from .._sampling import DirectFeed
 from .._state import moved
 from ..errors import DataError
 from ..loader import Loader
 from .catalog import View
+from .division import Division
 from .order import Order
-
-
-class Indices:
-    """The sampler of a Loader that serves one pass after another."""
-
-    def __init__(self) -> None:
-        self.current: Iterable[Any] = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.current)
 
 
 class Lease(NamedTuple):
     """A Loader that one pass has to itself."""
 
     loader: Loader
-    indices: Indices
+    indices: DirectFeed
     purpose: object  # equal for Loaders that would do the same
 
 
 class ByDaemon(Iterator[Any]):
     """The pass's seed serves as the Loader's epoch: that keys the draws, with no new stream."""
 
-    def __init__(self, lease: Lease, view: View, order: Order, finish: Callable[..., Any]) -> None:
+    def __init__(self, lease: Lease, view: View, order: Order, division: Division) -> None:
         loader, indices, _ = lease
-        self._loader, self._order, self._finish = loader, order, finish
+        self._loader, self._order, self._finish = loader, order, division.finish
+        self._needs_ids = not division.is_whole
         self._has_just_taken = False
         located = chain.from_iterable(map(view.locate, order))
-        indices.current = chain(repeat(0, order.samples_before), located)
+        indices.sampler = chain(repeat(0, order.samples_before), located)
         loader._seek(moved(loader._open().native.save(), order.seed, order.samples_before))
         self._batches = iter(loader)
-        self._rows: list[tuple[Any, ...]] = []  # images, labels and ids that are not yet given out
+        self._rows: list[tuple[Any, ...]] = []  # the columns of rows that are not yet given out
 
     def _count(self) -> int:
-        return sum(len(part[0]) for part in self._rows)
+        return sum(part[0].shape[0] for part in self._rows)
 
     def _take(self) -> tuple[Any, ...]:
         """A batch sampler may vary the size, while the daemon's batches have one."""
@@ -64,8 +57,12 @@ class ByDaemon(Iterator[Any]):
             except DataError:
                 self._order.count_delivered()
                 raise
-            self._rows.append((*batch, batch.ids))
             self._has_just_taken = True
+            taken = (*batch, batch.ids) if self._needs_ids else (*batch,)
+            if not self._rows and taken[0].shape[0] == sizes[0]:
+                self._order.count_delivered()
+                return taken
+            self._rows.append(taken)
         size, parts = sizes[0], self._rows
         rows = parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
         self._order.count_delivered()

@@ -221,7 +221,7 @@ class Progress:
         items = batches * (plain_batch_size(owner.batch_sampler) or 1)
         if items:
             run = self._history_of(owner).begin()
-            run.start[GLOBAL_TORCH], run.asked, run.digest = default_generator, items, None
+            run.start[GLOBAL_TORCH], run.asked, run.crc = default_generator, items, None
         return Place(
             state["samples"], seed, epoch, items > 0, batches, items, _custom_batch_size(owner)
         )

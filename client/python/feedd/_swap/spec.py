@@ -9,13 +9,13 @@ from torch.utils.data import Subset
 from .. import _spec
 from .._callables import Tail, name_of, split
 from .._ranks import process_share
+from .._sampling import DirectFeed
 from ..errors import SpecError
 from ..sources import Path
 from .catalog import Manifest, View
 from .crew import loader_for
 from .division import divide, obstacle
 from .order import fixed_batch_size
-from .passes import Indices
 
 
 def save_spec(owner: Any, path: Path) -> None:
@@ -35,7 +35,7 @@ def save_spec(owner: Any, path: Path) -> None:
     )
     is_complete = division.is_whole and division.absorb(crew.epilogue)
     source = manifest.write_beside(_spec.absolute(path))
-    loader = loader_for(owner, view, division, source, size or crew.batch_size, Indices())
+    loader = loader_for(owner, view, division, source, size or crew.batch_size, DirectFeed())
     spec = _spec.describe(loader)
     spec |= {"saved_by": "feedd.torch.DataLoader", "world_size": process_share()[1]}
     if rest:
