@@ -341,3 +341,30 @@ def test_mixing_stops_at_the_next_batch_and_stays_off(root, kind):
     assert not is_mixed(batches)
     loader = resumed(stored(loader.state_dict()), make()[0])
     assert not loader.mixup_enabled and not is_mixed(iter(loader))
+
+
+def test_lightning_goes_on_with_a_new_loader_for_each_epoch(make, tmp_path):
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def train_dataloader(self):
+            return make(SAMPLERS["global torch"](), 30)
+
+        def configure_optimizers(self):
+            return None
+
+        def training_step(self, batch, number):
+            seen.extend(batch[1].tolist())
+
+    def fit(epochs, start=None):
+        seed_globals(0)
+        options = {"barebones": True, "accelerator": "cpu", "reload_dataloaders_every_n_epochs": 1}
+        trainer = lightning.Trainer(max_epochs=epochs, **options)
+        trainer.fit(Model(), ckpt_path=start)
+        trainer.save_checkpoint(tmp_path / f"{epochs}.ckpt")
+
+    seen = []
+    fit(3)
+    fit(1)
+    fit(3, tmp_path / "1.ckpt")
+    assert seen[3 * COUNT :] == seen[: 3 * COUNT]

@@ -8,7 +8,7 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from . import _agreement, _spec, _state
 from ._checks import one_of, unsigned
@@ -452,6 +452,8 @@ class Loader:
         with self._lock:
             self._suspend()
             self._closed = True
+            # Plain copies of the paths, which hold nothing in the disk cache.
+            self._options["sources"] = [*map(bytes, cast("list[bytes]", self._options["sources"]))]
 
     def __enter__(self) -> Loader:
         return self

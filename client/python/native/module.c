@@ -15,8 +15,9 @@ PyObject *raise_feedd_error(int code)
         return NULL;
     bool callers_fault = code == -EINVAL || code == -ECHILD;
     AUTO(reference) PyObject *error = NULL;
-    if (code == -EBADMSG || code == -EIO)
-        error = PyObject_CallMethod(errors, "DataError", "OO", message, path);
+    if (code == -EBADMSG || code == -EIO || code == -ECOMM)
+        error = PyObject_CallMethod(errors, code == -ECOMM ? "StorageError" : "DataError", "OO",
+                                    message, path);
     else
         error =
             PyObject_CallMethod(errors, callers_fault ? "SpecError" : "DaemonError", "O", message);

@@ -18,7 +18,10 @@ from typing import Any
 
 from .._frameworks import version_of
 from .._ranks import process_group, process_share
+from .._state import from_dict
 from ..errors import SpecError
+from .record import Record
+from .variables import global_variables, set_values
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _UNKNOWN_TRAINER = "unknown_trainer"
@@ -138,14 +141,23 @@ def _load_states(loop: Any) -> None:
     states, loop._combined_loader_states_to_load = loop._combined_loader_states_to_load, []
     loaders = [*filter(_is_stateful, loop._combined_loader.flattened)]
     gets_new_loaders = not loop.restarting and loop.trainer.reload_dataloaders_every_n_epochs
-    if not states or len(states) != len(loaders) or gets_new_loaders:
+    if not states or len(states) != len(loaders):
         return
     for loader, state in zip(loaders, states, strict=True):
-        if _is_ours(loader) and loop.restarting:
+        if _is_ours(loader) and gets_new_loaders:
+            _load_global_generators(own_state(state))
+        elif _is_ours(loader) and loop.restarting:
             loader.load_state_dict(state)
         elif _is_ours(loader):
             _load_next_epoch(loader, state)
     iter(loop._data_fetcher)  # drops any batch that was fetched before the load
+
+
+def _load_global_generators(state: Mapping[str, Any]) -> None:
+    """They are all that a loader inherits from the last epoch's."""
+    text = from_dict(state).sampler if "extra" in state else state.get("sampler")
+    if text and ((record := Record.from_json(text)).rank, record.world_size) == process_share():
+        set_values(global_variables(), record.now)
 
 
 def _load_next_epoch(loader: Any, state: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from .._callables import keyed_draws
 from .._ranks import process_share
 from .._sampling import DirectFeed
 from .._state import moved
-from ..errors import DataError
+from ..errors import DataError, StorageError
 from ..loader import Loader
 from .catalog import View
 from .division import Division
@@ -54,6 +54,8 @@ class ByDaemon(Iterator[Any]):
         while not self._rows or self._count() < sizes[0]:
             try:
                 batch = next(self._batches)
+            except StorageError:
+                raise  # the same batch comes next
             except DataError:
                 self._order.count_delivered()
                 raise
