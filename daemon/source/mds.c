@@ -87,9 +87,11 @@ static int index_shard(void *context, size_t number, struct index_part *part, st
     if (shard->is_compressed && file->name == shard->file.name)
         return fail(error, EBADMSG, "%s: it does not start as zstd, gz or bz2 data does",
                     file->name);
-    if (read_offsets(shard, file, part, error) < 0)
-        return error_prefix(error, "%s", shard->file.name);
-    return 0;
+    if (read_offsets(shard, file, part, error) == 0)
+        return 0;
+    if (error->code == -EBADMSG)
+        unpacked_verify(file, error);
+    return error_prefix(error, "%s", shard->file.name);
 }
 
 static int unpack_shards(struct mds *dataset, const struct source_request *request,
