@@ -26,7 +26,7 @@ struct disk_cache *disk_cache_at(const char *cache_dir)
 struct cache_request source_cache_request(const struct source_request *request)
 {
     return (struct cache_request){disk_cache_at(request->cache_dir), &request->progress->files,
-                                  &request->progress->cancelled};
+                                  .cancelled = &request->progress->cancelled};
 }
 
 int room_open_holds(const char *cache_dir, struct error *error)

@@ -59,7 +59,7 @@ int seek_store_open(struct disk_cache *cache, uint64_t key, uint64_t samples,
     struct seek_store *store = malloc(sizeof(*store));
     if (!store)
         return fail_no_memory(error);
-    *store = (struct seek_store){{.cache = cache},
+    *store = (struct seek_store){{.cache = cache, .never_waits = true},
                                  key,
                                  .directory_size = samples * sizeof(uint64_t),
                                  .fd = -1,
@@ -227,8 +227,9 @@ int seek_store_put(struct seek_store *store, uint64_t id, uint64_t origin, const
     *record = (struct seek_record){.origin = origin, .table_size = table_size};
     memcpy(record->table, table, table_size);
     record->checksum = checksum_of(record, size, id);
-    if (write_record(store, id, record, size, offset, error) == 0)
-        return 0;
+    int result = write_record(store, id, record, size, offset, error);
+    if (result == 0 || result == -EAGAIN)
+        return 0; /* a table is not worth a worker's wait for another process */
     bool already_paused = atomic_exchange(&store->paused_until_ns, now + PAUSE_NS) > now;
     return already_paused ? 0 : error->code;
 }

@@ -1,5 +1,6 @@
 """Seek tables make later epochs read less, and never change a pixel."""
 
+import fcntl
 import gzip
 import io
 import os
@@ -308,6 +309,13 @@ def test_tables_keep_within_the_cache_size(tmp_path, photos, cache, start_daemon
         assert 0 < sum(path.stat().st_size for path in tables(cache)) <= 300 << 10
     assert one_pass(sources[-1], 1)[1] < 0.4 * sum(map(len, photos)) / COUNT
     assert "seek tables" not in daemon.log
+
+
+def test_a_locked_quota_holds_up_no_worker(pictures, cache, expected):
+    (cache / "locks").mkdir(parents=True)
+    with open(cache / "locks/total", "w") as total:
+        fcntl.flock(total, fcntl.LOCK_EX)
+        assert one_pass(pictures, 0, timeout=10)[0] == expected(pictures, 0)
 
 
 def test_tables_make_way_for_a_shard(tmp_path, photos, cache, start_daemon, expected):

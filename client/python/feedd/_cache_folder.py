@@ -71,7 +71,8 @@ def _locks(entry: Path) -> Path:
 
 def _release(entry: Path, file: _HoldFile, offset: int) -> None:
     with suppress(OSError):
-        os.utime(f"{entry}.lock")  # the entry's last use
+        if entry.exists():
+            Path(f"{entry}.lock").touch()  # the entry's last use
     fcntl.lockf(file.fd, fcntl.LOCK_UN, 1, offset)
 
 

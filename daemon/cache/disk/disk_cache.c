@@ -167,7 +167,8 @@ static int hold_key(const struct cache_request *request, enum cache_kind kind, u
         pthread_mutex_lock(&cache->lock);
         int result = add_hold(cache, key, error);
         pthread_mutex_unlock(&cache->lock);
-        if (result != -EAGAIN || (result = cache_advance(request, 0, error)) < 0)
+        if (result != -EAGAIN || request->never_waits ||
+            (result = cache_advance(request, 0, error)) < 0)
             return result;
         note_opening(path);
     }
@@ -218,8 +219,8 @@ int cache_lock(const struct cache_request *request, int fd, const char *path, bo
     uint64_t seen = 0;
     for (unsigned pause = FIRST_PAUSE_US; flock(fd, LOCK_EX | LOCK_NB) < 0;
          pause = MIN(2 * pause, LONGEST_PAUSE_US)) {
-        if (errno != EWOULDBLOCK)
-            return fail(error, ENOSPC, "cannot lock %s: %m", path);
+        if (errno != EAGAIN || request->never_waits)
+            return fail(error, errno == EAGAIN ? EAGAIN : ENOSPC, "cannot lock %s: %m", path);
         struct lock_header header = note_holder(fd, path);
         uint64_t count = is_sidecar ? header.count : 0;
         if (cache_advance(request, count > seen ? count - seen : 0, error) < 0)

@@ -48,6 +48,7 @@ struct cache_request {
     struct disk_cache *cache;     /* NULL if there is none */
     _Atomic uint64_t *progress;   /* counts up while work moves; may be NULL */
     const atomic_bool *cancelled; /* may be NULL */
+    bool never_waits;             /* calls fail with -EAGAIN at a lock that is taken */
 };
 
 /* Adds to the progress. Fails with -ECANCELED. */

@@ -318,8 +318,7 @@ void cache_trim(struct disk_cache *cache)
     struct stat status;
     if (stat(path, &status) < 0 || status.st_size > 0)
         return;
-    /* A request that is cancelled already gives up at a lock that is taken. */
-    struct cache_request request = {cache, .cancelled = &(atomic_bool){true}};
+    struct cache_request request = {cache, .never_waits = true};
     cache_reserve(&request, CACHE_TEXT, 0, &(struct error){0});
 }
 

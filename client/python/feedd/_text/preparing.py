@@ -55,9 +55,11 @@ def prepare(text: Text, rows: Tokens) -> Tokens:
             try_rows(rows, encoder.vocab_size)
             # Private by default, since the tokens are the user's data.
             root.mkdir(0o700 if text.cache_dir is None else 0o777, parents=True, exist_ok=True)
-            parts = cache.make(timeout)
-            if held:
-                register(cache.folder, corpus.name)
+            try:
+                parts = cache.make(timeout)
+            finally:  # the parts of an interrupted corpus count too
+                if held:
+                    register(cache.folder, corpus.name)
     except OSError as error:
         raise Error(
             f"cannot keep tokens in {root}: {error}. Mend that, and tokenising will carry on; "
