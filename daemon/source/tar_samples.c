@@ -1,5 +1,6 @@
 #include "source/tar_samples.h"
 
+#include "common/hash_table.h"
 #include "common/util.h"
 
 typedef int (*member_order)(const void *left, const void *right);
@@ -51,24 +52,14 @@ static size_t group_neighbours(struct sample_member *members, size_t count)
 static int has_returning_key(const struct sample_member *members, size_t count, size_t runs,
                              struct error *error)
 {
-    size_t slots = 2;
-    while (slots < 2 * runs)
-        slots *= 2;
-    AUTO_FREE uint64_t *seen = calloc(slots, sizeof(*seen));
-    if (!seen)
+    AUTO(hash_table) struct hash_table seen = {0};
+    if (!hash_table_reserve(&seen, sizeof(uint64_t), runs))
         return fail_no_memory(error);
     for (size_t i = 0; i < count; i++) {
-        if (!begins_sample(&members[i]))
-            continue;
-        uint64_t hash = hash_text(members[i].key, 0) ?: 1;
-        size_t slot = hash & (slots - 1);
-        while (seen[slot] && seen[slot] != hash)
-            slot = (slot + 1) & (slots - 1);
-        if (seen[slot])
-            return 1;
-        seen[slot] = hash;
+        if (begins_sample(&members[i]))
+            hash_table_add(&seen, sizeof(uint64_t), hash_text(members[i].key, 0) ?: 1);
     }
-    return 0;
+    return seen.count < runs;
 }
 
 /* How many members, from the first on, compare equal. */
