@@ -65,17 +65,20 @@ void pools_free(struct pools *pools)
 void pools_admit(struct pools *pools, struct place *place, const Wire__Open *request,
                  const struct cpuset *client_cpus, struct turn *turn)
 {
-    place->node = place->home = placement_choose_node(&pools->topology, topology_root(), request,
-                                                      place->reason, sizeof(place->reason));
+    place->node = placement_choose_node(&pools->topology, topology_root(), request, place->reason,
+                                        sizeof(place->reason));
+    pools->sites[index_of(pools, place->node)].streams++;
     place->client_cpus = client_cpus;
     place->turn = turn;
     LIST_INSERT_HEAD(&pools->places, place, link);
 }
 
-void pools_dismiss(struct place *place)
+void pools_dismiss(struct pools *pools, struct place *place)
 {
-    if (TAKE(place->node))
-        LIST_REMOVE(place, link);
+    if (!place->node)
+        return;
+    pools->sites[index_of(pools, TAKE(place->node))].streams--;
+    LIST_REMOVE(place, link);
 }
 
 unsigned pools_workers(const struct pools *pools)
@@ -90,10 +93,10 @@ static void divide(struct pools *pools, const struct cpuset *allowed, unsigned w
 {
     const struct topology *topology = &pools->topology;
     placement_divide_cpus(topology, allowed, pools->shares);
-    const struct place *place;
-    LIST_FOREACH (place, &pools->places, link) {
-        const struct node *node = placement_nearest_cpus(topology, pools->shares, place->node);
-        pools->shares[index_of(pools, node)].has_streams = true;
+    for (unsigned i = 0; i < topology->node_count; i++) {
+        const struct node *node =
+            placement_nearest_cpus(topology, pools->shares, &topology->nodes[i]);
+        pools->shares[index_of(pools, node)].has_streams |= pools->sites[i].streams > 0;
     }
     placement_divide_workers(topology, MIN(workers, MAX_WORKERS), pools->shares);
 }
@@ -136,6 +139,20 @@ static void direct(struct pools *pools, struct place *place)
         placement_may_borrow(topology, pools->shares, place->home, place->client_cpus));
 }
 
+/* Directs the new streams, and the others too if a pool has changed its size. */
+static void direct_streams(struct pools *pools)
+{
+    bool resized = false;
+    for (struct site *site = pools->sites; site < pools->sites + pools->topology.node_count;
+         site++) {
+        resized |= site->directed_workers != site->pool.workers;
+        site->directed_workers = site->pool.workers;
+    }
+    for (struct place *place = LIST_FIRST(&pools->places); place && (resized || !place->home);
+         place = LIST_NEXT(place, link))
+        direct(pools, place);
+}
+
 int pools_arrange(struct pools *pools, unsigned workers, struct error *error)
 {
     struct cpuset allowed = {0};
@@ -151,9 +168,7 @@ int pools_arrange(struct pools *pools, unsigned workers, struct error *error)
         pools->shares[i].workers = pools->sites[i].pool.workers;
         confine(pools, i, &allowed);
     }
-    struct place *place;
-    LIST_FOREACH (place, &pools->places, link)
-        direct(pools, place);
+    direct_streams(pools);
     return result;
 }
 
@@ -187,7 +202,7 @@ void pools_describe(struct pools *pools, Wire__EngineStatus *status)
 void pools_describe_stream(const struct pools *pools, struct place *place,
                            Wire__StreamStatus *status)
 {
-    if (!place->node)
+    if (!place->home)
         return;
     Wire__StreamPlacement *placement = status->placement = &place->status;
     wire__stream_placement__init(placement);

@@ -8,7 +8,7 @@
 /* Where one stream is. Starts zeroed. */
 struct place {
     const struct node *node; /* NULL until it is admitted */
-    const struct node *home; /* whose workers serve it */
+    const struct node *home; /* whose workers serve it; NULL until the pools are arranged */
     char reason[96];
     const struct cpuset *client_cpus;
     struct turn *turn;
@@ -23,6 +23,8 @@ struct place {
 /* A node's pool, and what messages borrow. */
 struct site {
     struct pool pool;
+    size_t streams;            /* that were admitted to this node */
+    unsigned directed_workers; /* the pool's size when the streams were last directed */
     Wire__PoolStatus status;
     char *cpu_list;
     uint32_t *node_cpus;
@@ -35,7 +37,7 @@ struct pools {
     struct site *sites; /* in the topology's order, as are the next two */
     struct share *shares;
     Wire__PoolStatus **statuses;
-    LIST_HEAD(, place) places;
+    LIST_HEAD(, place) places; /* newest first */
 };
 
 int pools_new(const struct reader_backend *backend, struct pools **created, struct error *error);
@@ -47,7 +49,7 @@ DEFINE_AUTO(pools)
 /* Chooses the stream's node. Borrows `client_cpus` and `turn`. Arrange the pools next. */
 void pools_admit(struct pools *pools, struct place *place, const Wire__Open *request,
                  const struct cpuset *client_cpus, struct turn *turn);
-void pools_dismiss(struct place *place);
+void pools_dismiss(struct pools *pools, struct place *place);
 
 /*
  * Divides `workers` among the nodes of the calling thread's CPUs, and directs each stream to a

@@ -53,15 +53,53 @@ struct session {
 
     /* From Opened on. */
     bool has_budget;
-    bool shuffled;
-    uint64_t seed, names_hash;
+    uint64_t seed;
+    uint64_t rank_group; /* its key in `rank_groups`, or 0 */
+    struct session *next_in_group;
 };
+
+struct session_item {
+    uint64_t key;
+    struct session *session; /* in `rank_groups`, the newest of the group */
+};
+
+static struct session_item *find_item(const struct hash_table *table, uint64_t key)
+{
+    return hash_table_find(table, sizeof(struct session_item), key);
+}
+
+/* `change` is 1 when the session comes, and -1 when it goes. */
+static void count_cpus(struct session *session, int change)
+{
+    struct sessions *sessions = session->sessions;
+    for (unsigned cpu = 0, left = cpuset_count(&session->cpus); left > 0; cpu++) {
+        if (!cpuset_has(&session->cpus, cpu))
+            continue;
+        left--;
+        if ((sessions->cpu_users[cpu] += change) > 0)
+            cpuset_add(&sessions->cpus, cpu);
+        else
+            CPU_CLR_S(cpu, sizeof(sessions->cpus), sessions->cpus.parts);
+    }
+}
+
+static void leave_rank_group(struct session *session)
+{
+    struct hash_table *groups = &session->sessions->rank_groups;
+    struct session_item *group = find_item(groups, session->rank_group);
+    struct session **link = &group->session;
+    while (*link != session)
+        link = &(*link)->next_in_group;
+    *link = session->next_in_group;
+    if (!group->session)
+        hash_table_remove(groups, sizeof(*group), group);
+}
 
 static void report_end(struct sessions *sessions, uint64_t id)
 {
     Wire__Ended ended = WIRE__ENDED__INIT;
     ended.connection = id;
-    /* Rather a new engine than a share of the budgets that never comes back. */
+    /* If the supervisor cannot be told, the engine exits: that frees the stream's budgets too. */
     if (peer_send(sessions->supervisor, WIRE_MESSAGE(ENDED, ended, &ended), -1) == -ENOMEM)
         event_base_loopbreak(sessions->base);
     sessions->ended(sessions);
@@ -72,7 +110,12 @@ static void session_free(struct session *session)
     struct sessions *sessions = session->sessions;
     TAILQ_REMOVE(&sessions->list, session, link);
     sessions->count--;
-    pools_dismiss(&session->place);
+    hash_table_remove(&sessions->by_id, sizeof(struct session_item),
+                      find_item(&sessions->by_id, session->id));
+    if (session->rank_group)
+        leave_rank_group(session);
+    count_cpus(session, -1);
+    pools_dismiss(sessions->pools, &session->place);
     unwatch(&session->next_step);
     unwatch(&session->spill_review);
     unwatch(&session->client_exit);
@@ -158,23 +201,32 @@ static void on_bell(evutil_socket_t bell, short what, void *argument)
     }
 }
 
-static bool is_fellow_rank(const struct session *session, const struct session *other)
+static int join_rank_group(struct session *session)
 {
-    return other->shuffled && other->names_hash == session->names_hash &&
-           other->world_size == session->world_size && other->rank != session->rank &&
-           strcmp(other->job, session->job) == 0 && strcmp(other->name, session->name) == 0;
+    uint64_t key = hash_number(session->world_size, session->pipeline->source->names_hash);
+    key = hash_text(session->name, hash_text(session->job, key)) ?: 1;
+    struct session_item *group =
+        hash_table_add(&session->sessions->rank_groups, sizeof(*group), key);
+    if (!group)
+        return -ENOMEM;
+    session->seed = session->pipeline->seed;
+    session->rank_group = key;
+    session->next_in_group = group->session;
+    group->session = session;
+    return 0;
 }
 
 /* A rank may have several loaders on one dataset, so a match with any of them will do. */
 static const struct session *rank_with_other_seed(const struct session *session)
 {
-    const struct session *other, *differing = NULL;
-    TAILQ_FOREACH (other, &session->sessions->list, link) {
-        if (!session->shuffled || !is_fellow_rank(session, other))
+    const struct session *differing = NULL;
+    for (const struct session *other = session->next_in_group; other;
+         other = other->next_in_group) {
+        if (other->rank == session->rank)
             continue;
         if (other->seed == session->seed)
             return NULL;
-        differing = other;
+        differing = differing ?: other;
     }
     return differing;
 }
@@ -182,12 +234,9 @@ static const struct session *rank_with_other_seed(const struct session *session)
 static int send_opened(struct session *session, struct error *error)
 {
     const struct pipeline *pipeline = session->pipeline;
-    session->shuffled = pipeline->shuffle_block > 0;
-    session->seed = pipeline->seed;
-    session->names_hash = pipeline->source->names_hash;
-
     AUTO(strings) struct strings warnings = {0};
-    int result = 0;
+    int result =
+        pipeline->shuffle_block > 0 && session->world_size > 1 ? join_rank_group(session) : 0;
     for (size_t i = 0; result == 0 && i < pipeline->source->warnings.count; i++)
         result = strings_add(&warnings, text_escaped(pipeline->source->warnings.items[i]));
     const struct session *other = rank_with_other_seed(session);
@@ -213,7 +262,7 @@ static int ask_for_budget(struct session *session, struct error *error)
     handoff_size(&session->handoff, session->pipeline, &reserve);
     int result =
         peer_send(session->sessions->supervisor, WIRE_MESSAGE(RESERVE, reserve, &reserve), -1);
-    /* If the supervisor has gone, the loop is about to find that out, and to tell the client. */
+    /* Other failures mean that the supervisor has gone, which the event loop reports. */
     return result == -ENOMEM ? fail_no_memory(error) : 0;
 }
 
@@ -242,11 +291,10 @@ static void review_spill(evutil_socket_t wake_fd, short what, void *argument)
 
 void sessions_reserved(struct sessions *sessions, const Wire__Reserved *reply)
 {
-    struct session *session = TAILQ_FIRST(&sessions->list);
-    while (session && session->id != reply->connection)
-        session = TAILQ_NEXT(session, link);
-    if (!session)
+    const struct session_item *item = find_item(&sessions->by_id, reply->connection);
+    if (!item)
         return;
+    struct session *session = item->session;
     struct error error;
     if (reply->refusal)
         error_from_wire(&error, reply->refusal);
@@ -296,7 +344,7 @@ static void on_opener(evutil_socket_t fd, short what, void *argument)
         end_with(session, &error);
 }
 
-/* Before any file is touched, so that the client can tell which one we died on. */
+/* Sends the activity log before any file is touched, so that a crash can be traced to its file. */
 static int send_notes(struct session *session, struct notebook **notebook, struct error *error)
 {
     int fd = -1;
@@ -339,6 +387,7 @@ static int handle_open(struct session *session, Wire__Open *request, int *root_f
     session->batch_size = request->batch_size;
     for (size_t i = 0; i < request->n_cpus; i++)
         cpuset_add(&session->cpus, request->cpus[i]);
+    count_cpus(session, 1);
 
     struct sessions *sessions = session->sessions;
     pools_admit(sessions->pools, &session->place, request, &session->cpus, &session->turn);
@@ -437,6 +486,13 @@ void sessions_adopt(struct sessions *sessions, const Wire__Adopt *adopt, int fd)
                                 .alert_window = adopt->alert_window};
     TAILQ_INSERT_TAIL(&sessions->list, session, link);
     sessions->count++;
+    struct session_item *item = hash_table_add(&sessions->by_id, sizeof(*item), session->id);
+    if (!item) {
+        close_fd(&fd);
+        session_free(session);
+        return;
+    }
+    item->session = session;
     watch_client(session, fd);
     if (!(session->peer = peer_new(sessions->base, fd, MAX_REQUEST_SIZE, &handlers, session)) ||
         await_client(session, 0, &(struct error){0}) < 0)
@@ -449,13 +505,13 @@ void sessions_end_all(struct sessions *sessions)
     fail(&error, ESHUTDOWN, "the feedd daemon was stopped");
     while (!TAILQ_EMPTY(&sessions->list))
         end_with(TAILQ_FIRST(&sessions->list), &error);
+    hash_table_cleanup(&sessions->by_id);
+    hash_table_cleanup(&sessions->rank_groups);
 }
 
 void sessions_add_cpus(const struct sessions *sessions, struct cpuset *cpus)
 {
-    const struct session *session;
-    TAILQ_FOREACH (session, &sessions->list, link)
-        CPU_OR_S(sizeof(*cpus), cpus->parts, cpus->parts, session->cpus.parts);
+    CPU_OR_S(sizeof(*cpus), cpus->parts, cpus->parts, sessions->cpus.parts);
 }
 
 size_t sessions_describe(const struct sessions *sessions, uint64_t trace_since_ns,

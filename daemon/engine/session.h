@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/cpuset.h"
+#include "common/hash_table.h"
 #include "engine/handoff.h"
 #include "engine/pools.h"
 #include "peer.h"
@@ -21,6 +22,12 @@ struct sessions {
     const char *cache_dir;
     TAILQ_HEAD(, session) list;
     size_t count;
+
+    /* So that opening a stream never walks the list. The tables hold a struct session_item. */
+    struct hash_table by_id;
+    struct hash_table rank_groups;  /* the shuffling ranks of one job, loader name and dataset */
+    struct cpuset cpus;             /* on which any client may run */
+    uint32_t cpu_users[CPUSET_MAX]; /* how many sessions have each of those */
 };
 
 /* Takes `fd`. If there are no means to serve it, the client finds it closed. */
@@ -29,8 +36,10 @@ void sessions_adopt(struct sessions *sessions, const Wire__Adopt *adopt, int fd)
 /* The supervisor has granted or refused a stream's share of the budgets. */
 void sessions_reserved(struct sessions *sessions, const Wire__Reserved *reply);
 
+/* Also frees the tables. */
 void sessions_end_all(struct sessions *sessions);
 
+/* Adds the CPUs on which any client may run. */
 void sessions_add_cpus(const struct sessions *sessions, struct cpuset *cpus);
 
 struct session_report {

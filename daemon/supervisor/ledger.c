@@ -27,23 +27,48 @@ const char *resource_name(enum resource resource)
     return resources[resource].key;
 }
 
-/* Adding up each time leaves no total that could drift. `gpu` may be NULL for any. */
-static uint64_t add_up(const struct ledger *ledger, uid_t uid, const uint8_t *gpu,
-                       enum resource resource)
+struct account {
+    uint64_t key; /* the uid plus one */
+    uint64_t holdings, used[RESOURCES];
+};
+
+static struct account *find_account(const struct ledger *ledger, uid_t uid)
 {
-    uint64_t used = 0;
-    const struct holding *holding;
-    LIST_FOREACH (holding, &ledger->holdings, link) {
-        if ((uid == WHOLE_NODE || holding->uid == uid) &&
-            (!gpu || memcmp(holding->gpu, gpu, GPU_ID_SIZE) == 0))
-            used += holding->amounts[resource];
-    }
-    return used;
+    return hash_table_find(&ledger->accounts, sizeof(struct account), (uint64_t)uid + 1);
 }
 
 uint64_t ledger_used(const struct ledger *ledger, uid_t uid, enum resource resource)
 {
-    return add_up(ledger, uid, NULL, resource);
+    if (uid == WHOLE_NODE)
+        return ledger->node_used[resource];
+    const struct account *account = find_account(ledger, uid);
+    return account ? account->used[resource] : 0;
+}
+
+static uint64_t used_on_gpu(const struct ledger *ledger, uid_t uid, const uint8_t *gpu)
+{
+    uint64_t used = 0;
+    const struct holding *holding;
+    LIST_FOREACH (holding, &ledger->on_gpus, on_gpu) {
+        if ((uid == WHOLE_NODE || holding->uid == uid) &&
+            memcmp(holding->gpu, gpu, GPU_ID_SIZE) == 0)
+            used += holding->amounts[RESOURCE_DEVICE_MEMORY];
+    }
+    return used;
+}
+
+/* Every change goes through here, so that the totals cannot drift from the holdings. */
+static void set_amount(struct ledger *ledger, struct holding *holding, enum resource resource,
+                       uint64_t amount)
+{
+    uint64_t old = holding->amounts[resource];
+    if (resource == RESOURCE_DEVICE_MEMORY && amount && !old)
+        LIST_INSERT_HEAD(&ledger->on_gpus, holding, on_gpu);
+    else if (resource == RESOURCE_DEVICE_MEMORY && old && !amount)
+        LIST_REMOVE(holding, on_gpu);
+    holding->amounts[resource] = amount;
+    ledger->node_used[resource] += amount - old;
+    find_account(ledger, holding->uid)->used[resource] += amount - old;
 }
 
 uint64_t ledger_limit(const struct ledger *ledger, uid_t uid, enum resource resource)
@@ -60,7 +85,8 @@ static int check(const struct ledger *ledger, const struct holding *holding, uid
     if (!wanted || (!limit && !is_node))
         return 0;
     limit = limit ?: holding->gpu_bytes / 4;
-    uint64_t used = add_up(ledger, uid, is_device ? holding->gpu : NULL, resource);
+    uint64_t used =
+        is_device ? used_on_gpu(ledger, uid, holding->gpu) : ledger_used(ledger, uid, resource);
     if (used <= limit && wanted <= limit - used)
         return 0;
 
@@ -92,11 +118,14 @@ int ledger_take(struct ledger *ledger, struct holding *holding, const uint64_t w
         if (check_both(ledger, holding, resource, wanted[resource], error) < 0)
             return error->code;
     }
+    struct account *account =
+        hash_table_add(&ledger->accounts, sizeof(*account), (uint64_t)holding->uid + 1);
+    if (!account)
+        return fail_no_memory(error);
+    account->holdings += !holding->is_counted;
+    holding->is_counted = true;
     for (enum resource resource = 0; resource < RESOURCES; resource++)
-        holding->amounts[resource] += wanted[resource];
-    if (!holding->is_listed)
-        LIST_INSERT_HEAD(&ledger->holdings, holding, link);
-    holding->is_listed = true;
+        set_amount(ledger, holding, resource, holding->amounts[resource] + wanted[resource]);
     return 0;
 }
 
@@ -105,15 +134,22 @@ int ledger_set_memory(struct ledger *ledger, struct holding *holding, uint64_t b
 {
     /* The old amount is left out of the check, so that a refusal gives the loader's whole need. */
     uint64_t old = holding->amounts[RESOURCE_MEMORY];
-    holding->amounts[RESOURCE_MEMORY] = 0;
+    set_amount(ledger, holding, RESOURCE_MEMORY, 0);
     int result = bytes > old ? check_both(ledger, holding, RESOURCE_MEMORY, bytes, error) : 0;
-    holding->amounts[RESOURCE_MEMORY] = result < 0 ? old : bytes;
+    set_amount(ledger, holding, RESOURCE_MEMORY, result < 0 ? old : bytes);
     return result;
 }
 
-void ledger_give_back(struct holding *holding)
+void ledger_give_back(struct ledger *ledger, struct holding *holding)
 {
-    if (holding->is_listed)
-        LIST_REMOVE(holding, link);
+    if (!holding->is_counted)
+        return;
+    for (enum resource resource = 0; resource < RESOURCES; resource++)
+        set_amount(ledger, holding, resource, 0);
+    struct account *account = find_account(ledger, holding->uid);
+    if (--account->holdings == 0)
+        hash_table_remove(&ledger->accounts, sizeof(*account), account);
+    if (ledger->accounts.count == 0)
+        hash_table_cleanup(&ledger->accounts);
     *holding = (struct holding){.uid = holding->uid};
 }

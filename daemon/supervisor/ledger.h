@@ -4,12 +4,13 @@
 #include <sys/queue.h>
 #include <sys/types.h>
 
+#include "common/hash_table.h"
 #include "supervisor/config.h"
 
 #define GPU_ID_SIZE 16
 #define WHOLE_NODE ((uid_t) - 1)
 
-/* Starts zeroed, but for the first four. */
+/* Starts zeroed, except for the first four members. */
 struct holding {
     uid_t uid;
     uint8_t gpu[GPU_ID_SIZE];
@@ -17,19 +18,21 @@ struct holding {
     bool can_wait;      /* memory that would fit but for other holdings is refused with -EBUSY */
 
     uint64_t amounts[RESOURCES];
-    bool is_listed;
-    LIST_ENTRY(holding) link;
+    bool is_counted;
+    LIST_ENTRY(holding) on_gpu;
 };
 
 struct ledger {
     const struct config *config;
-    LIST_HEAD(, holding) holdings;
+    uint64_t node_used[RESOURCES];
+    struct hash_table accounts;   /* each user's totals; empty when no holding is left */
+    LIST_HEAD(, holding) on_gpus; /* the holdings that have device memory */
 };
 
 /* Adds all of `wanted` to the holding, or fails with the figures and adds nothing. */
 int ledger_take(struct ledger *ledger, struct holding *holding, const uint64_t wanted[RESOURCES],
                 struct error *error);
-void ledger_give_back(struct holding *holding);
+void ledger_give_back(struct ledger *ledger, struct holding *holding);
 
 /* Changes the memory of a holding that has some. Fails only for more, and then changes nothing. */
 int ledger_set_memory(struct ledger *ledger, struct holding *holding, uint64_t bytes,

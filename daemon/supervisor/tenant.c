@@ -20,9 +20,13 @@
 
 /* A connection that the engine was given, and what it holds of the budgets. */
 struct lease {
-    LIST_ENTRY(lease) link;
     uint64_t connection, ring_bytes;
     struct holding holding;
+};
+
+struct lease_item {
+    uint64_t connection;
+    struct lease *lease;
 };
 
 static const struct config *config_of(const struct tenant *tenant)
@@ -45,20 +49,31 @@ static void set_timer(struct tenant *tenant, double seconds, event_callback_fn c
         log_fault(BLAME_SYSTEM, "engine %d goes unwatched: out of memory", tenant->pid);
 }
 
-static void lease_free(struct lease *lease)
+static struct lease *find_lease(const struct tenant *tenant, uint64_t connection)
 {
-    LIST_REMOVE(lease, link);
-    ledger_give_back(&lease->holding);
+    struct lease_item *item = hash_table_find(&tenant->leases, sizeof(*item), connection);
+    return item ? item->lease : NULL;
+}
+
+static void lease_free(struct tenant *tenant, struct lease *lease)
+{
+    hash_table_remove(
+        &tenant->leases, sizeof(struct lease_item),
+        hash_table_find(&tenant->leases, sizeof(struct lease_item), lease->connection));
+    ledger_give_back(&tenant->tenancy->ledger, &lease->holding);
     free(lease);
 }
 
-/* Its share comes back now, since a process that is stuck in the kernel may never be reaped. */
+/* Frees the engine's budgets at once, since a process stuck in the kernel may never be reaped. */
 static void let_go(struct tenant *tenant)
 {
-    bool had_clients = !LIST_EMPTY(&tenant->leases);
-    while (!LIST_EMPTY(&tenant->leases))
-        lease_free(LIST_FIRST(&tenant->leases));
-    ledger_give_back(&tenant->holding);
+    bool had_clients = tenant->leases.count > 0;
+    for (size_t i = 0; i < tenant->leases.capacity; i++) {
+        for (struct lease_item *item; (item = hash_table_at(&tenant->leases, sizeof(*item), i));)
+            lease_free(tenant, item->lease);
+    }
+    hash_table_cleanup(&tenant->leases);
+    ledger_give_back(&tenant->tenancy->ledger, &tenant->holding);
     unwatch(&tenant->timer);
     if (tenant->engine) {
         peer_free(TAKE(tenant->engine));
@@ -119,22 +134,12 @@ static void begin_idling(struct tenant *tenant)
     set_timer(tenant, tenant->is_trial ? 1e-6 : seconds, on_idle_timeout);
 }
 
-static struct lease *find_lease(const struct tenant *tenant, uint64_t connection)
-{
-    struct lease *lease;
-    LIST_FOREACH (lease, &tenant->leases, link) {
-        if (lease->connection == connection)
-            break;
-    }
-    return lease;
-}
-
 static int handle_ended(struct tenant *tenant, const Wire__Ended *ended, struct error *error)
 {
     struct lease *lease = find_lease(tenant, ended->connection);
     if (!lease)
         return fail(error, EPROTO, "it ended a connection that it did not have");
-    lease_free(lease);
+    lease_free(tenant, lease);
     if (tenant_is_idle(tenant)) {
         begin_idling(tenant);
         tenant->tenancy->became_idle(tenant->tenancy);
@@ -273,10 +278,15 @@ int tenant_adopt(struct tenant *tenant, int client_fd, struct error *error)
     *lease = (struct lease){.connection = ++tenant->last_connection,
                             .holding.uid = tenant->identity.uid};
     bool was_idle = tenant_is_idle(tenant);
-    LIST_INSERT_HEAD(&tenant->leases, lease, link);
+    struct lease_item *item = hash_table_add(&tenant->leases, sizeof(*item), lease->connection);
+    if (!item) {
+        free(lease);
+        return fail_no_memory(error);
+    }
+    item->lease = lease;
     if (ledger_take(&tenant->tenancy->ledger, &lease->holding, one_connection, error) < 0 ||
         send_adopt(tenant, lease->connection, client_fd, error) < 0) {
-        lease_free(lease);
+        lease_free(tenant, lease);
         if (error->code == -EPIPE)
             kill_engine(tenant);
         return error->code;

@@ -34,7 +34,7 @@ struct tenant {
     pid_t pid;           /* 0 if none was started, or it has been reaped */
     struct peer *engine; /* NULL once it has been let go */
     struct holding holding;
-    LIST_HEAD(, lease) leases;
+    struct hash_table leases; /* by connection */
     uint64_t last_connection;
 
     struct event *timer; /* for a ping, for the end of idling, or for a slow exit */
@@ -53,7 +53,7 @@ void tenant_query(struct tenant *tenant, Wire__Query *query);
 
 static inline bool tenant_is_idle(const struct tenant *tenant)
 {
-    return tenant->engine && LIST_EMPTY(&tenant->leases);
+    return tenant->engine && tenant->leases.count == 0;
 }
 
 /* Has the engine exit, and kills it if it does not. */
