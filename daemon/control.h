@@ -7,7 +7,5 @@
 /* Where an engine finds its connection to the supervisor. */
 #define ENGINE_CONTROL_FD 3
 
-#define MAX_WORKERS 1024
-
 /* An engine whose connection has closed is gone within this time, unless it is frozen. */
 #define ENGINE_EXIT_SECONDS 5

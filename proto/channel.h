@@ -9,6 +9,9 @@
 #include "common/error.h"
 #include "proto/feedd.pb-c.h"
 
+/* The most workers that an engine can be told to run. */
+#define MAX_WORKERS 1024
+
 /* Changes only when an old peer could misread a message; added fields do not count. */
 #define PROTOCOL_VERSION 1
 

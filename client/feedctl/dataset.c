@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/lib/boundary.h"
-#include "client/lib/recovery.h"
+#include "client/lib/internal.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -75,13 +74,12 @@ static json_t *opened_json(const Wire__Opened *opened)
 json_t *dataset_describe(const struct command *command)
 {
     struct feedd_options options = dataset_options(command);
-    AUTO(link) struct link link = LINK_INIT;
+    AUTO(wire_message) Wire__Message *reply = NULL;
     struct error error;
     json_t *description = NULL;
-    link.describe_only = true;
-    if (recovery_open(&(struct recovery){.link = &link}, &options, &error) < 0)
+    if (client_describe(&options, &reply, &error) < 0)
         complain("", error.text, EXIT_FAILURE);
-    else if (!(description = opened_json(link.opened->opened)))
+    else if (!(description = opened_json(reply->opened)))
         complain("out of memory", "", EXIT_FAILURE);
     return description;
 }
@@ -125,7 +123,7 @@ int dataset_open_field(struct feedd_options options, json_t *spec, struct feedd_
     if (!(options.fields = text)) {
         struct error error;
         fail_no_memory(&error);
-        return publish(&error);
+        return client_set_error(&error);
     }
     return feedd_loader_open(&options, loader);
 }

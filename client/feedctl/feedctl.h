@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "client/feedctl/tune/flags.h"
-#include "client/lib/patience.h"
+#include "proto/channel.h"
 
 #define EXIT_USAGE 2
 
@@ -66,12 +66,8 @@ int print_json(json_t *json);
 /* Prints "feedctl: <what><detail>" on standard error, and returns `exit_status`. */
 int complain(const char *what, const char *detail, int exit_status);
 
-/* Takes `fd`. Sends the request, with our root directory or without, and awaits `wanted`. */
-int exchange(int fd, bool with_root, const Wire__Message *request, Wire__Message__BodyCase wanted,
-             struct patience *patience, Wire__Message **reply, struct error *error);
-
 /* Asks the daemon in `directory`, or the usual one for NULL. The reply's body is `wanted`. */
-int ask_daemon(const char *directory, const Wire__Message *request, Wire__Message__BodyCase wanted,
+int ask_daemon(const char *directory, const Wire__Message *message, Wire__Message__BodyCase wanted,
                Wire__Message **reply, struct error *error);
 int query_status(const char *directory, Wire__Message **reply, struct error *error);
 
@@ -82,3 +78,7 @@ int query_until(const char *directory, Wire__Query *query, bool (*interrupted)(v
 /* These need no daemon: they start their own. */
 int check_gpu(int device, bool as_json);
 int tune(const struct command *command);
+
+struct patience;
+int exchange(int fd, bool with_root, const Wire__Message *request, Wire__Message__BodyCase wanted,
+             struct patience *patience, Wire__Message **reply, struct error *error);

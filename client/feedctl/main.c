@@ -1,15 +1,9 @@
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "client/feedctl/feedctl.h"
-#include "client/lib/discover.h"
-#include "common/text.h"
 #include "common/util.h"
-#include "proto/socket.h"
 
-#define TIMEOUT_SECONDS 5
-#define MAX_STATUS_SIZE (64 * MIB)
 #define WRAP "\n             " /* within a verb's summary */
 
 static int run_check_gpu(const struct command *command)
@@ -66,78 +60,6 @@ static void print_usage(FILE *out)
         out);
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
         fprintf(out, "  %-10s %s\n", verbs[i].name, verbs[i].summary);
-}
-
-int complain(const char *what, const char *detail, int exit_status)
-{
-    char text[2048];
-    fprintf(stderr, "feedctl: %s%s\n", what, text_escape(text, sizeof(text), detail));
-    return exit_status;
-}
-
-int print_json(json_t *json)
-{
-    json_auto_t *owned = json;
-    if (!owned || json_dumpf(owned, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) < 0)
-        return complain("cannot write the JSON", "", EXIT_FAILURE);
-    putchar('\n');
-    return EXIT_SUCCESS;
-}
-
-static bool belongs_to_root(int socket_fd)
-{
-    struct ucred daemon;
-    return socket_peer(socket_fd, &daemon) == 0 && daemon.uid == 0;
-}
-
-int exchange(int fd, bool with_root, const Wire__Message *request, Wire__Message__BodyCase wanted,
-             struct patience *patience, Wire__Message **reply, struct error *error)
-{
-    AUTO(channel) struct channel *channel = channel_new(fd, MAX_STATUS_SIZE);
-    AUTO_CLOSE int root_fd = with_root ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (with_root && root_fd < 0)
-        return fail(error, errno, "cannot open the root directory: %m");
-    if (!channel || channel_send(channel, request, take_fd(&root_fd)) == -ENOMEM)
-        return fail_no_memory(error);
-    AUTO_CLOSE int unused = -1;
-    if (patience_receive(patience, channel, "the daemon's answer", reply, &unused, error) < 0)
-        return error->code;
-    if ((*reply)->body_case != wanted)
-        return fail(error, EPROTO, "the daemon answered something that was not asked");
-    return 0;
-}
-
-static int ask_patiently(const char *directory, const Wire__Message *request,
-                         Wire__Message__BodyCase wanted, struct patience patience,
-                         Wire__Message **reply, struct error *error)
-{
-    patience.seconds = TIMEOUT_SECONDS;
-    int fd = discover_admin_socket(directory, &patience, error);
-    if (fd < 0)
-        return fd;
-    /* Only root's daemon asks whether we are in a container, and no other is trusted with this. */
-    return exchange(fd, belongs_to_root(fd), request, wanted, &patience, reply, error);
-}
-
-int ask_daemon(const char *directory, const Wire__Message *request, Wire__Message__BodyCase wanted,
-               Wire__Message **reply, struct error *error)
-{
-    return ask_patiently(directory, request, wanted, (struct patience){0}, reply, error);
-}
-
-int query_until(const char *directory, Wire__Query *query, bool (*interrupted)(void *context),
-                void *context, Wire__Message **reply, struct error *error)
-{
-    return ask_patiently(directory, WIRE_MESSAGE(QUERY, query, query), WIRE__MESSAGE__BODY_STATUS,
-                         (struct patience){.interrupted = interrupted, .context = context}, reply,
-                         error);
-}
-
-int query_status(const char *directory, Wire__Message **reply, struct error *error)
-{
-    Wire__Query query = WIRE__QUERY__INIT;
-    return ask_daemon(directory, WIRE_MESSAGE(QUERY, query, &query), WIRE__MESSAGE__BODY_STATUS,
-                      reply, error);
 }
 
 static int show(const struct verb *verb, const char *directory, bool as_json)

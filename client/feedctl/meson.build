@@ -20,7 +20,7 @@ feedctl_main = declare_dependency(
     files('command.c', 'dataset.c', 'inspect.c', 'inspect_check.c', 'preview.c', 'sheet.c'),
     files('metrics.c', 'status_json.c', 'window.c', 'wire_json.c'),
     files('trace.c', 'trace_file.c', 'trace_timeline.c'),
-    files('output_place.c', 'own_daemon.c'),
+    files('feedctl.c', 'output_place.c', 'own_daemon.c'),
     check_gpu,
     doctor,
     top,

@@ -9,9 +9,10 @@
 #include <sys/wait.h>
 
 #include "client/feedctl/feedctl.h"
+#include "client/lib/internal.h"
 #include "common/awake.h"
 #include "common/kernel_file.h"
-#include "common/text.h"
+#include "common/util.h"
 
 #define START_TIMEOUT_NS (30 * NS_PER_S)
 
@@ -38,10 +39,10 @@ static int write_config(const char *path, const char *settings, struct error *er
 
 static int spawn(struct own_daemon *daemon, char *config, const char *log, struct error *error)
 {
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_FREE char *beside =
-        self ? text_format("%.*s/feedd", (int)(strrchr(self, '/') - self), self) : NULL;
-    char *program = beside && access(beside, X_OK) == 0 ? beside : "feedd";
+    char program[PATH_MAX];
+    if (!client_find_daemon(program))
+        return fail(error, ENOENT,
+                    "cannot start feedd: it is neither beside feedctl nor on the PATH");
     /* It exits by itself if we are killed. */
     char *argv[] = {
         program, "--runtime-dir", daemon->directory, "--config", config, "--idle-exit", "120",
@@ -51,7 +52,7 @@ static int spawn(struct own_daemon *daemon, char *config, const char *log, struc
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
                                      0600);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    int errnum = posix_spawnp(&daemon->pid, program, &actions, NULL, argv, environ);
+    int errnum = posix_spawn(&daemon->pid, program, &actions, NULL, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     return errnum ? fail(error, errnum, "cannot start %s: %s", program, strerror(errnum)) : 0;
 }

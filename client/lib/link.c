@@ -1,11 +1,11 @@
 #include "client/lib/link.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "client/lib/boundary.h"
-#include "client/lib/leftovers.h"
 #include "client/lib/request.h"
 #include "client/lib/sameness.h"
 #include "common/util.h"
@@ -22,24 +22,145 @@ static const struct {
     [LINK_IMPORTING] = {WIRE__MESSAGE__BODY_IMPORTED, "the result of the GPU handshake"},
 };
 
+/* A daemon that has gone shows in the reply, and not when sending. */
+static int send_message(struct link *link, const Wire__Message *message, int passed_fd,
+                        struct error *error)
+{
+    int result = channel_send(link->channel, message, passed_fd);
+    if (result < 0 && result != -EPIPE)
+        return fail(error, -result, "cannot write to the daemon: %s", strerror(-result));
+    return 0;
+}
+
+/* Choosing how batches reach the GPU. */
+
+static int find_gpu(struct link *link, const struct feedd_options *options, struct error *error)
+{
+    bool needed = options->device_type == FEEDD_DEVICE_CUDA;
+    if (!needed && !options->pin_memory)
+        return 0;
+    int result = gpu_identify(options->device_id, &link->gpu, error);
+    link->has_gpu = result == 0;
+    /* Scripts set pin_memory wherever they run, and with no GPU there is nothing to pin for. */
+    if (result == -EINVAL && !needed && options->device_id == -1) {
+        snprintf(link->reason, sizeof(link->reason), "%s", error->text);
+        return 0;
+    }
+    return result < 0
+               ? error_prefix(error, "cannot %s", needed ? "put batches on a GPU" : "pin memory")
+               : 0;
+}
+
+static int settle(struct link *link, const char *path, const char *reason, struct error *error)
+{
+    link->path = path;
+    snprintf(link->reason, sizeof(link->reason), "%s", reason);
+    Wire__Handoff choice = WIRE__HANDOFF__INIT;
+    choice.path = (char *)path;
+    choice.reason = link->reason;
+    link->state = LINK_UP;
+    return send_message(link, WIRE_MESSAGE(HANDOFF, handoff, &choice), -1, error);
+}
+
+static int pin_here(struct link *link, const char *path, const char *reason, struct error *error)
+{
+    struct handoff *handoff = link->slots->handoff;
+    int result = settle(link, path, reason, error);
+    return result < 0 ? result : handoff->ops->pin(handoff, error);
+}
+
+static void note_gds(struct link *link, enum gds_mode mode, const char *reason)
+{
+    link->gds_mode = mode;
+    snprintf(link->gds_reason, sizeof(link->gds_reason), "%s", reason);
+}
+
+static void read_gds_mode(struct link *link)
+{
+    char obstacle[RING_REASON_SIZE];
+    enum gds_mode mode = ring_gds_mode(link->slots->ring, obstacle);
+    if (mode == GDS_OFF)
+        note_gds(link, mode, obstacle);
+    else if (mode != link->gds_mode)
+        note_gds(link, mode, gds_mode_reason(mode));
+}
+
+void link_follow_gds(struct link *link)
+{
+    if (link->gds_mode != GDS_OFF)
+        read_gds_mode(link);
+}
+
+void link_retreat_from_gpu(struct link *link)
+{
+    if (link->request->gds) {
+        link->request->gds = false;
+        note_gds(link, GDS_OFF, "engines kept dying while they used it");
+    } else if (link->wanted_path == FEEDD_HANDOFF_AUTO || link->wanted_path == FEEDD_HANDOFF_GDS) {
+        link->gpu.ipc_obstacle = "engines kept dying while they used this GPU";
+    }
+}
+
+static int do_without_ipc(struct link *link, const char *obstacle, struct error *error)
+{
+    if (link->wanted_path == FEEDD_HANDOFF_IPC)
+        return fail(error, EINVAL, "the ipc hand-off cannot work here, so leave it to choose: %s",
+                    obstacle);
+    if (link->request->gds)
+        note_gds(link, GDS_OFF, GDS_NEEDS_IPC);
+    return pin_here(link, "upload", obstacle, error);
+}
+
+static int choose_path(struct link *link, struct error *error)
+{
+    struct slots *slots = link->slots;
+    bool on_device = link->request->device_slots;
+    if (on_device != (slots->layout->device_bytes > 0))
+        return fail(error, EPROTO, "the daemon did not lay the ring out for this device");
+    if (handoff_new(&link->gpu, slots->ring, slots->layout, &slots->handoff, error) < 0)
+        return error->code;
+    if (!on_device)
+        return pin_here(link, "pinned", "pin_memory is set", error);
+    if (link->wanted_path == FEEDD_HANDOFF_UPLOAD)
+        return pin_here(link, "upload", "it was asked for", error);
+    if (link->gpu.ipc_obstacle)
+        return do_without_ipc(link, link->gpu.ipc_obstacle, error);
+
+    Wire__Import import = WIRE__IMPORT__INIT;
+    int lease = -1;
+    struct error obstacle;
+    if (slots->handoff->ops->offer(slots->handoff, &import, &lease, &obstacle) < 0)
+        return do_without_ipc(link, obstacle.text, error);
+    link->state = LINK_IMPORTING;
+    return send_message(link, WIRE_MESSAGE(IMPORT, import, &import), lease, error);
+}
+
+static int on_imported(struct link *link, const Wire__Imported *imported, struct error *error)
+{
+    struct handoff *handoff = link->slots->handoff;
+    struct error obstacle;
+    if (*imported->refusal)
+        return do_without_ipc(link, imported->refusal, error);
+    if (handoff->ops->verify(handoff, &obstacle) < 0)
+        return do_without_ipc(link, obstacle.text, error);
+    link->engine_copies = true;
+    if (link->request->gds)
+        read_gds_mode(link);
+    return settle(link, "ipc", "the handshake passed", error);
+}
+
+/* Connecting. */
+
 int link_prepare(struct link *link, const struct feedd_options *options, struct error *error)
 {
     link->process = process_generation();
     link->wanted_path = options->handoff;
-    if (link_find_gpu(link, options, error) < 0 ||
+    if (find_gpu(link, options, error) < 0 ||
         discovery_init(&link->discovery, options->timeout_seconds, error) < 0 ||
         request_new(options, link->has_gpu ? &link->gpu : NULL, &link->request, error) < 0)
         return error->code;
     link->request->describe_only = link->describe_only;
     link->request->warm = link->warm;
-    return 0;
-}
-
-int link_send(struct link *link, const Wire__Message *message, int passed_fd, struct error *error)
-{
-    int result = channel_send(link->channel, message, passed_fd);
-    if (result < 0 && result != -EPIPE)
-        return fail(error, -result, "cannot write to the daemon: %s", strerror(-result));
     return 0;
 }
 
@@ -55,10 +176,10 @@ static int send_open(struct link *link, struct error *error)
         return fail(error, errno, "cannot open the root directory: %m");
     link->state = LINK_OPENING;
     link->request->reopening = link->opened != NULL;
-    return link_send(link,
-                     link->on_trial ? WIRE_MESSAGE(OPEN_TRIAL, open_trial, link->request)
-                                    : WIRE_MESSAGE(OPEN, open, link->request),
-                     root, error);
+    return send_message(link,
+                        link->on_trial ? WIRE_MESSAGE(OPEN_TRIAL, open_trial, link->request)
+                                       : WIRE_MESSAGE(OPEN, open, link->request),
+                        root, error);
 }
 
 static int on_opened(struct link *link, Wire__Message **message, int *spill_fd, struct error *error)
@@ -80,7 +201,7 @@ static int on_opened(struct link *link, Wire__Message **message, int *spill_fd, 
     link->slots->spill_fd = take_fd(spill_fd);
     link->state = LINK_STARTING;
     Wire__Attach attach = WIRE__ATTACH__INIT;
-    return link_send(link, WIRE_MESSAGE(ATTACH, attach, &attach), ring_fd, error);
+    return send_message(link, WIRE_MESSAGE(ATTACH, attach, &attach), ring_fd, error);
 }
 
 static int on_started(struct link *link, int *bell, struct error *error)
@@ -90,12 +211,12 @@ static int on_started(struct link *link, int *bell, struct error *error)
     if (poller_add(&link->poller, link->bell, error) < 0)
         return error->code;
     if (link->has_gpu)
-        return link_choose_path(link, error);
+        return choose_path(link, error);
     link->state = LINK_UP;
     return 0;
 }
 
-/* Passes over whatever a later daemon may add. */
+/* Skips messages of unknown types, as the protocol asks. */
 static int take_reply(struct link *link, struct error *error)
 {
     AUTO(wire_message) Wire__Message *message = NULL;
@@ -114,7 +235,7 @@ static int take_reply(struct link *link, struct error *error)
     } else {
         result = link->state == LINK_OPENING    ? on_opened(link, &message, &fd, error)
                  : link->state == LINK_STARTING ? on_started(link, &fd, error)
-                                                : link_on_imported(link, message->imported, error);
+                                                : on_imported(link, message->imported, error);
     }
     link->progress_ns = awake_ns();
     return result;

@@ -63,20 +63,14 @@ int link_advance(struct link *link, bool for_trial, struct error *error);
 /* Ends the connection. `stream` is the consumer's current CUDA stream. */
 void link_drop(struct link *link, void *stream);
 
-/* For when the engine has ended the stream: gives its last words, or else -EPIPE. */
+/* After the engine has ended the stream: fails with the engine's last error, or else -EPIPE. */
 int link_explain_end(struct link *link, struct error *error);
 
 /* Since the loader was opened. */
 uint64_t link_counter(const struct link *link, enum ring_counter counter);
 
-/* The steps that involve a GPU. A daemon that has gone shows in the reply, and not when sending. */
-int link_send(struct link *link, const Wire__Message *message, int passed_fd, struct error *error);
-int link_find_gpu(struct link *link, const struct feedd_options *options, struct error *error);
-int link_choose_path(struct link *link, struct error *error);
-int link_on_imported(struct link *link, const Wire__Imported *imported, struct error *error);
-
-/* The engine may give GPUDirect Storage up at any batch. */
+/* Updates `gds_mode`, since the engine may stop using GPUDirect Storage at any batch. */
 void link_follow_gds(struct link *link);
 
-/* For when engines keep dying on the GPU: asks the next for less. */
+/* After repeated crashes on the GPU: does without GPUDirect Storage, and next without IPC. */
 void link_retreat_from_gpu(struct link *link);

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -38,13 +39,24 @@ static bool try_program(char *program, const char *directory, size_t length, con
            realpath(path, program);
 }
 
-/* The daemon that was installed with this library comes before any on the PATH. */
-static bool find_program(char *program)
+static bool try_beside_executable(char *program)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    return self && try_program(program, self, strrchr(self, '/') - self, "feedd");
+}
+
+bool private_daemon_find_program(char program[PATH_MAX])
 {
     static const char *const from_library[] = {"bin/feedd", BINDIR_FROM_LIBDIR "/feedd"};
-    Dl_info library;
+    Dl_info library = {0}, executable;
     const char *slash =
         dladdr(inherited_variables, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    /* feedctl has the library built in, and may be run from a venv that is not active. */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    bool is_built_in = dladdr((void *)getauxval(AT_ENTRY), &executable) &&
+                       executable.dli_fbase == library.dli_fbase;
+    if (is_built_in && try_beside_executable(program))
+        return true;
     for (size_t i = 0; slash && i < ARRAY_SIZE(from_library); i++) {
         if (try_program(program, library.dli_fname, slash - library.dli_fname, from_library[i]))
             return true;
@@ -55,9 +67,7 @@ static bool find_program(char *program)
             return true;
         path += length;
     }
-    /* feedctl has the library built in, and may be run from a venv that is not active. */
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    return self && try_program(program, self, strrchr(self, '/') - self, "feedd");
+    return try_beside_executable(program);
 }
 
 /* Whoever could write here could stand in for the daemon, and be handed our root directory. */
@@ -125,7 +135,7 @@ int private_daemon_locate(struct private_daemon *daemon, struct error *error)
         return fail(error, EACCES,
                     "cannot make a directory of our own for the daemon in /tmp, /dev/shm, "
                     "$XDG_RUNTIME_DIR or $TMPDIR");
-    if (!find_program(daemon->program))
+    if (!private_daemon_find_program(daemon->program))
         return fail(error, ENOENT,
                     "no feedd daemon is running, and the feedd program is neither beside the "
                     "library nor on the PATH");

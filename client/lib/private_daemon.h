@@ -12,7 +12,10 @@ struct private_daemon {
     char directory[PATH_MAX + 32];
 };
 
-/* Finds the one for this user, batch job, mount namespace and build. It may not be running. */
+/* Finds the feedd that was installed with this library, or else one on the PATH. */
+bool private_daemon_find_program(char program[PATH_MAX]);
+
+/* Finds the daemon for this user, batch job, mount namespace and build. It may not be running. */
 int private_daemon_locate(struct private_daemon *daemon, struct error *error);
 
 /* Gives a pipe that ends when the daemon is ready, has lost a race, or has said why it failed. */

@@ -7,7 +7,6 @@
 #include <sys/vfs.h>
 
 #include "client/lib/boundary.h"
-#include "client/lib/leftovers.h"
 #include "client/lib/ring_memory.h"
 #include "common/dtype.h"
 #include "common/util.h"
@@ -115,6 +114,21 @@ void slots_retain(struct slots *slots)
     atomic_fetch_add(&slots->references, 1);
 }
 
+/*
+ * Rings of closed loaders that could not be freed yet: the engine has their device slots open, or
+ * waiting for their last users might have broken a graph capture. Other loaders free them later.
+ * The list has no lock, which a fork could leave taken.
+ */
+static _Atomic(struct slots *) leftovers;
+
+static void leftovers_add(struct slots *slots)
+{
+    slots->references = 1;
+    slots->next_leftover = leftovers;
+    while (!atomic_compare_exchange_weak(&leftovers, &slots->next_leftover, slots))
+        continue;
+}
+
 void slots_release(struct slots *slots)
 {
     if (atomic_fetch_sub(&slots->references, 1) > 1)
@@ -128,6 +142,28 @@ void slots_release(struct slots *slots)
     free(slots);
 }
 
+static void try_to_free(struct slots *slots, void *stream)
+{
+    uint64_t busy;
+    struct error ignored;
+    if (slots->process == process_generation())
+        slots->handoff->ops->busy_slots(slots->handoff, stream, &busy, &ignored);
+    slots_release(slots);
+}
+
+void leftovers_sweep(const struct handoff *live, void *stream)
+{
+    if (!live || !leftovers)
+        return;
+    for (struct slots *slots = atomic_exchange(&leftovers, NULL), *next; slots; slots = next) {
+        next = slots->next_leftover;
+        if (slots->handoff->ordinal == live->ordinal)
+            try_to_free(slots, stream);
+        else
+            leftovers_add(slots);
+    }
+}
+
 uint8_t *slots_memory(const struct slots *slots, unsigned slot)
 {
     return (uint8_t *)slots->ring + slots->layout->first_slot + slot * slots->layout->slot_size;
@@ -139,7 +175,7 @@ uint8_t *slots_device_memory(const struct slots *slots, unsigned slot)
     return base ? base + slot * slots->layout->payload_size : NULL;
 }
 
-/* Pinned pages would not be freed by this, and a GPU may still be reading them. */
+/* Skips pinned rings: their pages would not be freed, and a GPU may still be reading them. */
 static void discard(struct slots *slots, unsigned slot)
 {
     if (!slots->handoff)
@@ -159,7 +195,7 @@ void slots_close(struct slots *slots)
 {
     if (!slots)
         return;
-    /* Else the last batch of a finished loop, or a forked child, would pin the whole ring. */
+    /* Frees unheld slots at once, or a loop's last batch or a forked child would pin the ring. */
     slots->closed = true;
     close_spill(slots);
     for (unsigned slot = 0; slot < slots->layout->slots; slot++) {

@@ -28,6 +28,12 @@ void slots_close(struct slots *slots);
 void slots_retain(struct slots *slots);
 void slots_release(struct slots *slots);
 
+/*
+ * Frees what it can of closed loaders' rings that are on the same GPU as `live`. `stream` is the
+ * consumer's current CUDA stream.
+ */
+void leftovers_sweep(const struct handoff *live, void *stream);
+
 uint8_t *slots_memory(const struct slots *slots, unsigned slot);
 
 /* NULL if batches stay on the host. */

@@ -307,25 +307,6 @@ int memory_caches_visit(const struct memory_cache_visitor *visitor, struct error
     return result;
 }
 
-static bool listing_drops(void *listing, uint64_t key)
-{
-    return cache_listing_drops(listing, key);
-}
-
-static int add_to_listing(void *listing, const struct memory_cache_summary *cache,
-                          struct error *error)
-{
-    struct listed_cache listed = {cache->key,     cache->kind,   cache->source, cache->bytes,
-                                  cache->entries, cache->in_use, cache->dropped};
-    return cache_listing_add(listing, &listed, error);
-}
-
-int memory_caches_list(struct cache_listing *listing, struct error *error)
-{
-    return memory_caches_visit(
-        &(struct memory_cache_visitor){listing_drops, add_to_listing, listing}, error);
-}
-
 void memory_caches_stop(void)
 {
     pthread_mutex_lock(&caches.lock);

@@ -37,8 +37,5 @@ struct memory_cache_visitor {
 
 int memory_caches_visit(const struct memory_cache_visitor *visitor, struct error *error);
 
-#include "engine/cache_listing.h"
-int memory_caches_list(struct cache_listing *listing, struct error *error);
-
 /* Ends the evictor, before the process exits. */
 void memory_caches_stop(void);

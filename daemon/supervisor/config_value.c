@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "control.h"
+#include "proto/channel.h"
 
 #define DIGITS "0123456789"
 #define SPELLED(number) #number

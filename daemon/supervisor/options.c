@@ -23,7 +23,7 @@ static const char usage[] =
     "                       (default: $FEEDD_RUNTIME_DIR, else " SYSTEM_RUNTIME_DIR ")\n"
     "  --cache-dir DIR      where to keep indexes, seek tables and copies of data\n"
     "                       (default: $FEEDD_CACHE_DIR, else ~/.cache/feedd)\n"
-    "  --cache-size SIZE    budget for seek tables, unpacked shards and staged files\n"
+    "  --cache-size SIZE    quota for everything in the cache folder\n"
     "                       (default: half of the free space)\n"
     "  --memory-cache SIZE  budget for the samples that loaders keep with cache=\n"
     "                       (default: half of RAM)\n"

@@ -5,8 +5,7 @@
 
 #include "client/feedctl/library.h"
 #include "client/feedctl/own_daemon.h"
-#include "client/lib/gpu/driver.h"
-#include "client/lib/gpu/gpu.h"
+#include "client/lib/internal.h"
 
 #define RIG_IMAGE_SIDE 224
 #define RIG_BATCH_SIZE 32

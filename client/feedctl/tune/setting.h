@@ -3,7 +3,7 @@
 
 #include "client/feedctl/tune/spec.h"
 #include "common/cpuset.h"
-#include "daemon/control.h"
+#include "proto/channel.h"
 
 #define SETTING_TEXT_SIZE 96
 

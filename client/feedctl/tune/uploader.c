@@ -1,8 +1,7 @@
 #include "client/feedctl/tune/uploader.h"
 
 #include "client/feedctl/library.h"
-#include "client/lib/gpu/driver.h"
-#include "client/lib/gpu/gpu.h"
+#include "client/lib/internal.h"
 
 struct uploader {
     int ordinal;
