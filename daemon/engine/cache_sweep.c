@@ -22,7 +22,7 @@ static bool starts_with(const char *name, const char *prefix)
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
-/* Each folder has one byte of the file. The lock lasts until the result is closed. */
+/* Each folder has one byte of the lock file. The lock lasts until the result is closed. */
 static int lock(int parent_fd, const char *name, bool is_exclusive)
 {
     int flags = (is_exclusive ? O_RDWR : O_RDONLY) | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
@@ -65,7 +65,7 @@ static void empty(int parent_fd, const char *name, unsigned depth)
     closedir(folder);
 }
 
-/* As its owner, since the daemon may have no right to enter it, and should use none. */
+/* Runs as the folder's owner, since the daemon may not be allowed into the folder. */
 static void remove_folder(int parent_fd, const char *name)
 {
     AUTO_CLOSE int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
@@ -80,7 +80,7 @@ static void remove_folder(int parent_fd, const char *name)
 }
 
 /* Renaming is quick, so an engine that comes back for the folder does not wait for its removal. */
-static bool doom(int parent_fd, const char *name, uid_t newcomer)
+static bool mark_for_removal(int parent_fd, const char *name, uid_t newcomer)
 {
     struct stat status;
     if (!starts_with(name, FOREIGN_PREFIX) ||
@@ -114,12 +114,12 @@ void cache_sweep(int parent_fd, uid_t newcomer)
         return;
     bool has_work = false;
     for (const struct dirent *entry; (entry = readdir(parent));)
-        has_work |=
-            starts_with(entry->d_name, DOOMED_PREFIX) || doom(parent_fd, entry->d_name, newcomer);
+        has_work |= starts_with(entry->d_name, DOOMED_PREFIX) ||
+                    mark_for_removal(parent_fd, entry->d_name, newcomer);
     closedir(parent);
     if (!has_work)
         return;
-    /* A process, since the engine is about to lose the rights. Nobody waits for it. */
+    /* A child process does the work, since the engine is about to drop its privileges. */
     signal(SIGCHLD, SIG_IGN);
     if (fork() == 0)
         remove_doomed(parent_fd);

@@ -1,4 +1,4 @@
-/* Removes the cache folders of containers and jobs that are over, as far as anyone can tell. */
+/* Removes the cache folders of containers and jobs that seem to have ended. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +12,6 @@ int cache_sweep_spare(int parent_fd, const char *name);
 
 /*
  * Starts removing the foreign folders that no engine uses: all of `newcomer`'s (or -1), and others'
- * that are a day old. With the daemon's rights, and before any thread starts.
+ * that are a day old. Call with the daemon's privileges, and before any thread starts.
  */
 void cache_sweep(int parent_fd, uid_t newcomer);

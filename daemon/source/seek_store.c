@@ -42,7 +42,7 @@ bool seek_store_suits(const char *cache_dir)
     snprintf(path, sizeof(path), "%s", cache_dir);
     AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
     for (char *slash; fd < 0 && (slash = strrchr(path, '/')); fd = open(path, O_PATH | O_CLOEXEC))
-        *slash = '\0'; /* it will be made in its nearest ancestor */
+        *slash = '\0'; /* the folder will be made in its nearest ancestor */
     return !filesystem_of(fd).is_shared;
 }
 
@@ -64,7 +64,9 @@ int seek_store_open(struct disk_cache *cache, uint64_t key, uint64_t samples,
                                  .directory_size = samples * sizeof(uint64_t),
                                  .fd = -1,
                                  .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (cache_has(cache, CACHE_SEEK_TABLES, key) && hold(store, &(struct error){0}) == 0)
+    if (cache_has(cache, CACHE_SEEK_TABLES, key))
+        hold(store, &(struct error){0});
+    if (store->entry.path)
         store->fd = open(store->entry.path, O_RDWR | O_CLOEXEC | O_NOATIME);
     if (store->fd >= 0)
         posix_fadvise(store->fd, 0, 0, POSIX_FADV_RANDOM);
@@ -174,7 +176,8 @@ static int take_quota(struct seek_store *store, size_t size, struct error *error
             return error->code;
     }
     store->reserved -= needed;
-    /* A byte past its end: truncating could take away what another process has just appended. */
+    /* A byte past the directory: truncating could take away what another process has just appended.
+     */
     if (lacks_directory && !write_all(store->fd, "", 1, (off_t)store->directory_size, 0))
         return fail_write(store, error);
     return 0;

@@ -141,7 +141,7 @@ static void remove_hold(struct disk_cache *cache, uint64_t key)
     pthread_mutex_unlock(&cache->lock);
 }
 
-/* False if there is no room left for a suffix. */
+/* False if the path is too long to take a suffix. */
 static bool path_of(const struct disk_cache *cache, enum cache_kind kind, uint64_t key,
                     const char *suffix, char path[PATH_MAX])
 {
@@ -155,6 +155,13 @@ bool cache_has(const struct disk_cache *cache, enum cache_kind kind, uint64_t ke
     return path_of(cache, kind, key, "", path) && access(path, F_OK) == 0;
 }
 
+static void mark_used(const struct disk_cache *cache, enum cache_kind kind, uint64_t key)
+{
+    char path[PATH_MAX];
+    path_of(cache, kind, key, cache_kinds[kind].has_sidecar ? SIDECAR_SUFFIX : "", path);
+    utimensat(AT_FDCWD, path, NULL, 0);
+}
+
 static int hold_key(const struct cache_request *request, enum cache_kind kind, uint64_t key,
                     char path[PATH_MAX], struct error *error)
 {
@@ -163,6 +170,7 @@ static int hold_key(const struct cache_request *request, enum cache_kind kind, u
         return fail(error, ENOSPC, "the daemon has no cache folder");
     if (!path_of(cache, kind, key, "", path))
         return fail(error, ENOSPC, "the cache folder's path is too long");
+    mark_used(cache, kind, key); /* now too, in case the process is killed */
     for (;; usleep(LONGEST_PAUSE_US)) {
         pthread_mutex_lock(&cache->lock);
         int result = add_hold(cache, key, error);
@@ -176,9 +184,7 @@ static int hold_key(const struct cache_request *request, enum cache_kind kind, u
 
 static void release_key(struct disk_cache *cache, enum cache_kind kind, uint64_t key)
 {
-    char path[PATH_MAX];
-    path_of(cache, kind, key, cache_kinds[kind].has_sidecar ? SIDECAR_SUFFIX : "", path);
-    utimensat(AT_FDCWD, path, NULL, 0);
+    mark_used(cache, kind, key);
     remove_hold(cache, key);
 }
 
