@@ -1,36 +1,20 @@
 /* feedctl cache. It asks as a trainer does, and so sees the caches of its own tenant. */
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "client/feedctl/dataset.h"
-#include "client/lib/recovery.h"
+#include "client/lib/internal.h"
 #include "common/util.h"
 
 #define TIMEOUT_SECONDS 120
 
-static int connect_as_trainer(struct patience *patience, struct error *error)
-{
-    AUTO(discovery) struct discovery discovery = DISCOVERY_INIT;
-    if (discovery_init(&discovery, TIMEOUT_SECONDS, error) < 0)
-        return error->code;
-    int fd;
-    while ((fd = discovery_try(&discovery, error)) == -EAGAIN) {
-        if (patience_wait(patience, -1, POLLIN, "the daemon", error) < 0)
-            return error->code;
-    }
-    return fd;
-}
-
 static int ask(Wire__CacheQuery *query, Wire__Message **reply, struct error *error)
 {
-    struct patience patience = {.seconds = TIMEOUT_SECONDS, .since_ns = awake_ns()};
-    int fd = connect_as_trainer(&patience, error);
-    if (fd < 0)
-        return fd;
-    return exchange(fd, true, WIRE_MESSAGE(CACHE_QUERY, cache_query, query),
-                    WIRE__MESSAGE__BODY_CACHES, &patience, reply, error);
+    struct daemon_request request = {WIRE_MESSAGE(CACHE_QUERY, cache_query, query),
+                                     WIRE__MESSAGE__BODY_CACHES,
+                                     .timeout_seconds = TIMEOUT_SECONDS};
+    return client_ask_engine(&request, reply, error);
 }
 
 static bool is_in_memory(const Wire__Cache *cache)
@@ -114,10 +98,8 @@ static int warm(const struct command *command)
     options.sources = command->paths + 1;
     options.source_options = command->source_options;
     options.progress = show_warming;
-    AUTO(link) struct link link = LINK_INIT;
     struct error error;
-    link.describe_only = link.warm = true;
-    if (recovery_open(&(struct recovery){.link = &link}, &options, &error) < 0)
+    if (client_warm(&options, &error) < 0)
         return complain("", error.text, EXIT_FAILURE);
     return EXIT_SUCCESS;
 }

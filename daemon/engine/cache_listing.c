@@ -29,8 +29,9 @@ static char *id_of(uint64_t key, char id[ID_SIZE])
     return id;
 }
 
-bool cache_listing_drops(const struct cache_listing *listing, uint64_t key)
+static bool is_dropped(void *context, uint64_t key)
 {
+    const struct cache_listing *listing = context;
     char id[ID_SIZE];
     bool drops = listing->query->drop_all;
     for (size_t i = 0; i < listing->query->n_drop; i++)
@@ -38,10 +39,10 @@ bool cache_listing_drops(const struct cache_listing *listing, uint64_t key)
     return drops;
 }
 
-int cache_listing_add(struct cache_listing *listing, const struct listed_cache *listed,
-                      struct error *error)
+static int add_cache(void *context, const struct memory_cache_summary *listed, struct error *error)
 {
-    char id[ID_SIZE], source[2 * CACHE_SOURCE_SIZE];
+    struct cache_listing *listing = context;
+    char id[ID_SIZE], source[2 * PACK_SOURCE_SIZE];
     Wire__Cache cache = WIRE__CACHE__INIT;
     cache.id = id_of(listed->key, id);
     cache.kind = (char *)listed->kind;
@@ -58,37 +59,26 @@ int cache_listing_add(struct cache_listing *listing, const struct listed_cache *
     return 0;
 }
 
-static bool drops_file(void *listing, uint64_t key)
+static int add_disk_entry(void *listing, const struct surveyed_entry *entry, struct error *error)
 {
-    return cache_listing_drops(listing, key);
-}
-
-static int list_memory(void *listing, const struct memory_cache_summary *cache, struct error *error)
-{
-    struct listed_cache listed = {cache->key,     cache->kind,   cache->source, cache->bytes,
-                                  cache->entries, cache->in_use, cache->dropped};
-    return cache_listing_add(listing, &listed, error);
-}
-
-static int list_file(void *listing, const struct surveyed_entry *entry, struct error *error)
-{
-    struct listed_cache listed = {entry->key, entry->kind_name, entry->source,     entry->size,
-                                  1,          entry->is_held,   entry->was_removed};
+    struct memory_cache_summary listed = {
+        entry->key, entry->kind_name, entry->source,     entry->size,
+        1,          entry->is_held,   entry->was_removed};
     struct pack_summary summary;
     if (entry->kind == CACHE_STAGED) {
         pack_summarise(entry->fd, &summary);
         listed.source = summary.source;
         listed.entries = summary.files;
     }
-    return cache_listing_add(listing, &listed, error);
+    return add_cache(listing, &listed, error);
 }
 
 int caches_answer(const Wire__CacheQuery *query, const char *cache_dir, Wire__Caches **answer,
                   struct error *error)
 {
     AUTO(cache_listing) struct cache_listing listing = {query, WIRE__CACHES__INIT, 0};
-    struct cache_survey survey = {drops_file, list_file, .context = &listing};
-    struct memory_cache_visitor visitor = {drops_file, list_memory, &listing};
+    struct cache_survey survey = {is_dropped, add_disk_entry, .context = &listing};
+    struct memory_cache_visitor visitor = {is_dropped, add_cache, &listing};
     if (memory_caches_visit(&visitor, error) < 0 ||
         (cache_dir && cache_survey(disk_cache_at(cache_dir), &survey, error) < 0))
         return error->code;
