@@ -9,7 +9,7 @@
 #define MAX_DIGITS 7
 #define MAX_AMOUNT 1e7
 
-/* What getopt_long() gives for the first of `flags`: no character. */
+/* getopt_long() returns this plus an index into `flags`. It is above any character. */
 #define FIRST_FLAG 256
 
 #define AT(member) offsetof(struct command, member)

@@ -8,7 +8,7 @@
 #define RECENT_FAILURE_SECONDS 60
 #define STALL_SECONDS 30
 
-/* Takes `problems`. */
+/* Takes ownership of `problems`. */
 static int conclude(json_t *problems, bool as_json)
 {
     json_auto_t *owned = problems;

@@ -17,7 +17,7 @@
 
 struct findings {
     json_t *bad_samples, *unchecked;
-    json_t *seen; /* stand-ins such as "jpg" and "png" meet the same samples */
+    json_t *seen; /* alternative keys such as "jpg" and "png" reach the same samples */
 };
 
 /* Options under which samples of any size and depth fit, and are still decoded whole. */
@@ -35,7 +35,7 @@ static json_t *lenient_options(const json_t *field)
     return json_object();
 }
 
-/* Takes `options`. */
+/* Takes ownership of `options`. */
 static json_t *spec_for(const json_t *field, const char *key, json_t *options)
 {
     const char *type = text_at(field, "type");
@@ -93,7 +93,7 @@ static int check_field(const struct command *command, const json_t *fields, cons
     options.prefetch = field_is(field, "Audio") ? AUDIO_IN_FLIGHT : SAMPLES_IN_FLIGHT;
     struct feedd_loader *loader = NULL;
     int result = dataset_open_field(options, spec_for(field, key, lenient_options(field)), &loader);
-    /* An array of no dimensions takes no length. */
+    /* A scalar array refuses `length`, so retry without it. */
     if (result < 0 && field_is(field, "Array"))
         result = dataset_open_field(options, spec_for(field, key, json_object()), &loader);
     const char *name = text_at(field, "name");

@@ -5,7 +5,7 @@
 
 /* As {"NAME": {"type", "help", "samples": [{"name", "labels", "value"}]}}. */
 struct json_sink {
-    json_t *families, *samples; /* the latter are the last family's */
+    json_t *families, *samples; /* `samples` belongs to the last family */
     bool lacked_memory;
 };
 

@@ -3,6 +3,6 @@
 
 #include "common/error.h"
 
-/* Fails if the folder of `path` is missing, or is within `sources`. `flag` is what to change. */
+/* Fails if the folder of `path` is missing or inside `sources`. The error suggests `flag`. */
 int output_check_place(const char *path, const char *const *sources, const char *flag,
                        struct error *error);

@@ -12,15 +12,18 @@ struct own_daemon {
     pid_t pid; /* 0 while it is stopped */
 };
 
-/* For a zeroed one. Makes the folder, and points this process's loaders at it. */
+/* Creates the scratch folder and points this process's loaders at it. Zero `daemon` first. */
 int own_daemon_prepare(struct own_daemon *daemon, const char *name, struct error *error);
 
-/* Stops any earlier one. `settings` are lines of [daemon]. `cpus` is NULL for all of ours. */
+/*
+ * Starts or restarts the daemon. `settings` holds lines for the [daemon] section. With NULL `cpus`
+ * the daemon inherits this process's affinity.
+ */
 int own_daemon_start(struct own_daemon *daemon, const char *settings, const struct cpuset *cpus,
                      struct error *error);
 
 int own_daemon_kill_engine(const struct own_daemon *daemon, struct error *error);
 void own_daemon_stop(struct own_daemon *daemon);
 
-/* Stops it, and removes the folder with all that is in it. */
+/* Stops the daemon and deletes the scratch folder. */
 void own_daemon_cleanup(struct own_daemon *daemon);

@@ -49,7 +49,7 @@ static int take_batch(const struct command *command, const char *key, const char
     options.prefetch = 1;
     options.shuffle = true;
     options.skip_damaged = true;
-    options.normalize_on_device = true; /* which leaves us the levels */
+    options.normalize_on_device = true; /* so that pixels arrive unnormalised */
     json_t *spec = json_pack("{s:s, s:s, s:s, s:s*}", "name", "image", "type", "Image", "key", key,
                              "to_8_bits", to_8_bits);
     int result = dataset_open_field(options, spec, loader);

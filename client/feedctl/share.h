@@ -1,7 +1,6 @@
-/* Division for figures whose whole may be empty. */
+/* Division that is safe for a zero denominator. */
 #pragma once
 
-/* 0 if there is no whole. */
 static inline double share_of(double part, double whole)
 {
     return whole > 0 ? part / whole : 0;

@@ -4,7 +4,7 @@
 #include "common/error.h"
 #include "feedd/feedd.h"
 
-/* Fails if `path` is in a folder among `sources`, or is any file but an earlier sheet. */
+/* Fails if `path` is inside one of `sources`, or exists and is not a contact sheet. */
 int sheet_check_path(const char *path, const char *const *sources, struct error *error);
 
 /* `images` is N x C x H x W with 1 or 3 channels, in uint8 or float32. */

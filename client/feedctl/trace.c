@@ -15,33 +15,33 @@
 /* The pause between queries follows the fastest stream, to stay within what the daemon holds. */
 #define MIN_PAUSE_NS (5 * NS_PER_MS)
 #define MAX_PAUSE_NS (100 * NS_PER_MS)
-#define COMFORTABLE_NEWS (TALLY_RECENT_STEPS / 4)
+#define TARGET_EVENTS_PER_QUERY (TALLY_RECENT_STEPS / 4)
 
 /* A trainer may be descheduled between timing a step and publishing it. */
 #define OVERLAP_NS (250 * NS_PER_MS)
 
 struct recorder {
     const char *directory;
-    sigset_t endings; /* blocked */
+    sigset_t stop_signals; /* blocked */
     bool was_stopped;
     uint64_t since_ns, pause_ns;
     unsigned failed_queries;
-    struct error failure; /* the last of those */
+    struct error failure; /* of the last failed query */
     struct timeline timeline;
 };
 
-/* True if a signal cut it short. */
-static bool rest(struct recorder *recorder, uint64_t ns)
+/* Sleeps. Returns true if a stop signal arrived. */
+static bool sleep_or_stop(struct recorder *recorder, uint64_t ns)
 {
     struct timespec pause = timespec_of(ns);
-    bool is_signalled = sigtimedwait(&recorder->endings, NULL, &pause) > 0;
+    bool is_signalled = sigtimedwait(&recorder->stop_signals, NULL, &pause) > 0;
     recorder->was_stopped |= is_signalled;
     return is_signalled;
 }
 
 static bool is_interrupted(void *recorder)
 {
-    return rest(recorder, 0);
+    return sleep_or_stop(recorder, 0);
 }
 
 static bool all_have_answered(const Wire__Status *status)
@@ -60,11 +60,11 @@ static int ask(struct recorder *recorder, Wire__Message **answer, struct error *
     uint64_t asked_ns = now_ns();
     if (query_until(recorder->directory, &query, is_interrupted, recorder, answer, error) < 0)
         return error->code;
-    /* By the daemon's clock, which in another time namespace is not ours. */
+    /* Use the daemon's clock, which differs from ours in another time namespace. */
     const Wire__Status *status = (*answer)->status;
-    uint64_t doubt_ns = now_ns() - asked_ns + OVERLAP_NS;
-    if (all_have_answered(status) && status->now_ns > doubt_ns)
-        recorder->since_ns = status->now_ns - doubt_ns;
+    uint64_t margin_ns = now_ns() - asked_ns + OVERLAP_NS;
+    if (all_have_answered(status) && status->now_ns > margin_ns)
+        recorder->since_ns = status->now_ns - margin_ns;
     return 0;
 }
 
@@ -72,15 +72,16 @@ static void poll_daemon(struct recorder *recorder)
 {
     AUTO(wire_message) Wire__Message *answer = NULL;
     struct error error;
-    uint64_t news = 0;
+    uint64_t new_events = 0;
     if (ask(recorder, &answer, &error) == 0) {
         timeline_add(&recorder->timeline, answer->status);
-        news = recorder->timeline.most_news;
+        new_events = recorder->timeline.max_new_events;
     } else if (error.code != -EINTR) {
         recorder->failed_queries++;
         recorder->failure = error;
     }
-    uint64_t pause_ns = recorder->pause_ns * COMFORTABLE_NEWS / MAX(news, COMFORTABLE_NEWS / 2);
+    uint64_t pause_ns =
+        recorder->pause_ns * TARGET_EVENTS_PER_QUERY / MAX(new_events, TARGET_EVENTS_PER_QUERY / 2);
     recorder->pause_ns = MAX(MIN(pause_ns, MAX_PAUSE_NS), MIN_PAUSE_NS);
 }
 
@@ -90,7 +91,7 @@ static void record(struct recorder *recorder, uint64_t end_ns)
     for (bool is_over = false; !is_over && !recorder->timeline.file.failure;) {
         uint64_t now = now_ns();
         if (now < end_ns && !recorder->was_stopped)
-            rest(recorder, MIN(recorder->pause_ns, end_ns - now));
+            sleep_or_stop(recorder, MIN(recorder->pause_ns, end_ns - now));
         is_over = recorder->was_stopped || now_ns() >= end_ns;
         poll_daemon(recorder);
     }
@@ -122,13 +123,13 @@ static int report(const struct recorder *recorder, double seconds, bool as_json)
 int trace(const struct command *command)
 {
     struct recorder recorder = {command->directory, .since_ns = 1, .pause_ns = MIN_PAUSE_NS};
-    sigemptyset(&recorder.endings);
-    sigaddset(&recorder.endings, SIGINT);
-    sigaddset(&recorder.endings, SIGTERM);
-    sigaddset(&recorder.endings, SIGHUP);
-    sigprocmask(SIG_BLOCK, &recorder.endings, NULL);
+    sigemptyset(&recorder.stop_signals);
+    sigaddset(&recorder.stop_signals, SIGINT);
+    sigaddset(&recorder.stop_signals, SIGTERM);
+    sigaddset(&recorder.stop_signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &recorder.stop_signals, NULL);
 
-    /* The daemon first: without one, an earlier trace stays. */
+    /* Query the daemon before opening the file, so that a failure keeps an earlier trace. */
     AUTO(wire_message) Wire__Message *first = NULL;
     struct error error;
     if (ask(&recorder, &first, &error) < 0 ||

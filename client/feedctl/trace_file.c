@@ -42,7 +42,7 @@ int trace_file_open(struct trace_file *file, const char *path, struct error *err
         return fail(error, errno, "cannot write %s: %m", path);
     take_fd(&fd);
     *file = (struct trace_file){out, .path = path};
-    /* At once, so that what a killed run leaves may be replaced. */
+    /* Flush the signature now, so that a killed run's file is still known as a trace. */
     if (fputs(SIGNATURE, out) < 0 || fflush(out) != 0)
         file->failure = errno;
     return 0;

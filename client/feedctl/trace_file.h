@@ -20,16 +20,16 @@ struct track {
     unsigned process, thread;
 };
 
-/* Replaces nothing but an earlier trace. */
+/* Creates the file. Fails with -EEXIST if `path` exists and is not a trace. */
 int trace_file_open(struct trace_file *file, const char *path, struct error *error);
 
-/* Completes it, and tells of any failure since it was opened. */
+/* Finishes and closes the file. Returns the first write error since it was opened. */
 int trace_file_close(struct trace_file *file, struct error *error);
 
 void trace_name_process(struct trace_file *file, unsigned process, const char *name);
 void trace_name_track(struct trace_file *file, struct track track, const char *name);
 
-/* Takes `arguments`, which may be NULL. One that encloses others must come before them. */
+/* Takes ownership of `arguments`, which may be NULL. Write a slice before those it encloses. */
 void trace_slice(struct trace_file *file, struct track track, const char *name, uint64_t begin_ns,
                  uint64_t end_ns, json_t *arguments);
 

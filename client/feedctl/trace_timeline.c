@@ -45,7 +45,7 @@ static struct track track_of(const struct traced_stream *stream, unsigned number
     return (struct track){stream->process, stream->process * TRACKS_IN_PROCESS + number};
 }
 
-/* False for one that has been seen. */
+/* Counts event `number` and any missed before it. Returns false if it was already seen. */
 static bool count_number(struct trace_count *count, uint64_t *next, uint64_t number)
 {
     if (number < *next)
@@ -56,7 +56,7 @@ static bool count_number(struct trace_count *count, uint64_t *next, uint64_t num
     return true;
 }
 
-/* A client writes these times, so they are made to follow one another. */
+/* These times come from a client, so clamp them into order. */
 static void add_step(struct timeline *timeline, struct traced_stream *stream,
                      const Wire__StepTrace *step, uint64_t now)
 {
@@ -170,8 +170,8 @@ static void add_stream(struct timeline *timeline, uint32_t engine_pid,
         add_step(timeline, traced, stream->steps[i], now);
     for (size_t i = 0; i < stream->n_batches; i++)
         add_batch(timeline, traced, stream->batches[i]);
-    uint64_t news = MAX(traced->next_step - first_step, traced->next_batch - first_batch);
-    timeline->most_news = MAX(timeline->most_news, news);
+    uint64_t new_events = MAX(traced->next_step - first_step, traced->next_batch - first_batch);
+    timeline->max_new_events = MAX(timeline->max_new_events, new_events);
 }
 
 static double percent(double part, double whole)
@@ -227,7 +227,7 @@ static void add_node(struct timeline *timeline, const Wire__Status *status)
 void timeline_add(struct timeline *timeline, const Wire__Status *status)
 {
     timeline->began_ns = timeline->began_ns ?: status->now_ns;
-    timeline->most_news = 0;
+    timeline->max_new_events = 0;
     if (status->node && status->now_ns >= timeline->node_ns + NODE_INTERVAL_NS)
         add_node(timeline, status);
     for (size_t i = 0; i < status->n_engines; i++) {

@@ -8,12 +8,12 @@ struct trace_count {
     uint64_t written, missed;
 };
 
-/* Starts zeroed, but for its open file. */
+/* Zero it, then open `file`. */
 struct timeline {
     struct trace_file file;
     uint64_t began_ns;
     struct trace_count steps, batches;
-    uint64_t most_news; /* steps or batches of one stream, in the last answer */
+    uint64_t max_new_events; /* most new steps or batches of a stream in the last answer */
 
     struct traced_stream *streams;
     size_t stream_count, stream_capacity;
@@ -22,8 +22,11 @@ struct timeline {
     uint32_t daemon_pid;
 };
 
-/* The first answer only tells where each stream is. It must reach back as far as it can. */
+/*
+ * Writes the new events. The first status only sets each stream's starting point, so query it with
+ * all the history that the daemon has.
+ */
 void timeline_add(struct timeline *timeline, const Wire__Status *status);
 
-/* Leaves the file alone. */
+/* Does not close `file`. */
 void timeline_cleanup(struct timeline *timeline);

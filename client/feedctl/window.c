@@ -50,7 +50,7 @@ static void subtract_usage(Wire__EngineUsage *now, const Wire__EngineUsage *then
 
 static void subtract_engine(Wire__EngineStatus *now, const Wire__EngineStatus *then)
 {
-    /* With nothing to subtract, its whole life would pass for the window. */
+    /* Without an earlier answer, lifetime totals would be taken for the window's. */
     now->answering = now->answering && then->answering;
     while (!now->answering && now->n_streams > 0)
         window_free_stream(now->streams[--now->n_streams]);
@@ -148,7 +148,7 @@ static void sleep_for(uint64_t ns)
         continue;
 }
 
-/* Makes each GPU's reading the mean of itself and the `count` that `before` has the mean of. */
+/* Updates each GPU's running mean. `before` holds the mean of `count` earlier readings. */
 static void average_gpus(Wire__Node *node, const Wire__Node *before, unsigned count)
 {
     for (size_t i = 0; node && before && i < node->n_gpus; i++) {
@@ -167,7 +167,7 @@ int window_measure(const char *directory, double seconds, Wire__Status **window,
     AUTO(wire_message) Wire__Message *later = NULL;
     if (query_status(directory, &earlier, error) < 0)
         return error->code;
-    /* A GPU's idle share is no total, but a reading of the last moment. */
+    /* A GPU's idle share is a momentary reading, not a counter, so sample it repeatedly. */
     bool has_gpus = earlier->status->node && earlier->status->node->n_gpus > 0;
     uint64_t end_ns = now_ns() + (uint64_t)(seconds * NS_PER_S);
     for (unsigned count = 0; !later || now_ns() < end_ns; count++) {

@@ -1,12 +1,12 @@
-/* What happened between two answers of the daemon. */
+/* A window is the difference between two status replies of the daemon. */
 #pragma once
 
 #include "proto/channel.h"
 
 /*
- * A copy of `later` whose totals count from `earlier`, each over its own `seconds`. A stream or an
- * engine that is new keeps its totals. A stream's rate and longest wait are then the window's too.
- * NULL if memory is short.
+ * Returns a copy of `later` with `earlier`'s totals subtracted, or NULL if memory is short. Free it
+ * with window_free(). A new stream or engine keeps its totals. Each stream's rate and longest wait
+ * cover the window only.
  */
 Wire__Status *window_between(const Wire__Status *earlier, const Wire__Status *later);
 
@@ -24,6 +24,9 @@ static inline void window_cleanup(Wire__Status **window)
 }
 #define AUTO_WINDOW __attribute__((cleanup(window_cleanup)))
 
-/* Asks the daemon in `directory`, or the usual one for NULL. GPUs get the window's mean. */
+/*
+ * Measures a window of `seconds`; the caller frees it. `directory` is the daemon's runtime folder,
+ * or NULL for the default. GPU idle shares are averaged over the window.
+ */
 int window_measure(const char *directory, double seconds, Wire__Status **window,
                    struct error *error);

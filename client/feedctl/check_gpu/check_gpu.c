@@ -11,7 +11,7 @@
 static const char *const path_names[] = {
     [RIG_IPC] = "ipc", [RIG_UPLOAD] = "upload", [RIG_GDS] = "gds"};
 
-/* The JSON grows in any case. Text is printed as results come, since each takes seconds. */
+/* The JSON is always collected. Text is printed as results come, since each takes seconds. */
 struct report {
     bool as_text;
     json_t *path;
@@ -73,7 +73,7 @@ static void check_path(const struct rig *rig, enum rig_target path, struct victi
     struct feedd_loader *trial = NULL;
     int result = rig_open(rig, path, &trial, &error);
     feedd_loader_close(trial);
-    /* A GPU may rule IPC out. That is what upload is for, and so no failure. */
+    /* Some GPUs cannot use IPC. Upload covers those, so this is not a failure. */
     if (path == RIG_IPC && result == -EINVAL) {
         add_outcome(report, "opens", "opens", "unavailable", error.text);
         return;
@@ -98,7 +98,7 @@ static void check_path(const struct rig *rig, enum rig_target path, struct victi
                   &error);
 }
 
-/* Most machines lack it, so that is no failure. */
+/* Most machines lack GPUDirect Storage, so its absence is not a failure. */
 static void check_gds(struct rig *rig, struct report *report)
 {
     struct error error;

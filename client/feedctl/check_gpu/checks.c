@@ -7,7 +7,7 @@
 
 #include "common/awake.h"
 
-/* Several times round the ring. */
+/* Enough to reuse each ring slot several times. */
 #define BUSY_BATCHES 16
 #define BUSY_STEP_NS (60 * NS_PER_MS)
 
@@ -34,7 +34,7 @@ int64_t free_device_bytes(void)
     return (int64_t)available;
 }
 
-/* The end first: a read from the start could follow an unfinished copy and never overtake it. */
+/* Reads the tail first: a read from the start could trail an unfinished copy and miss the bug. */
 static int read_back(const struct rig *rig, const struct feedd_batch *batch, uint8_t *target,
                      struct error *error)
 {
@@ -78,7 +78,7 @@ static int consume(const struct rig *rig, struct feedd_loader *loader, uint8_t *
 
 int check_busy_consumer(const struct rig *rig, enum rig_target path, struct error *error)
 {
-    /* The eager half reads each batch the moment it is given, so one that is given early shows. */
+    /* Read the first quarter at once, to catch a batch delivered before its copy ends. */
     const unsigned eager = BUSY_BATCHES / 4;
     AUTO(pinned) struct pinned copies = {0};
     AUTO(feedd_loader) struct feedd_loader *loader = NULL;
@@ -133,7 +133,7 @@ int check_engine_killed(const struct rig *rig, enum rig_target path, struct erro
     return await_memory(free_before, error);
 }
 
-/* Says how opening went, and then takes batches until it is killed or its parent goes. */
+/* The child: reports whether its loader opened, then loads until killed or orphaned. */
 static void be_victim(const struct rig *rig, enum rig_target path, int parent)
 {
     char order;

@@ -33,7 +33,7 @@ static int time_plain_copies(const struct rig *rig, double *bytes_per_second, st
     return time_copies(rig, source.bytes, bytes_per_second, error);
 }
 
-/* An upload is a copy from the pinned ring that no one waits for, so it is timed apart. */
+/* An upload is asynchronous, so time the same copy from the pinned ring separately. */
 static int time_ring_copies(const struct rig *rig, double *bytes_per_second, struct error *error)
 {
     AUTO(feedd_loader) struct feedd_loader *loader = NULL;
@@ -107,7 +107,7 @@ int measure_gds(const struct rig *rig, struct gds_figures *figures, struct error
     double step_seconds;
     if (strcmp(stats.gds, "off") != 0 && time_steps(rig, loader, 0, &step_seconds, error) < 0)
         return error->code;
-    /* Again, since cuFile may refuse a file only when it is read. */
+    /* Read the stats again, since cuFile may refuse a file only when it is read. */
     feedd_loader_stats(loader, &stats);
     snprintf(figures->mode, sizeof(figures->mode), "%s", stats.gds);
     snprintf(figures->reason, sizeof(figures->reason), "%s", stats.gds_reason);

@@ -112,7 +112,7 @@ void explain_slow_samples(const struct subject *subject, struct finding *finding
                  figures_idle_wait_seconds(f));
     for (size_t i = 0; i < NAMED_SAMPLES; i++) {
         const struct named_sample *sample = &subject->names.slowest[i];
-        /* The list is of the slowest, however few are slow. */
+        /* The list holds the slowest samples even if they are not slow. */
         if (*sample->name && (i == 0 || MS * sample->seconds > slow_ms / 2))
             add_evidence(finding, "'%s' took %.0f ms.", sample->name, MS * sample->seconds);
     }

@@ -10,7 +10,7 @@
 #define AT(member) offsetof(struct figures, member)
 #define NAMED(member) #member, AT(member)
 
-/* Older reports lack a figure that is added, so it must be one that may be unknown. */
+/* Stored reports lack newly added figures, so a new figure must allow "unknown". */
 static const struct figure {
     const char *name;
     size_t offset;

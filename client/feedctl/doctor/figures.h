@@ -1,6 +1,6 @@
 /*
- * All that a verdict on one stream rests on. They are numbers alone, and none says where anything
- * is, so they are also all that --public keeps.
+ * The numbers that doctor's verdict on one stream rests on. They hold no names or paths, so
+ * --public keeps them all.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 #define CHANNELS 3
 
-/* Counts and times are the window's. Flags are 0 or 1. */
+/* Counts and times cover the measurement window. Flags are 0 or 1. */
 struct figures {
     double job, process; /* numbered within one window */
     double rank, ranks;
@@ -31,12 +31,12 @@ struct figures {
     double direct_io, staged, caches_pixels, uploads, augments;
     double gain[CHANNELS], bias[CHANNELS]; /* NAN without an image */
 
-    /* Of the workers that may serve it. The busy ones are averages. */
+    /* The workers that may serve this stream. The busy counts are averages. */
     double workers, busy_workers, workers_on_other_jobs;
-    double memory_bytes_per_second; /* that its NUMA node's streams move */
+    double memory_bytes_per_second; /* moved by all streams of this NUMA node */
     double remote_page_share, has_remote_workers;
 
-    /* Its engine's and its machine's, or NAN. */
+    /* Figures of the stream's engine and machine. NAN if unknown. */
     double engine_workers, engine_busy_workers, engine_busy_cpus;
     double usable_cpus, cpu_quota, throttled_share;
     double usable_bytes, disk_bytes_per_second, refaulted_bytes_per_second;
@@ -52,22 +52,22 @@ int figures_from_json(const json_t *json, struct figures *figures, struct error 
 /* An integer if it is whole, and null if it is not finite. */
 json_t *figure_json(double value);
 
-/* The trainer's time. */
+/* The trainer's total time: waiting, handling batches and computing. */
 double figures_total_seconds(const struct figures *f);
 
-/* Of its waits, the part in which its GPU was not known to be busy. */
+/* The trainer's waiting time while its GPU was not known to be busy. */
 double figures_idle_wait_seconds(const struct figures *f);
 
-/* Its idle waits, and its own work on batches. */
+/* Time lost to input: idle waits plus the trainer's own work on batches. */
 double figures_lost_seconds(const struct figures *f);
 double figures_stall_ratio(const struct figures *f);
 
 double figures_worker_seconds(const struct figures *f);
 
-/* The least that it moved through memory: files are read and written, and so are batches. */
+/* A lower bound on memory traffic: file bytes and batch bytes, each written and read once. */
 double figures_memory_bytes(const struct figures *f);
 
 double figures_reads_in_flight(const struct figures *f);
 
-/* Of the CPU time that the engine's busy workers could have had, the share that it got. */
+/* CPU time that the engine got, as a share of what its busy workers wanted. May be NAN. */
 double figures_cpu_share(const struct figures *f);

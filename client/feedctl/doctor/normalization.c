@@ -6,7 +6,7 @@
 
 #define WHITE 255
 
-/* Of the range from black to white: a quarter of a level, which rounded constants stay within. */
+/* A share of the black-to-white range. A quarter of a level allows for rounded constants. */
 #define TOLERANCE 1e-3
 
 static bool differ(const struct figures *a, const struct figures *b)
@@ -43,7 +43,7 @@ static void describe(const struct report *report, const struct subject *subject,
                      mean[1], mean[2], std[0], std[1], std[2]);
 }
 
-/* The first other stream of its process that differs, or NULL. */
+/* The next stream of the same process that normalises differently, or NULL. */
 static const struct subject *find_unlike(const struct report *report, const struct subject *subject)
 {
     const struct subject *end = report->subjects + report->subject_count;

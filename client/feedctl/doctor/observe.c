@@ -1,4 +1,4 @@
-/* A daemon's window, as the figures and names of each stream. */
+/* Extracts each stream's figures and names from a window of daemon status. */
 #include <string.h>
 
 #include "client/feedctl/doctor/report.h"
@@ -142,7 +142,7 @@ static void observe_node(const Wire__Node *node, struct figures *f)
     }
 }
 
-/* A loader on the host may feed any GPU, so the idlest counts. */
+/* A loader of host batches may feed any GPU, so use the idlest GPU. */
 static void observe_gpus(const Wire__Node *node, const Wire__StreamStatus *stream,
                          struct figures *f)
 {
@@ -169,11 +169,11 @@ static void observe_names(const Wire__Node *node, const Wire__StreamStatus *stre
 }
 
 /*
- * A job and a process take the number of their last stream, which tells nothing about them. Ranks
- * in containers of their own have an engine each.
+ * Identifies the stream's job and process by the index of their last stream, which reveals no name
+ * or pid. Searches all the user's engines, since ranks in separate containers have one each.
  */
-static void observe_kin(const Wire__Status *window, const Wire__EngineStatus *own,
-                        const Wire__StreamStatus *stream, struct figures *f)
+static void observe_job_and_process(const Wire__Status *window, const Wire__EngineStatus *own,
+                                    const Wire__StreamStatus *stream, struct figures *f)
 {
     unsigned number = 0;
     for (size_t i = 0; i < window->n_engines; i++) {
@@ -192,7 +192,7 @@ static void observe_kin(const Wire__Status *window, const Wire__EngineStatus *ow
 static void observe_stream(const Wire__Status *window, const Wire__EngineStatus *engine,
                            const Wire__StreamStatus *stream, struct figures *f)
 {
-    observe_kin(window, engine, stream, f);
+    observe_job_and_process(window, engine, stream, f);
     observe_work(stream, f);
     observe_setup(stream, f);
     observe_workers(engine, stream, f);

@@ -12,7 +12,7 @@
 
 #define LISTED_RANKS 8
 
-/* What libfeedd calls a job that no scheduler or launcher names. That differs between nodes. */
+/* Starts the name that libfeedd makes up for an unnamed job. The name differs between nodes. */
 #define UNNAMED_JOB "parent "
 
 static bool has_common_name(const struct subject *subject)
@@ -21,7 +21,7 @@ static bool has_common_name(const struct subject *subject)
            strncmp(subject->names.job, UNNAMED_JOB, strlen(UNNAMED_JOB)) != 0;
 }
 
-/* A daemon tells its own jobs apart, even where their names are gone. */
+/* True if this window already put a different job in the group. Works without names. */
 static bool is_another_job_there(const struct report *report, const struct job *job,
                                  const struct subject *subject)
 {
@@ -88,7 +88,7 @@ static int by_rank_and_loss(const void *left, const void *right)
     return compare(a->figures.rank, b->figures.rank) ?: by_loss(left, right);
 }
 
-/* Lists one stream for each rank that could be judged, the worst off first. */
+/* Fills `ranks` with each judged rank's worst stream, worst rank first. Returns the count. */
 static size_t list_ranks(struct report *report, const struct job *job, struct subject **ranks)
 {
     size_t streams = 0, count = 0;
@@ -140,7 +140,7 @@ static void judge_job(struct report *report, struct job *job, struct subject **r
     job->slowest = job->ranks_seen > 0 ? ranks[0] : job->first;
     for (size_t i = 0; i < MIN(job->ranks_seen, LISTED_RANKS); i++)
         ranks[i]->is_listed = true;
-    /* While one is stuck, the others take no steps to compare it with. */
+    /* While one rank is stuck, the other ranks take no steps to compare it with. */
     bool may_compare = job->ranks_seen > 0 && !job->slowest->is_stuck;
     const struct subject *typical = ranks[job->ranks_seen / 2];
     if (may_compare && job->slowest->state == STARVED &&

@@ -60,7 +60,7 @@ __attribute__((format(printf, 3, 0))) static void append(char *text, size_t size
     if (used > 0 && used + 1 < size)
         text[used++] = ' ';
     vsnprintf(text + used, size - used, format, arguments);
-    /* JSON takes no half of a character. */
+    /* Drop a truncated UTF-8 sequence, which JSON would reject. */
     text[text_utf8_prefix((const unsigned char *)text, strlen(text))] = '\0';
 }
 

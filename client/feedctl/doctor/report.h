@@ -4,7 +4,7 @@
 #include "client/feedctl/doctor/figures.h"
 #include "proto/channel.h"
 
-/* Of the JSON. It changes when a figure comes, goes or changes its meaning. */
+/* The version of the JSON report. Bump it when a figure is added, removed or redefined. */
 #define REPORT_VERSION 1
 #define REPORT_VERSION_KEY "feedd_doctor"
 
@@ -31,18 +31,19 @@ enum input_state {
     STARVED
 };
 
+/* One stream under examination. */
 struct subject {
-    size_t window; /* equal for those that one daemon gave together */
+    size_t window; /* equal for streams that were measured together */
     struct names names;
     struct figures figures;
 
     enum input_state state;
-    bool is_stuck;                         /* and so starved, whatever its trainer's figures say */
-    struct finding findings[MAX_FINDINGS]; /* the verdict, and what else holds */
+    bool is_stuck;                         /* implies STARVED */
+    struct finding findings[MAX_FINDINGS]; /* the verdict first, then other causes */
     size_t finding_count;
     bool has_warning;
-    struct job *job; /* NULL unless it has several ranks */
-    bool is_listed;  /* among its job's ranks that lose most */
+    struct job *job; /* NULL unless the stream's job has several ranks */
+    bool is_listed;  /* one of the job's worst ranks, which are printed */
 };
 
 struct job {
@@ -66,14 +67,14 @@ struct report {
 
 void report_cleanup(struct report *report);
 
-/* A blank one, in the last window. It moves when another is added. NULL if memory is short. */
+/* Adds a blank subject to the last window, or returns NULL. The next call may move it. */
 struct subject *report_add_subject(struct report *report);
 
-/* These add windows: a daemon's, or those that a file of `doctor --json` has. */
+/* Add windows to the report: a live one, or those in a file saved by `doctor --json`. */
 int report_observe(struct report *report, const Wire__Status *window, struct error *error);
 int report_read(struct report *report, const char *path, struct error *error);
 
-/* In this order, once all are added. */
+/* Call these in this order, after all windows are added. */
 int report_group_jobs(struct report *report, struct error *error);
 void judge_stream(struct subject *subject);
 int judge_jobs(struct report *report, struct error *error);
@@ -94,7 +95,7 @@ void report_print(const struct report *report);
 const char *subject_title(const struct report *report, const struct subject *subject,
                           char title[TITLE_SIZE]);
 
-/* These add a sentence. */
+/* These append a sentence to the finding. */
 void add_evidence(struct finding *finding, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void add_remedy(struct finding *finding, const char *format, ...)

@@ -50,7 +50,7 @@ static void print_subject(const struct report *report, const struct subject *sub
         print_finding("also", &subject->findings[i]);
 }
 
-/* A line for each of the ranks that lose most, and the whole of the one to look at. */
+/* Prints a line for each of the worst ranks, then the slowest rank in full. */
 static void print_job(const struct report *report, const struct job *job)
 {
     const char *name = job->first->names.job;

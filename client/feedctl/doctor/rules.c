@@ -5,13 +5,13 @@
 /* The first and the last step of a window are each partly outside it. */
 #define FEWEST_STEPS 3
 
-/* With fewer steps, and no sample in the whole window or this long, a stream is more than slow. */
+/* A stream with too few steps is stuck after this long, and a whole window, without a sample. */
 #define STUCK_SECONDS 2
 
 /* A smaller share of a trainer's time is within the noise of most runs. */
 #define NOTABLE_SHARE 0.05
 
-/* A batch counts when it ends, so a stage that never rests can seem to for a part of a window. */
+/* Work is counted when a batch ends, so a stage that is always busy can measure below 100%. */
 #define SATURATED 0.8
 
 /* What explains this much of something is its main cause. */
@@ -23,7 +23,7 @@
 /* A quota that is merely touched costs a few percent. */
 #define THROTTLED 0.2
 
-/* Workers that share their CPUs with the trainers and readers alone get more than this. */
+/* Workers that compete only with trainers and readers get more than this share of a CPU. */
 #define FAIR_CPU_SHARE 0.7
 
 /* How many times longer than the others a wait or a sample must be, to be more than chance. */
@@ -32,13 +32,13 @@
 /* If more samples than this are slow, they are the dataset's ordinary cost. */
 #define RARE 0.25
 
-/* A quarter of eight channels of DDR4-3200. The traffic that is counted is a lower bound. */
+/* Bytes a second: a quarter of eight DDR4-3200 channels, since we count only a lower bound. */
 #define HEAVY_MEMORY_TRAFFIC 50e9
 
-/* A core's share of a full bus. A worker that moves less in each second is busy computing. */
+/* Bytes a second: one core's share of a full memory bus. Below it, a worker is compute-bound. */
 #define HEAVY_WORKER_TRAFFIC 2e9
 
-/* What an SSD or a network, and what a hard disk, moves in about the time of one request. */
+/* Bytes moved in one request's latency by an SSD or network (small) and a hard disk (large). */
 #define SMALL_READ (64.0 * KIB)
 #define LARGE_READ (1.0 * MIB)
 
@@ -49,11 +49,11 @@ enum limit {
     UNSEEN = 1 << 0,
     GPU = 1 << 1,
     MODEL = 1 << 2,
-    TRAINER = 1 << 3, /* its own work on batches */
+    TRAINER = 1 << 3, /* the trainer's own work on batches */
     COPY = 1 << 4,
     WORKERS = 1 << 5,
     STORAGE = 1 << 6,
-    NO_STAGE = 1 << 7, /* it waits, and yet none is busy */
+    NO_STAGE = 1 << 7, /* the trainer waits, but no stage is busy */
     STUCK = 1 << 8,
 
     SAMPLES = WORKERS | STORAGE | NO_STAGE,
@@ -66,8 +66,8 @@ static bool waits_are_rare(const struct figures *f)
 }
 
 /*
- * An upload is not timed, but step after step then waits although the host has ready every batch
- * but the one just asked for.
+ * Uploads are not timed. They are the bottleneck if most steps wait although the host's queue is
+ * nearly full.
  */
 static bool copy_is_saturated(const struct figures *f)
 {
@@ -110,7 +110,7 @@ static bool waits_between_epochs(const struct figures *f)
                OUTLIER_FACTOR * share_of(waits - f->epoch_gap_seconds, other_steps);
 }
 
-/* The engine calls a sample slow against those before, so all are when everything slows down. */
+/* The engine compares a sample with earlier ones, so a general slowdown marks all as slow. */
 static bool slow_samples_stand_out(const struct figures *f, double slow_seconds, double all_seconds)
 {
     double usual = share_of(all_seconds - slow_seconds, f->samples - f->slow_samples);
@@ -121,7 +121,7 @@ static bool slow_samples_stand_out(const struct figures *f, double slow_seconds,
 /* Among many workers or reads, slow samples can add up to the waits and not be their cause. */
 static bool waits_for_slow_samples(const struct figures *f)
 {
-    /* Their cost is CPU time, and the stages' and the waits' is elapsed time. */
+    /* slow_seconds is CPU time. Convert it to elapsed time, like the stages and waits. */
     double cpu_share = figures_cpu_share(f);
     double slow = cpu_share > 0 && cpu_share < 1 ? f->slow_seconds / cpu_share : f->slow_seconds;
     double all = f->read_seconds + f->decode_seconds + f->transform_seconds;
@@ -136,7 +136,7 @@ static bool is_remote(const struct figures *f)
     return f->has_remote_workers || f->remote_page_share > MOST;
 }
 
-/* A worker that is off its CPU while no CPU is full was waiting for something else. */
+/* Workers that get little CPU time while no CPU is full are blocked, not contended. */
 static bool is_contended(const struct figures *f)
 {
     return figures_cpu_share(f) < FAIR_CPU_SHARE && f->busiest_cpu_share > SATURATED &&
@@ -205,8 +205,8 @@ static bool thrashes(const struct figures *f)
 }
 
 /*
- * An engine adds reads for as long as that raises their rate. If it stopped well short of what it
- * could have in flight, the storage is full: of bytes, unless the reads are small.
+ * The engine adds concurrent reads for as long as throughput rises. If it stopped well below its
+ * limit, the storage is saturated: by bandwidth, unless the reads are small.
  */
 static bool lacks_bandwidth(const struct figures *f)
 {
@@ -221,7 +221,7 @@ static bool waits_for_requests(const struct figures *f)
     return !lacks_bandwidth(f);
 }
 
-/* The first that holds is the verdict, so a cause comes before its symptoms. */
+/* The first matching rule is the verdict, so causes are listed before their symptoms. */
 static const struct rule {
     const char *id, *title;
     enum limit limits;

@@ -16,10 +16,10 @@ static const struct {
     [CRITICAL] = {";1;31", ";1"},
 };
 
-static void pay_spaces(struct canvas *canvas)
+static void flush_spaces(struct canvas *canvas)
 {
-    fprintf(canvas->out, "%*s", canvas->owed_spaces, "");
-    canvas->owed_spaces = 0;
+    fprintf(canvas->out, "%*s", canvas->pending_spaces, "");
+    canvas->pending_spaces = 0;
 }
 
 static void set_style(struct canvas *canvas, enum style style)
@@ -39,9 +39,9 @@ static void skip(struct canvas *canvas, int columns)
         return;
     set_style(canvas, PLAIN);
     canvas->column += columns;
-    canvas->owed_spaces += columns;
+    canvas->pending_spaces += columns;
     if (canvas->is_screen)
-        pay_spaces(canvas);
+        flush_spaces(canvas);
 }
 
 static void put_within(struct canvas *canvas, enum style style, const char *text, int columns)
@@ -51,7 +51,7 @@ static void put_within(struct canvas *canvas, enum style style, const char *text
     int end = canvas->column + MIN(columns, canvas_columns_left(canvas));
     set_style(canvas, style);
     for (struct glyph glyph; glyph_next(&text, &glyph) && canvas->column + glyph.columns <= end;) {
-        pay_spaces(canvas);
+        flush_spaces(canvas);
         fputs(glyph.bytes, canvas->out);
         canvas->column += glyph.columns;
     }
@@ -124,9 +124,9 @@ void canvas_end_line(struct canvas *canvas)
         skip(canvas, canvas_columns_left(canvas));
     canvas->is_inverted = false;
     set_style(canvas, PLAIN);
-    /* On a full line, the cursor is still on the last character, and that would be erased. */
+    /* On a full line the cursor stays on the last character, which \033[K would erase. */
     if (!canvas->is_screen || canvas_columns_left(canvas) > 0)
         fputs(canvas->is_screen ? "\033[K" : "\n", canvas->out);
     canvas->row++;
-    canvas->column = canvas->owed_spaces = 0;
+    canvas->column = canvas->pending_spaces = 0;
 }

@@ -26,7 +26,7 @@ struct canvas {
     bool is_screen, has_color;
     bool is_inverted; /* until the line ends */
     int row, column;
-    int owed_spaces; /* so that no line ends in them */
+    int pending_spaces; /* written only before more text, so no line ends in spaces */
 };
 
 void canvas_put(struct canvas *canvas, enum style style, const char *text);

@@ -4,7 +4,7 @@
 #include "client/feedctl/top/units.h"
 #include "common/util.h"
 
-#define ROOMY_HEIGHT 16 /* from here on, there are keys and gaps */
+#define ROOMY_HEIGHT 16 /* the least height that shows key help and blank lines */
 #define HEIGHT_FOR_CORE_LINE 12
 #define MAX_CORE_LINES 4
 #define ROWS_BEFORE_NODE 3
@@ -45,9 +45,9 @@ static void scroll(struct view *view, size_t lines)
 static void draw_streams(struct canvas *canvas, struct view *view, bool has_gaps)
 {
     const struct row *selected = &view->rows[view->selected];
-    int room = canvas_rows_left(canvas) - 1, rows = (int)view->row_count;
+    int available = canvas_rows_left(canvas) - 1, rows = (int)view->row_count;
     int details = MIN(count_details(selected), FAIR_DETAIL_LINES) + has_gaps;
-    int lines = MIN(MIN(MAX(room - details, ROWS_BEFORE_DETAILS), rows), room);
+    int lines = MIN(MIN(MAX(available - details, ROWS_BEFORE_DETAILS), rows), available);
     scroll(view, (size_t)MAX(lines, 1));
     draw_table(canvas, view, lines);
     if (lines < rows)

@@ -49,7 +49,7 @@ static size_t decode(const char *text, wchar_t *character)
     return length <= 4 && (takes_utf8 || (unsigned char)*text < 0x80) ? length : 0;
 }
 
-/* Others of no width reorder or hide text, or change the width of their neighbour. */
+/* Other zero-width characters reorder or hide text, or change their neighbour's width. */
 static bool is_accent(wchar_t character)
 {
     bool selects_variant = (character >= 0xfe00 && character <= 0xfe0f) || character >= 0xe0000;

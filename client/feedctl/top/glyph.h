@@ -14,10 +14,10 @@ void glyphs_init(void);
 /* `unicode` if the terminal takes UTF-8, else `ascii`. */
 const char *glyphs_choose(const char *unicode, const char *ascii);
 
-/* Takes one from the start of `*text`. False at its end. */
+/* Decodes the next glyph and advances `*text`. Returns false at the end of the text. */
 bool glyph_next(const char **text, struct glyph *glyph);
 
 int glyphs_width(const char *text);
 
-/* One column that is as full as `share`, from 0 to 1. */
+/* A one-column bar filled to `share`, from 0 to 1. */
 const char *glyph_of_level(double share);

@@ -64,7 +64,7 @@ static void draw_cores(struct canvas *canvas, const Wire__Node *node, int lines)
     }
 }
 
-/* Of all engines: the CPUs that they keep busy, and the most that a quota holds one back. */
+/* Draws the CPUs used by all engines, and the worst cgroup throttling of any. */
 static void draw_engine_cpu(struct canvas *canvas, const Wire__Status *window)
 {
     double cpus = 0, throttled = 0;

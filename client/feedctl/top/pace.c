@@ -6,7 +6,7 @@
 #include "common/util.h"
 #include "proto/tally.h"
 
-/* After this many of its usual steps without one, a stream has stopped. */
+/* A stream counts as stopped after this many usual step times without a step. */
 #define OVERDUE_STEPS 2
 
 bool trainer_is_active(const Wire__Trainer *trainer)
@@ -37,7 +37,7 @@ static bool add_mark(struct pace *pace, const Wire__StreamStatus *stream)
     return true;
 }
 
-/* The latest mark that is enough steps back, or else the oldest. NULL for the stream's start. */
+/* The newest mark at least PACE_STEPS steps back, else the oldest. NULL if there is none. */
 static const Wire__StreamStatus *start_of_window(const struct pace *pace)
 {
     const Wire__StreamStatus *start = NULL;
@@ -79,7 +79,7 @@ Wire__StreamStatus *pace_advance(struct pace *pace, const Wire__StreamStatus *st
         return NULL;
     add_to_trend(pace, window->trainer);
     pace->has_stopped = !has_stepped && (pace->has_stopped || window->trainer->steps == 0);
-    /* When it goes on, its window must not reach back over the pause. */
+    /* When the stream resumes, its window must not include the pause. */
     if (pace->has_stopped && !trainer_is_active(window->trainer) && add_mark(pace, stream))
         drop_marks(pace, 1);
     return window;

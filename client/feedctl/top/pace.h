@@ -1,6 +1,6 @@
 /*
- * One stream's recent past. A trainer's time is counted a step at a time, so an interval with few
- * steps or none says little. Such a stream's window reaches further back.
+ * One stream's recent history. A trainer's time is counted in whole steps, so a window with fewer
+ * than PACE_STEPS steps is extended further back.
  */
 #pragma once
 
@@ -12,19 +12,19 @@
 
 /* Starts zeroed. */
 struct pace {
-    Wire__StreamStatus *marks[PACE_STEPS + 1]; /* answers that brought new steps, newest first */
+    Wire__StreamStatus *marks[PACE_STEPS + 1]; /* snapshots that had new steps, newest first */
     double trend[PACE_TREND];                  /* stall ratios, the newest last */
     unsigned trend_length;
     bool has_stopped;
 };
 
-/* Takes in an answer for a running stream, and gives its window. NULL if memory is short. */
+/* Records a running stream's status. Returns its window for the caller to free, or NULL. */
 Wire__StreamStatus *pace_advance(struct pace *pace, const Wire__StreamStatus *stream);
 
 void pace_cleanup(struct pace *pace);
 
-/* Of a window: whether its trainer took a batch or waited for one. */
+/* Whether the trainer took a batch or waited for one in this window. */
 bool trainer_is_active(const Wire__Trainer *trainer);
 
-/* The time that it accounts for. */
+/* The trainer's total time: waiting, handling batches and computing. */
 double trainer_seconds(const Wire__Trainer *trainer);

@@ -21,7 +21,7 @@ double row_samples_per_second(const struct row *row)
     const Wire__Trainer *trainer = row->window->trainer;
     if (!trainer)
         return 0;
-    /* Its own clock stops at whole steps, and so is steadier. But it also stops between passes. */
+    /* The trainer's own time counts whole steps, so is steadier, but omits pauses between loops. */
     double own_seconds = trainer_seconds(trainer);
     double unseen_seconds = row->window->seconds - own_seconds;
     bool has_paused = unseen_seconds > share_of(own_seconds, (double)trainer->steps);

@@ -15,11 +15,11 @@ struct row {
     struct pace pace;
 };
 
-/* 0 for one that is idle or opening. */
+/* 0 for a stream that is idle or opening. */
 double row_stall_ratio(const struct row *row);
 bool row_is_critical(const struct row *row);
 
-/* As the trainer takes them. */
+/* The rate at which the trainer consumes samples. */
 double row_samples_per_second(const struct row *row);
 
 enum stage {
@@ -36,5 +36,5 @@ double stage_seconds(const Wire__StreamStatus *stream, enum stage stage);
 double stage_share(const Wire__StreamStatus *stream, enum stage stage);
 enum stage longest_stage(const Wire__StreamStatus *stream);
 
-/* Its name, or else its dataset's. */
+/* The stream's name, or else the last part of its dataset's path. */
 const char *stream_title(const Wire__StreamStatus *stream);

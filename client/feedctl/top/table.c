@@ -11,7 +11,7 @@
 #define FAIR_NAME_WIDTH 12
 #define MAX_NAME_WIDTH 40
 #define NOTABLE_STALL_RATIO 0.05
-#define STRETCHED 1.5 /* intervals */
+#define STRETCHED 1.5 /* a window longer than this many intervals gets the OVER column */
 
 enum column {
     RANK,
@@ -141,7 +141,7 @@ static struct cell trainer_cell(const Wire__Trainer *trainer, enum column column
 {
     if (!trainer_is_active(trainer))
         return faint("-");
-    if (trainer->steps == 0) /* all that it has is the wait that is going on */
+    if (trainer->steps == 0) /* the only figure is the current wait */
         return column == LONGEST ? (struct cell){brief_time(trainer->wait_seconds), WARNING}
                                  : faint("-");
     if (column == STEP)

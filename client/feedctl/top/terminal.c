@@ -9,7 +9,7 @@
 #include "common/cleanup.h"
 #include "common/util.h"
 
-/* The other screen, no cursor, and no wrapping in case the terminal finds a character wider. */
+/* Alternate screen, hidden cursor, and no wrapping in case a character is wider than we think. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[0m\033[?7h\033[?25h\033[?1049l"
 
@@ -79,7 +79,7 @@ static void give_back(struct terminal *terminal)
     fflush(stdout);
 }
 
-/* Lets a signal that we keep blocked do what it usually does. */
+/* Raises a blocked signal and lets its default action run. */
 static void yield_to(int number)
 {
     sigset_t one;

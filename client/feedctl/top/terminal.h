@@ -21,11 +21,11 @@ enum event {
 };
 
 struct terminal {
-    bool is_taken; /* not while we are in the background */
+    bool is_taken; /* false while in the background */
     bool has_keys;
     int signal_fd, fatal_signal;
     struct termios saved;
-    char typed[64]; /* and not yet handled */
+    char typed[64]; /* input that is not yet handled */
 };
 
 /* False for a pipe, a file or a terminal that cannot move its cursor. */
@@ -33,7 +33,7 @@ bool terminal_is_usable(void);
 
 int terminal_open(struct terminal *terminal, struct error *error);
 
-/* If a signal asked to quit, the process then dies of it. */
+/* Restores the terminal. If a signal asked to quit, re-raises it, which ends the process. */
 void terminal_close(struct terminal *terminal);
 
 void terminal_size(int *width, int *height);

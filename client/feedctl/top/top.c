@@ -94,7 +94,7 @@ static void refresh(struct screen *screen)
 
 static int show_live(const char *directory, double seconds)
 {
-    static char whole_frame[256 * KIB]; /* so that it does not flicker */
+    static char whole_frame[256 * KIB]; /* one write a frame avoids flicker */
     setvbuf(stdout, whole_frame, _IOFBF, sizeof(whole_frame));
     struct screen screen = {directory, .frame.interval_seconds = seconds};
     if (terminal_open(&screen.terminal, &screen.trouble) < 0)

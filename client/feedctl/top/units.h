@@ -1,7 +1,7 @@
 /* Figures in a few columns. */
 #pragma once
 
-/* Its text lasts until the end of the statement that made it, unless it is kept. */
+/* Text returned by value. Unless stored, it lasts only to the end of the calling statement. */
 struct brief {
     char text[24];
 };

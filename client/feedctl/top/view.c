@@ -13,7 +13,7 @@ static int compare_keys(const void *left, const void *right)
     return COMPARE(a->engine_pid, b->engine_pid) ?: COMPARE(a->id, b->id);
 }
 
-/* In whole points, so that healthy rows keep their places. */
+/* The sort key. Stalls count in whole percent, so that noise does not reorder healthy rows. */
 static int badness(const struct row *row)
 {
     return 1000 * row_is_critical(row) + 500 * (row->now->n_alerts > 0) +
@@ -34,7 +34,7 @@ static int most_skewed_first(const void *left, const void *right)
     return COMPARE(b->skew_seconds, a->skew_seconds);
 }
 
-/* Takes the stream's past from `old`, whose rows are in order of key. May replace `*window`. */
+/* Moves the stream's history from `old`, whose rows are sorted by key. May replace `*window`. */
 static bool add_row(struct view *view, struct view *old, uint32_t engine_pid,
                     const Wire__StreamStatus *stream, Wire__StreamStatus **window)
 {

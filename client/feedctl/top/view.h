@@ -18,10 +18,10 @@ struct view {
     bool follows_stream; /* if not, the worst is selected */
 };
 
-/* Takes `answer`, a Status. On failure the view is empty. */
+/* Takes ownership of `answer`, a Status. On failure the view is empty. */
 int view_update(struct view *view, Wire__Message *answer, struct error *error);
 
-/* Leaves it as it started. */
+/* Frees the view's contents and zeroes it. */
 void view_cleanup(struct view *view);
 
 /* Moves the selection, as far as there are rows. */

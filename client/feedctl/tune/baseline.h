@@ -12,13 +12,13 @@ struct accepted {
     struct outcome outcome; /* its rate, spread and p99 wait */
 };
 
-/* For a zeroed one. Errors name the file. */
+/* Loads into a zeroed `accepted`. Errors name the file. */
 int baseline_load(struct accepted *accepted, const char *path, struct error *error);
 void accepted_cleanup(struct accepted *accepted);
 
-/* Only an earlier baseline is ever replaced. */
+/* Fails if `path` exists and is not a baseline. */
 int baseline_check_path(const char *path, struct error *error);
 int baseline_save(const struct findings *findings, const char *path, struct error *error);
 
-/* Exchanges the file with the one before, and loads that. */
+/* Swaps `path` with `path`.previous, and loads the restored baseline. */
 int baseline_roll_back(const char *path, struct accepted *restored, struct error *error);

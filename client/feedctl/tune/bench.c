@@ -10,7 +10,7 @@
 #define MIN_STEPS 3
 #define NICE_STEP 10
 
-/* The only thing that is ever asked of the usual daemon. */
+/* The only query that tune sends to the node's regular daemon. */
 static size_t count_live_streams(void)
 {
     AUTO(wire_message) Wire__Message *reply = NULL;
@@ -24,7 +24,7 @@ static size_t count_live_streams(void)
 
 int bench_open(struct bench *bench, struct error *error)
 {
-    /* Our daemons inherit it. */
+    /* Yield to live jobs. The daemons that we start inherit this priority. */
     if ((bench->live_streams = count_live_streams()))
         setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICE_STEP);
     enum batch_memory memory = memory_of_spec(bench->spec);
@@ -55,9 +55,9 @@ int bench_start_daemon(struct bench *bench, const struct setting *setting, enum 
     struct cpuset cpus;
     if (setting->pins_workers && setting_cpus(setting, &cpus, error) < 0)
         return error->code;
-    /* Direct reads pass the page cache by, so no one loses a page to a cold run. */
+    /* Direct reads bypass the page cache, so a cold run evicts no other job's pages. */
     const char *cold = "direct_io = always\nseek_tables = no\nstaging = no";
-    /* The usual budget counts memory that live jobs have already. */
+    /* The default budget would include memory that live jobs already use. */
     uint64_t ring_kib = cgroup_available_memory("") / 4 * 3 / KIB;
     char settings[192];
     snprintf(settings, sizeof(settings), "workers = %u\n%s\n[node]\nmemory = %" PRIu64 "K",
@@ -75,7 +75,7 @@ static int open_trainer(struct bench *bench, const struct setting *setting, enum
     return trainer_open(trainer, bench->spec, options, error);
 }
 
-/* With its one engine, and a stream for each rank. */
+/* Queries the status. Fails unless it shows exactly one engine, with a stream open. */
 static int ask(const struct bench *bench, Wire__Message **reply, struct error *error)
 {
     if (query_status(bench->daemon.directory, reply, error) < 0)
@@ -104,7 +104,7 @@ static int read_ahead_of_runs(struct bench *bench, struct trainer *trainer, stru
     const struct feedd_options *options = &bench->spec->options;
     uint64_t length = feedd_loader_length(trainer->loaders[0], 0);
     bool epoch_has_all = options->epoch_size == 0 && options->repeats == 1;
-    /* Enough that most steps count, when a run has to go over them again. */
+    /* Prime enough steps that most count, when a run has to loop over them. */
     uint64_t least = 4 * (deepest_prefetch(bench) + 1);
     double seconds = 0, enough = 2 * (bench->plan->warm_up_seconds + bench->plan->seconds);
     while (!bench->is_all_primed && (seconds < enough || bench->primed_steps < least)) {
@@ -182,7 +182,7 @@ static int time_steady_state(const struct bench *bench, const struct setting *se
     return 0;
 }
 
-/* From far enough before the end for the queue to be as it would. */
+/* Starts a full queue's length before the epoch's end, so the queue is in its steady state. */
 static int time_epoch_boundary(const struct setting *setting, struct trainer *trainer,
                                struct score *score, struct error *error)
 {
@@ -207,7 +207,7 @@ static uint64_t bytes_read_by(const Wire__EngineStatus *engine)
     return bytes;
 }
 
-/* A running total, of the CPUs that we may use, less what this process took. */
+/* Total CPU time that other processes have used on the CPUs that we may use. */
 static double others_cpu_seconds(const Wire__Node *node)
 {
     struct cpuset ours = {0};
@@ -274,7 +274,7 @@ int bench_run(struct bench *bench, struct trial *trial, struct error *error)
         query_status(bench->daemon.directory, &idle, error) < 0)
         return error->code;
     int result = open_trainer(bench, &trial->setting, trial->kind, &trainer, error);
-    /* The spec itself opened when it was primed, so this blames the setting. */
+    /* The spec opened during priming, so the setting is at fault. */
     if (result == -EINVAL || result == -ENOMEM) {
         trial->refusal = *error;
         trial->score = (struct score){0};

@@ -12,43 +12,42 @@ enum run_kind {
     RUN_FLAT_OUT /* warm, with no step time */
 };
 
-/* One setting, run in one way. The caller sets the first two, and zeroes the rest. */
+/* One setting, run in one way. The caller sets `setting` and `kind`, and zeroes the rest. */
 struct trial {
     struct setting setting;
     enum run_kind kind;
     struct score score;
-    struct error refusal; /* its code is 0 unless there was no room for the batches */
+    struct error refusal; /* code 0, unless the daemon refused the setting */
 };
 
-/* The caller sets the first two, and zeroes the rest. */
+/* The caller sets `spec` and `plan`, and zeroes the rest. */
 struct bench {
     const struct spec *spec;
     const struct tune_plan *plan;
 
-    size_t live_streams; /* on the usual daemon, when we began */
+    size_t live_streams; /* open on the node's regular daemon at the start */
     struct own_daemon daemon;
     struct uploader *uploaders[MAX_RANKS]; /* NULL without a GPU */
 
-    /* From bench_prime() on. */
+    /* Set by bench_prime(). */
     uint64_t primed_steps;
     bool is_all_primed;
     struct strings warnings;
     Wire__Message *status; /* the daemon's, with the stream open */
 };
 
-/* Makes the scratch folder, prepares any GPUs, and lowers our priority if there are live streams.
- */
+/* Makes the scratch folder, prepares any GPUs, and lowers our priority if other jobs run. */
 int bench_open(struct bench *bench, struct error *error);
 void bench_cleanup(struct bench *bench);
 
-/* Reads what warm runs will, so that the first of them is as warm as the last. */
+/* Reads the data of the warm runs ahead, so that the first run is as warm as the last. */
 int bench_prime(struct bench *bench, const struct setting *setting, struct error *error);
 
 int bench_start_daemon(struct bench *bench, const struct setting *setting, enum run_kind kind,
                        struct error *error);
 
-/* Adds one run to its score. A refusal is no failure: it empties the score. */
+/* Adds one run to the trial's score. A refused setting returns 0, with `refusal` set. */
 int bench_run(struct bench *bench, struct trial *trial, struct error *error);
 
-/* Of the primed stream. */
+/* The stream's status as bench_prime() recorded it. */
 const Wire__StreamStatus *bench_stream(const struct bench *bench);

@@ -3,6 +3,9 @@
 
 #include "client/feedctl/tune/baseline.h"
 
-/* Measures `spec` as the baseline was measured, and prints the outcome. 1 if it holds, 0 if not. */
+/*
+ * Repeats the baseline's measurement on `spec` and prints the outcome. Returns 1 if the baseline
+ * holds, 0 if not, or a negative errno.
+ */
 int canary_run(const struct accepted *accepted, const struct spec *spec, bool as_json,
                struct error *error);

@@ -12,7 +12,7 @@
 #define BOTTOM (HEIGHT - 38)
 #define MOST_TICKS 5
 
-/* It starts at 0, so that noise looks like noise. */
+/* The y axis starts at 0, so that noise is not magnified. */
 struct axis {
     double tick;
     int ticks;

@@ -11,7 +11,7 @@ struct chart_point {
     bool fits, is_chosen;
 };
 
-/* Its strings are written as they are. */
+/* The titles are written unescaped. */
 struct chart {
     const char *x_title;
     struct chart_point points[MAX_LADDER];

@@ -6,7 +6,7 @@
 
 #include "common/util.h"
 
-/* One wild repeat must not make a baseline that nothing can fail. */
+/* Caps the allowance for noise, so that one outlier cannot make every comparison pass. */
 #define MAX_CREDITED_SPREAD 0.2
 
 unsigned limits_broken(const struct limits *limits, const struct outcome *outcome)
@@ -53,7 +53,7 @@ char *limits_explain(const struct limits *limits, const struct outcome *outcome,
     return text;
 }
 
-/* Among those that break no limits but the `forgiven`. False if there is none. */
+/* Chooses among outcomes that break only `forgiven` limits. False if there is none. */
 static bool choose_among(const struct limits *limits, unsigned forgiven,
                          const struct outcome *outcomes, size_t count, struct choice *choice)
 {
@@ -82,8 +82,8 @@ struct choice choose(const struct limits *limits, const struct outcome *outcomes
     struct choice choice = {.best_rate = rate_to_match};
     choice.fits = choose_among(limits, 0, outcomes, count, &choice);
     /*
-     * A later stage may yet cure the waits, so then the sweep goes on from the knee. Nothing cures
-     * a want of memory, and the smallest comes nearest.
+     * A later stage may still cure long waits, so choose as if they were allowed. No stage cures a
+     * lack of memory: then index 0, the smallest setting, stays.
      */
     if (!choice.fits)
         choose_among(limits, BREAKS_WAIT, outcomes, count, &choice);

@@ -16,11 +16,11 @@ struct limits {
 
 #define DEFAULT_LIMITS {.tolerance = 0.02, .wait_budget = 0.1, .headroom = 0.25}
 
-/* What a setting's repeats come to. */
+/* The summary of one setting's runs. */
 struct outcome {
     bool was_refused; /* by the daemon, so that there are no figures */
-    double rate;      /* samples a second for each rank, that most repeats reached */
-    double spread;    /* from the slowest repeat to the fastest, over `rate` */
+    double rate;      /* median samples a second, for each rank */
+    double spread;    /* (fastest run - slowest run) / rate */
     double wait_p99_seconds, headroom, swapped_bytes;
 };
 
@@ -34,19 +34,20 @@ enum {
 /* BREAKS_ bits: 0 if it fits. */
 unsigned limits_broken(const struct limits *limits, const struct outcome *outcome);
 
-/* Words for each, such as "the daemon refused it". Returns `text`. */
+/* Describes the broken limits, as in "the daemon refused it". Returns `text`. */
 char *limits_explain(const struct limits *limits, const struct outcome *outcome, char *text,
                      size_t size);
 
 struct choice {
     size_t index;     /* if nothing fits, of the one that comes nearest */
-    double best_rate; /* what it was held against */
+    double best_rate; /* the rate that the choice was compared with */
     bool fits;
 };
 
 /*
- * Among one or more outcomes, in order from the smallest setting. `rate_to_match` stands for the
- * best of earlier stages, or is 0. Without it, each stage would give up the tolerance anew.
+ * Picks the smallest setting that fits the limits and is within the tolerance of the best rate.
+ * `outcomes` has one or more, smallest setting first. `rate_to_match` is the best rate of earlier
+ * stages, or 0; it keeps each stage from losing the tolerance again.
  */
 struct choice choose(const struct limits *limits, const struct outcome *outcomes, size_t count,
                      double rate_to_match);

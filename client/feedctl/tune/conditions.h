@@ -3,8 +3,8 @@
 
 #include "client/feedctl/tune/bench.h"
 
-/* Printable text under titles, in the order to show it. For a primed bench. */
+/* An object of printable strings by title, in display order. Call bench_prime() first. */
 json_t *conditions_json(const struct bench *bench);
 
-/* Adds a sentence for each that is not as in `earlier`, but for those that always differ. */
+/* Adds a sentence for each condition, except the date, that differs from `earlier`. */
 int conditions_compare(const json_t *earlier, const json_t *now, struct strings *differences);

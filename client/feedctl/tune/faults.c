@@ -7,7 +7,7 @@
 #include "client/feedctl/tune/interrupt.h"
 #include "common/util.h"
 
-/* With the prefetch, more than the ring has slots: the last must come from a new engine. */
+/* prefetch + this exceeds the ring's slots, so the last batch must come from a new engine. */
 #define EXTRA_BATCHES 5
 
 #define SAMPLES 4
@@ -65,17 +65,17 @@ static int check_killed_engine(struct bench *bench, struct setting setting, stru
 {
     setting.memory = MEMORY_PAGEABLE; /* to be hashed; check-gpu tests the ways to a GPU */
     struct feedd_options options = trainer_options(bench->spec, &setting);
-    struct sequence calm = {0}, upset = {0};
+    struct sequence undisturbed = {0}, disturbed = {0};
     if (bench_start_daemon(bench, &setting, RUN_WARM, outcome) < 0 ||
-        read_sequence(&options, NULL, &calm, outcome) < 0 ||
-        read_sequence(&options, &bench->daemon, &upset, outcome) < 0)
+        read_sequence(&options, NULL, &undisturbed, outcome) < 0 ||
+        read_sequence(&options, &bench->daemon, &disturbed, outcome) < 0)
         return outcome->code;
-    if (upset.stats.recoveries == 0)
+    if (disturbed.stats.recoveries == 0)
         return fail(outcome, EPROTO, "the loader never noticed");
-    if (memcmp(calm.hashes, upset.hashes, sizeof(calm.hashes)) != 0)
+    if (memcmp(undisturbed.hashes, disturbed.hashes, sizeof(undisturbed.hashes)) != 0)
         return fail(outcome, EPROTO, "the batches differ from those of an undisturbed run");
     error_format(outcome, 0, "the same %u batches came, after a recovery of %.0f ms",
-                 setting.prefetch + EXTRA_BATCHES, 1e3 * upset.stats.recovery_seconds);
+                 setting.prefetch + EXTRA_BATCHES, 1e3 * disturbed.stats.recovery_seconds);
     return 0;
 }
 
@@ -128,7 +128,7 @@ static int check_damaged_sample(struct bench *bench, struct setting setting, str
     options.prefetch = setting.prefetch;
     options.skip_damaged = bench->spec->options.skip_damaged;
     options.baseline = "";
-    /* So that the user's cache keeps no index of it. */
+    /* Keep the test dataset's index out of the user's cache. */
     if (setenv("FEEDD_CACHE_DIR", bench->daemon.directory, true) < 0)
         return fail_no_memory(outcome);
     if (write_damaged_dataset(folder, outcome) < 0 ||

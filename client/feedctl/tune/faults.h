@@ -11,6 +11,6 @@ struct fault_check {
     struct error outcome; /* its text says what was seen, either way */
 };
 
-/* Fails only if it is interrupted. The bench is of no more use afterwards. */
+/* Fills `checks`. Fails only if interrupted. The bench cannot be used afterwards. */
 int faults_check(struct bench *bench, const struct setting *setting,
                  struct fault_check checks[FAULT_CHECKS], struct error *error);

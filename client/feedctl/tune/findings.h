@@ -4,7 +4,7 @@
 #include "client/feedctl/tune/faults.h"
 #include "client/feedctl/tune/sweep.h"
 
-/* Strings are as they came: whoever shows them escapes them. */
+/* Strings are unescaped: escape them for display. */
 struct findings {
     const struct bench *bench;
     struct sweep sweep;
@@ -18,7 +18,7 @@ struct findings {
 void findings_print(const struct findings *findings);
 json_t *findings_json(const struct findings *findings);
 
-/* Each on a line of its own, escaped, after an empty one. */
+/* Prints a blank line, then each sentence, escaped, on its own line. */
 void print_sentences(const struct strings *sentences);
 json_t *sentences_json(const struct strings *sentences);
 

@@ -1,12 +1,12 @@
-/* Ctrl-C and its kin make the work fail with -EINTR, so that everything is cleaned up. */
+/* SIGINT, SIGTERM, SIGHUP and SIGPIPE make the work fail with -EINTR, so that cleanup runs. */
 #pragma once
 
 #include "common/error.h"
 
 void interrupt_catch(void);
 
-/* 0, unless a signal has come. */
+/* Returns -EINTR if a signal was caught, else 0. */
 int interrupt_check(struct error *error);
 
-/* If one has come, dies of it, as a shell expects. */
+/* Re-raises a caught signal, so that the shell sees the process die of it. */
 void interrupt_deliver(void);

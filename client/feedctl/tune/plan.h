@@ -8,7 +8,7 @@
 #define MAX_LADDER 16
 #define MAX_SECONDS 3600
 
-/* Rising. */
+/* The values to try for one setting, in ascending order. */
 struct ladder {
     unsigned values[MAX_LADDER];
     size_t count;
@@ -25,9 +25,9 @@ struct tune_plan {
 
 struct tune_plan tune_plan_default(const struct spec *spec);
 
-/* Lays the flags over the plan, and fills in what depends on them. */
+/* Applies the command line's flags to the plan, and fills in what depends on them. */
 int tune_plan_complete(struct tune_plan *plan, const struct command *command, struct error *error);
 
-/* What a baseline keeps, so that --compare measures alike: all but the ladders, step and cold. */
+/* The plan as a baseline stores it for --compare: no ladders, step time or measures_cold. */
 json_t *tune_plan_json(const struct tune_plan *plan);
 int tune_plan_parse(const json_t *json, struct tune_plan *plan, struct error *error);

@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "common/util.h"
 
-/* How an earlier report is known. */
+/* Marks a file as our report, which may be overwritten. */
 #define OPENING "<!DOCTYPE html>\n<html lang='en'><meta name='generator' content='feedctl tune'>\n"
 
 static const char head[] = OPENING
@@ -36,7 +36,7 @@ static const char head[] = OPENING
     ".facts th{width:130px} .facts td,p{overflow-wrap:anywhere}\n"
     "</style>\n";
 
-/* The one way for anyone else's text into the page. */
+/* Escapes `raw`. All untrusted text must enter the page through here. */
 static void write_element(FILE *out, const char *tag, const char *raw)
 {
     AUTO_FREE char *text = text_escaped(raw);

@@ -20,15 +20,15 @@ struct score {
     double epoch_gap_seconds, memory_pressure; /* the share of usable memory that was taken */
     uint64_t memory_bytes, swapped_bytes;
     unsigned workers, usable_cpus; /* as the engine reports them */
-    /* The engine's, over all runs with their warm-ups. */
+    /* The engine's totals over all runs, with their warm-ups. */
     double engine_seconds, cpu_seconds;
     uint64_t bytes_read, disk_bytes_read;
-    double foreign_cpu_seconds; /* that others took of our CPUs meanwhile */
+    double foreign_cpu_seconds; /* used by other processes on our CPUs */
 };
 
 void score_add_step(struct score *score, double seconds, double wait_seconds);
 
-/* With no runs, it counts as refused. */
+/* A score with no runs gives `was_refused`. */
 struct outcome score_outcome(const struct score *score);
 
 double score_wait_quantile(const struct score *score, double share);

@@ -21,7 +21,7 @@ unsigned usable_cpu_count(void)
     return MAX(1, cpuset_count(&usable));
 }
 
-/* Evenly spaced, and ending with the last, since CPU 0 takes most of the machine's chores. */
+/* Takes `wanted` CPUs, evenly spaced and ending with the last, since CPU 0 is the busiest. */
 static void take_evenly(struct cpuset *taken, const struct cpuset *from, unsigned wanted)
 {
     unsigned count = cpuset_count(from), credit = 0;

@@ -68,7 +68,7 @@ static const struct key {
     {OPTION(repeats), REAL, .least = 1, .most = UINT32_MAX},
 };
 
-/* Above 2^63 jansson has no integers, so digits in a string will do. */
+/* jansson has no integers above 2^63, so accept a string of digits too. */
 static bool read_wide(const json_t *value, uint64_t *number)
 {
     const char *digits = json_string_value(value);

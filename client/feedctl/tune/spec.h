@@ -19,10 +19,10 @@ struct spec {
     struct strings sources, texts;
 };
 
-/* For a zeroed spec. Errors name the file. Relative paths in it start from its folder. */
+/* Loads into a zeroed `spec`. Errors name the file. Relative paths start from its folder. */
 int spec_load(struct spec *spec, const char *path, struct error *error);
 
-/* The same, for one that is a part of the file at `path`. Errors do not name that. */
+/* Like spec_load(), for a spec embedded in the file at `path`. Errors omit the file's name. */
 int spec_parse(struct spec *spec, const json_t *json, const char *path, struct error *error);
 
 void spec_cleanup(struct spec *spec);

@@ -40,8 +40,8 @@ static void enter(struct stage *stage, struct setting setting)
 }
 
 /*
- * The last choice is measured again with its rivals, since the machine may have drifted. So what
- * carries over is not the best rate, but how far that choice was behind it.
+ * Each stage measures the previous choice again, since the machine may have drifted. So scale its
+ * new rate by `lead`, rather than reuse the previous best rate.
  */
 static double rate_to_match(const struct sweep *sweep, const struct stage *stage,
                             const struct limits *limits)
@@ -133,7 +133,7 @@ static int examine_choice(struct sweep *sweep, struct bench *bench, struct error
                : 0;
 }
 
-/* The spec's own, unless the plan leaves that out. Then the next deeper, or the deepest. */
+/* The first value in the ladder that is at least the spec's prefetch, or else the largest. */
 static unsigned first_prefetch(const struct bench *bench)
 {
     const struct ladder *ladder = &bench->plan->prefetch;

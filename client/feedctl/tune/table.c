@@ -53,7 +53,7 @@ void table_add_sweep(struct table *table, const struct sweep *sweep, const struc
 {
     for (const struct stage *stage = sweep->stages; stage < sweep->stages + STAGES; stage++) {
         if (stage->count == 1 && stage != sweep->stages)
-            continue; /* it only repeats the choice before */
+            continue; /* this stage only repeats the previous choice */
         for (size_t i = 0; i < stage->count; i++) {
             struct table_row *row = table_add(table, &stage->trials[i], limits);
             row->section = i == 0 ? stage->name : NULL;

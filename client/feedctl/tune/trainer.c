@@ -68,7 +68,7 @@ int next_batch(struct feedd_loader *loader, struct feedd_batch **batch, struct e
     }
 }
 
-/* A sampler's next epoch cannot be made ahead. Nor has the one after the next been. */
+/* A sampler's next epoch cannot be prefetched, so skip to an epoch that was not. */
 static int forget_next_epoch(struct feedd_loader *loader, struct error *error)
 {
     struct feedd_state state = {.size = sizeof(state)};

@@ -5,7 +5,7 @@
 #include "client/feedctl/tune/setting.h"
 #include "client/feedctl/tune/uploader.h"
 
-/* The caller sets the first three, and zeroes the rest. */
+/* The caller sets `ranks`, `step_seconds` and `uploaders`, and zeroes the rest. */
 struct trainer {
     unsigned ranks;
     double step_seconds;
@@ -26,7 +26,7 @@ struct training_step {
 /* The spec's options under this setting, for one rank. A shuffle stands in for a sampler. */
 struct feedd_options trainer_options(const struct spec *spec, const struct setting *setting);
 
-/* One rank has the spec's GPU, and several have one each. */
+/* The rank's GPU: the spec's if there is one rank, else the GPU with the rank's number. */
 int trainer_gpu(const struct feedd_options *options, unsigned rank, unsigned ranks);
 
 int trainer_open(struct trainer *trainer, const struct spec *spec, struct feedd_options options,
@@ -36,8 +36,8 @@ void trainer_cleanup(struct trainer *trainer);
 /* Runs on from one epoch into the next. */
 int trainer_step(struct trainer *trainer, struct training_step *step, struct error *error);
 
-/* To that step of epoch 0. */
+/* Moves all ranks to `step` of epoch 0. */
 int trainer_seek(struct trainer *trainer, uint64_t step, struct error *error);
 
-/* As feedd_loader_next() with no limit, but Ctrl-C ends it. */
+/* Like feedd_loader_next() with no timeout, but Ctrl-C ends the wait. */
 int next_batch(struct feedd_loader *loader, struct feedd_batch **batch, struct error *error);

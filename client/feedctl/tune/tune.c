@@ -130,7 +130,7 @@ static int roll_back(const struct command *command)
     return EXIT_SUCCESS;
 }
 
-/* NULL if the arguments go together. */
+/* Says why the arguments conflict, or returns NULL. */
 static const char *misuse(const struct command *command)
 {
     const struct tune_flags *flags = &command->tune;

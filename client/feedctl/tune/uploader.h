@@ -13,5 +13,5 @@ void uploader_free(struct uploader *uploader);
 int uploader_copy(struct uploader *uploader, const struct feedd_loader *loader,
                   const struct feedd_batch *batch, struct error *error);
 
-/* A stream with no work on it, to release batches on. */
+/* An idle CUDA stream, to release batches on. */
 void *uploader_stream(const struct uploader *uploader);
