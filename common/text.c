@@ -85,6 +85,11 @@ void text_blot(char *text)
 }
 
 /* Not vasprintf(): in glibc 2.36 that can write past its buffer when memory is short. */
+size_t text_bom_size(const void *bytes, size_t size)
+{
+    return size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 char *text_format(const char *format, ...)
 {
     va_list args;

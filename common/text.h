@@ -18,5 +18,8 @@ void text_blot(char *text);
 /* How many of the bytes, from the first on, are valid UTF-8. */
 size_t text_utf8_prefix(const unsigned char *bytes, size_t size);
 
+/* The size of UTF-8's byte-order mark if the bytes start with it, or else 0. */
+size_t text_bom_size(const void *bytes, size_t size);
+
 /* asprintf() that returns the string, or NULL. */
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

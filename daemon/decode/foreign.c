@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "common/text.h"
 #include "common/util.h"
 #include "decode/bytes.h"
 
@@ -33,7 +34,7 @@ static const struct {
 
 static bool is_markup(const uint8_t *data, size_t size)
 {
-    size_t at = STARTS_WITH(data, size, "\xef\xbb\xbf") ? 3 : 0;
+    size_t at = text_bom_size(data, size);
     while (at < size && isspace(data[at]))
         at++;
     return at + 1 < size && data[at] == '<' &&

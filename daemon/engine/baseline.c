@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#include "common/text.h"
 
 int baseline_parse(const char *text, struct baseline *baseline, struct error *error)
 {
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
     json_error_t problem;
-    json_auto_t *root = json_loads(text, 0, &problem);
+    json_auto_t *root = json_loads(text + text_bom_size(text, strlen(text)), 0, &problem);
     if (!root)
         return fail(error, EINVAL, "the baseline is not JSON: line %d: %s", problem.line,
                     problem.text);

@@ -9,8 +9,6 @@
 #include "common/cleanup.h"
 #include "common/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 int document_load(const char *path, json_t **document, struct error *error)
 {
     AUTO_FREE char *text = NULL;
@@ -19,7 +17,7 @@ int document_load(const char *path, json_t **document, struct error *error)
         return error->code;
     if (text_utf8_prefix((const unsigned char *)text, size) < size || memchr(text, 0, size))
         return fail(error, EINVAL, "%s: it is not text in UTF-8", path);
-    size_t start = strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    size_t start = text_bom_size(text, size);
     json_error_t problem;
     json_auto_t *parsed = json_loads(text + start, JSON_REJECT_DUPLICATES, &problem);
     if (!parsed)

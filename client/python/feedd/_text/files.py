@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
+import json
 import lzma
 import os
 import re
@@ -32,10 +32,6 @@ _NOT_TEXT = {
     rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ": "it is compressed twice: unpack it once",
     rb"version https://git-lfs": "it is a Git LFS pointer: `git lfs pull` fetches the file",
 }
-_MARKS = (  # UTF-32's first, since one of them starts with one of UTF-16's
-    ("utf-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
-    ("utf-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
-)
 _HEAD_BYTES = 4096
 _ZEROED_TAIL = bytes(4096)
 
@@ -103,9 +99,9 @@ def head_of(path: str) -> bytes:
 
 
 def encoding_of(path: str, head: bytes) -> str:
-    for encoding, marks in _MARKS:
-        if head.startswith(marks):
-            return encoding
+    # It gives these two names only for a byte-order mark; its guesses have "-le" or "-be".
+    if (encoding := json.detect_encoding(head)) in ("utf-16", "utf-32"):
+        return encoding
     for magic, problem in _NOT_TEXT.items():
         if re.match(magic, head):
             raise DataError(f"cannot read {path}: {problem}", path)
