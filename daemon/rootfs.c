@@ -6,7 +6,6 @@
 
 #include "common/cleanup.h"
 #include "notebook.h"
-#include "storage/retry.h"
 
 /* openat2 gives up with EAGAIN when a rename or a mount anywhere races with a "..". */
 #define MAX_TRIES 64
@@ -55,24 +54,6 @@ int rootfs_open_cached(int root_fd, const char *path, int flags)
     how.resolve |= RESOLVE_CACHED;
     int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
     return fd < 0 ? -errno : fd;
-}
-
-static int open_and_stat(int root_fd, const char *path, struct stat *status)
-{
-    AUTO_CLOSE int fd = rootfs_open(root_fd, path, O_PATH);
-    if (fd < 0)
-        return fd;
-    return fstat(fd, status) < 0 ? -errno : 0;
-}
-
-int rootfs_stat(int root_fd, const char *path, struct stat *status)
-{
-    int result;
-    unsigned retries = 0;
-    do
-        result = open_and_stat(root_fd, path, status);
-    while (should_retry(-storage_errno(-result), &retries));
-    return result;
 }
 
 struct filesystem filesystem_of(int fd)

@@ -21,9 +21,6 @@ int rootfs_open(int root_fd, const char *path, int flags);
 /* The same, but fails unless the kernel has the whole path in memory. Needs Linux 5.12. */
 int rootfs_open_cached(int root_fd, const char *path, int flags);
 
-/* Follows symbolic links, and tries again after a passing error. */
-int rootfs_stat(int root_fd, const char *path, struct stat *status);
-
 /* What a file system can be trusted for. One that feedd does not know is neither local nor shared.
  */
 struct filesystem {

@@ -156,7 +156,7 @@ static void start_read(struct crew *crew, struct job *job)
     }
     /* A wait counts as a read, since it may be for one that is stuck. */
     read_ahead_note_submitted(job);
-    if (job_waits(job)) {
+    if (job->state == JOB_WAITING) {
         job->crew = crew;
         job->waiter.wake = on_awakened;
         shelf_await(job->recall.entry, &job->waiter);
@@ -283,7 +283,7 @@ static void *work(void *argument)
         pthread_mutex_unlock(&crew->lock);
         struct share *share = job->share;
         uint64_t bytes = job->read.length;
-        bool again = job_process(job, &worker->tools);
+        bool again = job_step(job, &worker->tools) != JOB_STEP_DONE;
         pthread_mutex_lock(&crew->lock);
         return_buffer(crew, share, bytes, again ? job : NULL);
     }

@@ -16,6 +16,7 @@
 #include "engine/memory_caches.h"
 #include "engine/pools.h"
 #include "engine/session.h"
+#include "engine/stage.h"
 #include "engine/staging.h"
 #include "log.h"
 #include "node/usage.h"
@@ -243,7 +244,7 @@ static void engine_cleanup(struct engine *engine)
     copiers_wait();
     pools_free(engine->pools);
     memory_caches_stop();
-    stages_wait();
+    mirrors_wait();
     peer_free(engine->sessions.supervisor);
     if (engine->sessions.base)
         event_base_free(engine->sessions.base);

@@ -33,38 +33,39 @@ static uint8_t *id_in_slot(const struct job *job)
            job->row * sizeof(job->sample.id);
 }
 
-static void route_read(struct job *job)
+static void prepare_read(struct job *job)
 {
-    const struct pipeline *pipeline = job->batch->pipeline;
+    struct read_request *read = &job->read;
     struct range *range = &job->sample.range;
-    job->read.is_direct = pipeline->reads_direct;
-    if (!pipeline->stage || job->read.is_local || range->file.is_copy)
-        return;
-    job->route = stage_route(pipeline->stage, pipeline->opened_ns, &job->read, &job->checked_ns);
-    if (job->route == STAGE_WHOLE)
-        *range = (struct range){range->file, 0, range->file.size};
+    read->is_direct = job->batch->pipeline->reads_direct && !read->is_check;
+    read->store->ops->prepare(read->store, read);
+    if (read->length > range->length) /* the store wants more of the file than the sample does */
+        *range = (struct range){range->file, read->offset, read->length};
 }
 
-/* Gets what it can without reading, and plans the read for the rest. */
-static void gather(struct job *job, bool may_block)
+/* Stays in JOB_PLANNING if seek tables must come from the disk, unless it may block. */
+static enum job_state plan(struct job *job, bool may_block)
 {
     const struct pipeline *pipeline = job->batch->pipeline;
     struct sample *sample = &job->sample;
     job->error.code = 0;
     job->read = (struct read_request){.error = &job->error};
-    job->route = STAGE_ORIGINAL;
-    enum recall_state recalled = recall_look_up(&job->recall, pipeline, sample, &job->read);
-    job->needs_read = recalled == RECALL_WAITING || recalled == RECALL_CHECKING;
-    job->needs_planning = !job->needs_read && recall_wants_tables(&job->recall, pipeline) &&
-                          !sample_look_up(sample, pipeline, job->key, may_block);
-    if (job->needs_read || job->needs_planning)
-        return;
-    job->work.cache_hits = recalled == RECALL_FOUND;
-    recall_apply(&job->recall, pipeline, sample);
-    job->needs_read = sample_gather(sample, pipeline, 0, pipeline->field_count, &job->read,
-                                    &job->error) == -EAGAIN;
-    if (job->needs_read)
-        route_read(job);
+    enum recall_state lookup = recall_look_up(&job->recall, pipeline, sample, &job->read);
+    if (lookup == RECALL_WAITING)
+        return JOB_WAITING;
+    if (lookup != RECALL_CHECKING) {
+        if (recall_wants_tables(&job->recall, pipeline) &&
+            !sample_look_up(sample, pipeline, job->key, may_block))
+            return JOB_PLANNING;
+        job->work.cache_hits = lookup == RECALL_FOUND;
+        recall_apply(&job->recall, pipeline, sample);
+        int result =
+            sample_gather(sample, pipeline, 0, pipeline->field_count, &job->read, &job->error);
+        if (result != -EAGAIN)
+            return result < 0 ? JOB_FAILED : JOB_FILLING;
+    }
+    prepare_read(job);
+    return JOB_READING;
 }
 
 struct job *job_new(struct batch *batch, uint32_t row)
@@ -92,13 +93,14 @@ struct job *job_new(struct batch *batch, uint32_t row)
     else
         job->sample.id = parts_sample_at(pipeline, job->key);
 
-    if (job->sample.id >= pipeline->source->samples)
+    if (job->sample.id >= pipeline->source->samples) {
         fail(&job->error, EINVAL, "index %" PRId64 " is not in the dataset",
              (int64_t)job->sample.id);
-    else if (is_likely_cached(job))
-        job->needs_planning = true;
-    else
-        gather(job, false);
+        job->state = JOB_FAILED;
+    } else {
+        /* A worker plans the reads that it is likely to serve itself. */
+        job->state = is_likely_cached(job) ? JOB_PLANNING : plan(job, false);
+    }
     return job;
 }
 
@@ -130,10 +132,10 @@ static void note_decoding(struct job *job)
 
 bool job_begin_read(struct job *job)
 {
-    if (!job->needs_read || !batch_is_wanted(job->batch))
+    if (!job_is_blocked(job) || !batch_is_wanted(job->batch))
         return false;
-    job->read_began_ns = now_ns();
-    if (job_waits(job))
+    job->read.began_ns = now_ns();
+    if (job->state == JOB_WAITING)
         note_by_name(job, NOTE_READING);
     else
         take_note(job, NOTE_READING, "", job->read.path);
@@ -142,31 +144,93 @@ bool job_begin_read(struct job *job)
 
 void job_end_read(struct job *job)
 {
-    job->work.read_ns += now_ns() - job->read_began_ns;
+    job->work.read_ns += now_ns() - job->read.began_ns;
     note_set_stage(job->note, NOTE_QUEUED);
-    struct stage *stage = job->batch->pipeline->stage;
-    if (job->recall.state == RECALL_CHECKING) {
-        recall_note_check(&job->recall, &job->read);
-        job->error.code = 0; /* the sample's own read will meet it again */
-    } else if (job->error.code == -EIO && job->route == STAGE_COPY) {
-        stage_give_up(stage, &job->error);
-        job->error.code = 0;
-    } else if (job->error.code) {
-        sample_accept_new_size(&job->sample, &job->read);
-        job->route = STAGE_ORIGINAL;
-    } else if (job_waits(job)) {
-        return;
-    } else if (job->route == STAGE_CHECK) {
-        stage_note_seen(stage, &job->read, job->read_began_ns);
-    } else {
-        if (job->route != STAGE_COPY)
-            job->checked_ns = job->read_began_ns;
-        fetch_note_version(&job->sample.fetch, &job->read.found);
-        recall_note_read(&job->recall, &job->sample, &job->read.found, job->checked_ns);
-    }
+    job->state = job->state == JOB_WAITING ? JOB_PLANNING : JOB_HAS_READ;
 }
 
-static int fill_row(struct job *job, struct tools *tools)
+static enum job_state plan_in_worker(struct job *job)
+{
+    enum job_state next = plan(job, false);
+    if (next != JOB_PLANNING)
+        return next;
+    /* While the hint says cold, the reading thread has seek tables fetched in good time. */
+    warmth_note_miss(stream_warmth(job->batch->stream));
+    return plan(job, true);
+}
+
+static bool suits_worker(const struct job *job)
+{
+    struct warmth *warmth = stream_warmth(job->batch->stream);
+    if (!is_likely_cached(job))
+        return false;
+    if (job->read.length > MAX_OWN_READ)
+        warmth_stay_cold(warmth, now_ns() + LONGEST_COLD_SPELL_NS);
+    else if (job->read.is_local)
+        return true;
+    else if (job->batch->pipeline->store->makes_local_copies)
+        warmth_note_miss(warmth);
+    else
+        warmth_stay_cold(warmth, UINT64_MAX);
+    return false;
+}
+
+/* Stays in JOB_READING if the read is left to the reading thread. */
+static enum job_state read_from_page_cache(struct job *job, struct tools *tools)
+{
+    struct warmth *warmth = stream_warmth(job->batch->stream);
+    if (!suits_worker(job) || !job_begin_read(job))
+        return JOB_READING;
+    if (!job->read.is_check && !(job->read.data = sample_read_buffer(&job->sample))) {
+        fail_no_memory(&job->error);
+        return JOB_FAILED;
+    }
+    if (read_if_cached(&job->read, &tools->kept_file)) {
+        work_count_read(&job->work, &job->read);
+        uint64_t before_ns = job->work.read_ns;
+        job_end_read(job);
+        job->work.cached_read_ns += job->work.read_ns - before_ns;
+        warmth_note_hit(warmth);
+    } else {
+        if (!job->read.is_check)
+            fetch_drop_chunk(&job->sample.fetch);
+        warmth_note_miss(warmth);
+    }
+    note_decoding(job);
+    return job->state;
+}
+
+/* True if the store wants the bytes asked for again. Its time counts as reading. */
+static bool finish_in_store(struct job *job)
+{
+    struct store *store = job->read.store;
+    if (!store->ops->finish)
+        return false;
+    uint64_t began = now_ns();
+    bool asks_again = store->ops->finish(store, &job->read);
+    uint64_t spent_ns = now_ns() - began;
+    job->work.read_ns += spent_ns;
+    job->work.cached_read_ns += spent_ns;
+    return asks_again;
+}
+
+static enum job_state take_read(struct job *job)
+{
+    const struct read_request *read = &job->read;
+    if (job->recall.state == RECALL_CHECKING) {
+        recall_note_check(&job->recall, read); /* the sample's own read will meet any error again */
+        return JOB_PLANNING;
+    }
+    if (finish_in_store(job))
+        return JOB_PLANNING;
+    if (job->error.code)
+        return sample_accept_new_size(&job->sample, read) ? JOB_PLANNING : JOB_FAILED;
+    fetch_note_version(&job->sample.fetch, &read->found);
+    recall_note_read(&job->recall, &job->sample, &read->found, read->found_ns ?: read->began_ns);
+    return JOB_PLANNING;
+}
+
+static enum job_state fill_row(struct job *job, struct tools *tools)
 {
     struct batch *batch = job->batch;
     tools->transform_ns = 0;
@@ -174,17 +238,18 @@ static int fill_row(struct job *job, struct tools *tools)
     int result = sample_fill(&job->sample, batch->pipeline, tools, job->key, batch->slot,
                              &batch->pool, job->row, &job->error);
     job->work.transform_ns += tools->transform_ns;
+    if (result == -ESTALE && sample_drop_tables(&job->sample, batch->pipeline))
+        return JOB_PLANNING;
     if (result < 0)
-        return result;
+        return JOB_FAILED;
     memcpy(id_in_slot(job), &job->sample.id, sizeof(job->sample.id));
     batch->slot[batch->pipeline->layout.valid_offset + job->row] =
         job->row < batch->request.real_rows && job->failures == 0;
     job->work.samples = 1;
-    return 0;
+    return JOB_FINISHED;
 }
 
-/* True if a substitute is planned. */
-static bool handle_failure(struct job *job)
+static enum job_state handle_failure(struct job *job)
 {
     struct batch *batch = job->batch;
     char blamed[PATH_MAX];
@@ -197,115 +262,72 @@ static bool handle_failure(struct job *job)
             error_prefix(&job->error, "damaged, like the %u samples tried before it",
                          job->failures);
         report_fatal(&batch->report, job->row, path, &job->error);
-        return false;
+        return JOB_FINISHED;
     }
     report_skipped(&batch->report, job->row, path, &job->error);
     sample_reset(&job->sample, batch->pipeline);
     recall_end(&job->recall);
     job->sample.id =
         parts_substitute(batch->pipeline->source, job->sample.id, job->key, ++job->failures);
-    gather(job, true);
-    return true;
+    note_decoding(job); /* so that a crash is blamed on the substitute */
+    return JOB_PLANNING;
 }
 
-static bool suits_worker(const struct job *job)
+static enum job_step run(struct job *job, struct tools *tools)
 {
-    struct warmth *warmth = stream_warmth(job->batch->stream);
-    if (job_waits(job) || !is_likely_cached(job))
-        return false;
-    if (job->read.length > MAX_OWN_READ)
-        warmth_stay_cold(warmth, now_ns() + LONGEST_COLD_SPELL_NS);
-    else if (job->read.is_local)
-        return true;
-    else if (job->batch->pipeline->stage) /* it will be local by and by */
-        warmth_note_miss(warmth);
-    else
-        warmth_stay_cold(warmth, UINT64_MAX);
-    return false;
-}
-
-static bool read_here(struct job *job, struct tools *tools)
-{
-    struct warmth *warmth = stream_warmth(job->batch->stream);
-    if (!suits_worker(job) || !job_begin_read(job))
-        return false;
-    bool wants_bytes = !job_only_checks(job);
-    if (wants_bytes && !(job->read.data = sample_read_buffer(&job->sample))) {
-        fail_no_memory(&job->error);
-        return false;
-    }
-    bool served = read_if_cached(&job->read, &tools->kept_file);
-    if (served) {
-        work_count_read(&job->work, &job->read);
-        uint64_t before_ns = job->work.read_ns;
-        job_end_read(job);
-        job->work.cached_read_ns += job->work.read_ns - before_ns;
-        warmth_note_hit(warmth);
-    } else {
-        if (wants_bytes)
-            fetch_drop_chunk(&job->sample.fetch);
-        warmth_note_miss(warmth);
-    }
-    note_decoding(job);
-    return served;
-}
-
-static void stage_file(struct job *job)
-{
-    uint64_t began = now_ns();
-    stage_keep(job->batch->pipeline->stage, &job->read, job->read_began_ns);
-    uint64_t spent_ns = now_ns() - began;
-    job->work.read_ns += spent_ns;
-    job->work.cached_read_ns += spent_ns;
-}
-
-/* True if another read is planned. */
-static bool advance(struct job *job, struct tools *tools)
-{
-    if (job->route == STAGE_WHOLE && job->read.data && !job->error.code)
-        stage_file(job);
-    while ((job->needs_read || job->needs_planning) && !job->error.code) {
-        gather(job, false);
-        if (job->needs_planning) { /* the reader has tables fetched from the disk in good time */
-            warmth_note_miss(stream_warmth(job->batch->stream));
-            gather(job, true);
+    for (;;) {
+        switch (job->state) {
+        case JOB_PLANNING:
+            job->state = plan_in_worker(job);
+            break;
+        case JOB_READING:
+            if ((job->state = read_from_page_cache(job, tools)) == JOB_READING)
+                return JOB_STEP_READ;
+            break;
+        case JOB_WAITING:
+            return JOB_STEP_WAIT;
+        case JOB_HAS_READ:
+            job->state = take_read(job);
+            break;
+        case JOB_FILLING:
+            job->state = fill_row(job, tools);
+            break;
+        case JOB_FAILED:
+            job->state = handle_failure(job);
+            break;
+        case JOB_FINISHED:
+            return JOB_STEP_DONE;
         }
-        if (job->needs_read && !read_here(job, tools) && !job->error.code)
-            return true;
     }
-    int result = job->error.code ?: fill_row(job, tools);
-    if (result != -ESTALE || !sample_drop_tables(&job->sample, job->batch->pipeline))
-        return result < 0 && handle_failure(job);
-    gather(job, true);
-    return true;
 }
 
-/* Whatever else a worker does for a sample counts as decoding it. */
-static bool advance_timed(struct job *job, struct tools *tools)
+/* A worker's time that is not reading or transforming counts as decoding. */
+static enum job_step run_timed(struct job *job, struct tools *tools)
 {
     struct work *work = &job->work;
     uint64_t began = now_ns(), before_ns = work_worker_ns(work);
     cpu_mark_renew(&tools->cpu_mark, began);
-    bool again = advance(job, tools);
+    enum job_step step = run(job, tools);
     uint64_t now = now_ns();
     work->decode_ns += before_ns + (now - began) - work_worker_ns(work);
     if (work->samples > 0)
         outliers_consider(&stream_meter(job->batch->stream)->outliers, job->sample.id, work,
                           &tools->cpu_mark, now);
-    return again;
+    return step;
 }
 
-bool job_process(struct job *job, struct tools *tools)
+enum job_step job_step(struct job *job, struct tools *tools)
 {
     note_decoding(job);
-    if (batch_is_wanted(job->batch) && advance_timed(job, tools)) {
+    enum job_step step = batch_is_wanted(job->batch) ? run_timed(job, tools) : JOB_STEP_DONE;
+    if (step != JOB_STEP_DONE) {
         note_set_stage(job->note, NOTE_UNUSED);
-        return true;
+        return step;
     }
     notebook_put_back(job->batch->pipeline->notebook, job->note);
     sample_reset(&job->sample, job->batch->pipeline);
     recall_end(&job->recall);
     batch_settle(job->batch, 1, &job->work);
     free(job);
-    return false;
+    return JOB_STEP_DONE;
 }

@@ -24,7 +24,7 @@ static int gather_blocking(struct sample *sample, const struct pipeline *pipelin
         read.data = sample_read_buffer(sample);
         if (!read.data)
             return fail_no_memory(error);
-        if (read_blocking(&read) == 0)
+        if (store_read(&read) == 0)
             continue;
         fetch_drop_chunk(&sample->fetch);
         if (!sample_accept_new_size(sample, &read))

@@ -13,7 +13,7 @@
 #include "engine/recall.h"
 #include "engine/seek_hint.h"
 #include "engine/staging.h"
-#include "storage/retry.h"
+#include "storage/posix.h"
 #include "transform/mix/mix.h"
 
 #define MAX_JSON_SIZE (4 * MIB)
@@ -200,12 +200,14 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
 int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
                   struct source_progress *progress, struct pipeline **opened, struct error *error)
 {
-    AUTO_CLOSE int owned_fd = root_fd;
+    AUTO(store) struct store *store = posix_store_new(root_fd);
+    if (!store)
+        return fail_no_memory(error);
     AUTO(pipeline) struct pipeline *pipeline = malloc(sizeof(*pipeline));
     if (!pipeline)
         return fail_no_memory(error);
     *pipeline = (struct pipeline){
-        .root_fd = take_fd(&owned_fd),
+        .store = TAKE(store),
         .spill_fd = -1,
         .batch_size = request->batch_size,
         .seed = request->seed,
@@ -216,7 +218,7 @@ int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
         .first_opened_ns = request->first_opened_ns,
         .opened_ns = now_ns(),
     };
-    struct source_request source = {pipeline->root_fd, cache_dir, .progress = progress};
+    struct source_request source = {pipeline->store, cache_dir, .progress = progress};
     source.page_cache_room = chosen_page_cache_room ?: cgroup_available_memory("") + 1;
     source.order_version = request->order_version;
     source.shuffle = request->shuffle;
@@ -234,10 +236,9 @@ void pipeline_free(struct pipeline *pipeline)
         field_cleanup(&pipeline->fields[i]);
     free(pipeline->fields);
     mixer_free(pipeline->mixer);
-    stage_close(pipeline->stage);
     memory_cache_close(pipeline->shelf);
     source_free(pipeline->source);
-    close_fd(&pipeline->root_fd);
+    store_free(pipeline->store);
     close_fd(&pipeline->spill_fd);
     notebook_free(pipeline->notebook);
     free(pipeline);

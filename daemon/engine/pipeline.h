@@ -3,10 +3,9 @@
 
 #include "engine/baseline.h"
 #include "engine/field.h"
-#include "engine/stage.h"
 #include "notebook.h"
 #include "proto/channel.h"
-#include "storage/reader.h"
+#include "storage/store.h"
 
 #define MAX_FIELDS 64
 
@@ -19,8 +18,8 @@ struct slot_layout {
 };
 
 struct pipeline {
-    int root_fd;
-    int spill_fd; /* for ragged rows that do not fit the pool; -1 if no field is ragged */
+    struct store *store; /* the top of the dataset's stack */
+    int spill_fd;        /* for ragged rows that do not fit the pool; -1 if no field is ragged */
     struct source *source;
     struct field *fields;
     unsigned field_count;
@@ -36,7 +35,6 @@ struct pipeline {
     uint64_t first_opened_ns; /* by the client's loader, as file times count */
     uint64_t opened_ns;       /* this time, as now_ns() counts */
     struct slot_layout layout;
-    struct stage *stage; /* NULL unless the data is staged */
     struct shelf *shelf; /* NULL unless samples are kept in memory */
     bool caches_pixels;
     struct baseline baseline;

@@ -101,7 +101,7 @@ void read_ahead_plan(struct read_ahead *ahead, struct job *const *jobs, unsigned
         share_init(ahead, share, stream);
     share = share ?: &ahead->fallback;
     share->row_ns = stream_row_ns(stream);
-    share->uses_storage = jobs[0]->needs_read;
+    share->uses_storage = job_is_blocked(jobs[0]);
     for (unsigned i = 0; i < count; i++) {
         jobs[i]->share = share;
         STAILQ_INSERT_TAIL(&ahead->planned[lane_for(jobs[i]->read.length)], jobs[i], link);
@@ -113,7 +113,7 @@ void read_ahead_plan(struct read_ahead *ahead, struct job *const *jobs, unsigned
 static uint64_t turns_slow_ns(const struct share *share)
 {
     const struct job *oldest = TAILQ_FIRST(&share->reading);
-    return oldest ? oldest->read_began_ns + SLOW_READ_NS : UINT64_MAX;
+    return oldest ? oldest->read.began_ns + SLOW_READ_NS : UINT64_MAX;
 }
 
 static unsigned rows_in(const struct share *share, unsigned reads)
@@ -238,12 +238,12 @@ void read_ahead_note_read(struct job *job)
     uint64_t now = now_ns();
     TAILQ_REMOVE(&share->reading, job, reading_link);
     share->read_count--;
-    share->last_read_was_slow = now - job->read_began_ns >= SLOW_READ_NS;
-    if (job_waits(job))
+    share->last_read_was_slow = now - job->read.began_ns >= SLOW_READ_NS;
+    if (job->state == JOB_WAITING)
         return;
     share->leaders_share += (!job->follows_neighbour - share->leaders_share) / (2 * CLAIM_MAX_ROWS);
     if (!job->follows_neighbour)
-        depth_note(&share->depth, job->read_began_ns, now);
+        depth_note(&share->depth, job->read.began_ns, now);
 }
 
 bool read_ahead_refuses(const struct read_ahead *ahead, const struct stream *stream)

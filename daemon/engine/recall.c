@@ -144,7 +144,8 @@ enum recall_state recall_look_up(struct recall *recall, const struct pipeline *p
     if (recall->state == RECALL_CHECKING) {
         const struct cached_file *file = recall->files;
         snprintf(sample->path, sizeof(sample->path), "%s", file->path);
-        read->root_fd = pipeline->root_fd;
+        read->store = pipeline->store;
+        read->is_check = true;
         read->path = sample->path;
         read->file_size = file->size;
         read->version = file->read;

@@ -1,7 +1,6 @@
 #include "engine/records.h"
 
 #include "engine/sample.h"
-#include "rootfs.h"
 
 static bool find_record(const struct source *source, const struct field *field, uint64_t id,
                         struct record *record)
@@ -66,12 +65,8 @@ int record_open_direct(const struct pipeline *pipeline, const struct record *rec
 {
     char path[PATH_MAX];
     struct read_request request = request_for(pipeline, record, path, error);
-    request.is_direct = true;
-    int result = read_check_opened(&request, rootfs_open(request.root_fd, path, ROOTFS_READ_FLAGS));
-    if (result == 0 && request.is_direct)
-        return request.fd;
-    read_close(&request);
-    return result ?: fail(error, ENODEV, "its file system does not take O_DIRECT");
+    record->file->store->ops->prepare(record->file->store, &request);
+    return read_open_direct(&request);
 }
 
 int record_read_on_host(const struct pipeline *pipeline, const struct record *record,
@@ -80,5 +75,5 @@ int record_read_on_host(const struct pipeline *pipeline, const struct record *re
     char path[PATH_MAX];
     struct read_request request = request_for(pipeline, record, path, error);
     request.data = target;
-    return read_blocking(&request);
+    return store_read(&request);
 }

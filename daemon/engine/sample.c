@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "cache/disk/unpack.h"
+
 /* A source that asks for more is going round in circles on damaged data. */
 #define MAX_READS_PER_FIELD 64
 
@@ -63,12 +65,10 @@ bool sample_look_up(struct sample *sample, const struct pipeline *pipeline, stru
     return done;
 }
 
-/* A listed file's version has no key, and a copy has its original's. */
+/* A listed file's version has no key. */
 static uint64_t identity_of(const struct source_file *file)
 {
-    return file_version_is_whole(&file->version) && !file->is_copy
-               ? file->version.key + file->device
-               : 0;
+    return file_version_is_whole(&file->version) ? file->version.key + file->device : 0;
 }
 
 struct read_request read_request_for(const struct pipeline *pipeline, const struct range *range,
@@ -79,12 +79,12 @@ struct read_request read_request_for(const struct pipeline *pipeline, const stru
         pipeline->source->has_unchecked_listing && !file_version_is_whole(&file->version);
     source_file_path(file, path);
     return (struct read_request){
-        .root_fd = file->root_fd,
+        .store = file->is_copy ? file->store : pipeline->store,
         .path = path,
         .offset = range->offset,
         .length = range->length,
         .file_size = file->size,
-        .version = file->is_copy ? (struct file_version){0} : file->version,
+        .version = file->version,
         .tolerated_before_ns = may_be_outdated ? pipeline->first_opened_ns : 0,
         .is_local = file->is_local,
         .identity = identity_of(file),
@@ -213,6 +213,13 @@ void sample_reset(struct sample *sample, const struct pipeline *pipeline)
 void sample_blame(const struct sample *sample, const struct pipeline *pipeline, char path[PATH_MAX],
                   struct error *error)
 {
+    /* Damage to an unpacked copy must not be blamed on the original, or skipped. */
+    const struct chunk *chunk;
+    SLIST_FOREACH(chunk, &sample->fetch.chunks, link)
+    {
+        if (error->code == -EBADMSG)
+            unpacked_verify(&chunk->range.file, error);
+    }
     struct sample_name name = {0};
     pipeline->source->format->describe(pipeline->source, sample->id, &name);
     if (*name.label)

@@ -27,7 +27,7 @@ Wire__StreamSetup *setup_describe(const struct pipeline *pipeline, struct setup_
     setup->shuffle_block = pipeline->shuffle_block;
     setup->cache = !pipeline->shelf ? "" : pipeline->caches_pixels ? "decoded" : "encoded";
     setup->has_baseline = pipeline->baseline.is_set;
-    setup->staged = pipeline->stage != NULL;
+    setup->staged = pipeline->store->makes_local_copies;
     for (unsigned i = 0; i < pipeline->field_count && !setup->gain; i++) {
         if (pipeline->fields[i].type == &image_field)
             describe_image(&pipeline->fields[i], report);

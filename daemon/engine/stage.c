@@ -1,4 +1,4 @@
-/* The life of a stage: from loading its pack to publishing its last copies. */
+/* The life of a mirror: from loading its pack to publishing its last copies. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -10,236 +10,235 @@
 /* A kill loses the copies of this long. It starts short, for small datasets. */
 #define FIRST_PUBLISHING_INTERVAL_NS (20 * NS_PER_MS)
 #define PUBLISHING_INTERVAL_NS NS_PER_S
-#define EXIT_PATIENCE_NS (2 * NS_PER_S)
+#define EXIT_TIMEOUT_NS (2 * NS_PER_S)
 
 static struct {
     pthread_mutex_t opening; /* taken first */
-    pthread_mutex_t lock;    /* guards the list, and is taken before a stage's */
+    pthread_mutex_t lock;    /* guards the list, and is taken before a mirror's */
     pthread_cond_t emptied;
-    LIST_HEAD(, stage) list;
-} stages = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-            .emptied = PTHREAD_COND_INITIALIZER};
+    LIST_HEAD(, mirror) list;
+} mirrors = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+             .emptied = PTHREAD_COND_INITIALIZER};
 
-static void stage_free(struct stage *stage)
+static void mirror_free(struct mirror *mirror)
 {
-    if (!stage)
+    if (!mirror)
         return;
-    pack_free(stage->pack);
-    stage_table_clear(&stage->table);
-    close_fd(&stage->root_fd);
-    free(stage->unpublished);
-    free(stage);
+    pack_free(mirror->pack);
+    mirror_table_clear(&mirror->table);
+    store_free(mirror->lower);
+    free(mirror->unpublished);
+    free(mirror);
 }
-DEFINE_AUTO(stage)
+DEFINE_AUTO(mirror)
 
-void stage_give_up(struct stage *stage, const struct error *error)
+void mirror_give_up(struct mirror *mirror, const struct error *error)
 {
-    if (!atomic_exchange(&stage->is_broken, true))
+    if (!atomic_exchange(&mirror->is_broken, true))
         log_fault(BLAME_SYSTEM, "the staged copies are no longer used: %s", error->text);
 }
 
-void stage_record(struct stage *stage, const struct held_file *held,
-                  const struct pack_record *record)
+void mirror_record(struct mirror *mirror, const struct held_file *held,
+                   const struct pack_record *record)
 {
     held_file_set(held, record);
-    pthread_mutex_lock(&stage->lock);
-    if (pack_is_writable(stage->pack) &&
-        array_reserve(&stage->unpublished, &stage->unpublished_capacity,
-                      stage->unpublished_count + 1, sizeof(*record)) == 0)
-        stage->unpublished[stage->unpublished_count++] = *record;
-    if (stage->unpublished_count == 1)
-        pthread_cond_signal(&stage->changed);
-    pthread_mutex_unlock(&stage->lock);
+    pthread_mutex_lock(&mirror->lock);
+    if (pack_is_writable(mirror->pack) &&
+        array_reserve(&mirror->unpublished, &mirror->unpublished_capacity,
+                      mirror->unpublished_count + 1, sizeof(*record)) == 0)
+        mirror->unpublished[mirror->unpublished_count++] = *record;
+    if (mirror->unpublished_count == 1)
+        pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
 }
 
 static bool take_record(void *context, const struct pack_record *record)
 {
-    struct stage *stage = context;
-    AUTO(held_file) struct held_file held = stage_table_hold(&stage->table, record->name, true);
+    struct mirror *mirror = context;
+    AUTO(held_file) struct held_file held = mirror_table_hold(&mirror->table, record->name, true);
     if (held.file)
         held_file_set(&held, record);
     return held.file != NULL;
 }
 
 /* The lock must be held, and is let go meanwhile. */
-static void synchronise(struct stage *stage)
+static void synchronise(struct mirror *mirror)
 {
-    AUTO_FREE struct pack_record *records = TAKE(stage->unpublished);
-    size_t count = stage->unpublished_count;
-    uint64_t copies = stage->table.copies;
-    stage->unpublished_count = stage->unpublished_capacity = 0;
-    stage->wants_news = false;
-    stage->rounds_begun++;
-    pthread_mutex_unlock(&stage->lock);
+    AUTO_FREE struct pack_record *records = TAKE(mirror->unpublished);
+    size_t count = mirror->unpublished_count;
+    uint64_t copies = mirror->table.copies;
+    mirror->unpublished_count = mirror->unpublished_capacity = 0;
+    mirror->wants_news = false;
+    mirror->rounds_begun++;
+    pthread_mutex_unlock(&mirror->lock);
 
     struct error error;
-    if (!pack_catch_up(stage->pack, take_record, stage)) {
+    if (!pack_catch_up(mirror->pack, take_record, mirror)) {
         fail(&error, EIO, "their list cannot be read");
-        stage_give_up(stage, &error);
+        mirror_give_up(mirror, &error);
     }
     /* After a failed sync, even what reads well now may not be on the disk. */
-    if (count > 0 && pack_publish(stage->pack, records, count, copies, &error) == -EIO)
-        stage_give_up(stage, &error);
-    if (count > 0 && stage->is_direct)
-        posix_fadvise(pack_fd(stage->pack, &(bool){false}), 0, 0, POSIX_FADV_DONTNEED);
-    pthread_mutex_lock(&stage->lock);
-    stage->rounds_ended++;
-    pthread_cond_broadcast(&stage->synchronised);
+    if (count > 0 && pack_publish(mirror->pack, records, count, copies, &error) == -EIO)
+        mirror_give_up(mirror, &error);
+    if (count > 0 && mirror->is_direct)
+        posix_fadvise(pack_fd(mirror->pack, &(bool){false}), 0, 0, POSIX_FADV_DONTNEED);
+    pthread_mutex_lock(&mirror->lock);
+    mirror->rounds_ended++;
+    pthread_cond_broadcast(&mirror->synchronised);
 }
 
-void stage_flush(struct stage *stage)
+void mirror_publish_all(struct mirror *mirror)
 {
-    pthread_mutex_lock(&stage->lock);
-    uint64_t round = stage->rounds_begun + (stage->unpublished_count > 0);
-    while (stage->rounds_ended < round)
-        pthread_cond_wait(&stage->synchronised, &stage->lock);
-    pthread_mutex_unlock(&stage->lock);
+    pthread_mutex_lock(&mirror->lock);
+    uint64_t round = mirror->rounds_begun + (mirror->unpublished_count > 0);
+    while (mirror->rounds_ended < round)
+        pthread_cond_wait(&mirror->synchronised, &mirror->lock);
+    pthread_mutex_unlock(&mirror->lock);
 }
 
-static bool is_over(const struct stage *stage)
+static bool is_over(const struct mirror *mirror)
 {
-    return stage->users == 0 && stage->copiers == 0 && !stage->has_writer &&
-           stage->unpublished_count == 0;
+    return mirror->users == 0 && mirror->copiers == 0 && !mirror->has_writer &&
+           mirror->unpublished_count == 0;
 }
 
-static void serve_until_over(struct stage *stage)
+static void serve_until_over(struct mirror *mirror)
 {
-    pthread_mutex_lock(&stage->lock);
-    for (uint64_t next_ns = 0, interval_ns = FIRST_PUBLISHING_INTERVAL_NS; !is_over(stage);) {
+    pthread_mutex_lock(&mirror->lock);
+    for (uint64_t next_ns = 0, interval_ns = FIRST_PUBLISHING_INTERVAL_NS; !is_over(mirror);) {
         struct timespec next = timespec_of(next_ns);
-        if (stage->unpublished_count == 0 && !stage->wants_news) {
-            pthread_cond_wait(&stage->changed, &stage->lock);
-        } else if (stage->users > 0 && now_ns() < next_ns) {
-            pthread_cond_clockwait(&stage->changed, &stage->lock, CLOCK_MONOTONIC, &next);
+        if (mirror->unpublished_count == 0 && !mirror->wants_news) {
+            pthread_cond_wait(&mirror->changed, &mirror->lock);
+        } else if (mirror->users > 0 && now_ns() < next_ns) {
+            pthread_cond_clockwait(&mirror->changed, &mirror->lock, CLOCK_MONOTONIC, &next);
         } else {
-            synchronise(stage);
+            synchronise(mirror);
             next_ns = now_ns() + interval_ns;
             interval_ns = MIN(2 * interval_ns, PUBLISHING_INTERVAL_NS);
         }
     }
-    pthread_mutex_unlock(&stage->lock);
+    pthread_mutex_unlock(&mirror->lock);
 }
 
 /* False if another loader has come. Under the list's lock, so that the next finds the pack free. */
-static bool retire(struct stage *stage)
+static bool retire(struct mirror *mirror)
 {
-    pthread_mutex_lock(&stages.lock);
-    pthread_mutex_lock(&stage->lock);
-    bool over = is_over(stage);
-    pthread_mutex_unlock(&stage->lock);
+    pthread_mutex_lock(&mirrors.lock);
+    pthread_mutex_lock(&mirror->lock);
+    bool over = is_over(mirror);
+    pthread_mutex_unlock(&mirror->lock);
     if (over) {
-        LIST_REMOVE(stage, link);
-        if (stage->is_broken)
-            pack_discard(stage->pack);
-        stage_free(stage);
-        pthread_cond_broadcast(&stages.emptied);
+        LIST_REMOVE(mirror, link);
+        if (mirror->is_broken)
+            pack_discard(mirror->pack);
+        mirror_free(mirror);
+        pthread_cond_broadcast(&mirrors.emptied);
     }
-    pthread_mutex_unlock(&stages.lock);
+    pthread_mutex_unlock(&mirrors.lock);
     return over;
 }
 
-static void *keep_stage(void *stage)
+static void *keep_mirror(void *mirror)
 {
     pthread_setname_np(pthread_self(), "feedd-stage");
     do
-        serve_until_over(stage);
-    while (!retire(stage));
+        serve_until_over(mirror);
+    while (!retire(mirror));
     return NULL;
 }
 
-static int load_pack(struct stage *stage, const struct stage_request *request, struct error *error)
+static int load_pack(struct mirror *mirror, const struct mirror_options *options,
+                     struct error *error)
 {
     for (unsigned tries = 0; tries < 2; tries++) {
-        if (pack_open(request->cache_dir, request->key, request->label, &stage->pack, error) < 0)
+        if (pack_open(options->quota, options->key, options->label, &mirror->pack, error) < 0)
             return error->code;
-        const struct stage_table *table = &stage->table;
-        if (pack_catch_up(stage->pack, take_record, stage) &&
-            !pack_is_wasteful(stage->pack, table->copies, table->bytes))
+        const struct mirror_table *table = &mirror->table;
+        if (pack_catch_up(mirror->pack, take_record, mirror) &&
+            !pack_is_wasteful(mirror->pack, table->copies, table->bytes))
             return 0;
-        pack_discard(stage->pack);
-        pack_free(TAKE(stage->pack));
-        stage_table_clear(&stage->table);
+        pack_discard(mirror->pack);
+        pack_free(TAKE(mirror->pack));
+        mirror_table_clear(&mirror->table);
     }
-    return fail(error, ENOSPC, "cannot keep a list of copies in %s", request->cache_dir);
+    return fail(error, ENOSPC, "cannot keep a list of copies in %s", options->quota->cache_dir);
 }
 
-static int start_stage(const struct stage_request *request, struct stage **started,
-                       struct error *error)
+static int start_mirror(struct store *lower, const struct mirror_options *options,
+                        struct mirror **started, struct error *error)
 {
-    AUTO(stage) struct stage *stage = malloc(sizeof(*stage));
-    if (!stage)
+    AUTO(mirror) struct mirror *mirror = malloc(sizeof(*mirror));
+    if (!mirror)
         return fail_no_memory(error);
-    *stage = (struct stage){
-        .key = request->key,
-        .root_fd = fcntl(request->root_fd, F_DUPFD_CLOEXEC, 0),
-        .is_direct = request->is_direct,
+    *mirror = (struct mirror){
+        .key = options->key,
+        .lower = store_retain(lower),
+        .is_direct = options->is_direct,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .synchronised = PTHREAD_COND_INITIALIZER,
         .users = 1,
-        .errands = STAILQ_HEAD_INITIALIZER(stage->errands),
-        .parcels = STAILQ_HEAD_INITIALIZER(stage->parcels),
-        .has_parcels = PTHREAD_COND_INITIALIZER,
+        .copy_tasks = STAILQ_HEAD_INITIALIZER(mirror->copy_tasks),
+        .pending_writes = STAILQ_HEAD_INITIALIZER(mirror->pending_writes),
+        .has_writes = PTHREAD_COND_INITIALIZER,
     };
-    stage_table_init(&stage->table);
-    if (stage->root_fd < 0)
-        return fail(error, errno, "cannot keep the root directory open: %m");
-    if (load_pack(stage, request, error) < 0)
+    mirror_table_init(&mirror->table);
+    if (load_pack(mirror, options, error) < 0)
         return error->code;
     pthread_t thread;
-    int errnum = thread_start(&thread, keep_stage, stage);
+    int errnum = thread_start(&thread, keep_mirror, mirror);
     if (errnum)
         return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
     pthread_detach(thread);
-    pthread_mutex_lock(&stages.lock);
-    LIST_INSERT_HEAD(&stages.list, stage, link);
-    pthread_mutex_unlock(&stages.lock);
-    *started = TAKE(stage);
+    pthread_mutex_lock(&mirrors.lock);
+    LIST_INSERT_HEAD(&mirrors.list, mirror, link);
+    pthread_mutex_unlock(&mirrors.lock);
+    *started = TAKE(mirror);
     return 0;
 }
 
-static struct stage *join_stage(const struct stage_request *request)
+static struct mirror *join_existing(const struct mirror_options *options)
 {
-    pthread_mutex_lock(&stages.lock);
-    struct stage *stage = LIST_FIRST(&stages.list);
-    while (stage && stage->key != request->key)
-        stage = LIST_NEXT(stage, link);
-    if (stage) {
-        pthread_mutex_lock(&stage->lock);
-        stage->users++;
-        pthread_mutex_unlock(&stage->lock);
-        stage->is_direct |= request->is_direct;
-        stage->full_until_ns = 0;
+    pthread_mutex_lock(&mirrors.lock);
+    struct mirror *mirror = LIST_FIRST(&mirrors.list);
+    while (mirror && mirror->key != options->key)
+        mirror = LIST_NEXT(mirror, link);
+    if (mirror) {
+        pthread_mutex_lock(&mirror->lock);
+        mirror->users++;
+        pthread_mutex_unlock(&mirror->lock);
+        mirror->is_direct |= options->is_direct;
+        mirror->full_until_ns = 0;
     }
-    pthread_mutex_unlock(&stages.lock);
-    return stage;
+    pthread_mutex_unlock(&mirrors.lock);
+    return mirror;
 }
 
-int stage_open(const struct stage_request *request, struct stage **opened, struct error *error)
+int mirror_join(struct store *lower, const struct mirror_options *options, struct mirror **joined,
+                struct error *error)
 {
-    pthread_mutex_lock(&stages.opening);
-    int result = (*opened = join_stage(request)) ? 0 : start_stage(request, opened, error);
-    pthread_mutex_unlock(&stages.opening);
+    pthread_mutex_lock(&mirrors.opening);
+    int result =
+        (*joined = join_existing(options)) ? 0 : start_mirror(lower, options, joined, error);
+    pthread_mutex_unlock(&mirrors.opening);
     return result;
 }
 
-void stage_close(struct stage *stage)
+void mirror_leave(struct mirror *mirror)
 {
-    if (!stage)
-        return;
-    pthread_mutex_lock(&stage->lock);
-    stage->users--;
-    pthread_cond_signal(&stage->has_parcels);
-    pthread_cond_signal(&stage->changed);
-    pthread_mutex_unlock(&stage->lock);
+    pthread_mutex_lock(&mirror->lock);
+    mirror->users--;
+    pthread_cond_signal(&mirror->has_writes);
+    pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
 }
 
-void stages_wait(void)
+void mirrors_wait(void)
 {
-    struct timespec deadline = timespec_of(now_ns() + EXIT_PATIENCE_NS);
-    pthread_mutex_lock(&stages.lock);
-    while (!LIST_EMPTY(&stages.list) &&
-           pthread_cond_clockwait(&stages.emptied, &stages.lock, CLOCK_MONOTONIC, &deadline) == 0)
+    struct timespec deadline = timespec_of(now_ns() + EXIT_TIMEOUT_NS);
+    pthread_mutex_lock(&mirrors.lock);
+    while (!LIST_EMPTY(&mirrors.list) &&
+           pthread_cond_clockwait(&mirrors.emptied, &mirrors.lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
-    pthread_mutex_unlock(&stages.lock);
+    pthread_mutex_unlock(&mirrors.lock);
 }

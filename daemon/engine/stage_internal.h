@@ -1,53 +1,71 @@
-/* What the parts of a stage share. */
+/* What the mirror's files share. One `struct mirror` serves all loaders of a dataset. */
 #pragma once
 
 #include "engine/stage.h"
 #include "engine/stage_table.h"
 
-struct stage {
-    LIST_ENTRY(stage) link;
+struct mirror {
+    LIST_ENTRY(mirror) link;
     uint64_t key;
     struct pack *pack;
-    int root_fd;
+    struct store *lower;
     atomic_bool is_direct, is_broken;
-    _Atomic uint64_t full_until_ns;
-    struct stage_table table;
+    _Atomic uint64_t full_until_ns, pieces_copied;
+    struct mirror_table table;
 
     pthread_mutex_t lock; /* guards the rest. It is taken after a file's, and never held for I/O. */
-    pthread_cond_t changed, synchronised, has_parcels;
+    pthread_cond_t changed, synchronised, has_writes;
     unsigned users, copiers;
     struct pack_record *unpublished;
     size_t unpublished_count, unpublished_capacity;
     uint64_t rounds_begun, rounds_ended; /* of synchronising */
     atomic_bool wants_news;              /* from the process that writes the pack */
-    STAILQ_HEAD(, errand) errands;
-    STAILQ_HEAD(, parcel) parcels;
-    uint64_t parcel_bytes;
+    STAILQ_HEAD(, copy_task) copy_tasks;
+    STAILQ_HEAD(, pending_write) pending_writes;
+    uint64_t pending_bytes;
     bool has_writer;
 };
 
+/* The same mirror for the same key. Blocks. */
+int mirror_join(struct store *lower, const struct mirror_options *options, struct mirror **joined,
+                struct error *error);
+
+/* Does not wait. The last user's call ends the copying. */
+void mirror_leave(struct mirror *mirror);
+
+void mirror_publish_all(struct mirror *mirror);
+
+/* These follow a good read of an original. Neither blocks. */
+void mirror_note_checked(struct mirror *mirror, const struct read_request *read);
+void mirror_keep(struct mirror *mirror, const struct read_request *read);
+
+/* A copy could not be read, so none is used from now on. */
+void mirror_give_up(struct mirror *mirror, const struct error *error);
+
+int mirror_copy_file(struct mirror *mirror, const struct copy_order *order, struct error *error);
+
 /* Sets a file's record, and has it published. */
-void stage_record(struct stage *stage, const struct held_file *held,
-                  const struct pack_record *record);
+void mirror_record(struct mirror *mirror, const struct held_file *held,
+                   const struct pack_record *record);
 
 /* Has a file copied in the background. False if it will not be. */
-bool stage_queue_copy(struct stage *stage, const struct read_request *read);
+bool mirror_queue_copy(struct mirror *mirror, const struct read_request *read);
 
 /* Whether new copies can be made. */
-bool stage_has_room(const struct stage *stage);
+bool mirror_has_room(const struct mirror *mirror);
 
 /* One file, being copied. */
-struct stage_copy {
+struct mirror_copy {
     struct pack_record record; /* its offset is 0 until it has room */
     struct file_version original;
     uint64_t checked_ns;
 };
 
-struct stage_copy stage_copy_of(const struct read_request *read, uint64_t began_ns);
+struct mirror_copy mirror_copy_of(const struct read_request *read);
 
 /* 1 if the caller is to make it, and then end it; 0 if it is made; -EBUSY or -ENOMEM. */
-int stage_begin_copy(struct stage *stage, struct stage_copy *copy);
+int mirror_begin_copy(struct mirror *mirror, struct mirror_copy *copy);
 
 /* Returns `result`. `error` is only read. */
-int stage_end_copy(struct stage *stage, const struct stage_copy *copy, int result,
-                   const struct error *error);
+int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int result,
+                    const struct error *error);

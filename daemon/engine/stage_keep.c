@@ -7,77 +7,79 @@
 /* With more waiting than this, a file is left to the next epoch. */
 #define MAX_WAITING_BYTES (128 * MIB)
 
-struct parcel {
-    STAILQ_ENTRY(parcel) link;
-    struct stage_copy copy;
+struct pending_write {
+    STAILQ_ENTRY(pending_write) link;
+    struct mirror_copy copy;
     uint8_t bytes[];
 };
 
-static void write_parcel(struct stage *stage, struct parcel *parcel)
+static void write_copy(struct mirror *mirror, struct pending_write *pending)
 {
-    struct pack_record *record = &parcel->copy.record;
+    struct pack_record *record = &pending->copy.record;
     struct error error;
-    int result = stage_has_room(stage) ? 0 : -ECANCELED;
+    int result = mirror_has_room(mirror) ? 0 : -ECANCELED;
     if (result == 0 && !record->offset)
-        result = pack_reserve(stage->pack, record->size, &record->offset, &error);
-    result = result ?: pack_write(stage->pack, record->offset, parcel->bytes, record->size, &error);
-    stage_end_copy(stage, &parcel->copy, result, &error);
+        result = pack_reserve(mirror->pack, record->size, &record->offset, &error);
+    result =
+        result ?: pack_write(mirror->pack, record->offset, pending->bytes, record->size, &error);
+    mirror_end_copy(mirror, &pending->copy, result, &error);
 }
 
-static void *write_parcels(void *argument)
+static void *run_writes(void *argument)
 {
-    struct stage *stage = argument;
+    struct mirror *mirror = argument;
     pthread_setname_np(pthread_self(), "feedd-stage");
-    pthread_mutex_lock(&stage->lock);
-    for (struct parcel *parcel; (parcel = STAILQ_FIRST(&stage->parcels)) || stage->users > 0;) {
-        if (!parcel) {
-            pthread_cond_wait(&stage->has_parcels, &stage->lock);
+    pthread_mutex_lock(&mirror->lock);
+    for (struct pending_write *pending;
+         (pending = STAILQ_FIRST(&mirror->pending_writes)) || mirror->users > 0;) {
+        if (!pending) {
+            pthread_cond_wait(&mirror->has_writes, &mirror->lock);
             continue;
         }
-        STAILQ_REMOVE_HEAD(&stage->parcels, link);
-        pthread_mutex_unlock(&stage->lock);
-        write_parcel(stage, parcel);
-        uint64_t size = parcel->copy.record.size;
-        free(parcel);
-        pthread_mutex_lock(&stage->lock);
-        stage->parcel_bytes -= size;
+        STAILQ_REMOVE_HEAD(&mirror->pending_writes, link);
+        pthread_mutex_unlock(&mirror->lock);
+        write_copy(mirror, pending);
+        uint64_t size = pending->copy.record.size;
+        free(pending);
+        pthread_mutex_lock(&mirror->lock);
+        mirror->pending_bytes -= size;
     }
-    stage->has_writer = false;
-    pthread_cond_signal(&stage->changed);
-    pthread_mutex_unlock(&stage->lock);
+    mirror->has_writer = false;
+    pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
     return NULL;
 }
 
-static bool post(struct stage *stage, struct parcel *parcel)
+static bool post(struct mirror *mirror, struct pending_write *pending)
 {
-    pthread_mutex_lock(&stage->lock);
+    pthread_mutex_lock(&mirror->lock);
     pthread_t thread;
-    if (!stage->has_writer &&
-        (stage->has_writer = thread_start(&thread, write_parcels, stage) == 0))
+    if (!mirror->has_writer &&
+        (mirror->has_writer = thread_start(&thread, run_writes, mirror) == 0))
         pthread_detach(thread);
-    bool is_taken = stage->has_writer && stage->parcel_bytes < MAX_WAITING_BYTES;
+    bool is_taken = mirror->has_writer && mirror->pending_bytes < MAX_WAITING_BYTES;
     if (is_taken) {
-        stage->parcel_bytes += parcel->copy.record.size;
-        STAILQ_INSERT_TAIL(&stage->parcels, parcel, link);
-        pthread_cond_signal(&stage->has_parcels);
+        mirror->pending_bytes += pending->copy.record.size;
+        STAILQ_INSERT_TAIL(&mirror->pending_writes, pending, link);
+        pthread_cond_signal(&mirror->has_writes);
     }
-    pthread_mutex_unlock(&stage->lock);
+    pthread_mutex_unlock(&mirror->lock);
     return is_taken;
 }
 
-void stage_keep(struct stage *stage, const struct read_request *read, uint64_t began_ns)
+void mirror_keep(struct mirror *mirror, const struct read_request *read)
 {
-    struct stage_copy copy = stage_copy_of(read, began_ns);
-    if (!stage_has_room(stage) || !file_version_is_cacheable(&copy.original) ||
-        stage_begin_copy(stage, &copy) <= 0)
+    struct mirror_copy copy = mirror_copy_of(read);
+    if (!mirror_has_room(mirror) || !file_version_is_cacheable(&copy.original) ||
+        mirror_begin_copy(mirror, &copy) <= 0)
         return;
-    struct parcel *parcel = malloc(sizeof(*parcel) + read->length);
-    if (parcel) {
-        parcel->copy = copy;
-        memcpy(parcel->bytes, read->data, read->length);
+    struct pending_write *pending = malloc(sizeof(*pending) + read->length);
+    if (pending) {
+        pending->copy = copy;
+        memcpy(pending->bytes, read->data, read->length);
     }
-    if (!parcel || !post(stage, parcel)) {
-        free(parcel);
-        stage_end_copy(stage, &copy, -ECANCELED, NULL);
+    if (!pending || !post(mirror, pending)) {
+        free(pending);
+        mirror_end_copy(mirror, &copy, -ECANCELED, NULL);
     }
 }

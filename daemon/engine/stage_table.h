@@ -1,16 +1,17 @@
-/* What is known of each file of a staged dataset, by a hash of its path. Any thread. */
+/* What is known of each file of a mirrored dataset, by a hash of its path. Any thread. */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "common/hash_table.h"
 #include "source/stage_pack.h"
 #include "storage/file_version.h"
 
 /* So that threads seldom meet, and growing one takes milliseconds. */
-#define STAGE_TABLE_PART_BITS 8
+#define MIRROR_TABLE_PART_BITS 8
 
-struct staged_file {
+struct mirrored_file {
     struct pack_record record;
     struct file_version original;
     uint64_t checked_ns; /* when the original was last found to have that version, or 0 */
@@ -18,37 +19,36 @@ struct staged_file {
     bool is_being_copied;
 };
 
-static inline bool staged_file_has_copy(const struct staged_file *file)
+static inline bool mirrored_file_has_copy(const struct mirrored_file *file)
 {
     return file && file->record.size > 0 && file->record.version != PACK_UNFINISHED;
 }
 
-struct stage_table {
+struct mirror_table {
     _Atomic uint64_t copies, bytes; /* the latter of unfinished ones too */
-    struct stage_table_part {
+    struct mirror_table_part {
         pthread_mutex_t lock;
-        struct staged_file *slots;
-        size_t capacity, count;
-    } parts[1 << STAGE_TABLE_PART_BITS];
+        struct hash_table files; /* of struct mirrored_file */
+    } parts[1 << MIRROR_TABLE_PART_BITS];
 };
 
-void stage_table_init(struct stage_table *table);
+void mirror_table_init(struct mirror_table *table);
 
 /* Leaves it empty. */
-void stage_table_clear(struct stage_table *table);
+void mirror_table_clear(struct mirror_table *table);
 
 /* A file's entry, locked until this goes out of scope. Never for I/O, and one at a time. */
 struct held_file {
-    struct stage_table *table;
-    struct stage_table_part *part;
-    struct staged_file *file; /* NULL for a new name that was not to be added, or lacked memory */
+    struct mirror_table *table;
+    struct mirror_table_part *part;
+    struct mirrored_file *file; /* NULL for a new name that was not to be added, or lacked memory */
 };
 
-struct held_file stage_table_hold(struct stage_table *table, uint64_t name, bool may_add);
+struct held_file mirror_table_hold(struct mirror_table *table, uint64_t name, bool may_add);
 void held_file_cleanup(struct held_file *held);
 
 /* Gives the file the record, unless it has a later one. */
 void held_file_set(const struct held_file *held, const struct pack_record *record);
 
 /* Never 0. */
-uint64_t staged_name(const char *path);
+uint64_t mirrored_name(const char *path);

@@ -1,7 +1,7 @@
 #include "engine/staging.h"
 
+#include "engine/stage.h"
 #include "log.h"
-#include "rootfs.h"
 #include "source/mixture.h"
 #include "source/parallel.h"
 #include "source/room.h"
@@ -43,8 +43,8 @@ static int is_remote(void *context, const struct source_file *file, struct error
 {
     char path[PATH_MAX];
     source_file_path(file, path);
-    AUTO_CLOSE int fd = rootfs_open(file->root_fd, path, O_PATH);
-    return fd >= 0 && rootfs_is_remote(fd);
+    struct file_status status;
+    return store_stat(file->store, path, &status) == 0 && status.is_shared;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as mixes are */
@@ -61,19 +61,25 @@ static bool has_remote_files(const struct source *source)
 }
 
 /* By the paths as they were given, so that a shard that joins a pattern is all that is copied. */
-static int open_stage(struct pipeline *pipeline, const char *cache_dir,
-                      const struct strings *patterns, struct error *error)
+static int stack_mirror(struct pipeline *pipeline, const char *cache_dir,
+                        const struct strings *patterns, struct error *error)
 {
-    if (!cache_dir || !pack_suits(cache_dir))
+    struct disk_cache *cache = disk_cache_at(cache_dir);
+    const struct disk_quota *quota = cache ? disk_cache_mirror_quota(cache) : NULL;
+    if (!quota || !pack_suits(quota))
         return fail(error, EINVAL,
                     "the cache folder is not on a local disk, or cannot be written: set "
                     "FEEDD_CACHE_DIR, or the daemon's cache_dir");
-    uint64_t key = hash_text(ROOM_STAGED, 0);
+    uint64_t key = hash_text("staged", 0);
     for (size_t i = 0; i < patterns->count; i++)
         key = hash_text(patterns->items[i], key);
-    struct stage_request request = {cache_dir, key & ROOM_KEY_MASK, patterns->items[0],
-                                    pipeline->root_fd, pipeline->reads_direct};
-    return stage_open(&request, &pipeline->stage, error);
+    struct mirror_options options = {quota, key, patterns->items[0], pipeline->reads_direct,
+                                     pipeline->opened_ns};
+    struct store *lower = pipeline->store;
+    if (mirror_open(lower, &options, &pipeline->store, error) < 0)
+        return error->code;
+    store_free(lower);
+    return 0;
 }
 
 void staging_enable(struct pipeline *pipeline, const struct source_request *request,
@@ -81,7 +87,7 @@ void staging_enable(struct pipeline *pipeline, const struct source_request *requ
 {
     struct error error;
     if (!is_switched_off && has_remote_files(pipeline->source) &&
-        open_stage(pipeline, request->cache_dir, patterns, &error) < 0 && error.code != -EINVAL)
+        stack_mirror(pipeline, request->cache_dir, patterns, &error) < 0 && error.code != -EINVAL)
         log_fault(BLAME_SYSTEM, "%s is not staged: %s", patterns->items[0], error.text);
 }
 
@@ -93,9 +99,9 @@ struct warming {
     const char *last_name; /* of a task's last file, which most samples share */
 };
 
-static int advance(void *context, struct error *error)
+static int advance(void *context, uint64_t count, struct error *error)
 {
-    return source_advance(((struct warming *)context)->request, 1, error);
+    return source_advance(((struct warming *)context)->request, count, error);
 }
 
 static int copy_file(void *context, const struct source_file *file, struct error *error)
@@ -109,9 +115,9 @@ static int copy_file(void *context, const struct source_file *file, struct error
     struct copy_order order = {
         path,    file->size, file->version, warming->began_ns, warming->is_second_pass,
         advance, warming};
-    if (stage_copy_file(warming->pipeline->stage, &order, error) < 0)
+    if (mirror_copy_now(warming->pipeline->store, &order, error) < 0)
         return error_prefix(error, "%s", path);
-    return advance(warming, error);
+    return advance(warming, 1, error);
 }
 
 static int warm_part(void *context, size_t task, struct error *error)
@@ -136,13 +142,13 @@ int staging_warm(struct pipeline *pipeline, const struct source_request *request
                     "%s is not read from shared storage, so there is nothing to stage",
                     patterns->items[0]);
     struct warming warming = {.pipeline = pipeline, .request = request, .began_ns = now_ns()};
-    if (open_stage(pipeline, request->cache_dir, patterns, error) < 0)
+    if (stack_mirror(pipeline, request->cache_dir, patterns, error) < 0)
         return error->code;
     int result = parallel_for(WARMING_TASKS, warm_part, &warming, error);
     /* The first passes over files that others are copying, so as not to have all tasks wait for
      * one. */
     warming.is_second_pass = true;
     result = result ?: parallel_for(WARMING_TASKS, warm_part, &warming, error);
-    stage_flush(pipeline->stage);
+    mirror_flush(pipeline->store);
     return result;
 }

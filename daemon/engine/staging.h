@@ -1,4 +1,4 @@
-/* Gives a stage to a pipeline whose data is on shared storage. */
+/* Stacks a mirror on the store of a pipeline whose data is on shared storage. */
 #pragma once
 
 #include "engine/pipeline.h"
@@ -8,7 +8,7 @@ void staging_switch_off(void);
 
 /* These block. `patterns` are the absolute paths that the source was opened with. */
 
-/* A loader runs without a stage if it can have none. */
+/* A loader runs without a mirror if it can have none. */
 void staging_enable(struct pipeline *pipeline, const struct source_request *request,
                     const struct strings *patterns);
 

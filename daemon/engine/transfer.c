@@ -100,7 +100,7 @@ void transfer_finish(struct read_request *read, struct job_list *ended)
     work_count_read(&job->work, read);
     job->work.storage_reads += read->done > 0;
     job->work.storage_bytes += read->done;
-    job->work.storage_ns += read->done > 0 ? now_ns() - job->read_began_ns : 0;
+    job->work.storage_ns += read->done > 0 ? now_ns() - job->read.began_ns : 0;
     const struct error *outcome = read->error;
     bool failed = outcome->code < 0;
     STAILQ_FOREACH (job, &transfer->jobs, link) {
@@ -111,7 +111,7 @@ void transfer_finish(struct read_request *read, struct job_list *ended)
         job->read.data = read->data + (job->read.offset - read->offset);
         if (failed && &job->error != outcome)
             job->error = *outcome;
-        if (!failed && !job_only_checks(job) &&
+        if (!failed && !job->read.is_check &&
             !fetch_add_shared_chunk(&job->sample.fetch, &job->sample.range, transfer->buffer,
                                     job->read.data))
             fail_no_memory(&job->error);

@@ -18,14 +18,11 @@ struct arrays {
 static int read_header(const struct source_file *file, struct npy_header *header,
                        struct error *error)
 {
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0)
-        return fd;
     for (size_t size = MIN(SOURCE_HEAD_SIZE, file->size);; size = header->data_offset) {
         AUTO_FREE uint8_t *bytes = malloc(size + 1);
         if (!bytes)
             return fail_no_memory(error);
-        if (read_exactly(fd, bytes, size, 0, error) < 0)
+        if (source_file_read(file, bytes, size, 0, error) < 0)
             return error->code;
         int result = npy_parse_header(bytes, size, header, error);
         if (result != -EAGAIN)

@@ -203,19 +203,21 @@ static int advance(struct flow *flow, struct error *error)
     return 0;
 }
 
-int decompress_file(const struct decompressor *codec, int fd, uint64_t size, decompress_sink sink,
-                    void *context, struct error *error)
+int decompress_file(const struct decompressor *codec, const struct source_file *file,
+                    decompress_sink sink, void *context, struct error *error)
 {
     AUTO_FREE uint8_t *input = malloc(INPUT_SIZE);
     AUTO_FREE uint8_t *output = malloc(OUTPUT_SIZE);
     if (!input || !output)
         return fail_no_memory(error);
+    AUTO(file_reader) struct file_reader reader = file_reader_for(file);
+    uint64_t size = file->size;
     AUTO(flow) struct flow flow = {.codec = codec, .in = input, .out_left = OUTPUT_SIZE};
     for (uint64_t offset = 0; offset < size || flow.in_left > 0 || flow.in_stream;) {
         if (flow.in_left == 0 && offset < size) {
             flow.in = input;
             flow.in_left = MIN(INPUT_SIZE, size - offset);
-            if (read_exactly(fd, input, flow.in_left, offset, error) < 0)
+            if (file_read(&reader, input, flow.in_left, offset, error) < 0)
                 return error->code;
             offset += flow.in_left;
         }

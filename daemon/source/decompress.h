@@ -14,5 +14,5 @@ typedef int (*decompress_sink)(void *context, const uint8_t *bytes, size_t size,
                                struct error *error);
 
 /* Goes on through streams that were joined. A cut or damaged one fails with -EBADMSG. */
-int decompress_file(const struct decompressor *codec, int fd, uint64_t size, decompress_sink sink,
-                    void *context, struct error *error);
+int decompress_file(const struct decompressor *codec, const struct source_file *file,
+                    decompress_sink sink, void *context, struct error *error);

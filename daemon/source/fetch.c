@@ -123,8 +123,7 @@ int fetch_serve(struct fetch *fetch, struct error *error)
     uint8_t *bytes = fetch_add_chunk(fetch, &range);
     if (!bytes)
         return fail_no_memory(error);
-    AUTO_CLOSE int fd = source_file_open(&range.file, error);
-    if (fd >= 0 && read_exactly(fd, bytes, range.length, range.offset, error) == 0)
+    if (source_file_read(&range.file, bytes, range.length, range.offset, error) == 0)
         return 0;
     char path[PATH_MAX];
     source_file_path(&range.file, path);
@@ -187,9 +186,6 @@ bool fetch_add_shared_chunk(struct fetch *fetch, const struct range *range,
 void fetch_note_version(struct fetch *fetch, const struct file_version *version)
 {
     struct chunk *chunk = SLIST_FIRST(&fetch->chunks);
-    /* A copy's times change whenever it is used, and its content never does. */
-    if (chunk->range.file.is_copy)
-        version = &chunk->range.file.version;
     chunk->version_key = file_version_is_cacheable(version) ? version->key : 0;
 }
 

@@ -1,15 +1,13 @@
 #include "source/file.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/cleanup.h"
-#include "common/io.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "rootfs.h"
-#include "storage/retry.h"
 
 static struct listed_file pack_listed(uint64_t size, const struct file_version *version,
                                       bool is_on_same_device)
@@ -17,10 +15,10 @@ static struct listed_file pack_listed(uint64_t size, const struct file_version *
     return (struct listed_file){size, 2 * (uint64_t)file_version_pack(version) + is_on_same_device};
 }
 
-struct listed_file listed_file_of(const struct stat *status, const struct source_file *lister)
+struct listed_file listed_file_of(const struct file_status *status,
+                                  const struct source_file *lister)
 {
-    struct file_version version = file_version_of(status, false);
-    return pack_listed((uint64_t)status->st_size, &version, status->st_dev == lister->device);
+    return pack_listed(status->size, &status->version, status->device == lister->device);
 }
 
 struct listed_file listed_file_alone(const struct source_file *file)
@@ -38,31 +36,27 @@ void source_file_recall(struct source_file *file, struct listed_file listed,
     file->is_local = lister->is_local && is_on_same_device;
 }
 
-int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error)
+int source_file_find(struct store *store, const char *path, struct source_file *file,
+                     struct error *error)
 {
-    struct stat status = {0};
-    AUTO_CLOSE int fd = rootfs_open(root_fd, path, O_PATH);
-    int result = fd < 0 ? fd : fstat(fd, &status) < 0 ? -errno : 0;
+    struct file_status status = {0};
+    int result = store_stat(store, path, &status);
     if (result == -ENOENT || result == -ENOTDIR)
         return fail(error, EINVAL, "%.900s does not exist: check the path of the dataset", path);
     if (result < 0)
         return fail(error, storage_errno(-result), "cannot open %.900s: %s", path,
                     strerror(-result));
-    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+    if (status.kind == FILE_SPECIAL)
         return fail(error, EINVAL,
                     "%s is not a dataset that feedd can read: it is not a regular file", path);
-    struct filesystem filesystem = filesystem_of(fd);
-    /* Such times are often those of the mount, and must not outdate an index. */
-    if (S_ISDIR(status.st_mode) && filesystem.has_frozen_folder_times)
-        status.st_mtim = status.st_ctim = (struct timespec){0};
     *file = (struct source_file){
-        .root_fd = root_fd,
+        .store = store,
         .name = path,
-        .size = (uint64_t)status.st_size,
-        .version = file_version_of(&status, !filesystem.has_unstable_inodes),
-        .is_folder = S_ISDIR(status.st_mode),
-        .is_local = filesystem.is_local,
-        .device = status.st_dev,
+        .size = status.size,
+        .version = status.version,
+        .device = status.device,
+        .is_folder = status.kind == FILE_FOLDER,
+        .is_local = status.is_local,
     };
     return 0;
 }
@@ -80,11 +74,11 @@ int lookup_outcome(int result, const char *path, struct error *error)
     return fail(error, storage_errno(-result), "cannot open %s: %s", path, strerror(-result));
 }
 
-int path_exists(int root_fd, const char *path, size_t length, struct error *error)
+int path_exists(struct store *store, const char *path, size_t length, struct error *error)
 {
     AUTO_FREE char *part = strndup(path, length);
-    struct stat status;
-    return part ? lookup_outcome(rootfs_stat(root_fd, part, &status), part, error)
+    struct file_status status;
+    return part ? lookup_outcome(store_stat(store, part, &status), part, error)
                 : fail_no_memory(error);
 }
 
@@ -93,9 +87,9 @@ int folder_has(const struct source_file *folder, const char *name, struct error 
     AUTO_FREE char *path = text_format("%s/%s", folder->name, name);
     if (!path)
         return fail_no_memory(error);
-    struct stat status;
-    int found = lookup_outcome(rootfs_stat(folder->root_fd, path, &status), path, error);
-    return found > 0 ? S_ISREG(status.st_mode) : found;
+    struct file_status status = {0};
+    int found = lookup_outcome(store_stat(folder->store, path, &status), path, error);
+    return found > 0 ? status.kind == FILE_REGULAR : found;
 }
 
 void source_file_path(const struct source_file *file, char path[PATH_MAX])
@@ -110,49 +104,60 @@ const char *source_file_base_name(const struct source_file *file)
     return slash ? slash + 1 : file->name;
 }
 
-int source_file_open(const struct source_file *file, struct error *error)
+struct file_reader file_reader_for(const struct source_file *file)
 {
+    return (struct file_reader){file,
+                                {.store = file->store,
+                                 .is_local = file->is_local,
+                                 .keeps_open = true,
+                                 .file_size = file->size,
+                                 .version = file->version,
+                                 .fd = -1}};
+}
+
+void file_reader_cleanup(struct file_reader *reader)
+{
+    if (reader->file)
+        close_fd(&reader->request.fd);
+}
+
+int file_read(struct file_reader *reader, void *buffer, size_t size, uint64_t offset,
+              struct error *error)
+{
+    const struct source_file *file = reader->file;
+    if (size > 0 && (offset > file->size || size > file->size - offset))
+        return fail(error, EBADMSG, "the file is cut short at byte %" PRIu64,
+                    MAX(offset, file->size));
     char path[PATH_MAX];
-    source_file_path(file, path);
-    AUTO_CLOSE int fd = rootfs_open(file->root_fd, path, ROOTFS_READ_FLAGS);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0) {
-        int errnum = fd < 0 ? -fd : errno;
-        return fail(error, storage_errno(errnum), "cannot open the file: %s", strerror(errnum));
-    }
-    if (!S_ISREG(status.st_mode) || filesystem_of(fd).is_kernel_view)
-        return fail(error, EIO, "not a regular file on a disk");
-    if ((uint64_t)status.st_size != file->size)
-        return fail(error, EIO, "the file is changing: it had %" PRIu64 " bytes, and now has %jd",
-                    file->size, (intmax_t)status.st_size);
-    return take_fd(&fd);
+    if (file->directory)
+        source_file_path(file, path);
+    struct read_request *request = &reader->request;
+    request->path = file->directory ? path : file->name;
+    request->offset = offset;
+    request->length = size;
+    request->data = buffer;
+    request->error = error;
+    int result = store_read(request);
+    request->path = NULL;
+    return result;
+}
+
+void file_reader_forget(const struct file_reader *reader, uint64_t offset, uint64_t length)
+{
+    posix_fadvise(reader->request.fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
+}
+
+int source_file_read(const struct source_file *file, void *buffer, size_t size, uint64_t offset,
+                     struct error *error)
+{
+    AUTO(file_reader) struct file_reader reader = file_reader_for(file);
+    return file_read(&reader, buffer, size, offset, error);
 }
 
 int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
                           struct error *error)
 {
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    return fd < 0 ? fd : read_exactly(fd, head, MIN(SOURCE_HEAD_SIZE, file->size), 0, error);
-}
-
-static int try_read(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
-{
-    int result = pread_all(fd, buffer, size, offset);
-    if (result == -ENODATA)
-        return fail(error, EBADMSG, "the file is cut short at byte %jd",
-                    (intmax_t)MAX(lseek(fd, 0, SEEK_END), (off_t)offset));
-    if (result < 0)
-        return fail(error, filesystem_of(fd).is_local ? EIO : storage_errno(-result),
-                    "cannot read the file: %s", strerror(-result));
-    return 0;
-}
-
-int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error)
-{
-    int result = try_read(fd, buffer, size, offset, error);
-    for (unsigned retries = 0; should_retry(result, &retries);)
-        result = error->code = try_read(fd, buffer, size, offset, error);
-    return result;
+    return source_file_read(file, head, MIN(SOURCE_HEAD_SIZE, file->size), 0, error);
 }
 
 bool has_extension(const char *name, const char *extensions)

@@ -5,28 +5,21 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/stat.h>
 
 #include "common/error.h"
-#include "storage/file_version.h"
+#include "storage/store.h"
 
 /* Its strings outlive every read, and `name` tells files apart by its address. */
 struct source_file {
-    int root_fd;
+    struct store *store;
     const char *directory; /* NULL if `name` is the whole path */
     const char *name;
-    uint64_t size; /* when the dataset was opened */
-    union {
-        struct file_version version; /* for caches, never for fingerprints */
-        struct {
-            uint64_t stamp;
-            uint32_t unused[3], write_mark;
-        };
-    };
-    dev_t device;
+    uint64_t size;               /* when the dataset was opened */
+    struct file_version version; /* for caches, never for fingerprints */
+    uint64_t device;
     bool is_folder;
     bool is_local; /* on a disk or in memory of this machine */
-    bool is_copy;  /* unpacked into the cache; `version` is the original's */
+    bool is_copy;  /* unpacked into the cache, and so in another store than its dataset */
 };
 
 /* What an index keeps of a file that a folder or a manifest lists. */
@@ -35,7 +28,8 @@ struct listed_file {
     uint64_t traits; /* its packed version, and whether it is on the same device as its lister */
 };
 
-struct listed_file listed_file_of(const struct stat *status, const struct source_file *lister);
+struct listed_file listed_file_of(const struct file_status *status,
+                                  const struct source_file *lister);
 
 /* The listing of a file by itself. */
 struct listed_file listed_file_alone(const struct source_file *file);
@@ -45,7 +39,8 @@ void source_file_recall(struct source_file *file, struct listed_file listed,
                         const struct source_file *lister);
 
 /* Borrows `path`. Fails with -EINVAL if it does not exist, or is neither a file nor a folder. */
-int source_file_find(int root_fd, const char *path, struct source_file *file, struct error *error);
+int source_file_find(struct store *store, const char *path, struct source_file *file,
+                     struct error *error);
 
 /*
  * For guessing from what exists. Turns the result of looking `path` up into 1 or 0; or fails, if it
@@ -54,7 +49,7 @@ int source_file_find(int root_fd, const char *path, struct source_file *file, st
 int lookup_outcome(int result, const char *path, struct error *error);
 
 /* The same for the first `length` bytes of a path. */
-int path_exists(int root_fd, const char *path, size_t length, struct error *error);
+int path_exists(struct store *store, const char *path, size_t length, struct error *error);
 
 /* The same for a file in a folder. */
 int folder_has(const struct source_file *folder, const char *name, struct error *error);
@@ -64,15 +59,32 @@ const char *source_file_base_name(const struct source_file *file);
 
 #define SOURCE_HEAD_SIZE 512
 
-/* These three block, and are for opening a dataset. Errors do not name the file. */
-int source_file_open(const struct source_file *file, struct error *error);
+/*
+ * Reads a file while a dataset opens. The reads block, and fail with -EBADMSG if the file is too
+ * short. Errors do not name the file.
+ */
+struct file_reader {
+    const struct source_file *file;
+    struct read_request request;
+};
 
-/* Leaves alone what the file is too short for. */
+/* Borrows `file`, which is opened at the first read and stays open until the cleanup. */
+struct file_reader file_reader_for(const struct source_file *file);
+void file_reader_cleanup(struct file_reader *reader);
+
+int file_read(struct file_reader *reader, void *buffer, size_t size, uint64_t offset,
+              struct error *error);
+
+/* Takes a range that has been read out of the page cache. */
+void file_reader_forget(const struct file_reader *reader, uint64_t offset, uint64_t length);
+
+/* For a single read. */
+int source_file_read(const struct source_file *file, void *buffer, size_t size, uint64_t offset,
+                     struct error *error);
+
+/* Leaves alone the part of `head` that the file is too short for. */
 int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
                           struct error *error);
-
-/* Tries again after a passing error. Fails with -EBADMSG if the file ends first. */
-int read_exactly(int fd, void *buffer, size_t size, uint64_t offset, struct error *error);
 
 /* Whether the name ends in one of a list such as ".jpg .png", in any case. */
 bool has_extension(const char *name, const char *extensions);

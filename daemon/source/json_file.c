@@ -11,8 +11,7 @@ int source_file_read_json(const struct source_file *file, size_t max_size, json_
     AUTO_FREE char *text = malloc(file->size + 1);
     if (!text)
         return fail_no_memory(error);
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0 || read_exactly(fd, text, file->size, 0, error) < 0)
+    if (source_file_read(file, text, file->size, 0, error) < 0)
         return error->code;
     json_error_t problem;
     *json = json_loadb(text, file->size, JSON_ALLOW_NUL, &problem);

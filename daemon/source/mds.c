@@ -62,8 +62,7 @@ static int read_offsets(const struct mds_shard *shard, const struct source_file 
     AUTO_FREE uint8_t *table = malloc(size);
     if (!table)
         return fail_no_memory(error);
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0 || read_exactly(fd, table, size, 0, error) < 0)
+    if (source_file_read(file, table, size, 0, error) < 0)
         return error->code;
     if (mds_u32(table) != shard->samples)
         return fail(error, EBADMSG,

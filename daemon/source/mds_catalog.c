@@ -18,11 +18,10 @@ int mds_is_in_folder(const struct source_file *folder, struct error *error)
     if (!path)
         return fail_no_memory(error);
     struct source_file file;
-    if (source_file_find(folder->root_fd, path, &file, error) < 0)
+    if (source_file_find(folder->store, path, &file, error) < 0)
         return error->code;
     char head[SOURCE_HEAD_SIZE] = "";
-    AUTO_CLOSE int fd = source_file_open(&file, error);
-    if (fd < 0 || read_exactly(fd, head, MIN(sizeof(head) - 1, file.size), 0, error) < 0)
+    if (source_file_read(&file, head, MIN(sizeof(head) - 1, file.size), 0, error) < 0)
         return error_prefix(error, "%s", path);
     return strstr(head, "\"shards\"") != NULL;
 }
@@ -80,7 +79,7 @@ static int find_beside(struct mds_catalog *catalog, const struct source_file *in
     char *path = text_format("%.*s%s", length, index->name, name);
     if (strings_add(&catalog->paths, path) < 0)
         return fail_no_memory(error);
-    return source_file_find(index->root_fd, path, file, error);
+    return source_file_find(index->store, path, file, error);
 }
 
 static int find_shard_file(struct mds_catalog *catalog, const struct source_file *index,
@@ -123,7 +122,7 @@ static int add_shard(struct mds_catalog *catalog, const struct source_file *inde
     if (array_reserve(&catalog->shards, &catalog->capacity, catalog->count + 1, sizeof(shard)) < 0)
         return fail_no_memory(error);
     catalog->shards[catalog->count++] = shard;
-    catalog->stamp = XXH64(&shard.file.stamp, sizeof(shard.file.stamp), catalog->stamp);
+    catalog->stamp = hash_number(shard.file.version.key, catalog->stamp);
     /* As if plain, so that unpacking a dataset by hand does not make it another. */
     uint64_t plain_size = htole64(shard.plain_size);
     source->names_hash = XXH64(name, strlen(name), source->names_hash);
@@ -150,10 +149,10 @@ int mds_catalog_add(struct mds_catalog *catalog, const struct source_request *re
     if (!path)
         return fail_no_memory(error);
     struct source_file index;
-    if (source_file_find(given->root_fd, path, &index, error) < 0)
+    if (source_file_find(given->store, path, &index, error) < 0)
         return error->code;
-    catalog->stamp = XXH64(&index.stamp, sizeof(index.stamp), catalog->stamp);
-    source->whole_stamp = hash_number(index.stamp, source->whole_stamp);
+    catalog->stamp = hash_number(index.version.key, catalog->stamp);
+    source->whole_stamp = hash_number(index.version.key, source->whole_stamp);
     json_auto_t *root = NULL;
     if (load_index(&index, &root, error) < 0)
         return error_prefix(error, "%s", path);

@@ -1,7 +1,6 @@
 #include "source/patterns.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,22 +9,20 @@
 #include "common/cleanup.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "rootfs.h"
 #include "source/file.h"
-#include "storage/retry.h"
 
 #define MAX_PATHS 2000000
 #define MAX_GROUPS 32
 
 struct expansion {
-    int root_fd;
+    struct store *store;
     struct strings *paths;
     struct error *error;
 };
 
 static int exists(const struct expansion *expansion, const char *path, size_t length)
 {
-    return path_exists(expansion->root_fd, path, length, expansion->error);
+    return path_exists(expansion->store, path, length, expansion->error);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -33,29 +30,26 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
+struct matching {
+    const char *glob;
+    struct strings *names;
+};
+
+static int add_if_matching(void *context, const struct store_entry *entry)
+{
+    const struct matching *matching = context;
+    if (fnmatch(matching->glob, entry->name, FNM_PERIOD | FNM_NOESCAPE) != 0)
+        return 0;
+    return strings_add(matching->names, strdup(entry->name));
+}
+
 static int list_matches(const struct expansion *expansion, const char *folder, const char *glob,
                         struct strings *names)
 {
-    int fd = rootfs_open(expansion->root_fd, folder, O_RDONLY | O_DIRECTORY);
-    if (fd == -ENOENT || fd == -ENOTDIR)
+    struct store_listing listing = {add_if_matching, .context = &(struct matching){glob, names}};
+    int result = expansion->store->ops->list(expansion->store, folder, &listing);
+    if (result == -ENOENT || result == -ENOTDIR || result == -EMEDIUMTYPE)
         return 0;
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    int result = directory ? 0 : fd < 0 ? fd : -ENOMEM;
-    while (directory && result == 0) {
-        errno = 0;
-        const struct dirent *entry = readdir(directory);
-        if (!entry) {
-            result = -errno;
-            break;
-        }
-        bool is_dots = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
-        if (!is_dots && fnmatch(glob, entry->d_name, FNM_PERIOD | FNM_NOESCAPE) == 0)
-            result = strings_add(names, strdup(entry->d_name));
-    }
-    if (directory)
-        closedir(directory);
-    else
-        close_fd(&fd);
     if (result < 0)
         return fail(expansion->error, storage_errno(-result), "cannot list %s: %s", folder,
                     strerror(-result));
@@ -219,9 +213,10 @@ static int expand_braces(const struct expansion *expansion, const char *pattern,
     return add_matches(expansion, pattern);
 }
 
-int pattern_expand(int root_fd, const char *pattern, struct strings *paths, struct error *error)
+int pattern_expand(struct store *store, const char *pattern, struct strings *paths,
+                   struct error *error)
 {
     if (strlen(pattern) >= PATH_MAX)
         return fail(error, EINVAL, "a path may have %d bytes at most", PATH_MAX - 1);
-    return expand_braces(&(struct expansion){root_fd, paths, error}, pattern, 0);
+    return expand_braces(&(struct expansion){store, paths, error}, pattern, 0);
 }

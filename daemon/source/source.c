@@ -46,7 +46,7 @@ static int open_files(struct source_request request, const struct strings *patte
 {
     AUTO(strings) struct strings paths = {0};
     for (size_t i = 0; i < patterns->count; i++) {
-        if (pattern_expand(request.root_fd, patterns->items[i], &paths, error) < 0)
+        if (pattern_expand(request.store, patterns->items[i], &paths, error) < 0)
             return error->code;
     }
     AUTO_FREE struct source_file *files = calloc(paths.count + 1, sizeof(*files));
@@ -55,7 +55,7 @@ static int open_files(struct source_request request, const struct strings *patte
     uint64_t bytes = 0;
     for (size_t i = 0; i < paths.count; i++) {
         if (source_advance(&request, 1, error) < 0 ||
-            source_file_find(request.root_fd, paths.items[i], &files[i], error) < 0)
+            source_file_find(request.store, paths.items[i], &files[i], error) < 0)
             return error->code;
         bytes += files[i].size;
     }

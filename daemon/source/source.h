@@ -7,6 +7,7 @@
 #include "common/cleanup.h"
 #include "common/list.h"
 #include "common/order_options.h"
+#include "order/draw.h"
 #include "source/fetch.h"
 #include "source/hash.h"
 #include "value.h"
@@ -86,7 +87,7 @@ struct source_progress {
 };
 
 struct source_request {
-    int root_fd;
+    struct store *store;
     const char *cache_dir; /* in our own file system; NULL for none */
     json_t *options;       /* an object, or NULL */
     struct source_progress *progress;
@@ -118,6 +119,20 @@ struct record {
     uint64_t offset;
 };
 
+/* How a loader goes through a source. */
+struct epoch_order {
+    uint64_t size;          /* of an epoch; 0 for the source's */
+    double repeats;         /* as order_unrepeated() takes it */
+    uint32_t shuffle_block; /* as order_in_blocks() takes it */
+};
+
+/* The datasets of a mix, whose samples are numbered one dataset after another. */
+struct source_parts {
+    size_t count;
+    struct source *const *sources;
+    const uint64_t *first_ids; /* one more than `count`: the last is the number of samples */
+};
+
 struct source_format {
     const char *name;
     /*
@@ -143,6 +158,15 @@ struct source_format {
     /* Optional; any thread. False unless all the column's values are records. Reads nothing. */
     bool (*find_record)(const struct source *source, uint64_t id, const char *column,
                         struct record *record);
+
+    /* The rest are optional, and for sources that are made of others. Call them through parts.h. */
+
+    /* The source that holds sample `*id`. Changes `*id` to that source's number for it. */
+    const struct source *(*locate)(const struct source *source, uint64_t *id);
+    struct source_parts (*list_parts)(const struct source *source);
+    /* The sample at a position, for a source that has an order of its own. */
+    uint64_t (*sample_at)(const struct source *source, struct draw_key key,
+                          struct epoch_order order);
 };
 
 extern const struct source_format image_folder_format, paired_folders_format, webdataset_format;

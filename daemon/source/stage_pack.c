@@ -3,13 +3,16 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
+#include <xxhash.h>
 
 #include "common/io.h"
 #include "common/util.h"
 #include "rootfs.h"
-#include "source/room.h"
 
 #define MAGIC UINT64_C(0x316b636170646566) /* "fedpack1", whose last byte is the version */
 #define HEADER_ROOM (4 * KIB)
@@ -35,9 +38,10 @@ struct header {
 };
 
 struct pack {
-    const char *cache_dir;
+    const struct disk_quota *quota; /* NULL until the pack is held */
+    uint64_t key;
     char path[PATH_MAX];
-    int fd, direct_fd, holds_fd;
+    int fd, direct_fd;
     struct header header; /* as far as it has been read or written */
     atomic_bool is_writable;
 
@@ -57,11 +61,16 @@ bool pack_record_is_later(const struct pack_record *record, const struct pack_re
                                            : phase_of(record) > phase_of(other);
 }
 
-bool pack_suits(const char *cache_dir)
+bool pack_suits(const struct disk_quota *quota)
 {
+    /* The folder may not exist yet, and a hold makes it. */
+    char path[PATH_MAX];
+    if (quota->hold(quota, 0, path, &(struct error){0}) < 0)
+        return false;
+    quota->release(quota, 0);
     struct statfs filesystem;
-    AUTO_CLOSE int fd = room_open_holds(cache_dir, &(struct error){0});
-    return fd >= 0 && !rootfs_is_remote(fd) && fstatfs(fd, &filesystem) == 0 &&
+    AUTO_CLOSE int fd = open(quota->cache_dir, O_PATH | O_CLOEXEC);
+    return fd >= 0 && !filesystem_of(fd).is_shared && fstatfs(fd, &filesystem) == 0 &&
            filesystem.f_type != TMPFS_MAGIC;
 }
 
@@ -109,25 +118,23 @@ static int open_direct(const struct pack *pack)
     return is_same ? take_fd(&fd) : -1;
 }
 
-int pack_open(const char *cache_dir, uint64_t key, const char *source, struct pack **opened,
-              struct error *error)
+int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
+              struct pack **opened, struct error *error)
 {
     AUTO(pack) struct pack *pack = malloc(sizeof(*pack));
     if (!pack)
         return fail_no_memory(error);
-    *pack = (struct pack){cache_dir, .fd = -1, .direct_fd = -1, .header.magic = MAGIC,
+    *pack = (struct pack){.key = key,
+                          .fd = -1,
+                          .direct_fd = -1,
+                          .header.magic = MAGIC,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     snprintf(pack->header.source, PACK_SOURCE_SIZE, "%s", source);
-    struct cache_claim place;
-    if ((pack->holds_fd = room_open_holds(cache_dir, error)) < 0 ||
-        room_hold(pack->holds_fd, key, error) < 0 ||
-        cache_locate(&(struct source_request){.cache_dir = cache_dir}, ROOM_STAGED, key, &place,
-                     error) < 0)
+    if (quota->hold(quota, key, pack->path, error) < 0)
         return error->code;
-    memcpy(pack->path, place.path, PATH_MAX);
-    if (cache_make_folders(place.path) < 0 ||
-        (pack->fd = open(pack->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
-        return fail(error, ENOSPC, "cannot write in %s: %m", cache_dir);
+    pack->quota = quota;
+    if ((pack->fd = open(pack->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return fail(error, ENOSPC, "cannot write in %s: %m", quota->cache_dir);
     /* The next file in it is seldom the next that is wanted. */
     posix_fadvise(pack->fd, 0, 0, POSIX_FADV_RANDOM);
     pack->direct_fd = open_direct(pack);
@@ -139,11 +146,10 @@ void pack_free(struct pack *pack)
 {
     if (!pack)
         return;
-    if (pack->fd >= 0)
-        futimens(pack->fd, NULL); /* eviction goes by this */
     close_fd(&pack->fd);
     close_fd(&pack->direct_fd);
-    close_fd(&pack->holds_fd);
+    if (pack->quota)
+        pack->quota->release(pack->quota, pack->key);
     free(pack);
 }
 
@@ -227,9 +233,9 @@ void pack_discard(struct pack *pack)
 static int grow(struct pack *pack, uint64_t extra, struct error *error)
 {
     uint64_t step = MAX(extra, MIN(pack->size / 8, LARGEST_STEP));
-    int result = room_grow_staged(pack->cache_dir, pack->fd, pack->size, step, error);
+    int result = pack->quota->grow(pack->quota, pack->fd, pack->size + step, error);
     if (result < 0 && step > extra)
-        result = room_grow_staged(pack->cache_dir, pack->fd, pack->size, step = extra, error);
+        result = pack->quota->grow(pack->quota, pack->fd, pack->size + (step = extra), error);
     pack->size += result < 0 ? 0 : step;
     return result;
 }

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 #include "common/cleanup.h"
-#include "common/error.h"
+#include "disk_quota.h"
 
 #define PACK_SOURCE_SIZE 1024
 
@@ -32,11 +32,11 @@ bool pack_record_is_later(const struct pack_record *record, const struct pack_re
 struct pack;
 
 /* False for shared storage, which gains nothing, and for memory, which others need. */
-bool pack_suits(const char *cache_dir);
+bool pack_suits(const struct disk_quota *quota);
 
-/* All of these block, but for the next two. `cache_dir` must last. */
-int pack_open(const char *cache_dir, uint64_t key, const char *source, struct pack **opened,
-              struct error *error);
+/* All of these block, but for the next two. `quota` must last. */
+int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
+              struct pack **opened, struct error *error);
 void pack_free(struct pack *pack);
 DEFINE_AUTO(pack)
 

@@ -31,7 +31,7 @@ enum {
 #define FORGETTING_STEP (8 * MIB)
 
 struct scan {
-    int fd;
+    struct file_reader reader;
     uint64_t forgotten; /* up to where */
     uint64_t file_size;
     uint64_t window_offset, window_size;
@@ -58,18 +58,18 @@ static void forget_extensions(struct scan *scan)
 static void scan_cleanup(struct scan *scan)
 {
     forget_extensions(scan);
-    close_fd(&scan->fd);
+    file_reader_cleanup(&scan->reader);
 }
 
 static int read_at(struct scan *scan, uint64_t offset, void *buffer, size_t size,
                    struct error *error)
 {
     if (size > WINDOW_SIZE)
-        return read_exactly(scan->fd, buffer, size, offset, error);
+        return file_read(&scan->reader, buffer, size, offset, error);
     if (offset < scan->window_offset || offset + size > scan->window_offset + scan->window_size) {
         scan->window_offset = offset;
         scan->window_size = MAX(size, MIN(WINDOW_SIZE, scan->file_size - offset));
-        if (read_exactly(scan->fd, scan->window, scan->window_size, offset, error) < 0)
+        if (file_read(&scan->reader, scan->window, scan->window_size, offset, error) < 0)
             return error->code;
     }
     memcpy(buffer, scan->window + (offset - scan->window_offset), size);
@@ -279,7 +279,7 @@ static void forget_pages(struct scan *scan, uint64_t offset)
         return;
     /* From a step back, since the kernel keeps pages that are still being read. */
     uint64_t start = scan->forgotten - MIN(scan->forgotten, FORGETTING_STEP);
-    posix_fadvise(scan->fd, (off_t)start, (off_t)(offset - start), POSIX_FADV_DONTNEED);
+    file_reader_forget(&scan->reader, start, offset - start);
     scan->forgotten = offset;
 }
 
@@ -297,7 +297,7 @@ static int end_archive(struct scan *scan, const struct tar *tar, uint64_t offset
         .archive_blocks = (offset - scan->archive_offset) / TAR_BLOCK,
         .is_only_archive = scan->archive == 0 && offset == scan->file_size,
     };
-    if (tar->count && tar_check_member_end(scan->fd, &tar->members[tar->count - 1],
+    if (tar->count && tar_check_member_end(&scan->reader, &tar->members[tar->count - 1],
                                            &ending.follows_zero, error) < 0)
         return error->code;
     if (scan->awaits_member || !tar_ending_is_padding(ending))
@@ -341,9 +341,7 @@ static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struc
 int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
              struct error *error)
 {
-    AUTO(scan) struct scan scan = {.fd = source_file_open(file, error), .file_size = file->size};
-    if (scan.fd < 0)
-        return scan.fd;
+    AUTO(scan) struct scan scan = {.reader = file_reader_for(file), .file_size = file->size};
     for (uint64_t offset = 0, entries = 1; offset < file->size; entries++) {
         if (read_next(&scan, &offset, tar, error) < 0 ||
             (entries % 1024 == 0 && source_advance(request, 1024, error) < 0))

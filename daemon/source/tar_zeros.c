@@ -41,14 +41,15 @@ bool tar_ending_is_padding(struct tar_ending ending)
 }
 
 /* Counts the zeros that end a member, up to a limit, and gives the byte before them or 0. */
-static int count_final_zeros(int fd, const struct tar_member *member, uint64_t *zeros,
-                             uint8_t *last, struct error *error)
+static int count_final_zeros(struct file_reader *reader, const struct tar_member *member,
+                             uint64_t *zeros, uint8_t *last, struct error *error)
 {
     uint64_t limit = MIN(member->size, MAX_BYTES_SEARCHED);
     while (*zeros < limit && !*last) {
         uint8_t block[TAR_BLOCK];
         size_t size = MIN(sizeof(block), limit - *zeros);
-        if (read_exactly(fd, block, size, member->offset + member->size - *zeros - size, error) < 0)
+        if (file_read(reader, block, size, member->offset + member->size - *zeros - size, error) <
+            0)
             return error->code;
         for (; size > 0 && block[size - 1] == 0; size--)
             ++*zeros;
@@ -57,12 +58,12 @@ static int count_final_zeros(int fd, const struct tar_member *member, uint64_t *
     return 0;
 }
 
-int tar_check_member_end(int fd, const struct tar_member *member, bool *ends_in_zero,
-                         struct error *error)
+int tar_check_member_end(struct file_reader *reader, const struct tar_member *member,
+                         bool *ends_in_zero, struct error *error)
 {
     uint64_t zeros = 0;
     uint8_t last = 0;
-    if (count_final_zeros(fd, member, &zeros, &last, error) < 0)
+    if (count_final_zeros(reader, member, &zeros, &last, error) < 0)
         return error->code;
     *ends_in_zero = zeros > 0;
     bool is_cut_text = has_extension(member->name, TEXT_EXTENSIONS) && zeros > MAX_TEXT_ZEROS;

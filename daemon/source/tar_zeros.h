@@ -21,5 +21,5 @@ struct tar_ending {
 bool tar_ending_is_padding(struct tar_ending ending);
 
 /* Blocks. Fails with -EBADMSG if a member ends in zeros that its kind of file cannot end in. */
-int tar_check_member_end(int fd, const struct tar_member *member, bool *ends_in_zero,
-                         struct error *error);
+int tar_check_member_end(struct file_reader *reader, const struct tar_member *member,
+                         bool *ends_in_zero, struct error *error);

@@ -1,19 +1,15 @@
 #include "source/walk.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/text.h"
 #include "common/util.h"
-#include "rootfs.h"
 #include "source/names.h"
-#include "storage/retry.h"
 
 struct ancestor {
     const struct ancestor *parent;
-    dev_t device;
-    ino_t inode;
+    uint64_t device, inode;
 };
 
 static int fail_on(const struct walk *walk, const char *path, int result, struct error *error)
@@ -24,38 +20,30 @@ static int fail_on(const struct walk *walk, const char *path, int result, struct
                 strerror(-result));
 }
 
-static int open_path(const struct walk *walk, const char *path, int flags)
-{
-    AUTO_FREE char *full = text_format("%s/%s", walk->request->path, path);
-    return full ? rootfs_open(walk->request->root_fd, full, flags) : -ENOMEM;
-}
+/* One folder, while it is being listed. */
+struct visit {
+    struct walk *walk;
+    const char *folder;
+    struct strings *subfolders; /* NULL if only the folder's version is wanted */
+    struct error *error;
+    bool has_failed;
+};
 
-static int stat_entry(const struct walk *walk, int folder_fd, const char *name, const char *path,
-                      struct stat *status)
+static int add_entry(struct walk *walk, const char *folder, const struct store_entry *entry,
+                     struct strings *folders, struct error *error)
 {
-    int result = fstatat(folder_fd, name, status, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
-    if (result == 0 ? !S_ISLNK(status->st_mode) : storage_errno(-result) != ECOMM)
-        return result;
-    /* By its whole path: a link's target starts at the client's root, and a handle may be stale. */
-    AUTO_FREE char *full = text_format("%s/%s", walk->request->path, path);
-    return full ? rootfs_stat(walk->request->root_fd, full, status) : -ENOMEM;
-}
-
-static int add_entry(struct walk *walk, int folder_fd, const char *folder,
-                     const struct dirent *entry, struct strings *folders, struct error *error)
-{
-    const char *name = entry->d_name;
+    const char *name = entry->name;
     AUTO_FREE char *path = text_format("%s%s%s", folder, *folder ? "/" : "", name);
     if (!path)
         return fail_no_memory(error);
-    if (entry->d_type == DT_DIR)
+    if (entry->kind == FILE_FOLDER)
         return strings_add(folders, TAKE(path)) < 0 ? fail_no_memory(error) : 0;
 
     bool wanted = walk->wants(walk->context, path, name);
-    if (!wanted && entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
+    if (!wanted && entry->kind != FILE_UNKNOWN)
         return 0;
-    struct stat status = {0};
-    int result = stat_entry(walk, folder_fd, name, path, &status);
+    struct file_status status = {0};
+    int result = entry->stat(entry, &status);
     /* A dead link beside the class folders may have been a class, and would shift the labels. */
     bool may_be_class = !*folder && !strchr(name, '.');
     if (result == -ENOENT && (wanted || may_be_class))
@@ -64,11 +52,11 @@ static int add_entry(struct walk *walk, int folder_fd, const char *folder,
     if (result < 0 && result != -ENOENT)
         return fail_on(walk, path, result, error);
 
-    if (result == 0 && S_ISDIR(status.st_mode))
+    if (result == 0 && status.kind == FILE_FOLDER)
         return strings_add(folders, TAKE(path)) < 0 ? fail_no_memory(error) : 0;
     if (!wanted)
         return 0;
-    if (!S_ISREG(status.st_mode))
+    if (status.kind != FILE_REGULAR)
         return fail(error, EIO, "%s/%s is not a regular file", walk->request->path, path);
     if (strlen(walk->request->path) + 1 + strlen(path) >= PATH_MAX)
         return fail_on(walk, path, -ENAMETOOLONG, error);
@@ -81,67 +69,38 @@ static int add_entry(struct walk *walk, int folder_fd, const char *folder,
     return 0;
 }
 
-/* An open folder, whose version is complete once every entry has been read. */
-struct folder {
-    const char *path;
-    DIR *directory;
-    struct stat status;
-    bool is_versioned_by_names; /* as its times cannot be trusted */
-    uint64_t version;
-};
-
-static void folder_cleanup(struct folder *folder)
+static int visit_entry(void *context, const struct store_entry *entry)
 {
-    if (folder->directory)
-        closedir(folder->directory);
+    struct visit *visit = context;
+    int result = source_advance(visit->walk->request, 1, visit->error);
+    if (result == 0 && visit->subfolders)
+        result = add_entry(visit->walk, visit->folder, entry, visit->subfolders, visit->error);
+    visit->has_failed = result < 0;
+    return result;
 }
 
-static int folder_open(const struct walk *walk, struct folder *folder, struct error *error)
+static int visit_folder(struct visit visit, struct store_listing *listing)
 {
-    AUTO_CLOSE int fd = open_path(walk, folder->path, O_RDONLY | O_DIRECTORY);
-    if (fd < 0 || fstat(fd, &folder->status) < 0)
-        return fail_on(walk, folder->path, fd < 0 ? fd : -errno, error);
-    struct filesystem filesystem = filesystem_of(fd);
-    if (filesystem.is_kernel_view)
-        return fail(error, EINVAL, "%s/%s is in procfs or sysfs, which feedd does not read",
-                    walk->request->path, folder->path);
-    folder->is_versioned_by_names = filesystem.has_frozen_folder_times;
-    if (!folder->is_versioned_by_names)
-        folder->version = file_version_of(&folder->status, !filesystem.has_unstable_inodes).key;
-    if (!(folder->directory = fdopendir(fd)))
-        return fail_on(walk, folder->path, -errno, error);
-    take_fd(&fd);
-    return 0;
-}
-
-/* Returns 1 with an entry, and 0 after the last. */
-static int folder_next(const struct walk *walk, struct folder *folder, const struct dirent **entry,
-                       struct error *error)
-{
-    do {
-        errno = 0;
-        if (!(*entry = readdir(folder->directory)))
-            return errno ? fail_on(walk, folder->path, -errno, error) : 0;
-        if (source_advance(walk->request, 1, error) < 0)
-            return error->code;
-    } while (strcmp((*entry)->d_name, ".") == 0 || strcmp((*entry)->d_name, "..") == 0);
-    /* A sum, since entries come in any order. */
-    if (folder->is_versioned_by_names)
-        folder->version += hash_text((*entry)->d_name, 0);
-    return 1;
+    const struct source_request *request = visit.walk->request;
+    AUTO_FREE char *path = text_format("%s/%s", request->path, visit.folder);
+    struct store_listing asked = {visit_entry, &visit, .wants_version_only = !visit.subfolders};
+    int result = path ? request->store->ops->list(request->store, path, &asked) : -ENOMEM;
+    *listing = (struct store_listing){.folder = asked.folder, .version = asked.version};
+    if (result == 0 || visit.has_failed)
+        return result;
+    if (result == -EMEDIUMTYPE)
+        return fail(visit.error, EINVAL, "%s is in procfs or sysfs, which feedd does not read",
+                    path);
+    return fail_on(visit.walk, visit.folder, result, visit.error);
 }
 
 int walk_folder_version(const struct source_request *request, const char *path, uint64_t *version,
                         struct error *error)
 {
-    const struct walk walk = {.request = request};
-    AUTO(folder) struct folder folder = {.path = path};
-    int result = folder_open(&walk, &folder, error);
-    if (result == 0 && folder.is_versioned_by_names) {
-        for (const struct dirent *entry; (result = folder_next(&walk, &folder, &entry, error)) > 0;)
-            continue;
-    }
-    *version = folder.version;
+    struct store_listing listing;
+    struct walk walk = {.request = request};
+    int result = visit_folder((struct visit){&walk, path, .error = error}, &listing);
+    *version = listing.version;
     return result;
 }
 
@@ -149,24 +108,19 @@ int walk_folder_version(const struct source_request *request, const char *path, 
 static int list_folder(struct walk *walk, const char *path, struct ancestor *self,
                        struct strings *folders, struct error *error)
 {
-    AUTO(folder) struct folder folder = {.path = path};
-    int result = folder_open(walk, &folder, error);
+    struct store_listing listing;
+    int result = visit_folder((struct visit){walk, path, folders, .error = error}, &listing);
     if (result < 0)
         return result;
-    self->device = folder.status.st_dev;
-    self->inode = folder.status.st_ino;
+    self->device = listing.folder.device;
+    self->inode = listing.folder.inode;
     for (const struct ancestor *above = self->parent; above; above = above->parent) {
         if (above->device == self->device && above->inode == self->inode)
             return fail(error, EINVAL, "%s/%s is a link to a folder that holds it: remove the link",
                         walk->request->path, path);
     }
-    for (const struct dirent *entry; (result = folder_next(walk, &folder, &entry, error)) > 0;) {
-        if (add_entry(walk, dirfd(folder.directory), path, entry, folders, error) < 0)
-            return error->code;
-    }
-    if (result == 0)
-        walk->listed(walk->context, path, folder.version);
-    return result;
+    walk->listed(walk->context, path, listing.version);
+    return 0;
 }
 
 static int descend(struct walk *walk, const char *folder, const struct ancestor *parent,

@@ -2,7 +2,7 @@ storage_needs = [stage, rootfs, threads, dependency('liburing'), dependency('lib
 storage = declare_dependency(
   link_with: static_library(
     'storage',
-    files('buffers.c', 'depth.c', 'reader.c', 'shelf.c', 'threads.c', 'uring.c'),
+    files('buffers.c', 'depth.c', 'posix.c', 'reader.c', 'shelf.c', 'threads.c', 'uring.c'),
     dependencies: storage_needs,
   ),
   dependencies: storage_needs,

@@ -121,9 +121,11 @@ int read_check_progress(struct read_request *request, long count_or_errno)
     if (count_or_errno == 0)
         return fail(request->error, EIO, "the file was cut short while it was being read");
     request->done = MIN(request->done + (uint64_t)count_or_errno, request->length);
-    /* A writer may have come since the file was opened. */
+    /* A writer may have come since the file was opened. A scan leaves that to the samples' reads.
+     */
     struct stat status;
-    if (request->done < request->length || request->lent_fd || fstat(request->fd, &status) < 0)
+    if (request->done < request->length || request->lent_fd || request->keeps_open ||
+        fstat(request->fd, &status) < 0)
         return 0;
     struct file_version after = file_version_renew(&request->version, &status);
     return check_unchanged(request, (uint64_t)status.st_size, &after);
@@ -135,28 +137,35 @@ void read_close(struct read_request *request)
         close_fd(&request->fd);
 }
 
-static int open_and_read(struct read_request *request)
+static int open_blocking(struct read_request *request)
 {
-    int opened =
-        request->lent_fd ?: rootfs_open(request->root_fd, request->path, ROOTFS_READ_FLAGS);
-    int result = read_check_opened(request, opened);
+    return read_check_opened(
+        request,
+        request->lent_fd ?: rootfs_open(request->root_fd, request->path, ROOTFS_READ_FLAGS));
+}
+
+int read_blocking(struct read_request *request)
+{
+    request->done = 0;
+    int result = request->keeps_open && request->fd >= 0 ? 0 : open_blocking(request);
     while (result == 0 && request->done < request->length) {
         ssize_t count = pread(request->fd, request->data + request->done, read_next_size(request),
                               (off_t)(request->offset + request->done));
         result = read_check_progress(request, count < 0 ? -errno : count);
     }
-    read_close(request);
+    if (result < 0 || !request->keeps_open)
+        read_close(request);
     return result;
 }
 
-int read_blocking(struct read_request *request)
+int read_open_direct(struct read_request *request)
 {
-    int result;
-    unsigned retries = 0;
-    do
-        result = open_and_read(request);
-    while (should_retry(result, &retries));
-    return result;
+    request->is_direct = true;
+    int result = open_blocking(request);
+    if (result == 0 && request->is_direct)
+        return request->fd;
+    read_close(request);
+    return result ?: fail(request->error, ENODEV, "its file system does not take O_DIRECT");
 }
 
 void kept_file_close(struct kept_file *kept)

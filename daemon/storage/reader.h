@@ -21,13 +21,20 @@
 #define DIRECT_ALIGNMENT 4096
 
 struct read_request {
-    int root_fd;
+    struct store *store;
     const char *path;
     uint64_t offset, length;
     uint8_t *data;     /* the caller's */
-    bool is_local;     /* as rootfs_is_local() has it */
+    bool is_local;     /* on a disk or in memory of this machine */
+    bool is_check;     /* it reads no bytes, and is made for `found` alone */
+    bool keeps_open;   /* for the next blocking read. `fd` starts at -1; end with read_close(). */
     uint64_t identity; /* the same only for the same file, or 0 */
-    int lent_fd;       /* if not 0, read this and check nothing: it is a file of our own */
+    uint64_t began_ns; /* as now_ns() counts */
+
+    /* Set by the store. */
+    int root_fd;
+    int lent_fd;      /* if not 0, read this and check nothing: it is a file of our own */
+    bool is_mirrored; /* the bytes are to be kept */
 
     /*
      * Past the page cache, where the file system can. The offset and `data` must then be aligned,
@@ -45,6 +52,7 @@ struct read_request {
     /* The file as it was opened. */
     uint64_t found_size;
     struct file_version found;
+    uint64_t found_ns; /* if not 0, this is from an earlier read, which began then */
 
     /* The back end's. */
     STAILQ_ENTRY(read_request) link;
@@ -93,8 +101,11 @@ extern const struct reader_backend uring_backend, threads_backend;
 int reader_choose_backend(const char *name, const struct reader_backend **backend,
                           struct error *error);
 
-/* Serves a request in the calling thread, with a fresh open after a passing error. */
+/* For stores: one try at a request on a mounted file system. Returns its error's code. */
 int read_blocking(struct read_request *request);
+
+/* Opens and checks a prepared request's file for O_DIRECT. Returns a descriptor, or fails. */
+int read_open_direct(struct read_request *request);
 
 /* The file that a thread read last. Opening costs more than reading a row of tokens does. */
 struct kept_file {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "storage/store.h"
 #include "thread.h"
 
 #define MAX_THREADS (READER_MAX_DEPTH + READER_MAX_STUCK)
@@ -39,7 +40,7 @@ static void *serve_reads(void *argument)
         }
         STAILQ_REMOVE_HEAD(&pool->queued, link);
         pthread_mutex_unlock(&pool->lock);
-        read_blocking(request);
+        store_read(request);
         pthread_mutex_lock(&pool->lock);
         if (pool->owner && STAILQ_EMPTY(&pool->finished))
             pool->owner->backend->wake(pool->owner);

@@ -7,7 +7,7 @@
 #include "source/room.h"
 #include "source/source.h"
 #include "source/unpack.h"
-#include "storage/reader.h"
+#include "storage/posix.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./ "
 #define MAX_FILES 12
@@ -58,14 +58,14 @@ static int serve_read(struct fetch *fetch, struct error *error)
     struct range range = fetch_next_range(fetch);
     char path[PATH_MAX];
     source_file_path(&range.file, path);
-    struct read_request read = {.root_fd = range.file.root_fd,
+    struct read_request read = {.store = range.file.store,
                                 .path = path,
                                 .offset = range.offset,
                                 .length = range.length,
                                 .file_size = range.file.size,
                                 .data = fetch_add_chunk(fetch, &range),
                                 .error = error};
-    return read_blocking(&read);
+    return store_read(&read);
 }
 
 static void check_value(const struct value *value)
@@ -123,7 +123,10 @@ static struct source *open_source(const struct strings *patterns, json_t *option
                                   const char *cache_dir)
 {
     struct source_progress progress = {0};
-    struct source_request request = {.root_fd = fuzz_folder_fd(),
+    static struct store *store;
+    store = store ?: posix_store_borrowing(fuzz_folder_fd());
+    REQUIRE(store);
+    struct source_request request = {.store = store,
                                      .cache_dir = cache_dir,
                                      .options = json_deep_copy(options),
                                      .progress = &progress};

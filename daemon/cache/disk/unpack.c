@@ -8,6 +8,7 @@
 #include "common/util.h"
 #include "source/decompress.h"
 #include "source/parallel.h"
+#include "storage/posix.h"
 
 #define READ_SIZE MIB
 
@@ -16,6 +17,7 @@
 
 struct copy {
     struct cache_entry entry;
+    struct store *store;     /* that reads it */
     atomic_bool is_verified; /* has been read in full, or written, by this open */
     char path[];             /* the source_file's name, which leads back to this struct */
 };
@@ -32,8 +34,10 @@ static struct copy *copy_of(const struct source_file *file)
 
 static void copy_free(struct copy *copy)
 {
-    if (copy)
-        cache_entry_cleanup(&copy->entry);
+    if (!copy)
+        return;
+    cache_entry_cleanup(&copy->entry);
+    store_free(copy->store);
     free(copy);
 }
 
@@ -121,8 +125,8 @@ static void unpacking_cleanup(struct unpacking *unpacking)
 
 static int find_copy(struct unpacking *unpacking, struct error *error)
 {
-    return source_file_find(disk_cache_root_fd(unpacking->request->cache), unpacking->copy->path,
-                            &unpacking->found, error);
+    return source_file_find(unpacking->copy->store, unpacking->copy->path, &unpacking->found,
+                            error);
 }
 
 static int append(void *context, const uint8_t *bytes, size_t size, struct error *error)
@@ -138,13 +142,13 @@ static int append(void *context, const uint8_t *bytes, size_t size, struct error
     return 0;
 }
 
-static int write_copy(struct unpacking *unpacking, const struct decompressor *codec, int fd,
-                      uint64_t size, struct error *error)
+static int write_copy(struct unpacking *unpacking, const struct decompressor *codec,
+                      const struct source_file *file, struct error *error)
 {
     unlink(unpacking->copy->entry.path); /* a damaged copy would count against its replacement */
     if (!(unpacking->checksum = checksum_new()))
         return fail_no_memory(error);
-    if (decompress_file(codec, fd, size, append, unpacking, error) < 0)
+    if (decompress_file(codec, file, append, unpacking, error) < 0)
         return error->code;
     /* Backdated, so that even a write within this tick of the clock changes the copy's version. */
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
@@ -161,7 +165,8 @@ static struct cache_seal look_for_copy(struct unpacking *unpacking)
 }
 
 static int ensure_copy(struct unpacking *unpacking, const char *source,
-                       const struct decompressor *codec, int fd, uint64_t size, struct error *error)
+                       const struct decompressor *codec, const struct source_file *file,
+                       struct error *error)
 {
     const struct cache_entry *entry = &unpacking->copy->entry;
     struct cache_seal seal = look_for_copy(unpacking);
@@ -173,7 +178,7 @@ static int ensure_copy(struct unpacking *unpacking, const char *source,
     if (seal.version && seal.version == unpacking->found.version.key)
         return 0;
     int is_sound = seal.version ? has_checksum(unpacking->request, entry, seal.checksum, error) : 0;
-    if (is_sound < 0 || (!is_sound && write_copy(unpacking, codec, fd, size, error) < 0))
+    if (is_sound < 0 || (!is_sound && write_copy(unpacking, codec, file, error) < 0))
         return error->code;
     uint64_t checksum = is_sound ? seal.checksum : XXH3_64bits_digest(unpacking->checksum);
     cache_write_seal(entry, (struct cache_seal){checksum, unpacking->found.version.key});
@@ -193,7 +198,8 @@ static int hold_copy(struct unpacking *unpacking, uint64_t key, struct error *er
     memcpy(copy->path, entry.path, path_size);
     copy->entry = entry;
     entry = (struct cache_entry){0};
-    return 0;
+    copy->store = posix_store_borrowing(disk_cache_root_fd(unpacking->request->cache));
+    return copy->store ? 0 : fail_no_memory(error);
 }
 
 /* Replaces `file` with its copy, if it is compressed. */
@@ -201,8 +207,7 @@ static int unpack_file(const struct unpack_request *request, struct source_file 
                        struct error *error)
 {
     uint8_t head[SOURCE_HEAD_SIZE] = {0};
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0 || read_exactly(fd, head, MIN(sizeof(head), file->size), 0, error) < 0)
+    if (source_file_read_head(file, head, error) < 0)
         return error->code;
     if (!request->is_compressed(head))
         return 0;
@@ -212,7 +217,7 @@ static int unpack_file(const struct unpack_request *request, struct source_file 
     AUTO(unpacking) struct unpacking unpacking = {&request->cache, .claim = CACHE_CLAIM_INIT};
     if (hold_copy(&unpacking, XXH64(path, strlen(path), file->version.key), error) < 0)
         return error_prefix(error, "it is compressed, and needs a cache folder to be unpacked in");
-    if (ensure_copy(&unpacking, path, decompressor_for(head), fd, file->size, error) < 0)
+    if (ensure_copy(&unpacking, path, decompressor_for(head), file, error) < 0)
         return error->code;
     *file = unpacking.found;
     file->is_copy = true;

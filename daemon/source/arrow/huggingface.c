@@ -27,7 +27,7 @@ static int read_json(const struct source_file *folder, const char *name, json_t 
     if (!path)
         return fail_no_memory(error);
     struct source_file file;
-    if (source_file_find(folder->root_fd, path, &file, error) < 0)
+    if (source_file_find(folder->store, path, &file, error) < 0)
         return error->code;
     return source_file_read_json(&file, MAX_JSON_SIZE, json, error) < 0
                ? error_prefix(error, "%s", path)
@@ -116,7 +116,7 @@ int saved_dataset_find(const struct source_request *request, struct saved_datase
         return fail_no_memory(error);
     for (size_t i = 0; i < saved->paths.count; i++) {
         if (source_advance(request, 1, error) < 0 ||
-            source_file_find(request->root_fd, saved->paths.items[i], &saved->files[i], error) < 0)
+            source_file_find(request->store, saved->paths.items[i], &saved->files[i], error) < 0)
             return error->code;
     }
     return read_features(&request->files[0], &saved->features, error);

@@ -53,14 +53,14 @@ static int check_room(const struct arrow_file *file, uint64_t offset, uint64_t s
                 file->size, size, offset);
 }
 
-static int read_at(const struct arrow_file *file, void *out, size_t size, uint64_t offset,
+static int read_at(struct arrow_file *file, void *out, size_t size, uint64_t offset,
                    struct error *error)
 {
     int result = check_room(file, offset, size, error);
-    return result < 0 ? result : read_exactly(file->fd, out, size, offset, error);
+    return result < 0 ? result : file_read(&file->reader, out, size, offset, error);
 }
 
-static int read_metadata(const struct arrow_file *file, uint64_t offset, size_t size,
+static int read_metadata(struct arrow_file *file, uint64_t offset, size_t size,
                          struct flatbuffer *metadata, struct error *error)
 {
     if (check_room(file, offset, size, error) < 0)
@@ -71,11 +71,11 @@ static int read_metadata(const struct arrow_file *file, uint64_t offset, size_t 
     if (!bytes)
         return fail_no_memory(error);
     *metadata = (struct flatbuffer){.bytes = bytes, .size = size};
-    return read_exactly(file->fd, bytes, size, offset, error);
+    return file_read(&file->reader, bytes, size, offset, error);
 }
 
-static int parse_message(const struct arrow_file *file, uint64_t offset,
-                         struct arrow_message *message, struct error *error)
+static int parse_message(struct arrow_file *file, uint64_t offset, struct arrow_message *message,
+                         struct error *error)
 {
     struct flat_table root = flat_root(&message->metadata);
     uint64_t version = flat_number(root, SLOT_VERSION, 2), kind = flat_number(root, SLOT_KIND, 1),
@@ -94,8 +94,8 @@ static int parse_message(const struct arrow_file *file, uint64_t offset,
     return check_room(file, message->body, body_size, error);
 }
 
-int arrow_message_read(const struct arrow_file *file, uint64_t offset,
-                       struct arrow_message *message, struct error *error)
+int arrow_message_read(struct arrow_file *file, uint64_t offset, struct arrow_message *message,
+                       struct error *error)
 {
     uint32_t size = 0;
     if (read_at(file, &size, 4, offset, error) < 0)
@@ -147,8 +147,8 @@ int arrow_file_open(const struct source_file *source, struct arrow_file *file,
 {
     char magic[MAGIC_SIZE] = "";
     file->size = source->size;
-    file->fd = source_file_open(source, error);
-    if (file->fd < 0 || read_at(file, magic, sizeof(magic), 0, error) < 0)
+    file->reader = file_reader_for(source);
+    if (read_at(file, magic, sizeof(magic), 0, error) < 0)
         return error->code;
     if (memcmp(magic, "FEA1", 4) == 0)
         return fail(error, EINVAL, "it is Feather version 1: write it again as version 2");
@@ -158,7 +158,7 @@ int arrow_file_open(const struct source_file *source, struct arrow_file *file,
 
 void arrow_file_cleanup(struct arrow_file *file)
 {
-    close_fd(&file->fd);
+    file_reader_cleanup(&file->reader);
     free((void *)file->footer.bytes);
 }
 

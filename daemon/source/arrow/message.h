@@ -24,12 +24,12 @@ struct arrow_message {
 
 /* Starts as ARROW_FILE_INIT, and is never moved. */
 struct arrow_file {
-    int fd;
+    struct file_reader reader;
     uint64_t size;
     struct flatbuffer footer; /* empty in a stream */
     uint64_t first_message;   /* of a stream, after its schema */
 };
-#define ARROW_FILE_INIT {.fd = -1}
+#define ARROW_FILE_INIT {0}
 
 bool arrow_head_is_sound(const uint8_t *head, size_t size);
 
@@ -40,6 +40,6 @@ void arrow_file_cleanup(struct arrow_file *file);
 /* What a footer lists. The first word of each item is the offset of a message. */
 struct flat_vector arrow_file_blocks(struct arrow_file *file, enum message_kind kind);
 
-int arrow_message_read(const struct arrow_file *file, uint64_t offset,
-                       struct arrow_message *message, struct error *error);
+int arrow_message_read(struct arrow_file *file, uint64_t offset, struct arrow_message *message,
+                       struct error *error);
 void arrow_message_cleanup(struct arrow_message *message);

@@ -44,7 +44,7 @@ static int find_manifest(struct manifest *manifest, const struct source_request 
         return error->code;
     if (strings_add(&manifest->texts, path) < 0)
         return fail_no_memory(error);
-    return source_file_find(request->root_fd, path, &manifest->files[number], error);
+    return source_file_find(request->store, path, &manifest->files[number], error);
 }
 
 static int find_folder(struct manifest *manifest, size_t number, const char *root,
@@ -52,13 +52,14 @@ static int find_folder(struct manifest *manifest, size_t number, const char *roo
 {
     struct source_file base = manifest->files[number];
     size_t length = (size_t)(source_file_base_name(&base) - base.name) - 1;
-    if (root && source_file_find(base.root_fd, root, &base, error) < 0)
+    if (root && source_file_find(base.store, root, &base, error) < 0)
         return error_prefix(error, "root");
     char *directory = root ? strdup(root) : strndup(base.name, length);
     if (strings_add(&manifest->texts, directory) < 0)
         return fail_no_memory(error);
-    manifest->folders[number] = (struct source_file){
-        base.root_fd, .directory = directory, .is_local = base.is_local, .device = base.device};
+    manifest->folders[number] =
+        (struct source_file){base.store, .directory = directory, .version = base.version,
+                             .is_local = base.is_local, .device = base.device};
     return 0;
 }
 
@@ -127,7 +128,7 @@ static void add_cache_keys(struct manifest *manifest, const struct manifest_set 
         }
     }
     for (size_t i = 0; i < set->request.file_count; i++)
-        source->whole_stamp = hash_number(manifest->files[i].stamp, source->whole_stamp);
+        source->whole_stamp = hash_number(manifest->files[i].version.key, source->whole_stamp);
     if (set->options.root)
         source->place_hash = hash_text(set->options.root, source->place_hash);
 }

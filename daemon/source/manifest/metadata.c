@@ -14,17 +14,16 @@ static const char *const split_folders[] = {"train/", "validation/", "val/", "te
                                             "data/train/"};
 
 /* Other datasets have a metadata.csv too, with other columns. */
-static int has_path_column(int root_fd, const char *path, struct error *error)
+static int has_path_column(struct store *store, const char *path, struct error *error)
 {
     struct source_file file;
-    if (source_file_find(root_fd, path, &file, error) < 0)
+    if (source_file_find(store, path, &file, error) < 0)
         return error->code;
     size_t size = MIN(file.size, HEAD_SIZE);
     AUTO_FREE char *head = malloc(size + 1);
     if (!head)
         return fail_no_memory(error);
-    AUTO_CLOSE int fd = source_file_open(&file, error);
-    if (fd < 0 || read_exactly(fd, head, size, 0, error) < 0)
+    if (source_file_read(&file, head, size, 0, error) < 0)
         return error_prefix(error, "%s", path);
     return memmem(head, size, PATH_COLUMN_NAME, strlen(PATH_COLUMN_NAME)) != NULL;
 }
@@ -41,7 +40,7 @@ static int count_in(const struct source_file *folder, const char *split, char **
             return fail_no_memory(error);
         int result = folder_has(folder, path + strlen(folder->name) + 1, error);
         if (result > 0)
-            result = has_path_column(folder->root_fd, path, error);
+            result = has_path_column(folder->store, path, error);
         if (result < 0)
             return result;
         if (result > 0) {

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "rootfs.h"
 #include "source/manifest/text.h"
 
 #define MAX_EXTENSION_LENGTH 4
@@ -27,7 +26,7 @@ bool has_some_extension(const char *text)
 
 struct source_file manifest_listed_file(const struct source_file *folder, const char *path)
 {
-    return (struct source_file){folder->root_fd, *path == '/' ? NULL : folder->directory,
+    return (struct source_file){folder->store, *path == '/' ? NULL : folder->directory,
                                 .name = path};
 }
 
@@ -38,12 +37,12 @@ int manifest_measure(const struct source_file *folder, const char *path, struct 
     source_file_path(&file, whole);
     if (strlen(whole) == PATH_MAX - 1)
         return -ENAMETOOLONG;
-    struct stat status;
-    int result = rootfs_stat(file.root_fd, whole, &status);
+    struct file_status status;
+    int result = store_stat(file.store, whole, &status);
     if (result < 0)
         return result;
     *listed = listed_file_of(&status, folder);
-    return S_ISREG(status.st_mode) ? 0 : S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
+    return status.kind == FILE_REGULAR ? 0 : status.kind == FILE_FOLDER ? -EISDIR : -EINVAL;
 }
 
 static int measure_with_either_slash(const struct source_file *folder, char *path,

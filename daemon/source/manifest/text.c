@@ -61,14 +61,11 @@ static void tidy(char *text)
 
 int manifest_read_text(const struct source_file *file, char **text, struct error *error)
 {
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0)
-        return fd;
     size_t size = file->size;
     AUTO_FREE char *bytes = calloc(size + 1, 1);
     if (!bytes)
         return fail_no_memory(error);
-    if (read_exactly(fd, bytes, size, 0, error) < 0)
+    if (source_file_read(file, bytes, size, 0, error) < 0)
         return error->code;
     bool is_utf16 = strncmp(bytes, "\xff\xfe", 2) == 0 || strncmp(bytes, "\xfe\xff", 2) == 0;
     if (is_utf16 && convert_utf16(&bytes, &size, error) < 0)

@@ -99,18 +99,18 @@ static void free_files(struct corpus *corpus)
 static const struct corpus_kind files_kind = {read_numbers, locate, list_starts, free_files};
 
 /* 1 if `pattern` names something, and 0 if not. Either way it may add to `paths`. */
-static int expand_existing(int root_fd, const char *pattern, struct strings *paths,
+static int expand_existing(struct store *store, const char *pattern, struct strings *paths,
                            struct error *error)
 {
     size_t before = paths->count;
-    int result = pattern_expand(root_fd, pattern, paths, error);
+    int result = pattern_expand(store, pattern, paths, error);
     if (result < 0)
         return result == -EINVAL && paths->count == before ? 0 : result;
-    return path_exists(root_fd, paths->items[before], strlen(paths->items[before]), error);
+    return path_exists(store, paths->items[before], strlen(paths->items[before]), error);
 }
 
 /* A folder of litdata's stands for its chunks. */
-static int add_found(int root_fd, const struct strings *found, struct strings *paths,
+static int add_found(struct store *store, const struct strings *found, struct strings *paths,
                      struct error *error)
 {
     for (size_t i = 0; i < found->count; i++) {
@@ -118,7 +118,7 @@ static int add_found(int root_fd, const struct strings *found, struct strings *p
         /* The usual names of token files save a look-up each. */
         int listed = has_extension(path, ".bin .idx .npy .ds")
                          ? 0
-                         : litdata_list_folder(root_fd, path, paths, error);
+                         : litdata_list_folder(store, path, paths, error);
         if (listed < 0)
             return listed;
         if (!listed && strings_add(paths, strdup(path)) < 0)
@@ -128,7 +128,8 @@ static int add_found(int root_fd, const struct strings *found, struct strings *p
 }
 
 /* Megatron's users name a pair by what comes before its extensions. */
-static int expand(int root_fd, const char *pattern, struct strings *paths, struct error *error)
+static int expand(struct store *store, const char *pattern, struct strings *paths,
+                  struct error *error)
 {
     AUTO_FREE char *of_indexes = text_format("%s.idx", pattern);
     if (!of_indexes)
@@ -136,11 +137,11 @@ static int expand(int root_fd, const char *pattern, struct strings *paths, struc
     const char *const guesses[] = {pattern, of_indexes};
     for (size_t i = 0; i < ARRAY_SIZE(guesses); i++) {
         AUTO(strings) struct strings found = {0};
-        int exists = expand_existing(root_fd, guesses[i], &found, error);
+        int exists = expand_existing(store, guesses[i], &found, error);
         if (exists)
-            return exists < 0 ? exists : add_found(root_fd, &found, paths, error);
+            return exists < 0 ? exists : add_found(store, &found, paths, error);
     }
-    return pattern_expand(root_fd, pattern, paths, error); /* for the error, now or at the open */
+    return pattern_expand(store, pattern, paths, error); /* for the error, now or at the open */
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -181,7 +182,7 @@ static int open_file(void *context, size_t number, struct error *error)
     struct token_file *opened = &opening->files->files[number];
     struct source_file file;
     if (source_advance(&request->source, 1, error) < 0 ||
-        source_file_find(request->source.root_fd, path, &file, error) < 0 ||
+        source_file_find(request->source.store, path, &file, error) < 0 ||
         token_file_open(&file, request->options, opening->track, opened, error) < 0)
         return error->code;
     return refuse_zeroed_tail(opened, request->options, error);
@@ -192,7 +193,7 @@ static int open_track(const struct corpus_request *request, enum track track,
 {
     const struct strings *patterns = &request->patterns[track];
     for (size_t i = 0; i < patterns->count; i++) {
-        if (expand(request->source.root_fd, patterns->items[i], &files->paths, error) < 0)
+        if (expand(request->source.store, patterns->items[i], &files->paths, error) < 0)
             return error->code;
     }
     if (drop_paired_indexes(&files->paths, error) < 0)
@@ -200,7 +201,7 @@ static int open_track(const struct corpus_request *request, enum track track,
     if (!(files->files = calloc(files->paths.count + 1, sizeof(*files->files))))
         return fail_no_memory(error);
     struct opening opening = {request, track, files};
-    if (litdata_find_chunks(request->source.root_fd, &files->paths, files->files, error) < 0 ||
+    if (litdata_find_chunks(request->source.store, &files->paths, files->files, error) < 0 ||
         parallel_for(files->paths.count, open_file, &opening, error) < 0)
         return error->code;
     for (struct token_file *file = files->files; file < files->files + files->paths.count; file++) {

@@ -83,8 +83,7 @@ static int has_offset_table(const struct source_file *file, const uint8_t *head,
     if (table_end > file->size)
         return 0;
     uint32_t end = 0;
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    if (fd < 0 || read_exactly(fd, &end, sizeof(end), table_end - sizeof(end), error) < 0)
+    if (source_file_read(file, &end, sizeof(end), table_end - sizeof(end), error) < 0)
         return error->code;
     return le32toh(end) == file->size;
 }
@@ -101,8 +100,7 @@ static int is_compressed_stream(const struct source_file *file, const uint8_t *h
     const struct decompressor *codec = decompressor_for(head);
     if (!codec)
         return 0;
-    AUTO_CLOSE int fd = source_file_open(file, error);
-    int result = fd < 0 ? fd : decompress_file(codec, fd, file->size, stop_unpacking, NULL, error);
+    int result = decompress_file(codec, file, stop_unpacking, NULL, error);
     return result == -ECANCELED ? 1 : result == -EBADMSG ? 0 : result;
 }
 
@@ -162,15 +160,13 @@ static int check_datatrove_index(const struct token_file *file, struct error *er
     AUTO_FREE char *path = text_format("%s.index", file->file.name);
     if (!path)
         return fail_no_memory(error);
-    int exists = path_exists(file->file.root_fd, path, strlen(path), error);
+    int exists = path_exists(file->file.store, path, strlen(path), error);
     struct source_file index;
-    if (exists <= 0 || source_file_find(file->file.root_fd, path, &index, error) < 0)
+    if (exists <= 0 || source_file_find(file->file.store, path, &index, error) < 0)
         return exists ? error->code : 0;
     uint64_t tokens = 0;
-    AUTO_CLOSE int fd = source_file_open(&index, error);
-    if (fd < 0 ||
-        (index.size >= sizeof(tokens) &&
-         read_exactly(fd, &tokens, sizeof(tokens), index.size - sizeof(tokens), error) < 0))
+    if (index.size >= sizeof(tokens) &&
+        source_file_read(&index, &tokens, sizeof(tokens), index.size - sizeof(tokens), error) < 0)
         return error_prefix(error, "%s", path);
     if (le64toh(tokens) == file->tokens)
         return 0;

@@ -105,8 +105,8 @@ static int parse_catalog(const struct source_file *file, struct catalog *catalog
 }
 
 /* Keeps the catalog if it is of that folder already, since an index lists thousands of chunks. */
-static int load_catalog(int root_fd, const char *folder, size_t length, struct catalog *catalog,
-                        struct error *error)
+static int load_catalog(struct store *store, const char *folder, size_t length,
+                        struct catalog *catalog, struct error *error)
 {
     AUTO_FREE char *path = text_format("%.*s/" INDEX_NAME, (int)length, folder);
     if (!path)
@@ -115,17 +115,18 @@ static int load_catalog(int root_fd, const char *folder, size_t length, struct c
         return 0;
     catalog_cleanup(catalog);
     catalog->path = TAKE(path);
-    int exists = path_exists(root_fd, catalog->path, strlen(catalog->path), error);
+    int exists = path_exists(store, catalog->path, strlen(catalog->path), error);
     struct source_file file;
-    if (exists <= 0 || source_file_find(root_fd, catalog->path, &file, error) < 0)
+    if (exists <= 0 || source_file_find(store, catalog->path, &file, error) < 0)
         return exists ? error->code : 0;
     return parse_catalog(&file, catalog, error) < 0 ? error_prefix(error, "%s", catalog->path) : 0;
 }
 
-int litdata_list_folder(int root_fd, const char *path, struct strings *paths, struct error *error)
+int litdata_list_folder(struct store *store, const char *path, struct strings *paths,
+                        struct error *error)
 {
     AUTO(catalog) struct catalog catalog = {0};
-    if (load_catalog(root_fd, path, strlen(path), &catalog, error) < 0)
+    if (load_catalog(store, path, strlen(path), &catalog, error) < 0)
         return error->code;
     for (size_t i = 0; i < json_array_size(catalog.chunks); i++) {
         const char *name = name_of(json_array_get(catalog.chunks, i));
@@ -135,7 +136,7 @@ int litdata_list_folder(int root_fd, const char *path, struct strings *paths, st
     return json_array_size(catalog.chunks) > 0;
 }
 
-int litdata_find_chunks(int root_fd, const struct strings *paths, struct token_file *files,
+int litdata_find_chunks(struct store *store, const struct strings *paths, struct token_file *files,
                         struct error *error)
 {
     AUTO(catalog) struct catalog catalog = {0};
@@ -143,7 +144,7 @@ int litdata_find_chunks(int root_fd, const struct strings *paths, struct token_f
         const char *path = paths->items[i], *slash = strrchr(path, '/');
         if (!slash || strncmp(slash + 1, CHUNK_PREFIX, strlen(CHUNK_PREFIX)) != 0)
             continue;
-        if (load_catalog(root_fd, path, (size_t)(slash - path), &catalog, error) < 0)
+        if (load_catalog(store, path, (size_t)(slash - path), &catalog, error) < 0)
             return error->code;
         const json_t *entry = json_object_get(catalog.by_name, slash + 1);
         if (!entry)
@@ -162,9 +163,8 @@ int litdata_find_chunks(int root_fd, const struct strings *paths, struct token_f
 static int read_table(const struct token_file *file, uint64_t first, uint64_t count,
                       uint32_t *words, struct error *error)
 {
-    AUTO_CLOSE int fd = source_file_open(&file->file, error);
-    if (fd < 0 ||
-        read_exactly(fd, words, count * sizeof(*words), first * sizeof(*words), error) < 0)
+    if (source_file_read(&file->file, words, count * sizeof(*words), first * sizeof(*words),
+                         error) < 0)
         return error->code;
     for (uint64_t i = 0; i < count; i++)
         words[i] = le32toh(words[i]);

@@ -6,10 +6,11 @@
 /* These block, and errors name the file. */
 
 /* 1 if `path` is a folder of chunks, whose paths it then adds in the index's order. Else 0. */
-int litdata_list_folder(int root_fd, const char *path, struct strings *paths, struct error *error);
+int litdata_list_folder(struct store *store, const char *path, struct strings *paths,
+                        struct error *error);
 
 /* Sets the `chunk` of each of `files` whose path the index beside it lists. */
-int litdata_find_chunks(int root_fd, const struct strings *paths, struct token_file *files,
+int litdata_find_chunks(struct store *store, const struct strings *paths, struct token_file *files,
                         struct error *error);
 
 /* Describes a file that has a `chunk`. Its errors do not name the file. */

@@ -46,9 +46,10 @@ static uint64_t document_offset(const struct token_file *file, uint64_t document
     return pointer_offset(file, file->sequences) + document * sizeof(int64_t);
 }
 
-static int read_words(int fd, uint64_t offset, uint64_t count, uint64_t *words, struct error *error)
+static int read_words(struct file_reader *reader, uint64_t offset, uint64_t count, uint64_t *words,
+                      struct error *error)
 {
-    if (read_exactly(fd, words, count * sizeof(*words), offset, error) < 0)
+    if (file_read(reader, words, count * sizeof(*words), offset, error) < 0)
         return error->code;
     for (uint64_t i = 0; i < count; i++)
         words[i] = le64toh(words[i]);
@@ -56,14 +57,15 @@ static int read_words(int fd, uint64_t offset, uint64_t count, uint64_t *words, 
 }
 
 /* Checks that each ends where the next starts, and the last with the .bin. */
-static int read_pointers(const struct token_file *file, int fd, uint64_t first, uint64_t count,
-                         uint64_t pointers[SEQUENCES_PER_READ + 1], struct error *error)
+static int read_pointers(const struct token_file *file, struct file_reader *reader, uint64_t first,
+                         uint64_t count, uint64_t pointers[SEQUENCES_PER_READ + 1],
+                         struct error *error)
 {
     uint32_t lengths[SEQUENCES_PER_READ];
     bool has_last = first + count == file->sequences;
     pointers[count] = file->file.size;
-    if (read_exactly(fd, lengths, count * sizeof(*lengths), length_offset(first), error) < 0 ||
-        read_words(fd, pointer_offset(file, first), count + !has_last, pointers, error) < 0)
+    if (file_read(reader, lengths, count * sizeof(*lengths), length_offset(first), error) < 0 ||
+        read_words(reader, pointer_offset(file, first), count + !has_last, pointers, error) < 0)
         return error->code;
     uint64_t width = dtype_size(file->dtype);
     for (uint64_t i = 0; i < count; i++) {
@@ -84,7 +86,8 @@ static int read_pointers(const struct token_file *file, int fd, uint64_t first, 
     return 0;
 }
 
-static int check_ends(const struct token_file *file, int fd, struct error *error)
+static int check_ends(const struct token_file *file, struct file_reader *reader,
+                      struct error *error)
 {
     if (file->sequences == 0)
         return file->file.size
@@ -92,11 +95,11 @@ static int check_ends(const struct token_file *file, int fd, struct error *error
                           file->file.size, source_file_base_name(&file->file))
                    : 0;
     uint64_t pointers[SEQUENCES_PER_READ + 1], first = 0, end = file->sequences;
-    if (read_pointers(file, fd, file->sequences - 1, 1, pointers, error) < 0 ||
-        read_pointers(file, fd, 0, 1, pointers, error) < 0 ||
+    if (read_pointers(file, reader, file->sequences - 1, 1, pointers, error) < 0 ||
+        read_pointers(file, reader, 0, 1, pointers, error) < 0 ||
         (file->groups_sequences &&
-         (read_words(fd, document_offset(file, 0), 1, &first, error) < 0 ||
-          read_words(fd, document_offset(file, file->documents), 1, &end, error) < 0)))
+         (read_words(reader, document_offset(file, 0), 1, &first, error) < 0 ||
+          read_words(reader, document_offset(file, file->documents), 1, &end, error) < 0)))
         return error->code;
     if (first != 0 || end != file->sequences)
         return fail(error, EBADMSG,
@@ -129,8 +132,8 @@ static int read_index(struct token_file *file, const struct header *header, stru
     file->documents = file->groups_sequences ? entries - 1 : file->sequences;
     file->stores_documents = true;
     file->tokens = file->file.size / dtype_size(file->dtype);
-    AUTO_CLOSE int fd = source_file_open(&file->index, error);
-    return fd < 0 ? fd : check_ends(file, fd, error);
+    AUTO(file_reader) struct file_reader reader = file_reader_for(&file->index);
+    return check_ends(file, &reader, error);
 }
 
 static char *with_extension(const char *path, const char *extension)
@@ -146,15 +149,15 @@ static int find_pair(struct token_file *file, struct error *error)
         file->index = given;
         if (!(file->bin_path = with_extension(given.name, ".bin")))
             return fail_no_memory(error);
-        return source_file_find(given.root_fd, file->bin_path, &file->file, error) ?: 1;
+        return source_file_find(given.store, file->bin_path, &file->file, error) ?: 1;
     }
     if (!has_extension(given.name, ".bin"))
         return 0;
     char *path = file->index_path = with_extension(given.name, ".idx");
     if (!path)
         return fail_no_memory(error);
-    int exists = path_exists(given.root_fd, path, strlen(path), error);
-    return exists <= 0 ? exists : source_file_find(given.root_fd, path, &file->index, error) ?: 1;
+    int exists = path_exists(given.store, path, strlen(path), error);
+    return exists <= 0 ? exists : source_file_find(given.store, path, &file->index, error) ?: 1;
 }
 
 int megatron_open(struct token_file *file, bool may_be_flat, struct error *error)
@@ -181,13 +184,13 @@ int megatron_open(struct token_file *file, bool may_be_flat, struct error *error
 }
 
 /* Each document's first sequence, and that of the one after. */
-static int list_sequences(const struct token_file *file, int fd, uint64_t first, uint64_t count,
-                          uint64_t *sequences, struct error *error)
+static int list_sequences(const struct token_file *file, struct file_reader *reader, uint64_t first,
+                          uint64_t count, uint64_t *sequences, struct error *error)
 {
     for (uint64_t i = 0; i <= count; i++)
         sequences[i] = first + i;
     if (file->groups_sequences &&
-        read_words(fd, document_offset(file, first), count + 1, sequences, error) < 0)
+        read_words(reader, document_offset(file, first), count + 1, sequences, error) < 0)
         return error->code;
     for (uint64_t i = 0; i < count; i++) {
         if (sequences[i] > sequences[i + 1] || sequences[i + 1] > file->sequences)
@@ -205,15 +208,15 @@ static int list_starts(const struct token_file *file, uint64_t first, uint64_t c
     AUTO_FREE uint64_t *sequences = calloc(count + 1, sizeof(*sequences));
     if (!sequences)
         return fail_no_memory(error);
-    AUTO_CLOSE int fd = source_file_open(&file->index, error);
-    if (fd < 0 || list_sequences(file, fd, first, count, sequences, error) < 0)
+    AUTO(file_reader) struct file_reader reader = file_reader_for(&file->index);
+    if (list_sequences(file, &reader, first, count, sequences, error) < 0)
         return error->code;
     uint64_t pointers[SEQUENCES_PER_READ + 1] = {0}, at = sequences[0], document = 0;
     do {
         /* One at least, or the pointer of empty documents would go unchecked. */
         uint64_t wanted = MAX(sequences[count] - at, 1);
         uint64_t length = MIN(MIN(wanted, file->sequences - at), SEQUENCES_PER_READ);
-        if (read_pointers(file, fd, at, length, pointers, error) < 0)
+        if (read_pointers(file, &reader, at, length, pointers, error) < 0)
             return error->code;
         for (; document < count && sequences[document] <= at + length; document++)
             starts[document] = pointers[sequences[document] - at] / dtype_size(file->dtype);

@@ -53,18 +53,18 @@ static const struct source_format tokens_format = {
     .name = "tokens", .free = free_tokens, .get = get, .describe = describe};
 
 /* 1 or 0. A path that is not there may be Megatron's prefix. */
-static int has_columns(int root_fd, const char *pattern, struct error *error)
+static int has_columns(struct store *store, const char *pattern, struct error *error)
 {
     AUTO(strings) struct strings paths = {0};
-    int result = pattern_expand(root_fd, pattern, &paths, error);
+    int result = pattern_expand(store, pattern, &paths, error);
     if (result < 0)
         return result == -EINVAL ? 0 : result;
     const char *path = paths.items[0];
-    if ((result = path_exists(root_fd, path, strlen(path), error)) <= 0)
+    if ((result = path_exists(store, path, strlen(path), error)) <= 0)
         return result;
     struct source_file file;
     uint8_t head[SOURCE_HEAD_SIZE] = {0};
-    if (source_file_find(root_fd, path, &file, error) < 0)
+    if (source_file_find(store, path, &file, error) < 0)
         return error->code;
     if (!file.is_folder && source_file_read_head(&file, head, error) < 0)
         return error_prefix(error, "%s", file.name);
@@ -82,7 +82,7 @@ static int open_corpus(struct tokens *tokens, struct source_request source,
         {{patterns->items, count, 0}, {patterns->items + count, patterns->count - count, 0}},
         &tokens->source};
     tokens->source.place_hash = options->tracks[TRACK_TOKENS].dtype;
-    int in_columns = has_columns(source.root_fd, patterns->items[0], error);
+    int in_columns = has_columns(source.store, patterns->items[0], error);
     if (in_columns < 0 || (in_columns ? corpus_open_columns : corpus_open_files)(
                               &request, &tokens->rows.corpus, error) < 0)
         return error->code;

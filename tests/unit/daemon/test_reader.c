@@ -8,7 +8,7 @@
 #include "tests/unit/daemon/scratch.h"
 
 #include "common/util.h"
-#include "storage/reader.h"
+#include "storage/posix.h"
 
 #define FILE_SIZE 300000
 #define REQUESTS 600 /* more than io_uring's queue takes */
@@ -69,10 +69,10 @@ static struct reader *create_reader(const char *name)
     return reader;
 }
 
-static void prepare(struct attempt *attempt, int root, size_t index)
+static void prepare(struct attempt *attempt, struct store *store, size_t index)
 {
     attempt->request = (struct read_request){
-        .root_fd = root,
+        .store = store,
         .path = cases[index].path,
         .offset = cases[index].offset,
         .length = cases[index].length,
@@ -80,13 +80,14 @@ static void prepare(struct attempt *attempt, int root, size_t index)
         .data = malloc(cases[index].length + 1),
         .error = &attempt->error,
     };
+    store->ops->prepare(store, &attempt->request);
 }
 
-static void check_and_free(struct attempt *attempt, int root, size_t index)
+static void check_and_free(struct attempt *attempt, struct store *store, size_t index)
 {
     struct attempt blocking;
-    prepare(&blocking, root, index);
-    ck_assert_int_eq(read_blocking(&blocking.request), cases[index].complaint ? -EIO : 0);
+    prepare(&blocking, store, index);
+    ck_assert_int_eq(store_read(&blocking.request), cases[index].complaint ? -EIO : 0);
     ck_assert_int_eq(attempt->error.code, blocking.error.code);
     ck_assert_int_eq(attempt->request.fd, -1);
     if (cases[index].complaint) {
@@ -106,9 +107,9 @@ START_TEST(a_full_queue_gives_the_right_bytes_and_errors)
     struct reader *reader = create_reader(backend_names[_i]);
     if (!reader)
         return;
-    AUTO_CLOSE int root = make_root();
+    AUTO(store) struct store *store = posix_store_new(make_root());
     for (size_t i = 0; i < REQUESTS; i++) {
-        prepare(&attempts[i], root, i % ARRAY_SIZE(cases));
+        prepare(&attempts[i], store, i % ARRAY_SIZE(cases));
         attempts[i].request.is_local = i % 5 > 0;
         reader->backend->submit(reader, &attempts[i].request);
     }
@@ -118,7 +119,7 @@ START_TEST(a_full_queue_gives_the_right_bytes_and_errors)
         for (struct read_request *read = STAILQ_FIRST(&finished); read; left--) {
             struct attempt *attempt = CONTAINER_OF(read, struct attempt, request);
             read = STAILQ_NEXT(read, link);
-            check_and_free(attempt, root, (attempt - attempts) % ARRAY_SIZE(cases));
+            check_and_free(attempt, store, (attempt - attempts) % ARRAY_SIZE(cases));
         }
     }
     reader->backend->free(reader);
