@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/lib/leftovers.h"
 #include "common/text.h"
 #include "common/util.h"
 
