@@ -39,7 +39,9 @@ def descriptors(pid):
 
 
 def shared_mappings(pid):
-    return len(re.findall(r"^\S+ r.-s ", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE))
+    """Without the list of converters that iconv maps at its first use."""
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    return len(re.findall(r"^\S+ r.-s (?!.*/gconv/)", maps, re.MULTILINE))
 
 
 class Rig:
