@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from .errors import SpecError
 from .sources import Request, leaves_of
 
-_FIRST_ORDER_VERSION = 1  # whose fractions are by position
+_FIRST_ORDER_VERSION = 1  # order version 1 splits fractions by position, not by hash
 
 
 @dataclass
@@ -24,9 +24,9 @@ class Conventions:
     paths: list[bytes]
     labels: dict[str, int]
     has_given_classes: bool
-    # The bounds of each fraction that is left to the default rule, by the paths that it is of.
+    # By source paths: the bounds of each fractional split that has no explicit `by`.
     fractions: dict[tuple[bytes, ...], list[float]] = field(default_factory=dict)
-    is_by_position: bool = False  # as an old state has made those fractions
+    is_by_position: bool = False  # True after loading a state of order version 1
     is_open: bool = True
 
     @classmethod
@@ -106,13 +106,13 @@ def _refuse(
 
 
 def register(loader: object, conventions: Conventions) -> None:
-    """When a loader opens. It counts for as long as the loader exists, closed or not."""
+    """Raises SpecError if the labels conflict. A loader counts until it is freed, even closed."""
     _check_spellings(conventions)
     _refuse(loader, conventions, _label_conflicts)
     _of_loader[loader] = conventions
 
 
 def check_splits(loader: object, conventions: Conventions) -> None:
-    """Before each pass, since the other loader may get its state after this one has opened."""
+    """Call before each pass: another loader may load a state after this one has opened."""
     if conventions.fractions:
         _refuse(loader, conventions, _split_conflicts)

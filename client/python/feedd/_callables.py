@@ -1,4 +1,4 @@
-"""The way out: from the first step that the daemon does not know, a chain runs in the trainer."""
+"""The fallback: from the first step that the daemon lacks, a transform runs in the trainer."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ._image_types import Kind
 from ._steps import Translator, UnknownStepError, parts_of, to_steps
 from .errors import SpecError
 
-_drawing = threading.RLock()
+_generators_lock = threading.RLock()
 
 
 def name_of(step: object) -> str:
@@ -33,15 +33,15 @@ def require(module: str, step: object) -> Any:
         ) from error
 
 
-def _hand_on(self: Any, image: Any) -> Any:
+def _forwarding_call(self: Any, image: Any) -> Any:
     return self.chain(image)
 
 
 def _unwrapped(transform: object) -> Iterator[object]:
-    """Looks into presets: objects whose call only hands the image on to one of their members."""
+    """Yields the steps, unwrapping presets whose `__call__` only forwards to one attribute."""
     for step in parts_of(transform):
         code = getattr(type(step).__call__, "__code__", None)
-        if code and (code.co_code, code.co_argcount) == (_hand_on.__code__.co_code, 2):
+        if code and (code.co_code, code.co_argcount) == (_forwarding_call.__code__.co_code, 2):
             inner = vars(step).get(code.co_names[0]) if hasattr(step, "__dict__") else None
             yield from [step] if inner is None else _unwrapped(inner)
         else:
@@ -49,7 +49,7 @@ def _unwrapped(transform: object) -> Iterator[object]:
 
 
 def split(transform: object, after: Translator | None = None) -> tuple[list[object], list[object]]:
-    """The steps that the daemon runs, and the rest. `after` has translated the steps before."""
+    """Returns the daemon's steps and the trainer's. `after` has translated any earlier steps."""
     steps, translator = list(_unwrapped(transform)), after.fork() if after else Translator()
     for count, step in enumerate(steps):
         try:
@@ -76,7 +76,7 @@ def _is_fixed_after(steps: list[Any], is_fixed: bool) -> bool:
 
 
 def fixes_size(steps: list[object]) -> bool:
-    """Whether images of any size come out at one, as those of a batch must."""
+    """Whether `steps` give every image the same size, which a batch requires."""
     return _is_fixed_after(to_steps(steps), is_fixed=False)
 
 
@@ -85,7 +85,7 @@ def _is_ours(step: object) -> bool:
 
 
 def _runnable(step: Any) -> Any:
-    """feedd.transforms only describe steps, so torchvision's classes stand in for them."""
+    """Replaces feedd.transforms objects, which only describe steps, with torchvision's."""
     cls = type(step)
     if cls in (list, tuple):
         return cls(map(_runnable, step))
@@ -117,7 +117,7 @@ def _to_pillow(row: Any) -> Any:
 
 
 def as_left_by(steps: list[object]) -> Callable[[Any], Any]:
-    """Gives a row of the daemon's the type that `steps` would have left it in Python."""
+    """Returns a function that converts a batch row to the type that `steps` give in Python."""
     translator = Translator()
     translator.translate(steps)
     kinds = translator.image.kinds
@@ -133,7 +133,7 @@ def as_left_by(steps: list[object]) -> Callable[[Any], Any]:
 def keyed_draws(key: tuple[int, ...]) -> Iterator[None]:
     """Seeds the global generators of torch, NumPy and random by `key`, and restores them after."""
     torch, numpy = import_module("torch"), import_module("numpy")
-    with _drawing, torch.random.fork_rng(devices=[]):
+    with _generators_lock, torch.random.fork_rng(devices=[]):
         numpy_state, python_state = numpy.random.get_state(), random.getstate()
         # All three are Mersenne Twisters, so equal seeds could give equal draws.
         torch.default_generator.manual_seed(hash(key))
@@ -147,7 +147,7 @@ def keyed_draws(key: tuple[int, ...]) -> Iterator[None]:
 
 
 class Tail:
-    """Runs the rest of a chain on each image, and says once what that costs."""
+    """Runs the trainer's steps on each image, and warns once about their cost."""
 
     def __init__(self, rest: list[object], *, after_decoding: list[object] | None = None) -> None:
         """If the trainer decodes, `after_decoding` has the steps before `rest`."""

@@ -1,4 +1,4 @@
-"""Turns loosely typed arguments into what C takes, or says what is wrong with them."""
+"""Converts loosely typed arguments to what C takes, or raises SpecError."""
 
 import operator
 from collections.abc import Collection
@@ -24,7 +24,7 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
 
 
 def dtype_name(dtype: object) -> str | None:
-    """Of a name, or of a dtype of NumPy, PyTorch or JAX."""
+    """The name of a NumPy, PyTorch or JAX dtype. A string is taken as the name."""
     if dtype is None:
         return None
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)

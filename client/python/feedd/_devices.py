@@ -61,7 +61,7 @@ Normalization = tuple[tuple[float, ...], tuple[float, ...], str]  # gain, bias, 
 def normalizing(
     normalizations: Iterable[Normalization | None], device: str
 ) -> Callable[[tuple[Any, ...]], Batch]:
-    """Makes a Batch whose uint8 images have become what the daemon would have made of them."""
+    """Returns a Batch constructor that normalises uint8 images on `device` as the daemon would."""
     torch = require("torch", "normalize_on_device")
 
     def step(normalization: Normalization | None) -> Callable[[Any], Any]:

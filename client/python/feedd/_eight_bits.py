@@ -8,7 +8,7 @@ _BITS_PER_SAMPLE, _PHOTOMETRIC, _ZERO_IS_WHITE = 258, 262, 0
 
 
 def to_8_bits(image: Any, choice: str | None, index: int) -> Any:
-    """Gives the newly opened image of sample `index`, ready for convert("RGB")."""
+    """Reduces sample `index`'s newly opened image to 8 bits, ready for convert("RGB")."""
     if choice == "clip" or not (image.mode in ("I", "F") or image.mode.startswith("I;16")):
         return image
     # Pillow widens a 16-bit PGM to mode I.

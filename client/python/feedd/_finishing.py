@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 
 def _default_fields(path: bytes) -> dict[str, Field] | None:
-    """Those that the daemon would choose. None if that takes more than an image and a label."""
+    """The daemon's default fields, or None unless they are one image and an optional label."""
     columns = columns_of(path)
     if columns is None:
         if not os.path.isdir(path) or has_metadata(path):
@@ -38,7 +38,7 @@ def _default_fields(path: bytes) -> dict[str, Field] | None:
 
 
 def _shared_by(sources: list[Request], ask: Callable[[bytes], _T]) -> _T | None:
-    """The answer, if every source is one path and all give the same."""
+    """`ask(path)`, if each source is a single path and all answers agree. Otherwise None."""
     first, *others = (ask(paths[0]) if len(paths) == 1 else None for paths, _ in sources)
     return first if all(other == first for other in others) else None
 
@@ -50,7 +50,7 @@ def _image_file(sources: list[Request], name: str, field: Image) -> ImageFile | 
 
 
 def _advise_if_misplaced(before: list[object], step: object) -> None:
-    """At once, since images of several sizes would fail before the trainer's share ever ran."""
+    """Warns up front: images of varying size would fail before the trainer's steps ever ran."""
     try:
         to_steps([before, step])
     except MisplacedStepError as advice:
@@ -60,7 +60,7 @@ def _advise_if_misplaced(before: list[object], step: object) -> None:
 
 
 class _Column:
-    """The trainer's share of one Image field."""
+    """The steps of one Image field that run in the trainer."""
 
     def __init__(
         self, field: Image, before: list[object], rest: list[object], file: ImageFile | None
@@ -105,7 +105,10 @@ class _Column:
 
 
 class Finishing:
-    """`transform` and `fields` are what is left for the daemon. False if that is everything."""
+    """Splits the transforms between the daemon and the trainer, and runs the trainer's steps.
+
+    `transform` and `fields` are for the daemon. The object is false if the trainer has no steps.
+    """
 
     delivery: Delivery
 
@@ -175,7 +178,7 @@ class Finishing:
                 )
 
     def __call__(self, batch: Batch, key: tuple[int, ...]) -> Batch:
-        """`key` decides the Python steps' random draws."""
+        """`key` seeds the random draws of the Python steps."""
         values = list(batch)
         with keyed_draws(key):
             for name, column in self._columns.items():
@@ -187,7 +190,7 @@ class Finishing:
 
 @dataclasses.dataclass(frozen=True)
 class Delivery:
-    """Makes of a PyTorch tensor on the host what the loader's options ask for."""
+    """Converts a host PyTorch tensor to the framework, device and layout that the user chose."""
 
     output: str
     device: Device

@@ -48,7 +48,7 @@ def _numpy(channels_last: bool) -> Framework:
 
 
 def _check_32_bits(integers: Any) -> None:
-    """JAX would wrap them without a word."""
+    """Refuses values that JAX would silently wrap to 32 bits."""
     narrowed = integers.astype(f"{integers.dtype.kind}4")
     if (lost := integers[narrowed != integers]).size:
         raise SpecError(

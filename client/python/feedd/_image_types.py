@@ -1,4 +1,4 @@
-"""Follows the type that an image would have in Python, since torchvision's steps act by it."""
+"""Tracks an image's Python type through a chain, since torchvision's steps depend on the type."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 
 class Family(Enum):
-    """Whose rules a step follows."""
+    """The library whose rules a step follows."""
 
     FEEDD = auto()
     V1 = auto()  # timm's steps and the models' presets are built on torchvision's v1
@@ -41,7 +41,7 @@ def family_of(step: object) -> Family:
 
 
 def entry_for(kind: Kind, by_type: Mapping[Any, object], default: object = MISSING) -> object:
-    """Looks into one of v2's dicts, which have an entry for each exact class of input."""
+    """Looks up `kind` in a torchvision v2 dict argument, which is keyed by exact input class."""
     for key, entry in by_type.items():
         if isinstance(key, type) and (key.__module__.partition(".")[0], key.__name__) == kind.value:
             return entry
@@ -52,7 +52,8 @@ def entry_for(kind: Kind, by_type: Mapping[Any, object], default: object = MISSI
 class ImageType:
     """What is known of every image at one place in a chain."""
 
-    kinds: frozenset[Kind] = frozenset([Kind.PILLOW])  # several if a draw or a size decides
+    # several if it depends on a random draw or the size
+    kinds: frozenset[Kind] = frozenset([Kind.PILLOW])
     is_float: bool = False
 
     @property

@@ -21,7 +21,9 @@ _OUT_OF_DATE = (
 
 
 class Pass(Iterator[Batch]):
-    """Binds to its epoch at the first `next`, since frameworks set the epoch after `iter`."""
+    """An iterator over one epoch. It starts at the first `next`, since frameworks call `set_epoch`
+    after `iter`.
+    """
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
@@ -34,7 +36,7 @@ class Pass(Iterator[Batch]):
         return len(self._loader)
 
     def __next__(self) -> Batch:
-        """One function, since each call that is added here shows in the time of a batch."""
+        """Kept as one function, since every Python call here adds to each batch's latency."""
         with self._lock:
             loader, stream = self._loader, self._stream
             if self._finished:

@@ -11,9 +11,9 @@ _locks: WeakSet[Lock] = WeakSet()
 
 
 class Lock(RLock):  # type: ignore[misc]
-    """Reentrant, so that a signal handler may save a state. A copy is a new lock.
+    """A reentrant lock, so that a signal handler may save a state. A copy is a new lock.
 
-    It is taken for each batch, and a wrapper in Python would cost five times as much.
+    A subclass, since it is taken for each batch and a Python wrapper costs five times as much.
     """
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Lock(RLock):  # type: ignore[misc]
 
 
 def _renew_locks() -> None:
-    """The threads that held them do not exist in a forked child."""
+    """Resets every lock in a forked child, where the threads that held them do not exist."""
     for lock in _locks:
         lock._at_fork_reinit()  # type: ignore[attr-defined]
 

@@ -1,4 +1,4 @@
-"""Refuses transforms that would treat a mask otherwise than its Mask field says."""
+"""Refuses transforms that contradict a Mask field's fill or dtype, or that it cannot follow."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -35,7 +35,7 @@ class CutMix:
 
 
 def _kind(value: object) -> str | None:
-    """A subclass may do anything, so it has none."""
+    """The class name of a known mixer, or None. Subclasses are unknown: they may do anything."""
     module, name = type(value).__module__, type(value).__name__
     if module == "timm.data.mixup":
         return name if name in ("Mixup", "FastCollateMixup") else None
@@ -98,7 +98,7 @@ def to_batch_steps(batch_transform: object) -> list[dict[str, object]]:
 
 
 class MixingSwitch:
-    """timm's scripts switch mixing off on its own object, so that is where the setting lives."""
+    """Holds `mixup_enabled`, on timm's mixer if there is one, since timm's scripts set it there."""
 
     def __init__(self, batch_transform: object) -> None:
         mixer = _mixers(batch_transform)[0]

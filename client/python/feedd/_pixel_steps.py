@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass
 class ColorJitter:
-    """Changes each by a random amount, in random order. Give a spread, or (low, high)."""
+    """Changes each property by a random amount, in random order. Give a spread, or (low, high)."""
 
     brightness: float | Sequence[float] | None = None
     contrast: float | Sequence[float] | None = None

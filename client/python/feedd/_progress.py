@@ -1,4 +1,4 @@
-"""Tells whoever waits for a slow open that it is moving, or for a daemon that it has gone."""
+"""Logs the progress of a slow open, and the loss of the daemon during a long wait."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Which share of the data is this process's."""
+"""Finds this process's rank and world size."""
 
 import logging
 import os
@@ -22,7 +22,7 @@ _FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0
 
 
 class Task(NamedTuple):
-    """This process among those that srun or mpirun started, and the variable that shows them."""
+    """This process's rank among the tasks of srun or mpirun, and the variable that revealed it."""
 
     rank: int
     tasks: int
@@ -84,9 +84,9 @@ def _log_once(rank: int, world_size: int, origin: str) -> None:
 def resolve_share(
     rank: int | None, world_size: int | None, *, asks_jax: bool = False
 ) -> tuple[int | None, int]:
-    """The rank is None if it cannot be known yet: Lightning sets $WORLD_SIZE but no $RANK.
+    """Returns (rank, world_size). The rank is None if only the size is known, as in Lightning.
 
-    Asking JAX starts its backend, after which `jax.distributed.initialize` fails.
+    `asks_jax` starts JAX's backend, after which `jax.distributed.initialize` fails.
     """
     if world_size == 1 and rank is None:
         rank = 0
@@ -106,7 +106,7 @@ def resolve_share(
 
 
 def unranked_task(world_size: int | None) -> Task | None:
-    """Set if a launcher started several tasks, and neither `world_size` nor a framework knows."""
+    """The launcher's task, if there are several and nothing else gives a world size; else None."""
     if world_size is not None or _infer(asks_jax=False)[1] is not None:
         return None
     task = _launcher_task()
@@ -114,7 +114,7 @@ def unranked_task(world_size: int | None) -> Task | None:
 
 
 def refuse_unranked(task: Task) -> SpecError:
-    """Tasks may be ranks of one job or separate runs, so their numbers are not taken unasked."""
+    """The error for a task with no rank. Tasks may be separate runs, so feedd does not guess."""
     return SpecError(
         f"${task.variable} shows that this process is one of several tasks, and nothing gives it "
         "a rank, so every task would get the same samples. To shard them, pass rank= and "
@@ -124,7 +124,7 @@ def refuse_unranked(task: Task) -> SpecError:
 
 
 def process_share() -> tuple[int, int]:
-    """This process's rank and world size as far as they show, for loaders that shard nothing."""
+    """The best known rank and world size of this process, for loaders that do not shard."""
     if task := unranked_task(None):
         return task.rank, task.tasks
     rank, world_size = resolve_share(None, None)

@@ -18,11 +18,14 @@ _BULK = 1024  # indices that are read at once, where that cannot change the orde
 
 
 class _OurEpoch(int):
-    """Marks an epoch that the loader gave a sampler, so that a script's shows even if equal."""
+    """An epoch set by the loader, distinguishable from an equal one set by the script."""
 
 
 class SamplerFeed:
-    """`share` is the loader's rank and world size. A position counts the indices of all ranks."""
+    """Supplies a sampler's indices to the native loader, and saves and restores the sampler.
+
+    `share` is the loader's (rank, world_size). A position counts the indices of all ranks.
+    """
 
     def __init__(self, sampler: Iterable[Any]) -> None:
         if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
@@ -32,7 +35,7 @@ class SamplerFeed:
         self._history = SamplerHistory(sampler)
         is_fixed = is_stock(sampler) and getattr(sampler, "generator", None) is None
         self._least_read = _BULK if is_fixed else 0
-        self._supplied: int | None = None  # of this pass; None while that is in doubt
+        self._supplied: int | None = None  # indices supplied in this pass; None after an error
         self._delivered = 0  # indices that were delivered before this pass was resumed
         self._epoch_given = 0
         self._epoch_is_marked = False
@@ -53,9 +56,9 @@ class SamplerFeed:
             return None
         if isinstance(epoch, _OurEpoch):
             return None
-        # Without the mark only a change shows, so after the first one the script rules for good.
+        # Without the mark we see only changes, so after the first the script stays in charge.
         self._script_sets_epoch |= self._epoch_is_marked or epoch != self._epoch_given
-        # Nor would it show that a script which looked at one batch then starts the same epoch.
+        # After exactly one batch, assume that the script only looked, and restart its epoch.
         return epoch if self._script_sets_epoch or self.takes == 1 else None
 
     def top_up(self, stream: Stream) -> None:
@@ -95,7 +98,7 @@ class SamplerFeed:
     def save(
         self, read: Callable[[], Numbers], share: tuple[int, int], *, steps_back: bool
     ) -> State:
-        """`read` gives the loader's place. With `steps_back`, it is a delivered batch's."""
+        """`read` returns the loader's state, which with `steps_back` is at an earlier batch."""
         history = self._history
         with history.lock:
             # In this order, since another thread may take the pass's first batch meanwhile.
@@ -109,7 +112,7 @@ class SamplerFeed:
         return State(numbers, sampler=record.to_json())
 
     def convert(self, record: Record, position: int, share: tuple[int, int]) -> int:
-        """The position of this loader that stands for a saved one."""
+        """Converts a saved position to this loader's world size."""
         return self._history.convert(record, share, position // record.stride) * share[1]
 
     def load(self, record: Record | None, epoch: int, share: tuple[int, int]) -> None:
@@ -123,7 +126,7 @@ class SamplerFeed:
 
 
 class DirectFeed(SamplerFeed):
-    """For a DataLoader, which follows its samplers itself and sets `sampler` for each pass."""
+    """The feed of a DataLoader, which saves its own samplers and sets `sampler` for each pass."""
 
     sampler: Iterator[Any]
 

@@ -1,7 +1,7 @@
 """Checks that the ranks of a job shuffle with one seed, through their framework's key-value store.
 
-Ranks run one script, so a loader's counterparts are those made at the same line and in the same
-turn. The daemon cannot tell them from a second loader or from the next epoch's, and only warns.
+Ranks run the same script, so their loaders are matched by call site and creation count. The daemon
+cannot match them: it may be seeing a second loader or the next epoch's, so it only warns.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from ._ranks import process_group
 from ._resume.variables import is_distributed_sampler, nested_samplers
 from .errors import SpecError
 
-_CALLERS = 6  # further out, launchers call rank 0 in other ways than the rest
+_CALLERS = 6  # stack frames that identify a call site; outer ones differ on rank 0
 _JAX_TIMEOUT_MS = 1000
 
 _made_at: Counter[int] = Counter()
@@ -40,9 +40,9 @@ def _jax_state() -> Any:
 
 
 def _first_value(key: str, value: str, share: tuple[int, int]) -> str:
-    """What the first rank to come has stored. It waits for no other rank.
+    """Stores `value` unless another rank has, and returns the stored value. Waits for no rank.
 
-    If `share` is not the framework's, the processes may be several jobs, and nothing is compared.
+    If `share` differs from the framework's, the processes may be separate jobs: returns `value`.
     """
     with suppress(Exception):  # the store's host may have ended, or a later version have moved it
         if (group := process_group()) and share == (group.get_rank(), group.get_world_size()):
@@ -56,7 +56,7 @@ def _first_value(key: str, value: str, share: tuple[int, int]) -> str:
 
 
 class SeedCheck:
-    """Made in a loader's constructor."""
+    """The seed check of one loader. Create it in the constructor, to note the call site."""
 
     def __init__(self) -> None:
         frames = islice(traceback.walk_stack(sys._getframe(1)), _CALLERS)
@@ -66,10 +66,10 @@ class SeedCheck:
         self._has_passed = False
 
     def check(self, seed: int, share: tuple[int, int], samples: int, owner: str) -> None:
-        """Before a pass over `samples` that are shuffled and then sharded."""
+        """Raises SpecError if another rank has another seed. Call it before a shuffled pass."""
         if self._has_passed or _shares_connection or share[1] == 1:
             return
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # torchrun's store outlives one
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # the store survives restarts
         key = f"feedd/seed/{attempt}/{share[1]}/{samples}/{self._name}"
         rank, other_seed = map(int, _first_value(key, f"{share[0]} {seed}", share).split())
         if other_seed != seed and rank != share[0]:

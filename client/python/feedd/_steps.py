@@ -55,13 +55,13 @@ def parts_of(transform: Any) -> Iterator[object]:
 
 @dataclasses.dataclass(frozen=True)
 class Translated:
-    """Stands for a transform whose steps are known, since they depend on what came before it."""
+    """A transform that is already translated, since its steps depend on the steps before it."""
 
     steps: list[Step]
 
 
 def to_steps(transform: object) -> list[Step]:
-    """Flattens `transform` into steps. Raises SpecError for what the daemon cannot be told."""
+    """Flattens `transform` into steps. Raises SpecError for anything the daemon cannot run."""
     if isinstance(transform, Translated):
         return transform.steps
     return Translator().translate(transform)
@@ -110,7 +110,7 @@ class Translator:
         for key in _ARGUMENTS[name]:
             try:
                 step[key] = self._argument(part, key, family)
-            except SpecError:  # of a step inside this one
+            except SpecError:  # from a nested step, and already complete
                 raise
             except ValueError as error:
                 raise SpecError(f"{name}: {key} {error}") from None
@@ -127,7 +127,7 @@ class Translator:
         return step
 
     def _v2_skips(self, name: str) -> bool:
-        """v2 passes on an input that a step is not meant for."""
+        """Whether torchvision v2 would pass this type of image through the step unchanged."""
         if self.image.is_pillow:
             return name in ("ToDtype", "ConvertImageDtype")
         return name == "ToTensor"
@@ -184,7 +184,7 @@ class Translator:
         return _plain(value)
 
     def _branches(self, part: Any, family: Family | None) -> object:
-        """Of a RandomApply or a RandomChoice."""
+        """Translates the steps inside a RandomApply or a RandomChoice."""
         before = self.image
         if type(part).__name__ == "RandomApply":
             steps = self.translate(list(part.transforms), family)
@@ -215,12 +215,12 @@ class Translator:
 
 
 def _pillow_major_version() -> int:
-    """torchvision and timm have imported it."""
+    """Pillow is already imported, by torchvision or timm."""
     return int(sys.modules["PIL"].__version__.partition(".")[0])
 
 
 def _with_own_padding(crop: Step) -> list[Step]:
-    """v1 pads, and then pads that if needed. A mirror shows the difference from padding once."""
+    """v1 applies `padding` and `pad_if_needed` in turn, which matters for mirrored padding."""
     if not (crop["padding"] and crop["pad_if_needed"]) or crop["padding_mode"] in (
         "constant",
         "edge",
@@ -258,7 +258,7 @@ def _refusal(transform: object) -> str:
 
 
 def _require_stock_policy(policy: Any) -> None:
-    """Programs assign their own tables to torchvision's objects."""
+    """Refuses a torchvision policy whose tables the program has replaced."""
     own = vars(policy)
     pairs = own.get("policies", own.get("_policies"))
     if "_AUGMENTATION_SPACE" in own or (pairs and pairs != policy._get_policies(policy.policy)):

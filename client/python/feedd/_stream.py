@@ -26,7 +26,7 @@ class Dataset:
     """What a loader knows of its data."""
 
     classes: list[str]
-    parts: list[range]  # the ids of each source of a Mix; of the whole, for any other
+    parts: list[range]  # the ids of each source of a Mix; else one range of all ids
 
     @property
     def class_to_idx(self) -> dict[str, int]:
@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
 
 
 class Share(NamedTuple):
-    """What is resolved at first use, and may change until batches are taken."""
+    """The rank, world size and GPU. Resolved at first use; may change until batches are taken."""
 
     rank: int
     world_size: int
@@ -67,7 +67,7 @@ def resolve_gpu(device: Device, output: str, pin_memory: bool) -> int | None:
 
 
 def _sending_to(gpu: Any, framework: Framework) -> Framework:
-    """JAX has no stream to lend. Its own transfer is asynchronous, and holds the slot."""
+    """Sends batches with JAX's own asynchronous transfer, since JAX exposes no CUDA stream."""
     device_put = require("jax", 'output="jax"').device_put
     return Framework(lambda tensor: device_put(framework.convert(tensor), gpu))
 
@@ -123,7 +123,7 @@ class Stream:
         return Dataset(classes, [range(*pair) for pair in pairwise([0, *ends])])
 
     def load(self, state: Numbers) -> None:
-        """A state of an earlier order version brings back that version's samples."""
+        """Loads a state. One of an earlier order version restores that version's dataset too."""
         order_version = self.native.save()[7]
         self.native.load(*state)
         if state[7] != order_version:
@@ -137,7 +137,7 @@ class Stream:
                 )
 
     def follow_cuda_stream(self) -> None:
-        """Before any call that may touch the GPU, so that libfeedd can see a graph capture."""
+        """Passes on the current CUDA stream, so that libfeedd can see a graph capture."""
         if self.cuda is not None and self.pid == os.getpid():
             self.native.set_stream(self.cuda.current_stream())
 

@@ -16,7 +16,7 @@ _BILINEAR_OR_BICUBIC = [2, 3]
 
 
 def is_known(transform: object) -> bool:
-    """Whether `restate` takes it."""
+    """Whether `restate` supports `transform`."""
     cls = type(transform)
     if cls.__module__ not in _MODULES or cls.__name__ not in _RESTATE:
         return False
@@ -24,7 +24,7 @@ def is_known(transform: object) -> bool:
 
 
 def restate(transform: object) -> object:
-    """What does the same, from feedd.transforms."""
+    """Returns the equivalent object from feedd.transforms."""
     return _RESTATE[type(transform).__name__](transform)
 
 
@@ -50,7 +50,7 @@ def _keep_ratio(resize: Any) -> object:
 
 
 def _is_stock(op: Any) -> bool:
-    """Programs add their own functions to timm's tables, or put them in an object."""
+    """Whether the op uses timm's own functions, which a program may have replaced."""
     tables = sys.modules[type(op).__module__]
     functions = op.aug_fn, op.level_fn
     return functions == (tables.NAME_TO_OP.get(op.name), tables.LEVEL_TO_ARG.get(op.name)) and all(

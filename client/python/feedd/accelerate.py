@@ -38,7 +38,7 @@ class _WrapperState:
             self._yielded -= self._yielded % wrapper.state.num_processes  # it fetches for all ranks
 
     def save(self) -> dict[str, Any]:
-        """The wrapper gives the sampler its count of passes as the epoch, so that is state too."""
+        """Also saves the wrapper's iteration count, which it gives the sampler as the epoch."""
         loader, iteration = self._wrapper.base_dataloader, self._wrapper.iteration
         progress = loader._crew.progress
         state = progress.save(
@@ -55,7 +55,7 @@ class _WrapperState:
 
 
 def _put_back(wrapper: Any) -> Any:
-    """Accelerate's wrapper shards the batch sampler, and takes batches from a loader inside."""
+    """Puts feedd's DataLoader, and its state, back inside Accelerate's wrapper."""
     wrapper.base_dataloader = rebuild(wrapper.base_dataloader)
     state = _WrapperState(wrapper)
     wrapper._update_state_dict = state.update
@@ -71,13 +71,13 @@ def skip_first_batches(dataloader: Any, num_batches: int = 0) -> Any:
 
 
 def _state_file(folder: str, number: int, rank: int) -> Path:
-    """Rank 0's has the name under which Accelerate keeps the state of its `number`-th loader."""
+    """A rank's state file. Rank 0's has the name that Accelerate uses for loader `number`."""
     suffix = (f"_{number}" if number else "") + (f"_rank{rank}" if rank else "")
     return Path(folder, f"dl_state_dict{suffix}.bin")
 
 
 class Accelerator(accelerate.Accelerator):
-    """Saves each rank's loader in a file of its own. Accelerate has all ranks write one file."""
+    """An Accelerator that keeps feedd's DataLoader and saves each rank's state in its own file."""
 
     _has_hooks = False
 
@@ -116,7 +116,7 @@ class Accelerator(accelerate.Accelerator):
             torch.save(state, _state_file(folder, number, self.process_index))
 
     def _load_loaders(self, models: Any, folder: str) -> None:
-        """Rank 0's state serves a rank that saved none, or whose file an earlier run left."""
+        """Falls back on rank 0's state if this rank has no file or the world size has changed."""
         for number, wrapper in self._loaders_with_state():
             files = [_state_file(folder, number, rank) for rank in (0, self.process_index)]
             states = [torch.load(file, weights_only=True) for file in files if file.exists()]

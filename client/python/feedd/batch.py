@@ -13,7 +13,7 @@ from .errors import SpecError
 
 
 class Batch(tuple[Any, ...]):
-    """One element for each field, by position or by name."""
+    """A tuple with one element for each field. Index it by position or by field name."""
 
     names: tuple[str, ...] = ()
     _ids: Any = None
@@ -30,7 +30,7 @@ class Batch(tuple[Any, ...]):
 
     @property
     def valid(self) -> Any:
-        """False for rows that are fillers, or substitutes of damaged samples."""
+        """For each row, False if it is padding or a substitute for a damaged sample."""
         if type(self._valid) is Tensor:
             self._valid = self._convert(self._valid)
         return self._valid
@@ -46,7 +46,7 @@ class Batch(tuple[Any, ...]):
         return dict(zip(self.names, self, strict=True))
 
     def to(self, device: Any, *, non_blocking: bool = False) -> Batch:
-        """A batch whose tensors, `ids` and `valid` too, are on `device`."""
+        """Returns a batch with every tensor, including `ids` and `valid`, on `device`."""
         if type(device).__name__ == "dtype":
             raise SpecError("Batch.to takes a device: a dtype would round the labels and ids too")
         leaves, frame = _flatten(self)
@@ -64,7 +64,7 @@ def _move(value: Any, device: Any, non_blocking: bool) -> Any:
 
 @dataclass(frozen=True)
 class _Frame:
-    """All of a batch but its tensors. Batches from different places have the same structure."""
+    """A batch's pytree metadata. `place` is not compared, so all batches share one structure."""
 
     names: tuple[str, ...]
     place: tuple[int, int] | None = field(default=None, compare=False)
@@ -106,7 +106,7 @@ def _register_with_jax() -> None:
 
 
 def register_pytrees() -> None:
-    """Teaches the frameworks that are in use to take a Batch apart and put it together."""
+    """Registers Batch as a pytree with PyTorch and JAX, if they are imported."""
     if "torch.utils._pytree" in sys.modules:
         _register_with_torch()
     if "jax.tree_util" in sys.modules:

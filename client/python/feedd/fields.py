@@ -12,7 +12,7 @@ from .errors import SpecError
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """`key` names the part of the sample, and defaults to the field's own name."""
+    """The base of field types. `key` names the sample's part, by default the field's name."""
 
     key: str | None = None
 
@@ -22,10 +22,11 @@ class Field:
 
 @dataclass(frozen=True, kw_only=True)
 class Image(Field):
-    """An RGB image. `transform` runs after the loader's, with draws of its own.
+    """An RGB image. `transform` runs after the loader's transform, with its own random draws.
 
-    By default `exif_transpose` does what the format's own library does. Grey of more than 8 bits
-    needs `to_8_bits`: "scale" keeps its top 8 bits, and "clip" cuts it off at 255 as Pillow does.
+    By default `exif_transpose` does what the dataset format's own library does. A greyscale image
+    of more than 8 bits needs `to_8_bits`: "scale" keeps the top 8 bits, and "clip" caps values at
+    255 as Pillow does.
     """
 
     transform: object = None
@@ -47,9 +48,10 @@ class Image(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class Mask(Field):
-    """A class index for each pixel, moved with the Image field that it `follows`.
+    """A segmentation mask: a class index for each pixel.
 
-    That is the first by default. Where the image is padded, the mask has `fill`.
+    It gets the same crops, flips and warps as the Image field named by `follows`, by default the
+    first. Where the image is padded, the mask is filled with `fill`.
     """
 
     follows: str | None = None
@@ -100,7 +102,7 @@ class Bytes(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class Offsets(Field):
-    """The `cu_seqlens` of tokens: one int32 vector for the whole batch."""
+    """The `cu_seqlens` of packed tokens: one int32 vector for the whole batch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,9 +143,10 @@ class Array(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class Audio(Field):
-    """`length` mono float32 frames, cropped or padded with zeros, and then `NAME_length`.
+    """`length` mono float32 frames at `sample_rate`, cropped or padded with zeros.
 
-    `stored_rate` is the rate of audio that is stored as arrays, or the column that holds it.
+    The batch also has `NAME_length`. For audio that is stored as arrays, `stored_rate` is its
+    sample rate, or the name of the column that holds the rate.
     """
 
     sample_rate: int

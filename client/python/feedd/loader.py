@@ -1,4 +1,4 @@
-"""The loader."""
+"""feedd.Loader, the main entry point."""
 
 from __future__ import annotations
 
@@ -56,7 +56,8 @@ def _seconds(timeout: float | None) -> float:
 class Loader:
     """Yields batches of `source`, prepared by the feedd daemon.
 
-    It connects at first use, so until then it pickles and forks freely.
+    A pass is one loop over the loader. The loader connects to the daemon at first use, and until
+    then it can be pickled or forked freely.
     """
 
     def __init__(
@@ -173,7 +174,7 @@ class Loader:
         self._closed = False
         self._pass_number = 0
         self._last_place: tuple[int, int] | None = None  # of the last batch delivered
-        self._has_converted_position = False  # a loaded sampler's, to the world size at the load
+        self._has_converted_position = False  # a loaded position was scaled to the world size
         # Where to start, while there is no stream to remember it.
         self._state: _state.Numbers | None = None
         self._epoch: int | None = None
@@ -185,7 +186,7 @@ class Loader:
             self._stream = None
 
     def _open(self) -> Stream:
-        """A stream for what is the same at any rank and world size."""
+        """Returns an open stream, for queries that do not depend on the rank or world size."""
         with self._lock:
             if self._stream is not None and self._stream.pid == os.getpid():
                 return self._stream
@@ -222,7 +223,7 @@ class Loader:
         return rank or 0, world_size
 
     def _open_share(self, *, need_rank: bool, asks_jax: bool = True) -> Stream:
-        """Reopens if the share has changed: a script may join its group or pick a GPU late."""
+        """Opens the stream, or reopens it if the rank, world size or GPU has since changed."""
         with self._lock:
             if self._closed:
                 raise SpecError("the loader is closed")
@@ -289,7 +290,7 @@ class Loader:
         return Pass(self)
 
     def __len__(self) -> int:
-        """The batches in a whole epoch, wherever the loader is now."""
+        """The number of batches in a whole epoch, whatever the current position."""
         self._refuse_endless()
         if self._feed is None:
             return self._open_share(need_rank=False).native.length(0)
@@ -298,7 +299,7 @@ class Loader:
         return self._open().native.length(len(self._feed.sampler))
 
     def peek(self) -> Batch:
-        """A copy of the batch that comes next. Moves nothing."""
+        """Returns a copy of the next batch, without consuming it."""
         stream = self._open_to_read()
         stream.follow_cuda_stream()
         if self._feed is not None:
@@ -315,17 +316,17 @@ class Loader:
 
     @property
     def sampler(self) -> SamplerView:
-        """Has `set_epoch`, and whatever else the sampler that was passed in has."""
+        """A stand-in with `set_epoch`, and the other attributes of any sampler passed in."""
         return SamplerView(self)
 
     @property
     def batch_sampler(self) -> BatchSamplerView:
-        """For scripts that reach `set_epoch` through it. It gives no indices."""
+        """A stand-in for scripts that call `batch_sampler.sampler.set_epoch`. Not iterable."""
         return BatchSamplerView(self.sampler, self.batch_size, self.drop_last)
 
     @property
     def epoch(self) -> int:
-        """That of the pass under way; of the next if there is none, or `set_epoch` changed it."""
+        """The current epoch. Between loops or after `set_epoch`, the epoch of the next loop."""
         with self._lock:
             if self._stream is not None:
                 return self._stream.native.save()[0]
@@ -335,7 +336,7 @@ class Loader:
 
     @property
     def mixup_enabled(self) -> bool:
-        """Whether `batch_transform` mixes the rows. While it does not, labels are still soft."""
+        """Whether `batch_transform` mixes samples. Labels stay soft when it is off."""
         return self._mixing is not None and self._mixing.enabled
 
     @mixup_enabled.setter
@@ -348,7 +349,7 @@ class Loader:
             self._follow_mixing()
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next pass. After a load, the loaded epoch keeps its position."""
+        """Sets the epoch of the next loop. Setting a loaded state's epoch keeps its position."""
         epoch = unsigned("epoch", epoch, 63)
         if self._epoch_size == _ENDLESS:
             return
@@ -360,7 +361,7 @@ class Loader:
             self._feed.set_epoch(epoch)
 
     def state_dict(self, *, before: Batch | None = None) -> dict[str, Any]:
-        """Counts what was delivered; with `before`, only what came before that batch."""
+        """Returns the position after the last delivered batch, or just before `before`."""
         if before is not None and getattr(before, "_place", None) is None:
             raise SpecError("before= takes a Batch as the loader gave it")
         checkpoint = lightning.current_checkpoint()
@@ -390,7 +391,10 @@ class Loader:
         return numbers
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`: with no sampler, at any rank and size."""
+        """Makes the next loop resume from `state`.
+
+        Without a sampler, the rank, world size and batch size may differ from those at the save.
+        """
         saved = _state.from_dict(lightning.own_state(state))
         with self._lock, self._reading_as_saved(saved.numbers):
             if self._feed is None or saved.sampler is None:
@@ -402,7 +406,7 @@ class Loader:
 
     @contextmanager
     def _reading_as_saved(self, numbers: _state.Numbers) -> Iterator[None]:
-        """Order version 1 ignores a folder's metadata, and so may have other fields too."""
+        """For a state of order version 1, reopens folders without metadata, as that version did."""
         options = without_metadata(self._options) if numbers[7] == 1 else None
         if options is None:
             yield
@@ -444,7 +448,7 @@ class Loader:
         return self._open().native.stats()
 
     def save_spec(self, path: Path) -> None:
-        """Writes what the daemon does for this loader, for `feedctl tune`. Opens nothing."""
+        """Writes this loader's options to `path` for `feedctl tune`, without opening it."""
         _spec.save(_spec.describe(self), path)
 
     def close(self) -> None:
@@ -452,7 +456,7 @@ class Loader:
         with self._lock:
             self._suspend()
             self._closed = True
-            # Plain copies of the paths, which hold nothing in the disk cache.
+            # Plain copies of the paths, so that the disk cache may evict their files.
             self._options["sources"] = [*map(bytes, cast("list[bytes]", self._options["sources"]))]
 
     def __enter__(self) -> Loader:

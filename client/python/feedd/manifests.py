@@ -16,11 +16,11 @@ from .sources import Path, Paths, Request, SourceSpec, absolute_paths, leaves_of
 
 @dataclass(frozen=True)
 class Manifest(SourceSpec):
-    """A CSV, text or JSON Lines table with a row for each sample; or several of them.
+    """A CSV, text or JSON Lines table with a row for each sample, or several such tables.
 
-    A sample's file is `root`, the cell in `path_column`, and then `suffix`. `columns` names the
-    columns of a file that has no header. `label_separator` splits a cell into several labels, and
-    `exact_names` takes each label for a class name, whatever it looks like.
+    A sample's path is `root`, then the cell in `path_column`, then `suffix`. `columns` names the
+    columns of a file that has no header. `label_separator` splits a cell into several labels.
+    `exact_names` treats every label as a class name, even one that looks like a number.
     """
 
     path: Paths

@@ -36,10 +36,11 @@ def _pair(name: str, value: Any) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class Mix(SourceSpec):
-    """Draws rows from each `(source, weight)` in proportion. With `endless`, a pass never ends.
+    """Draws samples from each `(source, weight)` in proportion to its weight.
 
-    With `restart`, every epoch has the same rows, which is the default unless the loader shuffles.
-    With `separate_classes`, each source keeps its own numbering of labels.
+    With `endless`, a loop never ends. With `restart`, every epoch has the same samples; this is the
+    default unless the loader shuffles. With `separate_classes`, each source keeps its own label
+    numbers.
     """
 
     sources: Sequence[tuple[Source, float]]
@@ -75,10 +76,10 @@ class Mix(SourceSpec):
 
 @dataclass(frozen=True)
 class Split(SourceSpec):
-    """A part of `source` that depends on the data alone. Give `fraction` or `range`.
+    """A fixed part of `source`, independent of the loader's seed. Give `fraction` or `range`.
 
-    New data moves no sample into or out of a fraction. With `by="position"` it does, but the
-    fraction's size is exact.
+    By default, adding data moves no existing sample into or out of a fraction. With `by="position"`
+    samples may move, but the fraction's size is exact.
     """
 
     source: Source
@@ -132,7 +133,7 @@ def is_endless(source: Source) -> bool:
 
 
 def split(source: Source, *weights: float, by: By = "hash") -> tuple[Split, ...]:
-    """Parts that share nothing, with sizes in proportion: `train, test = split(source, 9, 1)`."""
+    """Splits `source` into disjoint parts by weight: `train, test = split(source, 9, 1)`."""
     ends = [0.0, *accumulate(map(_weight, weights))]
     _total(ends)
     fractions = pairwise(end / ends[-1] for end in ends)

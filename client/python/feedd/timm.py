@@ -105,7 +105,7 @@ def create_loader(*arguments: Any, **options: Any) -> Any:
     if callable(given["worker_seeding"]):
         raise SpecError("feedd cannot honour worker_seeding=FUNCTION, since it starts no workers")
 
-    # timm's own loader, which starts nothing until it is iterated, has every choice made.
+    # timm's loader starts nothing until it is iterated, so build it to read its settings.
     stock = _create_stock(**given | {"use_multi_epochs_loader": False})
     cls = _MultiEpochsLoader if given["use_multi_epochs_loader"] else DataLoader
     loader = rebuild(stock.loader if given["use_prefetcher"] else stock, cls)

@@ -22,9 +22,10 @@ __all__ = ["DataLoader"]
 
 
 class DataLoader(_StockLoader):
-    """Takes an ImageFolder, or a Subset of one. Its samplers are PyTorch's, and so is its order.
+    """A drop-in for PyTorch's DataLoader over an ImageFolder, or a Subset of one.
 
-    The dataset, its transforms and `collate_fn` are looked at again when each pass begins.
+    It uses PyTorch's samplers, and so gives the same order. The dataset, its transforms and
+    `collate_fn` are read again at the start of each loop.
     """
 
     @wraps(_StockLoader.__init__, assigned=("__doc__",))  # type: ignore[misc]
@@ -34,18 +35,18 @@ class DataLoader(_StockLoader):
             raise SpecError("feedd cannot honour batch_size=None: it makes whole batches")
         if self.pin_memory_device not in ("", "cuda"):
             raise SpecError(f"feedd cannot honour pin_memory_device={self.pin_memory_device!r}")
-        split(View(self.dataset).transform)  # to refuse now what a pass would
+        split(View(self.dataset).transform)  # raises now for an unsupported transform
         self._crew = Crew(self)
 
     def check_worker_number_rationality(self) -> None:
-        """PyTorch would warn of too many workers, of which none is started."""
+        """Silences PyTorch's warning about too many workers, since feedd starts none."""
 
     def __iter__(self) -> Iterator[Any]:
         lightning.watch_trainer()
         return _Pass(self)
 
     def state_dict(self) -> dict[str, Any]:
-        """Counts the batches delivered. After the last of a pass, it stands before the next."""
+        """Returns the position after the last delivered batch, for `load_state_dict`."""
         checkpoint = lightning.current_checkpoint()
         state = self._crew.progress.save(
             self, batches_ahead=checkpoint.batches_ahead, ends_pass=checkpoint.ends_epoch
@@ -53,20 +54,20 @@ class DataLoader(_StockLoader):
         return checkpoint.completed(state, differs_by_rank=True)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, unless the sampler is given another epoch."""
+        """Makes the next loop resume from `state`, unless the sampler is set to another epoch."""
         self._crew.progress.load(self, lightning.own_state(state))
 
     def end_pass(self) -> None:
-        """Gives up the rest of a pass that was left early or loaded, so that no resume has it."""
+        """Drops the rest of an interrupted or loaded epoch, so that no saved state resumes it."""
         self._crew.progress.end_pass()
 
     def save_spec(self, path: Path) -> None:
-        """Writes what the daemon does for this loader, and a list of its files beside that."""
+        """Writes a spec for `feedctl tune` to `path`, and a list of the files beside it."""
         save_spec(self, path)
 
     @property
     def _is_accelerate_prepared(self) -> bool:
-        """Accelerate asks just before it builds a stock DataLoader from this one's attributes."""
+        """Warns, since Accelerate reads this just before it swaps in a stock DataLoader."""
         if "accelerate" in sys.modules:
             self._crew.warn(
                 "accelerate.Accelerator replaces feedd's DataLoader with PyTorch's: "

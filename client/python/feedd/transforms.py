@@ -89,7 +89,7 @@ __all__ = [
 
 
 class InterpolationMode(Enum):
-    """How a resize finds its pixels. The plain strings work too."""
+    """The filter of a resize or a warp. The plain strings work too."""
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"

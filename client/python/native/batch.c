@@ -1,4 +1,4 @@
-/* Makes a feedd.Batch. In C, since between training steps each Python call runs cold. */
+/* Builds a feedd.Batch. Written in C, since Python code runs cache-cold between training steps. */
 #include "client/python/native/native.h"
 
 /* A list of str or of bytes. Paths that are not UTF-8 survive as in os.fsdecode(). */
@@ -76,7 +76,7 @@ static PyObject *fields_of(const struct recipe *recipe, struct feedd_batch *batc
     return TAKE(fields);
 }
 
-/* Takes `value`, which may be NULL. */
+/* Steals the reference to `value`, which may be NULL. */
 static bool set_item(PyObject *dict, PyObject *key, PyObject *value)
 {
     AUTO(reference) PyObject *owned = value;
@@ -143,7 +143,7 @@ PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, struct 
     AUTO(reference)
     PyObject *built =
         attributes ? PyObject_CallFunctionObjArgs(recipe.make_batch, fields, NULL) : NULL;
-    /* A Ctrl-C that has come by now is raised here, while the batch can still go back. */
+    /* Raise a pending Ctrl-C here, while the batch can still be returned to the loader. */
     if (!built || PyObject_GenericSetDict(built, attributes, NULL) < 0 ||
         !report_skipped(&recipe, batch) || PyErr_CheckSignals() < 0)
         return NULL;

@@ -20,7 +20,7 @@ struct loader {
     bool is_loading; /* a thread is in feedd_loader_load(), without the GIL */
 };
 
-/* A handle serves one thread at a time. */
+/* Waits until no other thread is loading a state: a handle serves one thread at a time. */
 static void await_load(const struct loader *self)
 {
     while (self->is_loading) {
@@ -155,7 +155,7 @@ static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
 {
     await_load(self);
     struct feedd_loader *handle = TAKE(self->handle);
-    /* It may wait for the GPU and for the engine. */
+    /* Closing may wait for the GPU and the engine, so release the GIL. */
     PyThreadState *thread = PyEval_SaveThread();
     feedd_loader_close(handle);
     PyEval_RestoreThread(thread);
@@ -171,7 +171,7 @@ static void loader_dealloc(struct loader *self)
 
 typedef int (*batch_call)(struct feedd_loader *loader, int wait_ms, struct feedd_batch **batch);
 
-/* True once it is said. A trainer that has no daemon should not seem to hang. */
+/* Warns if the daemon has been gone for QUIET_SECONDS, lest it look like a hang. True if so. */
 static bool report_long_absence(const struct loader *self, double *since_seconds)
 {
     struct feedd_stats stats = {.size = sizeof(stats)};

@@ -9,8 +9,8 @@
 #define MAX_DIMS 8
 
 /*
- * Fields with rows no larger than this are copied. Loops keep every batch's labels or ids, and
- * each would pin a slot full of images.
+ * Fields with rows up to this size are copied. Loops often keep every batch's labels or ids, and
+ * each would otherwise hold a whole slot of images.
  */
 #define SMALL_ROW_BYTES 64
 
@@ -138,7 +138,7 @@ PyObject *tensor_capsule(PyObject *tensor)
     return export(((struct tensor *)tensor)->storage, false);
 }
 
-/* Shows channels-last images in the order of their memory. Anything else stays as it is. */
+/* Returns an NHWC view of channels-last images. Any other tensor is returned as it is. */
 static PyObject *tensor_as_nhwc(struct tensor *self, PyObject *Py_UNUSED(nothing))
 {
     struct feedd_tensor view = self->storage->tensor;

@@ -20,7 +20,7 @@ def run_module(*arguments: str | Path) -> None:
 
 
 def cudart_source(tree: Path) -> dict[str, Path]:
-    """The build has put it in already: it is not linked, but loaded when a GPU is first used."""
+    """Finds the origin of the bundled libcudart, which `ldd` misses since it is dlopened."""
     for copy in tree.glob("feedd/bin/libcudart.so.*"):
         found = subprocess.check_output([sys.executable, FIND_CUDA], text=True).splitlines()
         if not found or Path(found[1]).read_bytes() != copy.read_bytes():

@@ -1,4 +1,4 @@
-"""Follows a sampler from run to run, so that a state can bring a new one to the same place."""
+"""Records a sampler's runs, so that a saved state can bring a new sampler to the same point."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def own_share(sampler: Any) -> tuple[int, int] | None:
 
 
 def _strided(sampler: Any) -> list[int] | None:
-    """What decides a DistributedSampler's order."""
+    """A DistributedSampler's [dataset size, shuffle, seed]. None for other samplers."""
     if not is_distributed_sampler(sampler):
         return None
     return [len(sampler.dataset), int(sampler.shuffle), int(sampler.seed)]
@@ -51,7 +51,10 @@ def _total(history: History) -> int:
 
 
 class SamplerHistory:
-    """`share` is the loader's rank and world size, which count if the sampler has none."""
+    """Saves and restores one sampler. A run is one iteration over it.
+
+    `share` is the loader's (rank, world_size), used if the sampler has none of its own.
+    """
 
     def __init__(self, sampler: Any, *, is_batched: bool = False, generator: Any = None) -> None:
         self.sampler = sampler
@@ -59,7 +62,7 @@ class SamplerHistory:
         self.lock = Lock()
         self.run: Run | None = None
         self.previous_run: Run | None = None
-        self.globals_used: set[str] = set()  # by the loader, for anything but the order
+        self.globals_used: set[str] = set()  # global generators used outside the sampler
         self._is_batched = is_batched
         self._globals_drawn: set[str] = set()
         if is_stock(sampler) and getattr(sampler, "generator", True) is None:
@@ -86,7 +89,7 @@ class SamplerHistory:
             return run
 
     def save(self, share: tuple[int, int], *, previous: bool = False) -> Record:
-        """With `previous`, as things stood just before the last run began."""
+        """Records the sampler now or, with `previous`, just before its last run began."""
         with self.lock:
             variables = self._variables()
             now = self.run.start if previous and self.run else get_values(variables)
@@ -117,7 +120,7 @@ class SamplerHistory:
     def _is_saved(
         self, name: str, variables: dict[str, Variable], now: Values, start: Values
     ) -> bool:
-        """A number that never changes is a setting, which the new sampler has a right to."""
+        """Generators and changed numbers are saved. An unchanged number is a setting: it is not."""
         if name in GLOBALS:
             return name in self._globals_drawn | self.globals_used
         if name not in variables:
@@ -131,7 +134,7 @@ class SamplerHistory:
         return (own_share(self.sampler) or share) == (record.rank, record.world_size)
 
     def convert(self, record: Record, share: tuple[int, int], delivered: int) -> int:
-        """The items that this rank has behind it, if each rank of `record` had `delivered`."""
+        """The items that this rank has consumed, given `delivered` by each rank of `record`."""
         world_size = (own_share(self.sampler) or share)[1]
         if delivered and record.strided != _strided(self.sampler):
             raise refuse("the DistributedSampler, or its seed, shuffle or dataset, has changed")
@@ -155,10 +158,10 @@ class SamplerHistory:
         is_inside: bool,
         before_run: Callable[[int], None] = lambda number: None,
     ) -> set[str]:
-        """Sets the variables as they were. If `is_inside` its last run, that can be rewound.
+        """Restores the sampler's variables. With `is_inside`, its last run can then be rewound.
 
-        `before_run` draws what the loader draws before each run, given the run's number.
-        Returns the variables that were found by repeating the runs, and not in `record`.
+        `before_run(number)` repeats the random draws that the loader makes before each run. Returns
+        the names of the variables that were rebuilt by repeating runs, not read from `record`.
         """
         with self.lock:
             if isinstance(self.sampler, Iterator):

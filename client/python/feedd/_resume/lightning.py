@@ -39,7 +39,7 @@ def _lightning_frames() -> Iterator[tuple[str, FrameType]]:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Where the trainer stands while it saves. The defaults are for any other caller."""
+    """The trainer's position during a save. The defaults apply outside Lightning."""
 
     ends_epoch: bool = False
     batches_ahead: int = 0  # fetched, and not yet trained on
@@ -47,7 +47,7 @@ class Checkpoint:
     is_understood: bool = True
 
     def completed(self, state: dict[str, Any], *, differs_by_rank: bool) -> dict[str, Any]:
-        """`state` with what `own_state` needs."""
+        """Adds what `own_state` needs: every rank's state, or a mark that the loop is unknown."""
         if not self.is_understood:
             return state | {_UNKNOWN_TRAINER: True}
         if not (differs_by_rank and self.is_collective and (distributed := process_group())):
@@ -100,7 +100,7 @@ def own_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def watch_trainer() -> None:
-    """If Lightning is setting up a training loader, has the states that it would drop loaded."""
+    """If Lightning is setting up a training loader, hooks `reset` to load states it would drop."""
     for name, frame in _lightning_frames():
         if name == "fit_loop.setup_data" and (loop := frame.f_locals.get("self")):
             loop.reset = partial(_reset_and_load, loop)
@@ -154,7 +154,7 @@ def _load_states(loop: Any) -> None:
 
 
 def _load_global_generators(state: Mapping[str, Any]) -> None:
-    """They are all that a loader inherits from the last epoch's."""
+    """Restores only the global generators: a recreated loader inherits nothing else."""
     text = from_dict(state).sampler if "extra" in state else state.get("sampler")
     if text and ((record := Record.from_json(text)).rank, record.world_size) == process_share():
         set_values(global_variables(), record.now)
@@ -162,7 +162,7 @@ def _load_global_generators(state: Mapping[str, Any]) -> None:
 
 def _load_next_epoch(loader: Any, state: Mapping[str, Any]) -> None:
     """Lightning lets a run go on from the end of an epoch with other data."""
-    if "default_generator" in state:  # a DataLoader's of version 1 does not know that it ended
+    if "default_generator" in state:  # a version 1 DataLoader state does not record its end
         return
     try:
         loader.load_state_dict(state)

@@ -24,7 +24,11 @@ _MAX_CHOSEN_SEED = 2**32
 
 @dataclass
 class OtherRank:
-    """Generators that are seeded alike take the recorded state. Others repeat this rank's runs."""
+    """Adapts another rank's record to this rank.
+
+    A generator seeded the same on both ranks takes the recorded state. Any other is rebuilt by
+    repeating this rank's runs.
+    """
 
     record: Record
     sampler: Any
@@ -36,7 +40,7 @@ class OtherRank:
         """This rank's record, and the variables in it that come from repeating the runs."""
         record = self.record
         apart = {name for name in record.now if self._is_seeded_apart(name)}
-        # Between runs, a global generator that is left alone gives a new order all the same.
+        # Between runs, a global generator needs no restoring to give a new order.
         wanted = apart - (GLOBALS.difference(record.drawn) if is_inside else GLOBALS)
         repeated = self._catch_up(wanted) if wanted and record.asked else None
         if repeated is None and record.asked and (needed := wanted.intersection(record.drawn)):
@@ -68,7 +72,11 @@ class OtherRank:
         return self.origin[name] != self.record.origin.get(name)
 
     def _catch_up(self, names: set[str]) -> tuple[Values, Values] | None:
-        """None unless the runs alone explain the recorded rank's state: then they explain ours."""
+        """Repeats this rank's runs and returns the (start, now) values.
+
+        Returns None for an unseeded generator, or if the same method does not reproduce the
+        recorded rank's state, which means that something else draws from the generators.
+        """
         seeds = [torch_seed(self.origin[name]) for name in names if self.variables[name].is_torchs]
         if max(seeds, default=0) >= _MAX_CHOSEN_SEED:
             return None

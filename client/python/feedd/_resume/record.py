@@ -24,10 +24,10 @@ class Record:
     start: Values  # when the last run began
     now: Values
     history: History
-    asked: int  # these three as in Run; 0 if the sampler has never run
+    asked: int  # as in Run, like the next two; 0 if the sampler has never run
     digest: int | None
     is_exhausted: bool
-    epoch: int | None = None  # for feedd.Loader: that of the last run, unless that is over
+    epoch: int | None = None  # for feedd.Loader: the last run's epoch, or None if it is over
     stride: int = 1  # for feedd.Loader: positions for each index of one rank
 
     def to_json(self) -> str:

@@ -1,4 +1,4 @@
-"""One run of a sampler, which can be repeated up to any place and checked against a digest."""
+"""One iteration over a sampler, which can be replayed to any point and checked by a digest."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .variables import GLOBALS, Values, find_variables, get_values, global_varia
 
 CHUNK = 65536  # bounds the memory that skipping takes
 
-# The earlier runs of a sampler: how many items were asked for, and in how many runs in a row.
+# A sampler's earlier runs, run-length encoded as [items asked for, consecutive runs] pairs.
 History = list[list[int]]
 
 
@@ -27,7 +27,7 @@ def discard(sampler: Any, count: int) -> None:
 
 
 def pack(indices: Sequence[Any]) -> bytes:
-    """As int64. `array` takes three times as long to convert them."""
+    """Packs the indices as int64, three times as fast as `array` does."""
     try:
         return struct.pack(f"{len(indices)}q", *indices)
     except (struct.error, TypeError) as error:
@@ -36,7 +36,7 @@ def pack(indices: Sequence[Any]) -> bytes:
 
 @dataclass
 class Run:
-    """Its items are indices, or with `is_batched` lists of indices."""
+    """One iteration over a sampler. Items are indices, or with `is_batched` lists of indices."""
 
     sampler: Any
     is_batched: bool
@@ -84,7 +84,7 @@ class Run:
         except TypeError as error:
             raise SpecError(f"the batch sampler must give lists of indices: {error}") from None
         self._undigested += indices
-        if len(self._undigested) > CHUNK:  # for a batch at a time, the CRC's tables would be cold
+        if len(self._undigested) > CHUNK:  # one CRC over many batches is faster than one for each
             self.digest()
         self.asked += count
         self.is_exhausted = len(items) < count
@@ -109,9 +109,9 @@ class Run:
         return skipped
 
     def rewind(self, delivered: int) -> int:
-        """Runs the sampler again from its start, and goes on after `delivered` items.
+        """Replays the sampler, so that `take` continues after the first `delivered` items.
 
-        Returns the number of indices in those.
+        Returns the number of indices in those items. Raises SpecError if the order differs.
         """
         with self.lock:
             asked, digest = self.asked, self.digest()
@@ -126,7 +126,7 @@ class Run:
             return skipped + self.skip(delivered - asked)
 
     def _replay(self, delivered: int) -> int:
-        """Reads as far as before. The trainer may share the generators, so they are put back."""
+        """Rereads all that was read, then restores the generators, which the trainer may share."""
         variables = find_variables(self.sampler)
         generators = {
             name: value

@@ -40,7 +40,7 @@ def nested_samplers(sampler: Any) -> list[Any]:
 
 
 def is_distributed_sampler(sampler: Any) -> bool:
-    """Whether its order is a DistributedSampler's, which ranks take in turns at any world size."""
+    """Whether it iterates as DistributedSampler does: ranks stride through one shared order."""
     iterate = getattr(type(sampler), "__iter__", None)
     return getattr(iterate, "__module__", "") == "torch.utils.data.distributed"
 
@@ -67,12 +67,12 @@ def torch_variable(generator: Any) -> Variable:
 
 
 def torch_seed(state: str) -> int:
-    """The `initial_seed()` of a generator with this state, which begins with it."""
+    """The `initial_seed()` of a generator, which is the first 8 bytes of its state."""
     return int.from_bytes(bytes.fromhex(state[:16]), sys.byteorder)
 
 
 def _array_to_json(array: Any) -> dict[str, str]:
-    """Each pass notes the generators, and their words take ten times as long in decimal."""
+    """As hex, since each pass records the generators and decimal takes ten times as long."""
     return {"dtype": array.dtype.str, "hex": array.tobytes().hex()}
 
 
@@ -121,7 +121,7 @@ def _generator_variable(value: Any) -> Variable | None:
 
 
 def _class_numbers(cls: type) -> dict[str, Any]:
-    """A count may start as the class's default, which a new sampler has not yet overridden."""
+    """A class's int attributes, since a counter may start as a class default."""
     members = (pair for base in reversed(cls.__mro__[:-1]) for pair in vars(base).items())
     return {name: value for name, value in members if type(value) is int and name[:2] != "__"}
 

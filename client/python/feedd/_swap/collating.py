@@ -16,7 +16,7 @@ _BOOKKEEPING = {"RESUME", "COPY_FREE_VARS", "PUSH_NULL", "PRECALL", "NOP"}
 
 
 def _outline(function: Any) -> tuple[list[object], list[object]]:
-    """A function's instructions, apart from the outside objects that they name."""
+    """Returns a function's bytecode shape, and the globals and closure objects that it names."""
     found = inspect.getclosurevars(function)
     names = {**found.globals, **found.nonlocals}
     shape: list[object] = []

@@ -1,4 +1,4 @@
-"""Sets up each pass of a DataLoader, and keeps what serves the next one too."""
+"""Sets up each pass of a DataLoader, and keeps open loaders for the next pass."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _MAX_PREFETCH = 62
 
 
 def _with_own_draws(tail: Tail, order: Order, images: Iterable[Any]) -> list[Any]:
-    """As in a worker, Python steps leave the trainer's generator alone. They also resume."""
+    """Runs the Python steps with their own seed, so they resume and spare the trainer's RNG."""
     with keyed_draws((order.seed, process_share()[0], order.delivered)):
         return tail(images)
 
@@ -37,7 +37,7 @@ def _with_own_draws(tail: Tail, order: Order, images: Iterable[Any]) -> list[Any
 def loader_for(
     owner: Any, view: View, division: Division, source: Path, batch_size: int, indices: DirectFeed
 ) -> Loader:
-    """The Loader that does the daemon's share of `owner`'s work."""
+    """Makes the Loader that does the daemon's part of the DataLoader `owner`'s work."""
     options = dict(division.options)
     if owner.timeout:
         options["timeout"] = owner.timeout
@@ -50,7 +50,7 @@ def loader_for(
         batch_size=batch_size,
         sampler=indices,
         fields={"image": Image(to_8_bits="clip"), "label": Int()},  # as Pillow converts to RGB
-        seed=process_share()[0],  # ranks that are seeded alike still draw apart
+        seed=process_share()[0],  # so equally seeded ranks augment differently
         world_size=1,
         prefetch=min((owner.prefetch_factor or 2) + 1, _MAX_PREFETCH),
         **options,
@@ -62,7 +62,7 @@ class Crew:
 
     def __init__(self, owner: Any) -> None:
         self.epilogue: Epilogue | None = None
-        self.harmless_init: object = None  # a worker_init_fn that is not missed
+        self.harmless_init: object = None  # a worker_init_fn that is safe to skip
         self.progress = Progress(owner)
         self.batch_size = 0  # the daemon's, once a pass has begun
         self._seed_check = SeedCheck()
@@ -80,7 +80,7 @@ class Crew:
             _log.warning("%s", message)
 
     def _lease(self, owner: Any, view: View, division: Division) -> Lease:
-        """An open stream if one fits. Passes that overlap need one each."""
+        """Reuses a matching idle loader, or makes one. Overlapping passes need one each."""
         assert self._manifest is not None
         source, indices = self._manifest.write(), DirectFeed()
         wanted = loader_for(owner, view, division, source, self.batch_size, indices)

@@ -14,7 +14,7 @@ from .collating import after_stacking, mixer_of, only_stacks
 
 
 class Epilogue(Protocol):
-    """Follows `collate_fn`. The daemon runs `steps` instead if it does everything else."""
+    """A step after `collate_fn`. If the daemon does everything else, it runs `steps` instead."""
 
     steps: list[object] | None
     device: object
@@ -33,7 +33,7 @@ class Division:
     is_whole: bool = False  # the daemon does everything up to the epilogue
 
     def absorb(self, epilogue: Epilogue | None) -> bool:
-        """Gives the daemon what it can do of `epilogue`. True if none is left."""
+        """Moves what it can of `epilogue` into the daemon's options. True if all of it moved."""
         if epilogue is None:
             return True
         if epilogue.steps is not None:
@@ -44,7 +44,7 @@ class Division:
 
 
 def obstacle(loader: Any, steps: list[object], tail: Tail) -> str | None:
-    """What may be meant for images of several sizes, which no batch of the daemon's can hold."""
+    """Names what may expect images of varying size, which the daemon cannot batch; or None."""
     if fixes_size(steps):
         return None
     if tail.steps:
@@ -64,7 +64,7 @@ def divide(
     *,
     may_mix: bool,
 ) -> Division:
-    """The daemon may mix only if its batches are the sampler's."""
+    """`may_mix` says that the daemon's batches equal the sampler's, which mixing requires."""
     options: dict[str, Any] = {"transform": steps}
     has_labels = has_labels and view.target_transform is None
     if has_labels and tail is None:

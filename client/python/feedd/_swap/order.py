@@ -40,7 +40,7 @@ def sampler_epoch(loader: Any) -> int | None:
 
 
 class Order:
-    """The batches of indices of one pass. Whoever reads them runs ahead of what is delivered."""
+    """The index batches of one pass. Reading runs ahead of delivery."""
 
     def __init__(
         self, batch_sampler: Any, run: Run, seed: int, batches: int = 0, samples: int = 0
@@ -49,7 +49,7 @@ class Order:
         self.run, self.seed = run, seed
         self.batches_before, self.samples_before = batches, samples
         self.delivered = batches
-        self.sizes: deque[int] = deque()  # of those read and not yet delivered
+        self.sizes: deque[int] = deque()  # of the batches read but not yet delivered
         self._total: int | None = None  # the pass's batches, once all are read
         self._size = plain_batch_size(batch_sampler)
         rest = (

@@ -31,7 +31,7 @@ class Lease(NamedTuple):
 
 
 class ByDaemon(Iterator[Any]):
-    """The pass's seed serves as the Loader's epoch: that keys the draws, with no new stream."""
+    """A pass that the daemon loads. Its seed is the Loader's epoch, so no reopening is needed."""
 
     def __init__(self, lease: Lease, view: View, order: Order, division: Division) -> None:
         loader, indices, _ = lease
@@ -48,7 +48,7 @@ class ByDaemon(Iterator[Any]):
         return sum(part[0].shape[0] for part in self._rows)
 
     def _take(self) -> tuple[Any, ...]:
-        """A batch sampler may vary the size, while the daemon's batches have one."""
+        """Regroups the daemon's fixed-size batches into the sampler's varying sizes."""
         sizes = self._order.sizes
         self._has_just_taken = False
         while not self._rows or self._count() < sizes[0]:
@@ -78,7 +78,7 @@ class ByDaemon(Iterator[Any]):
         return self._finish(*self._take())
 
     def begin_step(self, batch: Any) -> Any:
-        """Counts the finishing as input. After left-over rows, that would count a step too."""
+        """Starts the step timer after collation, unless the batch was made of leftover rows."""
         if self._has_just_taken and self._loader._stream is not None:
             self._loader._stream.native.begin_step()
         return batch
@@ -98,21 +98,21 @@ class _SeededWorker:
         if self.worker_init_fn is not None:
             self.worker_init_fn(worker)
         self._draws = ExitStack()
-        self._move_on(worker)
+        self._advance(worker)
 
     def collate(self, samples: Any) -> Any:
         batch = self.collate_fn(samples)
-        self._move_on(self.workers)  # which take batches in turns
+        self._advance(self.workers)  # which take batches in turns
         return batch
 
-    def _move_on(self, batches: int) -> None:
+    def _advance(self, batches: int) -> None:
         self.batch += batches
         self._draws.close()
         self._draws.enter_context(keyed_draws((*self.key, self.batch)))
 
 
 class ByWorkers(Iterator[Any]):
-    """PyTorch's own workers, for work in which the daemon can have no part."""
+    """A pass that PyTorch's own workers load, when the daemon cannot help."""
 
     def __init__(self, loader: Any, order: Order) -> None:
         self._order = order

@@ -1,4 +1,4 @@
-"""Which pass of a DataLoader comes next and where it starts, and the state that records that."""
+"""Tracks a DataLoader's position in its passes, and saves and loads its state."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ VERSION = 2
 
 @dataclass(frozen=True)
 class Place:
-    """How far a pass has got. Unless it `is_inside` one, the next pass is yet to begin."""
+    """A DataLoader's saved position: inside a pass if `is_inside`, else before the next pass."""
 
     samples: int  # in the dataset
     seed: str = ""  # of the last pass. Text, since JSON readers would round it.
@@ -34,8 +34,8 @@ class Place:
     is_inside: bool = False
     batches: int = 0
     items: int = 0  # indices of a plain BatchSampler's sampler, or batches of any other
-    batch_size: int | None = None  # of any other
-    subsets: int | None = None  # a digest of their indices
+    batch_size: int | None = None  # None for a plain BatchSampler
+    subsets: int | None = None  # a digest of the Subsets' indices
     mixup_enabled: bool | None = None
     sampler: str = ""  # a Record in JSON
 
@@ -69,13 +69,15 @@ def _parse(state: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 class Progress:
-    """`owner` is the DataLoader. It is not kept, so that dropping it frees its streams at once."""
+    """Methods take the DataLoader as `owner`. No reference is kept, so dropping it frees its
+    streams at once.
+    """
 
     def __init__(self, owner: Any) -> None:
         self.order: Order | None = None
         self._lock = Lock()
         self._seed: int | None = None
-        self._loaded: Place | None = None  # inside a pass that is yet to go on
+        self._loaded: Place | None = None  # a loaded position that the next pass resumes
         self._history = self._new_history(owner)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,11 +99,11 @@ class Progress:
         return self._history
 
     def note_trainer_draws(self) -> None:
-        """For a pass in which the script's code, such as `collate_fn`, may use any generator."""
+        """Saves the global generators too, since script code such as `collate_fn` may use them."""
         self._history.globals_used.update(GLOBALS)
 
     def _draw_seed(self, owner: Any, number: int) -> None:
-        """PyTorch draws just so for its workers, which leaves the samplers' draws the same."""
+        """Draws a seed exactly as PyTorch does for its workers, so the samplers' draws match."""
         if number == 0 or self._seed is None or not owner.persistent_workers:
             seed = torch.empty((), dtype=torch.int64).random_(generator=owner.generator)
             self._seed = int(seed) >> 1
@@ -112,7 +114,7 @@ class Progress:
         with self._lock:
             history = self._history_of(owner)
             order = self._resumed_order(owner, history)
-            if order is None or not order.first_size:  # which was saved at its last batch
+            if order is None or not order.first_size:  # or it was saved at its last batch
                 self._draw_seed(owner, number=1)
                 if owner.generator is None:
                     history.globals_used.add(GLOBAL_TORCH)
@@ -203,7 +205,7 @@ class Progress:
         return replace(place, items=items, subsets=subsets)
 
     def _load_version_1(self, owner: Any, state: Mapping[str, Any]) -> Place:
-        """It holds the generators as the pass began, and neither a rank nor a digest."""
+        """Version 1 has the generators' states from the pass's start, and no rank or digest."""
         keys = "seed", "epoch", "batches", "generators", "default_generator"
         seed, epoch, batches, generators, default_generator = _parse(state, keys).values()
         holders = [owner, *nested_samplers(owner.batch_sampler)]

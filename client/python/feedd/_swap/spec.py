@@ -1,4 +1,4 @@
-"""The spec of a DataLoader: that of the Loader which its next pass would use."""
+"""Saves a DataLoader's tuning spec, which describes the Loader that its next pass would use."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .order import fixed_batch_size
 
 
 def save_spec(owner: Any, path: Path) -> None:
-    """Asks no sampler for anything, since that would move the trainer's generator."""
+    """Does not iterate the sampler, since that would advance the trainer's generator."""
     crew, view = owner._crew, View(owner.dataset)
     steps, rest = split(view.transform)
     tail = Tail(rest)

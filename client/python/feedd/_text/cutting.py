@@ -37,7 +37,9 @@ def _too_long(path: str, text: str) -> DataError:
 def recut(
     passages: Iterator[Passage], encode: Callable[[str], list[int]], corpus: Corpus
 ) -> Iterator[Passage]:
-    """A later stretch starts with context, since tokenizers treat the start of a text specially."""
+    """Cuts long passages. Each later piece starts with context, since tokenizers treat the start of
+    a text specially.
+    """
     text, overlap, searched = "", 0, PASSAGE
     for passage in passages:
         if passage.is_last and not text and len(passage.text) <= PASSAGE:

@@ -1,4 +1,4 @@
-"""Writes Megatron's .bin and .idx, which is the format of tokens that stores documents."""
+"""Writes Megatron's .bin and .idx files, a token format that keeps document boundaries."""
 
 import struct
 from array import array

@@ -72,14 +72,14 @@ class Pretrained:
         return {}
 
     def _config(self) -> dict[str, Any]:
-        """As transformers merges it: the older file counts only beside an older config."""
+        """The config as transformers merges it: only an old one takes special_tokens_map.json."""
         config = self._settings(_CONFIG)
         if self._is_file or "added_tokens_decoder" in config:
             return config
         return config | self._settings(_SPECIAL_TOKENS)
 
     def _settings_beyond_the_file(self) -> list[str]:
-        """Those that may ask for other tokens than the tokenizer.json gives."""
+        """The settings that may give other tokens than tokenizer.json alone would."""
         if self._is_file:
             return []
         settings = self._config()
@@ -92,7 +92,7 @@ class Pretrained:
         return keys
 
     def _is_all_in_the_file(self) -> bool:
-        """A model's config.json also chooses the tokenizer's class, which may rebuild its steps."""
+        """Whether tokenizer.json suffices. A config.json may choose a class that changes it."""
         if self._is_file or self._is_on_hub:
             return self._is_file
         if (self._path / "config.json").exists() or not (self._path / _TOKENIZER).exists():
@@ -100,7 +100,7 @@ class Pretrained:
         return not self._settings_beyond_the_file()
 
     def from_transformers(self) -> Any:
-        """What AutoTokenizer gives. None where it has nothing to add, or is not installed."""
+        """Returns AutoTokenizer's tokenizer, or None if transformers is not needed or installed."""
         if self._is_all_in_the_file():  # which spares an import of some seconds
             return None
         try:
@@ -117,7 +117,7 @@ class Pretrained:
         return loaded
 
     def checked_json(self) -> str:
-        """Its tokenizer.json, unless the settings beside that may ask for other tokens."""
+        """Returns tokenizer.json's text. Raises ValueError if other settings may change tokens."""
         if changing := self._settings_beyond_the_file():
             raise ValueError(
                 f"its settings ({', '.join(changing)}) may change its tokens, and only "

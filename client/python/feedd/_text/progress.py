@@ -17,7 +17,7 @@ NOTICE_SECONDS = 0.5
 
 
 class Log:
-    """Quiet about what ends soon, as the daemon's progress is."""
+    """Logs progress at intervals, and not at all for work that ends quickly."""
 
     def __init__(self) -> None:
         self._due = time.monotonic() + _progress.QUIET_SECONDS
@@ -47,7 +47,7 @@ class Progress:
         self.tick()
 
     def tick(self) -> None:
-        """To be called whenever work moves, since those who wait give up on a stale notice."""
+        """Call whenever work advances: waiting processes give up if the notice file goes stale."""
         if (now := time.monotonic()) < self._due:
             return
         self._due = now + NOTICE_SECONDS
@@ -58,13 +58,13 @@ class Progress:
             f"after {now - self._began:.1f} s"
         )
         self._log(message)
-        with suppress(OSError):  # a write that matters will tell of a full disk
+        with suppress(OSError):  # a full disk is reported by the writes of tokens
             worker = f"process {os.getpid()} on {socket.gethostname()}"
             self._notice.write_text(f"{worker} is {message}", "utf-8")
 
     @contextmanager
     def while_the_daemon_works(self) -> Iterator[None]:
-        """Indexing or unpacking a shard can be slow, and has a timeout of its own."""
+        """Keeps the notice fresh while the daemon indexes or unpacks, which has its own timeout."""
         done = threading.Event()
 
         def keep_ticking() -> None:

@@ -20,19 +20,19 @@ _AS_TEXT = 'format="text" would tokenise it as it is'
 
 
 class Place(NamedTuple):
-    """Just after a document, so where reading can start again."""
+    """A position just after a document, from which reading can resume."""
 
     entry: int
     number: int  # of its line or row
 
 
 class Passage(NamedTuple):
-    """A document, or one of the stretches that a long one comes in."""
+    """A document, or one piece of a long document."""
 
     text: str
     place: Place
     is_last: bool
-    overlap: int = 0  # tokens at its start that the stretch before it has given
+    overlap: int = 0  # leading tokens that the previous piece already gave
 
 
 def _is_json_lines(path: str, start: str) -> bool:

@@ -8,8 +8,8 @@ from itertools import islice
 
 from ..errors import DataError
 
-# The number to read on after, a text, and whether that ends its document. A file may be too long
-# to hold, so its document comes in several texts.
+# Yields (line or row number to resume after, text, whether the text ends its document). A long
+# document comes in several texts.
 Numbered = Iterator[tuple[int, str, bool]]
 
 MAX_LINE = 1 << 27  # characters

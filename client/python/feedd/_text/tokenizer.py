@@ -23,7 +23,7 @@ def _load(given: Any) -> Any:
 
 
 def _copy(library: Any, given: Any) -> tuple[Any, bool]:
-    """A tokenizer of our own, and whether it is to split special tokens that a text has."""
+    """Returns a copy of the tokenizer, and whether it splits special tokens found in the text."""
     if isinstance(given, Pretrained):
         return library.Tokenizer.from_str(given.checked_json()), False
     backend = getattr(given, "backend_tokenizer", given)
@@ -34,9 +34,9 @@ def _copy(library: Any, given: Any) -> tuple[Any, bool]:
 
 
 class Tokenizer:
-    """A copy, so that the user's own keeps its truncation and padding.
+    """Wraps a copy of the user's tokenizer, so that the original keeps its truncation and padding.
 
-    Version 1 of the library compiles a tokenizer before use; transformers still needs version 0.
+    Version 1 of `tokenizers` compiles a tokenizer before use; transformers still needs version 0.
     """
 
     def __init__(self, given: Any) -> None:
@@ -81,7 +81,7 @@ class Tokenizer:
         return [added[number].content for number in sorted(added)]
 
     def template(self) -> tuple[list[int], list[int]]:
-        """What it puts before and after a text."""
+        """The token ids that the tokenizer adds before and after a text."""
         for probe in self.vocabulary:
             with suppress(Exception):  # a token's name need not be a text that it can encode
                 bare, whole = self.encode(probe), self.encode(probe, special_tokens=True)

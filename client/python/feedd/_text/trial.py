@@ -1,4 +1,4 @@
-"""Has the daemon judge the options of rows before there are any tokens."""
+"""Has the daemon validate the row options before any time is spent on tokenising."""
 
 import tempfile
 from dataclasses import replace
@@ -13,7 +13,7 @@ _LONGEST_ROW = 1 << 24
 
 
 def try_rows(rows: Tokens, vocab_size: int) -> None:
-    """On one document that fills a row."""
+    """Opens a loader on one dummy document that fills a row, and lets its errors propagate."""
     length = min(unsigned("seq_len", rows.seq_len, 63), _LONGEST_ROW) + bool(rows.shift)
     with tempfile.TemporaryDirectory(prefix="feedd-") as folder:
         path = Path(folder, "trial.bin")
