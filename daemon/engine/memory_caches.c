@@ -102,11 +102,14 @@ static bool free_unused(uint64_t closed_by_ns)
     return found;
 }
 
-static void trim_block_caches(void)
+/* A user asked for each sample cache, so blocks give way when those are full. */
+static void yield_to_samples(void)
 {
     for (struct memory_cache *cache = NULL; (cache = next_cache(cache));) {
-        if (cache->blocks)
-            block_cache_trim(cache->blocks);
+        if (!cache->blocks)
+            continue;
+        block_cache_allow_growth(cache->blocks, false);
+        block_cache_shrink(cache->blocks, 0);
     }
 }
 
@@ -115,8 +118,10 @@ static void shrink_to(uint64_t bytes)
 {
     while (shelves_bytes() > bytes && free_unused(UINT64_MAX))
         continue;
-    if (shelves_bytes() > bytes)
-        trim_block_caches();
+    for (struct memory_cache *cache = NULL; (cache = next_cache(cache));) {
+        if (cache->blocks)
+            block_cache_shrink(cache->blocks, bytes);
+    }
     uint64_t held = shelves_bytes();
     for (struct memory_cache *cache = NULL; held > bytes && (cache = next_cache(cache));) {
         if (!cache->blocks)
@@ -152,9 +157,8 @@ static bool relieve_full_caches(uint64_t now)
     }
     if (free_unused(any_is_full ? now : now - MIN(now, KEPT_UNUSED_NS)))
         return true;
-    /* A user asked for the sample cache, so the blocks give way. */
     if (samples_are_full)
-        trim_block_caches();
+        yield_to_samples();
     return false;
 }
 
@@ -164,8 +168,8 @@ static void evict(void)
     struct limits limits = update_limits();
     uint64_t held = shelves_bytes();
     shrink_to(MIN(limits.budget, limits.spare));
-    bool shrank = held > MIN(limits.budget, limits.spare) && shelves_bytes() < held;
-    if (shrank && held > limits.spare)
+    bool shrank = held > limits.spare && shelves_bytes() < held;
+    if (shrank)
         log_fault(BLAME_SYSTEM, "memory is short, so the caches shrink from %.0f to %.0f MiB",
                   (double)held / MIB, (double)shelves_bytes() / MIB);
     if (relieve_full_caches(now_ns()) || shrank)

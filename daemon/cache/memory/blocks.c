@@ -66,15 +66,14 @@ void block_cache_set_reserve(struct block_cache *cache, uint64_t bytes)
     cache->reserve = bytes;
 }
 
-void block_cache_allow_growth(struct block_cache *cache)
+void block_cache_allow_growth(struct block_cache *cache, bool is_allowed)
 {
-    cache->may_grow = true;
+    cache->may_grow = is_allowed;
 }
 
-void block_cache_trim(struct block_cache *cache)
+void block_cache_shrink(struct block_cache *cache, uint64_t total_bytes)
 {
-    cache->may_grow = false;
-    while (evict_above(cache, cache->reserve + cache->largest))
+    while (shelves_bytes() > total_bytes && evict_above(cache, cache->reserve + cache->largest))
         continue;
 }
 

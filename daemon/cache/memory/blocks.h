@@ -30,10 +30,10 @@ void block_cache_free(struct block_cache *cache);
 void block_cache_set_reserve(struct block_cache *cache, uint64_t bytes);
 
 /* For shuffled reads: lets the cache grow past its working set, as far as the budget allows. */
-void block_cache_allow_growth(struct block_cache *cache);
+void block_cache_allow_growth(struct block_cache *cache, bool is_allowed);
 
-/* Evicts all but the working set, and stops the cache from growing. */
-void block_cache_trim(struct block_cache *cache);
+/* Evicts until all memory caches together hold `total_bytes`, or only the working set is left. */
+void block_cache_shrink(struct block_cache *cache, uint64_t total_bytes);
 
 void block_cache_empty(struct block_cache *cache);
 

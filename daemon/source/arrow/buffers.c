@@ -46,7 +46,7 @@ static int open_blocks(struct buffer_cache *cache, struct error *error)
     if (memory_cache_open_blocks(cache->key, cache->label, &blocks, error) < 0)
         return error->code;
     if (cache->is_shuffled)
-        block_cache_allow_growth(blocks);
+        block_cache_allow_growth(blocks, true);
     if (!atomic_compare_exchange_strong(&cache->blocks, &none, blocks))
         memory_cache_close(blocks);
     return 0;

@@ -44,7 +44,7 @@ START_TEST(threads_fill_each_block_once_unless_room_is_short)
     shelves_set_limit(limit);
     struct shelf *shelf = shelf_new();
     cache = block_cache_new(shelf);
-    block_cache_allow_growth(cache);
+    block_cache_allow_growth(cache, true);
     pthread_t threads[THREADS];
     for (unsigned i = 0; i < THREADS; i++)
         ck_assert_int_eq(pthread_create(&threads[i], NULL, read_shuffled, NULL), 0);
