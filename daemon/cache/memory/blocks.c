@@ -2,13 +2,12 @@
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdatomic.h>
 
 #include "common/util.h"
 
 struct block_cache {
     struct shelf *shelf;
-    _Atomic uint64_t reserve;
+    _Atomic uint64_t reserve, fills;
     atomic_bool may_grow, was_full;
 
     pthread_mutex_t lock;             /* guards the rest */
@@ -100,6 +99,11 @@ static void make_room(struct block_cache *cache, uint64_t bytes)
 
 static struct block *mark_used(struct block_cache *cache, struct block *block)
 {
+    /* Only a fill evicts, so one move between two fills is enough, and most hits take no lock. */
+    uint64_t fills = cache->fills;
+    if (block->used_at == fills)
+        return block;
+    block->used_at = fills;
     pthread_mutex_lock(&cache->lock);
     if (block->is_listed) {
         TAILQ_REMOVE(&cache->oldest_first, block, by_use);
@@ -160,6 +164,7 @@ static int fill(struct block_cache *cache, struct shelf_entry *entry,
         return result;
     }
     block->is_listed = false;
+    atomic_init(&block->used_at, ++cache->fills);
     block->entry = entry;
     block->size = filler->size;
     shelf_publish(entry, block);

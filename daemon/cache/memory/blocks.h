@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/cleanup.h"
 #include "common/error.h"
 #include "storage/shelf.h"
@@ -16,6 +18,7 @@ struct block_cache;
 struct block {
     TAILQ_ENTRY(block) by_use;
     bool is_listed;
+    _Atomic uint64_t used_at; /* the cache's count of fills at its last use */
     struct shelf_entry *entry;
     size_t size;
     uint8_t bytes[];
