@@ -44,25 +44,3 @@ int query_status(const char *directory, Wire__Message **reply, struct error *err
     Wire__Query query = WIRE__QUERY__INIT;
     return query_until(directory, &query, NULL, NULL, reply, error);
 }
-
-#include <fcntl.h>
-
-#include "client/lib/patience.h"
-#include "common/util.h"
-
-int exchange(int fd, bool with_root, const Wire__Message *request, Wire__Message__BodyCase wanted,
-             struct patience *patience, Wire__Message **reply, struct error *error)
-{
-    AUTO(channel) struct channel *channel = channel_new(fd, 64 * MIB);
-    AUTO_CLOSE int root_fd = with_root ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (with_root && root_fd < 0)
-        return fail(error, errno, "cannot open the root directory: %m");
-    if (!channel || channel_send(channel, request, take_fd(&root_fd)) == -ENOMEM)
-        return fail_no_memory(error);
-    AUTO_CLOSE int unused = -1;
-    if (patience_receive(patience, channel, "the daemon's answer", reply, &unused, error) < 0)
-        return error->code;
-    if ((*reply)->body_case != wanted)
-        return fail(error, EPROTO, "the daemon answered something that was not asked");
-    return 0;
-}

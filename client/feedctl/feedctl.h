@@ -78,7 +78,3 @@ int query_until(const char *directory, Wire__Query *query, bool (*interrupted)(v
 /* These need no daemon: they start their own. */
 int check_gpu(int device, bool as_json);
 int tune(const struct command *command);
-
-struct patience;
-int exchange(int fd, bool with_root, const Wire__Message *request, Wire__Message__BodyCase wanted,
-             struct patience *patience, Wire__Message **reply, struct error *error);

@@ -1,5 +1,5 @@
 /* feedctl topo: the hardware, and where the daemon has put each stream on it. */
-#include "client/feedctl/topo.h"
+#include "client/feedctl/topo_text.h"
 
 #include <stdio.h>
 #include <string.h>

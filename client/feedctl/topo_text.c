@@ -1,7 +1,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "client/feedctl/topo.h"
+#include "client/feedctl/topo_text.h"
 #include "common/util.h"
 
 static long long integer(const json_t *object, const char *key)

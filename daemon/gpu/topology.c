@@ -134,3 +134,20 @@ struct cpuset topology_one_per_core(const struct topology *topology, const struc
     }
     return chosen;
 }
+
+char *cpu_list_format(const struct cpuset *cpus)
+{
+    char text[32 * KIB] = ""; /* room for every other CPU */
+    size_t used = 0;
+    for (unsigned cpu = 0; cpu < CPUSET_MAX; cpu++) {
+        if (!cpuset_has(cpus, cpu))
+            continue;
+        unsigned first = cpu;
+        while (cpuset_has(cpus, cpu + 1))
+            cpu++;
+        used += snprintf(text + used, sizeof(text) - used, "%s%u", used ? "," : "", first);
+        if (cpu > first)
+            used += snprintf(text + used, sizeof(text) - used, "-%u", cpu);
+    }
+    return strdup(text);
+}

@@ -8,7 +8,6 @@
 #include "common/cleanup.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "gpu/topology.h"
 
 #define MAX_FILE_SIZE (32 * KIB) /* a list of every other CPU */
 
@@ -51,21 +50,4 @@ glob_t sysfs_find(const char *directory, const char *pattern)
     if (path)
         glob(path, 0, NULL, &paths);
     return paths;
-}
-
-char *cpu_list_format(const struct cpuset *cpus)
-{
-    char text[MAX_FILE_SIZE] = "";
-    size_t used = 0;
-    for (unsigned cpu = 0; cpu < CPUSET_MAX; cpu++) {
-        if (!cpuset_has(cpus, cpu))
-            continue;
-        unsigned first = cpu;
-        while (cpuset_has(cpus, cpu + 1))
-            cpu++;
-        used += snprintf(text + used, sizeof(text) - used, "%s%u", used ? "," : "", first);
-        if (cpu > first)
-            used += snprintf(text + used, sizeof(text) - used, "-%u", cpu);
-    }
-    return strdup(text);
 }

@@ -1,7 +1,28 @@
 /* The things in a Status that have metrics, each with the labels that tell it from its like. */
 #pragma once
 
-#include "metrics/metrics.h"
+#include <stdbool.h>
+
+#include "proto/feedd.pb-c.h"
+
+/* Further streams are only counted, so that no user can flood Prometheus or hold up the daemon. */
+#define METRICS_STREAMS_PER_USER 128
+
+#define MAX_LABELS 12
+
+struct labels {
+    size_t count;
+    struct label {
+        const char *name;
+        const char *text; /* NULL if the value is `own` */
+        char own[24];
+    } items[MAX_LABELS];
+};
+
+static inline const char *label_value(const struct label *label)
+{
+    return label->text ?: label->own;
+}
 
 /* Each is named for its message. */
 enum subject_kind {

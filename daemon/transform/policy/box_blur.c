@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "transform/policy/box_blur_avx2.h"
 
 #define PASSES 3
 #define REACH (BOX_TAPS / 2)

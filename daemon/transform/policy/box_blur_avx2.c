@@ -1,6 +1,6 @@
 #include <immintrin.h>
 
-#include "transform/policy/box_blur.h"
+#include "transform/policy/box_blur_avx2.h"
 
 /* A weight is split in two halves, so that 16-bit multiplications give the exact sum. */
 #define HALF_BITS (BOX_WEIGHT_BITS / 2)
