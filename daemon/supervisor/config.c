@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "common/util.h"
 #include "supervisor/config_value.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define MAX_LINE_SIZE 200 /* inih's, unless it was built with another */
 
@@ -201,9 +201,8 @@ static char *next_line(char *line, int size, void *argument)
 
 int config_parse(struct config *config, const char *bytes, size_t size, struct error *error)
 {
-    struct parser parser = {config, bytes, bytes + size, .error = error};
-    if (size >= strlen(UTF8_BOM) && memcmp(bytes, UTF8_BOM, strlen(UTF8_BOM)) == 0)
-        parser.next += strlen(UTF8_BOM);
+    struct parser parser = {config, bytes + text_bom_size(bytes, size), bytes + size,
+                            .error = error};
     error->code = 0;
     int first_bad_line = ini_parse_stream(next_line, &parser, on_setting, &parser);
     if (first_bad_line < 0)
