@@ -165,7 +165,7 @@ static int bmp_open(void *state, const struct encoded_image *file, struct stored
         return r;
     offset = MAX(offset, end); /* some writers give 0, or forget the palette */
 
-    /* Some leave out the last row's padding. */
+    /* Some writers leave out the last row's padding. */
     size_t row_bytes = div_round_up((uint64_t)bmp->size.width * bmp->bits, 8);
     bmp->stride = align_up(row_bytes, 4);
     size_t needed = is_run_length(bmp) ? 0 : bmp->stride * (bmp->size.height - 1) + row_bytes;

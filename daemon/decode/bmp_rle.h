@@ -6,8 +6,8 @@
 #include "image.h"
 
 /*
- * Writes the part `window` of an image, a byte an index, with rows counted in the file's order.
- * Pixels that the data skips are left as they are. False if the data is truncated.
+ * Decodes the part `window` of an image into `indices`, one byte a pixel, with rows counted in the
+ * file's order. Pixels that the data skips are not written. False if the data is truncated.
  */
 bool bmp_rle_decode(const uint8_t *data, size_t size, uint32_t bits, struct image_size image,
                     struct image_rect window, uint8_t *indices);

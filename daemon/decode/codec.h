@@ -1,4 +1,4 @@
-/* What each image format provides. A new one is one file, and one row in the table in decode.c. */
+/* The interface of an image format. To add one, write a codec and list it in decode.c. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,11 +15,11 @@
 /* An image as its file stores it. Starts zeroed. */
 struct stored_image {
     struct image_size size;
-    enum orientation orientation; /* the turn to apply */
+    enum orientation orientation; /* how to make the image upright */
     size_t scratch_bytes;         /* the most that read() allocates, libraries included */
     enum image_mode mode;         /* as Pillow opens it */
-    struct pixel_type array;      /* of ROWS_ARRAY; zeroed for that of the mode */
-    enum dtype index_dtype;       /* of ROWS_INDICES; 0 if the codec gives none */
+    struct pixel_type array;      /* for ROWS_ARRAY; if zeroed, mode_pixel(mode) */
+    enum dtype index_dtype;       /* for ROWS_INDICES; 0 if the codec has no indices */
     bool has_transparency;        /* by a palette or a colour key */
 };
 
@@ -31,23 +31,23 @@ struct row_request {
     struct row_sink *sink;
 };
 
-/* `state` is zeroed for each image, so that none can affect the next. */
+/* `state` has `state_size` bytes, zeroed for each image. open() and read() return 0 or -errno. */
 struct codec {
     const char *name;
     size_t state_size;
     bool (*matches)(const uint8_t *data, size_t size);
     int (*open)(void *state, const struct encoded_image *file, struct stored_image *image,
                 struct error *error);
-    /* At most once. Sends the rows through a strip, which `scratch_bytes` leaves out. */
+    /* Called at most once. Sends the rows through a strip, not counted in `scratch_bytes`. */
     int (*read)(void *state, const struct row_request *request, struct error *error);
-    /* Optional. Also follows a failed open(). */
+    /* Optional. Also called after a failed open(). */
     void (*close)(void *state);
 };
 
 extern const struct codec jpeg_codec, png_codec, webp_codec, tiff_codec, bmp_codec, pnm_codec,
     gif_codec, pillow_codec;
 
-/* NULL without memory. */
+/* A strip that feeds the request's sink. The caller frees it. NULL if out of memory. */
 static inline struct strip *strip_for(const struct row_request *request)
 {
     return strip_new(request->sink, request->crop.width * request->pixel_bytes, 0);

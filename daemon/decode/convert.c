@@ -48,7 +48,7 @@ static bool is_grey(enum image_mode mode)
     return mode == PIL_L || mode == PIL_LA || mode == PIL_I16 || mode == PIL_I || mode == PIL_F;
 }
 
-/* Not 1 and P, which Pillow dithers, nor other colour spaces, nor alpha from a palette or a key. */
+/* Unsupported: modes 1 and P (Pillow dithers), other colour spaces, palette or colour-key alpha. */
 static bool can_convert(const struct stored_image *image, enum image_mode mode, enum row_form form)
 {
     if (form == ROWS_ARRAY && mode_has_alpha(mode) &&

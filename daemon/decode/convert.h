@@ -9,17 +9,20 @@ enum conversion_kind {
     CONVERT_ADD_ALPHA,     /* RGB to RGBA */
     CONVERT_FIRST_CHANNEL, /* grey of any dtype */
     CONVERT_LUMA,          /* colour to grey, rounded */
-    CONVERT_FLOAT_LUMA,    /* the same for mode F, which keeps the fraction */
+    CONVERT_FLOAT_LUMA,    /* colour to grey for mode F, not rounded */
 };
 
 struct conversion {
-    enum row_form form;     /* to ask of the codec */
-    struct pixel_type from; /* which the codec then gives */
+    enum row_form form;     /* what to ask the codec for */
+    struct pixel_type from; /* what the codec then delivers */
     struct pixel_type to;
     enum conversion_kind kind;
 };
 
-/* Finds how to give what `file` asks for. Fails with -EINVAL if the user must choose otherwise. */
+/*
+ * Chooses the conversion to the form and mode that `file` asks for. Returns 0, or -EINVAL with a
+ * message that says which option to change.
+ */
 int conversion_plan(const struct encoded_image *file, const struct stored_image *image,
                     struct conversion *conversion, struct error *error);
 

@@ -9,7 +9,8 @@
 #include "decode/foreign.h"
 #include "decode/turn.h"
 
-/* The first that matches takes a file. A raw Pillow image starts with a width, which may be "BM".
+/*
+ * The first match wins. pillow_codec precedes BMP: its data starts with a width, which may be "BM".
  */
 static const struct codec *const codecs[] = {
     &jpeg_codec, &png_codec,    &webp_codec, &tiff_codec,
@@ -24,7 +25,7 @@ struct decoder {
     struct stored_image image;
     struct conversion conversion;
     const struct codec *codec; /* NULL unless an image is open */
-    void *state;               /* the codec's; NULL while `baseline` has the image */
+    void *state;               /* the codec's state; NULL while `baseline` decodes */
 };
 
 void decoder_select_kernels(enum simd_level level)

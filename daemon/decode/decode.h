@@ -1,4 +1,4 @@
-/* Encoded images to rows of pixels. The codec is chosen by content, never by name. */
+/* Decodes images to rows of pixels. The codec is chosen by content, never by file name. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,10 +10,10 @@
 #include "image.h"
 #include "simd.h"
 
-/* For the decoders made from now on. The CPU must have the level. */
+/* Selects the SIMD kernels of decoders created after this call. The CPU must support `level`. */
 void decoder_select_kernels(enum simd_level level);
 
-/* Whether they make and take seek tables. */
+/* Whether decoders build and use seek tables, which depends on the selected kernels. */
 bool decoder_has_seek_tables(void);
 
 /* One thread's codec state, kept from image to image. */
@@ -26,8 +26,8 @@ DEFINE_AUTO(decoder)
 /* What the decoder's rows hold. Numbers are in this machine's byte order, and may be unaligned. */
 enum row_form {
     ROWS_RGB,
-    ROWS_ARRAY,   /* what NumPy makes of Pillow's image */
-    ROWS_INDICES, /* of a palette or grey image, one unscaled number a pixel; of another, RGB */
+    ROWS_ARRAY,   /* the elements of np.asarray() of Pillow's image */
+    ROWS_INDICES, /* one unscaled number a pixel for a palette or grey image; otherwise RGB */
 };
 
 /* How grey of more than 8 bits becomes RGB. */
@@ -42,7 +42,7 @@ struct encoded_image {
     size_t size;
     bool exif_transpose; /* turn the image as its EXIF orientation says */
 
-    /* With the file's table, `data` need only be seek_table_span(), and starts at `offset`. */
+    /* With a seek table, `data` need only hold seek_table_span(). It starts at file `offset`. */
     const struct seek_table *table;
     size_t offset;
 
@@ -52,26 +52,26 @@ struct encoded_image {
 };
 
 struct image_header {
-    struct image_size size;  /* after turning, if that was asked for */
+    struct image_size size;  /* after applying the orientation */
     size_t scratch_bytes;    /* the most that decoder_read() allocates for any crop */
     struct pixel_type pixel; /* of the rows */
 };
 
 /*
- * Reads the header, allocating little, and forgets any earlier image. The data and the table must
- * stay valid until decoder_read() returns. Fails with -EBADMSG or -ENOMEM, with -ESTALE if the
- * table was not made from these bytes, or with -EINVAL if a sound image cannot be given as asked.
+ * Closes any earlier image and reads this one's header. The data and the seek table must stay valid
+ * until decoder_read() returns. Returns 0; -EBADMSG; -ENOMEM; -ESTALE if the table was not built
+ * from these bytes; or -EINVAL if a valid image cannot be converted as asked.
  */
 int decoder_open(struct decoder *decoder, const struct encoded_image *file,
                  struct image_header *header, struct error *error);
 
 /*
- * Sends `crop`, a non-empty part of the open image, to `sink`, with the pixels that a whole decode
- * gives. Once per decoder_open(). Large buffers are freed before it returns. Fails as that does,
- * possibly after some or all rows.
+ * Sends `crop`, a non-empty part of the open image, to `sink`. The pixels equal those of a full
+ * decode. Call it once per decoder_open(); it frees its large buffers before it returns. Fails like
+ * decoder_open(), possibly after sending some or all rows.
  */
 int decoder_read(struct decoder *decoder, struct image_rect crop, struct row_sink *sink,
                  struct error *error);
 
-/* The table that a successful decoder_read() has just made, or NULL. Lasts until the next open. */
+/* The seek table that the last successful read built, or NULL. Valid until decoder_open(). */
 const struct seek_table *decoder_new_table(const struct decoder *decoder);

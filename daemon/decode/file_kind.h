@@ -1,6 +1,6 @@
 /*
- * Tells a file from a buffer of raw numbers. A short magic is not enough, since numbers may start
- * with "BM" too, so the header that follows it must be plausible.
+ * Distinguishes encoded files from buffers of raw numbers. Numbers can start with a short magic
+ * such as "BM" too, so the header after the magic must also be plausible.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Whether the bytes are an image in a format of the decoder's, whole or damaged. */
+/* Whether the bytes are an image, intact or not, in a format that the decoder supports. */
 bool is_image_file(const uint8_t *data, size_t size);
 
 /* Names another kind of file, such as "a WAV file". NULL if the bytes may be raw numbers. */

@@ -6,7 +6,7 @@
 #include "decode/codec.h"
 #include "decode/pixels.h"
 
-/* No LZW code stands for more pixels than the table has entries, and each takes 12 bits by then. */
+/* An LZW code expands to at most 4,096 pixels (the table's size), and such a code takes 12 bits. */
 #define MAX_PIXELS_PER_BYTE 4096
 
 struct gif {
@@ -34,7 +34,7 @@ static int supply_bytes(GifFileType *handle, GifByteType *destination, int wante
     return (int)count;
 }
 
-/* DGifOpen() reports a failed allocation as a missing screen descriptor, so errno has a say. */
+/* DGifOpen() reports a failed allocation as a missing screen descriptor, so check errno too. */
 static int fail_gif(const struct gif *gif, int code, struct error *error)
 {
     if (code == D_GIF_ERR_NOT_ENOUGH_MEM || errno == ENOMEM)
@@ -102,7 +102,7 @@ static bool is_grey_ramp(const ColorMapObject *map)
 
 static void read_palette(struct gif *gif)
 {
-    /* Pillow takes a palette of 0, 1, 2 and so on in grey for no palette. */
+    /* Pillow treats a palette of the greys 0, 1, 2 and so on as no palette. */
     const ColorMapObject *local = gif->handle->Image.ColorMap;
     const ColorMapObject *map = is_grey_ramp(local) ? gif->handle->SColorMap : local;
     gif->format = (struct pixel_format){COLOR_INDEXED, PIL_P, .bits = 8, .samples = 1};
@@ -166,7 +166,7 @@ static bool read_frame(const struct gif *gif, struct image_rect crop, uint8_t *l
     const struct pass *passes = is_interlaced ? interlaced : sequential;
     uint32_t end = gif->frame.y + gif->frame.height;
     for (size_t left = is_interlaced ? ARRAY_SIZE(interlaced) : 1; left > 0; left--, passes++) {
-        if (left == 1) /* the last pass can stop under the crop */
+        if (left == 1) /* the last pass can stop at the crop's bottom */
             end = MIN(end, crop.y + crop.height);
         for (uint32_t y = gif->frame.y + passes->first; y < end; y += passes->step) {
             if (!read_line(gif, y, crop, line, indices))

@@ -1,4 +1,4 @@
-/* JPEG through libjpeg-turbo, which decodes only the crop and what it must pass to reach it. */
+/* JPEG through libjpeg-turbo, decoding as little outside the crop as the library allows. */
 #include <setjmp.h>
 #include <stdio.h>
 
@@ -12,7 +12,7 @@
 #include "decode/pixels.h"
 #include "decode/strip.h"
 
-/* Encoders write about ten. Each costs a pass over the image, and may take only a few bytes. */
+/* Encoders write about 10 scans. A scan of a few bytes still costs a pass over the whole image. */
 #define MAX_SCANS 256
 
 struct jpeg {
@@ -117,7 +117,7 @@ static int describe(struct jpeg *jpeg, struct stored_image *image, struct error 
     image->scratch_bytes = library_bytes(info);
     jpeg->multiple_scans = jpeg_has_multiple_scans(info);
     if (jpeg->multiple_scans) {
-        /* A block takes a bit at least, so a damaged size need not cost gigabytes to find out. */
+        /* Each block takes at least one bit: reject a damaged size before allocating gigabytes. */
         size_t blocks = coefficient_blocks(info);
         if (!info->arith_code && blocks / 16 > info->src->bytes_in_buffer)
             return fail_truncated(error);
@@ -139,7 +139,7 @@ static int jpeg_open(void *state, const struct encoded_image *file, struct store
     if (setjmp(jpeg->escape))
         return error->code;
 
-    /* A new one each time: a reused one would lend its tables to a file that lacks its own. */
+    /* A reused decompressor would keep its tables for a later file that lacks its own. */
     jpeg_create_decompress(&jpeg->info);
     jpeg->info.mem->max_memory_to_use = 0; /* whatever $JPEGMEM says */
     jpeg_mem_src(&jpeg->info, file->data, file->size);
@@ -149,14 +149,14 @@ static int jpeg_open(void *state, const struct encoded_image *file, struct store
     return jpeg->ran_out ? fail_truncated(error) : describe(jpeg, image, error);
 }
 
-/* An interrupted download leaves zeros, which decode as a pattern unless they are taken away. */
+/* An interrupted download leaves trailing zeros, which would decode as a pattern of pixels. */
 static void drop_trailing_zeros(struct jpeg_source_mgr *source)
 {
-    const size_t genuine = 16; /* a flat area can end in a few */
+    const size_t zeros_kept = 16; /* zeros to keep: a flat area can end in a few */
     size_t size = source->bytes_in_buffer;
     while (size > 0 && source->next_input_byte[size - 1] == 0)
         size--;
-    source->bytes_in_buffer = MIN(source->bytes_in_buffer, size + genuine);
+    source->bytes_in_buffer = MIN(source->bytes_in_buffer, size + zeros_kept);
 }
 
 static bool has_every_component(const struct jpeg_decompress_struct *info)
@@ -182,7 +182,7 @@ static uint32_t narrow_to(struct jpeg_decompress_struct *info, struct image_rect
     /* Missing coefficients are estimated from neighbouring blocks, which narrowing would cut. */
     if (!has_every_coefficient(info))
         return 0;
-    /* Upsampling takes the window's edges for the image's, and needs three samples across. */
+    /* Upsampling treats the window's edges as the image's, and needs three samples across. */
     uint32_t margin = info->max_h_samp_factor > 1 ? info->max_h_samp_factor : 0;
     JDIMENSION end = MIN(crop.x + crop.width + 2 * margin, info->output_width);
     JDIMENSION x = crop.x - MIN(crop.x, 2 * margin), width = end - x;

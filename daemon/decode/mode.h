@@ -1,4 +1,4 @@
-/* Pillow's image modes, and what NumPy makes of a pixel of each. */
+/* Pillow's image modes, and the dtype and channel count of each as a NumPy array. */
 #pragma once
 
 #include "common/dtype.h"

@@ -17,13 +17,13 @@ enum orientation {
     ORIENTATION_TURN_LEFT,
 };
 
-/* Either part may be empty. */
+/* Raw EXIF and XMP data. Either may be empty. */
 struct metadata {
     const uint8_t *exif, *xmp;
     size_t exif_size, xmp_size;
 };
 
-/* Takes the body of an APP1 segment: the first EXIF counts, and the last XMP. */
+/* Adds the body of a JPEG APP1 segment. The first EXIF segment wins, and the last XMP segment. */
 void metadata_add_jpeg_segment(struct metadata *metadata, const uint8_t *body, size_t size);
 
 /* From EXIF or, where that states none, from XMP, as in Pillow. */

@@ -1,6 +1,6 @@
 /*
- * PNG through libspng, which is shown only the chunks that hold pixels: a faulty or huge text or
- * profile chunk then neither refuses the image nor costs memory.
+ * PNG through libspng. Only the chunks that hold pixels are passed to the library, so a damaged or
+ * huge text or profile chunk neither fails the image nor costs memory.
  */
 #include <libdeflate.h>
 #include <spng.h>
@@ -17,7 +17,7 @@
 struct png {
     struct encoded_image file;
     spng_ctx *context;
-    size_t position, shown_end; /* the bytes that libspng gets next */
+    size_t position, chunk_end; /* the bytes that libspng gets next */
     struct spng_ihdr header;
     struct pixel_format format;
     size_t row_bytes;
@@ -28,12 +28,12 @@ static bool holds_pixels(const struct chunk *chunk)
     return chunk_is(chunk, "IHDR") || chunk_is(chunk, "PLTE") || chunk_is(chunk, "IDAT");
 }
 
-static bool show_next_chunk(struct png *png)
+static bool next_pixel_chunk(struct png *png)
 {
     struct chunk chunk;
     do {
-        png->position = png->shown_end;
-        if (!next_chunk(&png->file, &png->shown_end, &chunk))
+        png->position = png->chunk_end;
+        if (!next_chunk(&png->file, &png->chunk_end, &chunk))
             return false;
     } while (!holds_pixels(&chunk) && !chunk_is(&chunk, "IEND"));
     return true;
@@ -44,9 +44,9 @@ static int supply_bytes(spng_ctx *context, void *state, void *destination, size_
     (void)context;
     struct png *png = state;
     for (size_t done = 0; done < size;) {
-        if (png->position == png->shown_end && !show_next_chunk(png))
+        if (png->position == png->chunk_end && !next_pixel_chunk(png))
             return SPNG_IO_EOF;
-        size_t part = MIN(size - done, png->shown_end - png->position);
+        size_t part = MIN(size - done, png->chunk_end - png->position);
         memcpy((uint8_t *)destination + done, png->file.data + png->position, part);
         png->position += part;
         done += part;
@@ -54,7 +54,7 @@ static int supply_bytes(spng_ctx *context, void *state, void *destination, size_
     return 0;
 }
 
-/* zlib's failure to allocate its window comes back as a stream error, so errno has a say. */
+/* libspng reports a failed allocation in zlib as a stream error, so check errno too. */
 static int fail_spng(int code, struct error *error)
 {
     if (code == SPNG_EMEM || code == SPNG_EZLIB_INIT || errno == ENOMEM)
@@ -114,14 +114,14 @@ static int png_open(void *state, const struct encoded_image *file, struct stored
 {
     struct png *png = state;
     png->file = *file;
-    png->shown_end = SIGNATURE_BYTES;
+    png->chunk_end = SIGNATURE_BYTES;
     if (has_bytes_at(file->data, file->size, SIGNATURE_BYTES + 4, "CgBI", 4))
         return fail(error, EBADMSG, "Apple's CgBI variant is not supported");
     png->context = spng_ctx_new(0);
     if (!png->context)
         return fail_no_memory(error);
     errno = 0;
-    /* verify_chunks() checks the sums, also below the crop. */
+    /* verify_chunks() checks the CRCs instead, including those of rows below the crop. */
     int code = spng_set_crc_action(png->context, SPNG_CRC_USE, SPNG_CRC_USE);
     code = code ?: spng_set_png_stream(png->context, supply_bytes, png);
     code = code ?: spng_get_ihdr(png->context, &png->header);
@@ -180,7 +180,7 @@ static int read_interlaced(struct png *png, const struct row_request *request, s
                            struct error *error)
 {
     struct image_rect crop = request->crop;
-    /* The crop's rows, and one more that stands in for all others. */
+    /* The crop's rows, and one scratch row that receives all the others. */
     AUTO_FREE uint8_t *rows = calloc(crop.height + 1, png->row_bytes);
     if (!rows)
         return fail_no_memory(error);
@@ -215,7 +215,7 @@ static int png_read(void *state, const struct row_request *request, struct error
     if (!strip)
         return fail_no_memory(error);
 
-    /* Truncation is damage whatever the crop, and only decoding tells it from a lost end chunk. */
+    /* Without IEND, decode every row: only that shows whether pixel data is missing too. */
     uint32_t end_row = terminated ? request->crop.y + request->crop.height : png->header.height;
     int r = png->header.interlace_method ? read_interlaced(png, request, strip, error)
                                          : read_sequential(png, request, end_row, strip, error);

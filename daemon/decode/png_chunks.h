@@ -13,7 +13,7 @@ struct chunk {
     size_t size;
 };
 
-/* Steps over the chunk at `*offset`. False if no whole one lies there. */
+/* Reads the chunk at `*offset` and advances past it. False if no complete chunk is there. */
 static inline bool next_chunk(const struct encoded_image *file, size_t *offset, struct chunk *chunk)
 {
     const uint8_t *start = file->data + *offset;

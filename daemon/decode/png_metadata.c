@@ -6,7 +6,7 @@
 #include "common/util.h"
 #include "decode/png_chunks.h"
 
-/* Pillow's limit too. */
+/* The same limit as Pillow's. */
 #define MAX_INFLATED_BYTES MIB
 
 /* The text of a tEXt, zTXt or iTXt chunk. Starts zeroed. */

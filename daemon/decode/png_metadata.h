@@ -4,7 +4,6 @@
 #include "decode/decode.h"
 #include "decode/orientation.h"
 
-/* Faulty metadata counts as none. Fails with -ENOMEM, or -EBADMSG for text that is over the limit.
- */
+/* Returns 0, -ENOMEM, or -EBADMSG if text inflates to over 1 MiB. Damaged metadata is ignored. */
 int png_find_orientation(const struct encoded_image *file, enum orientation *orientation,
                          struct error *error);

@@ -141,7 +141,7 @@ static void store_sample(const struct pnm *pnm, enum row_form form, uint32_t val
                          uint8_t *out)
 {
     bool is_deep = pnm->format.deep;
-    value ^= pnm->bitmap; /* where 1 is black */
+    value ^= pnm->bitmap; /* in a PBM file, 1 is black */
     if (form == ROWS_RGB && pnm->samples == 1)
         memset(out + index * IMAGE_CHANNELS, stretch(pnm, value, UINT8_MAX), IMAGE_CHANNELS);
     else if (form == ROWS_INDICES && is_deep)

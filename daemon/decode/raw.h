@@ -1,4 +1,4 @@
-/* Pixels that are stored as they are, to rows of RGB. */
+/* Converts uncompressed 8-bit pixels to rows of RGB. */
 #pragma once
 
 #include "common/error.h"
@@ -12,6 +12,6 @@ struct raw_image {
     uint32_t channels; /* grey, RGB, or RGB and an alpha that is dropped */
 };
 
-/* As decoder_read(). Allocates strip_bytes() of a row of the crop. */
+/* Sends `crop` to `sink`, allocating only a strip for the crop's rows. Returns 0 or -ENOMEM. */
 int raw_image_read(const struct raw_image *image, struct image_rect crop, struct row_sink *sink,
                    struct error *error);

@@ -1,7 +1,7 @@
 /*
- * Seek tables, as the rest of the engine sees them. The decoder makes one the first time that it
- * reads a baseline JPEG. Given it back, it needs only the bytes of a crop's rows, and decodes only
- * the blocks under the crop.
+ * The public interface of JPEG seek tables. The decoder builds a table the first time that it reads
+ * a baseline JPEG. With that table, a later read needs only the bytes of the crop's rows, and
+ * decodes only the blocks under the crop.
  */
 #pragma once
 
@@ -9,11 +9,11 @@
 
 #include "image.h"
 
-/* Plain bytes, aligned to 4, that may be copied and stored. Raise the version if they change. */
+/* Plain bytes, aligned to 4, safe to copy and store. Raise the version if the layout changes. */
 struct seek_table;
 #define SEEK_TABLE_VERSION 1
 
-/* A table, with this much for its keeper's own use, takes at most 1/25 of its file's size. */
+/* A table is worth keeping if it, plus 32 bytes of bookkeeping, is at most 1/25 of its file. */
 #define SEEK_TABLE_KEEPING_BYTES 32
 #define SEEK_TABLE_SHARE 25
 
@@ -21,7 +21,7 @@ struct byte_span {
     size_t offset, size;
 };
 
-/* NULL unless the bytes have a table's structure. Any that do are safe to decode with. */
+/* Validates stored bytes and returns them as a table that is safe to decode with, or NULL. */
 const struct seek_table *seek_table_from(const void *bytes, size_t size);
 
 size_t seek_table_size(const struct seek_table *table);

@@ -8,7 +8,7 @@
 #include "decode/tiff_file.h"
 #include "decode/tiff_format.h"
 
-/* The pixel limit in 16-bit RGBA. More comes only from a damaged count of samples. */
+/* IMAGE_MAX_PIXELS of 16-bit RGBA. Only a damaged sample count gives a larger band. */
 #define MAX_BAND_BYTES (8 * (uint64_t)IMAGE_MAX_PIXELS)
 
 struct tiff {
@@ -16,7 +16,7 @@ struct tiff {
     struct tiff_format format;
     struct image_size size, block;
     bool tiled;
-    uint32_t planes;               /* that are read */
+    uint32_t planes;               /* how many planes are read */
     size_t row_bytes, block_bytes; /* in one plane of one block */
 };
 
@@ -74,13 +74,13 @@ static int read_geometry(struct tiff *tiff, struct error *error)
     return 0;
 }
 
-/* The rows of the block at `y` that its file holds: a tile is padded, the last strip is not. */
+/* The number of stored rows in the block at `y`: a tile is padded, the last strip is not. */
 static uint32_t stored_rows(const struct tiff *tiff, uint32_t y)
 {
     return tiff->tiled ? tiff->block.height : MIN(tiff->block.height, tiff->size.height - y);
 }
 
-/* Finds a truncated file whatever the crop, and the size of the largest encoded block. */
+/* Checks every block for truncation, whatever the crop, and finds the largest encoded size. */
 static int check_blocks(const struct tiff *tiff, size_t *largest, struct error *error)
 {
     TIFF *handle = tiff->file.handle;
@@ -144,7 +144,7 @@ static int tiff_open(void *state, const struct encoded_image *file, struct store
 
     pixel_format_describe(&tiff->format.pixels, image);
     image->size = tiff->size;
-    image->orientation = read_orientation(handle); /* asked for or not, as in Pillow */
+    image->orientation = read_orientation(handle); /* even without exif_transpose, as in Pillow */
     image->scratch_bytes = band_bytes(tiff) + largest_block + library_bytes(tiff);
     return 0;
 }
@@ -154,7 +154,7 @@ static int read_block(struct tiff *tiff, uint32_t x, uint32_t y, uint16_t plane,
 {
     TIFF *handle = tiff->file.handle;
     tmsize_t size = (tmsize_t)(tiff->row_bytes * stored_rows(tiff, y));
-    /* A codec that stops short without a word must not leave earlier pixels behind. */
+    /* A codec may silently stop short, which must not leave an earlier block's pixels. */
     memset(block, 0, size);
     tiff_file_begin(&tiff->file);
     tmsize_t got =

@@ -53,7 +53,7 @@ on_error(TIFF *handle, void *state, const char *module, const char *format, va_l
     return 1;
 }
 
-/* Most warnings concern tags. These come from the fax and JPEG codecs as they fill a gap. */
+/* Most warnings concern tags. These mean that the fax or JPEG codec made up missing pixels. */
 static bool means_invented_pixels(const char *warning)
 {
     static const char *const signs[] = {
@@ -116,11 +116,11 @@ int tiff_file_open(struct tiff_file *file, const uint8_t *data, size_t size, str
     tiff_file_begin(file);
     file->handle = TIFFClientOpenExt("image", "rm", file, read_bytes, refuse_write, seek, keep_open,
                                      file_size, NULL, NULL, options);
-    /* libtiff drops a tag that it cannot store without a word, and may crash on it later. */
+    /* libtiff silently drops a tag that it has no memory for, and may crash on that later. */
     file->out_of_memory |= errno == ENOMEM;
     TIFFOpenOptionsFree(options);
     if (file->handle)
-        file->complaint[0] = '\0'; /* about a tag that libtiff can do without */
+        file->complaint[0] = '\0'; /* any error was about a tag that libtiff can ignore */
     return tiff_file_end(file, file->handle != NULL, error);
 }
 

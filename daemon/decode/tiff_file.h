@@ -1,4 +1,4 @@
-/* Opens bytes in memory with libtiff, and keeps what the library would print. */
+/* Opens a TIFF in memory with libtiff, and captures the library's error messages. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,10 +14,15 @@ struct tiff_file {
     char complaint[256]; /* the first error, or warning of invented pixels */
 };
 
-/* `file` starts zeroed and must not move. Close it after a failure too. */
+/*
+ * Returns 0, -EBADMSG or -ENOMEM. `file` starts zeroed, must not move, and must always be closed.
+ */
 int tiff_file_open(struct tiff_file *file, const uint8_t *data, size_t size, struct error *error);
 void tiff_file_close(struct tiff_file *file);
 
-/* Brackets a call into libtiff, which may complain of damage and still report success. */
+/*
+ * Call these around each libtiff call, since libtiff may report damage and still return success.
+ * tiff_file_end() returns 0, -EBADMSG or -ENOMEM.
+ */
 void tiff_file_begin(struct tiff_file *file);
 int tiff_file_end(struct tiff_file *file, bool succeeded, struct error *error);

@@ -110,8 +110,7 @@ static void read_alpha(TIFF *handle, struct tiff_format *format)
                                            : pixels->mode;
 }
 
-/* Sets the dtype of samples that are not unsigned and of up to 16 bits. Only grey may have those.
- */
+/* Accepts unsigned samples of up to 16 bits. Only grey may have other types, which set `deep`. */
 static int read_sample_kind(TIFF *handle, struct pixel_format *pixels, struct error *error)
 {
     static const struct {
@@ -147,7 +146,7 @@ int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *err
     struct pixel_format *pixels = &format->pixels;
     pixels->bits = short_tag(handle, TIFFTAG_BITSPERSAMPLE, 1);
     pixels->samples = short_tag(handle, TIFFTAG_SAMPLESPERPIXEL, 1);
-    pixels->little_endian = LITTLE_ENDIAN_HOST; /* libtiff swaps */
+    pixels->little_endian = LITTLE_ENDIAN_HOST; /* libtiff converts to host order */
     format->planar =
         short_tag(handle, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG) == PLANARCONFIG_SEPARATE;
     format->compression = short_tag(handle, TIFFTAG_COMPRESSION, COMPRESSION_NONE);

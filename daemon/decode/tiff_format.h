@@ -13,5 +13,5 @@ struct tiff_format {
     bool through_rgba; /* YCbCr, which only libtiff's RGBA reader upsamples and converts */
 };
 
-/* Also sets libtiff up to deliver that format. `format` starts zeroed. */
+/* Fills the zeroed `format`, and configures libtiff to deliver it. Returns 0 or -EBADMSG. */
 int tiff_read_format(TIFF *handle, struct tiff_format *format, struct error *error);

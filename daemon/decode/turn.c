@@ -6,7 +6,7 @@
 #include "common/util.h"
 #include "decode/strip.h"
 
-/* Which stored axes run backwards, and whether the two then trade places. */
+/* For each orientation: which stored axes are reversed, and whether x and y are then swapped. */
 static const struct turn {
     bool reverse_x, reverse_y, swap;
 } turns[] = {

@@ -1,4 +1,4 @@
-/* Turns and mirrors decoded pixels to make an image upright. */
+/* Rotates and mirrors decoded pixels to make an image upright. */
 #pragma once
 
 #include "common/cleanup.h"
@@ -8,11 +8,11 @@
 
 struct image_size turned_size(struct image_size stored, enum orientation orientation);
 
-/* Where a part of the turned image lies in the stored one. */
+/* Maps a rectangle of the upright image to the stored image. */
 struct image_rect stored_rect(struct image_rect turned, struct image_size stored,
                               enum orientation orientation);
 
-/* Collects a part of the stored image through its sink, then sends it on turned. */
+/* Buffers the stored rows that turner_sink() receives. turner_send() sends them on upright. */
 struct turner;
 
 struct turner *turner_new(struct image_rect stored, enum orientation orientation,

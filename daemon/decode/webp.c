@@ -6,7 +6,7 @@
 #include "decode/bytes.h"
 #include "decode/codec.h"
 
-/* Chroma upsampling takes the edges of the decoded window for the image's. */
+/* Extra pixels around the crop, as chroma upsampling treats the window's edges as the image's. */
 #define MARGIN 2
 
 struct webp {
@@ -14,7 +14,7 @@ struct webp {
     struct image_rect frame; /* on the canvas */
 };
 
-/* libwebp reports some failed allocations as faults in the data, so errno has a say. */
+/* libwebp reports some failed allocations as corrupt data, so check errno too. */
 static int fail_webp(VP8StatusCode status, struct error *error)
 {
     if (status == VP8_STATUS_OUT_OF_MEMORY || errno == ENOMEM)
@@ -55,9 +55,9 @@ static size_t scratch_bytes(struct image_rect frame, const WebPBitstreamFeatures
     if (features->format == lossy && !features->has_alpha)
         return bytes;
     /*
-     * Lossless data, which alpha is too, takes a whole ARGB image and its side images, and up to
-     * 20 KiB for each set of Huffman tables. Encoders write a set for hundreds of pixels at most,
-     * and 2,600 in all.
+     * Lossless data, including a lossy image's alpha, needs a whole ARGB image, its transform
+     * images, and up to 20 KiB for each set of Huffman tables. Encoders write at most one set per
+     * several hundred pixels, and 2,600 sets in all.
      */
     return bytes + pixels * 6 + MIN(pixels / 512 + 16, 2600) * 20 * KIB;
 }
@@ -82,7 +82,7 @@ static int read_first_frame(struct webp *webp, const WebPDemuxer *demuxer,
     if (status != VP8_STATUS_OK)
         return fail_webp(status, error);
     image->scratch_bytes = scratch_bytes(webp->frame, &features);
-    /* Of an animation, the flag speaks for all its frames. */
+    /* In an animation, the container's alpha flag covers all frames. */
     uint32_t flags = WebPDemuxGetI(demuxer, WEBP_FF_FORMAT_FLAGS);
     bool has_alpha = flags & ANIMATION_FLAG ? (flags & ALPHA_FLAG) != 0 : features.has_alpha;
     image->mode = has_alpha ? PIL_RGBA : PIL_RGB;
@@ -105,7 +105,7 @@ static int webp_open(void *state, const struct encoded_image *file, struct store
     return r;
 }
 
-/* libwebp starts a window at even coordinates, and so does every frame. */
+/* Adds MARGIN, and rounds the corner down to even coordinates as libwebp requires. */
 static struct image_rect widen(struct image_rect crop)
 {
     uint32_t x = (crop.x - MIN(crop.x, MARGIN)) & ~1U, y = (crop.y - MIN(crop.y, MARGIN)) & ~1U;

@@ -18,8 +18,8 @@ struct audio {
 };
 
 /*
- * The codecs report a failed allocation as damage, or pass over it and lose frames. Only errno
- * tells, so it is cleared before their work.
+ * The audio libraries report a failed allocation as damage, or ignore it and lose frames. Only
+ * errno shows the failure, so callers clear errno first.
  */
 static int final_result(int result, struct error *error)
 {
@@ -47,7 +47,7 @@ static int open_container(struct audio *audio, const uint8_t *data, size_t size,
                                 : sndfile_decoder_open(&container, &audio->decoder, error);
 }
 
-/* Adds what the file is, if that is known, to the error of a decoder that did not recognise it. */
+/* Prefixes the "unrecognised" error with the kind of file, if the kind is known. */
 static int name_unread_file(const uint8_t *data, size_t size, struct error *error)
 {
     const char *kind = size ? other_file_kind(data, size) : "an empty file";
@@ -142,7 +142,7 @@ static void mix_to_mono(float *samples, size_t frames, size_t channels)
     }
 }
 
-/* Gives up to `*count` mono frames, and 0 at the end. The first `unwanted` may be garbage. */
+/* Reads up to `*count` mono frames; 0 means the end. The first `unwanted` may be garbage. */
 static int next_block(struct audio *audio, uint64_t unwanted, const float **block, size_t *count,
                       struct error *error)
 {
@@ -164,8 +164,8 @@ static int next_block(struct audio *audio, uint64_t unwanted, const float **bloc
     return 0;
 }
 
-/* Counts the clip's start down, and then fills it. */
-static void offer(struct audio_clip *clip, const float *frames, size_t count)
+/* Skips frames until `clip->start` has counted down to 0, and appends the rest to the clip. */
+static void append_to_clip(struct audio_clip *clip, const float *frames, size_t count)
 {
     size_t skipped = MIN(clip->start, count);
     size_t kept = MIN(count - skipped, clip->capacity - clip->length);
@@ -187,7 +187,7 @@ static int resample_block(struct audio *audio, const float *block, size_t count,
         if (problem)
             return fail(error, ENOMEM, "cannot resample: %s", problem);
         done += taken;
-        offer(clip, audio->resampled, made);
+        append_to_clip(clip, audio->resampled, made);
     } while (clip->length < clip->capacity && (done < count || made > 0));
     return 0;
 }
@@ -218,7 +218,7 @@ static int fill_directly(struct audio *audio, struct audio_clip *clip, struct er
         count = MIN(clip->start + clip->capacity - clip->length, AUDIO_BLOCK_SIZE);
         if (next_block(audio, clip->start, &block, &count, error) < 0)
             return error->code;
-        offer(clip, block, count);
+        append_to_clip(clip, block, count);
     }
     return 0;
 }

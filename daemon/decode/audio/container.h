@@ -11,19 +11,19 @@
 #include "decode/audio/memory_file.h"
 
 struct container {
-    struct memory_file file;  /* what the decoder is to read */
+    struct memory_file file;  /* the bytes for the decoder to read */
     uint64_t stated_frames;   /* 0 unless the decoder must compare its own count with this */
     bool holds_mpeg;          /* `file` is the data chunk of a WAV file, and is MPEG audio */
-    bool mpeg_is_whole;       /* that chunk has its stated size, though it may end in mid-frame */
+    bool mpeg_is_whole;       /* the chunk has its stated size, but may end in mid-frame */
     bool must_read_end;       /* only decoding the last frame can show that the file is whole */
-    const uint8_t *end;       /* of all the bytes that were inspected */
-    const uint8_t *next_link; /* of a chain of Ogg files, or NULL */
+    const uint8_t *end;       /* the end of the inspected bytes */
+    const uint8_t *next_link; /* the next stream of a chained Ogg file, or NULL */
 };
 
-/* Takes any bytes. Fails with -EBADMSG if they are of a known format and cut short. */
+/* Fills `container`. Returns 0, even for an unknown format, or -EBADMSG for a truncated file. */
 int container_inspect(const uint8_t *data, size_t size, struct container *container,
                       struct error *error);
 
-/* Parts of that, for a container whose `file` starts with their format's magic. */
+/* The steps of container_inspect() for a `container->file` that starts as FLAC or Ogg. */
 int flac_inspect(struct container *container, struct error *error);
 int ogg_inspect(struct container *container, struct error *error);

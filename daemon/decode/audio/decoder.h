@@ -1,4 +1,4 @@
-/* What audio.c asks of a codec's library: a known length, and frames at the file's own rate. */
+/* The interface between audio.c and each audio library. Frames are at the file's own rate. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,14 +9,14 @@
 
 #define AUDIO_BLOCK_SIZE 4096 /* floats; libsndfile allows 1,024 channels */
 
-/* Each decoder embeds one. */
+/* The common part of a decoder, embedded in each library's own struct. */
 struct audio_decoder {
     const struct audio_decoder_ops *ops;
     long rate;
     int channels; /* of the frames that were read last */
     uint64_t frames;
-    uint64_t frames_in_doubt; /* by which a whole file may fall short of `frames` */
-    bool seeks_exactly;       /* a seek gives the frames that reading up to there would */
+    uint64_t frames_in_doubt; /* an intact file may be this much shorter than `frames` */
+    bool seeks_exactly;       /* seeking gives the same frames as reading from the start */
 };
 
 struct audio_decoder_ops {
@@ -28,8 +28,8 @@ struct audio_decoder_ops {
 };
 
 /*
- * Both fail with -ENOENT if they do not recognise the file, or with -EBADMSG or -ENOMEM. They may
- * set `decoder` even then, and the caller frees it.
+ * Both return 0, -ENOENT if they do not recognise the file, -EBADMSG or -ENOMEM. They may set
+ * `*decoder` even on failure, and the caller frees it.
  */
 int sndfile_decoder_open(const struct container *container, struct audio_decoder **decoder,
                          struct error *error);

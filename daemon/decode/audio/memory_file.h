@@ -9,7 +9,7 @@ struct memory_file {
     size_t size;
     int64_t position;
 
-    /* Read in place of a length that the file's writer left open. */
+    /* Reads return `patch` at this offset, to fill in a length that the writer left unset. */
     size_t patch_offset, patch_size;
     uint8_t patch[8];
 };

@@ -12,13 +12,13 @@
 #include "decode/audio/tags.h"
 #include "decode/bytes.h"
 
-/* In this file a packet is what MPEG calls a frame, since a frame is one sample of each channel. */
+/* This file calls an MPEG frame a packet, because "frame" means one sample of each channel. */
 #define MIN_PACKET_SIZE 24
 #define MAX_PACKET_SIZE 4096
 #define MIN_RUN 3    /* fewer packets in a row may be stray bytes that look like headers */
-#define MAX_GAP 1024 /* between packets, which is what libmpg123 skips by default */
+#define MAX_GAP 1024 /* bytes between packets; libmpg123 skips this many by default */
 
-/* Never moved while it is open. */
+/* Must not move while open: libmpg123 points to `file`. */
 struct mpeg_stream {
     mpg123_handle *handle;
     struct memory_file file;
@@ -62,7 +62,7 @@ bool mpeg_has_sync(const uint8_t *data, size_t size)
     return size >= 2 && data[0] == 0xff && data[1] >= 0xe0;
 }
 
-/* What a Xing or Info header in the first packet states. libmpg123 does not give out the bytes. */
+/* The Xing or Info header in the first packet. Parsed here, as libmpg123 hides its byte count. */
 struct xing {
     bool exists;
     uint32_t packets, bytes; /* 0 if not stated. Only `bytes` counts the header's own packet. */
@@ -164,7 +164,7 @@ static int check_whole(const struct container *container, size_t size, struct pa
 {
     const uint8_t *data = container->file.data;
     size_t bytes = packets.end - packets.start, rest = size - packets.end;
-    /* Encoders differ in whether they count the header's own packet, so either measure will do. */
+    /* Encoders differ on counting the Xing packet, so accept a match of either packets or bytes. */
     if (packets.count <= xing.packets && (!xing.bytes || bytes < xing.bytes))
         return fail(error, EBADMSG,
                     "the audio is cut short: it has %" PRIu64 " of %" PRIu32 " MPEG frames",
@@ -200,8 +200,8 @@ static int read_frames(struct audio_decoder *decoder, float *block, size_t *coun
         if (rate != decoder->rate)
             return fail_rate_change(error, decoder->rate, rate);
         frame_size = (size_t)decoder->channels * sizeof(float);
-        size_t room = MIN(*count * frame_size, AUDIO_BLOCK_SIZE * sizeof(float));
-        result = mpg123_read(self->stream.handle, block, room, &bytes);
+        size_t capacity = MIN(*count * frame_size, AUDIO_BLOCK_SIZE * sizeof(float));
+        result = mpg123_read(self->stream.handle, block, capacity, &bytes);
     } while (result == MPG123_NEW_FORMAT && bytes == 0);
     if (result != MPG123_OK && result != MPG123_DONE && result != MPG123_NEW_FORMAT)
         return fail_damaged(self->stream.handle, error);
@@ -228,7 +228,7 @@ static int start_decoding(struct mpeg_decoder *self, const uint8_t *data, size_t
     return 0;
 }
 
-/* By the Xing header, which also says how many frames the encoder added at each end. */
+/* Takes the length from libmpg123, which subtracts the encoder's padding by the Xing header. */
 static int take_length(struct mpeg_decoder *self, struct error *error)
 {
     off_t frames = mpg123_length(self->stream.handle);

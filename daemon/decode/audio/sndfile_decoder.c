@@ -8,7 +8,7 @@
 
 #define MAX_FRAMES (INT64_C(1) << 40)
 
-/* A file, or one link of a chain of Ogg files. Never moved while it is open. */
+/* A file, or one link of a chained Ogg file. Must not move while open. */
 struct link {
     struct container container;
     SNDFILE *file;
@@ -54,7 +54,7 @@ static int open_link(struct link *link, const struct container *container, struc
     SF_INFO *info = &link->info;
     link_cleanup(link);
     *link = (struct link){.container = *container};
-    /* libsndfile keeps its reason in a global, which another thread may have overwritten. */
+    /* libsndfile keeps the reason for a failure in a global, which is not safe to read here. */
     if (!(link->file = sf_open_virtual(&io, SFM_READ, info, &link->container.file)))
         return fail_unrecognised(error);
     if (info->channels < 1 || info->channels > AUDIO_BLOCK_SIZE)
@@ -92,7 +92,7 @@ static int read_frames(struct audio_decoder *decoder, float *block, size_t *coun
             return error->code;
     }
     decoder->channels = link->info.channels;
-    /* Never past the length, where a decoder would stumble over trailing bytes. */
+    /* Never read past the stated length: the decoder would fail on trailing bytes. */
     sf_count_t wanted = MIN((sf_count_t)*count, link->info.frames - link->position);
     sf_count_t frames =
         sf_readf_float(link->file, block, MIN(wanted, AUDIO_BLOCK_SIZE / decoder->channels));

@@ -12,7 +12,7 @@
 /* An ID3v2 tag at the end of a file may have no footer. This bounds the search for its header. */
 #define MAX_APPENDED_ID3V2 (64 * KIB)
 
-/* Of the whole tag, from its header ("ID3") or footer ("3DI"). 0 if there is none. */
+/* The whole tag's size, read from its header ("ID3") or footer ("3DI"). 0 if there is no tag. */
 static size_t id3v2_size(const uint8_t *header, size_t size, const char *magic)
 {
     if (size < ID3V2_HEADER_SIZE || memcmp(header, magic, 3) != 0 || header[3] < 2 ||
@@ -23,7 +23,7 @@ static size_t id3v2_size(const uint8_t *header, size_t size, const char *magic)
     return ID3V2_HEADER_SIZE + body + (has_footer ? ID3V2_HEADER_SIZE : 0);
 }
 
-/* Of the whole tag, from its header or footer. 0 if there is none. */
+/* The whole tag's size, read from its header or footer. 0 if there is no tag. */
 static size_t ape_size(const uint8_t *header, size_t size)
 {
     if (size < APE_HEADER_SIZE || !STARTS_WITH(header, size, "APETAGEX"))

@@ -10,7 +10,7 @@ size_t skip_tags(const uint8_t *data, size_t size);
 /* The offset of the first byte that is not zero, or `size`. */
 size_t skip_zeros(const uint8_t *data, size_t size);
 
-/* The offset after both. */
+/* The offset after the leading tags and the zeros that follow them. */
 size_t skip_tags_and_zeros(const uint8_t *data, size_t size);
 
 /* The size without trailing tags. */

@@ -5,7 +5,7 @@
 #include "decode/baseline/crop.h"
 #include "decode/baseline/survey.h"
 
-/* Scratch grows in steps, so that ordinary images soon cause no allocation. This much is kept. */
+/* Scratch grows in steps, to avoid reallocation. Up to SCRATCH_KEPT is kept between images. */
 #define SCRATCH_STEP (128 * KIB)
 #define SCRATCH_KEPT MIB
 

@@ -1,6 +1,6 @@
 /*
- * Our own JPEG decoder. It gives libjpeg-turbo's pixels, and declines any file that it is not sure
- * of. There is one way to pixels, with a seek table; a file that has none is surveyed first.
+ * feedd's own decoder for baseline JPEG. Its pixels equal libjpeg-turbo's, and it declines any
+ * unusual file. It always decodes with a seek table, which it builds first if the file has none.
  */
 #pragma once
 
@@ -11,21 +11,23 @@ struct baseline;
 
 struct pixel_kernels;
 
-/* The best up to a level, which the CPU must have. NULL where libjpeg-turbo is the faster. */
+/*
+ * The fastest kernels up to `level`, which the CPU must support. NULL if libjpeg-turbo is faster.
+ */
 const struct pixel_kernels *baseline_kernels(enum simd_level level);
 
 struct baseline *baseline_new(const struct pixel_kernels *kernels);
 void baseline_free(struct baseline *baseline);
 
-/* False if it declines the file, or if the file's table does not fit it. */
+/* Parses the header. False if the file is declined, or does not match `file->table`. */
 bool baseline_open(struct baseline *baseline, const struct encoded_image *file,
                    struct stored_image *image);
 
 /*
- * Fails with -ENOMEM; with -ENOTSUP, before any row, if it declines the file after all; or with
- * -ESTALE if it was given a table that does not fit.
+ * Sends the rows of `crop` to `sink`. Returns 0; -ENOMEM; -ENOTSUP, before any row is sent, if the
+ * file is declined after all; or -ESTALE if the given seek table does not match the file.
  */
 int baseline_read(struct baseline *baseline, struct image_rect crop, struct row_sink *sink);
 
-/* The table that the last read made, if any. It lasts until the next open. */
+/* The seek table that the last read built, or NULL. Valid until the next baseline_open(). */
 const struct seek_table *baseline_new_table(const struct baseline *baseline);

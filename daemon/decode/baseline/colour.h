@@ -1,6 +1,6 @@
 /*
- * Upsampling and YCbCr to RGB in the terms of vector.h.
- * Even and odd pixels are worked on apart, as 16-bit values, and meet in the last shuffle.
+ * Chroma upsampling and YCbCr to RGB, written with vector.h. Even and odd pixels are processed
+ * separately, as 16-bit values, and interleaved by the last shuffle.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ INLINE struct colour to_colour(vector luma, vector cb, vector cr)
     };
 }
 
-/* Each 128 bits of input give 48 bytes of output, of which this is one third. */
+/* Stores one 16-byte third of the 48 output bytes that each 128 bits of input produce. */
 INLINE void store_third(uint8_t *rgb, size_t third, vector bytes)
 {
 #pragma GCC unroll 4
@@ -36,7 +36,7 @@ INLINE void store_third(uint8_t *rgb, size_t third, vector bytes)
         _mm_storeu_si128((__m128i *)rgb + IMAGE_CHANNELS * part + third, part_of(bytes, part));
 }
 
-/* A shuffle from a function of the output's byte, which the compiler makes a constant of. */
+/* A constant shuffle mask whose byte i is from(i, ...). */
 #define SHUFFLE(from, ...)                                                                    \
     repeat(_mm_setr_epi8(from(0, __VA_ARGS__), from(1, __VA_ARGS__), from(2, __VA_ARGS__),    \
                          from(3, __VA_ARGS__), from(4, __VA_ARGS__), from(5, __VA_ARGS__),    \
@@ -50,7 +50,10 @@ INLINE uint8_t pixel_at(int byte, int third)
     return (uint8_t)((16 * third + byte) / IMAGE_CHANNELS);
 }
 
-/* A plane has its eight even pixels first. 16 is 1 modulo 3, so the thirds take turns at a byte. */
+/*
+ * A channel's vector holds its 8 even pixels, then its 8 odd ones. As 16 mod 3 is 1, each byte
+ * position holds a given channel in exactly one of the three thirds.
+ */
 INLINE char plane_source(int byte, int channel)
 {
     int pixel = pixel_at(byte, (channel + 2 * byte) % IMAGE_CHANNELS);
@@ -114,7 +117,7 @@ static void full_chroma(const struct sample_row *samples, size_t width, uint8_t 
 #define STRETCH_PIXELS 512
 #define STRETCH_SAMPLES (STRETCH_PIXELS / 2 + STEP_PIXELS / 2)
 
-/* Three parts of the near row to one of the far, from a sample before the first. */
+/* Computes 3 * near + far, starting one sample before the first. */
 INLINE void blend_rows(const uint8_t *near, const uint8_t *far, size_t count, int16_t *sums)
 {
     for (size_t i = 0; i < count + 2; i += STEP_PIXELS / 2) {
@@ -123,14 +126,14 @@ INLINE void blend_rows(const uint8_t *near, const uint8_t *far, size_t count, in
     }
 }
 
-/* Three parts of a sum to one of its neighbour on that side. The bias also centres it. */
+/* Computes (3 * sum + its neighbour on `side` + bias) / 16. The bias also centres the chroma. */
 INLINE vector interpolate(const int16_t *sum, int side, vector bias)
 {
     vector thrice = V(mullo_epi16)(load(sum), V(set1_epi16)(3));
     return V(srai_epi16)(V(add_epi16)(V(add_epi16)(thrice, load(sum + side)), bias), 4);
 }
 
-/* libjpeg's "fancy" upsampling. It rounds even and odd pixels differently, so as to lean no way. */
+/* libjpeg's "fancy" upsampling. Even and odd pixels round differently, to avoid a bias. */
 static void half_chroma(const struct sample_row *samples, size_t width, uint8_t *rgb)
 {
     const struct sample_row row = *samples;

@@ -20,8 +20,7 @@ struct decoding {
     uint32_t next_row, end_row, end_column;
 
     uint32_t mcu_blocks, max_piece_mcus;
-    /* For each block of a piece: where it goes in a row of the planes, were that where it starts.
-     */
+    /* For each block of a piece that starts at the crop's left edge: its offset in planes_row(). */
     int32_t starts[PIECE_BLOCKS];
     int32_t steps[PIECE_BLOCKS]; /* in samples, from one MCU to the next */
     _Alignas(64) int16_t quantisers[QUANTISER_BLOCKS * BLOCK_VALUES];
@@ -29,7 +28,7 @@ struct decoding {
 
 size_t crop_scratch_bytes(const struct mcu_grid *grid, uint32_t width)
 {
-    /* As far as a crop can be from lining up with the MCUs. */
+    /* The worst case: a crop that is not aligned to MCUs. */
     struct image_rect widest = {0, 0, MIN(width + mcu_width(grid) + 1, grid->width), 1};
     struct arena arena = {0};
     planes_place(&(struct planes){0}, grid, widest, &arena);
@@ -119,7 +118,7 @@ static inline uint16_t add_dc(const struct lanes *lanes, struct lane *lane, uint
     return lane->coefficients[*lanes_places(lanes, block)] += before;
 }
 
-/* Turns the differences into values. */
+/* Converts the piece's DC differences to absolute values. */
 static void add_up_dc(const struct decoding *decoding, struct lane *lane, struct cursor *cursor)
 {
     const struct lanes *lanes = decoding->task.lanes;
@@ -136,7 +135,7 @@ static void add_up_dc(const struct decoding *decoding, struct lane *lane, struct
     memcpy(cursor->dc, (uint16_t[]){luma, cb, cr}, sizeof(cursor->dc));
 }
 
-/* Takes the piece's blocks under the crop to the planes, and leaves all its coefficients zero. */
+/* Runs the inverse DCT on the piece's blocks under the crop, and zeroes all its coefficients. */
 static void finish_piece(const struct decoding *decoding, struct lane *lane, struct cursor *cursor)
 {
     const struct pixel_kernels *kernels = decoding->task.kernels;
@@ -144,7 +143,7 @@ static void finish_piece(const struct decoding *decoding, struct lane *lane, str
     add_up_dc(decoding, lane, cursor);
     cursor->column += cursor->piece_mcus;
 
-    /* In MCUs from the crop's left edge, which the piece may start before, or even end before. */
+    /* In MCUs from the crop's left edge. Negative where the piece is left of the crop. */
     int32_t end = (int32_t)(cursor->column - decoding->planes.mcus.x);
     int32_t start = end - (int32_t)decoding->max_piece_mcus, targets[PIECE_BLOCKS];
     for (size_t i = 0; i < PIECE_BLOCKS; i++)

@@ -5,7 +5,7 @@
 
 #define TABLE_SLOTS 4
 #define MAX_SIDE 65500 /* libjpeg's limit */
-/* Below this, libjpeg upsamples chroma in another way. */
+/* For narrower images, libjpeg uses a different chroma upsampling. */
 #define MIN_WIDTH 5
 
 enum marker {
@@ -85,7 +85,7 @@ static bool define_quantisers(struct segment segment, struct definitions *define
 {
     const size_t size = 1 + BLOCK_VALUES;
     for (; segment.size >= size; segment.body += size, segment.size -= size) {
-        if (segment.body[0] >= TABLE_SLOTS) /* so is one of 16-bit values */
+        if (segment.body[0] >= TABLE_SLOTS) /* also true of a table of 16-bit values */
             return false;
         defined->quantisers[segment.body[0]] = segment.body + 1;
     }
@@ -101,7 +101,7 @@ static size_t symbol_count(const struct huffman_spec *spec)
 }
 
 /* libjpeg's rules: no code is all ones, and a DC symbol is a count of bits. */
-static bool is_sound(const struct huffman_spec *spec, bool is_dc)
+static bool is_valid_spec(const struct huffman_spec *spec, bool is_dc)
 {
     uint32_t codes = 0;
     for (uint32_t length = 1; length <= MAX_CODE_BITS; length++)
@@ -119,7 +119,8 @@ static bool define_huffman_tables(struct segment segment, struct definitions *de
         const struct huffman_spec *spec = (const void *)(segment.body + 1);
         size_t size = 1 + sizeof(*spec) + symbol_count(spec);
         uint8_t class = segment.body[0] >> 4, slot = segment.body[0] & 15;
-        if (size > segment.size || class > 1 || slot >= TABLE_SLOTS || !is_sound(spec, class == 0))
+        if (size > segment.size || class > 1 || slot >= TABLE_SLOTS ||
+            !is_valid_spec(spec, class == 0))
             return false;
         (class == 0 ? defined->dc : defined->ac)[slot] = spec;
         segment.body += size;
@@ -186,7 +187,7 @@ static bool begin_scan(struct segment segment, const struct definitions *defined
         frame->components[i] =
             (struct component){defined->quantisers[quantiser], defined->dc[dc], defined->ac[ac]};
     }
-    /* The last three bytes are for progressive scans. Some cameras write zeros there. */
+    /* Ignore the last three bytes: they are for progressive scans, and some cameras write zeros. */
     return count == 1 || is_ycbcr(defined);
 }
 

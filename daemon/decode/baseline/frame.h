@@ -74,15 +74,17 @@ struct frame {
     uint32_t restart_interval; /* in MCUs; 0 for none */
     enum orientation orientation;
     size_t header_size;    /* where the scan's data starts */
-    size_t essential_size; /* of the header without its metadata and comments */
+    size_t essential_size; /* `header_size` without metadata and comments */
 };
 
 bool frame_parse(const uint8_t *data, size_t size, struct frame *frame);
 
-/* Writes the `essential_size` bytes of a header that frame_parse() has accepted. */
+/* Copies an accepted header without its metadata and comments: `essential_size` bytes. */
 void frame_copy_essentials(const uint8_t *data, size_t size, uint8_t *essentials);
 
-/* Given a scan's data from any byte on, and the rest of the file. For any kind of JPEG. */
+/*
+ * Whether an EOI marker ends the scan. `data` runs from inside any JPEG's scan to the file's end.
+ */
 bool scan_ends_in_eoi(const uint8_t *data, size_t size);
 
 /* The first component with the same two Huffman tables as this one, so that they are built once. */

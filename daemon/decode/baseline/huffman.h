@@ -15,24 +15,24 @@
 struct symbol {
     uint8_t code_bits; /* 0 if no encoder writes such a code */
     uint8_t value_bits;
-    uint8_t advance; /* from one coefficient's place to this one's; 0 for the end of the block */
+    uint8_t advance; /* zigzag distance from the last coefficient; 0 for end of block */
 };
 
 struct huffman_code {
-    /* Codes are in rising order, and those of each length end here, aligned to 16 bits. */
+    /* For each length, the first code after those of that length, left-aligned in 16 bits. */
     uint16_t ends[MAX_CODE_BITS + 1];
     uint16_t counts_up_to[MAX_CODE_BITS + 1];
     struct symbol symbols[256];
 };
 
-/* The codes of a frame's components. Those that frame_tables_owner() passes over are not set. */
+/* The Huffman codes by component. Only the entries that frame_tables_owner() returns are set. */
 struct frame_codes {
     struct huffman_code dc[MAX_PLANES], ac[MAX_PLANES];
 };
 
 void frame_codes_init(struct frame_codes *codes, const struct frame *frame);
 
-/* The length of the code that 16 bits start with, found with no branch to mispredict. */
+/* The length of the code at the start of `top`. Branchless, to avoid mispredictions. */
 static inline uint32_t code_length(const struct huffman_code *code, uint16_t top)
 {
 #ifdef __AVX2__

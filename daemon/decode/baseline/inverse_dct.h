@@ -1,7 +1,7 @@
 /*
- * The inverse DCT in the terms of vector.h. It is the
- * factorisation of Loeffler, Ligtenberg and Moschytz in 13-bit fixed point, libjpeg's "islow". Sums
- * wrap and saturate just where libjpeg-turbo's do, so that absurd coefficients agree too.
+ * The inverse DCT, written with vector.h: libjpeg's "islow", the Loeffler-Ligtenberg-Moschytz
+ * factorisation in 13-bit fixed point. Sums wrap and saturate exactly where libjpeg-turbo's do, so
+ * that the results agree even for out-of-range coefficients.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "decode/baseline/kernels.h"
 
 #define FIXED_BITS 13
-#define FIRST_PASS_BITS 2 /* of fraction, kept between the passes */
+#define FIRST_PASS_BITS 2 /* fraction bits kept between the passes */
 
 enum {
     FIX_0_298 = 2446,
@@ -82,8 +82,8 @@ INLINE struct dct_output transform(struct dct_input input, int shift)
 }
 
 /*
- * For a block with nothing below its top row, libjpeg-turbo's first pass is a shift, which drops
- * the top two bits where the full one would saturate. This drops them beforehand.
+ * For a block that is zero below its top row, libjpeg-turbo's first pass is a shift, which drops
+ * the top two bits where the full pass would saturate. Drop the same bits to match it.
  */
 static __attribute__((cold, noinline)) void drop_overflow(const int16_t *group, vector top_rows[2])
 {

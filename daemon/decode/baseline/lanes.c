@@ -5,7 +5,7 @@
 #include "common/util.h"
 #include "decode/baseline/layout.h"
 
-/* The loop loads each lane's bits once for this many symbols, so each may have a share of them. */
+/* The loop loads a lane's bits once per STEPS symbols, which limits a symbol to MAX_STEP_BITS. */
 #define STEPS 4
 #define MAX_STEP_BITS ((PEEK_BITS - 1) / STEPS)
 
@@ -20,7 +20,7 @@
 
 static_assert(PIECE_BLOCKS * MAX_BLOCK_BYTES + 8 <= WINDOW_REACH, "a piece fits the window");
 
-/* Four bytes in one word: loads are what the loop is short of. */
+/* Packs four bytes into one word, because loads are the loop's bottleneck. */
 static uint32_t action_of(uint32_t length, uint32_t advance, uint32_t shift, uint32_t block_end)
 {
     return length | advance << 8 | shift << 16 | block_end << 24;
@@ -28,7 +28,7 @@ static uint32_t action_of(uint32_t length, uint32_t advance, uint32_t shift, uin
 
 #define FILL_STEP 8
 
-/* Writes whole steps. What goes past `count` is overwritten, as entries are filled in order. */
+/* Writes in multiples of FILL_STEP. Entries are filled in order, so any excess is overwritten. */
 static inline void fill(struct lanes *lanes, size_t first, size_t count, uint32_t action,
                         uint16_t bias)
 {
@@ -40,7 +40,9 @@ static inline void fill(struct lanes *lanes, size_t first, size_t count, uint32_
     }
 }
 
-/* Entries that take no bits and add 0 to a coefficient: the top bit, less what the index shows. */
+/*
+ * Entries that stop a lane. They consume no bits, and their bias cancels the bit that step() adds.
+ */
 static void fill_stops(struct lanes *lanes, size_t first, size_t end)
 {
     size_t middle = first / TABLE_SIZE * TABLE_SIZE + TABLE_SIZE / 2;
@@ -51,8 +53,8 @@ static void fill_stops(struct lanes *lanes, size_t first, size_t end)
 }
 
 /*
- * A symbol's code and value, as one number, differ from the value by a bias that depends only on
- * the code and the value's first bit. So a lookup need see no more than those.
+ * Read as one number, a symbol's code and value bits differ from the value by a bias that depends
+ * only on the code and the value's first bit. The lookup therefore needs only those bits.
  */
 static void fill_symbol(struct lanes *lanes, size_t first, uint32_t code, struct symbol symbol)
 {
@@ -134,7 +136,7 @@ void lane_start(struct lane *lane, uint32_t first_block)
 /* The part of a lane that the loop keeps in registers. */
 struct runner {
     size_t lane, state;
-    uint64_t bits; /* the lowest that is set marks the end, and shows how many have been taken */
+    uint64_t bits; /* the lowest set bit is a sentinel that counts the bits consumed */
 };
 
 INLINE struct runner enter(struct lanes *lanes, size_t index)
@@ -167,12 +169,12 @@ INLINE bool step(struct lanes *lanes, struct runner *runner)
     runner->bits <<= action & 63;
     runner->state = (runner->state + (uint8_t)(action >> 8)) | action >> 24;
     lanes->lanes[runner->lane].coefficients[lanes->places[runner->state]] += value;
-    /* Keeps the compiler from starting on the next lane, for which it has no registers. */
+    /* Stops the compiler from interleaving the next lane's step, which would spill registers. */
     __asm__ volatile("" ::: "memory");
     return (uint8_t)action;
 }
 
-/* A lane that has stopped stays stopped, so the last step of a round is enough to tell. */
+/* A stopped lane stays stopped, so only the last step of a round checks for a stop. */
 INLINE void last_step(struct lanes *lanes, struct runner *runner)
 {
     if (__builtin_expect(!step(lanes, runner), 0) && lanes->lanes[runner->lane].is_busy)
@@ -182,7 +184,7 @@ INLINE void last_step(struct lanes *lanes, struct runner *runner)
 #define FOR_ALL(function) \
     (function(lanes, &a), function(lanes, &b), function(lanes, &c), function(lanes, &d))
 
-/* Gives a busy lane that has stopped. Idle ones go through the motions. */
+/* Returns a busy lane that has stopped. Idle lanes run too, but their steps change nothing. */
 static __attribute__((noinline)) struct lane *run_until_stopped(struct lanes *lanes)
 {
     static_assert(LANES == 4 && STEPS == 4, "written out, or compilers keep the lanes in memory");
@@ -199,7 +201,7 @@ static __attribute__((noinline)) struct lane *run_until_stopped(struct lanes *la
     return lanes->stopped;
 }
 
-/* For a symbol that the tables leave out. */
+/* Decodes one symbol that the lookup tables omit. False if its code is invalid. */
 static bool step_slowly(const struct lanes *lanes, struct lane *lane)
 {
     uint32_t table = lanes->tables[lane->state] / TABLE_SIZE;

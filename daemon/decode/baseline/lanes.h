@@ -1,7 +1,7 @@
 /*
- * The entropy decoder. Each symbol's place depends on the one before, so one stream of bits leaves
- * a core mostly waiting. With a seek table, rows are independent, and several *lanes* each decode
- * one in the same loop. That loop has no branch for the end of a block, which no CPU could predict.
+ * The entropy decoder. Each symbol's position depends on the symbol before, so a single bit stream
+ * leaves a core mostly idle. A seek table makes MCU rows independent, so several *lanes* each
+ * decode a row in the same loop. The loop has no end-of-block branch, which would be unpredictable.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 /* A lane decodes a *piece* of its row at a time: whole MCUs, and few enough to stay in cache. */
 #define PIECE_BLOCKS 24
 
-/* A lane's state is its last coefficient, counted from a block before the piece. */
+/* A lane's state is the index of its last coefficient, counted from one block before the piece. */
 #define LANE_STATES ((PIECE_BLOCKS + 2) * BLOCK_VALUES)
 
 /* For each component a table of DC codes and one of AC codes, and one that stops a lane. */
@@ -34,7 +34,7 @@ struct lanes {
         _Alignas(64) uint16_t coefficients[(PIECE_BLOCKS + 1) * BLOCK_VALUES];
         uint32_t state;
         bool is_busy;
-        const uint8_t *next; /* while the loop runs: the byte that its bits were loaded from */
+        const uint8_t *next; /* while the loop runs: where the lane's bits were loaded from */
         struct window window;
     } lanes[LANES];
 
@@ -42,7 +42,7 @@ struct lanes {
     struct lane *stopped;
 };
 
-/* Once, for an inverse DCT that takes this many blocks at a time. */
+/* Call once. `group_blocks` is the number of blocks that the inverse DCT takes at a time. */
 void lanes_init(struct lanes *lanes, uint32_t group_blocks);
 
 /* Where a block's coefficients are in a piece, in zigzag order. */
@@ -51,11 +51,11 @@ static inline const uint16_t *lanes_places(const struct lanes *lanes, uint32_t b
     return lanes->places + (block + 1) * BLOCK_VALUES;
 }
 
-/* Once for each image. The codes must outlive its decoding. */
+/* Builds the lookup tables for one image. `codes` must stay valid until the image is decoded. */
 void lanes_prepare(struct lanes *lanes, const struct frame *frame, const struct frame_codes *codes);
 
-/* Has a lane decode from its window into the blocks from `first_block` to the end of the piece. */
+/* Starts a lane decoding from its window into the blocks from `first_block` to the piece's end. */
 void lane_start(struct lane *lane, uint32_t first_block);
 
-/* Runs until a busy lane has its piece, and gives that lane. NULL if some bits were not valid. */
+/* Decodes until a lane finishes its piece, and returns that lane. NULL if the data is invalid. */
 struct lane *lanes_run(struct lanes *lanes);

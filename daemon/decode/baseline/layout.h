@@ -15,7 +15,7 @@ static inline uint32_t block_place(uint32_t group_blocks, uint32_t block)
     return (block - within) * BLOCK_VALUES + within * BLOCK_SIDE;
 }
 
-/* Counted from block_place(), which is the DC value's. `index` is in zigzag order. */
+/* The offset of zigzag coefficient `index` from block_place(), where the DC value is. */
 static inline uint32_t coefficient_place(uint32_t group_blocks, uint32_t index)
 {
     /* Two octal digits each: the row and the column. */

@@ -2,7 +2,9 @@
 
 #define CACHE_LINE 64
 
-/* The sink takes rows in pairs, and finds this many bytes of them still in the first cache. */
+/*
+ * The RGB buffer is small enough to stay in L1 cache. It holds pairs of rows, as the sink prefers.
+ */
 #define RGB_BYTES (12 * KIB)
 #define MAX_RGB_PAIRS 8
 
@@ -36,9 +38,9 @@ void planes_place(struct planes *planes, const struct mcu_grid *grid, struct ima
 
     /* What a kernel writes past a row's end falls on the next row, which is written later. */
     planes->rgb_stride = align_up((crop.width + 1) * IMAGE_CHANNELS, CACHE_LINE);
-    size_t pair_bytes = 2 * planes->rgb_stride, room = MAX(RGB_BYTES, pair_bytes);
-    planes->rgb_capacity = 2 * (uint32_t)MIN(room / pair_bytes, MAX_RGB_PAIRS);
-    planes->rgb = arena_take(arena, room + KERNEL_SLACK, 1);
+    size_t pair_bytes = 2 * planes->rgb_stride, rgb_bytes = MAX(RGB_BYTES, pair_bytes);
+    planes->rgb_capacity = 2 * (uint32_t)MIN(rgb_bytes / pair_bytes, MAX_RGB_PAIRS);
+    planes->rgb = arena_take(arena, rgb_bytes + KERNEL_SLACK, 1);
 }
 
 /* The start of a line of one plane, given in that plane's own lines from the top of the image. */
@@ -97,7 +99,7 @@ static bool has_room_for(const struct planes *planes, uint32_t row)
     return row < (planes->next_line - reach) / mcu_height(planes->grid) + PLANE_ROWS;
 }
 
-/* Lines are sent as late as can be, so that the lanes' tables are evicted from cache less often. */
+/* Sends lines as late as possible, so that the sink evicts the lanes' tables less often. */
 bool planes_make_room(struct planes *planes, uint32_t row)
 {
     if (!has_room_for(planes, row) && planes->filled_up_to > planes->mcus.y)
@@ -106,7 +108,7 @@ bool planes_make_room(struct planes *planes, uint32_t row)
     return has_room_for(planes, row);
 }
 
-/* Upsampling takes the image's edge samples for their own neighbours. */
+/* Repeats the edge chroma samples, which upsampling uses as their own neighbours. */
 static void repeat_edges(const struct planes *planes, uint32_t row)
 {
     size_t to_edge = (planes->grid->width + 1) / 2 - planes->mcus.x * BLOCK_SIDE;

@@ -61,7 +61,7 @@ static size_t size_limit(size_t file_size)
     return share - MIN(share, SEEK_TABLE_KEEPING_BYTES);
 }
 
-/* With its own copy of the header, a table spares reading the file above the crop. */
+/* A table with its own copy of the header avoids reading the file above the crop. */
 static bool has_room_for_header(const struct frame *frame, size_t file_size)
 {
     return frame->essential_size <= MIN(size_limit(file_size) / 3, 4 * KIB);
@@ -109,7 +109,7 @@ static void choose_spacing(struct seek_table *table, const struct survey *survey
     uint32_t finest = MIN_SPACING_IN_SURVEY_POINTS * survey->spacing;
     for (table->spacing = finest; size_of(table) > size_limit(table->file_size);) {
         if (points_per_row(&table->grid, table->spacing) == 1) {
-            table->spacing = finest; /* it will serve one decode only */
+            table->spacing = finest; /* too large to keep, so used for this decode only */
             return;
         }
         table->spacing += survey->spacing;
@@ -195,7 +195,7 @@ void seek_table_build(struct seek_table *table, const struct frame *frame,
     write_points(table, survey);
 }
 
-static bool has_sound_rows(const struct seek_table *table)
+static bool has_valid_rows(const struct seek_table *table)
 {
     uint32_t rows = grid_rows(&table->grid);
     bool rising = table->has_header || table->header_size <= table->rows[0].offset;
@@ -214,7 +214,7 @@ const struct seek_table *seek_table_from(const void *bytes, size_t size)
     for (size_t c = 0; c < MAX_PLANES; c++)
         if (table->dc_bits[c] > MAX_DC_FIELD_BITS)
             return NULL;
-    return size_of(table) == size && has_sound_rows(table) ? table : NULL;
+    return size_of(table) == size && has_valid_rows(table) ? table : NULL;
 }
 
 size_t seek_table_size(const struct seek_table *table)
@@ -232,7 +232,7 @@ bool seek_table_is_worth_keeping(const struct seek_table *table)
     return table->size <= size_limit(table->file_size);
 }
 
-static enum orientation turn_of(const struct seek_table *table, bool exif_transpose)
+static enum orientation orientation_of(const struct seek_table *table, bool exif_transpose)
 {
     return exif_transpose ? table->orientation : ORIENTATION_UNSTATED;
 }
@@ -244,7 +244,7 @@ static struct image_size stored_size(const struct seek_table *table)
 
 struct image_size seek_table_image_size(const struct seek_table *table, bool exif_transpose)
 {
-    return turned_size(stored_size(table), turn_of(table, exif_transpose));
+    return turned_size(stored_size(table), orientation_of(table, exif_transpose));
 }
 
 struct byte_span seek_table_row_span(const struct seek_table *table, uint32_t row)
@@ -256,7 +256,7 @@ struct byte_span seek_table_row_span(const struct seek_table *table, uint32_t ro
 struct byte_span seek_table_span(const struct seek_table *table, bool exif_transpose,
                                  struct image_rect crop)
 {
-    crop = stored_rect(crop, stored_size(table), turn_of(table, exif_transpose));
+    crop = stored_rect(crop, stored_size(table), orientation_of(table, exif_transpose));
     struct image_rect mcus = grid_mcus_for(&table->grid, crop);
     size_t start = table->has_header ? table->rows[mcus.y].offset : 0;
     return (struct byte_span){start,

@@ -17,10 +17,10 @@ struct file_part {
 struct seek_point {
     uint32_t offset; /* in the file */
     uint8_t bit;
-    int16_t dc[MAX_PLANES]; /* those of the blocks before */
+    int16_t dc[MAX_PLANES]; /* the previous block's DC value, by component */
 };
 
-/* More points than a table has room for: each row's, and then one for the end of the scan. */
+/* The candidate points, of which a table keeps a subset: each row's, then the end of the scan. */
 struct survey {
     uint32_t spacing; /* in MCUs */
     struct seek_point *points;
@@ -30,8 +30,8 @@ uint32_t survey_spacing(const struct mcu_grid *grid);
 size_t survey_point_count(const struct mcu_grid *grid);
 
 /*
- * Followed by the file's header without its metadata, if there is room, and then by the points,
- * each a field of bits for its distance from the start of its row and one for each DC value.
+ * In memory, the struct is followed by the JPEG header without its metadata, if that fits, and then
+ * by the bit-packed points: each has its distance from its row's start and its DC values.
  */
 struct seek_table {
     uint32_t size, file_size;
@@ -50,15 +50,17 @@ struct seek_table {
 /* The most that seek_table_build() writes. */
 size_t seek_table_max_size(const struct frame *frame);
 
-/* The table is over its share of the file's size only if no spacing would help that. */
+/* Writes a table, with a spacing wide enough to meet SEEK_TABLE_SHARE if any spacing can. */
 void seek_table_build(struct seek_table *table, const struct frame *frame,
                       const struct survey *survey, const uint8_t *file, size_t file_size);
 
-/* Parses the table's copy of the header, or else the file's, which must be in the part unchanged.
+/*
+ * Parses the table's copy of the JPEG header or, if it has none, the header in `part`. False if
+ * that header is missing, changed or invalid.
  */
 bool seek_table_open(const struct seek_table *table, struct file_part part, struct frame *frame);
 
-/* Whether the part has these rows, with the bytes that the table was made from. */
+/* Whether `part` contains these MCU rows, and their checksums match the table's. */
 bool seek_table_matches_rows(const struct seek_table *table, struct file_part part, uint32_t first,
                              uint32_t count);
 
@@ -68,5 +70,5 @@ struct byte_span seek_table_row_span(const struct seek_table *table, uint32_t ro
 /* The point at a multiple of the spacing. Its offset is within the row's span. */
 struct seek_point seek_table_point(const struct seek_table *table, uint32_t row, uint32_t column);
 
-/* The end of the bytes of a row's MCUs before `column`, or a little after. */
+/* An upper bound on the file offset at which the row's MCUs before `column` end. */
 uint32_t seek_table_end_of(const struct seek_table *table, uint32_t row, uint32_t column);

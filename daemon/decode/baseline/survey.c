@@ -7,9 +7,9 @@
 static_assert(MAX_MCU_BLOCKS * (MAX_BLOCK_BYTES + 8) <= WINDOW_REACH, "an MCU fits the window");
 
 /*
- * A skip passes as many symbols as have their codes within a lookup's bits. It is the bits that
- * they take, plus the places in the block that they advance by, shifted. Two large advances are
- * flags.
+ * A *skip* steps over all the symbols whose codes fit in one lookup. Its low 6 bits count the bits
+ * consumed, and the rest count the coefficients advanced. LONG_CODE and BLOCK_ENDED are flags
+ * stored as impossibly large advances.
  */
 #define ADVANCE_SHIFT 6
 #define SKIP_BITS_MASK ((1 << ADVANCE_SHIFT) - 1)
@@ -25,7 +25,7 @@ static inline void fill_skips(uint16_t *skips, size_t count, uint16_t skip)
         skips[i] = skip;
 }
 
-/* The entries that start with one symbol's code: its own skip, then the best of the bits left. */
+/* Fills the entries that start with one symbol's code: its skip plus that of the remaining bits. */
 static void build_symbol_skips(uint16_t *restrict entries, uint32_t bits_left, struct symbol symbol,
                                const uint16_t *restrict tables)
 {
@@ -74,7 +74,7 @@ static void build_tables(struct surveyor *surveyor, const struct frame_codes *co
 
 #define INVALID UINT32_MAX
 
-/* Passes the rest of a block one symbol at a time. Gives the position after it, or INVALID. */
+/* Skips the rest of a block one symbol at a time. Returns the position after it, or INVALID. */
 static uint32_t finish_block(const struct window *window, const struct huffman_code *code,
                              uint32_t position, uint32_t place)
 {
@@ -88,7 +88,7 @@ static uint32_t finish_block(const struct window *window, const struct huffman_c
     return place == BLOCK_VALUES ? position : INVALID;
 }
 
-/* Passes a block's AC symbols. `bits` are those at `position`, less a DC symbol's worth. */
+/* Skips a block's AC symbols. `bits` start at `position`, and are short by the DC symbol. */
 static inline uint32_t skip_ac(const struct window *window, const uint16_t *skips,
                                const struct huffman_code *code, uint32_t position, uint64_t bits)
 {

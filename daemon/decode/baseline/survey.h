@@ -1,6 +1,6 @@
 /*
- * The first look at a file: walks its whole scan, computing nothing but the DC values, to learn
- * that it is sound and where decoding can start.
+ * The first pass over a JPEG file: walks the whole scan, computing only the DC values, to validate
+ * the scan and find its seek points.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct surveyor {
     } tables[MAX_PLANES];
 };
 
-/* Fills the survey. False if the scan is anything but well formed from end to end. */
+/* Fills `survey`. False if any part of the scan is malformed. */
 bool survey_scan(struct surveyor *surveyor, const struct frame *frame,
                  const struct frame_codes *codes, const uint8_t *file, size_t size,
                  struct survey *survey);

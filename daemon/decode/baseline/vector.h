@@ -1,5 +1,5 @@
 /*
- * What the pixel kernels are written in, so that one text serves every width of vector. The
+ * Vector primitives, so that one source of the pixel kernels serves every vector width. The
  * includer defines `vector`, V() to name an intrinsic of that width, GROUP_BLOCKS as the number of
  * 128-bit parts in a vector, and the functions declared here.
  */

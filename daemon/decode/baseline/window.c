@@ -25,13 +25,13 @@ static inline size_t copy_plain(uint8_t *output, const uint8_t *input, size_t av
     return count;
 }
 
-static void take_in(struct window *window)
+static void read_more(struct window *window)
 {
     const uint8_t *next = window->next, *end = window->end;
     size_t size = window->size;
     while (size < FILL_TO) {
         size_t plain = copy_plain(window->bytes + size, next, end - next);
-        /* As a branch, so that the next load need not wait for this one. */
+        /* A branch, so that the next load does not depend on this load's result. */
         if (__builtin_expect(plain == STEP, 1)) {
             next += STEP;
             size += STEP;
@@ -57,7 +57,7 @@ void window_open(struct window *window, const uint8_t *start, const uint8_t *end
     window->at_marker = false;
     window->size = 0;
     window->position = bit;
-    take_in(window);
+    read_more(window);
 }
 
 void window_slide(struct window *window)
@@ -66,7 +66,7 @@ void window_slide(struct window *window)
     window->size -= used;
     window->position %= 8;
     memmove(window->bytes, window->bytes + used, window->size);
-    take_in(window);
+    read_more(window);
 }
 
 bool window_pass_marker(struct window *window, uint8_t marker)

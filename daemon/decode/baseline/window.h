@@ -1,7 +1,7 @@
 /*
- * A moving window on a scan's bits. In the file, a zero follows each 0xff that is data; here it is
- * gone, so decoders load bits without looking at them. They check afterwards that they stayed
- * within what was there: the window has room for the overrun.
+ * A sliding window on a scan's bits, with byte stuffing (the zero after each 0xff) removed so that
+ * decoders can load bits unchecked. They check for an overrun afterwards: the buffer has room for
+ * one.
  */
 #pragma once
 
@@ -10,14 +10,14 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The most bytes that may be decoded before the window is looked at again. */
+/* The most bytes that a decoder may consume between calls to window_fill(). */
 #define WINDOW_REACH 6144
-/* The bits that window_peek() is sure to give. */
+/* window_peek() returns at least this many valid bits. */
 #define PEEK_BITS 57
 
 struct window {
     const uint8_t *next, *end; /* what is left of the file */
-    bool at_marker;            /* or at the end */
+    bool at_marker;            /* `next` is at a marker or at the end of the file */
     uint32_t size;             /* in bytes */
     uint32_t position;         /* in bits */
     uint8_t bytes[3 * WINDOW_REACH];
@@ -44,7 +44,7 @@ static inline bool window_is_overrun(const struct window *window)
     return window->position > 8 * window->size;
 }
 
-/* Passes the marker, if that is what follows the bits that fill up the current byte. */
+/* Skips the current byte's padding bits and then `marker`. False if the marker is not there. */
 bool window_pass_marker(struct window *window, uint8_t marker);
 
 static inline uint8_t restart_marker(uint32_t intervals_done)
