@@ -210,7 +210,7 @@ static void invert(uint8_t *row, size_t size)
 static void send_rows(struct jpeg *jpeg, struct image_rect crop, enum row_form form)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
-    /* Only ever from the top: the library has mishandled skips that start inside an MCU row. */
+    /* Skip only from the top: libjpeg-turbo has mishandled skips that start inside an MCU row. */
     jpeg_skip_scanlines(info, crop.y);
     for (uint32_t i = 0; i < crop.height; i++) {
         uint8_t *row = strip_add_row(jpeg->strip);
@@ -255,7 +255,9 @@ static int decode_crop(struct jpeg *jpeg, const struct row_request *request, str
         return fail_no_memory(error);
     send_rows(jpeg, crop, request->form);
 
-    /* Truncation is damage whatever the crop, and only decoding tells it from a lost marker. */
+    /*
+     * Without an end marker, decode every row: only that shows whether pixel data is missing too.
+     */
     if (!terminated && !jpeg->multiple_scans)
         discard_remaining_rows(jpeg);
     /* An arithmetic decoder carries on past the end without a warning. */
