@@ -227,7 +227,7 @@ int arg_resize_style(const json_t *step, const struct chain_state *state,
                     "bicubic overshoots the range of floats, and resizing is done on 8-bit pixels: "
                     "move the step before the conversion to floats");
 
-    /* torchvision heeds the flag only here: Pillow always antialiases, and nearest never does. */
+    /* torchvision honours the flag only here: Pillow always antialiases, and nearest never does. */
     if (!antialias && state->is_tensor && !filter_is_nearest(style->filter))
         return fail(error, EINVAL, "resizing is always antialiased: set antialias to true");
     return 0;

@@ -1,6 +1,6 @@
 /*
- * Readers for a step's arguments. Where an optional argument is absent or null, the output keeps
- * the default that the caller put there.
+ * Readers for a step's JSON arguments. An absent or null optional argument leaves the caller's
+ * default in the output. Unless noted, they return 0, or -EINVAL or -ENOMEM with `error` set.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ const json_t *arg_get(const json_t *step, const char *key);
 /* Fails with "<key> must be <expected>, not <what was given>". */
 int arg_refuse(const json_t *step, const char *key, const char *expected, struct error *error);
 
-/* Refuses any argument but "op" and `keys`, which may be NULL and end with NULL. */
+/* Fails on any argument other than "op" and `keys`, a NULL-terminated list or NULL. */
 int arg_check_keys(const json_t *step, const char *const *keys, struct error *error);
 
 int arg_bool(const json_t *step, const char *key, bool *value, struct error *error);
@@ -34,7 +34,7 @@ int arg_number(const json_t *step, const char *key, struct range bounds, double 
 int arg_range(const json_t *step, const char *key, struct range bounds, struct range *range,
               struct error *error);
 
-/* A whole number. */
+/* An integer from `least` to `most`. */
 int arg_count(const json_t *step, const char *key, uint32_t least, uint32_t most, uint32_t *value,
               struct error *error);
 
@@ -46,8 +46,8 @@ int arg_choice(const json_t *step, const char *key, const char *const *names, in
                struct error *error);
 
 /*
- * These take a list of up to `capacity` items, or one bare item, and return how many there were.
- * They return 0 for anything else, so that the caller can say what it expects.
+ * These read a list of up to `capacity` items, or one bare item, and return the item count. For
+ * anything else they return 0 and set no error, so that the caller can say what it expects.
  */
 size_t arg_numbers(const json_t *step, const char *key, double *values, size_t capacity);
 size_t arg_pixels(const json_t *step, const char *key, uint32_t least, uint32_t *values,
@@ -56,23 +56,23 @@ size_t arg_pixels(const json_t *step, const char *key, uint32_t least, uint32_t 
 /* One number for all channels, or one for each. */
 int arg_channels(const json_t *step, const char *key, double *values, struct error *error);
 
-/* The same, but refuses three for an image that has one channel. */
+/* Like arg_channels(), but requires a single number if the image has one channel. */
 int arg_values(const json_t *step, const char *key, const struct chain_state *state, double *values,
                struct error *error);
 
 /* The required "size": one side of a square, or [height, width]. */
 int arg_size(const json_t *step, struct image_size *size, struct error *error);
 
-/* The arguments that arg_resize_style() reads, but for "antialias". */
+/* The arguments that arg_resize_style() reads, except "antialias". */
 #define RESIZE_STYLE_KEYS "interpolation", "mask_interpolation", "vertical_first"
 
 int arg_resize_style(const json_t *step, const struct chain_state *state,
                      struct resize_style *style, struct error *error);
 
-/* The levels that stand for these values at this point in the chain. False if there are none. */
+/* Converts values to the 8-bit levels that represent them in `state`. False if no level does. */
 bool levels_for_values(const struct chain_state *state, const double *values, uint8_t *levels);
 
-/* For steps on colours: fails unless values here run from 0 for black to 255, or to 1 in floats. */
+/* For colour steps: fails unless values run from 0 to 255 in uint8, or from 0 to 1 in floats. */
 int require_plain_levels(const struct chain_state *state, struct error *error);
 
 /* Appends to a comma-separated list, for messages. */

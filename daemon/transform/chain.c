@@ -94,7 +94,10 @@ void transform_make_mask(struct transform *transform, uint8_t fill)
     transform_take_normalization(transform);
 }
 
-/* Up to the last that changes a level, since those after it need not split a cache. */
+/*
+ * Counts the leading non-random steps, up to the last that changes pixels. Leaving out later
+ * conversions lets chains that differ only in those share a cache.
+ */
 static uint32_t count_fixed_steps(const struct steps *steps)
 {
     uint32_t count = 0;
@@ -140,7 +143,7 @@ void chain_write_patches(const struct transform *transform, const struct geometr
         patch_write(&geometry->patches[i], &target);
 }
 
-/* Those from the first that patches. None of the later ones changes a level. */
+/* The steps from the first that writes a patch. None of the later steps changes a level. */
 static struct steps erasing_steps(const struct transform *transform)
 {
     struct steps rest = transform->steps;
@@ -161,7 +164,7 @@ void transform_erase(const struct transform *transform, struct draw_key key,
 {
     struct steps erasing = erasing_steps(transform);
     struct geometry geometry;
-    struct error ignored; /* chain_plan() has made the same draws, and reported any */
+    struct error ignored; /* chain_plan() made the same draws, and reported any error */
     geometry_start(&geometry, output_size);
     if (steps_plan(&erasing, key, &geometry, &ignored) == 0)
         chain_write_patches(transform, &geometry, output);

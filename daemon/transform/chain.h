@@ -1,4 +1,4 @@
-/* The inside of a parsed chain. */
+/* The private definition of struct transform. */
 #pragma once
 
 #include "transform/format.h"
@@ -14,10 +14,10 @@ struct transform {
     uint8_t mask_fill;
 };
 
-/* Makes one sample's draws, and folds the steps into passes, effects and patches. */
+/* Makes one sample's random draws, and fills `geometry`. Returns 0 or -EINVAL. */
 int chain_plan(const struct transform *transform, struct draw_key key, struct image_size input,
                struct geometry *geometry, struct error *error);
 
-/* Over a sample's finished output. */
+/* Writes the geometry's patches over a sample's finished output. */
 void chain_write_patches(const struct transform *transform, const struct geometry *geometry,
                          void *output);

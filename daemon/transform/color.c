@@ -8,7 +8,7 @@
 
 #define LEVELS 256
 
-/* From here on, one level's difference is beyond black or white. It keeps products in range. */
+/* A larger factor already saturates a difference of one level. Clamping keeps products in range. */
 #define MAX_FACTOR 256
 
 typedef void apply_function(const void *args, const struct canvas *canvas);
@@ -173,7 +173,7 @@ void plan_solarize_add(struct geometry *geometry, uint32_t add, double threshold
 
 void plan_invert(struct geometry *geometry)
 {
-    /* Level 0 always counts as low. */
+    /* The rule cannot XOR level 0, so add 255 to it instead. */
     add_rule(geometry, (struct tone_rule){.add = 255, .flip = 255, .keep = 255});
 }
 
@@ -220,10 +220,10 @@ void plan_autocontrast(struct geometry *geometry)
     add_in_place(geometry, apply_autocontrast, NULL, 0);
 }
 
-/* Neighbours often share a level, and would wait for each other's count: so they count apart. */
-#define TALLIES 4
+/* Neighbouring pixels often share a level. Separate histograms keep increments independent. */
+#define HISTOGRAMS 4
 
-static void tabulate_equal_shares(uint8_t *table, const uint32_t *histogram, size_t count)
+static void tabulate_equalize(uint8_t *table, const uint32_t *histogram, size_t count)
 {
     size_t highest = LEVELS - 1;
     while (highest > 0 && histogram[highest] == 0)
@@ -236,21 +236,21 @@ static void tabulate_equal_shares(uint8_t *table, const uint32_t *histogram, siz
 static void apply_equalize(const void *args, const struct canvas *canvas)
 {
     (void)args;
-    uint32_t tallies[TALLIES][IMAGE_CHANNELS][LEVELS] = {0};
+    uint32_t histograms[HISTOGRAMS][IMAGE_CHANNELS][LEVELS] = {0};
     size_t count = count_of(canvas);
     const uint8_t *pixel = canvas->input;
     for (size_t i = 0; i < count; i++, pixel += IMAGE_CHANNELS) {
-        tallies[i % TALLIES][0][pixel[0]]++;
-        tallies[i % TALLIES][1][pixel[1]]++;
-        tallies[i % TALLIES][2][pixel[2]]++;
+        histograms[i % HISTOGRAMS][0][pixel[0]]++;
+        histograms[i % HISTOGRAMS][1][pixel[1]]++;
+        histograms[i % HISTOGRAMS][2][pixel[2]]++;
     }
     struct tables tables;
     for (size_t channel = 0; channel < IMAGE_CHANNELS; channel++) {
-        for (size_t tally = 1; tally < TALLIES; tally++) {
+        for (size_t copy = 1; copy < HISTOGRAMS; copy++) {
             for (size_t level = 0; level < LEVELS; level++)
-                tallies[0][channel][level] += tallies[tally][channel][level];
+                histograms[0][channel][level] += histograms[copy][channel][level];
         }
-        tabulate_equal_shares(tables.of[channel], tallies[0][channel], count);
+        tabulate_equalize(tables.of[channel], histograms[0][channel], count);
     }
     look_up(&tables, canvas);
 }

@@ -1,4 +1,4 @@
-/* Changes of colour, added to one sample's plan. Each computes what Pillow does. */
+/* Colour operations, added to one sample's plan. The results equal Pillow's. */
 #pragma once
 
 #include "transform/geometry.h"
@@ -9,10 +9,10 @@ void plan_contrast(struct geometry *geometry, double factor);
 void plan_saturation(struct geometry *geometry, double factor);
 void plan_sharpness(struct geometry *geometry, double factor);
 
-/* From -0.5 to 0.5. Even 0 changes levels, on their way through 8-bit HSV. */
+/* `turns` is from -0.5 to 0.5. Even 0 changes pixels, by the round trip through 8-bit HSV. */
 void plan_hue(struct geometry *geometry, double turns);
 
-/* The exception: it computes what torchvision does on a tensor, where HSV is held in floats. */
+/* Matches torchvision on a tensor, which holds HSV in floats, rather than Pillow. */
 void plan_tensor_hue(struct geometry *geometry, double turns);
 
 void plan_grayscale(struct geometry *geometry);

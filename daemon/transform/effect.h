@@ -1,4 +1,4 @@
-/* Work on a whole image between two passes: what cannot be done as rows stream by. */
+/* An effect is an operation that needs the whole image, so it runs between two streaming passes. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 
 #define EFFECT_ARGS_BYTES 96
 
-/* So that kernels need no code for a last, partial vector. */
+/* Spare bytes before and after an image, so that kernels need not handle a partial vector. */
 #define CANVAS_LEAD 64
 #define CANVAS_SLACK 256
 
@@ -17,7 +17,7 @@
  */
 struct canvas {
     const uint8_t *input;
-    uint8_t *output; /* the input itself, for an effect in place */
+    uint8_t *output; /* equal to `input` for an in-place effect */
     struct image_size input_size, output_size;
     void *scratch;  /* aligned to 64 bytes */
     bool vectorize; /* AVX2 may be used */
@@ -32,13 +32,13 @@ struct canvas {
 
 struct effect {
     void (*apply)(const void *args, const struct canvas *canvas);
-    struct image_size output; /* 0 by 0 for the size of the input */
+    struct image_size output; /* 0 by 0 means the size of the input */
     size_t scratch_bytes;
     bool in_place;
-    bool moves_pixels; /* so masks need it too */
+    bool moves_pixels; /* if so, the effect applies to masks too */
 };
 
-/* An effect, and what was drawn for one sample. */
+/* An effect, with its arguments for one sample. */
 struct planned_effect {
     struct effect effect;
     _Alignas(double) uint8_t args[EFFECT_ARGS_BYTES];

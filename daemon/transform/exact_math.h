@@ -1,6 +1,6 @@
 /*
- * Functions for draws, built from operations that IEEE 754 defines to the bit. The C library's
- * differ in the last place between versions and CPUs, and one such place can move a crop.
+ * Maths for random draws that gives the same bits on every machine, using only exact IEEE 754
+ * operations. The C library's last bit varies by version and CPU, which can move a crop.
  */
 #pragma once
 
@@ -19,7 +19,9 @@ double exact_cos(double x);
 /* With mean 0 and standard deviation 1. */
 double draw_normal(struct draws *draws);
 
-/* Python's round(): ties go to the even neighbour. For 0 <= x; values from 2^52 stay that large. */
+/*
+ * Rounds like Python's round(), ties to even. For x >= 0; values of 2^52 or more stay that large.
+ */
 static inline double round_half_even(double x)
 {
     return (x + 0x1p52) - 0x1p52;

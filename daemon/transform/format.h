@@ -1,11 +1,11 @@
-/* How 8-bit levels are written out. */
+/* The output format: how 8-bit levels are converted and laid out. */
 #pragma once
 
 #include "transform/kernels/kernels.h"
 
 struct format {
     enum dtype dtype;
-    uint32_t channels;                     /* 3, or 1 for the first alone */
+    uint32_t channels;                     /* 3, or 1 to write only the first */
     bool interleaved;                      /* never with 1 channel */
     struct affine affines[IMAGE_CHANNELS]; /* one for each plane, or the first for all values */
 };

@@ -31,7 +31,7 @@ static void axis_crop(struct axis *axis, int64_t start, uint32_t length)
     axis->length = length;
 }
 
-/* Makes the present output, which has no padding, the image that padding will surround. */
+/* Makes the current, unpadded output the image that later padding will surround. */
 static void axis_keep_output(struct axis *axis)
 {
     axis->kept = (struct span){axis->kept.start + (uint32_t)axis->origin, axis->length};

@@ -1,7 +1,7 @@
 /*
- * One sample's geometric steps, folded into as few passes over the pixels as gives the result of
- * running them one by one. A pass does, in this order: crop, flip, resize, crop, pad, crop, flip.
- * Effects come between passes, and patches are written over the output of the last.
+ * One sample's plan. Its geometric steps are merged into as few passes over the pixels as still
+ * give the result of running them one by one. A pass does, in this order: crop, flip, resize, crop,
+ * pad, crop, flip. Effects run between passes, and patches overwrite the last pass's output.
  */
 #pragma once
 
@@ -19,8 +19,8 @@
 
 enum filter {
     FILTER_NEAREST,             /* Pillow's: the pixel under the output pixel's centre */
-    FILTER_TORCH_NEAREST,       /* the one under its corner */
-    FILTER_TORCH_NEAREST_EXACT, /* the one under its centre, with other ties than Pillow's */
+    FILTER_TORCH_NEAREST,       /* the pixel under the output pixel's corner */
+    FILTER_TORCH_NEAREST_EXACT, /* as FILTER_NEAREST, with torch's tie-breaking */
     FILTER_BILINEAR,
     FILTER_BICUBIC,
 };
@@ -33,8 +33,8 @@ static inline bool filter_is_nearest(enum filter filter)
 struct resize_style {
     enum filter filter, mask_filter;
     /*
-     * As Pillow 13: resize vertically first if that removes over twice as many rows as columns.
-     * The order shows where bicubic overshoots, since levels are clipped between the two.
+     * As Pillow 13: resize vertically first if that removes over twice as many rows as columns. The
+     * order matters where bicubic overshoots, since levels are clipped after each direction.
      */
     bool may_go_vertically_first;
 };
@@ -51,7 +51,7 @@ struct padding {
     uint8_t fill[IMAGE_CHANNELS];
 };
 
-/* Brings a position in the padding back into [0, length), however far out it lies. */
+/* Maps any position in the padding to the index in [0, length) that it repeats. */
 int64_t padding_fold(int64_t position, int64_t length, enum padding_mode mode);
 
 struct span {
@@ -73,13 +73,13 @@ struct pass {
     struct axis x, y;
     enum filter filter;
     struct padding padding;
-    struct span effects; /* that its input goes through first; none for the first pass */
+    struct span effects; /* run on this pass's input; none for the first pass */
 };
 
 struct geometry {
-    bool is_mask; /* of class indices: nothing may blend or recolour them */
+    bool is_mask; /* pixels are class indices: never blend or recolour */
     uint8_t mask_fill;
-    bool overflowed; /* one of the arrays was too short, so the rest means nothing */
+    bool overflowed; /* an array below filled up, so the plan is invalid */
     uint32_t pass_count, effect_count, patch_count;
     struct pass passes[GEOMETRY_MAX_PASSES];
     struct planned_effect effects[GEOMETRY_MAX_EFFECTS];
@@ -100,16 +100,16 @@ void geometry_flip_vertically(struct geometry *geometry);
 void geometry_crop_padded(struct geometry *geometry, int64_t x, int64_t y, struct image_size size,
                           struct padding padding);
 
-/* Copies `args`, which the effect gets back when it runs. */
+/* Appends an effect. Copies `args`, which are passed to effect->apply(). */
 void geometry_add_effect(struct geometry *geometry, const struct effect *effect, const void *args,
                          size_t args_size);
 
-/* Only patches may follow. */
+/* Appends a patch. After the first, only patches may be added. */
 void geometry_add_patch(struct geometry *geometry, const struct patch *patch);
 
 struct image_size pass_size(const struct pass *pass);
 
-/* Whether the pass gives a part of its input as it is. */
+/* Whether the pass only crops: no resize, padding or flip. */
 bool pass_only_crops(const struct pass *pass);
 
 /* Narrows the pass to a part of its output. */
@@ -121,5 +121,5 @@ uint32_t axis_resized_index(const struct axis *axis, enum padding_mode mode, uin
 /* The smallest span that holds every axis_resized_index(). */
 struct span axis_shown(const struct axis *axis, enum padding_mode mode);
 
-/* The outputs that are not padding. May be empty. */
+/* The output indices that are not padding. May be empty. */
 struct span axis_unpadded(const struct axis *axis);

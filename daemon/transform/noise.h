@@ -4,5 +4,5 @@
 #define NOISE_BITS 12
 #define NOISE_VALUES (1 << NOISE_BITS)
 
-/* The medians of NOISE_VALUES equally likely slices of the distribution. Any thread may call it. */
+/* The medians of NOISE_VALUES equally likely slices of the distribution. Thread-safe. */
 const float *noise_table(void);

@@ -1,4 +1,6 @@
-/* What an operation provides. A new one is a file in ops/ and a row in ops/table.c. */
+/*
+ * The interface of a transform operation. To add one, write it in ops/ and list it in ops/table.c.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -17,8 +19,8 @@ struct chain_state {
     enum dtype dtype;
     double gain[IMAGE_CHANNELS], bias[IMAGE_CHANNELS];
     struct image_size size; /* 0 by 0 if it depends on the image */
-    uint32_t channels;      /* 3, or 1: then the three that are held are equal */
-    bool is_patched;        /* some values may have no level, so only conversions can follow */
+    uint32_t channels;      /* 3, or 1: then the three stored channels are equal */
+    bool is_patched; /* a patch wrote non-level values: only patches and conversions may follow */
     uint32_t step_count, depth;
 };
 
@@ -30,14 +32,16 @@ struct op {
     bool holds_steps;
     size_t params_size;
 
-    /* Reads `step` into the zeroed `params` and moves `state` past it. NULL if there is no need. */
+    /* Reads `step` into the zeroed `params`, and updates `state`. Returns 0 or -errno. Optional. */
     int (*parse)(void *params, const json_t *step, struct chain_state *state, struct error *error);
 
-    /* Adds the step to one sample's geometry. NULL if it changes no level. */
+    /*
+     * Adds the step to one sample's plan. Returns 0 or -errno. NULL if the step changes no pixel.
+     */
     int (*plan)(const void *params, struct draws *draws, struct geometry *geometry,
                 struct error *error);
 
-    /* Frees what `params` points to, even after a failed parse. NULL if there is no need. */
+    /* Frees what `params` points to. Also called after a failed parse. Optional. */
     void (*cleanup)(void *params);
 };
 

@@ -7,14 +7,14 @@ struct margins {
     int64_t before, after;
 };
 
-/* "padding", no side of which may be under `least`. */
+/* Reads "padding". Each side must be at least `least`. */
 int arg_margins(const json_t *step, int least, struct margins *x, struct margins *y,
                 struct error *error);
 
-/* "fill", 0 by default, as the levels that stand for it at this point in the chain. */
+/* Reads "fill", 0 by default, as the 8-bit levels that represent it in `state`. */
 int arg_fill(const json_t *step, const struct chain_state *state, uint8_t *levels,
              struct error *error);
 
-/* "padding_mode" and "fill". A fill that no pixel can get need not be any level's value. */
+/* Reads "padding_mode" and "fill". The fill must match a level only if a pixel can get it. */
 int arg_padding(const json_t *step, const struct chain_state *state, bool may_pad,
                 struct padding *padding, struct error *error);

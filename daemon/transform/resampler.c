@@ -178,7 +178,7 @@ static void fill_columns(const struct resampler *resampler, struct pair *values,
     }
 }
 
-/* Comes last, when the ring is free to hold a row of fill. */
+/* Runs last, when the ring is free to hold a row of the fill colour. */
 static void write_fill_rows(struct resampler *resampler)
 {
     const struct pass *pass = resampler->pass;

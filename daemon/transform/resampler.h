@@ -10,7 +10,7 @@
 struct target {
     const struct format *format;
     void *pixels;
-    bool read_soon; /* worth keeping in cache */
+    bool read_soon; /* the next pass reads it, so keep it in cache */
 };
 
 struct resampler {
@@ -24,10 +24,11 @@ struct resampler {
     struct span unpadded_columns, unpadded_rows; /* all else is the constant fill */
 
     struct pair *ring;
-    uint32_t ring_size;        /* in row pairs */
-    size_t ring_stride;        /* in values */
-    const struct pair **slots; /* the ring's row pairs, twice over, so that no run of them wraps */
-    uint8_t *held_row;         /* an upper row whose lower row has yet to come */
+    uint32_t ring_size; /* in row pairs */
+    size_t ring_stride; /* in values */
+    const struct pair *
+        *slots;        /* pointers to the ring's row pairs, listed twice to avoid wrapping */
+    uint8_t *held_row; /* an upper row whose lower row has yet to come */
 
     /* For each vertical entry, a linked list of the output rows that show it. */
     uint32_t *first_output, *next_output;
@@ -35,11 +36,11 @@ struct resampler {
     uint32_t rows_in, entries_out;
 };
 
-/* The part of the pass's input that it reads. */
+/* Plans a pass, and returns the part of the input that the pass reads. */
 struct image_rect resampler_plan(struct resampler *resampler, const struct pass *pass);
 void resampler_place(struct resampler *resampler, const struct format *format, struct arena *arena);
 void resampler_begin(struct resampler *resampler, const struct kernels *kernels,
                      struct target target);
 
-/* Takes rows of the planned part, as a row sink does. True once the output is complete. */
+/* Takes the next rows of the planned part. Returns true once the output is complete. */
 bool resampler_put(struct resampler *resampler, const uint8_t *rows, size_t stride, uint32_t count);

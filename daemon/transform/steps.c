@@ -52,7 +52,7 @@ static int parse_arguments(struct step *step, json_t *object, struct chain_state
     return op->parse ? op->parse(step->params, object, state, error) : 0;
 }
 
-static int blame(const struct step *step, struct error *error)
+static int prefix_with_step(const struct step *step, struct error *error)
 {
     return error_prefix(error, "transform step %u (%s)", step->number, step->op->name);
 }
@@ -73,7 +73,7 @@ static int add_steps(struct steps *steps, const json_t *array, uint32_t draw_bas
         if (find_op(json_array_get(array, i), &step->op, error) < 0)
             return error_prefix(error, "transform step %u", step->number);
         if (parse_arguments(step, json_array_get(array, i), state, error) < 0)
-            return blame(step, error);
+            return prefix_with_step(step, error);
         step->is_patched = state->is_patched;
         if (step->op->is_random)
             step->operation = draw_base++;
@@ -120,7 +120,7 @@ int steps_plan(const struct steps *steps, struct draw_key key, struct geometry *
         if (step->op->is_random)
             draws = draws_for(key, step->operation);
         if (step->op->plan(step->params, &draws, geometry, error) < 0)
-            return blame(step, error);
+            return prefix_with_step(step, error);
     }
     return 0;
 }

@@ -1,18 +1,18 @@
-/* A list of steps: a part of a chain, or what a step such as RandomApply holds. */
+/* A list of steps: part of a chain, or the children of a step such as RandomApply. */
 #pragma once
 
 #include "transform/op.h"
 
-/* In a whole chain, nested ones included. */
+/* Limits for a whole chain, including nested steps. */
 #define CHAIN_MAX_STEPS 255
 #define CHAIN_MAX_DEPTH 8
 
 struct step {
     const struct op *op;
     void *params;
-    uint32_t number;    /* for messages: its place, from 1, in the array that it came in */
+    uint32_t number;    /* for messages: 1-based position in its JSON array */
     uint32_t operation; /* for draws, if the step is random */
-    bool is_patched;    /* the state after it */
+    bool is_patched;    /* chain_state.is_patched after this step */
     uint64_t text_hash; /* of its JSON, if it is not random */
 };
 
@@ -21,7 +21,10 @@ struct steps {
     struct step *items;
 };
 
-/* Its random steps draw with operation numbers from `draw_base` up. On failure none is added. */
+/*
+ * Parses and appends steps, numbering the random ones from `draw_base` up. Returns 0, or -EINVAL or
+ * -ENOMEM with no step added.
+ */
 int steps_append(struct steps *steps, const json_t *array, uint32_t draw_base,
                  struct chain_state *state, struct error *error);
 void steps_cleanup(struct steps *steps);

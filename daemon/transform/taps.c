@@ -41,7 +41,7 @@ static inline struct span window_span(const struct window *window, uint32_t inde
     return (struct span){(uint32_t)start, (uint32_t)MIN(end - start, window->width)};
 }
 
-/* Visits resized pixels in rising order. Pillow adds up its steps, and that decides the ties. */
+/* Visits resized pixels in rising order. It accumulates the step as Pillow does, to match ties. */
 struct walk {
     double step, position;
     uint32_t index;
@@ -149,7 +149,7 @@ static inline double curve(enum filter filter, double distance)
 {
     if (filter == FILTER_BILINEAR)
         return positive_part(1 - distance);
-    /* Each lobe is 0 outside its own range. Adding them avoids a branch that goes at random. */
+    /* Each lobe is 0 outside its own range. Adding them avoids an unpredictable branch. */
     double inner = positive_part(1 - distance) * ((1 - 1.5 * distance) * distance + 1);
     double outer = positive_part(distance - 1) * positive_part(2 - distance) * (distance - 2) * 0.5;
     return inner + outer;

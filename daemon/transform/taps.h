@@ -17,7 +17,7 @@ struct taps {
     double *sums; /* working space */
 };
 
-/* Sets all but the arrays. */
+/* Sets every member except the arrays, which taps_place() places and taps_compute() fills. */
 void taps_plan(struct taps *taps, const struct pass *pass, const struct axis *axis);
 void taps_place(struct taps *taps, struct arena *arena);
 void taps_compute(struct taps *taps);

@@ -1,8 +1,8 @@
-/* Runs a sample's plan: the first pass as rows arrive, and the rest from images in between. */
+/* Runs a sample's plan: the first pass as rows arrive, later passes from intermediate images. */
 #include "transform/chain.h"
 #include "transform/resampler.h"
 
-/* Scratch comes in steps large enough that ordinary images never make it grow. */
+/* Scratch grows in steps, to avoid reallocation. Up to SCRATCH_KEPT is kept between samples. */
 #define SCRATCH_STEP (256 * KIB)
 #define SCRATCH_KEPT MIB
 
@@ -15,8 +15,7 @@ struct transformer {
     void *output;
     struct resampler resampler;
 
-    /* Scratch holds two images, which are written in turn, and then one pass's or effect's buffers.
-     */
+    /* Scratch holds two images, written alternately, and then one pass's or effect's buffers. */
     uint8_t *scratch;
     size_t scratch_size, scratch_needed;
     size_t image_bytes[2];
@@ -56,7 +55,7 @@ static struct arena buffers_of(const struct transformer *transformer)
                           transformer->image_bytes[0] + transformer->image_bytes[1]};
 }
 
-/* Gives the part of its input that the pass reads. */
+/* Returns the part of its input that the pass reads. */
 static struct image_rect begin_pass(struct transformer *transformer, uint32_t pass)
 {
     struct target target = {.format = format_of(transformer, pass)};
@@ -70,7 +69,7 @@ static struct image_rect begin_pass(struct transformer *transformer, uint32_t pa
     return read;
 }
 
-/* Gives the size that the newest image then has. */
+/* Returns the image's size after the effects. */
 static struct image_size apply_effects(struct transformer *transformer, struct span effects,
                                        struct image_size size)
 {
@@ -99,7 +98,7 @@ static void run_later_pass(struct transformer *transformer, uint32_t index)
     size_t stride = (size_t)size.width * IMAGE_CHANNELS;
     const uint8_t *rows = newest_image(transformer);
     struct image_rect read = begin_pass(transformer, index);
-    /* With no effect in between, the pass before made that part alone. */
+    /* Without effects, the previous pass produced only the part that this pass reads. */
     if (pass->effects.length)
         rows += read.y * stride + (size_t)read.x * IMAGE_CHANNELS;
     resampler_put(&transformer->resampler, rows, stride, read.height);
@@ -167,7 +166,7 @@ static void reserve_next_image(struct transformer *transformer, struct image_siz
     *reserved = MAX(*reserved, align_up(bytes, ARENA_ALIGNMENT));
 }
 
-/* Takes the images in the turns that running the plan will. */
+/* Sizes the two images by alternating between them exactly as running the plan will. */
 static int reserve_scratch(struct transformer *transformer, size_t buffer_bytes,
                            struct error *error)
 {
@@ -216,7 +215,7 @@ int transformer_plan(struct transformer *transformer, const struct transform *tr
 bool transform_crop(const struct transform *transform, struct draw_key key, struct image_size input,
                     struct image_rect *crop)
 {
-    /* Kilobytes each, and planning reads nothing that it has not written. */
+    /* Not zeroed: the structs are large, and planning reads only what it has written. */
     struct transformer transformer;
     struct error ignored;
     struct transform_plan plan;
@@ -252,7 +251,7 @@ int transformer_begin(struct transformer *transformer, void *output, struct row_
 
 void transformer_end(struct transformer *transformer)
 {
-    /* After a sample given up halfway, late stores must not land on the one that replaces it. */
+    /* If a sample is abandoned, its non-temporal stores must not overwrite its replacement. */
     transformer->kernels->fence();
     if (transformer->scratch_size > SCRATCH_KEPT)
         drop_scratch(transformer);

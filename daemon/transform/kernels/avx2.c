@@ -96,7 +96,7 @@ static inline struct planes pair_up(__m256i left, __m256i right)
 
 static inline void store_interleaved(struct planes planes, struct pair *output)
 {
-    /* 3 and 8 share no factor, so one permutation puts a plane in place for all three vectors. */
+    /* 3 and 8 are coprime, so one permutation of each plane serves all three output vectors. */
     __m256i r = _mm256_permutevar8x32_epi32(planes.red, _mm256_setr_epi32(0, 3, 6, 1, 4, 7, 2, 5));
     __m256i g =
         _mm256_permutevar8x32_epi32(planes.green, _mm256_setr_epi32(5, 0, 3, 6, 1, 4, 7, 2));
@@ -135,7 +135,7 @@ SPECIALISED void store_eight(const struct columns *columns, struct eight eight, 
     *(__m256i *)(output + 2 * plane + column) = planes.blue;
 }
 
-/* Each store trails its filtering by a step, so that its chain of shuffles stalls nothing. */
+/* Each store lags its filtering by one step, which hides the latency of its shuffles. */
 SPECIALISED void filter_rows(struct columns columns, size_t pair_count, struct two_rows rows,
                              struct pair *output)
 {
@@ -198,7 +198,7 @@ static inline __m256 to_floats(__m256i levels, const struct affine *affine, size
     return _mm256_add_ps(scaled, _mm256_loadu_ps(affine->bias + index));
 }
 
-/* Vector `index` of the step's output, which has as many as an element has bytes. */
+/* Returns output vector `index` of a step. A step has dtype_size() output vectors. */
 SPECIALISED __m256i convert(const __m256i *levels, enum dtype dtype, const struct affine *affine,
                             size_t phase, size_t index)
 {
@@ -227,16 +227,16 @@ SPECIALISED void store_step(uint8_t *output, const __m256i *vectors, size_t coun
     }
 }
 
-/* For a run's last step, which has room for only a part of its vectors. */
-SPECIALISED void store_part(uint8_t *output, size_t room, const __m256i *vectors, size_t count,
-                            bool bypass_cache)
+/* Stores only `bytes_left` bytes, for the last step of a run. */
+SPECIALISED void store_part(uint8_t *output, size_t bytes_left, const __m256i *vectors,
+                            size_t count, bool bypass_cache)
 {
     __m256i copy[VECTORS];
     store_step((uint8_t *)copy, vectors, count, false);
     if (bypass_cache)
-        store_step(output, copy, room / sizeof(*copy), true);
+        store_step(output, copy, bytes_left / sizeof(*copy), true);
     else
-        memcpy(output, copy, room);
+        memcpy(output, copy, bytes_left);
 }
 
 /* Writes the levels of the step that starts `done` values into the run. */
@@ -253,7 +253,7 @@ SPECIALISED void write_step(const __m256i *levels, enum dtype dtype, struct run 
         store_step(output, vectors, size, bypass_cache);
     else
         store_part(output, (run.length - done) * size, vectors, size, bypass_cache);
-    *phase = *phase == 0 ? 2 : *phase - 1; /* 32 values on, modulo 3 */
+    *phase = *phase == 0 ? 2 : *phase - 1; /* advance by 32 values, modulo 3 */
 }
 
 SPECIALISED void write_run(struct row_blend blend, struct run run, enum dtype dtype)

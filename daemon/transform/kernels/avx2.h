@@ -1,10 +1,10 @@
-/* What the AVX2 kernels share. */
+/* Helpers shared by the AVX2 kernels. */
 #pragma once
 
 #include <immintrin.h>
 #include <stdint.h>
 
-/* For functions whose constant arguments choose among loops. */
+/* Always inlined, so that constant arguments select a specialised loop. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
 #define LANES 8

@@ -4,7 +4,7 @@
 
 #include "transform/kernels/kernels.h"
 
-/* For functions whose constant arguments choose among loops. */
+/* Always inlined, so that constant arguments select a specialised loop. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
 #define LANES 16
@@ -12,8 +12,9 @@
 #define VECTOR_BYTES 64
 #define PAIR_BYTES (2 * IMAGE_CHANNELS)
 
-/* A second load may start a pixel past the row's end, so it leaves a pixel out to stay in the
- * slack. */
+/*
+ * The second load may start a pixel past the row's end, so it omits a pixel to stay in the slack.
+ */
 #define WIDE_BYTES (2 * VECTOR_BYTES - IMAGE_CHANNELS)
 #define SECOND_LOAD (UINT64_MAX >> IMAGE_CHANNELS)
 #define EVEN_BYTES UINT64_C(0x5555555555555555)
@@ -85,21 +86,21 @@ SPECIALISED void filter_block(const struct columns *columns, size_t index, const
 }
 
 /* Lanes 0, 3, 6... come from `a`, the next ones from `b`, and the rest from `c`. */
-static inline __m512i take_turns(__m512i a, __m512i b, __m512i c)
+static inline __m512i interleave_lanes(__m512i a, __m512i b, __m512i c)
 {
     return _mm512_mask_blend_epi32(0x4924, _mm512_mask_blend_epi32(0x2492, a, b), c);
 }
 
 static inline void store_interleaved(const __m512i *planes, struct pair *output)
 {
-    /* 3 and 16 share no factor, so one permutation puts a plane in place for all three vectors. */
+    /* 3 and 16 are coprime, so one permutation of each plane serves all three output vectors. */
     static const int32_t order[] = {10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5};
     __m512i r = _mm512_permutexvar_epi32(_mm512_loadu_si512(order + 2), planes[0]);
     __m512i g = _mm512_permutexvar_epi32(_mm512_loadu_si512(order + 1), planes[1]);
     __m512i b = _mm512_permutexvar_epi32(_mm512_loadu_si512(order), planes[2]);
-    _mm512_storeu_si512(output, take_turns(r, g, b));
-    _mm512_storeu_si512(output + LANES, take_turns(g, b, r));
-    _mm512_storeu_si512(output + 2 * LANES, take_turns(b, r, g));
+    _mm512_storeu_si512(output, interleave_lanes(r, g, b));
+    _mm512_storeu_si512(output + LANES, interleave_lanes(g, b, r));
+    _mm512_storeu_si512(output + 2 * LANES, interleave_lanes(b, r, g));
 }
 
 static void filter_rows(struct columns columns, const uint8_t *upper, const uint8_t *lower,
@@ -182,7 +183,7 @@ static inline __m512i round_to_bfloat16(__m512 values)
     return _mm512_srli_epi32(bits, 16);
 }
 
-/* Vector `index` of the step's output, which has as many as an element has bytes. */
+/* Returns output vector `index` of a step. A step has dtype_size() output vectors. */
 SPECIALISED __m512i convert(const __m512i *levels, enum dtype dtype, const struct affine *affine,
                             size_t phase, size_t index)
 {
@@ -201,17 +202,17 @@ SPECIALISED __m512i convert(const __m512i *levels, enum dtype dtype, const struc
     return _mm512_permutexvar_epi64(_mm512_loadu_si512(order), halves);
 }
 
-/* Writes no more than `room` bytes. Streams in halves, since a row may start in mid-line. */
-static inline void store(uint8_t *output, size_t room, __m512i vector, bool bypass_cache)
+/* Writes at most `bytes_left` bytes. Streams in halves, as a row may start mid cache line. */
+static inline void store(uint8_t *output, size_t bytes_left, __m512i vector, bool bypass_cache)
 {
     if (bypass_cache) {
         _mm256_stream_si256((__m256i *)output, _mm512_castsi512_si256(vector));
-        if (room >= VECTOR_BYTES)
+        if (bytes_left >= VECTOR_BYTES)
             _mm256_stream_si256((__m256i *)output + 1, _mm512_extracti64x4_epi64(vector, 1));
-    } else if (room >= VECTOR_BYTES) {
+    } else if (bytes_left >= VECTOR_BYTES) {
         _mm512_storeu_si512(output, vector);
     } else {
-        _mm512_mask_storeu_epi8(output, (UINT64_C(1) << room) - 1, vector);
+        _mm512_mask_storeu_epi8(output, (UINT64_C(1) << bytes_left) - 1, vector);
     }
 }
 
@@ -225,13 +226,14 @@ SPECIALISED void write_run(struct row_blend blend, struct run run, enum dtype dt
         blend_step(&blend, start, rounding, levels);
 #pragma GCC unroll 4
         for (size_t i = 0; i < size; i++) {
-            size_t room = (size_t)(end - output);
-            store(output, room, convert(levels, dtype, run.affine, phase, i), blend.bypass_cache);
-            if (room <= VECTOR_BYTES)
+            size_t bytes_left = (size_t)(end - output);
+            store(output, bytes_left, convert(levels, dtype, run.affine, phase, i),
+                  blend.bypass_cache);
+            if (bytes_left <= VECTOR_BYTES)
                 return;
             output += VECTOR_BYTES;
         }
-        phase = phase == 2 ? 0 : phase + 1; /* 64 values on, modulo 3 */
+        phase = phase == 2 ? 0 : phase + 1; /* advance by 64 values, modulo 3 */
     }
 }
 

@@ -1,6 +1,6 @@
 /*
- * The inner loops of a blur with symmetric weights. Every set gives the same bytes. They work on
- * whole groups, so rows are read and written up to a group past their length.
+ * The inner loops of a blur with symmetric weights. All implementations give the same bytes. They
+ * work on whole groups, so they read and write up to BLUR_GROUP values past a row's end.
  */
 #pragma once
 
@@ -9,18 +9,18 @@
 #define BLUR_MAX_RADIUS 127
 #define BLUR_GROUP 64
 
-/* Between the two directions, levels have this many bits after the point. */
+/* Fraction bits kept between the vertical and the horizontal pass. */
 #define BLUR_FRACTION_BITS 6
 #define BLUR_WEIGHT_BITS 15
 
-/* Weight i is for the two values i away. The centre counts as two, so they add up to a half. */
+/* Weight i is for the two values at distance i. The centre is counted twice, so the sum is 1/2. */
 struct blur_taps {
     uint32_t radius;
     int16_t weights[BLUR_MAX_RADIUS + 1];
 };
 
 struct blur_kernels {
-    /* `rows` points to the centre's among 2 * radius + 1. */
+    /* `rows` points to the middle one of 2 * radius + 1 row pointers. */
     void (*down)(const struct blur_taps *taps, const uint8_t *const *rows, size_t length,
                  int16_t *output);
     /* `values` has `radius` more pixels on either side. */

@@ -1,4 +1,4 @@
-/* The definition of what the blur kernels compute. */
+/* The reference implementation of the blur kernels. */
 #include "common/util.h"
 #include "transform/kernels/blur.h"
 

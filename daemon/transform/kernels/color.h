@@ -1,6 +1,6 @@
 /*
- * The inner loops of effects on colours. Every set gives the same bytes. They work on a canvas's
- * packed RGB, and may run on into its slack. Counts are in pixels.
+ * The inner loops of colour effects. All implementations give the same bytes. They work on a
+ * canvas's packed RGB, and may run on into CANVAS_SLACK. Counts are in pixels.
  */
 #pragma once
 
@@ -16,14 +16,14 @@ enum {
 /* A level up to `last_low` gains `add`, up to 255. A higher one is XORed with `flip`. */
 struct tone_rule {
     uint8_t last_low, add, flip;
-    uint8_t keep; /* the bits that either then keeps */
+    uint8_t keep; /* then ANDed with every level */
 };
 
 struct extremes {
     uint8_t lowest[IMAGE_CHANNELS], highest[IMAGE_CHANNELS];
 };
 
-/* To blend is to take base + factor * (level - base) in float32, clipped and truncated. */
+/* Each blend computes base + factor * (level - base) in float32, clipped and truncated. */
 struct color_kernels {
     void (*blend_with_level)(uint8_t *pixels, size_t count, uint8_t base, float factor);
     void (*blend_with_gray)(uint8_t *pixels, size_t count, float factor);
@@ -34,7 +34,7 @@ struct color_kernels {
     uint64_t (*sum_gray)(const uint8_t *pixels, size_t count);
     /* Hues run from 0 to 255, and wrap at 256. */
     void (*shift_hue)(uint8_t *pixels, size_t count, uint8_t shift);
-    /* Turns hues by -3 to 3 sixths of the circle, with no rounding until the last. */
+    /* Rotates hues by -3 to 3 sixths of the circle, rounding only the final levels. */
     void (*turn_hue)(uint8_t *pixels, size_t count, float sixths);
     void (*apply_rule)(uint8_t *pixels, size_t count, struct tone_rule rule);
     struct extremes (*find_extremes)(const uint8_t *pixels, size_t count);

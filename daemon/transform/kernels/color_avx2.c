@@ -14,7 +14,7 @@ static inline __m256 channel_of(__m256i pixels, size_t channel)
     return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, channel_order((char)channel)));
 }
 
-/* The reverse of load_pixels(). It spares the next pixel, which has yet to be loaded. */
+/* The reverse of load_pixels(). Writes exactly 24 bytes, so the next pixel stays intact. */
 static inline void store_pixels(uint8_t *pixels, __m256i halves)
 {
     __m256i joined = _mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 6, 6));
@@ -22,7 +22,7 @@ static inline void store_pixels(uint8_t *pixels, __m256i halves)
     _mm_storel_epi64((__m128i *)(pixels + 16), _mm256_extracti128_si256(joined, 1));
 }
 
-/* Clips them to 0 and 255. */
+/* Clips three channels to 0..255 and stores them as eight pixels. */
 static inline void store_channels(uint8_t *pixels, const __m256i *channels)
 {
     __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(channels[0], channels[1]),
@@ -166,7 +166,7 @@ static inline __m256 one_if(__m256 condition)
     return _mm256_and_ps(condition, _mm256_set1_ps(1));
 }
 
-/* Truncates the true product, though its float may have been rounded up to a whole number. */
+/* The floor of the exact product, even where the float product rounded up to an integer. */
 static inline __m256 times_255(__m256 shares)
 {
     __m256 whole = _mm256_floor_ps(shares * 255);
@@ -195,7 +195,7 @@ static inline __m256 hue_of(const __m256 *channels, __m256 highest, __m256 range
     return times_255(sixths / 6 + one_if(less(sixths, _mm256_setzero_ps())));
 }
 
-/* Two loops, since one would be a chain of dependent steps too long for a CPU to overlap. */
+/* shift_hue() runs two loops over this many groups, to keep each dependency chain short. */
 #define HUE_GROUPS 32
 
 struct hsv {
@@ -232,7 +232,7 @@ static void shift_hue(uint8_t *pixels, size_t count, uint8_t shift)
         for (size_t i = 0; i < groups; i++)
             held[i] = to_shifted_hsv(load_pixels(pixels + i * EIGHT_PIXELS), shift);
         for (size_t i = 0; i < groups; i++, pixels += EIGHT_PIXELS) {
-            /* Green and blue have faded fully wherever the other way round is shorter. */
+            /* Green and blue need no wrap-around: they have faded fully wherever it would apply. */
             __m256i channels[] = {
                 channel_at(held[i], 3 * 255 - absolute(held[i].angle - 3 * 255)),
                 channel_at(held[i], absolute(held[i].angle - 2 * 255)),

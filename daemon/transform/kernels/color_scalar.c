@@ -1,4 +1,4 @@
-/* The definition of what the colour kernels compute. */
+/* The reference implementation of the colour kernels. */
 #include <math.h>
 #include <string.h>
 
@@ -66,8 +66,8 @@ static uint64_t sum_gray(const uint8_t *pixels, size_t count)
 }
 
 /*
- * Where 255 times the hue is a whole number, Pillow's roundings decide between it and the one
- * below, which is up to six levels in RGB. So these are the same roundings.
+ * Rounds exactly as Pillow does. Where 255 * hue is an integer, rounding decides between that
+ * integer and the one below, a difference of up to six levels in RGB.
  */
 static inline int hue_of(const uint8_t *pixel, int highest, int lowest)
 {
@@ -79,7 +79,7 @@ static inline int hue_of(const uint8_t *pixel, int highest, int lowest)
     return (int)((double)turns * 255);
 }
 
-/* Takes `share` out of 255 * 255 off `value`, to the nearest level. */
+/* Returns value * (1 - share / 255^2), rounded to the nearest level. */
 static inline uint8_t dim(int value, int share)
 {
     return (uint8_t)(value - (value * share + 255 * 255 / 2) / (255 * 255));
@@ -103,7 +103,7 @@ static void shift_hue(uint8_t *pixels, size_t count, uint8_t shift)
     }
 }
 
-/* Angles are multiplied by the pixel's range of levels, which spares all divisions. */
+/* Angles are scaled by the pixel's range of levels, which avoids all divisions. */
 static void turn_hue(uint8_t *pixels, size_t count, float sixths)
 {
     for (; count > 0; count--, pixels += IMAGE_CHANNELS) {

@@ -1,4 +1,4 @@
-/* To 16-bit floats and back, on any CPU. Rounds to nearest, and ties to even. */
+/* Portable conversions to and from 16-bit floats. They round to nearest, ties to even. */
 #pragma once
 
 #include <string.h>

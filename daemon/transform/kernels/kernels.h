@@ -1,10 +1,10 @@
 /*
- * The inner loops of a pass. Every set gives the same bytes.
+ * The inner loops of a pass. All implementations give the same bytes.
  *
- * The horizontal kernel takes input rows two at a time and writes a *row pair*: for each value,
- * the upper row's level (0 to 255) and the lower row's as two int16. That is the shape that a
- * multiply-and-add of 16-bit pairs wants, so the vertical kernel shuffles nothing. A row pair's
- * values are already in the order of the output: interleaved, or in three planes.
+ * The horizontal kernel takes two input rows at a time and writes a *row pair*: for each value, the
+ * upper row's level (0 to 255) and the lower row's, as two int16. A 16-bit multiply-add takes that
+ * layout directly, so the vertical kernel needs no shuffles. A row pair's values are already in
+ * output order: interleaved, or in three planes.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ struct column_block {
     uint32_t lowest, highest;
 };
 
-/* A column's taps lie within the row, but for one of weight 0 that completes the last pair. */
+/* Each column's taps lie within the row, except a tap of weight 0 that completes the last pair. */
 struct columns {
     uint32_t block_count, pair_count, shift;
     uint32_t widest_block; /* the largest highest - lowest */
@@ -37,7 +37,7 @@ struct columns {
     struct pair *weights; /* [block][pair of taps][column] */
 };
 
-/* A level at index i becomes level * gain[i % 3] + bias[i % 3]. The rest repeats those three. */
+/* The level at index i becomes level * gain[i] + bias[i]. Both arrays repeat with period 3. */
 struct affine {
     float gain[GROUP_VALUES + 2], bias[GROUP_VALUES + 2];
 };
@@ -60,7 +60,7 @@ struct run {
     void *output;
 };
 
-/* A row that needs no filtering. Its run starts at a channel, not in row pairs. */
+/* A row that needs no filtering. For such a row, `start` in struct run is a channel number. */
 struct row_copy {
     const uint8_t *pixels;
     bool interleaved; /* else the run takes every third value */
@@ -73,7 +73,7 @@ struct kernels {
     void (*horizontal)(const struct columns *columns, const uint8_t *upper, const uint8_t *lower,
                        struct pair *output);
     void (*vertical)(const struct row_blend *blend, const struct run *run);
-    /* A short cut past the other two, or NULL. */
+    /* A fast path for passes that only crop, or NULL. */
     void (*copy)(const struct row_copy *row, const struct run *run);
     /* Orders the stores that bypassed the cache before all later ones. */
     void (*fence)(void);
@@ -81,13 +81,13 @@ struct kernels {
 
 extern const struct kernels scalar_kernels, avx2_kernels, avx512_kernels;
 
-/* Memory limits it, so AVX-512 uses it too. */
+/* Copying is limited by memory bandwidth, so the AVX-512 kernels use this version too. */
 void avx2_copy(const struct row_copy *row, const struct run *run);
 
-/* The sets in this build, slowest first. NULL after the last that this CPU can run. */
+/* Enumerates the kernel sets, slowest first. NULL after the last one that this CPU can run. */
 const struct kernels *kernels_at(size_t index);
 
-/* The set that samples begun from now on use. */
+/* Selects the kernels for samples that begin after this call. */
 void kernels_select(const struct kernels *kernels);
 const struct kernels *kernels_selected(void);
 

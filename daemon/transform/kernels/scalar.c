@@ -1,4 +1,4 @@
-/* The definition of what the kernels compute. */
+/* The reference implementation of the pass kernels. */
 #include <string.h>
 
 #include "common/util.h"

@@ -1,4 +1,4 @@
-/* MixUp and CutMix: the rows of a finished batch take a share of each other's pixels and labels. */
+/* MixUp and CutMix: mixes the pixels and labels of the rows of a finished batch. */
 #pragma once
 
 #include <jansson.h>
@@ -11,21 +11,24 @@
 #include "order/draw.h"
 #include "simd.h"
 
-/* Once, before any thread mixes. The CPU must have the level. */
+/* Call once, before any thread mixes. The CPU must support `level`. */
 void mixer_select_kernels(enum simd_level level);
 
 /* Read-only once built, so threads share it. */
 struct mixer;
 
-/* From a step such as {"op": "MixUp", "alpha": 0.2}. Fails with -EINVAL, saying what to change. */
+/*
+ * Builds a mixer, which the caller frees, from a step such as {"op": "MixUp", "alpha": 0.2}.
+ * Returns 0, -ENOMEM, or -EINVAL with a message that says what to change.
+ */
 int mixer_new(const json_t *step, struct mixer **created, struct error *error);
 void mixer_free(struct mixer *mixer);
 
-/* What a mixer asks of the batches that it is given. */
+/* What a mixer requires of its batches. */
 struct mixer_needs {
     uint32_t classes;  /* 0 if the step does not say */
     bool multi_label;  /* labels must be given as one number for each class */
-    bool one_size;     /* it cuts boxes, so all images must be of one size */
+    bool one_size;     /* CutMix: all images must have the same size */
     bool erasing_last; /* images are to be erased after they are mixed */
 };
 
@@ -44,7 +47,7 @@ struct mixed_batch {
     struct draw_key key; /* of row 0 */
     uint32_t stride;     /* positions from one row to the next */
     uint32_t rows;
-    uint32_t mixed_rows; /* the rest neither give nor take */
+    uint32_t mixed_rows; /* rows after these are not mixed */
     const struct mixed_images *images;
     size_t image_count; /* one at least */
     float *labels;      /* a weight for each class, in each row */

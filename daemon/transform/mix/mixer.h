@@ -1,4 +1,4 @@
-/* The inside of a mixer. Every library's recipe is a weighted choice among methods. */
+/* The private definition of a mixer. Each library's recipe is a weighted choice among methods. */
 #pragma once
 
 #include "transform/mix/mix.h"
@@ -10,7 +10,7 @@ enum method_kind {
     METHOD_BLEND,
     METHOD_CUT,         /* torchvision's box: twice the truncated half of each side */
     METHOD_CUT_TIMM,    /* timm's: whole sides are truncated */
-    METHOD_CUT_BOUNDED, /* sides between two shares of the image's, and never clipped */
+    METHOD_CUT_BOUNDED, /* sides within `bounds`, as fractions of the image's; never clipped */
 };
 
 struct method {
@@ -20,7 +20,7 @@ struct method {
     double bounds[2];
 };
 
-/* Whom a row takes from, and which rows share one draw. */
+/* Which row each row is mixed with, and which rows share one draw. */
 enum pairing {
     PAIRING_PREVIOUS_ROW,
     PAIRING_REVERSED_BATCH,
@@ -31,7 +31,7 @@ enum pairing {
 struct mixer {
     struct mixer_needs needs;
     enum pairing pairing;
-    bool keeps_drawn_share; /* for labels, though the box was clipped */
+    bool keeps_drawn_share; /* labels ignore that the box was clipped */
     double smoothing;
     uint32_t method_count;
     struct method methods[MIXER_MAX_METHODS];

@@ -1,6 +1,6 @@
 /*
- * Mixes in place, a tile at a time. Partners form cycles, in which each row takes from the next
- * before that one changes. Only the tile that the last takes from the first has to be saved.
+ * Mixes in place, a tile at a time. Rows form cycles, in which each row reads the next row before
+ * that row is changed. Only the first row's tile has to be saved, for the last row to read.
  */
 #include <stdalign.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "transform/mix/blend.h"
 #include "transform/mix/mixer.h"
 
-/* Long enough for the CPU to prefetch, and short enough to be in its cache for the second use. */
+/* Long enough for hardware prefetch, and short enough to stay in cache for its second use. */
 #define TILE_BYTES (32 * KIB)
 
 static void (*blend_values)(struct blend, void *, const void *, size_t) = blend_scalar;
@@ -27,7 +27,7 @@ struct cycle {
     struct row_mix mix, last_mix;
 };
 
-/* The same bytes of every row of one field. */
+/* The same byte range in every row of one field. */
 struct tile {
     const struct mixed_images *images; /* NULL for labels */
     enum dtype dtype;

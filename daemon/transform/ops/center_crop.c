@@ -4,7 +4,7 @@
 struct center_crop {
     struct image_size size;
     struct padding padding;
-    bool can_pad; /* some level stands for the value 0 */
+    bool can_pad; /* an 8-bit level represents the value 0 */
 };
 
 static int check_fits(const struct center_crop *crop, struct image_size input, struct error *error)

@@ -1,4 +1,4 @@
-/* Steps that change how an image is held. They act when the output is written. */
+/* Steps that change an image's type. They take effect when the output is written. */
 #include "transform/args.h"
 
 static int convert(struct chain_state *state, enum dtype dtype, bool scale, struct error *error)
@@ -55,7 +55,7 @@ static int parse_to_tensor(void *params, const json_t *step, struct chain_state 
 {
     (void)params;
     (void)step;
-    /* On a tensor, torchvision's v1 raises and its v2 does nothing. Neither is what was meant. */
+    /* On a tensor, torchvision's v1 raises and its v2 does nothing, so this is a user's mistake. */
     if (state->is_tensor)
         return fail(error, EINVAL,
                     "the image is a tensor already: use ToDtype with float32 and scale instead");

@@ -5,7 +5,7 @@
 
 struct branch {
     struct steps steps;
-    double bound; /* it is taken if the draw is below this, and below no earlier one */
+    double bound; /* the first branch whose bound exceeds the draw is taken */
 };
 
 struct choice {
@@ -32,7 +32,7 @@ static int make_branches(struct choice *choice, size_t count, const struct chain
     return 0;
 }
 
-/* Gives the state after the branch. It starts from `before`, but for the count of steps. */
+/* Parses a branch from state `before` into `after`, whose step count keeps accumulating. */
 static int parse_branch(struct branch *branch, const json_t *steps,
                         const struct chain_state *before, struct chain_state *after,
                         struct error *error)
@@ -54,7 +54,7 @@ static bool same_values(const struct chain_state *a, const struct chain_state *b
     return same;
 }
 
-/* Leaves in `state` what is known of an image that may have come either way. */
+/* Reduces `state` to what holds after either branch. */
 static int merge(struct chain_state *state, const struct chain_state *other, struct error *error)
 {
     if (!same_values(state, other))
@@ -134,7 +134,7 @@ static int plan(const void *params, struct draws *draws, struct geometry *geomet
 {
     const struct choice *choice = params;
     double drawn = draw_unit(draws);
-    /* The steps inside get a key of their own, so they move no draw outside. */
+    /* Nested steps get their own key, so that they do not affect other steps' draws. */
     struct draw_key key = {.seed = draw_bits(draws)};
     for (size_t i = 0; i < choice->count; i++) {
         if (drawn < choice->branches[i].bound)

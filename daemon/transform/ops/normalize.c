@@ -7,7 +7,7 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
 {
     (void)params;
     double mean[IMAGE_CHANNELS], std[IMAGE_CHANNELS];
-    bool inplace = false; /* has no bearing on the result */
+    bool inplace = false; /* accepted and ignored */
     if (arg_values(step, "mean", state, mean, error) < 0 ||
         arg_values(step, "std", state, std, error) < 0 ||
         arg_bool(step, "inplace", &inplace, error) < 0)

@@ -1,7 +1,7 @@
 #include "common/util.h"
 #include "transform/padding.h"
 
-/* A negative margin cuts, and does so before the others pad. */
+/* A negative margin crops. Cropping comes before any padding. */
 struct pad {
     struct margins x, y;
     struct padding padding;

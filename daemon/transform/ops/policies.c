@@ -8,7 +8,7 @@
 #define MAX_BINS 65535
 #define MAX_OPERATIONS 64
 
-/* What the last bin stands for. */
+/* The amounts at the highest magnitude bin. */
 struct limits {
     double shear, angle, enhancement, bits_dropped;
     double move_pixels, move_share; /* one of them is 0 */
@@ -75,8 +75,8 @@ static int parse_auto_augment(void *params, const json_t *step, struct chain_sta
     return parse_common(policy, step, state, error);
 }
 
-/* torch.linspace(), to the last bit of its float32: moves and thresholds are truncated. */
-static double spaced(double first, double last, uint32_t bin, uint32_t bin_count)
+/* torch.linspace(), bit-exact in float32, since callers truncate the result. */
+static double linspace_at(double first, double last, uint32_t bin, uint32_t bin_count)
 {
     float from = (float)first, to = (float)last;
     double step = (to - from) / (float)(bin_count - 1);
@@ -91,24 +91,26 @@ static double amount_for(const struct policy *policy, enum operation operation, 
     switch (operation) {
     case SHEAR_X:
     case SHEAR_Y:
-        return sign * spaced(0, limits->shear, bin, bins);
+        return sign * linspace_at(0, limits->shear, bin, bins);
     case TRANSLATE_X:
     case TRANSLATE_Y: {
         uint32_t side = operation == TRANSLATE_X ? size.width : size.height;
-        return sign * floor(spaced(0, limits->move_pixels + limits->move_share * side, bin, bins));
+        return sign *
+               floor(linspace_at(0, limits->move_pixels + limits->move_share * side, bin, bins));
     }
     case ROTATE:
-        return sign * spaced(0, limits->angle, bin, bins);
+        return sign * linspace_at(0, limits->angle, bin, bins);
     case BRIGHTNESS:
     case COLOR:
     case CONTRAST:
     case SHARPNESS:
-        return 1 + sign * spaced(0, limits->enhancement, bin, bins);
+        return 1 + sign * linspace_at(0, limits->enhancement, bin, bins);
     case POSTERIZE:
         return 8 - round_half_even((float)bin / (float)((bins - 1) / limits->bits_dropped));
     case SOLARIZE:
         /* Where v1's threshold is a whole level, v2's is often just above it. */
-        return policy->version == 1 ? spaced(255, 0, bin, bins) : 255 * spaced(1, 0, bin, bins);
+        return policy->version == 1 ? linspace_at(255, 0, bin, bins)
+                                    : 255 * linspace_at(1, 0, bin, bins);
     default:
         return 0;
     }

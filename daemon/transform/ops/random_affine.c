@@ -11,7 +11,7 @@
 
 struct random_affine {
     struct range angle, scale, shear_x, shear_y;
-    double move_x, move_y; /* the most, as shares of the sides */
+    double move_x, move_y; /* the largest translation, as a fraction of each side */
     struct pivot pivot;
     bool expand;
     struct warp_style style;
@@ -26,7 +26,7 @@ static bool all_within(const double *values, size_t count, double low, double hi
     return true;
 }
 
-/* One number for plus or minus so much, or the ends of up to `capacity` ranges. */
+/* Reads one number n as the range [-n, n], or a list as the ends of up to `capacity` ranges. */
 static int parse_angles(const json_t *step, const char *key, struct range *ranges, size_t capacity,
                         struct error *error)
 {
@@ -102,7 +102,7 @@ static int parse_affine(void *params, const json_t *step, struct chain_state *st
     return 0;
 }
 
-/* torchvision draws in float32, which shows where a range is one value. */
+/* Rounds to float32 as torchvision does, which matters where a range is a single value. */
 static double draw_single(struct draws *draws, struct range range)
 {
     return (float)draw_within(draws, range);

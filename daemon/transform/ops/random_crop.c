@@ -15,22 +15,22 @@ static bool may_pad(const struct random_crop *crop)
 }
 
 /* Where the crop may start, both ends included. */
-struct places {
+struct start_range {
     int64_t first, last;
 };
 
-static struct places places_for(const struct random_crop *crop, struct margins margins,
-                                uint32_t length, uint32_t bound)
+static struct start_range start_range_for(const struct random_crop *crop, struct margins margins,
+                                          uint32_t length, uint32_t bound)
 {
     int64_t shortfall = length - (margins.before + bound + margins.after);
     int64_t extra = crop->pad_if_needed ? MAX(shortfall, 0) : 0;
-    return (struct places){-margins.before - extra, bound + margins.after + extra - length};
+    return (struct start_range){-margins.before - extra, bound + margins.after + extra - length};
 }
 
 static int check_fits(const struct random_crop *crop, struct image_size input, struct error *error)
 {
-    struct places x = places_for(crop, crop->x, crop->size.width, input.width);
-    struct places y = places_for(crop, crop->y, crop->size.height, input.height);
+    struct start_range x = start_range_for(crop, crop->x, crop->size.width, input.width);
+    struct start_range y = start_range_for(crop, crop->y, crop->size.height, input.height);
     if (x.first <= x.last && y.first <= y.last)
         return 0;
     return fail(error, EINVAL,
@@ -52,9 +52,10 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
     return 0;
 }
 
-static int64_t draw_place(struct draws *draws, struct places places)
+static int64_t draw_place(struct draws *draws, struct start_range start_range)
 {
-    return places.first + (int64_t)draw_below(draws, (uint64_t)(places.last - places.first + 1));
+    return start_range.first +
+           (int64_t)draw_below(draws, (uint64_t)(start_range.last - start_range.first + 1));
 }
 
 static int plan(const void *params, struct draws *draws, struct geometry *geometry,
@@ -64,8 +65,8 @@ static int plan(const void *params, struct draws *draws, struct geometry *geomet
     struct image_size input = geometry_size(geometry);
     if (check_fits(crop, input, error) < 0)
         return error->code;
-    int64_t y = draw_place(draws, places_for(crop, crop->y, crop->size.height, input.height));
-    int64_t x = draw_place(draws, places_for(crop, crop->x, crop->size.width, input.width));
+    int64_t y = draw_place(draws, start_range_for(crop, crop->y, crop->size.height, input.height));
+    int64_t x = draw_place(draws, start_range_for(crop, crop->x, crop->size.width, input.width));
     geometry_crop_padded(geometry, x, y, crop->size, crop->padding);
     return 0;
 }

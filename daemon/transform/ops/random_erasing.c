@@ -1,4 +1,4 @@
-/* torchvision's erasing and timm's, which differ in their arguments and defaults alone. */
+/* torchvision's and timm's RandomErasing, which differ only in their arguments and defaults. */
 #include <math.h>
 #include <string.h>
 
@@ -65,7 +65,7 @@ static int parse(void *params, const json_t *step, struct chain_state *state, st
     struct erasing *erasing = params;
     *erasing = (struct erasing){0.5, .scale = {0.02, 0.33}, .min_count = 1, .max_count = 1};
     struct range ratio = {0.3, 3.3};
-    bool inplace = false; /* has no bearing on the result */
+    bool inplace = false; /* accepted and ignored */
     if (arg_probability(step, &erasing->probability, error) < 0 ||
         arg_range(step, "scale", shares, &erasing->scale, error) < 0 ||
         arg_range(step, "ratio", ratios, &ratio, error) < 0 ||

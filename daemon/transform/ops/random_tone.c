@@ -4,7 +4,7 @@
 
 struct tone {
     double probability, amount;
-    /* One of these. */
+    /* Exactly one of these is set. */
     void (*plan)(struct geometry *geometry);
     void (*plan_amount)(struct geometry *geometry, double amount);
 };

@@ -11,7 +11,7 @@ struct keep_ratio {
     struct resize_style style;
     double scale_probability, aspect_probability;
     struct range scale, log_aspect;
-    bool scales_area; /* and is then the share of it that the box holds */
+    bool scales_area; /* `scale` is then the fraction of the area that the box holds */
 };
 
 static int parse(void *params, const json_t *step, struct chain_state *state, struct error *error)

@@ -1,4 +1,4 @@
-/* timm's AugmentOp, and its RandAugment. Its AutoAugment is a RandomChoice among lists of these. */
+/* timm's AugmentOp and RandAugment. Its AutoAugment is a RandomChoice among lists of AugmentOps. */
 #include <math.h>
 #include <string.h>
 
@@ -19,7 +19,7 @@ enum rule {
     SIGNED_PIXELS,     /* the reach is translate_const */
     SIGNED_SHARE,      /* the reach is translate_pct of the side */
     LINEAR,            /* base + strength * reach */
-    WHOLE,             /* the same, with the product truncated */
+    WHOLE,             /* as LINEAR, with the product truncated */
     AROUND_ONE,        /* 1 plus or minus strength * reach, and at least the base */
     CAPPED,            /* as LINEAR, with a strength of at most 1 */
     CAPPED_AND_RANDOM, /* anywhere between the base and that strength * reach */
@@ -63,7 +63,7 @@ static const struct kind {
 struct augment_op {
     const struct kind *kind;
     double probability, magnitude, deviation, max_magnitude;
-    bool is_uniform; /* from 0 to the magnitude */
+    bool is_uniform; /* the magnitude is drawn from 0 to `magnitude` */
     double move_pixels, move_share;
     bool mixes_filters;
     struct warp_style style;
@@ -193,7 +193,7 @@ const struct op timm_augment_op = {
 struct rand_augment {
     struct steps ops;
     uint32_t layer_count;
-    bool is_weighted; /* and then no operation is drawn twice */
+    bool is_weighted; /* if so, no operation is drawn twice */
     double weights[CHAIN_MAX_STEPS];
 };
 
@@ -237,7 +237,7 @@ static int parse_rand_augment(void *params, const json_t *step, struct chain_sta
     return arg_get(step, "choice_weights") ? parse_weights(policy, step, error) : 0;
 }
 
-/* Some weight is above 0. The one that is drawn becomes 0. */
+/* Draws an index by weight, and zeroes its weight. At least one weight must be positive. */
 static uint32_t take_by_weight(struct draws *draws, double *weights, uint32_t count)
 {
     double total = 0;

@@ -1,4 +1,4 @@
-/* What augmentation policies choose from. */
+/* The operations that augmentation policies choose from. Comments give the meaning of `amount`. */
 #pragma once
 
 #include "transform/warp/plan.h"
@@ -9,18 +9,18 @@ enum operation {
     SHEAR_X, /* by a slope, about the top left corner */
     SHEAR_Y,
     TRANSLATE_X, /* by pixels, to the left */
-    TRANSLATE_Y, /* and up */
+    TRANSLATE_Y, /* by pixels, upwards */
     ROTATE,      /* by degrees, anticlockwise */
     BRIGHTNESS,  /* these four by a factor */
     COLOR,
     CONTRAST,
     SHARPNESS,
-    POSTERIZE, /* to so many bits */
-    SOLARIZE,  /* from a level up */
+    POSTERIZE, /* bits to keep */
+    SOLARIZE,  /* the lowest level to invert */
     AUTO_CONTRAST,
     EQUALIZE,
     INVERT,
-    SOLARIZE_ADD, /* so many levels (128 at most), to the darker half */
+    SOLARIZE_ADD, /* levels (at most 128) to add to the darker half */
     BLUR,         /* with a standard deviation in pixels, up to BOX_BLUR_MAX_SIGMA */
 };
 

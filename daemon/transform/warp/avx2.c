@@ -1,6 +1,6 @@
 /*
- * Eight pixels at a time: pixel k in the low half of a register, and k + 4 in the high half. A last
- * group that is not whole overlaps the one before it.
+ * Works on groups of 8 pixels: pixel k in the low half of a register, and k + 4 in the high half. A
+ * partial last group overlaps the group before it.
  */
 #include <immintrin.h>
 #include <stdbool.h>
@@ -84,7 +84,7 @@ INLINE void store_group(uint8_t *output, __m256i padded)
     _mm_storel_epi64((__m128i *)(output + 16), _mm256_extracti128_si256(packed, 1));
 }
 
-/* The fractions of a group's places. They wrap in 32 bits just as the places do. */
+/* The fractional parts of a group's positions, which are their low 32 bits. */
 INLINE __m256i fractions(uint64_t place, uint64_t step)
 {
     __m256i steps = _mm256_mullo_epi32(_mm256_set1_epi32((int32_t)step),

@@ -1,6 +1,6 @@
 /*
- * The inner loops of an interpolating warp. Every set gives the same bytes. They read an image
- * with a border, so no tap is out of bounds, and write exactly the pixels asked for.
+ * The inner loops of an interpolating warp. All implementations give the same bytes. They read an
+ * image with a border, so no tap is out of bounds, and write exactly the pixels asked for.
  */
 #pragma once
 
@@ -11,17 +11,17 @@
 #define WEIGHT_BITS 14
 #define WEIGHT_ONE (1 << WEIGHT_BITS)
 
-/* Bits that a row's sum loses, so that it fits 16 for the vertical step. */
+/* Bits dropped from a row's sum, so that it fits 16 bits for the vertical step. */
 #define ROW_SUM_SHIFT 8
 
-/* Places on a line through an image, in units of 1 / WALK_ONE pixels. Steps wrap to go back. */
+/* Positions on a line through an image, in 1 / WALK_ONE pixels. Negative steps wrap around. */
 struct walk {
     const uint8_t *pixels;
     size_t stride;
     uint64_t x, y, step_x, step_y;
 };
 
-/* Weights of the pixels at -1, 0, 1 and 2 from a place. They add up to WEIGHT_ONE. */
+/* Weights of the pixels at -1, 0, 1 and 2 from a position. They add up to WEIGHT_ONE. */
 struct tap_weights {
     int16_t of[4];
 };

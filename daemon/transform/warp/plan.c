@@ -1,4 +1,4 @@
-/* The arithmetic keeps to Pillow's and torchvision's order, since a last bit can decide a tie. */
+/* The arithmetic follows Pillow's and torchvision's order, since the last bit can decide a tie. */
 #include "transform/warp/plan.h"
 
 #include <math.h>
@@ -92,14 +92,14 @@ static struct pivot placed(struct pivot pivot, struct image_size size)
     return pivot.is_given ? pivot : (struct pivot){true, size.width / 2.0, size.height / 2.0};
 }
 
-/* Makes the map start from the output's place (x, y). */
+/* Moves the map's origin to the output position (x, y). */
 static void start_from(struct affine_map *map, double x, double y)
 {
     map->x.offset = coordinate_at(&map->x, x, y);
     map->y.offset = coordinate_at(&map->y, x, y);
 }
 
-/* Makes a map without offsets take the pivot, once moved, back to where it was. */
+/* Sets the offsets of a linear map so that the translated pivot maps back to the pivot. */
 static void anchor(struct affine_map *map, struct pivot pivot, double move_x, double move_y)
 {
     start_from(map, -pivot.x - move_x, -pivot.y - move_y);
@@ -112,7 +112,7 @@ static double radians(double degrees)
     return degrees * (M_PI / 180);
 }
 
-/* So that quarter turns are exact. */
+/* Rounds to 15 decimal places, so that quarter turns are exact. */
 static double to_15_places(double value)
 {
     return copysign(round_half_even(fabs(value) * 1e15), value) / 1e15;

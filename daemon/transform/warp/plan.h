@@ -1,4 +1,4 @@
-/* Warps as parts of one sample's plan. */
+/* Adds affine warps to one sample's plan. */
 #pragma once
 
 #include "transform/op.h"
@@ -23,14 +23,14 @@ struct pivot {
     double x, y;
 };
 
-/* Angles are in degrees. This one goes anticlockwise. */
+/* A rotation, in degrees anticlockwise. */
 struct rotation {
     double angle;
     struct pivot pivot;
-    bool expand; /* to a size that would hold all of the image, turned about its middle */
+    bool expand; /* enlarge the output to fit the image rotated about its middle */
 };
 
-/* Shears, turns clockwise and scales about the pivot, and then moves. */
+/* Shears, rotates clockwise and scales about the pivot, then translates. Angles are in degrees. */
 struct motion {
     double shear_x, shear_y, angle, scale, move_x, move_y;
     struct pivot pivot;
