@@ -1,4 +1,4 @@
-/* Carves buffers out of one block. The same code, run on an empty arena, measures the block. */
+/* Carves buffers out of one block. Running the same code with no block measures the size needed. */
 #pragma once
 
 #include "common/util.h"

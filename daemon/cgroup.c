@@ -94,7 +94,7 @@ static uint64_t read_memory_used(const char *directory)
     return used > 0 ? (uint64_t)used : UNLIMITED;
 }
 
-/* Counted down from UNLIMITED, so that the tightest is the longest. */
+/* Returns UNLIMITED minus the time, so that taking the minimum finds the longest time. */
 static uint64_t read_throttling(const char *directory)
 {
     uint64_t us = read_keyed(directory, "cpu.stat", "throttled_usec ");
@@ -103,8 +103,8 @@ static uint64_t read_throttling(const char *directory)
     return ns == UNLIMITED ? UNLIMITED : UNLIMITED - ns;
 }
 
-/* Version 2 names no controllers, and so is found by "". */
-static bool lists(char *controllers, const char *controller)
+/* Whether a comma-separated list has `controller`. cgroup v2's list is empty, and matches "". */
+static bool has_controller(char *controllers, const char *controller)
 {
     while (controllers) {
         if (strcmp(strsep(&controllers, ","), controller) == 0)
@@ -122,15 +122,15 @@ static char *find_cgroup(const char *root, const char *controller, char line[PAT
         char *rest = line;
         strsep(&rest, ":");
         char *controllers = strsep(&rest, ":");
-        if (rest && lists(controllers, controller))
+        if (rest && has_controller(controllers, controller))
             return strsep(&rest, "\n");
     }
     return NULL;
 }
 
 /*
- * A container may see its own cgroup at the mount point while its path names one further down.
- * Trying every ancestor, there or not, covers that too.
+ * The lowest limit of the cgroup and its ancestors. Missing folders are skipped, since a container
+ * may have its own cgroup at the mount point although its path names one further down.
  */
 static uint64_t tightest_in(const char *root, const char *controller, limit_reader read_limit)
 {
@@ -138,7 +138,7 @@ static uint64_t tightest_in(const char *root, const char *controller, limit_read
     uint64_t tightest = UNLIMITED;
     for (char *end = cgroup ? cgroup + strlen(cgroup) : NULL; end; end = strrchr(cgroup, '/')) {
         *end = '\0';
-        /* Version 1 has a link of the controller's name, however the mount orders them. */
+        /* cgroup v1 has a link named for each controller, even where several share a mount. */
         AUTO_FREE char *directory = text_format("%s" MOUNT "/%s%s", root, controller, cgroup);
         uint64_t limit = directory ? read_limit(directory) : UNLIMITED;
         tightest = MIN(tightest, limit);
@@ -174,7 +174,7 @@ uint64_t cgroup_available_memory(const char *root)
 
 uint64_t cgroup_used_memory(const char *root)
 {
-    /* An ancestor's use includes its children's, so the least is the nearest's. */
+    /* An ancestor's usage includes its children's, so the minimum is the nearest cgroup's. */
     uint64_t used = tightest_limit(root, "memory", read_memory_used, UNLIMITED);
     return used == UNLIMITED ? 0 : used;
 }

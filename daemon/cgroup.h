@@ -1,4 +1,6 @@
-/* This process's cgroups, of either version. `root` goes before every path: "" but in tests. */
+/*
+ * This process's cgroups, v1 or v2. `root` is a prefix for every path, and is "" except in tests.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -8,16 +10,16 @@
 /* The tightest CPU quota of the cgroup and its ancestors, in whole CPUs rounded up, or UINT_MAX. */
 unsigned cgroup_cpu_quota(const char *root);
 
-/* The tightest memory limit likewise, or the machine's memory if that is less. */
+/* The tightest memory limit of the cgroup and its ancestors, at most the machine's memory. */
 uint64_t cgroup_usable_memory(const char *root);
 
-/* What could still be allocated within that, if the page cache made way. */
+/* The bytes that could still be allocated within that limit, counting the page cache as free. */
 uint64_t cgroup_available_memory(const char *root);
 
-/* What the cgroup itself holds, with its page cache. 0 if that is not counted. */
+/* The cgroup's memory usage, including its page cache. 0 if unknown. */
 uint64_t cgroup_used_memory(const char *root);
 
-/* How long a CPU quota has held back the cgroup, or the ancestor that it has held back most. */
+/* The longest time for which a CPU quota has throttled the cgroup or any one ancestor. */
 uint64_t cgroup_throttled_ns(const char *root);
 
 /* The folder of the version 2 cgroup, which the caller frees. NULL if there is none. */

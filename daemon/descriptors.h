@@ -1,4 +1,4 @@
-/* For a process that must keep nothing of its parent's. */
+/* Closes every descriptor above `last_kept`, so that a child keeps none of its parent's. */
 #pragma once
 
 #include <dirent.h>

@@ -8,7 +8,7 @@
 
 #define IMAGE_CHANNELS 3
 
-/* Bytes after the end of each row that a sink may load, though not use. */
+/* A sink may load this many bytes past the end of each row, but must ignore their values. */
 #define IMAGE_ROW_SLACK 64
 
 struct image_size {

@@ -1,6 +1,6 @@
 /*
- * One line on standard error for each call, with a priority if that is the journal. Whatever is
- * logged stays on its line, as text. Any thread may log, and none waits for a slow reader.
+ * Each call writes one escaped line to standard error, with a priority if that is the journal. Any
+ * thread may log. A line is dropped rather than waiting for a slow reader.
  */
 #pragma once
 
@@ -9,25 +9,28 @@
 #include "common/error.h"
 
 enum blame {
-    BLAME_CLIENT, /* what it asked for, or how */
+    BLAME_CLIENT, /* a bad request or a protocol error */
     BLAME_DATA,
     BLAME_SYSTEM, /* the machine or its set-up */
     BLAME_FEEDD,
 };
 
-/* Before any thread starts. `speaker` goes before each line from now on. */
+/* Call before any thread starts. `speaker` then prefixes every line. */
 void log_set_speaker(const char *speaker);
 
-/* Before any thread starts. Makes log_error() pass over bad requests and bad data. */
+/* Call before any thread starts. Makes log_error() skip -EINVAL errors and bad data. */
 void log_omit_user_errors(void);
 
-/* For what happens only when an operator acts. */
+/* Not rate-limited, so use it only for events that an operator causes. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_fatal(const struct error *error);
 
-/* For each kind of blame, a burst of lines and then one a second. The rest are counted. */
+/*
+ * Rate-limited for each kind of blame: a burst of 20 lines, then one a second. The rest are
+ * counted.
+ */
 void log_fault(enum blame blame, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* The same for "<format>: <error>", blamed according to its code. */
+/* Like log_fault(), for "<format>: <error>". The error's code decides the blame. */
 void log_error(const struct error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

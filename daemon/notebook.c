@@ -26,7 +26,7 @@ int notebook_new(struct notebook **created, int *client_fd, struct error *error)
     if (!notebook)
         return fail_no_memory(error);
     AUTO_CLOSE int fd = memfd_create("feedd-notes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    /* Sealed, or the client could make our next note a SIGBUS. */
+    /* Seal the size, or a client that truncates the file could crash the engine with SIGBUS. */
     if (fd < 0 || ftruncate(fd, FILE_SIZE) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return fail(error, errno, "cannot create a file for the stream's notes: %m");
@@ -45,7 +45,7 @@ void notebook_free(struct notebook *notebook)
     free(notebook);
 }
 
-/* The first that is free, so that only as many pages are touched as the busiest moment needs. */
+/* Takes the first free note, so that only as many pages are touched as peak use needs. */
 struct note *notebook_take(struct notebook *notebook)
 {
     for (size_t word = 0; notebook && word < ARRAY_SIZE(notebook->taken); word++) {
@@ -70,7 +70,7 @@ void notebook_put_back(struct notebook *notebook, struct note *note)
 
 void note_set_stage(struct note *note, enum note_stage stage)
 {
-    /* Releases the rest of the note. */
+    /* Release order: a reader that sees the stage also sees the rest of the note. */
     if (note)
         atomic_store_explicit(&note->stage, stage, memory_order_release);
 }

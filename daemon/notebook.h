@@ -1,4 +1,6 @@
-/* The engine's side of one stream's notes: see proto/notes.h. Any thread. */
+/*
+ * A stream's activity log: shared notes on what the engine is doing (proto/notes.h). Thread-safe.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,11 +10,11 @@
 
 struct notebook;
 
-/* `client_fd` is for the client to read. */
+/* Returns 0 or a negative errno. The caller owns `*client_fd`, through which the client reads. */
 int notebook_new(struct notebook **created, int *client_fd, struct error *error);
 void notebook_free(struct notebook *notebook);
 
-/* NULL if there is no notebook, or no room in it. The calls on a note then do nothing. */
+/* Claims a note. NULL if the log is NULL or full; the calls below accept a NULL note. */
 struct note *notebook_take(struct notebook *notebook);
 void notebook_put_back(struct notebook *notebook, struct note *note);
 
@@ -20,12 +22,12 @@ void note_write(struct note *note, enum note_stage stage, uint64_t sample, const
                 const char *path);
 void note_set_stage(struct note *note, enum note_stage stage);
 
-/* From now on, and until this is called with NULL, the paths that this thread opens are noted. */
+/* Records the paths that this thread opens in the given log, until called again with NULL. */
 void notebook_follow_thread(struct notebook *notebook);
 struct notebook *notebook_of_thread(void);
 
-/* For whatever may block or crash on a path, just before it does. */
+/* Call just before an operation on `path` that may block or crash. */
 void note_opening(const char *path);
 
-/* The thread is about to wait for others, whose notes tell more. */
+/* Call before waiting for other threads, whose own notes are more informative. */
 void note_done_opening(void);

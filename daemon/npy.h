@@ -34,7 +34,8 @@ int npy_parse_header(const uint8_t *bytes, size_t size, struct npy_header *heade
 void npy_swap_bytes(uint8_t *data, size_t size, enum dtype dtype);
 
 /*
- * Makes a zeroed `value` the array in a whole file. It points into `bytes`, unless the order of the
- * bytes or of the elements had to change. Fails with -EINVAL or -EBADMSG, as above.
+ * Fills the zeroed `value` with the array in a whole file. The value points into `bytes`, or owns a
+ * copy if the byte or element order had to change. Returns 0, -ENOMEM, or -EINVAL or -EBADMSG as
+ * above.
  */
 int npy_load(const uint8_t *bytes, size_t size, struct value *value, struct error *error);

@@ -1,4 +1,4 @@
-/* Converts elements from one dtype to another, and notices what would be lost. */
+/* Converts elements from one dtype to another, and detects loss. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,13 +8,14 @@
 
 enum rounding {
     ROUND_NOTHING,
-    ROUND_FLOATS, /* to narrower floats */
-    ROUND_ALL,    /* integers to floats too */
+    ROUND_FLOATS, /* floats may round to narrower floats */
+    ROUND_ALL,    /* integers may round to floats too */
 };
 
 /*
- * Converts the first `count` elements of `from`. Fails with -EINVAL at one that does not survive;
- * no rounding lets a finite number become infinite. `out` need not be aligned.
+ * Converts the first `count` elements of `from`. Returns 0, or -EINVAL if an element would change
+ * by more than `rounding` allows; a finite number may never become infinite. `out` need not be
+ * aligned.
  */
 int numbers_convert(const struct value *from, size_t count, enum dtype to, enum rounding rounding,
                     uint8_t *out, struct error *error);

@@ -9,7 +9,7 @@ struct peer {
     void *owner;
 };
 
-/* Its event wakes at every tick of the awake clock until it is due. */
+/* A timeout in awake time. Its event fires at least every AWAKE_TICK_NS until the deadline. */
 struct timeout {
     struct event *event;
     uint64_t length_ns, due_ns;
@@ -84,7 +84,7 @@ void unwatch(struct event **event)
     event_free(TAKE(*event));
 }
 
-/* One message for each turn of the loop, so that a chatty peer starves no other. */
+/* Reads one message per loop iteration, so that a busy peer cannot starve the others. */
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     struct peer *peer = argument;

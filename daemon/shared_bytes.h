@@ -1,4 +1,4 @@
-/* A buffer that several threads use, and the last of them frees. */
+/* A reference-counted buffer, shared between threads. */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,15 +13,18 @@ struct shared_bytes {
     void (*dispose)(struct shared_bytes *shared); /* NULL for free() */
 };
 
-/* With one user. Not by aligned_alloc(), whose offcuts keep freed buffers from being reused. */
+/*
+ * Starts with one user. NULL if out of memory. Aligns by hand, since aligned_alloc() fragments the
+ * heap and keeps freed buffers from being reused.
+ */
 static inline struct shared_bytes *shared_bytes_new(size_t size, size_t alignment)
 {
     struct shared_bytes *shared = malloc(sizeof(*shared) + alignment + size);
     if (!shared)
         return NULL;
-    uint8_t *room = (uint8_t *)(shared + 1);
+    uint8_t *start = (uint8_t *)(shared + 1);
     atomic_init(&shared->users, 1);
-    shared->bytes = room + -(uintptr_t)room % alignment;
+    shared->bytes = start + -(uintptr_t)start % alignment;
     shared->dispose = NULL;
     return shared;
 }

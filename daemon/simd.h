@@ -1,4 +1,4 @@
-/* The sets of instructions that kernels are built for. No choice among them changes a byte. */
+/* The instruction sets that kernels are built for. Every level gives the same output bytes. */
 #pragma once
 
 #include "common/error.h"

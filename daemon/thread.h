@@ -1,12 +1,11 @@
-/* Starts the threads that there may be hundreds of. */
+/* Starts a thread with a small stack, since the daemon may run hundreds. */
 #pragma once
 
 #include <pthread.h>
 
 #include "common/util.h"
 
-/* A stack of 2 MiB or more may get a huge page, on its creator's node, where those are always on.
- */
+/* Under 2 MiB: a larger stack may get a transparent huge page, on its creator's NUMA node. */
 #define THREAD_STACK_SIZE MIB
 
 /* Returns 0 or a positive errno, as pthread_create() does. */

@@ -10,9 +10,10 @@
 #define VALUE_MAX_DIMS 7
 
 /*
- * With a dtype of 0: text, or the bytes of a file such as a JPEG. Otherwise an array in C order and
- * this machine's byte order, perhaps unaligned. A number has no dimensions, and raw pixels are
- * uint8 of height x width, or height x width x channels. A value starts zeroed and is never moved.
+ * If `dtype` is 0, the value is text or the bytes of a file such as a JPEG. Otherwise it is an
+ * array in C order and this machine's byte order, perhaps unaligned. A number has no dimensions.
+ * Raw pixels are uint8 of height x width, or height x width x channels. A value starts zeroed, and
+ * must not be moved because `bytes` may point into it.
  */
 struct value {
     const uint8_t *bytes;
@@ -23,8 +24,8 @@ struct value {
 
     /* Set by fetch_value(). Equal origins mean equal bytes; 0 is unknown. */
     uint64_t origin;
-    size_t excerpt_offset; /* of `bytes` in the whole value */
-    size_t omitted;        /* bytes of the whole value, before and after */
+    size_t excerpt_offset; /* where `bytes` starts in the whole value */
+    size_t omitted;        /* bytes of the whole value that are not in `bytes` */
 
     /* RGB that has been through its field's early steps, with IMAGE_ROW_SLACK bytes after it. */
     bool is_prepared;
@@ -32,7 +33,7 @@ struct value {
     uint32_t sample_rate; /* of an array of audio; 0 if nothing states it */
 
     void *owned;        /* freed with the value */
-    uint8_t inline_[8]; /* room for a number */
+    uint8_t inline_[8]; /* storage for a single number */
 };
 
 static inline void value_set_number(struct value *value, enum dtype dtype, const void *number)

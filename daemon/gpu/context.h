@@ -1,4 +1,7 @@
-/* A context takes hundreds of MiB, so it lasts only while something uses its GPU. */
+/*
+ * Counts the users of each GPU's CUDA context, which takes hundreds of MiB and is freed when
+ * unused.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,11 +10,11 @@
 
 #define MAX_GPUS 64
 
-/* Makes the GPU this thread's current one, and counts a user of it. */
+/* Makes the GPU this thread's current device, and adds a user. Fails as runtime_check() does. */
 int context_enter(int ordinal, struct error *error);
 
 /*
- * For the thread's current GPU. True if the context has gone, and with it all that was open or
- * pinned there.
+ * Removes a user of the GPU, which must be this thread's current device. Returns true if that
+ * destroyed the context, and with it all memory opened or pinned there.
  */
 bool context_leave(int ordinal);

@@ -46,7 +46,7 @@ void gds_close(struct gds *gds)
 {
     if (!gds)
         return;
-    /* A buffer that cuFile will not let go of is left to go with the context. */
+    /* If cuFile cannot deregister the buffer, leave it to be freed with the context. */
     if (gds->is_registered && cufile.cuFileBufDeregister(gds->buffer).err != CU_FILE_SUCCESS)
         gds->buffer = NULL;
     if (gds->buffer)

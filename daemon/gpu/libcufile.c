@@ -36,9 +36,9 @@ int cufile_check(CUfileOpError result, const char *action, struct error *error)
 }
 
 /*
- * The library would write cufile.log in the working directory. And unless it is forbidden to fall
- * back, nothing tells whether a read was direct. The user's own values come first, and so win.
- * Not by setenv(), which frees the list that other threads may be reading.
+ * Stops cuFile from writing cufile.log in the working directory, and from falling back to
+ * compatibility mode, which would hide whether reads are direct. The user's own values come first
+ * in the list, and so win. setenv() is avoided: it frees a list that other threads may be reading.
  */
 static int add_default_settings(struct error *error)
 {
@@ -69,7 +69,7 @@ static void *open_beside_runtime(void)
     return dlopen(path, RTLD_NOW);
 }
 
-/* Where pip puts it, as seen from feedd's own Python package. */
+/* Where pip installs libcufile, relative to feedd's Python package. */
 static void *open_in_python_package(void)
 {
     char path[64];
@@ -105,7 +105,7 @@ static int open_driver(struct error *error)
     if (!driver.loaded && load(error) < 0)
         return error->code;
     CUfileOpError result = cufile.cuFileDriverOpen().err;
-    /* There is no direct path, so cufile.json decides whether there is any. */
+    /* No direct path: drop our default, and let cufile.json decide whether to fall back. */
     if (result != CU_FILE_SUCCESS && driver.forbade_compatibility) {
         driver.forbade_compatibility = false;
         unsetenv(ALLOW_COMPATIBILITY);
@@ -132,7 +132,7 @@ static int hold_gpu(int ordinal, struct error *error)
     return 0;
 }
 
-/* The current one comes last, since making it current again would give it a new context. */
+/* Leaves the current GPU last: selecting it again after leaving would create a new context. */
 static void release_gpus(int current)
 {
     uint64_t own = driver.held_gpus & UINT64_C(1) << current;

@@ -22,7 +22,10 @@ extern struct cufile {
     CUFILE_FUNCTIONS(DYNAMIC_MEMBER)
 } cufile;
 
-/* These two are for the thread's current GPU. The driver is open while it has users. */
+/*
+ * Add and remove a user of cuFile's driver, which is open while it has users. `ordinal` must be
+ * this thread's current GPU.
+ */
 int cufile_enter(int ordinal, enum gds_mode *mode, struct error *error);
 void cufile_leave(int ordinal);
 

@@ -10,7 +10,7 @@ struct runtime runtime;
 
 static struct error load_error;
 
-/* By number, since older headers lack some. After these the process must restart. */
+/* Whether a CUDA error requires a process restart. By number, as older headers lack some names. */
 static bool is_sticky(int result)
 {
     return result == 226 || result == 700 || result == 702 || result == 710 ||

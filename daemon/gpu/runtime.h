@@ -1,5 +1,4 @@
-/* The CUDA runtime, loaded when a client first needs it: the daemon must run where there is none.
- */
+/* The CUDA runtime, loaded on first use, so that the daemon also runs on machines without CUDA. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -37,5 +36,5 @@ extern struct runtime {
 
 int runtime_load(struct error *error);
 
-/* 0, or a code as import.h gives them, with a text such as "the engine cannot <action>: ...". */
+/* Returns 0, or an error code as in import.h with the text "the engine cannot <action>: ...". */
 int runtime_check(cudaError_t result, const char *action, struct error *error);

@@ -18,7 +18,7 @@
 #define CLASS_NVME 0x0108
 #define MAX_LINK_WIDTH 32 /* a device without a link reads 63 or 255 */
 
-/* To the kernel's spelling, from one that may have capitals and a longer domain. */
+/* Converts a PCI address, perhaps with capitals and a longer domain, to the kernel's format. */
 static bool normalize_address(const char *text, char *address)
 {
     static const char ends[] = "::.";
@@ -36,7 +36,7 @@ static bool normalize_address(const char *text, char *address)
     return true;
 }
 
-/* The real path runs: host bridge, root port, two ports for each switch, the device. */
+/* The real path lists the host bridge, the root port, two ports per switch, then the device. */
 static void find_switch(struct pci_device *device, const char *directory)
 {
     AUTO_FREE char *path = realpath(directory, NULL);

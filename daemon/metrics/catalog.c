@@ -161,7 +161,7 @@ const struct metric metrics_catalog[] = {
     {"feedd_stream_no_progress_seconds", "Time since a sample was finished, while some are owed.",
      STREAM(no_progress_seconds)},
 
-    /* Their trainers */
+    /* Trainers */
     {"feedd_trainer_steps_total", "Batches taken.", TRAINER(steps)},
     {"feedd_trainer_samples_total", "Samples taken.", TRAINER(samples)},
     {"feedd_trainer_epoch", "The epoch of the last batch.", TRAINER(epoch)},
@@ -181,7 +181,7 @@ const struct metric metrics_catalog[] = {
     {"feedd_trainer_longest_epoch_gap_seconds", "The longest of those.",
      TRAINER(longest_epoch_gap_seconds)},
 
-    /* Jobs, as far as their ranks are on this node */
+    /* Jobs, counting only their ranks on this node */
     {"feedd_job_ranks", "Ranks of the loader on this node, if there are several.", JOB(ranks)},
     {"feedd_job_skew_seconds",
      "How much more the slowest of them loses to input each step than the fastest.",

@@ -1,16 +1,18 @@
-/* Every metric but the histograms. A name is for ever: dashboards and rules depend on it. */
+/*
+ * Every metric except the histograms. Never rename one: dashboards and alert rules use the names.
+ */
 #pragma once
 
 #include "metrics/subjects.h"
 
-/* It is a counter if its name ends in "_total", and else a gauge. */
+/* A metric is a counter if its name ends in "_total", and otherwise a gauge. */
 struct metric {
     const char *name, *help; /* NULL for a further series of the metric above */
     enum subject_kind kind;
     double (*read)(const void *at);
-    size_t offset;             /* of what is read, in the subject's message */
-    const char *label, *value; /* tell that series from the others, if there are any */
+    size_t offset;             /* of the value in the subject's message */
+    const char *label, *value; /* distinguish the series of one metric; may be NULL */
 };
 
-/* It ends with a row that reads nothing. */
+/* Ends with a row whose `read` is NULL. */
 extern const struct metric metrics_catalog[];

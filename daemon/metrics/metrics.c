@@ -8,7 +8,7 @@
 #include "metrics/catalog.h"
 #include "proto/histogram.h"
 
-/* The waits' buckets end at each doubling from about 0.1 ms to about half a minute. */
+/* Wait buckets end at each power of two from 2^17 ns (0.13 ms) to 2^35 ns (34 s). */
 #define SHORTEST_WAIT_BIT 17
 #define LONGEST_WAIT_BIT 35
 
@@ -67,7 +67,7 @@ static void walk_waits(const struct subject *subject, const struct metrics_sink 
     }
     double steps = sum_of_first(size, counts, size);
     put_bucket(sink, WAITS "_bucket", subject, INFINITY, steps);
-    /* To whole nanoseconds, or rounding could make it shrink, and that would pass for a restart. */
+    /* Round to whole nanoseconds: a sum that shrank by rounding would look like a restart. */
     double ns = round((trainer->wait_seconds - trainer->gpu_busy_wait_seconds) * NS_PER_S);
     sink->sample(sink->context, WAITS "_sum", &subject->labels, MAX(ns, 0) / NS_PER_S);
     sink->sample(sink->context, WAITS "_count", &subject->labels, steps);

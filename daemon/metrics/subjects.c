@@ -59,7 +59,7 @@ static void add_node(struct subjects *subjects, const Wire__Node *node)
             labels_with(no_labels, "gpu", node->gpus[i]->pci_bus_id));
 }
 
-/* Equal on the ranks of one job's loader, on whichever node: compare streams_are_peers(). */
+/* Adds a "loader" label, equal for all ranks of one loader on any node. See streams_are_peers(). */
 static struct labels with_loader(const struct subjects *subjects, struct labels labels,
                                  uint32_t uid, const Wire__StreamStatus *stream)
 {
@@ -98,7 +98,7 @@ static void add_stream(struct subjects *subjects, const Wire__EngineStatus *engi
     add_alerts(subjects, OF_STREAM_ALERT, stream->alerts, stream->n_alerts, labels);
 
     labels = labels_with(labels, "handoff", stream->handoff);
-    if (subjects->names) /* the client spells its GPU's address */
+    if (subjects->names) /* the GPU's address is text from the client too */
         labels = labels_with(labels_with(labels, "gpu", stream->gpu), "source", stream->source);
     add(subjects, OF_STREAM_INFO, stream, labels);
 }
@@ -125,16 +125,16 @@ static void add_jobs(struct subjects *subjects, const Wire__Status *status)
             with_loader(subjects, with_user(subjects, job->uid), job->uid, job->slowest));
 }
 
-/* How many of the streams of engine number `index` fit, after its user's earlier engines. */
+/* How many of engine `index`'s streams fit in its user's limit, after earlier engines' streams. */
 static size_t count_admitted(const Wire__Status *status, size_t index)
 {
     const Wire__EngineStatus *engine = status->engines[index];
-    size_t room = METRICS_STREAMS_PER_USER;
+    size_t remaining = METRICS_STREAMS_PER_USER;
     for (size_t i = 0; i < index; i++) {
         if (status->engines[i]->uid == engine->uid)
-            room -= MIN(room, status->engines[i]->n_streams);
+            remaining -= MIN(remaining, status->engines[i]->n_streams);
     }
-    return MIN(room, engine->n_streams);
+    return MIN(remaining, engine->n_streams);
 }
 
 static void add_streams_and_jobs(struct subjects *subjects, const Wire__Status *status)

@@ -29,7 +29,7 @@ static void write_sample(void *out, const char *name, const struct labels *label
         write_escaped(out, label_value(&labels->items[i]));
         fputs(i + 1 < labels->count ? "\"" : "\"}", out);
     }
-    /* One "-nan" would cost the whole scrape. */
+    /* printf() may write "-nan", which would make Prometheus reject the whole scrape. */
     if (isfinite(value))
         fprintf(out, " %.15g\n", value);
     else

@@ -5,20 +5,22 @@
 
 #include "thread.h"
 
-#define FRESH_NS (200 * NS_PER_MS) /* NVML itself has a new figure one to six times a second */
+#define FRESH_NS (200 * NS_PER_MS) /* NVML updates its figure 1 to 6 times a second */
 #define OVERDUE_NS NS_PER_S
 #define STALE_NS (5 * NS_PER_S)
 
-/* NVML is slow to open, but while it is open no GPU can be reset, and no driver unloaded. */
+/*
+ * NVML stays open this long after a request. It is slow to open, but blocks GPU resets while open.
+ */
 #define LINGER_NS (20 * NS_PER_S)
-#define RETRY_NS (60 * NS_PER_S) /* where it was missing */
+#define RETRY_NS (60 * NS_PER_S) /* after NVML failed to open */
 
 static struct {
     pthread_mutex_t lock; /* never held during a call to NVML */
     pthread_cond_t asked;
     int signal_fd;
     bool has_thread;
-    uint64_t asked_ns; /* 0 if no sample is owed */
+    uint64_t asked_ns; /* 0 if no request is pending */
     uint64_t sampled_ns, fresh_until_ns;
     struct gpu_samples samples;
 } sampler = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .signal_fd = -1};
@@ -34,7 +36,7 @@ static void publish(const struct gpu_samples *samples, uint64_t fresh_ns)
     eventfd_write(sampler.signal_fd, 1);
 }
 
-static bool await_question(void)
+static bool await_request(void)
 {
     struct timespec deadline = timespec_of(now_ns() + LINGER_NS);
     pthread_mutex_lock(&sampler.lock);
@@ -46,7 +48,7 @@ static bool await_question(void)
     return is_asked;
 }
 
-static void answer_questions(void)
+static void serve_requests(void)
 {
     struct gpu_samples samples = {0};
     if (!nvml_use_open()) {
@@ -56,15 +58,15 @@ static void answer_questions(void)
     do {
         nvml_use_sample(&samples);
         publish(&samples, FRESH_NS);
-    } while (await_question());
+    } while (await_request());
     nvml_use_close();
 }
 
 static void *run_sampler(void *unused)
 {
     for (bool goes_on = true; goes_on;) {
-        answer_questions();
-        /* A question may have come while NVML was closing. */
+        serve_requests();
+        /* A request may have arrived while NVML was closing. */
         pthread_mutex_lock(&sampler.lock);
         goes_on = sampler.has_thread = sampler.asked_ns != 0;
         pthread_mutex_unlock(&sampler.lock);
@@ -72,7 +74,7 @@ static void *run_sampler(void *unused)
     return NULL;
 }
 
-/* Signals are the event loop's. */
+/* Starts the thread with all signals blocked, since the event loop handles them. */
 static bool start_thread(void)
 {
     sigset_t all, before;

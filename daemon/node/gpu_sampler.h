@@ -1,19 +1,20 @@
 /*
- * Asks NVML on a thread of its own, which is there only while someone keeps asking. None of these
- * blocks. There is one for the process, since a thread that is stuck in the driver cannot be ended.
+ * Samples GPU utilisation through NVML on a thread that exists only while requests keep coming. No
+ * call here blocks. There is one sampler per process, since a thread stuck in the driver cannot be
+ * ended.
  */
 #pragma once
 
 #include "node/nvml_use.h"
 
-/* Call once. Gives an eventfd that is signalled after each sample, or -1 with errno set. */
+/* Call once. Returns an eventfd that is signalled after each sample, or -1 with errno set. */
 int gpu_sampler_init(void);
 
-/* Has a sample taken, unless the last will do. */
+/* Requests a new sample, unless the last one is still fresh. */
 void gpu_sampler_ask(void);
 
-/* Whether a sample is on its way, and not yet overdue. */
+/* Whether a request is pending, and under 1 s old. */
 bool gpu_sampler_is_busy(void);
 
-/* Empty if the last is stale. */
+/* Copies the last sample, or an empty one if the last is over 5 s old. */
 void gpu_sampler_get(struct gpu_samples *samples);

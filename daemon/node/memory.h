@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* As in the Node message. What procfs does not tell is 0. */
+/* The members match the Node message. Any that procfs lacks is 0. */
 struct node_memory {
     uint64_t bytes, available_bytes, swap_used_bytes;
     uint64_t swapped_in_bytes, swapped_out_bytes, major_faults, refaulted_bytes; /* totals */

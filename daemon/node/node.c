@@ -29,7 +29,7 @@ enum {
     CPU_COLUMNS
 };
 
-/* Those of /proc/diskstats, after the name. */
+/* The columns of /proc/diskstats, after the name. */
 enum {
     READS = 0,
     SECTORS_READ = 2,
@@ -81,7 +81,7 @@ static bool describe_cpus(const char *root, Wire__Node *node)
         if (strncmp(line, running_key, strlen(running_key)) == 0)
             procfs_numbers(line + strlen(running_key), &running, 1);
     }
-    node->runnable = (uint32_t)(MAX(running, 1) - 1); /* one of them is asking */
+    node->runnable = (uint32_t)(MAX(running, 1) - 1); /* not counting this thread */
     return true;
 }
 

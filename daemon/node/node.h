@@ -1,9 +1,12 @@
-/* The machine as a whole, read from procfs at the moment of asking. */
+/* Machine-wide statistics, read from procfs on each call. */
 #pragma once
 
 #include "proto/feedd.pb-c.h"
 
-/* The GPUs are gpu_sampler.h's. `root` goes before "/proc" and "/sys". NULL if memory is short. */
+/*
+ * The caller frees the result with node_free(). NULL if out of memory. GPU figures come from
+ * gpu_sampler_get(). `root` is a prefix for "/proc" and "/sys".
+ */
 Wire__Node *node_describe(const char *root);
 
 void node_free(Wire__Node *node);

@@ -1,4 +1,4 @@
-/* How busy NVIDIA's management library says each GPU is. Any of these may block for good. */
+/* GPU utilisation from NVIDIA's management library (NVML). Any of these calls may block forever. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,5 +20,5 @@ struct gpu_samples {
 bool nvml_use_open(void);
 void nvml_use_close(void);
 
-/* Leaves out a GPU that does not tell, as under MIG. */
+/* Omits any GPU that reports no utilisation, as under MIG. */
 void nvml_use_sample(struct gpu_samples *samples);

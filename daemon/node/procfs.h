@@ -15,5 +15,5 @@ struct procfs_key {
 void procfs_read_keys(const char *root, const char *name, const struct procfs_key *keys,
                       size_t count);
 
-/* Reads up to `count` numbers in a row, and tells how many there were. */
+/* Parses up to `count` consecutive numbers, and returns how many it found. */
 size_t procfs_numbers(const char *text, uint64_t *numbers, size_t count);

@@ -15,7 +15,7 @@ static double seconds_of(struct timeval time)
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-/* Not from /proc/self/io, which is closed to an engine that has forbidden tracing. */
+/* Uses getrusage(): an engine that has forbidden tracing cannot read /proc/self/io. */
 static void describe_work(Wire__EngineUsage *usage)
 {
     struct rusage own = {0};
@@ -25,7 +25,7 @@ static void describe_work(Wire__EngineUsage *usage)
     usage->disk_bytes_read = (uint64_t)own.ru_inblock * BLOCK_SIZE;
 }
 
-/* Not from ru_maxrss, which outlives an exec and so may be the supervisor's. */
+/* Avoids ru_maxrss, which survives exec and so may be the supervisor's peak. */
 static void describe_memory(const char *root, Wire__EngineUsage *usage)
 {
     uint64_t resident = 0, peak = 0;

@@ -3,18 +3,18 @@
 #include "common/util.h"
 #include "order/order.h"
 
-/* How many of the first `rows` go to a side that has `weight` of `total`, to the nearest. */
+/* rows * weight / total, rounded to the nearest integer. */
 static uint64_t share_of(unsigned __int128 rows, uint64_t weight, uint64_t total)
 {
     return (uint64_t)((rows * weight + total / 2) / total);
 }
 
 /*
- * Halves the parts until one is left. At each fork the rows are dealt as a line is drawn on a
- * raster, so a side is never a whole row from its share, and no count has to be kept. Makes
- * `position` the number of rows that the part has had before.
+ * Returns the part that owns `*position`, by bisecting the parts. Each split assigns rows as
+ * Bresenham's line algorithm does, so neither half is ever a whole row from its share, and no
+ * counters are needed. Sets `*position` to the number of earlier rows that the part has had.
  */
-static size_t deal(const struct blend *blend, uint64_t *position)
+static size_t find_part(const struct blend *blend, uint64_t *position)
 {
     const uint64_t *before = blend->weight_before;
     size_t low = 0;
@@ -35,9 +35,9 @@ static size_t deal(const struct blend *blend, uint64_t *position)
 
 uint64_t blend_sample(const struct blend *blend, uint64_t seed, uint64_t position, uint32_t block)
 {
-    size_t part = deal(blend, &position);
+    size_t part = find_part(blend, &position);
     uint64_t first = blend->first_id[part], samples = blend->first_id[part + 1] - first;
-    /* A seed for each part, or parts of one size would be shuffled alike. */
+    /* Each part gets its own seed, or parts of equal size would be shuffled alike. */
     uint64_t own_seed = draws_for((struct draw_key){seed, 0, part}, DRAW_BLEND).key;
     struct draw_key key = {own_seed, position / samples, position % samples};
     return first + order_in_blocks(key, samples, block);

@@ -19,7 +19,7 @@ enum {
     DRAW_ROTATION = 4,
     DRAW_CHAIN_SPAN = 1 << 16,
     DRAW_SHARED_CHAIN = DRAW_CHAIN_SPAN,   /* the loader's transform */
-    DRAW_FIELD_CHAIN = 2 * DRAW_CHAIN_SPAN /* field n's own: n spans further on */
+    DRAW_FIELD_CHAIN = 2 * DRAW_CHAIN_SPAN /* field n's own transform is n spans further on */
 };
 
 struct draws {

@@ -32,7 +32,7 @@ uint64_t order_sample(struct draw_key key, uint64_t samples, bool shuffle)
     key.position = 0;
     struct draws round_keys = draws_for(key, DRAW_SHUFFLE);
     unsigned bits = MAX(MIN_BITS, 64 - __builtin_clzll((samples - 1) | 1));
-    /* Following the cycle until it is back in range leaves a bijection of that range. */
+    /* Cycle walking: permuting until the value is in range gives a bijection of that range. */
     do
         sample = permute(sample, bits, round_keys);
     while (sample >= samples);
@@ -48,7 +48,7 @@ uint64_t order_in_blocks(struct draw_key key, uint64_t samples, uint32_t block)
     if (key.position < whole_blocks)
         place = order_sample(key, whole_blocks, true) * block + place % block;
 
-    /* So that neither a sample's companions nor the short last run stay the same. */
+    /* Rotate in each epoch, so that the runs, including the short last one, hold other samples. */
     key.position = 0;
     struct draws rotation = draws_for(key, DRAW_ROTATION);
     return (place + draw_below(&rotation, samples)) % samples;
