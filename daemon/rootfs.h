@@ -32,13 +32,3 @@ struct filesystem {
 };
 
 struct filesystem filesystem_of(int fd);
-
-static inline bool rootfs_is_local(int fd)
-{
-    return filesystem_of(fd).is_local;
-}
-
-static inline bool rootfs_is_remote(int fd)
-{
-    return filesystem_of(fd).is_shared;
-}

@@ -16,12 +16,12 @@
 #define IDLE_NS (2 * NS_PER_S)
 
 struct worker {
-    struct crew *crew;
+    struct worker_group *group;
     pthread_t thread;
     struct tools tools;
 };
 
-struct crew {
+struct worker_group {
     struct scheduler *scheduler;
     struct budget *large_images;
     struct claimant claimant;
@@ -30,11 +30,11 @@ struct crew {
     struct buffers buffers;
     struct job *gathered[MAX_GATHERED];
     size_t gathered_count;
-    struct worker workers[CREW_MAX_WORKERS];
+    struct worker workers[GROUP_MAX_WORKERS];
     unsigned thread_count; /* workers, on duty or not */
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t work_arrived, recalled;
+    pthread_cond_t work_arrived, back_on_duty;
     atomic_uint worker_count; /* on duty */
     struct cpuset cpus;
     atomic_bool reader_must_move, has_awakened;
@@ -44,42 +44,43 @@ struct crew {
     bool reader_needs_room, stopping, reader_stopped;
 };
 
-static void wake_reader(struct crew *crew)
+static void wake_reader(struct worker_group *group)
 {
-    crew->reader->backend->wake(crew->reader);
+    group->reader->backend->wake(group->reader);
 }
 
 static void on_rows_available(struct claimant *claimant)
 {
-    wake_reader(CONTAINER_OF(claimant, struct crew, claimant));
+    wake_reader(CONTAINER_OF(claimant, struct worker_group, claimant));
 }
 
 static bool refuses(const struct claimant *claimant, const struct stream *stream)
 {
-    return read_ahead_refuses(&CONTAINER_OF(claimant, struct crew, claimant)->ahead, stream);
+    return read_ahead_refuses(&CONTAINER_OF(claimant, struct worker_group, claimant)->ahead,
+                              stream);
 }
 
-static void admit(struct crew *crew, struct admission *admission)
+static void admit(struct worker_group *group, struct admission *admission)
 {
-    pthread_mutex_lock(&crew->lock);
-    read_ahead_admit(&crew->ahead, crew->worker_count, admission);
-    admission->room = crew->stopping ? 0 : admission->room;
-    crew->reader_needs_room = admission->is_held_back;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&group->lock);
+    read_ahead_admit(&group->ahead, group->worker_count, admission);
+    admission->room = group->stopping ? 0 : admission->room;
+    group->reader_needs_room = admission->is_held_back;
+    pthread_mutex_unlock(&group->lock);
 }
 
-static void pass_to_workers(struct crew *crew, struct job *job)
+static void pass_to_workers(struct worker_group *group, struct job *job)
 {
-    pthread_mutex_lock(&crew->lock);
-    STAILQ_INSERT_TAIL(&crew->ready, job, link);
-    pthread_mutex_unlock(&crew->lock);
-    pthread_cond_signal(&crew->work_arrived);
+    pthread_mutex_lock(&group->lock);
+    STAILQ_INSERT_TAIL(&group->ready, job, link);
+    pthread_mutex_unlock(&group->lock);
+    pthread_cond_signal(&group->work_arrived);
 }
 
-static bool claim_jobs(struct crew *crew, unsigned room)
+static bool claim_jobs(struct worker_group *group, unsigned room)
 {
     struct claim claim;
-    if (!scheduler_claim(crew->scheduler, &crew->claimant, MIN(room, ROWS_PER_CLAIM), &claim))
+    if (!scheduler_claim(group->scheduler, &group->claimant, MIN(room, ROWS_PER_CLAIM), &claim))
         return false;
     struct job *jobs[CLAIM_MAX_ROWS];
     unsigned count = 0;
@@ -87,18 +88,18 @@ static bool claim_jobs(struct crew *crew, unsigned room)
         if ((jobs[count] = job_new(claim.batch, claim.first_row + i)))
             count++;
     }
-    pthread_mutex_lock(&crew->lock);
-    read_ahead_plan(&crew->ahead, jobs, count);
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&group->lock);
+    read_ahead_plan(&group->ahead, jobs, count);
+    pthread_mutex_unlock(&group->lock);
     return true;
 }
 
-static bool crew_is_off_duty(const struct crew *crew)
+static bool group_is_off_duty(const struct worker_group *group)
 {
-    return crew->worker_count == 0;
+    return group->worker_count == 0;
 }
 
-static void end_reads(struct crew *crew, struct job_list *ended)
+static void end_reads(struct worker_group *group, struct job_list *ended)
 {
     struct job *job;
     unsigned count = 0;
@@ -109,145 +110,147 @@ static void end_reads(struct crew *crew, struct job_list *ended)
     }
     if (count == 0)
         return;
-    pthread_mutex_lock(&crew->lock);
-    STAILQ_CONCAT(&crew->ready, ended);
-    pthread_mutex_unlock(&crew->lock);
-    for (unsigned i = 0; i < MIN(count, CREW_MAX_WORKERS); i++)
-        pthread_cond_signal(&crew->work_arrived);
+    pthread_mutex_lock(&group->lock);
+    STAILQ_CONCAT(&group->ready, ended);
+    pthread_mutex_unlock(&group->lock);
+    for (unsigned i = 0; i < MIN(count, GROUP_MAX_WORKERS); i++)
+        pthread_cond_signal(&group->work_arrived);
 }
 
-static void submit_gathered(struct crew *crew)
+static void submit_gathered(struct worker_group *group)
 {
     struct job_list failed = STAILQ_HEAD_INITIALIZER(failed);
-    transfers_submit(crew->reader, &crew->buffers, crew->gathered, crew->gathered_count, &failed);
-    crew->gathered_count = 0;
+    transfers_submit(group->reader, &group->buffers, group->gathered, group->gathered_count,
+                     &failed);
+    group->gathered_count = 0;
     if (!STAILQ_EMPTY(&failed))
-        wake_reader(crew); /* as the end of any other read does */
-    end_reads(crew, &failed);
+        wake_reader(group); /* as the end of any other read does */
+    end_reads(group, &failed);
 }
 
 static void on_awakened(struct shelf_waiter *waiter)
 {
     struct job *job = CONTAINER_OF(waiter, struct job, waiter);
-    struct crew *crew = job->crew;
-    pthread_mutex_lock(&crew->lock);
-    STAILQ_INSERT_TAIL(&crew->awakened, job, link);
-    crew->has_awakened = true;
-    wake_reader(crew);
-    pthread_mutex_unlock(&crew->lock);
+    struct worker_group *group = job->group;
+    pthread_mutex_lock(&group->lock);
+    STAILQ_INSERT_TAIL(&group->awakened, job, link);
+    group->has_awakened = true;
+    wake_reader(group);
+    pthread_mutex_unlock(&group->lock);
 }
 
-static void take_awakened(struct crew *crew, struct job_list *jobs)
+static void take_awakened(struct worker_group *group, struct job_list *jobs)
 {
-    if (!crew->has_awakened)
+    if (!group->has_awakened)
         return;
-    pthread_mutex_lock(&crew->lock);
-    STAILQ_CONCAT(jobs, &crew->awakened);
-    crew->has_awakened = false;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&group->lock);
+    STAILQ_CONCAT(jobs, &group->awakened);
+    group->has_awakened = false;
+    pthread_mutex_unlock(&group->lock);
 }
 
-static void start_read(struct crew *crew, struct job *job)
+static void start_read(struct worker_group *group, struct job *job)
 {
     job->follows_neighbour = false;
     if (!job_begin_read(job)) {
-        pass_to_workers(crew, job);
+        pass_to_workers(group, job);
         return;
     }
     /* A wait counts as a read, since it may be for one that is stuck. */
     read_ahead_note_submitted(job);
     if (job->state == JOB_WAITING) {
-        job->crew = crew;
+        job->group = group;
         job->waiter.wake = on_awakened;
-        shelf_await(job->recall.entry, &job->waiter);
+        shelf_await(job->lookup.entry, &job->waiter);
         return;
     }
-    crew->gathered[crew->gathered_count++] = job;
-    if (crew->gathered_count == MAX_GATHERED)
-        submit_gathered(crew);
+    group->gathered[group->gathered_count++] = job;
+    if (group->gathered_count == MAX_GATHERED)
+        submit_gathered(group);
 }
 
-static void start_reads(struct crew *crew)
+static void start_reads(struct worker_group *group)
 {
     struct admission admission;
     do {
-        admit(crew, &admission);
+        admit(group, &admission);
         for (struct job *job = STAILQ_FIRST(&admission.jobs), *next; job; job = next) {
             next = STAILQ_NEXT(job, link);
-            start_read(crew, job);
+            start_read(group, job);
         }
         /* The admission has not seen the reads that were just begun. */
     } while (!STAILQ_EMPTY(&admission.jobs) ||
-             (admission.room > 0 && claim_jobs(crew, admission.room)));
-    submit_gathered(crew);
-    crew->reader->backend->excuse(crew->reader, admission.reads_aside);
+             (admission.room > 0 && claim_jobs(group, admission.room)));
+    submit_gathered(group);
+    group->reader->backend->set_stuck_count(group->reader, admission.reads_aside);
     /* With no room it cannot answer a wake-up, and with no workers it never will. */
-    if (admission.room == 0 && crew_is_off_duty(crew))
-        scheduler_forget(crew->scheduler, &crew->claimant);
+    if (admission.room == 0 && group_is_off_duty(group))
+        scheduler_forget(group->scheduler, &group->claimant);
 }
 
 /* Only the reading thread may touch the reader, so it moves itself. */
-static void move_reader(struct crew *crew)
+static void move_reader(struct worker_group *group)
 {
-    pthread_mutex_lock(&crew->lock);
-    struct cpuset cpus = crew->cpus;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&group->lock);
+    struct cpuset cpus = group->cpus;
+    pthread_mutex_unlock(&group->lock);
     sched_setaffinity(0, sizeof(cpus), cpus.parts);
-    crew->reader->backend->confine(crew->reader, &cpus);
+    group->reader->backend->confine(group->reader, &cpus);
 }
 
-static bool reading_is_over(struct crew *crew)
+static bool reading_is_over(struct worker_group *group)
 {
-    pthread_mutex_lock(&crew->lock);
-    bool over = crew->reader_stopped = crew->stopping && crew->ahead.jobs == 0;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&group->lock);
+    bool over = group->reader_stopped = group->stopping && group->ahead.jobs == 0;
+    pthread_mutex_unlock(&group->lock);
     return over;
 }
 
-static void await_reads(struct crew *crew, struct read_list *finished)
+static void await_reads(struct worker_group *group, struct read_list *finished)
 {
-    bool has_buffers = crew->buffers.slabs != NULL;
-    uint64_t began = has_buffers ? now_ns() : 0, patience_ns = read_ahead_patience_ns(&crew->ahead);
-    crew->reader->backend->wait(crew->reader, patience_ns ?: has_buffers * IDLE_NS, finished);
+    bool has_buffers = group->buffers.slabs != NULL;
+    uint64_t began = has_buffers ? now_ns() : 0, timeout_ns = read_ahead_timeout_ns(&group->ahead);
+    group->reader->backend->wait(group->reader, timeout_ns ?: has_buffers * IDLE_NS, finished);
     if (has_buffers && now_ns() - began >= IDLE_NS)
-        buffers_trim(&crew->buffers);
+        buffers_trim(&group->buffers);
 }
 
 static void *keep_reading(void *argument)
 {
-    struct crew *crew = argument;
+    struct worker_group *group = argument;
     pthread_setname_np(pthread_self(), "feedd-read");
-    for (start_reads(crew); !reading_is_over(crew); start_reads(crew)) {
+    for (start_reads(group); !reading_is_over(group); start_reads(group)) {
         struct read_list finished = STAILQ_HEAD_INITIALIZER(finished);
-        await_reads(crew, &finished);
-        if (atomic_exchange(&crew->reader_must_move, false))
-            move_reader(crew);
+        await_reads(group, &finished);
+        if (atomic_exchange(&group->reader_must_move, false))
+            move_reader(group);
         struct job_list ended = STAILQ_HEAD_INITIALIZER(ended);
         for (struct read_request *read = STAILQ_FIRST(&finished), *next; read; read = next) {
             next = STAILQ_NEXT(read, link);
             transfer_finish(read, &ended);
         }
-        take_awakened(crew, &ended);
-        end_reads(crew, &ended);
+        take_awakened(group, &ended);
+        end_reads(group, &ended);
     }
-    scheduler_forget(crew->scheduler, &crew->claimant);
-    pthread_cond_broadcast(&crew->work_arrived);
-    pthread_cond_broadcast(&crew->recalled);
+    scheduler_forget(group->scheduler, &group->claimant);
+    pthread_cond_broadcast(&group->work_arrived);
+    pthread_cond_broadcast(&group->back_on_duty);
     return NULL;
 }
 
 /* The lock must be held. `again` is the job, if it needs another read. */
-static void return_buffer(struct crew *crew, struct share *share, uint64_t bytes, struct job *again)
+static void return_buffer(struct worker_group *group, struct share *share, uint64_t bytes,
+                          struct job *again)
 {
-    read_ahead_finish(&crew->ahead, share, bytes, again);
+    read_ahead_finish(&group->ahead, share, bytes, again);
     /* Waking it at half empty, not for each row, lets it read several files per system call. */
-    bool worth_waking = read_ahead_is_half_empty(&crew->ahead);
+    bool worth_waking = read_ahead_is_half_empty(&group->ahead);
     /* Neighbours in one read are likely to be so in the next, if they come back together. */
-    const struct job *next = STAILQ_FIRST(&crew->ready);
-    bool must_read = crew->ahead.has_second_reads && !(next && next->follows_neighbour);
-    if (must_read || crew->stopping || (crew->reader_needs_room && worth_waking)) {
-        crew->reader_needs_room = false;
-        wake_reader(crew);
+    const struct job *next = STAILQ_FIRST(&group->ready);
+    bool must_read = group->ahead.has_second_reads && !(next && next->follows_neighbour);
+    if (must_read || group->stopping || (group->reader_needs_room && worth_waking)) {
+        group->reader_needs_room = false;
+        wake_reader(group);
     }
 }
 
@@ -255,139 +258,140 @@ static void return_buffer(struct crew *crew, struct share *share, uint64_t bytes
 static void rest(struct worker *worker, pthread_cond_t *until)
 {
     if (!worker->tools.kept_file.identity) {
-        pthread_cond_wait(until, &worker->crew->lock);
+        pthread_cond_wait(until, &worker->group->lock);
         return;
     }
-    pthread_mutex_unlock(&worker->crew->lock);
+    pthread_mutex_unlock(&worker->group->lock);
     kept_file_close(&worker->tools.kept_file);
-    pthread_mutex_lock(&worker->crew->lock);
+    pthread_mutex_lock(&worker->group->lock);
 }
 
 static void *work(void *argument)
 {
     struct worker *worker = argument;
-    struct crew *crew = worker->crew;
+    struct worker_group *group = worker->group;
     pthread_setname_np(pthread_self(), "feedd-work");
-    pthread_mutex_lock(&crew->lock);
-    while (!crew->reader_stopped) {
-        if (worker - crew->workers >= MAX(crew->worker_count, 1)) {
-            rest(worker, &crew->recalled);
+    pthread_mutex_lock(&group->lock);
+    while (!group->reader_stopped) {
+        if (worker - group->workers >= MAX(group->worker_count, 1)) {
+            rest(worker, &group->back_on_duty);
             continue;
         }
-        struct job *job = STAILQ_FIRST(&crew->ready);
+        struct job *job = STAILQ_FIRST(&group->ready);
         if (!job) {
-            rest(worker, &crew->work_arrived);
+            rest(worker, &group->work_arrived);
             continue;
         }
-        STAILQ_REMOVE_HEAD(&crew->ready, link);
-        pthread_mutex_unlock(&crew->lock);
+        STAILQ_REMOVE_HEAD(&group->ready, link);
+        pthread_mutex_unlock(&group->lock);
         struct share *share = job->share;
         uint64_t bytes = job->read.length;
         bool again = job_step(job, &worker->tools) != JOB_STEP_DONE;
-        pthread_mutex_lock(&crew->lock);
-        return_buffer(crew, share, bytes, again ? job : NULL);
+        pthread_mutex_lock(&group->lock);
+        return_buffer(group, share, bytes, again ? job : NULL);
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&group->lock);
     return NULL;
 }
 
-int crew_new(struct scheduler *scheduler, unsigned pool, const struct reader_backend *backend,
-             struct budget *large_images, struct crew **created, struct error *error)
+int worker_group_new(struct scheduler *scheduler, unsigned pool,
+                     const struct reader_backend *backend, struct budget *large_images,
+                     struct worker_group **created, struct error *error)
 {
-    AUTO_FREE struct crew *crew = malloc(sizeof(*crew));
-    if (!crew)
+    AUTO_FREE struct worker_group *group = malloc(sizeof(*group));
+    if (!group)
         return fail_no_memory(error);
-    *crew = (struct crew){
+    *group = (struct worker_group){
         .scheduler = scheduler,
         .large_images = large_images,
         .claimant = {.wake = on_rows_available, .refuses = refuses, .pool = pool},
         .buffers = BUFFERS_INIT,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work_arrived = PTHREAD_COND_INITIALIZER,
-        .recalled = PTHREAD_COND_INITIALIZER,
-        .ready = STAILQ_HEAD_INITIALIZER(crew->ready),
-        .awakened = STAILQ_HEAD_INITIALIZER(crew->awakened),
+        .back_on_duty = PTHREAD_COND_INITIALIZER,
+        .ready = STAILQ_HEAD_INITIALIZER(group->ready),
+        .awakened = STAILQ_HEAD_INITIALIZER(group->awakened),
     };
-    read_ahead_init(&crew->ahead);
-    if (backend->create(&crew->reader, error) < 0)
+    read_ahead_init(&group->ahead);
+    if (backend->create(&group->reader, error) < 0)
         return error->code;
-    int errnum = thread_start(&crew->reading_thread, keep_reading, crew);
+    int errnum = thread_start(&group->reading_thread, keep_reading, group);
     if (errnum) {
-        backend->free(crew->reader);
+        backend->free(group->reader);
         return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
     }
-    *created = TAKE(crew);
+    *created = TAKE(group);
     return 0;
 }
 
-void crew_free(struct crew *crew)
+void worker_group_free(struct worker_group *group)
 {
-    if (!crew)
+    if (!group)
         return;
-    pthread_mutex_lock(&crew->lock);
-    crew->stopping = true;
-    pthread_mutex_unlock(&crew->lock);
-    wake_reader(crew);
-    pthread_join(crew->reading_thread, NULL);
-    for (unsigned i = 0; i < crew->thread_count; i++) {
-        pthread_join(crew->workers[i].thread, NULL);
-        tools_cleanup(&crew->workers[i].tools);
+    pthread_mutex_lock(&group->lock);
+    group->stopping = true;
+    pthread_mutex_unlock(&group->lock);
+    wake_reader(group);
+    pthread_join(group->reading_thread, NULL);
+    for (unsigned i = 0; i < group->thread_count; i++) {
+        pthread_join(group->workers[i].thread, NULL);
+        tools_cleanup(&group->workers[i].tools);
     }
-    crew->reader->backend->free(crew->reader);
-    read_ahead_cleanup(&crew->ahead);
-    buffers_trim(&crew->buffers);
-    free(crew);
+    group->reader->backend->free(group->reader);
+    read_ahead_cleanup(&group->ahead);
+    buffers_trim(&group->buffers);
+    free(group);
 }
 
-static int start_worker(struct crew *crew, struct error *error)
+static int start_worker(struct worker_group *group, struct error *error)
 {
-    struct worker *worker = &crew->workers[crew->thread_count];
-    worker->crew = crew;
-    int errnum = -tools_init(&worker->tools, crew->large_images);
+    struct worker *worker = &group->workers[group->thread_count];
+    worker->group = group;
+    int errnum = -tools_init(&worker->tools, group->large_images);
     if (errnum == 0)
         errnum = thread_start(&worker->thread, work, worker);
     if (errnum) {
         tools_cleanup(&worker->tools);
         return fail(error, errnum, "cannot start a worker: %s", strerror(errnum));
     }
-    crew->thread_count++;
+    group->thread_count++;
     return 0;
 }
 
-int crew_add_worker(struct crew *crew, struct error *error)
+int worker_group_add_worker(struct worker_group *group, struct error *error)
 {
-    if (crew->worker_count == crew->thread_count && start_worker(crew, error) < 0)
+    if (group->worker_count == group->thread_count && start_worker(group, error) < 0)
         return error->code;
-    pthread_mutex_lock(&crew->lock);
-    crew->worker_count++;
-    pthread_mutex_unlock(&crew->lock);
-    pthread_cond_broadcast(&crew->recalled);
-    wake_reader(crew);
+    pthread_mutex_lock(&group->lock);
+    group->worker_count++;
+    pthread_mutex_unlock(&group->lock);
+    pthread_cond_broadcast(&group->back_on_duty);
+    wake_reader(group);
     return 0;
 }
 
-void crew_remove_worker(struct crew *crew)
+void worker_group_remove_worker(struct worker_group *group)
 {
-    pthread_mutex_lock(&crew->lock);
-    crew->worker_count--;
+    pthread_mutex_lock(&group->lock);
+    group->worker_count--;
     /* Else it could take a later signal that was meant for a worker on duty. */
-    pthread_cond_broadcast(&crew->work_arrived);
-    pthread_mutex_unlock(&crew->lock);
-    wake_reader(crew);
+    pthread_cond_broadcast(&group->work_arrived);
+    pthread_mutex_unlock(&group->lock);
+    wake_reader(group);
 }
 
-void crew_confine(struct crew *crew, const struct cpuset *cpus)
+void worker_group_confine(struct worker_group *group, const struct cpuset *cpus)
 {
-    for (unsigned i = 0; i < crew->thread_count; i++)
-        pthread_setaffinity_np(crew->workers[i].thread, sizeof(*cpus), cpus->parts);
-    pthread_mutex_lock(&crew->lock);
-    crew->cpus = *cpus;
-    crew->reader_must_move = true;
-    pthread_mutex_unlock(&crew->lock);
-    wake_reader(crew);
+    for (unsigned i = 0; i < group->thread_count; i++)
+        pthread_setaffinity_np(group->workers[i].thread, sizeof(*cpus), cpus->parts);
+    pthread_mutex_lock(&group->lock);
+    group->cpus = *cpus;
+    group->reader_must_move = true;
+    pthread_mutex_unlock(&group->lock);
+    wake_reader(group);
 }
 
-unsigned crew_workers(const struct crew *crew)
+unsigned worker_group_workers(const struct worker_group *group)
 {
-    return crew->worker_count;
+    return group->worker_count;
 }

@@ -1,6 +1,7 @@
 /*
- * A crew is one reading thread and the workers that it feeds. Rows pass from one to the others
- * singly, under a lock that only the crew shares, so a slow image holds up one worker alone.
+ * A worker group is one reading thread and the workers that it feeds. Rows pass from one to the
+ * others singly, under a lock that only the worker group shares, so a slow image holds up one
+ * worker alone.
  */
 #pragma once
 
@@ -8,23 +9,24 @@
 #include "engine/scheduler.h"
 
 /* A file from the disk costs the reading thread up to an eighth of what it costs a worker. */
-#define CREW_MAX_WORKERS 8
+#define GROUP_MAX_WORKERS 8
 
-struct crew;
+struct worker_group;
 
-/* The crew claims nothing until it has a worker. */
-int crew_new(struct scheduler *scheduler, unsigned pool, const struct reader_backend *backend,
-             struct budget *large_images, struct crew **created, struct error *error);
+/* The worker group claims nothing until it has a worker. */
+int worker_group_new(struct scheduler *scheduler, unsigned pool,
+                     const struct reader_backend *backend, struct budget *large_images,
+                     struct worker_group **created, struct error *error);
 
 /* Waits for the rows that it has claimed. */
-void crew_free(struct crew *crew);
+void worker_group_free(struct worker_group *group);
 
-int crew_add_worker(struct crew *crew, struct error *error);
+int worker_group_add_worker(struct worker_group *group, struct error *error);
 
 /* Its thread sleeps until it is added again. The last one first finishes the claimed rows. */
-void crew_remove_worker(struct crew *crew);
+void worker_group_remove_worker(struct worker_group *group);
 
-unsigned crew_workers(const struct crew *crew);
+unsigned worker_group_workers(const struct worker_group *group);
 
 /* Moves all its threads, and those that its reader starts. */
-void crew_confine(struct crew *crew, const struct cpuset *cpus);
+void worker_group_confine(struct worker_group *group, const struct cpuset *cpus);

@@ -50,15 +50,16 @@ static enum job_state plan(struct job *job, bool may_block)
     struct sample *sample = &job->sample;
     job->error.code = 0;
     job->read = (struct read_request){.error = &job->error};
-    enum recall_state lookup = recall_look_up(&job->recall, pipeline, sample, &job->read);
-    if (lookup == RECALL_WAITING)
+    enum cache_lookup_state lookup =
+        cache_lookup_advance(&job->lookup, pipeline, sample, &job->read);
+    if (lookup == LOOKUP_WAITING)
         return JOB_WAITING;
-    if (lookup != RECALL_CHECKING) {
-        if (recall_wants_tables(&job->recall, pipeline) &&
+    if (lookup != LOOKUP_CHECKING) {
+        if (cache_lookup_wants_tables(&job->lookup, pipeline) &&
             !sample_look_up(sample, pipeline, job->key, may_block))
             return JOB_PLANNING;
-        job->work.cache_hits = lookup == RECALL_FOUND;
-        recall_apply(&job->recall, pipeline, sample);
+        job->work.cache_hits = lookup == LOOKUP_HIT;
+        cache_lookup_apply(&job->lookup, pipeline, sample);
         int result =
             sample_gather(sample, pipeline, 0, pipeline->field_count, &job->read, &job->error);
         if (result != -EAGAIN)
@@ -217,8 +218,9 @@ static bool finish_in_store(struct job *job)
 static enum job_state take_read(struct job *job)
 {
     const struct read_request *read = &job->read;
-    if (job->recall.state == RECALL_CHECKING) {
-        recall_note_check(&job->recall, read); /* the sample's own read will meet any error again */
+    if (job->lookup.state == LOOKUP_CHECKING) {
+        cache_lookup_note_check(&job->lookup,
+                                read); /* the sample's own read will meet any error again */
         return JOB_PLANNING;
     }
     if (finish_in_store(job))
@@ -226,7 +228,8 @@ static enum job_state take_read(struct job *job)
     if (job->error.code)
         return sample_accept_new_size(&job->sample, read) ? JOB_PLANNING : JOB_FAILED;
     fetch_note_version(&job->sample.fetch, &read->found);
-    recall_note_read(&job->recall, &job->sample, &read->found, read->found_ns ?: read->began_ns);
+    cache_lookup_note_read(&job->lookup, &job->sample, &read->found,
+                           read->found_ns ?: read->began_ns);
     return JOB_PLANNING;
 }
 
@@ -234,7 +237,7 @@ static enum job_state fill_row(struct job *job, struct tools *tools)
 {
     struct batch *batch = job->batch;
     tools->transform_ns = 0;
-    recall_keep(&job->recall, batch->pipeline, &job->sample, tools);
+    cache_lookup_keep(&job->lookup, batch->pipeline, &job->sample, tools);
     int result = sample_fill(&job->sample, batch->pipeline, tools, job->key, batch->slot,
                              &batch->pool, job->row, &job->error);
     job->work.transform_ns += tools->transform_ns;
@@ -266,7 +269,7 @@ static enum job_state handle_failure(struct job *job)
     }
     report_skipped(&batch->report, job->row, path, &job->error);
     sample_reset(&job->sample, batch->pipeline);
-    recall_end(&job->recall);
+    cache_lookup_end(&job->lookup);
     job->sample.id =
         parts_substitute(batch->pipeline->source, job->sample.id, job->key, ++job->failures);
     note_decoding(job); /* so that a crash is blamed on the substitute */
@@ -326,7 +329,7 @@ enum job_step job_step(struct job *job, struct tools *tools)
     }
     notebook_put_back(job->batch->pipeline->notebook, job->note);
     sample_reset(&job->sample, job->batch->pipeline);
-    recall_end(&job->recall);
+    cache_lookup_end(&job->lookup);
     batch_settle(job->batch, 1, &job->work);
     free(job);
     return JOB_STEP_DONE;

@@ -32,8 +32,8 @@ struct job {
     bool follows_neighbour; /* in one merged read */
     struct draw_key key;
     struct read_request read;
-    struct recall recall;
-    struct crew *crew; /* while it waits for another job */
+    struct cache_lookup lookup;
+    struct worker_group *group; /* while it waits for another job */
     struct shelf_waiter waiter;
     struct work work;
     struct note *note;

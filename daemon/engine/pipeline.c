@@ -194,7 +194,7 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
         return error->code;
     if (!request->no_staging)
         staging_enable(pipeline, &source, &paths);
-    return recall_enable(pipeline, request, paths.items[0], error);
+    return sample_cache_enable(pipeline, request, paths.items[0], error);
 }
 
 int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,

@@ -19,35 +19,35 @@ void pool_init(struct pool *pool, struct scheduler *scheduler, unsigned number,
 
 void pool_cleanup(struct pool *pool)
 {
-    while (pool->crew_count > 0)
-        crew_free(pool->crews[--pool->crew_count]);
+    while (pool->group_count > 0)
+        worker_group_free(pool->groups[--pool->group_count]);
 }
 
-static struct crew *smallest_crew(const struct pool *pool)
+static struct worker_group *smallest_group(const struct pool *pool)
 {
-    struct crew *smallest = pool->crews[0];
-    for (unsigned i = 1; i < pool->crew_count; i++) {
-        if (crew_workers(pool->crews[i]) < crew_workers(smallest))
-            smallest = pool->crews[i];
+    struct worker_group *smallest = pool->groups[0];
+    for (unsigned i = 1; i < pool->group_count; i++) {
+        if (worker_group_workers(pool->groups[i]) < worker_group_workers(smallest))
+            smallest = pool->groups[i];
     }
     return smallest;
 }
 
-static struct crew *largest_crew(const struct pool *pool)
+static struct worker_group *largest_group(const struct pool *pool)
 {
-    struct crew *largest = pool->crews[0];
-    for (unsigned i = 1; i < pool->crew_count; i++) {
-        if (crew_workers(pool->crews[i]) > crew_workers(largest))
-            largest = pool->crews[i];
+    struct worker_group *largest = pool->groups[0];
+    for (unsigned i = 1; i < pool->group_count; i++) {
+        if (worker_group_workers(pool->groups[i]) > worker_group_workers(largest))
+            largest = pool->groups[i];
     }
     return largest;
 }
 
-static int add_crews(struct pool *pool, unsigned workers, struct error *error)
+static int add_groups(struct pool *pool, unsigned workers, struct error *error)
 {
-    for (; pool->crew_count * CREW_MAX_WORKERS < workers; pool->crew_count++) {
-        if (crew_new(pool->scheduler, pool->number, pool->backend, &pool->large_images,
-                     &pool->crews[pool->crew_count], error) < 0)
+    for (; pool->group_count * GROUP_MAX_WORKERS < workers; pool->group_count++) {
+        if (worker_group_new(pool->scheduler, pool->number, pool->backend, &pool->large_images,
+                             &pool->groups[pool->group_count], error) < 0)
             return error->code;
     }
     return 0;
@@ -61,11 +61,11 @@ static void size_budget(struct pool *pool, unsigned workers)
 
 int pool_grow(struct pool *pool, unsigned workers, struct error *error)
 {
-    int result = add_crews(pool, MIN(workers, MAX_WORKERS), error);
-    workers = MIN(workers, pool->crew_count * CREW_MAX_WORKERS);
+    int result = add_groups(pool, MIN(workers, MAX_WORKERS), error);
+    workers = MIN(workers, pool->group_count * GROUP_MAX_WORKERS);
     for (; pool->workers < workers; pool->workers++) {
         size_budget(pool, pool->workers + 1);
-        if (crew_add_worker(smallest_crew(pool), error) < 0)
+        if (worker_group_add_worker(smallest_group(pool), error) < 0)
             return error->code;
     }
     return result;
@@ -74,12 +74,12 @@ int pool_grow(struct pool *pool, unsigned workers, struct error *error)
 void pool_shrink(struct pool *pool, unsigned workers)
 {
     for (; pool->workers > workers; pool->workers--)
-        crew_remove_worker(largest_crew(pool));
+        worker_group_remove_worker(largest_group(pool));
     size_budget(pool, pool->workers);
 }
 
 void pool_confine(struct pool *pool, const struct cpuset *cpus)
 {
-    for (unsigned i = 0; i < pool->crew_count; i++)
-        crew_confine(pool->crews[i], cpus);
+    for (unsigned i = 0; i < pool->group_count; i++)
+        worker_group_confine(pool->groups[i], cpus);
 }

@@ -1,4 +1,4 @@
-/* One NUMA node's workers, in crews. It belongs to the thread that runs the event loop. */
+/* One NUMA node's workers, in worker groups. It belongs to the thread that runs the event loop. */
 #pragma once
 
 #include "control.h"
@@ -10,8 +10,8 @@ struct pool {
     struct budget large_images;
     size_t most_for_large_images; /* however many workers there are */
     const struct reader_backend *backend;
-    struct crew *crews[MAX_WORKERS / CREW_MAX_WORKERS];
-    unsigned crew_count, workers;
+    struct worker_group *groups[MAX_WORKERS / GROUP_MAX_WORKERS];
+    unsigned group_count, workers;
 };
 
 void pool_init(struct pool *pool, struct scheduler *scheduler, unsigned number,

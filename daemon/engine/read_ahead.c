@@ -2,7 +2,8 @@
 
 #include "common/util.h"
 
-/* Claims are in proportion to workers, so a row waits as long in a small crew as in a large one. */
+/* Claims are in proportion to workers, so a row waits as long in a small worker group as in a large
+ * one. */
 #define ROWS_PER_WORKER 8
 
 /* Fewer if they are slow, as a more needy stream's would wait behind them. */
@@ -252,7 +253,7 @@ bool read_ahead_refuses(const struct read_ahead *ahead, const struct stream *str
     return share && share->is_full;
 }
 
-uint64_t read_ahead_patience_ns(const struct read_ahead *ahead)
+uint64_t read_ahead_timeout_ns(const struct read_ahead *ahead)
 {
     uint64_t first_ns = UINT64_MAX, now = now_ns();
     const struct share *share;

@@ -1,9 +1,10 @@
 /*
- * How far a crew reads ahead of its workers. Streams share one allowance of rows and bytes, and one
- * that waits for storage has as many more rows as its depth. A stream whose storage is slow or
- * stuck is set aside with an allowance of its own, so that it cannot sit on everyone's.
+ * How far a worker group reads ahead of its workers. Streams share one allowance of rows and bytes,
+ * and one that waits for storage has as many more rows as its depth. A stream whose storage is slow
+ * or stuck is set aside with an allowance of its own, so that it cannot sit on everyone's.
  *
- * The crew's lock guards this. Only the reading thread may call anything but read_ahead_finish().
+ * The worker group's lock guards this. Only the reading thread may call anything but
+ * read_ahead_finish().
  */
 #pragma once
 
@@ -23,7 +24,7 @@ struct usage {
     int64_t bytes[LANES];
 };
 
-/* One stream's jobs in one crew. */
+/* One stream's jobs in one worker group. */
 struct share {
     LIST_ENTRY(share) link;
     const struct stream *stream; /* only compared */
@@ -80,4 +81,4 @@ void read_ahead_note_read(struct job *job);
 bool read_ahead_refuses(const struct read_ahead *ahead, const struct stream *stream);
 
 /* How long the reading thread may sleep before a stream has to be set aside. 0 for ever. */
-uint64_t read_ahead_patience_ns(const struct read_ahead *ahead);
+uint64_t read_ahead_timeout_ns(const struct read_ahead *ahead);

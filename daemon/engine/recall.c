@@ -57,9 +57,9 @@ static int split_chains(struct pipeline *pipeline, struct error *error)
 static uint64_t key_of(const struct pipeline *pipeline, const Wire__Open *request)
 {
     const struct source *source = pipeline->source;
-    const uint64_t data[] = {CONTENT_VERSION,     request->cache,     source->place_hash,
-                             source->whole_stamp, source->times_hash, source->names_hash,
-                             source->sizes_hash,  source->samples};
+    const uint64_t data[] = {CONTENT_VERSION,      request->cache,     source->place_hash,
+                             source->full_version, source->times_hash, source->names_hash,
+                             source->sizes_hash,   source->samples};
     uint64_t key = hash_text(request->source_options, hash_numbers(data, ARRAY_SIZE(data), 0));
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
@@ -76,8 +76,8 @@ static uint64_t key_of(const struct pipeline *pipeline, const Wire__Open *reques
     return key;
 }
 
-int recall_enable(struct pipeline *pipeline, const Wire__Open *request, const char *label,
-                  struct error *error)
+int sample_cache_enable(struct pipeline *pipeline, const Wire__Open *request, const char *label,
+                        struct error *error)
 {
     if (request->cache == CACHE_NONE)
         return 0;
@@ -91,18 +91,18 @@ int recall_enable(struct pipeline *pipeline, const Wire__Open *request, const ch
                              &pipeline->shelf, error);
 }
 
-void recall_end(struct recall *recall)
+void cache_lookup_end(struct cache_lookup *lookup)
 {
-    if (recall->state == RECALL_MAKING)
-        shelf_withdraw(recall->entry);
-    shelf_release(recall->entry);
-    *recall = (struct recall){0};
+    if (lookup->state == LOOKUP_FILLING)
+        shelf_withdraw(lookup->entry);
+    shelf_release(lookup->entry);
+    *lookup = (struct cache_lookup){0};
 }
 
-static void do_without(struct recall *recall)
+static void bypass(struct cache_lookup *lookup)
 {
-    recall_end(recall);
-    recall->state = RECALL_WITHOUT;
+    cache_lookup_end(lookup);
+    lookup->state = LOOKUP_BYPASSED;
 }
 
 /* A loader that was open when a file was rewritten must be told, and not given the new bytes. */
@@ -116,33 +116,34 @@ static bool was_rewritten_under(const struct content *content, const struct pipe
     return false;
 }
 
-static void ask(struct recall *recall, const struct pipeline *pipeline, uint64_t id)
+static void ask(struct cache_lookup *lookup, const struct pipeline *pipeline, uint64_t id)
 {
-    static const enum recall_state states[] = {[SHELF_FOUND] = RECALL_FOUND,
-                                               [SHELF_CLAIMED] = RECALL_MAKING,
-                                               [SHELF_PENDING] = RECALL_WAITING,
-                                               [SHELF_DECLINED] = RECALL_WITHOUT};
-    recall_end(recall);
-    recall->state = states[shelf_find(pipeline->shelf, id, &recall->entry)];
-    recall->checked_ns = now_ns();
-    struct content *content = recall->state == RECALL_FOUND ? shelf_content(recall->entry) : NULL;
+    static const enum cache_lookup_state states[] = {[SHELF_FOUND] = LOOKUP_HIT,
+                                                     [SHELF_CLAIMED] = LOOKUP_FILLING,
+                                                     [SHELF_PENDING] = LOOKUP_WAITING,
+                                                     [SHELF_DECLINED] = LOOKUP_BYPASSED};
+    cache_lookup_end(lookup);
+    lookup->state = states[shelf_find(pipeline->shelf, id, &lookup->entry)];
+    lookup->checked_ns = now_ns();
+    struct content *content = lookup->state == LOOKUP_HIT ? shelf_content(lookup->entry) : NULL;
     if (content && was_rewritten_under(content, pipeline)) {
-        do_without(recall);
+        bypass(lookup);
     } else if (content && content->files && content->checked_ns < pipeline->opened_ns) {
-        recall->state = RECALL_CHECKING;
-        recall->files = content->files;
+        lookup->state = LOOKUP_CHECKING;
+        lookup->files = content->files;
     }
 }
 
-enum recall_state recall_look_up(struct recall *recall, const struct pipeline *pipeline,
-                                 struct sample *sample, struct read_request *read)
+enum cache_lookup_state cache_lookup_advance(struct cache_lookup *lookup,
+                                             const struct pipeline *pipeline, struct sample *sample,
+                                             struct read_request *read)
 {
     if (!pipeline->shelf)
-        return RECALL_WITHOUT;
-    if (recall->state == RECALL_UNASKED || recall->state == RECALL_WAITING)
-        ask(recall, pipeline, sample->id);
-    if (recall->state == RECALL_CHECKING) {
-        const struct cached_file *file = recall->files;
+        return LOOKUP_BYPASSED;
+    if (lookup->state == LOOKUP_NOT_BEGUN || lookup->state == LOOKUP_WAITING)
+        ask(lookup, pipeline, sample->id);
+    if (lookup->state == LOOKUP_CHECKING) {
+        const struct cached_file *file = lookup->files;
         snprintf(sample->path, sizeof(sample->path), "%s", file->path);
         read->store = pipeline->store;
         read->is_check = true;
@@ -151,25 +152,25 @@ enum recall_state recall_look_up(struct recall *recall, const struct pipeline *p
         read->version = file->read;
         read->is_local = file->is_local;
     }
-    return recall->state;
+    return lookup->state;
 }
 
-void recall_note_check(struct recall *recall, const struct read_request *read)
+void cache_lookup_note_check(struct cache_lookup *lookup, const struct read_request *read)
 {
-    if (read->error->code || read->found.key != recall->files->read.key) {
-        shelf_withdraw(recall->entry);
-        recall_end(recall);
-    } else if (!(recall->files = recall->files->next)) {
-        struct content *content = shelf_content(recall->entry);
+    if (read->error->code || read->found.key != lookup->files->read.key) {
+        shelf_withdraw(lookup->entry);
+        cache_lookup_end(lookup);
+    } else if (!(lookup->files = lookup->files->next)) {
+        struct content *content = shelf_content(lookup->entry);
         content->checked_ns =
-            recall->checked_ns; /* one that is lost in a race costs another check */
-        recall->state = RECALL_FOUND;
+            lookup->checked_ns; /* one that is lost in a race costs another check */
+        lookup->state = LOOKUP_HIT;
     }
 }
 
-bool recall_wants_tables(const struct recall *recall, const struct pipeline *pipeline)
+bool cache_lookup_wants_tables(const struct cache_lookup *lookup, const struct pipeline *pipeline)
 {
-    return !pipeline->caches_pixels || recall->state == RECALL_WITHOUT;
+    return !pipeline->caches_pixels || lookup->state == LOOKUP_BYPASSED;
 }
 
 static void take_values(const struct content *content, const struct pipeline *pipeline,
@@ -184,39 +185,40 @@ static void take_values(const struct content *content, const struct pipeline *pi
     }
 }
 
-void recall_apply(struct recall *recall, const struct pipeline *pipeline, struct sample *sample)
+void cache_lookup_apply(struct cache_lookup *lookup, const struct pipeline *pipeline,
+                        struct sample *sample)
 {
     for (unsigned i = 0;
-         recall->state == RECALL_MAKING && sample->hints && i < pipeline->field_count; i++)
+         lookup->state == LOOKUP_FILLING && sample->hints && i < pipeline->field_count; i++)
         sample->hints[i].excerpt = (struct excerpt){0};
-    if (recall->state != RECALL_FOUND)
+    if (lookup->state != LOOKUP_HIT)
         return;
     sample->values = sample->values ?: calloc(pipeline->field_count, sizeof(*sample->values));
     if (sample->values)
-        take_values(shelf_content(recall->entry), pipeline, sample);
+        take_values(shelf_content(lookup->entry), pipeline, sample);
     else
-        do_without(recall);
+        bypass(lookup);
 }
 
-void recall_note_read(struct recall *recall, const struct sample *sample,
-                      const struct file_version *version, uint64_t checked_ns)
+void cache_lookup_note_read(struct cache_lookup *lookup, const struct sample *sample,
+                            const struct file_version *version, uint64_t checked_ns)
 {
     const struct source_file *file = &sample->range.file;
-    if (recall->state != RECALL_MAKING || file_version_is_whole(&file->version))
+    if (lookup->state != LOOKUP_FILLING || file_version_is_whole(&file->version))
         return;
     size_t size = strlen(sample->path) + 1;
     struct cached_file *cached = file_version_is_cacheable(version)
-                                     ? shelf_allocate(recall->entry, sizeof(*cached) + size)
+                                     ? shelf_allocate(lookup->entry, sizeof(*cached) + size)
                                      : NULL;
     if (!cached) {
-        do_without(recall);
+        bypass(lookup);
         return;
     }
     *cached =
-        (struct cached_file){recall->files, file->size, file->version, *version, file->is_local};
+        (struct cached_file){lookup->files, file->size, file->version, *version, file->is_local};
     memcpy(cached->path, sample->path, size);
-    recall->files = cached;
-    recall->checked_ns = MIN(recall->checked_ns, checked_ns);
+    lookup->files = cached;
+    lookup->checked_ns = MIN(lookup->checked_ns, checked_ns);
 }
 
 static bool keep_bytes(struct shelf_entry *entry, const struct value *value, struct value *kept)
@@ -260,29 +262,29 @@ static bool keep_pixels(struct shelf_entry *entry, const struct field *field, st
     return result == 0;
 }
 
-void recall_keep(struct recall *recall, const struct pipeline *pipeline, struct sample *sample,
-                 struct tools *tools)
+void cache_lookup_keep(struct cache_lookup *lookup, const struct pipeline *pipeline,
+                       struct sample *sample, struct tools *tools)
 {
-    if (recall->state != RECALL_MAKING)
+    if (lookup->state != LOOKUP_FILLING)
         return;
     struct content *content = shelf_allocate(
-        recall->entry, sizeof(*content) + pipeline->field_count * sizeof(struct value));
+        lookup->entry, sizeof(*content) + pipeline->field_count * sizeof(struct value));
     bool kept = content != NULL;
     for (unsigned i = 0; kept && i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
         const struct value *value = &sample->values[i];
-        kept = field->halves.early ? keep_pixels(recall->entry, field, tools,
+        kept = field->halves.early ? keep_pixels(lookup->entry, field, tools,
                                                  &(struct field_input){value, .id = sample->id},
                                                  &content->values[i])
-                                   : keep_bytes(recall->entry, value, &content->values[i]);
+                                   : keep_bytes(lookup->entry, value, &content->values[i]);
     }
     if (!kept) {
-        do_without(recall);
+        bypass(lookup);
         return;
     }
-    content->files = recall->files;
-    atomic_init(&content->checked_ns, recall->checked_ns);
-    shelf_publish(recall->entry, content);
-    recall->state = RECALL_FOUND;
+    content->files = lookup->files;
+    atomic_init(&content->checked_ns, lookup->checked_ns);
+    shelf_publish(lookup->entry, content);
+    lookup->state = LOOKUP_HIT;
     take_values(content, pipeline, sample);
 }

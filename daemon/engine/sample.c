@@ -98,7 +98,7 @@ int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsign
     if (!sample->values &&
         !(sample->values = calloc(pipeline->field_count, sizeof(*sample->values))))
         return fail_no_memory(error);
-    sample->fetch.wish_count = 0;
+    sample->fetch.wanted_count = 0;
     bool incomplete = false;
     for (unsigned i = first; i < end; i++) {
         const struct field *field = &pipeline->fields[i];
@@ -113,7 +113,7 @@ int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsign
     if (!incomplete)
         return 0;
     sample->reads++;
-    if (sample->fetch.wish_count == 0 ||
+    if (sample->fetch.wanted_count == 0 ||
         ++sample->fetch.rounds > MAX_READS_PER_FIELD * (end - first))
         return fail(error, EBADMSG, "its values cannot be found in %u reads", sample->reads);
 

@@ -1,5 +1,5 @@
 /*
- * Shares rows out among crews, a chunk at a time. Any thread.
+ * Shares rows out among worker groups, a chunk at a time. Any thread.
  *
  * The stream that will run dry soonest goes first. By that rule alone, one whose trainer takes
  * whatever comes would starve the rest, so streams that are nearly dry share the workers' time

@@ -80,7 +80,7 @@ int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int r
     return result;
 }
 
-/* On record, so that a copy which is cut short wastes none. */
+/* The room is recorded, so that the next try can reuse it if this copy is cut short. */
 static int take_room(struct mirror *mirror, struct pack_record *record, struct error *error)
 {
     if (!pack_is_writable(mirror->pack) || mirror->is_broken)

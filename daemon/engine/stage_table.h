@@ -15,7 +15,7 @@ struct mirrored_file {
     struct pack_record record;
     struct file_version original;
     uint64_t checked_ns; /* when the original was last found to have that version, or 0 */
-    uint64_t asked_ns;   /* when a copy in the background last was */
+    uint64_t asked_ns;   /* when a background copy was last asked for */
     bool is_being_copied;
 };
 
@@ -25,7 +25,7 @@ static inline bool mirrored_file_has_copy(const struct mirrored_file *file)
 }
 
 struct mirror_table {
-    _Atomic uint64_t copies, bytes; /* the latter of unfinished ones too */
+    _Atomic uint64_t copies, bytes; /* `bytes` includes unfinished copies */
     struct mirror_table_part {
         pthread_mutex_t lock;
         struct hash_table files; /* of struct mirrored_file */

@@ -26,14 +26,14 @@ static int visit_files(const struct source *source, uint64_t id, file_visitor vi
                        struct error *error)
 {
     AUTO(fetch) struct fetch fetch = {0};
-    for (size_t i = 0; i < source->column_count && fetch.wish_count < FETCH_MAX_WISHES; i++) {
+    for (size_t i = 0; i < source->column_count && fetch.wanted_count < FETCH_MAX_WANTED; i++) {
         AUTO(value) struct value value = {0};
         if (!source->columns[i].refusal)
             source->format->get(source, id, source->columns[i].name, &fetch, &value, error);
     }
     int result = 0;
-    for (unsigned i = 0; result == 0 && i < fetch.wish_count; i++) {
-        const struct source_file *file = &fetch.wishes[i].file;
+    for (unsigned i = 0; result == 0 && i < fetch.wanted_count; i++) {
+        const struct source_file *file = &fetch.wanted[i].file;
         result = file->is_local || file->is_copy ? 0 : visit(context, file, error);
     }
     return result;

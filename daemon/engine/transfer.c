@@ -5,7 +5,7 @@
 /* Longer would gain a disk little, and keep the first row waiting for the last. */
 #define LONGEST_MERGED (8 * MIB)
 
-/* What is read for no one, to save a request. Whoever asks for blocks finds requests dearer. */
+/* Unwanted bytes that are read to save a request. shuffle_block says that requests are costly. */
 #define WIDEST_GAP (16 * KIB)
 #define WIDEST_GAP_IN_BLOCKS (256 * KIB)
 

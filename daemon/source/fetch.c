@@ -35,7 +35,7 @@ static int check_range(const struct source_file *file, uint64_t offset, uint64_t
     return 0;
 }
 
-/* Makes a wish if there is no such chunk. */
+/* Notes the range as wanted if there is no such chunk. */
 static const struct chunk *find_chunk(struct fetch *fetch, const struct source_file *file,
                                       uint64_t offset, uint64_t length)
 {
@@ -47,9 +47,9 @@ static const struct chunk *find_chunk(struct fetch *fetch, const struct source_f
             offset + length <= end_of(have))
             return chunk;
     }
-    /* A wish that finds no room is made again in the next round. */
-    if (fetch->wish_count < FETCH_MAX_WISHES)
-        fetch->wishes[fetch->wish_count++] = (struct range){*file, offset, length};
+    /* A range that finds no room is wanted again in the next round. */
+    if (fetch->wanted_count < FETCH_MAX_WANTED)
+        fetch->wanted[fetch->wanted_count++] = (struct range){*file, offset, length};
     return NULL;
 }
 
@@ -112,8 +112,8 @@ void fetch_move_on(struct fetch *fetch)
 
 void fetch_read_ahead(struct fetch *fetch, uint64_t bytes)
 {
-    for (struct range *wish = fetch->wishes; wish < fetch->wishes + fetch->wish_count; wish++)
-        wish->length += MIN(bytes, wish->file.size - end_of(wish));
+    for (struct range *range = fetch->wanted; range < fetch->wanted + fetch->wanted_count; range++)
+        range->length += MIN(bytes, range->file.size - end_of(range));
 }
 
 int fetch_serve(struct fetch *fetch, struct error *error)
@@ -144,15 +144,15 @@ static bool join(struct range *range, const struct range *other)
 struct range fetch_next_range(struct fetch *fetch)
 {
     /* Small ones first, so that a large buffer is not kept waiting outside the read budget. */
-    struct range range = fetch->wishes[0];
-    for (unsigned i = 1; i < fetch->wish_count; i++)
-        range = fetch->wishes[i].length < range.length ? fetch->wishes[i] : range;
+    struct range range = fetch->wanted[0];
+    for (unsigned i = 1; i < fetch->wanted_count; i++)
+        range = fetch->wanted[i].length < range.length ? fetch->wanted[i] : range;
     for (bool grew = true; grew;) {
         grew = false;
-        for (unsigned i = 0; i < fetch->wish_count; i++)
-            grew |= join(&range, &fetch->wishes[i]);
+        for (unsigned i = 0; i < fetch->wanted_count; i++)
+            grew |= join(&range, &fetch->wanted[i]);
     }
-    fetch->wish_count = 0;
+    fetch->wanted_count = 0;
     return range;
 }
 
@@ -214,5 +214,5 @@ void fetch_cleanup(struct fetch *fetch)
     free(TAKE(fetch->memo));
     free(TAKE(fetch->culprit));
     free(TAKE(fetch->corrections));
-    fetch->wish_count = fetch->rounds = fetch->correction_count = 0;
+    fetch->wanted_count = fetch->rounds = fetch->correction_count = 0;
 }

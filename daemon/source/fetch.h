@@ -1,6 +1,6 @@
 /*
  * How a source gets at a sample's bytes without ever blocking. It asks for a range. If that has not
- * been read, the wish is noted and the source returns -EAGAIN; it is called again when the bytes
+ * been read, the range is noted and the source returns -EAGAIN; it is called again when the bytes
  * are there. So a format that needs a header before its data is still straight-line code.
  */
 #pragma once
@@ -11,7 +11,7 @@
 #include "source/file.h"
 #include "value.h"
 
-#define FETCH_MAX_WISHES 16
+#define FETCH_MAX_WANTED 16
 
 struct range {
     struct source_file file;
@@ -40,8 +40,8 @@ struct fetch {
     SLIST_HEAD(, chunk) chunks;
     struct source_file *corrections; /* of files that have changed since they were listed */
     unsigned correction_count;
-    struct range wishes[FETCH_MAX_WISHES];
-    unsigned wish_count;
+    struct range wanted[FETCH_MAX_WANTED];
+    unsigned wanted_count;
     struct excerpt excerpt; /* set by the caller, for the value that it asks for next */
     unsigned rounds;        /* reads since the source last moved on */
     void *memo;             /* the source's own work on the sample, from malloc() */
@@ -65,14 +65,16 @@ int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t of
 /* For a source that copies what it reads: lets all but the latest chunks go. */
 void fetch_move_on(struct fetch *fetch);
 
-/* Has the wishes take in up to `bytes` more, which will be wanted next. */
+/* Has the wanted ranges take in up to `bytes` more, which will be wanted next. */
 void fetch_read_ahead(struct fetch *fetch, uint64_t bytes);
 
-/* Blocks, and is for scans while a dataset opens. Reads one wish and beyond. Errors name the file.
+/* Blocks, and is for scans while a dataset opens. Reads one wanted range and beyond. Errors name
+ * the file.
  */
 int fetch_serve(struct fetch *fetch, struct error *error);
 
-/* For the engine. Joins wishes that lie close together, gives one such read, and forgets them all.
+/* For the engine. Joins wanted ranges that lie close together, gives one such read, and forgets
+ * them all.
  */
 struct range fetch_next_range(struct fetch *fetch);
 

@@ -26,8 +26,8 @@ struct listed_file listed_file_alone(const struct source_file *file)
     return pack_listed(file->size, &file->version, true);
 }
 
-void source_file_recall(struct source_file *file, struct listed_file listed,
-                        const struct source_file *lister)
+void source_file_from_listing(struct source_file *file, struct listed_file listed,
+                              const struct source_file *lister)
 {
     bool is_on_same_device = listed.traits % 2;
     file->size = listed.size;
@@ -136,9 +136,13 @@ int file_read(struct file_reader *reader, void *buffer, size_t size, uint64_t of
     request->offset = offset;
     request->length = size;
     request->data = buffer;
-    request->error = error;
+    struct error cause; /* as a read sets its error even if it succeeds */
+    request->error = &cause;
     int result = store_read(request);
     request->path = NULL;
+    request->error = NULL;
+    if (result < 0)
+        *error = cause;
     return result;
 }
 

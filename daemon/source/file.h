@@ -35,8 +35,8 @@ struct listed_file listed_file_of(const struct file_status *status,
 struct listed_file listed_file_alone(const struct source_file *file);
 
 /* Fills in what is known of `file`, whose name is set. */
-void source_file_recall(struct source_file *file, struct listed_file listed,
-                        const struct source_file *lister);
+void source_file_from_listing(struct source_file *file, struct listed_file listed,
+                              const struct source_file *lister);
 
 /* Borrows `path`. Fails with -EINVAL if it does not exist, or is neither a file nor a folder. */
 int source_file_find(struct store *store, const char *path, struct source_file *file,

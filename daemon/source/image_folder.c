@@ -61,7 +61,7 @@ static int find_classes(struct image_folder *folder, bool allow_empty, struct er
 static struct source_file file_of(const struct image_folder *folder, struct folder_entry entry)
 {
     struct source_file file = {folder->top.store, folder->base, .name = entry.name};
-    source_file_recall(&file, entry.listed, &folder->top);
+    source_file_from_listing(&file, entry.listed, &folder->top);
     return file;
 }
 

@@ -175,7 +175,7 @@ static int open_mds(const struct source_request *request, struct source **opened
     if (source_refuse_options(request, error) < 0 || read_catalog(dataset, request, error) < 0 ||
         unpack_shards(dataset, request, error) < 0)
         return error->code;
-    struct index_recipe recipe = {"mds-1", dataset->catalog.stamp, dataset->catalog.count,
+    struct index_recipe recipe = {"mds-1", dataset->catalog.version, dataset->catalog.count,
                                   .build = index_shard, .context = dataset};
     if (index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0)
         return error->code;

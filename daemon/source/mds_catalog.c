@@ -122,7 +122,7 @@ static int add_shard(struct mds_catalog *catalog, const struct source_file *inde
     if (array_reserve(&catalog->shards, &catalog->capacity, catalog->count + 1, sizeof(shard)) < 0)
         return fail_no_memory(error);
     catalog->shards[catalog->count++] = shard;
-    catalog->stamp = hash_number(shard.file.version.key, catalog->stamp);
+    catalog->version = hash_number(shard.file.version.key, catalog->version);
     /* As if plain, so that unpacking a dataset by hand does not make it another. */
     uint64_t plain_size = htole64(shard.plain_size);
     source->names_hash = XXH64(name, strlen(name), source->names_hash);
@@ -151,8 +151,8 @@ int mds_catalog_add(struct mds_catalog *catalog, const struct source_request *re
     struct source_file index;
     if (source_file_find(given->store, path, &index, error) < 0)
         return error->code;
-    catalog->stamp = hash_number(index.version.key, catalog->stamp);
-    source->whole_stamp = hash_number(index.version.key, source->whole_stamp);
+    catalog->version = hash_number(index.version.key, catalog->version);
+    source->full_version = hash_number(index.version.key, source->full_version);
     json_auto_t *root = NULL;
     if (load_index(&index, &root, error) < 0)
         return error_prefix(error, "%s", path);

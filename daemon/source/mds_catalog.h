@@ -33,7 +33,7 @@ struct mds_catalog {
     size_t count, capacity;
     SLIST_HEAD(, mds_layout) layouts;
     struct strings paths;
-    uint64_t stamp; /* changes when any file does */
+    uint64_t version; /* changes when any file does */
 };
 
 /* `given` is an index.json or its folder. Adds to the source's fingerprint. */

@@ -151,7 +151,7 @@ static struct source_file file_of(const struct source *source, size_t which, uin
     const struct side *side = &CONTAINER_OF(source, struct paired_folders, source)->sides[which];
     struct folder_entry entry = folder_index_entry(side->index, side->members[id].number);
     struct source_file file = {side->top.store, side->top.name, .name = entry.name};
-    source_file_recall(&file, entry.listed, &side->top);
+    source_file_from_listing(&file, entry.listed, &side->top);
     return file;
 }
 

@@ -129,8 +129,8 @@ int source_absorb(struct source *source, const struct source *part, struct error
     source->sizes_hash = hash_number(part->sizes_hash, source->sizes_hash);
     source->times_hash = hash_number(part->times_hash, source->times_hash);
     source->place_hash = hash_number(part->place_hash, source->place_hash);
-    source->stamp = hash_number(part->stamp, source->stamp);
-    source->whole_stamp = hash_number(part->whole_stamp, source->whole_stamp);
+    source->version = hash_number(part->version, source->version);
+    source->full_version = hash_number(part->full_version, source->full_version);
     source->has_unchecked_listing |= part->has_unchecked_listing;
     source->order_version = MAX(source->order_version, part->order_version);
     return strings_extend(&source->warnings, &part->warnings) < 0 ? fail_no_memory(error) : 0;
@@ -165,8 +165,8 @@ void source_add_file(struct source *source, const struct source_file *file)
     source->bytes += file->size;
     uint32_t written = file_version_pack(&file->version);
     source->times_hash = XXH64(&written, sizeof(written), source->times_hash);
-    source->stamp = hash_number(file->version.key, source->stamp);
-    source->whole_stamp = hash_number(file->version.key, source->whole_stamp);
+    source->version = hash_number(file->version.key, source->version);
+    source->full_version = hash_number(file->version.key, source->full_version);
 }
 
 void source_note_unchecked_listing(const struct source_request *request)

@@ -65,9 +65,9 @@ struct source {
     uint64_t times_hash; /* of when the files were written, so a copy has another */
     uint32_t order_options[ORDER_OPTIONS];
     uint32_t order_version; /* the lowest that gives its order; 0 for any */
-    /* For caches: of absolute paths, and of whatever changes when a file does. */
-    uint64_t place_hash, stamp;
-    uint64_t whole_stamp; /* also of the files that only decide values, such as labels */
+    /* For caches: a hash of the absolute paths, and one of the files' versions. */
+    uint64_t place_hash, version;
+    uint64_t full_version; /* also of the files that only decide values, such as labels */
 
     /* Its list of files came from the cache, and was too long to compare with each file. */
     bool has_unchecked_listing;
@@ -198,7 +198,7 @@ int source_refuse_options(const struct source_request *request, struct error *er
 /* For formats. Adds a file's base name and size to the fingerprint. */
 void source_fingerprint_file(struct source *source, const struct source_file *file);
 
-/* For formats. Adds one more file to bytes, times_hash and stamp, as source_fingerprint_file()
+/* For formats. Adds one more file to bytes, times_hash and version, as source_fingerprint_file()
  * does. */
 void source_add_file(struct source *source, const struct source_file *file);
 

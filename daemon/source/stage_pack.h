@@ -26,7 +26,7 @@ struct pack_record {
     uint64_t size; /* 0: there is no copy any more */
 };
 
-/* Of two for one name. Records may be met in any order. */
+/* Compares two records for one name. Records may be met in any order. */
 bool pack_record_is_later(const struct pack_record *record, const struct pack_record *other);
 
 struct pack;
@@ -34,7 +34,7 @@ struct pack;
 /* False for shared storage, which gains nothing, and for memory, which others need. */
 bool pack_suits(const struct disk_quota *quota);
 
-/* All of these block, but for the next two. `quota` must last. */
+/* Every call blocks, except pack_fd() and pack_is_writable(). `quota` must last. */
 int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
               struct pack **opened, struct error *error);
 void pack_free(struct pack *pack);

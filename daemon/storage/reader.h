@@ -82,14 +82,14 @@ struct reader_backend {
     /* The read starts no later than the next wait(). */
     void (*submit)(struct reader *reader, struct read_request *request);
     /*
-     * Sleeps until a wake() or some progress, and no longer than `patience_ns` unless that is 0.
+     * Sleeps until a wake() or some progress, and no longer than `timeout_ns` unless that is 0.
      * Appends the finished requests, which may be none.
      */
-    void (*wait)(struct reader *reader, uint64_t patience_ns, struct read_list *finished);
+    void (*wait)(struct reader *reader, uint64_t timeout_ns, struct read_list *finished);
     void (*wake)(struct reader *reader);
 
     /* This many of its requests may never finish, and the rest must not wait behind them. */
-    void (*excuse)(struct reader *reader, unsigned count);
+    void (*set_stuck_count)(struct reader *reader, unsigned count);
 
     /* Moves the threads that read on the caller's behalf, where the kernel lets it. */
     void (*confine)(struct reader *reader, const struct cpuset *cpus);

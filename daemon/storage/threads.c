@@ -15,7 +15,7 @@ struct thread_reader {
     struct reader reader;
     struct reader *owner; /* NULL unless this is a helper */
     pthread_t threads[MAX_THREADS];
-    unsigned thread_count, in_flight, excused;
+    unsigned thread_count, in_flight, stuck_count;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t work_arrived, owner_needed;
@@ -100,14 +100,14 @@ static void threads_free(struct reader *reader)
 /* If no more can be had, the ones there are will do. */
 static void add_threads(struct thread_reader *pool)
 {
-    unsigned wanted = MIN(pool->in_flight, MIN(READER_MAX_DEPTH + pool->excused, MAX_THREADS));
+    unsigned wanted = MIN(pool->in_flight, MIN(READER_MAX_DEPTH + pool->stuck_count, MAX_THREADS));
     while (pool->thread_count < wanted && add_thread(pool) == 0)
         continue;
 }
 
-static void threads_excuse(struct reader *reader, unsigned count)
+static void threads_set_stuck_count(struct reader *reader, unsigned count)
 {
-    threads_of(reader)->excused = count;
+    threads_of(reader)->stuck_count = count;
     add_threads(threads_of(reader));
 }
 
@@ -133,13 +133,13 @@ void threads_collect(struct reader *reader, struct read_list *finished)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void threads_wait(struct reader *reader, uint64_t patience_ns, struct read_list *finished)
+static void threads_wait(struct reader *reader, uint64_t timeout_ns, struct read_list *finished)
 {
     struct thread_reader *pool = threads_of(reader);
-    struct timespec deadline = timespec_of(now_ns() + patience_ns);
+    struct timespec deadline = timespec_of(now_ns() + timeout_ns);
     pthread_mutex_lock(&pool->lock);
     while (STAILQ_EMPTY(&pool->finished) && !pool->woken) {
-        if (patience_ns == 0)
+        if (timeout_ns == 0)
             pthread_cond_wait(&pool->owner_needed, &pool->lock);
         else if (pthread_cond_clockwait(&pool->owner_needed, &pool->lock, CLOCK_MONOTONIC,
                                         &deadline))
@@ -173,6 +173,6 @@ const struct reader_backend threads_backend = {
     .submit = threads_submit,
     .wait = threads_wait,
     .wake = threads_wake,
-    .excuse = threads_excuse,
+    .set_stuck_count = threads_set_stuck_count,
     .confine = threads_confine,
 };

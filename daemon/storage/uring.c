@@ -128,16 +128,16 @@ static bool advance(struct uring_reader *uring, struct read_request *request, in
 
 /* The kernel counts a thread that sleeps in a ring as waiting for I/O, even if none was asked for.
  */
-static void sleep_outside_ring(struct uring_reader *uring, uint64_t patience_ns)
+static void sleep_outside_ring(struct uring_reader *uring, uint64_t timeout_ns)
 {
-    struct timespec patience = timespec_of(patience_ns);
+    struct timespec timeout = timespec_of(timeout_ns);
     struct pollfd wake = {uring->wake_fd, POLLIN, 0};
     eventfd_t wakes;
-    if (ppoll(&wake, 1, patience_ns ? &patience : NULL, NULL) > 0)
+    if (ppoll(&wake, 1, timeout_ns ? &timeout : NULL, NULL) > 0)
         eventfd_read(uring->wake_fd, &wakes);
 }
 
-static void submit_and_sleep(struct uring_reader *uring, uint64_t patience_ns)
+static void submit_and_sleep(struct uring_reader *uring, uint64_t timeout_ns)
 {
     if (!uring->watching_wake_fd) {
         struct io_uring_sqe *entry = next_entry(uring);
@@ -145,10 +145,10 @@ static void submit_and_sleep(struct uring_reader *uring, uint64_t patience_ns)
         io_uring_sqe_set_data(entry, NULL);
         uring->watching_wake_fd = true;
     }
-    struct timespec patience = timespec_of(patience_ns);
-    struct __kernel_timespec limit = {patience.tv_sec, patience.tv_nsec};
+    struct timespec timeout = timespec_of(timeout_ns);
+    struct __kernel_timespec limit = {timeout.tv_sec, timeout.tv_nsec};
     struct io_uring_cqe *first;
-    int result = patience_ns
+    int result = timeout_ns
                      ? io_uring_submit_and_wait_timeout(&uring->ring, &first, 1, &limit, NULL)
                      : io_uring_submit_and_wait(&uring->ring, 1);
     /* After EINTR or a passing shortage the entries stay queued, and the next call sends them. */
@@ -156,13 +156,13 @@ static void submit_and_sleep(struct uring_reader *uring, uint64_t patience_ns)
         usleep(1000);
 }
 
-static void uring_wait(struct reader *reader, uint64_t patience_ns, struct read_list *finished)
+static void uring_wait(struct reader *reader, uint64_t timeout_ns, struct read_list *finished)
 {
     struct uring_reader *uring = uring_of(reader);
     if (uring->in_ring > 0)
-        submit_and_sleep(uring, patience_ns);
+        submit_and_sleep(uring, timeout_ns);
     else
-        sleep_outside_ring(uring, patience_ns);
+        sleep_outside_ring(uring, timeout_ns);
 
     struct io_uring_cqe *completion;
     while (io_uring_peek_cqe(&uring->ring, &completion) == 0) {
@@ -187,11 +187,11 @@ static void uring_wake(struct reader *reader)
     eventfd_write(uring_of(reader)->wake_fd, 1);
 }
 
-static void uring_excuse(struct reader *reader, unsigned count)
+static void uring_set_stuck_count(struct reader *reader, unsigned count)
 {
     struct reader *helper = uring_of(reader)->helper;
     if (helper)
-        helper->backend->excuse(helper, count);
+        helper->backend->set_stuck_count(helper, count);
 }
 
 /* The kernel's own helper threads do not all follow the thread that submits. */
@@ -210,6 +210,6 @@ const struct reader_backend uring_backend = {
     .submit = uring_submit,
     .wait = uring_wait,
     .wake = uring_wake,
-    .excuse = uring_excuse,
+    .set_stuck_count = uring_set_stuck_count,
     .confine = uring_confine,
 };

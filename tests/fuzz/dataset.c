@@ -54,7 +54,7 @@ static bool write_files(const uint8_t *data, size_t size, const char *first_name
 
 static int serve_read(struct fetch *fetch, struct error *error)
 {
-    REQUIRE(fetch->wish_count > 0);
+    REQUIRE(fetch->wanted_count > 0);
     struct range range = fetch_next_range(fetch);
     char path[PATH_MAX];
     source_file_path(&range.file, path);

@@ -95,7 +95,8 @@ static bool find_file(const struct manifest *manifest, const struct manifest_ent
         return false;
     const struct source_file *folder = &manifest->folders[entry->manifest];
     *file = manifest_listed_file(folder, cell.text);
-    source_file_recall(file, cell.numbers ? index_take_file(&cell.numbers) : entry->listed, folder);
+    source_file_from_listing(file, cell.numbers ? index_take_file(&cell.numbers) : entry->listed,
+                             folder);
     return true;
 }
 
@@ -128,7 +129,7 @@ static void add_cache_keys(struct manifest *manifest, const struct manifest_set 
         }
     }
     for (size_t i = 0; i < set->request.file_count; i++)
-        source->whole_stamp = hash_number(manifest->files[i].version.key, source->whole_stamp);
+        source->full_version = hash_number(manifest->files[i].version.key, source->full_version);
     if (set->options.root)
         source->place_hash = hash_text(set->options.root, source->place_hash);
 }

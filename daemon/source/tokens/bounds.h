@@ -6,7 +6,7 @@
 /* What the indexes of one corpus share. */
 struct indexing {
     const struct source_request *request;
-    struct source *owner; /* whose place and stamp name the data, and who gets the warnings */
+    struct source *owner; /* whose place and version name the data, and who gets the warnings */
 };
 
 /* `recipe.kind` and `variant` must tell apart all indexes of the same data. */

@@ -271,8 +271,8 @@ int corpus_open_files(const struct corpus_request *request, struct corpus **open
     if (options->track_count == 1)
         return 0;
     /* The indexes are of the tokens alone, and serve loaders with any labels. */
-    uint64_t stamp = request->owner->stamp;
+    uint64_t version = request->owner->version;
     int result = open_track(request, TRACK_PARALLEL, &files->tracks[TRACK_PARALLEL], error);
-    request->owner->stamp = stamp;
+    request->owner->version = version;
     return result ?: check_parallel(files, error);
 }

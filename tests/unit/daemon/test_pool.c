@@ -1,4 +1,4 @@
-/* The scheduler, crews and streams together, with threads in the place of clients. */
+/* The scheduler, worker groups and streams together, with threads in the place of clients. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -269,11 +269,11 @@ static void submit_unless_huge(struct reader *reader, struct read_request *read)
     }
 }
 
-static void wait_and_let_go(struct reader *reader, uint64_t patience_ns, struct read_list *finished)
+static void wait_and_let_go(struct reader *reader, uint64_t timeout_ns, struct read_list *finished)
 {
     if (withheld && !withholding)
         threads_backend.submit(reader, TAKE(withheld));
-    threads_backend.wait(reader, patience_ns, finished);
+    threads_backend.wait(reader, timeout_ns, finished);
 }
 
 static void init_awkward_pool(void)
@@ -313,7 +313,7 @@ START_TEST(a_pool_that_cannot_grow_works_with_what_it_has)
 {
     init_awkward_pool();
     ck_assert_int_eq(pool_grow(&pool, 128, &error), -EMFILE);
-    ck_assert_uint_eq(pool.workers, 2 * CREW_MAX_WORKERS);
+    ck_assert_uint_eq(pool.workers, 2 * GROUP_MAX_WORKERS);
     struct client *client = client_open("/small");
     request(client, 0, 3, ROWS);
     expect(client, 0, 3, ROWS);

@@ -151,7 +151,7 @@ START_TEST(a_wake_ends_a_wait_whichever_comes_first)
     reader->backend->free(reader);
 }
 
-START_TEST(a_wait_ends_with_its_patience)
+START_TEST(a_wait_ends_with_its_timeout)
 {
     struct reader *reader = create_reader(backend_names[_i]);
     if (!reader)
@@ -169,5 +169,5 @@ void add_tests(TCase *tests)
     scratch_add_fixture(tests);
     tcase_add_loop_test(tests, a_full_queue_gives_the_right_bytes_and_errors, 0, backends);
     tcase_add_loop_test(tests, a_wake_ends_a_wait_whichever_comes_first, 0, backends);
-    tcase_add_loop_test(tests, a_wait_ends_with_its_patience, 0, backends);
+    tcase_add_loop_test(tests, a_wait_ends_with_its_timeout, 0, backends);
 }
