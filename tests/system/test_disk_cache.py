@@ -16,6 +16,7 @@ from tokenising import BYTES
 import feedd
 
 QUOTA = 256 << 10
+CHECKSUM_OFFSET = 104  # in a sidecar
 LABEL = {"cls": feedd.Int()}
 
 
@@ -203,3 +204,29 @@ def test_a_drop_in_manifest_is_listed_checked_and_dropped(small, cache, tmp_path
     assert targets() == expected
     assert {entry["kind"] for entry in listed(small, "drop", "--all")} == {"indexes", "manifests"}
     assert not any((cache / "manifests").iterdir())
+
+
+def test_a_copy_that_is_damaged_under_a_loader_is_named_and_never_skipped(small, cache, tmp_path):
+    shard = packed(tmp_path / "a.tgz")
+    with load(shard, fields=LABEL, on_error="skip") as loader:
+        len(loader)
+        copy = copy_in(cache)
+        copy.write_bytes(copy.read_bytes().replace(b"77777", b"7x777"))
+        with pytest.raises(feedd.Error, match=copy.name):
+            contents(loader), contents(loader)
+    assert labels(shard) == [77777] * 40
+
+
+def test_a_copy_is_checked_before_the_original_is_blamed(small, cache, tmp_path):
+    write_tar(shard := tmp_path / "a.tgz", [("0.cls", b"junk")])
+    shard.write_bytes(gzip.compress(shard.read_bytes()))
+    with pytest.raises(feedd.DataError, match=f"{shard}: sample '0'"):
+        labels(shard)
+    # Like rot on the disk, another checksum leaves the copy's size and times as they were.
+    with open(copy_in(cache).with_suffix(".lock"), "r+b") as sidecar:
+        sidecar.seek(CHECKSUM_OFFSET)
+        sidecar.write(bytes(8))
+    with pytest.raises(feedd.Error, match=f"copy {copy_in(cache)} is damaged"):
+        labels(shard)
+    with pytest.raises(feedd.DataError, match=f"{shard}: sample '0'"):
+        labels(shard)
