@@ -212,7 +212,8 @@ def test_a_copy_that_is_cut_short_wastes_nothing(stager, server, cache):
                 loader.close()
                 await_idle(stager)
     assert staged(stager)[0]["bytes"] < 22e6
-    assert stager.caches("warm", remote)[0]["entries"] == 2
+    stager.caches("warm", remote)
+    assert staged(stager)[0]["entries"] == 2
     assert epochs(rows_of(remote, 1520), 1) == epochs(rows_of(local, 1520), 1)
 
 
