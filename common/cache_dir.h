@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* False if the environment names no place. */
+/* Writes the default cache folder to `path`. False if the environment names none. */
 static inline bool default_cache_dir(char path[PATH_MAX])
 {
     static const char *const places[][2] = {

@@ -66,7 +66,7 @@ static inline const char *dtype_text(enum dtype dtype)
     return dtype_size(dtype) ? names[dtype] : "unknown";
 }
 
-/* 0 if none is. */
+/* The dtype with this name, or 0. */
 static inline enum dtype dtype_named(const char *name)
 {
     for (enum dtype dtype = 1; dtype_size(dtype); dtype++) {

@@ -1,11 +1,11 @@
-/* How far GPUDirect Storage is at work for a stream. The numbers cross the ring. */
+/* Whether and how a stream uses GPUDirect Storage. The numbers are part of the ring's layout. */
 #pragma once
 
 enum gds_mode {
     GDS_OFF,
     GDS_DIRECT,        /* cuFile fails rather than read through host memory */
-    GDS_UNCONFIRMED,   /* it has a direct path, but may leave it without a word */
-    GDS_COMPATIBILITY, /* it has none */
+    GDS_UNCONFIRMED,   /* cuFile has a direct path, but may silently fall back */
+    GDS_COMPATIBILITY, /* cuFile has no direct path */
     GDS_MODES,
 };
 

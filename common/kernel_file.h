@@ -6,7 +6,7 @@
 
 #include "common/cleanup.h"
 
-/* As much as fits, as a string. False, with errno set and `text` empty, if it cannot be read. */
+/* Reads as much as fits into `text`. On failure returns false, with errno set and `text` empty. */
 static inline bool kernel_file_read(const char *path, char *text, size_t size)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

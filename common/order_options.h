@@ -1,4 +1,4 @@
-/* The options that decide what a position holds. Saved states keep these numbers. */
+/* The options that decide which sample is at a position. Saved states depend on these numbers. */
 #pragma once
 
 /* Each has a uint32: a hash, but the value itself for seq_len; 0 if the source lacks the option. */

@@ -4,7 +4,7 @@
 
 #include "common/kernel_file.h"
 
-/* The uid under which this user namespace shows all users that it lacks, or -1 if it lacks none. */
+/* The overflow uid, as which users outside this user namespace appear; -1 if all are mapped. */
 static inline uid_t find_unmapped_uid(void)
 {
     char line[64];

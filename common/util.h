@@ -25,7 +25,7 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
     return div_round_up(value, alignment) * alignment;
 }
 
-/* The last of `count` rising numbers that is at most `value`. The first must be. */
+/* The index of the last of `count` ascending numbers that is <= `value`. numbers[0] must be. */
 static inline size_t last_at_most(const uint64_t *numbers, size_t count, uint64_t value)
 {
     size_t low = 0;

@@ -63,7 +63,7 @@ struct channel *channel_new(int fd, size_t receive_limit)
     return channel;
 }
 
-/* Or the kernel would drop an out-of-band byte, with its descriptors, in the course of a read. */
+/* Without SO_OOBINLINE, a read would drop an out-of-band byte and close its descriptors. */
 static void read_in_order(int fd)
 {
     setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){1}, sizeof(int));
@@ -75,7 +75,7 @@ void channel_set_guard(struct channel *channel, struct channel_guard guard)
     read_in_order(channel->fd);
 }
 
-static void let_go(const struct channel *channel, int *fd)
+static void close_guarded(const struct channel *channel, int *fd)
 {
     if (channel->guard.close)
         channel->guard.close(fd, channel->guard.uid);
@@ -88,7 +88,7 @@ static void drop_first_frame(struct channel *channel)
     struct frame *frame = STAILQ_FIRST(&channel->queue);
     STAILQ_REMOVE_HEAD(&channel->queue, link);
     channel->queued--;
-    let_go(channel, &frame->passed_fd);
+    close_guarded(channel, &frame->passed_fd);
     free(frame);
 }
 
@@ -99,7 +99,7 @@ void channel_free(struct channel *channel)
     while (channel_has_queued(channel))
         drop_first_frame(channel);
     close_fd(&channel->received_fd);
-    let_go(channel, &channel->fd);
+    close_guarded(channel, &channel->fd);
     free(channel->body);
     free(channel);
 }
@@ -149,7 +149,7 @@ int channel_flush(struct channel *channel)
             return 0;
         if (sent < 0)
             return errno == ECONNRESET ? -EPIPE : -errno;
-        let_go(channel, &frame->passed_fd);
+        close_guarded(channel, &frame->passed_fd);
         frame->sent += (size_t)sent;
         if (frame->sent == frame->size)
             drop_first_frame(channel);
@@ -214,8 +214,8 @@ static void keep_descriptor(struct msghdr *header, int *kept_fd)
 }
 
 /*
- * Gives the number of bytes, which is never 0, or a negative errno. Takes one descriptor at most,
- * and none if `kept_fd` is NULL. `flags` become the message's.
+ * Returns the number of bytes received, never 0, or a negative errno. Keeps at most one descriptor,
+ * and none if `kept_fd` is NULL. `*flags` goes to recvmsg() and gets msg_flags back.
  */
 static ssize_t receive_some(int fd, struct iovec part, int *flags, int *kept_fd,
                             struct error *error)
@@ -258,7 +258,7 @@ static ssize_t peek_guarded(int fd, struct channel_guard guard, struct iovec par
     return count;
 }
 
-/* Reading drops the queue's hold on a descriptor, which must not be the last. */
+/* Peeks first, so that the read does not drop the last reference to a passed descriptor. */
 static ssize_t receive_guarded(struct channel *channel, struct iovec part, struct error *error)
 {
     int passed_fd = -1;
@@ -270,7 +270,7 @@ static ssize_t receive_guarded(struct channel *channel, struct iovec part, struc
     if (count > 0)
         count = receive_some(channel->fd, (struct iovec){part.iov_base, (size_t)count}, &(int){0},
                              NULL, error);
-    let_go(channel, &passed_fd);
+    close_guarded(channel, &passed_fd);
     return count;
 }
 

@@ -34,7 +34,7 @@ static inline void wire_message_cleanup(Wire__Message **owner)
 
 struct channel;
 
-/* For a process that must not wait on whatever the peer may pass it. */
+/* Hooks for a process that must never block on closing a descriptor that the peer passed. */
 struct channel_guard {
     /* Fails unless the descriptor in the next `size` bytes is safe to take. */
     int (*vet)(int fd, size_t size, uid_t uid, struct error *error);
@@ -71,15 +71,15 @@ size_t channel_queued(const struct channel *channel);
 void channel_set_queue_limit(struct channel *channel, size_t frames);
 
 /*
- * Gives the next message and its descriptor (or -1), both now the caller's. Fails with -EAGAIN
- * until one is whole, with -EPIPE when the peer has gone, and with -EPROTO if it talks nonsense.
+ * Receives a message and its descriptor (or -1), which the caller owns. Fails with -EAGAIN until a
+ * whole message has come, -EPIPE if the peer has gone, and -EPROTO for an invalid frame.
  */
 int channel_receive(struct channel *channel, Wire__Message **message, int *passed_fd,
                     struct error *error);
 
 /*
- * Gives a copy of the descriptor (or -1) of a bare connection's first frame, and leaves the frame
- * unread. `body` is told only if its number is below 16 and it has arrived. Fails as above.
+ * Peeks at a new connection's first frame: gives a copy of its descriptor (or -1), and its `body`
+ * type if that has arrived and is below 16. Fails like channel_receive().
  */
 int channel_peek(int fd, struct channel_guard guard, Wire__Message__BodyCase *body, int *passed_fd,
                  struct error *error);
@@ -87,7 +87,7 @@ int channel_peek(int fd, struct channel_guard guard, Wire__Message__BodyCase *bo
 /* For a guard: a copy of the first descriptor in the next `size` bytes. True if there are more. */
 bool channel_peek_descriptor(int fd, size_t size, int *passed_fd);
 
-/* Fails with -EMFILE for CHANNEL_FD_LOST. The channel itself is still in step. */
+/* Fails with -EMFILE if `passed_fd` is CHANNEL_FD_LOST. The channel stays usable. */
 int channel_check_fd(int passed_fd, const char *receiver, struct error *error);
 
 /* Fills `error` from a peer's, and returns its code. */

@@ -1,5 +1,4 @@
-/* Buckets for times: one for no time at all, one up to a microsecond, then eight to each doubling.
- */
+/* Buckets for durations: one for 0, one up to about 1 us, then eight for each doubling. */
 #pragma once
 
 #include <stddef.h>
@@ -13,5 +12,5 @@ unsigned histogram_bucket(uint64_t ns);
 /* The bucket holds times below this. */
 uint64_t histogram_end_ns(unsigned bucket);
 
-/* The time that this share of the counts does not exceed, to within 6%. 0 if there are none. */
+/* The `share` quantile of the counts, to within 6%. 0 if there are none. */
 double histogram_quantile_seconds(const uint64_t *counts, size_t buckets, double share);

@@ -6,8 +6,8 @@
 #include "proto/channel.h"
 
 /*
- * Synchronous ranks wait for the slowest, and that shows as a longer step of their own. So the
- * straggler is the rank that loses most to input, and the skew is how much more than the least.
+ * Synchronous ranks wait for the slowest, which lengthens their own steps. So the straggler is the
+ * rank that loses most time to input, and the skew is its loss minus the smallest loss.
  */
 struct job_skew {
     const Wire__StreamStatus *slowest;
@@ -19,8 +19,10 @@ struct job_skew {
 /* Whether they are ranks of one job, on the same data. */
 bool streams_are_peers(const Wire__StreamStatus *a, const Wire__StreamStatus *b);
 
-/* What a step loses to input, on average. */
+/* The mean seconds that a step loses to input. */
 double stall_per_step(const Wire__Trainer *trainer);
 
-/* Gives each job that has several ranks here, in an array to free. NULL if memory is short. */
+/*
+ * Returns the jobs that have several ranks here, for the caller to free. NULL if memory is short.
+ */
 struct job_skew *jobs_compare(const Wire__Status *status, size_t *count);

@@ -1,6 +1,6 @@
 /*
- * Notes: what an engine is doing for one stream, in a file that the client can read. They are all
- * that a stuck, frozen or dead engine can say. The engine never reads them back.
+ * The activity log: what an engine is doing for one stream, in a file that the client can read. It
+ * is the only evidence from a stuck, frozen or dead engine. The engine never reads it back.
  */
 #pragma once
 

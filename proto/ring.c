@@ -115,7 +115,9 @@ void ring_engine_will_sleep(struct ring *ring)
 
 uint32_t ring_set_polling(struct ring *ring, bool polling)
 {
-    /* Store, then load, as for sleeping: a request that counted on the timer shows in the result.
+    /*
+     * Store, then load, as for sleeping, so the result includes any request that skipped the
+     * doorbell.
      */
     atomic_store(&ring->engine_polling, polling);
     return atomic_load(&ring->submitted);

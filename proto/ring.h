@@ -102,10 +102,10 @@ struct ring {
 /* Queues a request in the current generation. */
 void ring_submit(struct ring *ring, unsigned slot, struct ring_request request);
 
-/* After submitting: true if the engine needs the bell. If it is polling, only when `urgent`. */
+/* After submitting: whether to ring the doorbell. A polling engine needs it only if `urgent`. */
 bool ring_must_wake_engine(struct ring *ring, bool urgent);
 
-/* Lets the engine cut every request made so far short. Their slots still become ready. */
+/* Cancels all requests made so far. The engine may skip them, but still marks them ready. */
 void ring_new_generation(struct ring *ring);
 
 bool ring_is_ready(const struct ring *ring, unsigned slot);
@@ -122,14 +122,14 @@ enum gds_mode ring_gds_mode(const struct ring *ring, char obstacle[RING_REASON_S
 
 /* The engine's side. Whatever it reads here may be garbage. */
 
-/* Copies out request number `*consumed`: 1 if there is one, 0 if not, -EPROTO for nonsense. */
+/* Copies out request number `*consumed`. Returns 1, 0 if there is none, or -EPROTO if invalid. */
 int ring_take_request(const struct ring *ring, uint32_t *consumed, unsigned slot_count,
                       unsigned *slot, struct ring_request *request);
 
 /* Asks for the bell at the next request. Try to take one once more before sleeping. */
 void ring_engine_will_sleep(struct ring *ring);
 
-/* Promises to look at the ring by a timer, or stops. Gives the number of requests ever made. */
+/* Says whether the engine polls the ring on a timer. Returns the number of requests so far. */
 uint32_t ring_set_polling(struct ring *ring, bool polling);
 
 bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
@@ -137,7 +137,7 @@ bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
 /* Hands the slot over. True if the client is asleep, and so needs the bell. */
 bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size);
 
-/* GDS_OFF is final, and only that has an `obstacle`. */
+/* GDS_OFF is final. `obstacle` is used only with GDS_OFF. */
 void ring_set_gds_mode(struct ring *ring, enum gds_mode mode, const char *obstacle);
 
 bool ring_is_held(const struct ring *ring, unsigned slot);

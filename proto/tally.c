@@ -54,7 +54,7 @@ static double seconds_in(const _Atomic uint64_t *ns)
     return (double)get(ns) / NS_PER_S;
 }
 
-/* Gives how many there are, without the zeroes at the end. */
+/* Copies the counts. Returns their number, without trailing zeroes. */
 static size_t copy_counts(uint64_t *copy, const _Atomic uint64_t *counts, size_t size)
 {
     size_t used = 0;

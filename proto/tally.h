@@ -1,5 +1,5 @@
 /*
- * How a trainer has spent its time. libfeedd keeps one for the loader, and one in the ring for the
+ * A trainer's time statistics. libfeedd keeps one tally in the loader, and one in the ring for the
  * engine to read. Only the loader's thread writes, and a reader may see a step half counted.
  */
 #pragma once
@@ -18,7 +18,7 @@
 
 enum tally_time {
     TALLY_WAIT,
-    TALLY_GPU_BUSY_WAIT, /* a part of the first */
+    TALLY_GPU_BUSY_WAIT, /* a part of TALLY_WAIT */
     TALLY_CLIENT,
     TALLY_STEP,
     TALLY_TIMES
@@ -55,18 +55,18 @@ struct trainer_report {
 
 Wire__Trainer *tally_report(const struct tally *tally, struct trainer_report *report);
 
-/* Fills in up to TALLY_RECENT_STEPS that were given after `since_ns`, and tells how many. */
+/* Copies up to TALLY_RECENT_STEPS steps delivered after `since_ns`. Returns their number. */
 size_t tally_trace(const struct tally *tally, uint64_t since_ns, Wire__StepTrace *steps);
 
-/* The share of its time that it lost to input. 0 if it has spent none. */
+/* The share of the trainer's time that was lost to input. 0 if no time is counted. */
 double trainer_stall_ratio(const Wire__Trainer *trainer);
 double trainer_wait_quantile(const Wire__Trainer *trainer, double share);
 
 /* The batches that a step found ready, on average. */
 double trainer_mean_depth(const Wire__Trainer *trainer);
 
-/* A client writes some totals, and so they may run backwards. */
+/* Saturates at 0, since a client writes some totals and could make them go backwards. */
 #define SUBTRACT_TOTAL(now, then, member) ((now)->member -= MIN((now)->member, (then)->member))
 
-/* Makes `now` tell of the time since `then`. */
+/* Subtracts `then` from `now`, which then covers only the time between them. */
 void trainer_subtract(Wire__Trainer *now, const Wire__Trainer *then);

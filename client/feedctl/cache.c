@@ -1,4 +1,4 @@
-/* feedctl cache. It asks as a trainer does, and so sees the caches of its own tenant. */
+/* feedctl cache. It connects as a trainer does, and so sees its own tenant's caches. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

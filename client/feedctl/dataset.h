@@ -10,7 +10,7 @@ struct feedd_options dataset_options(const struct command *command);
 /* For feedd_options.progress. */
 void show_indexing(void *context, uint64_t count);
 
-/* Complains, and gives NULL, on failure. Every string in it is printable. */
+/* Returns the description, whose strings are all printable. On failure complains, and is NULL. */
 json_t *dataset_describe(const struct command *command);
 
 const char *text_at(const json_t *object, const char *key);
@@ -18,14 +18,14 @@ const char *text_at(const json_t *object, const char *key);
 /* Whether the field is of that type and can be delivered. */
 bool field_is(const json_t *field, const char *type);
 
-/* The field's name and then its stand-ins, as in "jpg;png". NULL for a lack of memory. */
+/* The field's name and its alternatives, as in "jpg;png", for the caller to free. May be NULL. */
 char *field_key(const json_t *fields, const json_t *field);
 
-/* Opens a loader of the one field `spec`, which it takes. Fails as libfeedd does. */
+/* Opens a loader for one field. Takes ownership of `spec`. Fails as libfeedd does. */
 int dataset_open_field(struct feedd_options options, json_t *spec, struct feedd_loader **loader);
 
 /* Decodes everything. Adds "bad_samples" and "unchecked" to the description. */
 int dataset_check(const struct command *command, json_t *description);
 
-/* True once a wait has lasted long enough to be mentioned, and then now and again. */
+/* True at most every 2 s, and not in the first 2 s after the first call. */
 bool progress_is_due(void);

@@ -25,7 +25,7 @@ enum {
 
 struct command {
     const char *verb;         /* NULL if there is none */
-    const char *const *paths; /* and then NULL */
+    const char *const *paths; /* ends with NULL */
     const char *directory, *output, *transform, *source_options;
     unsigned device, batch_size;
     double seconds; /* 0 for the verb's default */
@@ -56,11 +56,11 @@ int show_topo(const Wire__Status *status, bool as_json);
 /* NULL if memory is short. */
 json_t *status_json(const Wire__Status *status);
 
-/* For when there is no status to be had. */
+/* For when the daemon cannot be reached. */
 int show_no_health(const struct error *error, bool as_json);
 int show_topo_without_daemon(const struct error *error, bool as_json);
 
-/* Takes `json`, which may be NULL for a lack of memory. Returns the exit status. */
+/* Prints and releases `json`. NULL counts as out of memory. Returns the exit status. */
 int print_json(json_t *json);
 
 /* Prints "feedctl: <what><detail>" on standard error, and returns `exit_status`. */

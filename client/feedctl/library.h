@@ -5,7 +5,7 @@
 #include "common/error.h"
 #include "feedd/feedd.h"
 
-/* 0 for any success. */
+/* Converts a libfeedd result: 0 for any success, or the failure with its message in `error`. */
 static inline int check_library(int result, struct error *error)
 {
     return result < 0 ? fail(error, -result, "%s", feedd_error_message()) : 0;

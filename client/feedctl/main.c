@@ -81,7 +81,7 @@ static int run(const struct verb *verb, const struct command *command)
         print_usage(stderr);
         return EXIT_USAGE;
     }
-    /* That is how libfeedd is told of a daemon. */
+    /* libfeedd takes the runtime folder from the environment. */
     if (verb->takes & TAKES_PATHS && command->directory &&
         setenv("FEEDD_RUNTIME_DIR", command->directory, true) < 0)
         return complain("out of memory", "", EXIT_FAILURE);

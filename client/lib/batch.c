@@ -111,7 +111,7 @@ static void free_extras(const struct feedd_batch *batch)
     free(batch->spill.bytes);
 }
 
-/* Takes the model's report and spill, even on failure. Copies the memory if `slot` is -1. */
+/* Takes over the model's report and spill, even on failure. Copies the memory if `slot` is -1. */
 static int batch_new(const struct feedd_batch *model, struct feedd_batch **created,
                      struct error *error)
 {

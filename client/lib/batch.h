@@ -11,17 +11,20 @@ struct batch_tensor {
 
 struct feedd_batch {
     atomic_uint references;
-    struct slots *slots;             /* NULL if no engine could make it */
+    struct slots *slots;             /* NULL for a batch from batch_new_failed() */
     int slot;                        /* -1 for a copy */
-    uint8_t *memory, *device_memory; /* the latter is NULL for a batch on the host */
-    atomic_bool given, shared;       /* to the caller; ever retained */
+    uint8_t *memory, *device_memory; /* device_memory is NULL for a batch on the host */
+    atomic_bool given, shared;       /* given to the caller; retained at least once */
     struct step step;
     struct spill spill;
     Wire__Report *report; /* NULL if all went well */
     struct batch_tensor ids, valid, fields[];
 };
 
-/* Holds a ready slot, or copies it and leaves it free. On failure the slot stays as it was. */
+/*
+ * Makes a batch of a ready slot. The batch holds the slot or, with `copy`, copies it and frees it.
+ * On failure the slot is unchanged.
+ */
 int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step, bool copy,
                     struct feedd_batch **batch, struct error *error);
 

@@ -10,7 +10,7 @@
 #include "common/util.h"
 #include "feedd/feedd.h"
 
-/* Any larger `size` was never set. */
+/* A larger `size` member is taken to be uninitialised. */
 #define MAX_STRUCTURE_SIZE 4096
 
 static _Thread_local char last_message[PATH_MAX + 2048];

@@ -1,4 +1,4 @@
-/* The rules at the library's edge: the last error, structures that grow, and fork. */
+/* Support for the public API: the last error, size-versioned structures, and fork detection. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "proto/channel.h"
 
-/* Makes an error the one that feedd_error_message() shows. Each returns its code. */
+/* These set the error that feedd_error_message() shows, and return its code. */
 int publish(const struct error *error);
 int publish_wire(const Wire__Error *wire, const char *preface);
 
@@ -15,5 +15,5 @@ int publish_wire(const Wire__Error *wire, const char *preface);
 int sized_read(void *ours, size_t our_size, const void *theirs, struct error *error);
 int sized_write(void *theirs, const void *ours, size_t our_size, struct error *error);
 
-/* Differs between a process and any that it forks, without a system call. */
+/* A number that changes in a forked child. Unlike getpid(), it needs no system call. */
 unsigned process_generation(void);

@@ -15,7 +15,7 @@ static const char *const activities[] = {
     [NOTE_COPYING] = "copying a batch to the GPU",
 };
 
-/* A sample that only waits its turn is not what holds things up. */
+/* Ranks a stage as the cause of a stall. A sample that is only queued ranks lowest. */
 static unsigned suspicion(uint32_t stage, enum note_stage preferred)
 {
     if (stage == NOTE_UNUSED || stage >= ARRAY_SIZE(activities))
@@ -40,7 +40,7 @@ void diagnose(int notes_fd, enum note_stage preferred, struct diagnosis *diagnos
             memcpy(chosen, &note, sizeof(note));
     }
     diagnosis->others = MAX(counts[chosen->stage], 1) - 1;
-    /* A live engine may have been writing them. */
+    /* A live engine may be writing these strings, so terminate them. */
     chosen->label[sizeof(chosen->label) - 1] = chosen->path[sizeof(chosen->path) - 1] = '\0';
 }
 

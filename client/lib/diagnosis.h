@@ -1,4 +1,4 @@
-/* Puts an engine's notes into words, once it has died or kept us waiting too long. */
+/* Describes what a dead or stalled engine was doing, from its activity log. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,12 +7,12 @@
 #include "proto/notes.h"
 
 struct diagnosis {
-    struct note note; /* of the work that began first; its stage is NOTE_UNUSED if there is none */
+    struct note note; /* the oldest work; its stage is NOTE_UNUSED if there is none */
     unsigned others;  /* at the same stage */
 };
 
-/* `notes_fd` may be -1. Work at the `preferred` stage comes before any other. */
+/* Picks the note to blame, from the `preferred` stage if possible. `notes_fd` may be -1. */
 void diagnose(int notes_fd, enum note_stage preferred, struct diagnosis *diagnosis);
 
-/* Adds to the error's text, as in "`lead` reading /data/a.jpg", if there is anything to say. */
+/* Appends, say, "<lead> reading /data/a.jpg" to the error's text. Returns the error's code. */
 int diagnosis_append(const struct diagnosis *diagnosis, const char *lead, struct error *error);

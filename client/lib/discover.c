@@ -10,7 +10,7 @@
 #include "common/text.h"
 #include "proto/socket.h"
 
-/* A daemon that is on its way out holds its directory for a few seconds at most. */
+/* An exiting daemon keeps its directory locked for a few seconds at most. */
 #define START_TIMEOUT_NS (20 * NS_PER_S)
 #define RESPAWN_INTERVAL_NS (100 * NS_PER_MS)
 
@@ -61,7 +61,7 @@ static const char *chosen_directory(void)
     return directory && *directory ? directory : NULL;
 }
 
-/* Reads what a starting daemon says. Closes the pipe at its end. */
+/* Collects a starting daemon's standard error. Closes the pipe at end of file. */
 static void read_output(int *pipe, char *output, size_t size)
 {
     size_t used = strlen(output);
@@ -137,7 +137,7 @@ int discovery_init(struct discovery *discovery, double timeout_seconds, struct e
     const char *chosen = chosen_directory();
     if (!chosen)
         return 0;
-    /* The working directory may be another when the daemon is looked for again. */
+    /* Resolve a relative path now, since the working directory may change before a reconnect. */
     discovery->chosen = (*chosen == '/' ? NULL : realpath(chosen, NULL)) ?: strdup(chosen);
     return discovery->chosen ? 0 : fail_no_memory(error);
 }
@@ -164,7 +164,7 @@ int discovery_try(struct discovery *discovery, struct error *error)
     return fd;
 }
 
-/* An operator's shell is outside the batch job, but can still mean only one daemon. */
+/* An operator's shell is outside the batch job, so use the only private daemon that runs. */
 static int connect_only_private(const char *parent, struct patience *patience, struct error *error)
 {
     AUTO_FREE char *pattern = text_format("%s/*", parent);

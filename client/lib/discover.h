@@ -3,10 +3,10 @@
 
 #include "client/lib/patience.h"
 
-/* One loader's way to a daemon, which it takes again when it loses one. */
+/* One loader's search for a daemon, repeated whenever the connection is lost. */
 struct discovery {
-    char *chosen;    /* $FEEDD_RUNTIME_DIR as it was at first, or NULL */
-    bool was_served; /* set by the owner: a daemon that is missing now is waited for */
+    char *chosen;    /* $FEEDD_RUNTIME_DIR when the loader opened, or NULL */
+    bool was_served; /* once set by the owner, a missing daemon is waited for */
     bool found_system;
     uint64_t grace_ns, began_ns;
     struct launch {
@@ -22,10 +22,10 @@ int discovery_init(struct discovery *discovery, double timeout_seconds, struct e
 void discovery_cleanup(struct discovery *discovery);
 
 /*
- * Gives a connected socket, and starts a private daemon if it must. Fails with -EAGAIN, and what is
- * awaited as the text, where it would have to wait.
+ * Returns a connected socket, starting a private daemon if needed. Instead of waiting for the
+ * daemon it fails with -EAGAIN, and the error's text names what is awaited.
  */
 int discovery_try(struct discovery *discovery, struct error *error);
 
-/* Gives a connected socket, and starts nothing. `directory`, unless NULL, comes before all else. */
+/* Returns a socket connected to admin.sock: in `directory`, if not NULL. Starts no daemon. */
 int discover_admin_socket(const char *directory, struct patience *patience, struct error *error);

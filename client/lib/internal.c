@@ -42,8 +42,7 @@ int client_ask_supervisor(const char *directory, const struct daemon_request *re
     int fd = discover_admin_socket(directory, &timeout, error);
     if (fd < 0)
         return fd;
-    /* Only root's daemon asks whether we are in a container, and no other is trusted with our root.
-     */
+    /* Only a root daemon needs our root directory, and no other is trusted with it. */
     struct ucred daemon;
     bool is_roots = socket_peer(fd, &daemon) == 0 && daemon.uid == 0;
     return exchange(fd, is_roots, request, &timeout, reply, error);

@@ -22,7 +22,7 @@ static const struct {
     [LINK_IMPORTING] = {WIRE__MESSAGE__BODY_IMPORTED, "the result of the GPU handshake"},
 };
 
-/* A daemon that has gone shows in the reply, and not when sending. */
+/* Ignores -EPIPE: a lost daemon is noticed when its reply is read. */
 static int send_message(struct link *link, const Wire__Message *message, int passed_fd,
                         struct error *error)
 {
@@ -41,7 +41,7 @@ static int find_gpu(struct link *link, const struct feedd_options *options, stru
         return 0;
     int result = gpu_identify(options->device_id, &link->gpu, error);
     link->has_gpu = result == 0;
-    /* Scripts set pin_memory wherever they run, and with no GPU there is nothing to pin for. */
+    /* Scripts set pin_memory unconditionally, so without a GPU it does nothing. */
     if (result == -EINVAL && !needed && options->device_id == -1) {
         snprintf(link->reason, sizeof(link->reason), "%s", error->text);
         return 0;
@@ -51,7 +51,7 @@ static int find_gpu(struct link *link, const struct feedd_options *options, stru
                : 0;
 }
 
-static int settle(struct link *link, const char *path, const char *reason, struct error *error)
+static int commit_path(struct link *link, const char *path, const char *reason, struct error *error)
 {
     link->path = path;
     snprintf(link->reason, sizeof(link->reason), "%s", reason);
@@ -65,7 +65,7 @@ static int settle(struct link *link, const char *path, const char *reason, struc
 static int pin_here(struct link *link, const char *path, const char *reason, struct error *error)
 {
     struct handoff *handoff = link->slots->handoff;
-    int result = settle(link, path, reason, error);
+    int result = commit_path(link, path, reason, error);
     return result < 0 ? result : handoff->ops->pin(handoff, error);
 }
 
@@ -146,7 +146,7 @@ static int on_imported(struct link *link, const Wire__Imported *imported, struct
     link->engine_copies = true;
     if (link->request->gds)
         read_gds_mode(link);
-    return settle(link, "ipc", "the handshake passed", error);
+    return commit_path(link, "ipc", "the handshake passed", error);
 }
 
 /* Connecting. */

@@ -1,7 +1,8 @@
 /*
- * One loader's connection to an engine: the socket, the ring and the bell. When the engine goes,
- * the link is made again from nothing, with a new ring. The old one lasts while its batches are
- * held, and whatever the old engine may still write cannot reach a batch that is given later.
+ * One loader's connection to an engine: the socket, the ring and the doorbell.
+ *
+ * When the engine is lost, the link is rebuilt with a new ring, so late writes by the old engine
+ * cannot reach a later batch. The old ring lives while its batches are held.
  */
 #pragma once
 
@@ -21,8 +22,8 @@ enum link_state {
 
 struct link {
     /* For as long as the loader is open. */
-    bool describe_only; /* set before opening: there will be `opened`, and no stream */
-    bool warm;          /* with that: the daemon first stages every file */
+    bool describe_only; /* set before opening: only fill `opened`, and start no stream */
+    bool warm;          /* with describe_only: the daemon first mirrors every file */
     unsigned process;
     Wire__Open *request;
     Wire__Message *opened; /* the first engine's; its body is Opened, with a dataset */
@@ -35,7 +36,7 @@ struct link {
     char reason[sizeof(struct error)];
     enum gds_mode gds_mode;
     char gds_reason[RING_REASON_SIZE];
-    uint64_t past_counters[RING_COUNTERS]; /* of rings that have gone */
+    uint64_t past_counters[RING_COUNTERS]; /* summed over earlier rings */
 
     /* For one connection. */
     enum link_state state;
@@ -55,8 +56,8 @@ int link_prepare(struct link *link, const struct feedd_options *options, struct 
 void link_cleanup(struct link *link);
 
 /*
- * Takes what steps it can, and returns 0 once the link is up. Fails with -EAGAIN, and what is
- * awaited as the text, where it would have to wait. After any other failure, drop it.
+ * Advances the connection without waiting. Returns 0 once the link is up, or -EAGAIN with an error
+ * text that names what is awaited. After any other failure, call link_drop().
  */
 int link_advance(struct link *link, bool for_trial, struct error *error);
 
@@ -66,11 +67,11 @@ void link_drop(struct link *link, void *stream);
 /* After the engine has ended the stream: fails with the engine's last error, or else -EPIPE. */
 int link_explain_end(struct link *link, struct error *error);
 
-/* Since the loader was opened. */
+/* A ring counter's total since the loader was opened. */
 uint64_t link_counter(const struct link *link, enum ring_counter counter);
 
 /* Updates `gds_mode`, since the engine may stop using GPUDirect Storage at any batch. */
 void link_follow_gds(struct link *link);
 
-/* After repeated crashes on the GPU: does without GPUDirect Storage, and next without IPC. */
+/* After repeated GPU crashes: turns GPUDirect Storage off, or if it is off already, IPC. */
 void link_retreat_from_gpu(struct link *link);

@@ -29,7 +29,7 @@ void feedd_options_init(struct feedd_options *options, size_t size)
     options->size = size;
 }
 
-/* The engine checks what concerns it. */
+/* The engine checks the remaining options. */
 static int check_options(const struct feedd_options *options, struct error *error)
 {
     if (!options->source == !options->sources)
@@ -181,7 +181,7 @@ const char *feedd_loader_class_name(const struct feedd_loader *loader, size_t la
     return label < loader->classes.count ? loader->classes.items[label] : NULL;
 }
 
-/* Every ring has these fields, and only these strings last. */
+/* All rings have the same fields, but only the first layout's strings last until close. */
 static const Wire__Layout *first_layout(const struct feedd_loader *loader)
 {
     return loader->link.opened->opened->layout;

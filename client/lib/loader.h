@@ -4,19 +4,19 @@
 #include "client/lib/prefetch.h"
 #include "common/list.h"
 
-/* Where the caller is, and all else that taking a batch changes. */
+/* The caller's position, and everything else that taking a batch changes. */
 struct cursor {
     struct place place; /* of the next batch */
-    bool in_pass;       /* the pass has given something, and so is bound to its epoch */
+    bool in_pass;       /* the pass has delivered a batch, so its epoch is fixed */
 
-    bool has_next_epoch;     /* set while a pass was under way */
-    bool next_epoch_is_news; /* and no batch has been taken since */
+    bool has_next_epoch;     /* set_epoch was called during a pass */
+    bool next_epoch_is_news; /* next_epoch differs, and no batch was taken since */
     uint64_t next_epoch;
 
-    bool has_loaded; /* and no pass has begun since */
+    bool has_loaded; /* a state was loaded, and no pass has begun since */
     struct place loaded;
 
-    bool has_failed; /* the last batch did, at this position */
+    bool has_failed; /* the last batch failed, at failed_position */
     uint64_t failed_position;
 
     uint64_t skipped_in_pass;
@@ -40,7 +40,7 @@ struct feedd_loader {
     uint32_t max_errors;
 };
 
-/* Fails, and publishes that, in a forked child. */
+/* In a forked child, sets the last error and returns -ECHILD. Otherwise returns 0. */
 int loader_check_process(const struct feedd_loader *loader);
 
 /* Ends any pass, and prepares one that starts at `place`. */

@@ -27,7 +27,7 @@ int patience_wait(struct patience *patience, int fd, short events, const char *a
 int receive_reply(struct channel *channel, const char *awaited, Wire__Message **message,
                   int *passed_fd, struct error *error)
 {
-    /* If the daemon has gone, its last words are still to be read. */
+    /* If the daemon has gone, its last message may still be readable. */
     int flushed = channel_flush(channel);
     if (flushed < 0 && flushed != -EPIPE)
         return fail(error, -flushed, "cannot write to the daemon: %s", strerror(-flushed));

@@ -69,7 +69,7 @@ static size_t count_kept(const struct plan *plan)
 static void forget_before(struct plan *plan, uint64_t number)
 {
     size_t kept = count_kept(plan), spent = MIN(number - MIN(plan->first, number), kept);
-    /* Only once half are spent, so that a caller who supplies a whole epoch costs linear time. */
+    /* Compact only when half are spent, to keep the total time linear. */
     if (spent == 0 || spent < kept / 2)
         return;
     memmove(plan->indices, plan->indices + spent, (kept - spent) * sizeof(*plan->indices));

@@ -26,10 +26,10 @@ void plan_cleanup(struct plan *plan);
 
 enum plan_answer plan_step(const struct plan *plan, struct place place, struct step *step);
 
-/* As plan_step(), but runs on into the next epoch where that can be known. */
+/* Like plan_step(), but continues into the next epoch if its order is known. */
 bool plan_step_ahead(const struct plan *plan, struct place place, struct step *step);
 
-/* Writes the ids of a step that has its own. Fillers repeat its real rows. */
+/* Writes a step's caller-supplied ids. Filler rows repeat its real rows. */
 void plan_write_ids(const struct plan *plan, const struct step *step, int64_t *ids);
 
 /* Forgets the indices, for a pass that will start at `position`. */

@@ -17,7 +17,7 @@ int poller_open(struct poller *poller, int bell, struct error *error)
         poller_cleanup(poller);
         return fail(error, errno, "cannot create a descriptor to poll: %m");
     }
-    /* The call that gave -EAGAIN had no timer to set. */
+    /* The call that returned -EAGAIN had no timer to arm, so wake the caller at once. */
     poller_wake_in(poller, 0);
     return poller->fd;
 }
@@ -36,7 +36,7 @@ int poller_add(const struct poller *poller, int bell, struct error *error)
     return 0;
 }
 
-/* Closing it is not enough while a forked child has it too. */
+/* Closing the doorbell would not remove it from epoll while a forked child has it open. */
 void poller_remove(const struct poller *poller, int bell)
 {
     if (poller->fd >= 0 && bell >= 0)

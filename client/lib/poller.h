@@ -1,4 +1,4 @@
-/* The descriptor that a caller polls. It outlasts connections, and is made only if asked for. */
+/* The epoll descriptor behind feedd_loader_fd(). It is made on demand and survives reconnects. */
 #pragma once
 
 #include <stdint.h>
@@ -11,11 +11,11 @@ struct poller {
 
 #define POLLER_INIT {.fd = -1, .timer = -1}
 
-/* Gives the descriptor. `bell` is the current one, or -1. */
+/* Returns the descriptor or a negative errno. `bell` is the current doorbell, or -1. */
 int poller_open(struct poller *poller, int bell, struct error *error);
 void poller_cleanup(struct poller *poller);
 
-/* These do nothing until it is open. */
+/* These do nothing before poller_open(). */
 int poller_add(const struct poller *poller, int bell, struct error *error);
 void poller_remove(const struct poller *poller, int bell);
 void poller_wake_in(const struct poller *poller, uint64_t nanoseconds);

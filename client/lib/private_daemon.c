@@ -15,7 +15,7 @@
 #include "common/cleanup.h"
 #include "common/util.h"
 
-/* All else in the environment is the rank's own business. */
+/* The daemon inherits only these, since the rest of the environment belongs to one rank. */
 static const char *const inherited_variables[] = {
     "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "TSAN_OPTIONS=", "UBSAN_OPTIONS="};
 
@@ -157,7 +157,7 @@ static void select_environment(char **kept)
     *kept = NULL;
 }
 
-/* The daemon sheds the rest itself: descriptors, session, directory and affinity. */
+/* The daemon itself resets its descriptors, session, working directory and affinity. */
 static int spawn(const struct private_daemon *daemon, int stderr_fd, pid_t *pid)
 {
     char cache_dir[PATH_MAX];
@@ -204,7 +204,7 @@ int private_daemon_spawn(const struct private_daemon *daemon, struct error *erro
     int errnum = spawn(daemon, theirs, &pid);
     if (errnum)
         return fail(error, ENOEXEC, "cannot start %s: %s", daemon->program, strerror(errnum));
-    /* It forks and exits at once. */
+    /* The child forks and exits at once. */
     while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
         continue;
     return take_fd(&ours);

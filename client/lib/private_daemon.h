@@ -18,7 +18,10 @@ bool private_daemon_find_program(char program[PATH_MAX]);
 /* Finds the daemon for this user, batch job, mount namespace and build. It may not be running. */
 int private_daemon_locate(struct private_daemon *daemon, struct error *error);
 
-/* Gives a pipe that ends when the daemon is ready, has lost a race, or has said why it failed. */
+/*
+ * Starts the daemon. Returns a pipe with its standard error, which reaches EOF once the daemon is
+ * ready or has exited, or a negative errno.
+ */
 int private_daemon_spawn(const struct private_daemon *daemon, struct error *error);
 
 /* The id that a batch scheduler gave this job, or "". */

@@ -9,7 +9,7 @@ struct spill {
     size_t size;
 };
 
-/* Of a ready slot whose batch is usable. Allocates nothing if no row was spilled. */
+/* Reads a ready slot's spilled rows into `spill`. Allocates nothing if there are none. */
 int ragged_read_spill(const struct slots *slots, unsigned slot, uint32_t rows, struct spill *spill,
                       struct error *error);
 

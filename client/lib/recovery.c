@@ -7,7 +7,7 @@
 #define CRASHES_BEFORE_TRIAL 2
 #define MAX_LOSSES 10
 
-/* These are mended at once. After each further one, the pause doubles. */
+/* Losses retried at once. After each further loss, the pause doubles. */
 #define QUICK_LOSSES 2
 #define FIRST_PAUSE_NS (10 * NS_PER_MS)
 
@@ -20,8 +20,8 @@ bool recovery_can_mend(int code)
     return code == -EPIPE || code == -ESHUTDOWN || code == -ENOTRECOVERABLE;
 }
 
-/* Twice, since anyone may kill an engine at any moment. */
-static bool convicts(struct recovery *recovery, const struct note *note)
+/* True on the second crash in a row on one sample. One could be an unrelated kill. */
+static bool crashed_twice_on(struct recovery *recovery, const struct note *note)
 {
     bool accuses = note->stage == NOTE_DECODING;
     bool again = accuses && recovery->has_accused && recovery->accused == note->sample;
@@ -48,7 +48,7 @@ int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis
                        struct error *error)
 {
     struct link *link = recovery->link;
-    /* An engine begins with its notes, so without them none had our request. */
+    /* An engine sends its activity log first, so without one no engine had our request. */
     bool crashed = error->code != -ESHUTDOWN && link->notes >= 0;
     diagnose(link->notes, NOTE_DECODING, last);
     if (crashed && link->on_trial && was_using_gpu(link, &last->note, error->code))
@@ -59,7 +59,7 @@ int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis
         recovery->crashes++;
         recovery->suspects = link->request->prefetch;
     }
-    if (crashed && link->on_trial && convicts(recovery, &last->note))
+    if (crashed && link->on_trial && crashed_twice_on(recovery, &last->note))
         return 1;
     if (++recovery->losses == MAX_LOSSES)
         return give_up(recovery, last, error);
@@ -84,12 +84,12 @@ unsigned recovery_depth(const struct recovery *recovery)
     return recovery->link->on_trial ? recovery->suspects > 0 : recovery->link->request->prefetch;
 }
 
-/* A loader that is under way does not lose its place to others that opened meanwhile. */
+/* A running loader waits for memory that newer loaders took while it was disconnected. */
 static void await_room(struct recovery *recovery, void *stream, const struct error *refusal)
 {
     link_drop(recovery->link, stream);
     recovery->retry_ns = now_ns() + BUSY_PAUSE_NS;
-    /* Opening again and again is no progress, and must not put the timeout off. */
+    /* Refused retries are not progress, and must not extend the timeout. */
     recovery->refused_ns = recovery->refused_ns ?: awake_ns();
     recovery->link->progress_ns = recovery->refused_ns;
     fail(&recovery->awaited, EAGAIN, "the daemon to have room (%s)", refusal->text);
@@ -104,7 +104,7 @@ static int advance(struct recovery *recovery, void *stream, struct error *error)
             break;
         }
         if (result == -EAGAIN && recovery->refused_ns)
-            break; /* in the middle of one more try, and the refusal is still the news */
+            break; /* a retry is under way, so keep reporting the refusal */
         if (!recovery_can_mend(result))
             return result;
         struct diagnosis last;
@@ -130,7 +130,7 @@ int recovery_advance(struct recovery *recovery, void *stream, struct error *erro
     return result;
 }
 
-/* A restart is noticed at once, and a long absence costs little. */
+/* 1/16 of the outage so far: a quick restart is seen at once, and a long one costs little. */
 uint64_t recovery_pause_ns(const struct recovery *recovery)
 {
     uint64_t waited_ns = recovery->lost_ns ? now_ns() - recovery->lost_ns : 0;

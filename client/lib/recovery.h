@@ -1,28 +1,27 @@
 /*
- * Brings a link up, at first and whenever it is lost, and keeps that from becoming a crash loop.
+ * Connects a link, reconnects it after each loss, and prevents crash loops.
  *
- * An engine may crash twice on the batches that are in flight. They are then made by a trial
- * engine, which takes no other stream down with it and decodes one sample at a time. A sample on
- * which that dies twice is guilty.
+ * After two engine crashes, the batches in flight go to a trial engine, which serves no other
+ * stream and decodes one sample at a time. A sample that crashes it twice fails its batch.
  */
 #pragma once
 
 #include "client/lib/link.h"
 
-/* Starts zeroed, but for the link. */
+/* Zero it, then set `link`. */
 struct recovery {
     struct link *link;
 
-    unsigned losses;   /* since a batch last came */
-    unsigned crashes;  /* since those that were in flight have all come */
-    unsigned suspects; /* how many of those have yet to */
-    bool has_accused;  /* a trial engine has died on this sample */
+    unsigned losses;   /* connections lost since the last batch */
+    unsigned crashes;  /* engine crashes since `suspects` was last 0 */
+    unsigned suspects; /* batches in flight at the crash, and not yet delivered */
+    bool has_accused;  /* a trial engine died on the sample `accused` */
     uint64_t accused;
 
-    uint64_t lost_ns;    /* 0 unless the link is down for a loss */
-    uint64_t refused_ns; /* 0 unless the daemon has had no room since then */
+    uint64_t lost_ns;    /* when the link was lost; 0 if it is up */
+    uint64_t refused_ns; /* when the daemon first refused for lack of room, or 0 */
     uint64_t retry_ns;
-    struct error awaited; /* until then */
+    struct error awaited; /* what is reported until retry_ns */
     uint64_t recoveries, spent_ns;
 };
 
@@ -34,7 +33,7 @@ int recovery_connect(struct recovery *recovery, const struct feedd_options *opti
 int recovery_open(struct recovery *recovery, const struct feedd_options *options,
                   struct error *error);
 
-/* As link_advance(), but sees losses through. After a failure, the next call starts afresh. */
+/* Like link_advance(), but retries lost connections. After a failure, the next call restarts. */
 int recovery_advance(struct recovery *recovery, void *stream, struct error *error);
 
 /* After -EAGAIN: how long until it is worth another call. */
@@ -44,8 +43,8 @@ uint64_t recovery_pause_ns(const struct recovery *recovery);
 bool recovery_can_mend(int code);
 
 /*
- * Takes such an error, and drops the link. Returns 0 to go on, 1 to go on without the sample that
- * `last` names, or fails because there have been too many.
+ * Records a recoverable `error` and drops the link. Returns 0 to reconnect, 1 if the sample in
+ * `last` is to blame, or a negative errno after too many losses in a row.
  */
 int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis *last,
                        struct error *error);
@@ -53,5 +52,5 @@ int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis
 /* A batch has come, or has failed for its data. */
 void recovery_note_batch(struct recovery *recovery);
 
-/* How many batches may be in flight: on trial one, and none once the trial is over. */
+/* How many batches may be in flight. A trial engine gets 1, and 0 once the trial is over. */
 unsigned recovery_depth(const struct recovery *recovery);

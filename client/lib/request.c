@@ -10,7 +10,7 @@
 
 #define MAX_BASELINE_SIZE (16 * MIB)
 
-/* Equal on the ranks of one job. */
+/* Names the job, with a name that all its ranks share. */
 static void describe_job(char *job, size_t size)
 {
     const char *port = getenv("MASTER_PORT"), *id = batch_job_id();
@@ -22,7 +22,7 @@ static void describe_job(char *job, size_t size)
         snprintf(job, size, "parent %d", getppid());
 }
 
-/* A loader whose sampler does the sharding is rank 0 of 1, and its process is still one of many. */
+/* A loader whose sampler shards is rank 0 of 1, so take the job's rank from the environment. */
 static void place_in_job(Wire__Open *request)
 {
     const char *rank = getenv("RANK"), *size = getenv("WORLD_SIZE");
@@ -59,7 +59,7 @@ static Wire__Gpu *describe_gpu(struct gpu_identity *gpu, Wire__Gpu *wire)
     return wire;
 }
 
-/* The engine parses it. */
+/* Reads the baseline's text, which the engine parses. */
 static int read_baseline(const char *path, char **text, struct error *error)
 {
     if (!path || !*path)

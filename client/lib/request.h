@@ -1,4 +1,4 @@
-/* The Open that a loader sends: the same each time, whatever the process has changed since. */
+/* The Open message of a loader. It is built once, so that every reconnect sends the same. */
 #pragma once
 
 #include "client/lib/gpu/gpu.h"

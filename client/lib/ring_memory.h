@@ -3,5 +3,5 @@
 
 #include "proto/channel.h"
 
-/* As fallocate: -1 and errno. `placement` may be NULL, and is never a reason to fail. */
+/* Returns 0, or -1 with errno set. `placement` is a preference, and may be NULL. */
 int ring_memory_allocate(int fd, size_t size, const Wire__RingPlacement *placement);

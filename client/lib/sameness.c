@@ -32,7 +32,7 @@ static bool same_normalization(const Wire__Normalization *one, const Wire__Norma
            SAME_ARRAY(one, other, bias);
 }
 
-/* Where it lies in a slot may differ, and so may a ragged field's share of the pool. */
+/* Ignores the field's offset in a slot, and a ragged field's share of the pool. */
 static bool same_field(const Wire__Field *one, const Wire__Field *other)
 {
     return strcmp(one->name, other->name) == 0 && strcmp(one->type, other->type) == 0 &&

@@ -182,7 +182,7 @@ static void discard(struct slots *slots, unsigned slot)
         madvise(slots_memory(slots, slot), slots->layout->slot_size, MADV_REMOVE);
 }
 
-/* Batches have their own copies, and a forked child would keep the file. */
+/* Frees the spill file's pages, which a forked child would keep. Batches have their own copies. */
 static void close_spill(struct slots *slots)
 {
     if (slots->spill_fd >= 0 && slots->process == process_generation())
@@ -215,7 +215,7 @@ void slots_let_go(struct slots *slots, unsigned slot, struct last_use use)
 {
     if (slots->process != process_generation())
         return;
-    /* First, so that whoever sees the slot free sees its fence too. */
+    /* Fence first, so that whoever sees the slot free also sees its fence. */
     if (slots->handoff)
         slots->handoff->ops->release(slots->handoff, slot, use);
     ring_mark(slots->ring, slot, RING_SLOT_FREE);

@@ -81,7 +81,9 @@ static int find_other_option(const struct feedd_state *saved, const struct feedd
     bool same_files =
         saved->names_hash == ours->names_hash && saved->sizes_hash == ours->sizes_hash;
     for (unsigned i = 0; i < ARRAY_SIZE(names); i++) {
-        /* Other files change these too, and are the cause to name. */
+        /*
+         * These options also differ when the files do, and then the files are the cause to report.
+         */
         if (then[i] == now[i] || (i > OPTION_SPLIT && !same_files))
             continue;
         if (i == OPTION_SHUFFLE_BLOCK)
@@ -132,7 +134,7 @@ static int find_difference(const struct feedd_loader *loader, const Wire__Datase
     return 0;
 }
 
-/* Opens the dataset as the state's order version has it, and keeps that only if the state fits. */
+/* Reopens the dataset at the state's order version. Undoes that if the state does not fit. */
 static int reopen_for(struct feedd_loader *loader, const struct feedd_state *saved,
                       struct error *error)
 {

@@ -36,7 +36,7 @@ bool step_in_epoch(const struct sharing *sharing, uint64_t samples, struct place
     if (steps == 0)
         return false;
 
-    /* The last step uses up the epoch even if it drops some: that holds at any batch size. */
+    /* The last step ends the epoch even if it drops samples, so the state suits any batch size. */
     *step = (struct step){place,
                           steps == 1 ? samples : place.position + step_size,
                           {.epoch = place.epoch, .position = place.position, .stride = 1}};
@@ -61,7 +61,7 @@ bool step_in_own_indices(const struct sharing *sharing, uint64_t remaining, stru
         return false;
     uint32_t real_rows = (uint32_t)MIN(remaining, sharing->batch_size);
     uint64_t first = place.position - place.position % sharing->world_size;
-    /* Ranks take turns, as in DistributedSampler, whose draws then ignore the world size too. */
+    /* Positions are strided over the ranks, so a sample's draws do not depend on the world size. */
     *step = (struct step){
         place,
         first + (uint64_t)real_rows * sharing->world_size,

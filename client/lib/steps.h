@@ -12,7 +12,7 @@ struct place {
 struct sharing {
     uint32_t batch_size, rank, world_size;
     enum feedd_last_step last_step;
-    bool take_turns; /* row by row, so that the repeats of a sample go to different ranks */
+    bool take_turns; /* ranks alternate rows, so a sample's repeats go to different ranks */
 };
 
 struct step {
@@ -25,7 +25,7 @@ struct step {
 bool step_in_epoch(const struct sharing *sharing, uint64_t samples, struct place place,
                    struct step *step);
 
-/* The same for a rank that has indices of its own, `remaining` of them from `place` on. */
+/* Like step_in_epoch(), for a rank with `remaining` caller-supplied indices from `place` on. */
 bool step_in_own_indices(const struct sharing *sharing, uint64_t remaining, struct place place,
                          struct step *step);
 

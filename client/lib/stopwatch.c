@@ -14,7 +14,7 @@ static void add_time(struct stopwatch *watch, enum tally_time kind, uint64_t ns)
         tally_add_time(shared_tally(watch), kind, ns);
 }
 
-/* Counts the time since the last lap, and gives it. */
+/* Adds the time since the last lap to `kind`, and returns that time. */
 static uint64_t lap(struct stopwatch *watch, enum tally_time kind)
 {
     uint64_t now = now_ns(), elapsed = watch->counted_ns ? now - watch->counted_ns : 0;
@@ -35,7 +35,7 @@ void stopwatch_ask(struct stopwatch *watch, unsigned depth)
 
 void stopwatch_wait(struct stopwatch *watch, bool gpu_is_busy)
 {
-    if (!watch->is_asking) /* it is only peeking */
+    if (!watch->is_asking) /* a peek is not timed */
         return;
     uint64_t elapsed = lap(watch, watch->is_waiting ? TALLY_WAIT : TALLY_CLIENT);
     if (watch->is_waiting && gpu_is_busy)

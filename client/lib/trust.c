@@ -12,7 +12,7 @@ static bool is_closed_to_others(const char *directory, uid_t owner, mode_t right
            (status.st_uid == owner || status.st_uid == 0) && (status.st_mode & rights) == 0;
 }
 
-/* In a user namespace, root looks like any stranger. But only root can listen in this place. */
+/* In a user namespace root appears unmapped, but only root can listen in SYSTEM_RUNTIME_DIR. */
 static bool is_roots_place(const char *directory, uid_t unmapped)
 {
     struct stat parent;
@@ -35,7 +35,7 @@ int trust_daemon(int fd, const char *directory, struct error *error)
                    : fail(error, EACCES,
                           "that feedd daemon belongs to uid %u: use your own or root's",
                           daemon.uid);
-    /* If we have no uid here either, a folder that admits only its owner has shown itself ours. */
+    /* If our uid is unmapped too, then being let into an owner-only folder proves it is ours. */
     if (is_roots_place(directory, daemon.uid) ||
         (daemon.uid == geteuid() && is_closed_to_others(directory, daemon.uid, S_IRWXG | S_IRWXO)))
         return 0;

@@ -1,8 +1,7 @@
-/* A daemon is given our root directory and writes our training data, so it must be ours or root's.
- */
+/* A daemon gets our root directory and writes our batches, so it must be ours or root's. */
 #pragma once
 
 #include "common/error.h"
 
-/* `fd` is connected to a socket in `directory`. Fails with -EACCES. */
+/* Checks the peer of `fd`, a socket in `directory`. Returns 0 or -EACCES. */
 int trust_daemon(int fd, const char *directory, struct error *error);

@@ -6,7 +6,7 @@
 
 #define GPU_POLL_NS 200000
 
-/* A wait is no stall while the GPU has work, and this is how closely the end of that is seen. */
+/* How often to check whether the GPU has gone idle, which turns a wait into a stall. */
 #define BUSY_GPU_POLL_NS 500000
 
 static bool engine_is_frozen(const struct prefetch *prefetch)
@@ -48,7 +48,7 @@ static int fail_timed_out(struct prefetch *prefetch, struct error *error)
                         prefetch->timeout_seconds);
 }
 
-/* Gives how long to sleep if the bell stays silent. */
+/* Fails if the timeout has passed. Otherwise sets how long to sleep for the doorbell. */
 static int check_timeout(struct prefetch *prefetch, uint64_t *sleep_ns, struct error *error)
 {
     struct link *link = prefetch->link;

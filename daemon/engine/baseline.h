@@ -1,4 +1,4 @@
-/* What a stream is held to: the figures of a setting that `feedctl tune` has accepted. */
+/* The figures from an accepted `feedctl tune` run, which a stream's alerts compare against. */
 #pragma once
 
 #include <jansson.h>

@@ -26,14 +26,14 @@ static int take_credentials(const Wire__Credentials *wanted, struct error *error
     return 0;
 }
 
-/* This takes CAP_SETPCAP. Without it, no_new_privs still keeps the set from being drawn on. */
+/* Needs CAP_SETPCAP. If it fails, no_new_privs still keeps the set from being used. */
 static void empty_bounding_set(void)
 {
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++)
         continue;
 }
 
-/* A change of uid does this too, but not for a tenant that is root. */
+/* A change of uid drops them too, but a root tenant's uid does not change. */
 static int drop_capabilities(uint32_t kept, struct error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -47,7 +47,7 @@ static int drop_capabilities(uint32_t kept, struct error *error)
     return 0;
 }
 
-/* Whatever shields the supervisor from the OOM killer must not shield a user's engine. */
+/* Resets a negative oom_score_adj, which is meant to protect the supervisor alone. */
 static void unshield(void)
 {
     AUTO(file) FILE *adjustment = fopen("/proc/self/oom_score_adj", "r+e");
@@ -67,7 +67,7 @@ static int become_tenant(const Wire__EngineSetup *setup, struct error *error)
     if ((setup->credentials && take_credentials(setup->credentials, error) < 0) ||
         drop_capabilities(setup->private_daemon ? PRIVATE_CAPABILITIES : 0, error) < 0)
         return error->code;
-    /* Or another tenant of the same uid could trace it, and use its groups and its root. */
+    /* Otherwise another tenant with the same uid could ptrace it, and use its groups and root. */
     if (setup->guest && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return fail(error, EPERM, "the engine cannot forbid tracing: %m");
     return 0;
@@ -80,7 +80,7 @@ static int filter_system_calls(const Wire__EngineSetup *setup, struct error *err
     if (setup->guest)
         return error_prefix(error,
                             "the engine must be confined, unless feedd is set to seccomp = no");
-    /* It has no more rights than the user who started it, who may have no way to configure it. */
+    /* This engine has only its starter's rights, and that user may be unable to configure it. */
     log_fault(BLAME_SYSTEM, "going on without seccomp: %s", error->text);
     return 0;
 }

@@ -1,8 +1,8 @@
-/* Turns a new engine into its tenant, before it has a thread or has read a byte of theirs. */
+/* Drops a new engine to its tenant's rights, before it starts a thread or reads their data. */
 #pragma once
 
 #include "proto/channel.h"
 
-/* Gives the cache folder, or NULL for none. It is borrowed from `setup`, or static. */
+/* Sets `*cache_dir` to the cache folder, or NULL. The string is static or borrowed from `setup`. */
 int confine(const Wire__EngineSetup *setup, int root_fd, const char **cache_dir,
             struct error *error);

@@ -1,11 +1,11 @@
-/* Tells a slow sample from a thread that lost its CPU, without a system call for each sample. */
+/* Measures a thread's CPU time without a system call for each sample. */
 #pragma once
 
 #include "common/util.h"
 
 #define CPU_MARK_INTERVAL_NS NS_PER_MS
 
-/* One thread's. Starts zeroed. */
+/* One for each thread. Starts zeroed. */
 struct cpu_mark {
     uint64_t time_ns, cpu_ns;
 };
@@ -23,7 +23,7 @@ static inline void cpu_mark_renew(struct cpu_mark *mark, uint64_t now)
         *mark = (struct cpu_mark){now, thread_cpu_ns()};
 }
 
-/* Since the last renewal, and for up to the interval before it. */
+/* CPU time since the last cpu_mark_renew(), plus up to CPU_MARK_INTERVAL_NS from before it. */
 static inline uint64_t cpu_mark_used_ns(const struct cpu_mark *mark)
 {
     return thread_cpu_ns() - mark->cpu_ns;

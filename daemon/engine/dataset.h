@@ -4,5 +4,5 @@
 #include "proto/channel.h"
 #include "source/source.h"
 
-/* Borrows from `source`. Gives a block to free once `dataset` is sent, or NULL for no memory. */
+/* Fills in `dataset`, borrowing from `source`. Returns a block to free after sending, or NULL. */
 Wire__Column **dataset_describe_columns(const struct source *source, Wire__Dataset *dataset);

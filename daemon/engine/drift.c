@@ -7,7 +7,7 @@
 
 #define FEWEST_STEPS 20
 
-/* A p99 is over the baseline's if it is by all of these, since that is often 0. */
+/* A p99 wait must exceed the baseline's by all three margins, since the baseline's is often 0. */
 #define WAIT_FACTOR 1.5
 #define WAIT_SHARE_OF_STEP 0.1
 #define WAIT_SECONDS 0.001
@@ -45,7 +45,7 @@ static bool computes_alike(struct pace a, struct pace b)
     return fabs(a.compute_seconds - b.compute_seconds) < STEADY_COMPUTE * b.compute_seconds;
 }
 
-/* Only a pace that has lasted counts. A model that has become faster or slower starts afresh. */
+/* Only a pace held for ALARM_WINDOWS counts. A change in the model's speed resets `best`. */
 static void revise_best(struct drift *drift, struct pace latest)
 {
     struct pace slowest = latest;
@@ -90,7 +90,7 @@ void drift_look(struct drift *drift, const struct tally *tally, uint64_t now)
     tally_report(tally, &drift->at_start);
     drift->last_length_ns = now - drift->began_ns;
     drift->began_ns = now;
-    if (window->steps == 0) /* the client has scribbled */
+    if (window->steps == 0) /* the client wrote nonsense to the tally */
         return;
     if (drift->baseline.is_set)
         judge_waits(drift, window);
@@ -99,7 +99,7 @@ void drift_look(struct drift *drift, const struct tally *tally, uint64_t now)
 
 void drift_describe(struct drift *drift, uint64_t now, Wire__StreamStatus *status)
 {
-    /* One that is paused, or is evaluating with another loader, is not drifting. */
+    /* Clear the alerts of an idle stream: its trainer is paused, or is using another loader. */
     bool is_idle = status->slots_filling == 0 &&
                    now - drift->began_ns > 2 * ALARM_WINDOWS * drift->last_length_ns;
     for (size_t i = 0; is_idle && i < DRIFT_ALARMS; i++)

@@ -1,4 +1,4 @@
-/* Notices that a trainer is fed worse than it was. For the event loop's thread. */
+/* Raises alerts when a stream's waits grow or its throughput falls. Event loop's thread only. */
 #pragma once
 
 #include "alarm.h"
@@ -11,7 +11,7 @@ enum {
     DRIFT_ALARMS
 };
 
-/* Of one window, for each sample. */
+/* Seconds for each sample, over one window. */
 struct pace {
     double seconds, compute_seconds;
 };
@@ -26,7 +26,7 @@ struct drift {
 
     struct pace recent[ALARM_WINDOWS];
     unsigned windows;
-    /* The baseline's, and the best that it has kept up with this much compute. Zeroes for none. */
+    /* The baseline's pace, and the best one sustained at this compute time. Zeroes if unknown. */
     struct pace accepted, best;
 
     struct alarm alarms[DRIFT_ALARMS];
@@ -36,7 +36,7 @@ struct drift {
 void drift_init(struct drift *drift, const char *subject, const struct baseline *baseline,
                 uint32_t batch_size, double window_seconds);
 
-/* As often as you like. A window ends once it has lasted long enough and has enough steps. */
+/* Call at any time. Ends and judges the window once it is long enough and has 20 steps. */
 void drift_look(struct drift *drift, const struct tally *tally, uint64_t now);
 
 void drift_describe(struct drift *drift, uint64_t now, Wire__StreamStatus *status);

@@ -1,4 +1,4 @@
-/* One stream's dealings with a GPU. For the event loop. */
+/* The engine's side of one stream's hand-off to a GPU. Event loop's thread only. */
 #pragma once
 
 #include "engine/stream.h"
@@ -22,7 +22,7 @@ struct handoff {
 int handoff_init(struct handoff *handoff, const Wire__Open *request, struct error *error);
 void handoff_cleanup(struct handoff *handoff);
 
-/* Works out what the stream will pin and take of its GPU, and says so in `reserve`. */
+/* Computes the stream's pinned and device memory, and writes both to `reserve`. */
 void handoff_size(struct handoff *handoff, const struct pipeline *pipeline, Wire__Reserve *reserve);
 
 /* Starts to open the client's device slots. Imported is sent when that has worked or failed. */

@@ -1,7 +1,7 @@
 #pragma once
 
 /*
- * Call before any use of jansson, which must never see an allocation fail: it calls that a syntax
- * error, or drops a character and parses on. The engine waits a little for memory, and then ends.
+ * Call before any use of jansson, which takes a failed allocation for a syntax error, or drops a
+ * character and parses on. Allocations then retry for a second, after which the engine exits.
  */
 void json_insist_on_memory(void);

@@ -15,7 +15,7 @@
 
 struct mapping {
     atomic_bool taken, broken;
-    _Atomic(char *) base; /* set last and cleared first: the handler trusts `size` through it */
+    _Atomic(char *) base; /* set last and cleared first, so `size` is valid while it is set */
     _Atomic size_t size;
 };
 

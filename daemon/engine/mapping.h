@@ -14,7 +14,7 @@ struct mapping;
 int mapping_new(int fd, size_t size, struct mapping **created, struct error *error);
 void mapping_free(struct mapping *mapping);
 
-/* Lets go of the file, while the addresses stay usable. */
+/* Replaces the mapping with private zeroes, so that its addresses stay usable. */
 void mapping_detach(struct mapping *mapping);
 
 void *mapping_base(const struct mapping *mapping);

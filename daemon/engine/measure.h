@@ -1,4 +1,4 @@
-/* Learns from a few samples what a field's options do not say. */
+/* Reads a few samples to find the sizes that a field's options leave open. */
 #pragma once
 
 #include "engine/pipeline.h"

@@ -45,7 +45,7 @@ static void tell_client(const struct meter *meter, struct ring *ring)
 void meter_add(struct meter *meter, const struct finished_batch *batch, struct ring *ring)
 {
     pthread_mutex_lock(&meter->lock);
-    /* Under the lock, so that a trace which has seen a later batch has seen this one. */
+    /* Read the time under the lock, so that batches are recorded in time order. */
     uint64_t now = now_ns();
     advance_marks(meter, now);
     for (unsigned i = 0; i < WORK_COUNTS; i++)

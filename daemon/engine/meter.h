@@ -31,10 +31,10 @@ struct meter {
 /* `meter` starts zeroed. */
 void meter_init(struct meter *meter);
 
-/* Also tells the client, in `ring`. */
+/* Adds a finished batch to the totals, and updates the client's counters in `ring`. */
 void meter_add(struct meter *meter, const struct finished_batch *batch, struct ring *ring);
 
-/* What a status borrows. Starts zeroed. */
+/* Storage for the parts of a status that meter_describe() fills in. Starts zeroed. */
 struct meter_report {
     struct trainer_report trainer;
     struct outliers_report outliers;
@@ -43,7 +43,7 @@ struct meter_report {
 
 void meter_report_cleanup(struct meter_report *report);
 
-/* With `trace_since_ns`, and if memory allows, also gives what has ended since then. */
+/* Fills in `status`. With `trace_since_ns`, adds the steps and batches since, if memory allows. */
 void meter_describe(struct meter *meter, const struct pipeline *pipeline, const struct ring *ring,
                     uint64_t trace_since_ns, struct meter_report *report,
                     Wire__StreamStatus *status);

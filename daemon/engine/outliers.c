@@ -64,7 +64,7 @@ void outliers_note_batch(struct outliers *outliers, const struct work *work)
 {
     if (work->samples == 0)
         return;
-    /* A few slow ones must not hide the next. When most are slow, that is the new usual. */
+    /* Leave a few slow samples out of the mean. If a quarter or more are slow, include them. */
     bool are_few = 4 * work->slow_samples < work->samples;
     uint64_t mean_ns =
         are_few ? (work_cost_ns(work) - work->slow_ns) / (work->samples - work->slow_samples)

@@ -11,9 +11,9 @@
 #define OUTLIERS_KEPT 5
 
 struct outliers {
-    _Atomic uint64_t usual_ns; /* a sample's cost; 0 until a batch has shown it */
+    _Atomic uint64_t usual_ns; /* a sample's mean cost; 0 before the first batch */
 
-    /* Until that time, only a higher cost gets on the list. */
+    /* Until floor_until_ns, only a cost above floor_ns enters the list. */
     _Atomic uint64_t floor_ns, floor_until_ns;
     pthread_mutex_t lock;
     struct outlier {
@@ -23,14 +23,14 @@ struct outliers {
 
 #define OUTLIERS_INIT {.lock = PTHREAD_MUTEX_INITIALIZER}
 
-/* In the worker that has just finished the sample. Counts it in `work` if it was slow. */
+/* Call in the worker that has just finished the sample. Counts it in `work` if it was slow. */
 void outliers_consider(struct outliers *outliers, uint64_t id, struct work *work,
                        const struct cpu_mark *mark, uint64_t now);
 
 /* One thread at a time. */
 void outliers_note_batch(struct outliers *outliers, const struct work *work);
 
-/* What a status borrows. */
+/* Storage for the parts of a status that outliers_describe() fills in. */
 struct outliers_report {
     Wire__SlowSample samples[OUTLIERS_KEPT], *pointers[OUTLIERS_KEPT];
     char names[OUTLIERS_KEPT][1024];

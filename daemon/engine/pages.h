@@ -1,4 +1,4 @@
-/* Which node memory goes to, and which it went to. Containers often forbid asking either. */
+/* Sets and queries the NUMA node of pages. Containers often forbid both. */
 #pragma once
 
 #include <stddef.h>
@@ -11,7 +11,7 @@ struct page_census {
     size_t node_count; /* 0 if the kernel will not say */
 };
 
-/* The calling thread's new pages go to this node until it is full; for -1, to where it runs. */
+/* Prefers `node` for the calling thread's new pages. -1 restores the default policy. */
 void pages_prefer(int node);
 
 /* Samples a mapping evenly, and counts the pages that this process has touched. */

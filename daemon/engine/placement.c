@@ -99,40 +99,40 @@ void placement_divide_cpus(const struct topology *topology, const struct cpuset 
     for (unsigned cpu = 0; cpu < CPUSET_MAX; cpu++) {
         if (!cpuset_has(allowed, cpu))
             continue;
-        /* One that came online since the topology was read is still worth having. */
+        /* A CPU that came online after the topology was read goes to the first node. */
         const struct node *node = topology_node_of_cpu(topology, cpu) ?: topology->nodes;
         cpuset_add(&shares[node - topology->nodes].cpus, cpu);
     }
 }
 
-struct room {
+struct capacity {
     unsigned cores, cpus;
 };
 
-/* What one more worker would get. The lowest is served first; the fraction keeps nodes level. */
-static double cost_of_next_worker(const struct share *share, struct room room)
+/* The node with the lowest cost gets the next worker. The fraction keeps nodes balanced. */
+static double cost_of_next_worker(const struct share *share, struct capacity capacity)
 {
-    if (share->workers < room.cores)
-        return !share->has_streams + (double)share->workers / room.cores;
-    if (share->workers < room.cpus)
-        return 2 + !share->has_streams + (double)share->workers / room.cpus;
-    return 4 + (double)share->workers / room.cpus;
+    if (share->workers < capacity.cores)
+        return !share->has_streams + (double)share->workers / capacity.cores;
+    if (share->workers < capacity.cpus)
+        return 2 + !share->has_streams + (double)share->workers / capacity.cpus;
+    return 4 + (double)share->workers / capacity.cpus;
 }
 
 void placement_divide_workers(const struct topology *topology, unsigned workers,
                               struct share *shares)
 {
-    struct room rooms[TOPOLOGY_MAX_NODE_ID + 1];
-    unsigned count = MIN(topology->node_count, ARRAY_SIZE(rooms));
+    struct capacity capacities[TOPOLOGY_MAX_NODE_ID + 1];
+    unsigned count = MIN(topology->node_count, ARRAY_SIZE(capacities));
     for (unsigned i = 0; i < count; i++) {
         struct cpuset cores = topology_one_per_core(topology, &shares[i].cpus);
-        rooms[i] = (struct room){cpuset_count(&cores), cpuset_count(&shares[i].cpus)};
+        capacities[i] = (struct capacity){cpuset_count(&cores), cpuset_count(&shares[i].cpus)};
     }
     for (; workers > 0; workers--) {
         struct share *best = shares;
         double lowest = -1;
         for (unsigned i = 0; i < count; i++) {
-            double cost = rooms[i].cpus ? cost_of_next_worker(&shares[i], rooms[i]) : -1;
+            double cost = capacities[i].cpus ? cost_of_next_worker(&shares[i], capacities[i]) : -1;
             if (cost >= 0 && (lowest < 0 || cost < lowest)) {
                 best = &shares[i];
                 lowest = cost;

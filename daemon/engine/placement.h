@@ -1,4 +1,4 @@
-/* Which node a stream goes to, and how many workers each node gets. These only decide. */
+/* Decides a stream's NUMA node, and how many workers each node gets. No side effects. */
 #pragma once
 
 #include "gpu/topology.h"
@@ -11,11 +11,11 @@ struct share {
     unsigned workers;
 };
 
-/* The GPU's node, else the client's. Writes why, in printable text. */
+/* Returns the GPU's node, or else the client's, and writes a printable `reason`. */
 const struct node *placement_choose_node(const struct topology *topology, const char *root,
                                          const Wire__Open *request, char *reason, size_t size);
 
-/* Each gives `node` itself if that will do, and also if no node will. */
+/* The nearest node with memory, CPUs or workers: `node` itself if it qualifies or none does. */
 const struct node *placement_nearest_memory(const struct topology *topology,
                                             const struct node *node);
 const struct node *placement_nearest_cpus(const struct topology *topology,
@@ -31,9 +31,9 @@ void placement_divide_cpus(const struct topology *topology, const struct cpuset 
 void placement_divide_workers(const struct topology *topology, unsigned workers,
                               struct share *shares);
 
-/* Where a share's workers run: off each other's SMT siblings, while there are cores enough. */
+/* The CPUs for a share's workers: one for each core if that is enough, else all of them. */
 struct cpuset placement_worker_cpus(const struct topology *topology, const struct share *share);
 
-/* Whether the workers of `home` are too few to be all that a client on `client_cpus` gets. */
+/* Whether a client on `client_cpus` may use other nodes' workers, since `home` has too few. */
 bool placement_may_borrow(const struct topology *topology, const struct share *shares,
                           const struct node *home, const struct cpuset *client_cpus);

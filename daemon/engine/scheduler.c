@@ -5,7 +5,7 @@
 /* With this many batches in hand, an even share still makes the next one in time. */
 #define SAFE_BATCHES 2
 
-/* Of workers' time. Longer claims would keep a more needy stream waiting. */
+/* Worker time in one claim. Longer claims would keep a needier stream waiting. */
 #define CLAIM_NS (8 * NS_PER_MS)
 
 /* What a row costs besides decoding and transforming. */
@@ -105,7 +105,7 @@ static struct rank rank_of(const struct turn *turn, const struct claimant *claim
     return (struct rank){is_own ? SAFE : BORROWING_SAFE, need.batches_in_hand * need.step_ns};
 }
 
-/* Moves the mark from which leads count, so that a stream saves up no credit while it is idle. */
+/* Lowers every lead in the pool, so that an idle stream builds up no credit. */
 static void shorten_leads(struct scheduler *scheduler, unsigned pool, uint64_t by_ns)
 {
     struct turn *turn;
@@ -148,7 +148,7 @@ bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uin
     remove_sleeper(scheduler, claimant);
     struct turn *turn = find_rows(scheduler, claimant, max_rows, claim);
     if (turn) {
-        /* Ties go round. */
+        /* Move to the back, so that ties are served round-robin. */
         TAILQ_REMOVE(&scheduler->turns, turn, link);
         TAILQ_INSERT_TAIL(&scheduler->turns, turn, link);
         /* Each success wakes the next claimant, so work spreads without a stampede. */

@@ -1,4 +1,4 @@
-/* What an operator needs to know of a stream's options and data to advise on it. */
+/* Describes a stream's options and data for status replies. */
 #pragma once
 
 #include "engine/pipeline.h"

@@ -87,7 +87,7 @@ static int allow_some_uses(scmp_filter_ctx filter)
     int result = 0;
     for (size_t i = 0; result == 0 && i < ARRAY_SIZE(uses); i++)
         result = allow(filter, uses[i].name, &uses[i].condition);
-    /* CUDA needs the other types. One differs from 'T' if any of its eight bits does. */
+    /* CUDA needs the other ioctl types. A type differs from 'T' if any of its eight bits does. */
     for (scmp_datum_t bit = 1 << _IOC_TYPESHIFT; result == 0 && bit < 1 << _IOC_SIZESHIFT; bit *= 2)
         result = allow(filter, "ioctl", &SCMP_A1(SCMP_CMP_MASKED_EQ, bit, ~TIOCSTI & bit));
     return result;

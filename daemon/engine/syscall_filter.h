@@ -3,5 +3,5 @@
 
 #include "common/error.h"
 
-/* For good, and for the threads that this one starts from now on. */
+/* Irreversible. Applies to the calling thread, and to the threads that it starts afterwards. */
 int syscall_filter_install(struct error *error);

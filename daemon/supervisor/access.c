@@ -6,7 +6,7 @@
 
 #include "common/unmapped_uid.h"
 
-/* Unlike /proc/1/root, this needs no right to trace that process. */
+/* The id of PID 1's root mount. Unlike /proc/1/root, mountinfo needs no ptrace access. */
 static uint64_t find_init_mount(void)
 {
     FILE *mounts = fopen("/proc/1/mountinfo", "re");

@@ -7,7 +7,7 @@
 struct access {
     const struct settings *settings;
     struct identity self;
-    bool serves_all;     /* if not, its own uid alone */
+    bool serves_all;     /* if false, only the daemon's own uid is served */
     uint64_t init_mount; /* the root mount of PID 1, since a service has mounts of its own */
     uid_t unmapped_uid;  /* what all users from outside our user namespace look like */
 };
@@ -16,18 +16,18 @@ int access_init(struct access *access, const struct settings *settings, bool is_
                 struct error *error);
 void access_cleanup(struct access *access);
 
-/* What can be told as soon as someone connects. */
+/* Refuses a user that this daemon does not serve. Needs no root directory, so runs at accept. */
 int access_check_user(const struct access *access, const struct identity *caller, bool is_admin,
                       struct error *error);
 
-/* Gives the identity that a client's engine must have. It borrows its groups. */
+/* Sets `tenant` to the identity for the client's engine. `tenant` borrows its groups. */
 int access_choose_tenant(const struct access *access, const struct identity *client,
                          struct identity *tenant, struct error *error);
 
-/* Neither the daemon's root mount nor the machine's: a container's, for one. */
+/* True if `root` is on neither the daemon's root mount nor PID 1's, as in a container. */
 bool access_is_foreign(const struct access *access, struct root_id root);
 
-/* The tenant that the daemon would be, were it a client. */
+/* Whether `tenant` has the daemon's own credentials and root directory. */
 bool access_is_self(const struct access *access, const struct identity *tenant);
 
 bool access_is_operator(const struct access *access, const struct identity *caller);

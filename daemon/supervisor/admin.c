@@ -13,7 +13,7 @@ struct admin_connection {
     struct identity caller;
     struct peer *peer;
     struct survey *survey;  /* set while a query waits for engines */
-    struct event *deadline; /* the survey's, or else the caller's */
+    struct event *deadline; /* for the engines' answers, or else for the caller's request */
     uint64_t serial;
 };
 
@@ -124,7 +124,7 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
                       struct error *error)
 {
     struct admin_connection *connection = owner;
-    /* So a caller that never reads makes us keep one answer at most. */
+    /* One request at a time, so a caller that never reads costs us one queued answer at most. */
     bool is_due = !connection->survey && !peer_queued(connection->peer);
     if (is_due && message->body_case == WIRE__MESSAGE__BODY_QUERY)
         return handle_query(connection, message->query, error);

@@ -10,10 +10,10 @@ struct admin {
     LIST_HEAD(, admin_connection) connections;
 };
 
-/* Keeps a copy of the connection. */
+/* Takes over an admin connection, by duplicating the caller's descriptor. */
 int admin_adopt(struct admin *admin, const struct caller *caller, struct error *error);
 
-/* Fills in all but the serial, with what is borrowed from the survey. */
+/* Fills in `status`, except its serial. It borrows from `survey`. */
 void admin_describe(const struct admin *admin, struct survey *survey, Wire__Status *status);
 
 /* As `answered` in struct tenancy. */

@@ -74,7 +74,7 @@ struct parser {
     struct error *error; /* its code is 0 until a line fails */
 };
 
-/* Whatever the case, and with '-' for '_'. */
+/* Compares names, ignoring case and taking '-' for '_'. */
 static bool is_named(const char *typed, const char *name)
 {
     for (; *name; typed++, name++) {
@@ -166,8 +166,8 @@ static size_t content_length(const char *line, size_t length)
 }
 
 /*
- * Feeds inih one line, with any ending. It gets no indentation, which it would take for the rest
- * of the value above, and no comments, so that those may be of any length.
+ * Gives inih the next line. Strips indentation, which inih would read as a continuation, and
+ * comments, so that they are exempt from the length limit.
  */
 static char *next_line(char *line, int size, void *argument)
 {

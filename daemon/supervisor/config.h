@@ -42,7 +42,7 @@ struct config {
 
 extern const struct config config_defaults;
 
-/* Sets what the text names. Errors begin with "line N: ", and leave `config` half set. */
+/* Applies the file's text to `config`. Errors begin with "line N: ", and leave it half set. */
 int config_parse(struct config *config, const char *bytes, size_t size, struct error *error);
 
 /* Sets the key that a flag such as "--cache-size" stands for. */

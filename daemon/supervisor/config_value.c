@@ -117,7 +117,7 @@ static bool parse_address(const struct value_kind *kind, const char *text, void 
     if (strcasecmp(host, "localhost") == 0)
         snprintf(host, sizeof(host), "127.0.0.1");
     uint64_t port;
-    /* "1" would more likely be meant as "yes". */
+    /* Port 1 is refused, since "1" more likely means "yes". */
     return parse_count(kind, colon ? colon + 1 : text, &port, sizeof(port)) && port > 1 &&
            is_ip_address(host) &&
            (size_t)snprintf(value, size, "%s:%u", host, (unsigned)port) < size;

@@ -9,14 +9,14 @@
 #include "common/text.h"
 #include "log.h"
 
-/* Against 100 for each user: it does little, but everyone waits for that. */
+/* Against 100 for each user: the supervisor does little work, but every client waits on it. */
 #define SUPERVISOR_WEIGHT "1000"
 
 static int make_cgroup(const char *directory, struct error *error)
 {
     if (mkdir(directory, 0755) < 0 && errno != EEXIST)
         return fail(error, errno, "cannot create the cgroup %s: %m", directory);
-    /* Past the umask: an engine reads its own limits. */
+    /* Override the umask, since an engine must read its own limits. */
     chmod(directory, 0755);
     return 0;
 }

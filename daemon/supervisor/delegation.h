@@ -9,12 +9,12 @@
 
 #include "common/error.h"
 
-/* Starts zeroed, and does nothing until it is taken. */
+/* Starts zeroed, and does nothing before delegation_take(). */
 struct delegation {
     char *directory;
 };
 
-/* Moves this process to a child, since a cgroup with controllers for its children holds none. */
+/* Moves this process to a child cgroup, since one that delegates controllers must be empty. */
 int delegation_take(struct delegation *delegation, struct error *error);
 void delegation_cleanup(struct delegation *delegation);
 

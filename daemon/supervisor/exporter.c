@@ -7,10 +7,10 @@
 #include "supervisor/http.h"
 #include "supervisor/survey.h"
 
-/* However often anyone asks, engines are not asked more often than this. */
+/* The least time between two queries of the engines, however often the page is requested. */
 #define LEAST_PAUSE_NS (100 * NS_PER_MS)
 
-/* Nor does a long page take more than a part of the supervisor's time. */
+/* Pause 9 times as long as rendering took, which caps it at 10% of the supervisor's time. */
 #define PAUSE_PER_WORK 9
 
 static const struct tenancy *tenancy_of(const struct exporter *exporter)

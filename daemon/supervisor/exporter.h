@@ -1,4 +1,4 @@
-/* The metrics endpoint. Whoever reaches it sees the whole node, so by default it names nobody. */
+/* The metrics endpoint. Anyone who reaches it sees the whole node, so names are off by default. */
 #pragma once
 
 #include "supervisor/admin.h"
@@ -8,12 +8,12 @@ struct exporter {
     const struct admin *admin;
     char address[ADDRESS_SIZE];
     struct http *http;
-    struct survey *survey; /* one serves all who wait */
+    struct survey *survey; /* shared by all waiting requests */
     struct event *timer;   /* until the survey may start, and then its deadline */
     uint64_t next_survey_ns;
 };
 
-/* Moves to `address`, or stops for "". On failure it stays where it was. */
+/* Listens on `address`, or stops for "". On failure it goes back to the old address. */
 int exporter_listen(struct exporter *exporter, const char *address, struct error *error);
 
 /* As `answered` in struct tenancy. */

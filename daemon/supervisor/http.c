@@ -28,8 +28,8 @@ struct http {
     struct http_page page;
     struct evhttp *server;
     struct evconnlistener *listener;      /* the server's */
-    struct bufferevent *arrival;          /* accepted, but not yet listed */
-    struct event *resume;                 /* lists that one, and accepts again */
+    struct bufferevent *arrival;          /* accepted, but not yet in `connections` */
+    struct event *resume;                 /* adds `arrival` to the list, and accepts again */
     TAILQ_HEAD(, connection) connections; /* the oldest first */
     size_t count;
 };
@@ -55,7 +55,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *argument)
     evhttp_connection_free(connection->inner);
 }
 
-/* The silent go first, so that holding connections open locks nobody out. */
+/* Evicts a connection without a request first, so that idle connections lock nobody out. */
 static void make_room(struct http *http)
 {
     struct connection *victim = TAILQ_FIRST(&http->connections);
@@ -89,7 +89,7 @@ static void on_resume(evutil_socket_t fd, short what, void *argument)
 {
     struct http *http = argument;
     if (http->arrival) {
-        /* Its callbacks' argument is its connection by now, or NULL if that has been freed. */
+        /* evhttp has set the callback argument to its connection, or to NULL if it freed that. */
         void *inner;
         bufferevent_getcb(http->arrival, NULL, NULL, NULL, &inner);
         bufferevent_decref(TAKE(http->arrival));

@@ -7,7 +7,7 @@ struct http;
 
 struct http_page {
     const char *path, *content_type;
-    /* Someone waits for http_answer(), which must not be called from in here. */
+    /* Called for each request. Reply with http_answer() later, not from inside this callback. */
     void (*wanted)(void *owner);
     void *owner;
     /* How long a connection may last in all. evhttp's own timeout restarts with every byte. */
@@ -19,5 +19,5 @@ int http_new(struct event_base *base, const char *address, const struct http_pag
              struct http **made, struct error *error);
 void http_free(struct http *http);
 
-/* Answers all who wait: with an error, if `body` is NULL. */
+/* Answers every waiting request: with 503 if `body` is NULL. */
 void http_answer(struct http *http, const char *body, size_t size);

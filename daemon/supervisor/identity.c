@@ -16,7 +16,7 @@ static int by_number(const void *left, const void *right)
     return (*a > *b) - (*a < *b);
 }
 
-/* One login lists the primary group among the others, and the next does not. */
+/* Sorts the groups, and drops duplicates and the primary group, which only some logins list. */
 static void tidy_groups(struct identity *identity, size_t count)
 {
     gid_t *groups = identity->groups;
@@ -89,7 +89,7 @@ static uint64_t number_after(const char *text, const char *label)
 
 int identity_set_root(struct identity *identity, int root_fd, struct error *error)
 {
-    /* A mere file of the host's, such as a container's output, must not pass for its root. */
+    /* Any other host file, such as a container's stdout, must not pass for the host's root. */
     int flags = fcntl(root_fd, F_GETFL);
     if (flags < 0 || (flags & ROOT_FLAGS) != ROOT_FLAGS)
         return fail(error, EPROTO, "the root directory must be opened with O_PATH | O_DIRECTORY");

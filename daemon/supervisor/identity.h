@@ -1,5 +1,4 @@
-/* Who is at the other end of a connection, by the kernel's word. Equal identities are one tenant.
- */
+/* A peer's credentials and root directory, from the kernel. Equal identities are one tenant. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,7 +26,7 @@ int identity_of_self(struct identity *identity, struct error *error);
 int identity_copy(struct identity *copy, const struct identity *identity, struct error *error);
 void identity_cleanup(struct identity *identity);
 
-/* Asks nothing of the directory's file system, which may hang or be the client's own. */
+/* Identifies `root_fd` without touching its file system, which the client may control. */
 int identity_set_root(struct identity *identity, int root_fd, struct error *error);
 
 bool identity_has_group(const struct identity *identity, gid_t group);

@@ -40,7 +40,7 @@ int launch_engine(pid_t *pid, struct error *error)
     return take_fd(&ours);
 }
 
-/* The same after a reboot. The engine adds what tells one foreign mount from another. */
+/* Names a tenant's cache folder, stably across reboots. The engine adds any foreign mount. */
 static void name_cache(const struct identity *tenant, char *name, size_t size)
 {
     const uint64_t numbers[] = {tenant->gid, tenant->root.inode};

@@ -1,11 +1,11 @@
-/* Starts an engine's process, and tells it whom to become. */
+/* Starts an engine process, and sends it its credentials and settings. */
 #pragma once
 
 #include "peer.h"
 #include "supervisor/access.h"
 #include "supervisor/delegation.h"
 
-/* Gives our end of its control connection, or a negative errno. */
+/* Returns our end of the engine's control connection, or a negative errno. */
 int launch_engine(pid_t *pid, struct error *error);
 
 struct launch {

@@ -10,7 +10,7 @@
 #define GPU_ID_SIZE 16
 #define WHOLE_NODE ((uid_t) - 1)
 
-/* Starts zeroed, except for the first four members. */
+/* What one engine or connection holds. Zero it, then set the first four members. */
 struct holding {
     uid_t uid;
     uint8_t gpu[GPU_ID_SIZE];
@@ -34,7 +34,7 @@ int ledger_take(struct ledger *ledger, struct holding *holding, const uint64_t w
                 struct error *error);
 void ledger_give_back(struct ledger *ledger, struct holding *holding);
 
-/* Changes the memory of a holding that has some. Fails only for more, and then changes nothing. */
+/* Sets the memory of a counted holding. Only an increase can fail, and then nothing changes. */
 int ledger_set_memory(struct ledger *ledger, struct holding *holding, uint64_t bytes,
                       struct error *error);
 
@@ -42,5 +42,5 @@ int ledger_set_memory(struct ledger *ledger, struct holding *holding, uint64_t b
 uint64_t ledger_used(const struct ledger *ledger, uid_t uid, enum resource resource);
 uint64_t ledger_limit(const struct ledger *ledger, uid_t uid, enum resource resource);
 
-/* Its key in feedd.conf. */
+/* The resource's key in feedd.conf. */
 const char *resource_name(enum resource resource);

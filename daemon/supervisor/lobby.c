@@ -11,8 +11,8 @@ struct arrival {
     struct lobby *lobby;
     LIST_ENTRY(arrival) link;
     struct caller caller;
-    struct event *next_step; /* the first bytes, or the end of our patience */
-    struct peer *stray;      /* has the connection, once it is sure to be refused */
+    struct event *next_step; /* fires on the first bytes, or on the timeout */
+    struct peer *stray;      /* owns the connection once it is certain to be refused */
 };
 
 static void arrival_free(struct arrival *arrival)
@@ -74,7 +74,7 @@ static int on_stray_message(void *owner, const Wire__Message *message, int *pass
 }
 
 /* With no root there is no tenant. The frame is read only to say what is wrong with it. */
-static int hear_out(struct arrival *arrival, struct error *error)
+static int read_and_refuse(struct arrival *arrival, struct error *error)
 {
     static const struct peer_handlers handlers = {on_stray_message, on_refused};
     if (await(arrival, -1, on_silence, error) < 0)
@@ -111,7 +111,7 @@ static void on_first_bytes(evutil_socket_t fd, short what, void *argument)
         return;
     }
     if (result == -EAGAIN || (result == 0 && caller->root_fd < 0 && !caller->is_admin)) {
-        result = hear_out(arrival, &error);
+        result = read_and_refuse(arrival, &error);
     } else if (result == 0) {
         unwatch(&arrival->next_step);
         result = arrival->lobby->admit(arrival->lobby, caller, &error);

@@ -19,11 +19,11 @@ struct caller {
 struct lobby {
     struct event_base *base;
     const struct access *access;
-    /* Copies what it wants to keep. The caller is told of a failure. */
+    /* Duplicates whatever it keeps of `caller`. An error is sent to the caller. */
     int (*admit)(struct lobby *lobby, const struct caller *caller, struct error *error);
     LIST_HEAD(, arrival) arrivals;
 };
 
-/* Takes `fd`. */
+/* Takes ownership of `fd`, a newly accepted connection. */
 void lobby_enter(struct lobby *lobby, int fd, bool is_admin);
 void lobby_cleanup(struct lobby *lobby);

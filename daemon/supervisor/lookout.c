@@ -11,7 +11,7 @@
 #define DEFAULT_RESERVE 0.1
 #define NEAR_RESERVE 1.25
 
-/* In a window. An idle page now and then is no trouble. */
+/* The least swap traffic in one alert window that raises the alert. */
 #define SWAPPING_BYTES MIB
 
 static void judge_memory(struct lookout *lookout, const struct config *config)

@@ -20,7 +20,7 @@ struct lookout {
     Wire__Alert *alerts[LOOKOUT_ALARMS];
 };
 
-/* For when a client comes. It stops by itself when the last has gone. */
+/* Call when a client connects. The checks stop by themselves when no client is left. */
 void lookout_start(struct lookout *lookout, const struct tenancy *tenancy);
 void lookout_cleanup(struct lookout *lookout);
 

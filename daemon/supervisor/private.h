@@ -1,4 +1,4 @@
-/* A daemon that a client started: it keeps nothing of that client, and leaves nothing behind. */
+/* A private daemon: one that a client started. It detaches, and cleans up when it exits. */
 #pragma once
 
 #include "supervisor/runtime_dir.h"
@@ -6,7 +6,7 @@
 /* Returns in a new process, in a session of its own. The calling process exits. */
 int private_detach(struct error *error);
 
-/* Moves standard error to a log file. The client, who reads the old one, takes that as "ready". */
+/* Moves standard error to a log file. The client sees EOF on its pipe, which means "ready". */
 int private_announce_ready(const struct runtime_dir *directory, struct error *error);
 
 /* Removes the directory, unless something was logged. */

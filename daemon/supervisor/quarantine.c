@@ -18,9 +18,9 @@
 #define CLOSE_RANGE_UNSHARE 2U
 #endif
 
-/* A thread's work, kept until that thread has finished exiting. */
-struct errand {
-    LIST_ENTRY(errand) link;
+/* A helper thread that closes or inspects one descriptor. Kept until the thread has exited. */
+struct helper {
+    LIST_ENTRY(helper) link;
     uid_t uid;
     uint64_t began_ns;
     int fd;
@@ -29,10 +29,10 @@ struct errand {
     pid_t thread;
     bool is_harmless;
     sem_t ready;
-    sem_t may_exit; /* once the loop has closed its own copy, so that the thread's is the last */
+    sem_t may_exit; /* posted once the event loop has closed its copy */
 };
 
-static LIST_HEAD(, errand) errands;
+static LIST_HEAD(, helper) helpers;
 
 static void await(sem_t *semaphore)
 {
@@ -52,20 +52,20 @@ static bool keep_only(int fd)
     return true;
 }
 
-/* Its exit does the closing, since the kernel lets no socket linger then. */
-static void *run_errand(void *argument)
+/* Descriptors are closed by the thread's exit, since the kernel ignores SO_LINGER then. */
+static void *run_helper(void *argument)
 {
-    struct errand *errand = argument;
-    bool has_own_table = keep_only(errand->fd);
+    struct helper *helper = argument;
+    bool has_own_table = keep_only(helper->fd);
     int passed_fd = -1;
-    if (errand->peek_size)
-        channel_peek_descriptor(errand->fd, errand->peek_size, &passed_fd);
-    if (errand->peek_size && has_own_table)
-        close_fd(&errand->fd);
-    errand->is_harmless = passed_fd < 0 || fcntl(passed_fd, F_GETFL) & O_PATH;
-    errand->thread = (pid_t)syscall(SYS_gettid);
-    sem_post(&errand->ready);
-    await(&errand->may_exit);
+    if (helper->peek_size)
+        channel_peek_descriptor(helper->fd, helper->peek_size, &passed_fd);
+    if (helper->peek_size && has_own_table)
+        close_fd(&helper->fd);
+    helper->is_harmless = passed_fd < 0 || fcntl(passed_fd, F_GETFL) & O_PATH;
+    helper->thread = (pid_t)syscall(SYS_gettid);
+    sem_post(&helper->ready);
+    await(&helper->may_exit);
     if (!has_own_table)
         close_fd(&passed_fd);
     return NULL;
@@ -74,11 +74,11 @@ static void *run_errand(void *argument)
 /* pthread_join() would return before the thread's descriptors are closed. */
 static void forget_finished(void)
 {
-    for (struct errand *next, *errand = LIST_FIRST(&errands); errand; errand = next) {
-        next = LIST_NEXT(errand, link);
-        if (syscall(SYS_tgkill, getpid(), errand->thread, 0) < 0) {
-            LIST_REMOVE(errand, link);
-            free(errand);
+    for (struct helper *next, *helper = LIST_FIRST(&helpers); helper; helper = next) {
+        next = LIST_NEXT(helper, link);
+        if (syscall(SYS_tgkill, getpid(), helper->thread, 0) < 0) {
+            LIST_REMOVE(helper, link);
+            free(helper);
         }
     }
 }
@@ -88,38 +88,38 @@ static size_t count_stuck(uid_t uid)
     forget_finished();
     size_t count = 0;
     uint64_t now = now_ns();
-    const struct errand *errand;
-    LIST_FOREACH (errand, &errands, link)
-        count += errand->uid == uid && (!errand->is_harmless || now - errand->began_ns > STUCK_NS);
+    const struct helper *helper;
+    LIST_FOREACH (helper, &helpers, link)
+        count += helper->uid == uid && (!helper->is_harmless || now - helper->began_ns > STUCK_NS);
     return count;
 }
 
-/* A signal that it took would be lost: the handler writes to a descriptor that it has closed. */
-static int start_deaf_thread(struct errand *errand)
+/* Blocks all signals in the thread, which has closed the descriptor that the handler writes to. */
+static int start_masked_thread(struct helper *helper)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    int errnum = pthread_create(&thread, NULL, run_errand, errand);
+    int errnum = pthread_create(&thread, NULL, run_helper, helper);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return errnum ?: pthread_detach(thread);
 }
 
 /* Waits only for steps that cannot block. The caller must post `may_exit`. NULL sets errno. */
-static struct errand *start_errand(int fd, size_t peek_size, uid_t uid)
+static struct helper *start_helper(int fd, size_t peek_size, uid_t uid)
 {
-    AUTO_FREE struct errand *errand = malloc(sizeof(*errand));
-    if (!errand)
+    AUTO_FREE struct helper *helper = malloc(sizeof(*helper));
+    if (!helper)
         return NULL;
-    *errand = (struct errand){.uid = uid, .began_ns = now_ns(), .fd = fd, .peek_size = peek_size};
-    sem_init(&errand->ready, 0, 0);
-    sem_init(&errand->may_exit, 0, 0);
-    if ((errno = start_deaf_thread(errand)))
+    *helper = (struct helper){.uid = uid, .began_ns = now_ns(), .fd = fd, .peek_size = peek_size};
+    sem_init(&helper->ready, 0, 0);
+    sem_init(&helper->may_exit, 0, 0);
+    if ((errno = start_masked_thread(helper)))
         return NULL;
-    await(&errand->ready);
-    LIST_INSERT_HEAD(&errands, errand, link);
-    return TAKE(errand);
+    await(&helper->ready);
+    LIST_INSERT_HEAD(&helpers, helper, link);
+    return TAKE(helper);
 }
 
 void quarantine_close(int *fd, uid_t uid)
@@ -128,10 +128,10 @@ void quarantine_close(int *fd, uid_t uid)
         return;
     int saved = errno;
     forget_finished();
-    struct errand *errand = start_errand(*fd, 0, uid);
+    struct helper *helper = start_helper(*fd, 0, uid);
     close_fd(fd);
-    if (errand)
-        sem_post(&errand->may_exit);
+    if (helper)
+        sem_post(&helper->may_exit);
     errno = saved;
 }
 
@@ -140,13 +140,13 @@ static int vet(int fd, size_t size, uid_t uid, struct error *error)
     if (count_stuck(uid) >= MAX_STUCK_PER_USER)
         return fail(error, EBUSY, "uid %u has passed %d descriptors that do not finish closing",
                     uid, MAX_STUCK_PER_USER);
-    struct errand *errand = start_errand(fd, size, uid);
-    if (!errand && errno == ENOMEM)
+    struct helper *helper = start_helper(fd, size, uid);
+    if (!helper && errno == ENOMEM)
         return fail_no_memory(error);
-    if (!errand)
+    if (!helper)
         return fail(error, EBUSY, "the daemon cannot start a thread: %m");
-    sem_post(&errand->may_exit);
-    if (!errand->is_harmless)
+    sem_post(&helper->may_exit);
+    if (!helper->is_harmless)
         return fail(error, EPROTO, "the root directory must be opened with O_PATH | O_DIRECTORY");
     return 0;
 }

@@ -1,9 +1,12 @@
 /*
- * Closing a descriptor that a user chose can take for ever: a file on their FUSE server is flushed
- * at every close, and a socket may linger at its last. So none enters the supervisor's table, where
- * each new engine would close it too. Connections, which may hold such descriptors unread, are
- * closed by a thread with a table of its own: if that is stuck, it keeps no lock and no socket from
- * our successor. Only the event loop's thread may call these.
+ * Keeps descriptors that users pass from blocking the supervisor.
+ *
+ * close() can block for ever: a FUSE file is flushed at every close, and a socket may linger at its
+ * last. So such descriptors never enter the supervisor's table, which each new engine inherits. A
+ * connection may hold some unread, so it is closed by a thread with its own descriptor table. If
+ * that thread hangs, it holds no lock or socket that the next daemon needs.
+ *
+ * Only the event loop's thread may call these.
  */
 #pragma once
 

@@ -23,14 +23,14 @@ static int listen_in(const struct runtime_dir *directory, const char *name, int 
         return fail(error, -result, "cannot listen on %s/%s: %s", directory->path, name,
                     strerror(-result));
     *fd = result;
-    /* Anyone may knock, so that a stranger is told why they are refused. */
+    /* Anyone may connect, so that a refused user is told why. */
     fchmodat(directory->fd, name, 0666, 0);
     return 0;
 }
 
 int runtime_dir_claim(struct runtime_dir *directory, const char *path, struct error *error)
 {
-    /* Whoever could read it could take the lock, and keep us from starting. */
+    /* Not readable by others, who could otherwise take the lock and keep us from starting. */
     if (mkdir(path, 0711) < 0 && errno != EEXIST)
         return fail(error, errno, "cannot create %s: %m (choose another with --runtime-dir)", path);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -38,7 +38,7 @@ static int load_libsystemd(struct error *error)
                    : 0;
 }
 
-/* By the file and not its path, which may be spelt in many ways. */
+/* Compares inodes, since a path can be spelt in many ways. */
 static bool listens_at(int fd, int directory_fd, const char *name)
 {
     struct sockaddr_un address = {0};
@@ -82,7 +82,8 @@ int service_take_sockets(int directory_fd, int *client_socket, int *admin_socket
         return 0;
     if (load_libsystemd(error) < 0)
         return error->code;
-    int count = systemd.listen_fds(true); /* which also keeps them from engines */
+    /* also unsets the variables, which engines must not see */
+    int count = systemd.listen_fds(true);
     if (count < 0)
         return fail(error, -count, "cannot take the service manager's sockets: %s",
                     strerror(-count));

@@ -15,8 +15,8 @@ struct service {
 };
 
 /*
- * 1 if the manager passed both sockets of the directory `directory_fd`, and 0 if it passed none.
- * They stay the manager's, which keeps clients waiting across a restart: never unlink them.
+ * Returns 1 if the manager passed both sockets of `directory_fd`, 0 if it passed none, or a
+ * negative errno. Never unlink them: the manager queues clients on them across a restart.
  */
 int service_take_sockets(int directory_fd, int *client_socket, int *admin_socket,
                          struct error *error);

@@ -1,4 +1,4 @@
-/* What the daemon runs by: the defaults, the file over those, and the flags over that. */
+/* The daemon's settings: the defaults, overridden by the file and then by the flags. */
 #pragma once
 
 #include <sys/types.h>

@@ -21,7 +21,7 @@ enum {
     ON_SIGINT,
     ON_SIGCHLD,
     ON_GPU_SAMPLE,
-    /* The rest are not always there. */
+    /* The events from here on are optional. */
     ON_SIGHUP,
     ON_IDLE,
     ON_RETRY,

@@ -91,7 +91,7 @@ void survey_free(struct survey *survey)
     free(survey);
 }
 
-/* An engine's words end up on an operator's terminal. */
+/* Strips control characters, since an engine's strings reach an operator's terminal. */
 static void make_printable(ProtobufCMessage *message)
 {
     const ProtobufCMessageDescriptor *type = message->descriptor;
@@ -180,7 +180,7 @@ static void describe_budgets(struct survey *survey, uid_t uid, Wire__Status *sta
     }
 }
 
-/* An engine shares its cgroup with its user's other engines, or with everyone's. */
+/* Hides cgroup figures, which cover other engines than the caller's too. */
 static void hide_cgroups(Wire__Status *status)
 {
     for (size_t i = 0; i < status->n_engines; i++) {

@@ -13,10 +13,10 @@ struct survey *survey_start(struct tenants *tenants, const struct identity *call
                             uint64_t trace_since_ns);
 void survey_free(struct survey *survey);
 
-/* As `answered` in struct tenancy. An answer to another survey is passed over. */
+/* As `answered` in struct tenancy. An answer to another survey is ignored. */
 void survey_record(struct survey *survey, const struct tenant *tenant, const Wire__Status *status);
 
 bool survey_is_complete(const struct survey *survey);
 
-/* Fills in all but the daemon's own fields, with what is borrowed from the survey. */
+/* Fills in `status`, except the daemon's own fields. It borrows from `survey`. */
 void survey_describe(struct survey *survey, Wire__Status *status);

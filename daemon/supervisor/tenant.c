@@ -9,10 +9,10 @@
 #include "log.h"
 #include "supervisor/quarantine.h"
 
-/* A status grows with the streams, and refusing one would end them all. */
+/* Generous, since a status grows with the streams, and refusing one would end them all. */
 #define MAX_STATUS_SIZE (64 * MIB)
 
-/* Silence is counted in our own ticks, so time in which we were suspended too does not count. */
+/* Silence is counted in timer ticks, so a suspension of the whole daemon is not a timeout. */
 #define TICKS_PER_TIMEOUT 4
 
 /* A frozen engine gets no more clients than this, as we hold a descriptor for each. */
@@ -42,7 +42,7 @@ static void set_timer(struct tenant *tenant, double seconds, event_callback_fn c
     unwatch(&tenant->timer);
     if (seconds <= 0)
         return;
-    /* A suspension is only one of the ticks that are counted, so they need not keep us awake. */
+    /* The ping timer needs no suspension-aware clock, since a suspension costs it one tick. */
     tenant->timer = (callback == on_tick ? watch : watch_timeout)(
         tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant);
     if (!tenant->timer)
@@ -65,7 +65,7 @@ static void lease_free(struct tenant *tenant, struct lease *lease)
 }
 
 /* Frees the engine's budgets at once, since a process stuck in the kernel may never be reaped. */
-static void let_go(struct tenant *tenant)
+static void release_engine(struct tenant *tenant)
 {
     bool had_clients = tenant->leases.count > 0;
     for (size_t i = 0; i < tenant->leases.capacity; i++) {
@@ -87,7 +87,7 @@ static void kill_engine(struct tenant *tenant)
 {
     if (tenant->pid)
         kill(tenant->pid, SIGKILL);
-    let_go(tenant);
+    release_engine(tenant);
 }
 
 static void on_slow_exit(evutil_socket_t fd, short what, void *argument)
@@ -102,9 +102,9 @@ void tenant_retire(struct tenant *tenant)
     tenant->was_retired = true;
     if (!tenant->engine)
         return;
-    /* First: once the engine is leaving, this could cancel the stop that a leak checker awaits. */
+    /* SIGCONT goes first: sent to an exiting engine, it could cancel a leak checker's stop. */
     kill(tenant->pid, SIGCONT);
-    let_go(tenant);
+    release_engine(tenant);
     set_timer(tenant, 2 * ENGINE_EXIT_SECONDS, on_slow_exit);
 }
 
@@ -128,7 +128,7 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
 
 static void begin_idling(struct tenant *tenant)
 {
-    /* The daemon's own engine stays, and a trial's goes as soon as its handler has returned. */
+    /* The daemon's own engine never idles out. A trial engine exits right after this handler. */
     bool stays = access_is_self(tenant->tenancy->access, &tenant->identity);
     double seconds = stays ? 0 : config_of(tenant)->engine_idle_exit;
     set_timer(tenant, tenant->is_trial ? 1e-6 : seconds, on_idle_timeout);
@@ -176,7 +176,7 @@ static int handle_reserve(struct tenant *tenant, const Wire__Reserve *request, s
     const uint64_t wanted[RESOURCES] = {
         [RESOURCE_MEMORY] = request->ring_bytes,
         [RESOURCE_PINNED_MEMORY] = request->pinned_bytes,
-        /* Or a false size of GPU would let one client claim it all. */
+        /* Capped, so that a client that lies about its GPU cannot claim the whole budget. */
         [RESOURCE_DEVICE_MEMORY] = MIN(request->device_bytes, request->ring_bytes + 2 * MIB),
         [RESOURCE_STREAMS] = 1,
     };

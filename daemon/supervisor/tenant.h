@@ -1,6 +1,6 @@
 /*
- * One engine, seen from the supervisor, from its start until its process is reaped. It parses its
- * tenant's files and so may be under their control: nothing that it says is taken on trust.
+ * The supervisor's view of one engine, from its start until it is reaped. An engine parses its
+ * tenant's files and so may be compromised: nothing that it says is trusted.
  */
 #pragma once
 
@@ -17,8 +17,8 @@ struct tenancy {
     struct delegation delegation;
     bool is_private;
     /*
-     * `status` is the engine's answer to a query, or NULL if none will come to any. Both are NULL
-     * when it is the GPU sampler that has answered.
+     * Called with an engine's answer to a query. `status` is NULL if the engine has gone. Both
+     * `tenant` and `status` are NULL when the GPU sampler has finished.
      */
     void (*answered)(struct tenancy *tenancy, const struct tenant *tenant,
                      const Wire__Status *status);
@@ -29,10 +29,10 @@ struct tenant {
     struct tenancy *tenancy;
     TAILQ_ENTRY(tenant) link;
     struct identity identity;
-    bool is_trial; /* serves one connection, which expects it to crash */
+    bool is_trial; /* serves one client, to find the sample that crashes engines */
 
     pid_t pid;           /* 0 if none was started, or it has been reaped */
-    struct peer *engine; /* NULL once it has been let go */
+    struct peer *engine; /* NULL once the engine is retired or killed */
     struct holding holding;
     struct hash_table leases; /* by connection */
     uint64_t last_connection;
@@ -46,7 +46,7 @@ struct tenant {
 /* `root_fd` is borrowed. */
 int tenant_start(struct tenant *tenant, int root_fd, struct error *error);
 
-/* Passes a copy of a client's connection on. After -EPIPE the engine has been let go. */
+/* Passes a copy of `client_fd` to the engine. After -EPIPE the engine has been killed. */
 int tenant_adopt(struct tenant *tenant, int client_fd, struct error *error);
 
 void tenant_query(struct tenant *tenant, Wire__Query *query);

@@ -30,7 +30,7 @@ static void retire_idle(struct tenants *tenants, uid_t uid)
     }
 }
 
-/* Engines that only linger must not keep a new one from starting. */
+/* At the limit on engines, retires idle ones so that a new one can start. */
 static void make_room(struct tenants *tenants, uid_t uid)
 {
     const struct ledger *ledger = &tenants->tenancy.ledger;
@@ -65,7 +65,7 @@ int tenants_adopt(struct tenants *tenants, const struct caller *client, struct e
         return error->code;
     struct tenant *tenant = client->wants_trial ? NULL : find_running(tenants, &identity);
     int result = tenant ? tenant_adopt(tenant, client->fd, error) : -EPIPE;
-    /* Also if the engine died a moment ago: this client need not suffer for it. */
+    /* -EPIPE also means that the engine has just died, so start a new one for this client. */
     if (result == -EPIPE &&
         (result = start_tenant(tenants, &identity, client, &tenant, error)) == 0)
         result = tenant_adopt(tenant, client->fd, error);
@@ -108,7 +108,7 @@ static void remove_tenant(struct tenants *tenants, struct tenant *tenant)
     delegation_prune(&tenants->tenancy.delegation, uid);
 }
 
-static void bury(struct tenants *tenants, struct tenant *tenant, int status)
+static void handle_exit(struct tenants *tenants, struct tenant *tenant, int status)
 {
     /* A service manager sends its SIGTERM to every process. */
     bool ended_well = status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM);
@@ -128,7 +128,7 @@ void tenants_reap(struct tenants *tenants)
             tenant = TAILQ_NEXT(tenant, link);
         /* As a container's first process we inherit children that are no engines. */
         if (tenant)
-            bury(tenants, tenant, status);
+            handle_exit(tenants, tenant, status);
     }
 }
 

@@ -19,7 +19,7 @@ struct tenants {
     struct lookout lookout;
     TAILQ_HEAD(, tenant) list;
     uint32_t failure_count;
-    struct failure failures[REMEMBERED_FAILURES]; /* the latest, by their number modulo this */
+    struct failure failures[REMEMBERED_FAILURES]; /* a ring of the latest failures */
 };
 
 /* Passes a copy of the connection to its tenant's engine, which is started if need be. */

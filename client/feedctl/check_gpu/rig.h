@@ -24,15 +24,14 @@ struct rig {
     CUfunction spin;
 };
 
-/* For a zeroed rig. Touches no GPU, so the caller may still fork. */
+/* Call on a zeroed rig. Touches no GPU, so the caller may still fork. */
 int rig_start(struct rig *rig, int ordinal, struct error *error);
 
 /* Leaves the GPU's context current. */
 int rig_start_gpu(struct rig *rig, struct error *error);
 void rig_cleanup(struct rig *rig);
 
-/* From now on, loaders give the rows of an array, which need no CPU, in batches of the same size.
- */
+/* Switches later loaders to rows of an array, which need no decoding. Batch bytes are equal. */
 int rig_use_records(struct rig *rig, struct error *error);
 
 enum rig_target {

@@ -91,8 +91,7 @@ static char *baseline_text(const struct findings *findings)
     return text ? text_format("%s\n", text) : NULL;
 }
 
-/* Makes `text` the baseline and keeps the one there was. A loader finds a whole one at all times.
- */
+/* Replaces the baseline atomically with `text`, and keeps the old one as `path`.previous. */
 static int replace(const char *path, const char *text, size_t size, struct error *error)
 {
     AUTO_FREE char *previous = text_format("%s.previous", path), *old = NULL;

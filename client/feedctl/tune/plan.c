@@ -56,7 +56,7 @@ struct tune_plan tune_plan_default(const struct spec *spec)
     return plan;
 }
 
-/* Plain decimals, with one of these after them or nothing. */
+/* The suffixes that a decimal number may have. */
 struct units {
     const char *wanted;
     double plain, most; /* what a bare 1 stands for, and the largest result */

@@ -22,13 +22,13 @@ struct setting {
 
 enum batch_memory memory_of_spec(const struct spec *spec);
 
-/* Of those that this process may use. */
+/* The number of CPUs that this process may use. */
 unsigned usable_cpu_count(void);
 
 /* The CPUs for pinned workers: whole cores first, and spread over the machine. */
 int setting_cpus(const struct setting *setting, struct cpuset *cpus, struct error *error);
 
-/* The same as in "0-3,8", to be freed. NULL if it pins nothing, or if memory is short. */
+/* setting_cpus() as in "0-3,8", for the caller to free. NULL without pinning or memory. */
 char *setting_cpu_list(const struct setting *setting);
 
 /* Such as "4 pinned workers, prefetch 3". Returns `text`. */

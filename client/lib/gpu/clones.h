@@ -11,12 +11,12 @@ struct clones {
     _Atomic(struct dropped_clone *) dropped; /* released, but perhaps still in use */
 };
 
-/* Waits for the copy. */
+/* Allocates device memory and copies `source` into it. Waits for the copy. */
 int clone_new(const uint8_t *source, size_t size, CUstream stream, uint8_t **copy,
               struct error *error);
 
-/* Any thread. Waits for the stream that `use` names. With none, leaves the memory to a sweep. */
+/* Any thread. Frees `copy` once `use`'s stream is idle, or else leaves it to clones_sweep(). */
 void clones_release(struct clones *clones, uint8_t *copy, struct last_use use);
 
-/* Waits for the whole context, which would break a graph capture. */
+/* Frees released clones. Synchronises the whole context, which would break a graph capture. */
 void clones_sweep(struct clones *clones);

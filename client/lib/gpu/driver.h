@@ -1,4 +1,4 @@
-/* The CUDA driver, loaded at run time: that works beside any framework's CUDA, and without one. */
+/* The CUDA driver, loaded at run time so that it works beside any framework's CUDA, or none. */
 #pragma once
 
 #include <cuda.h>
@@ -68,8 +68,8 @@ int driver_load(struct error *error);
 int driver_check(CUresult result, const char *action, struct error *error);
 
 /*
- * Until it goes out of scope, makes a context current and lets this thread's calls pass while any
- * thread captures a graph. None of ours touches a stream that is being captured.
+ * While in scope, makes a context current and relaxes this thread's capture mode, so that our calls
+ * are allowed during a graph capture. None of them touches a stream that is being captured.
  */
 struct driver_scope {
     CUresult result;

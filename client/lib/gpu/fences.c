@@ -52,7 +52,7 @@ void fences_release(struct fences *fences, unsigned slot, struct last_use use)
     if (use.kind == USE_NONE)
         return;
     pthread_mutex_lock(&fences->lock);
-    /* The catch-all comes later: a garbage collector may bring us here during a graph capture. */
+    /* Defer the context-wide fence: a garbage collector may call this during a graph capture. */
     if (use.kind == USE_ANYWHERE || !fence_stream(&fences->gpus[fences->home], slot, use.stream))
         fences->unfenced |= UINT64_C(1) << slot;
     pthread_mutex_unlock(&fences->lock);
@@ -72,7 +72,7 @@ static CUresult fence_context(struct gpu_fences *gpu, uint64_t slots)
     return result;
 }
 
-/* Only contexts that the trainer has made: ours would take memory on GPUs that it leaves alone. */
+/* Retains only contexts that are already active, since a new one would take GPU memory. */
 static CUresult find_active_gpus(struct fences *fences)
 {
     int count = 0;

@@ -1,4 +1,4 @@
-/* Tells when the GPU work that was queued before a slot's release has ended. Never waits for it. */
+/* CUDA events that tell when the GPU work queued before a slot's release has finished. */
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +12,7 @@
 struct fences {
     pthread_mutex_t lock;
     int home;             /* the loader's GPU */
-    bool watch_every_gpu; /* pinned memory may be read by any */
+    bool watch_every_gpu; /* any GPU may read pinned memory */
     uint64_t unfenced;    /* slots that were released with no stream named */
     struct gpu_fences {
         CUcontext context; /* NULL until the GPU is seen to be in use */
@@ -24,7 +24,7 @@ struct fences {
 /* For a zeroed structure. Retains the home GPU's primary context. */
 int fences_init(struct fences *fences, int home, bool watch_every_gpu, struct error *error);
 
-/* Waits for all that is fenced. */
+/* Waits until all fenced work has finished. */
 void fences_drain(struct fences *fences);
 void fences_cleanup(struct fences *fences);
 
@@ -38,5 +38,5 @@ void fences_release(struct fences *fences, unsigned slot, struct last_use use);
 /* As handoff_ops.busy_slots. */
 int fences_poll(struct fences *fences, CUstream stream, uint64_t *busy, struct error *error);
 
-/* A context must be current. Failure to tell counts as yes. */
+/* A context must be current. Also true if the query fails. */
 bool stream_is_capturing(CUstream stream);

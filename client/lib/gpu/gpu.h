@@ -1,4 +1,4 @@
-/* All that the rest of libfeedd knows of CUDA. A build without it refuses in gpu_identify(). */
+/* The CUDA interface for the rest of libfeedd. Without CUDA, gpu_identify() fails. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,10 +12,10 @@ struct gpu_identity {
     char name[128], pci_bus_id[32];
     int numa_node; /* as CUDA sees it, or -1 */
     uint64_t total_bytes;
-    const char *ipc_obstacle; /* why no second process should use it, or NULL */
+    const char *ipc_obstacle; /* why CUDA IPC must not be used on this GPU, or NULL */
 };
 
-/* -1 is the current context's GPU, or else the first. Creates no context. */
+/* Describes a GPU. `ordinal` -1 means the current context's GPU, or else 0. Creates no context. */
 int gpu_identify(int ordinal, struct gpu_identity *gpu, struct error *error);
 
 /*
@@ -28,7 +28,7 @@ struct handoff {
     uint8_t *device_slots; /* NULL if batches stay on the host */
 };
 
-/* How a consumer has let go of memory. */
+/* Where GPU work on released memory may still be queued. */
 struct last_use {
     enum {
         USE_NONE,
@@ -40,12 +40,16 @@ struct last_use {
 
 struct handoff_ops {
     /*
-     * Any thread. Waits for the GPU and the engine to be done with the memory. False, with nothing
-     * freed, if the engine is stuck or busy_slots() has yet to fence a release.
+     * Any thread. Waits for the GPU and the engine to finish with the memory, and frees the
+     * handoff. Returns false, freeing nothing, if the engine is stuck or a release is not yet
+     * fenced.
      */
     bool (*try_free)(struct handoff *handoff);
 
-    /* Describes the device slots and puts a random pattern in the ring. `lease` goes with it. */
+    /*
+     * Starts the IPC handshake: exports the device slots in `import`, and writes a random pattern
+     * to the ring. Send `lease`, a pipe, to the engine with the message.
+     */
     int (*offer)(struct handoff *handoff, Wire__Import *import, int *lease, struct error *error);
     /* Fails unless the engine has copied that pattern to the device slots. */
     int (*verify)(struct handoff *handoff, struct error *error);
@@ -53,8 +57,8 @@ struct handoff_ops {
     int (*pin)(struct handoff *handoff, struct error *error);
 
     /*
-     * Gives the slots that GPU work may still be using. `stream` is the consumer's current one.
-     * Returns 1 if some will stay so for as long as that stream is captured into a graph.
+     * Sets a bit in `slots` for each slot that GPU work may still use. `stream` is the consumer's
+     * current stream. Returns 1 if some stay busy until its graph capture ends, 0, or an error.
      */
     int (*busy_slots)(struct handoff *handoff, void *stream, uint64_t *slots, struct error *error);
     /* Whether allocating or freeing anything now would break a graph capture on `stream`. */
@@ -63,21 +67,21 @@ struct handoff_ops {
     bool (*has_work)(struct handoff *handoff, void *stream);
     /* The slot is about to be filled again. */
     void (*reuse)(struct handoff *handoff, unsigned slot);
-    /* For a ready slot: 1 if its batch is where the consumer wants it, 0 if it is on its way. */
+    /* For a ready slot: starts any upload. Returns 1 if the batch has arrived, 0 if not yet. */
     int (*deliver)(struct handoff *handoff, unsigned slot, struct error *error);
-    /* Any thread. */
+    /* Any thread. Notes that the consumer has released the slot. */
     void (*release)(struct handoff *handoff, unsigned slot, struct last_use use);
 
-    /* A device slot's contents in memory of their own. Waits for the copy. */
+    /* Copies a device slot into newly allocated device memory, and waits for the copy. */
     int (*clone)(struct handoff *handoff, const uint8_t *slot, uint8_t **copy, struct error *error);
     /* Any thread. Waits for the last use, or leaves that to busy_slots(). */
     void (*free_clone)(struct handoff *handoff, uint8_t *copy, struct last_use use);
 
-    /* Any thread. Fails with -EINVAL if the stream is being captured. */
+    /* Any thread. Queues a device-to-device copy. Fails with -EINVAL during a graph capture. */
     int (*copy)(struct handoff *handoff, void *target, const void *source, size_t size,
                 void *stream, struct error *error);
 };
 
-/* `ring` and `layout` must outlast it. Allocates device slots if the layout has any. */
+/* Allocates device slots if the layout has any. `ring` and `layout` must outlive the handoff. */
 int handoff_new(const struct gpu_identity *gpu, void *ring, const Wire__Layout *layout,
                 struct handoff **created, struct error *error);

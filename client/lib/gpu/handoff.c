@@ -21,7 +21,7 @@ struct cuda_handoff {
     CUstream side_stream;
 
     CUipcMemHandle exported;
-    int lease; /* a pipe that ends when the engine has closed the device slots, or died */
+    int lease; /* a pipe that reaches EOF when the engine closes the device slots or dies */
     uint64_t lease_deadline_ns;
     uint8_t pattern[RING_PATTERN_SIZE];
 
@@ -191,7 +191,7 @@ static int copy(struct handoff *handoff, void *target, const void *source, size_
     return driver_check(result, "copy a batch on the GPU", error);
 }
 
-/* Only the first call waits. */
+/* Waits up to LEASE_TIMEOUT_MS over all calls for the engine to close the device slots. */
 static bool lease_has_ended(struct cuda_handoff *self)
 {
     struct pollfd end = {.fd = self->lease};

@@ -37,7 +37,7 @@ Source: TypeAlias = Paths | SourceSpec
 
 
 def _absolute(source: object) -> bytes:
-    """Now, since the loader may be opened after a chdir."""
+    """Makes the path absolute at once, since the loader may be opened after a chdir."""
     if not isinstance(source, str | bytes | os.PathLike):
         raise SpecError(
             f"the source must be a path or a list of paths, not a {type(source).__name__}"

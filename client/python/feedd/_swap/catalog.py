@@ -59,7 +59,7 @@ def _samples_of(dataset: Any) -> Any:
 
 
 class View:
-    """A dataset as it is now: the folder beneath any Subsets, and the way to its indices."""
+    """A snapshot of a dataset: the samples beneath any Subsets, and the Subsets' indices."""
 
     def __init__(self, dataset: Any) -> None:
         self.subsets = []
@@ -85,7 +85,7 @@ class View:
 
 
 def _publish(path: Path, text: bytes) -> bool:
-    """False if the file is there already, and undamaged."""
+    """Writes the file. Returns False if it exists already with this content."""
     with suppress(FileNotFoundError):
         if path.read_bytes() == text:
             return False
@@ -97,7 +97,7 @@ def _publish(path: Path, text: bytes) -> bool:
 
 
 class Manifest:
-    """Named by its content, so that ranks and later runs share an index and seek tables."""
+    """A CSV of the samples. It is named by content, so ranks and later runs share its index."""
 
     def __init__(self, samples: Sequence[Any]) -> None:
         self._samples = [*map(tuple, samples)]
@@ -122,7 +122,7 @@ class Manifest:
         return os.fsencode("".join(rows))
 
     def write_beside(self, file: Path) -> Path:
-        """For those who need it after the cache is emptied. Other contents get another name."""
+        """Writes a copy beside `file`, named by its content, that outlasts the cache."""
         text = self._text()
         name = f"{file.stem}.{hashlib.sha256(text).hexdigest()[:12]}.csv"
         _publish(path := file.with_name(name), text)

@@ -28,7 +28,7 @@ _MOST_DOCUMENTS = 1 << 20
 
 
 def _part_size(tokens_before: int) -> int:
-    """They grow, so that an interruption costs little and a huge corpus has few files."""
+    """The tokens in the next part. Parts grow, so a huge corpus still has few files."""
     return min(max(tokens_before // 8, SMALLEST_PART), _LARGEST_PART)
 
 
@@ -97,7 +97,7 @@ class Cache:
         return parts
 
     def _own_parts_after(self, place: Place) -> list[Part]:
-        """Those beyond a damaged one must not be forgotten."""
+        """The recorded parts from `place` on, which stay useful after a damaged part."""
         return [part for part in read_ledger(self._ledger).parts if part.start >= place]
 
     def _earlier_parts(self) -> defaultdict[Place, list[Part]]:

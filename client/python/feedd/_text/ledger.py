@@ -33,7 +33,7 @@ def stamps_of(folder: Path, name: str) -> list[str | None]:
 
 
 def read_ledger(path: Path) -> Ledger:
-    """One that is missing or damaged is empty."""
+    """A missing or damaged file reads as an empty record."""
     try:
         checksum, content = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError, TypeError):

@@ -31,7 +31,7 @@ class Waiter:
         self._notice = notice
         self._timeout = timeout
         self._news = f"another process is tokenising into {str(notice.parent)!r}"
-        self._still_seconds = 0.0  # counted in pauses, as a job that is suspended stops whole
+        self._still_seconds = 0.0  # summed over pauses, so that a suspension does not count
         self._pause = 0.01
         self._log = Log()
 
