@@ -14,13 +14,13 @@ struct copy {
     const void *host;
     uint64_t device_offset, size;
     uint64_t spent_ns, bytes_read_gds;
-    /* Optional, in place of a plain copy. It says in the members above what it did. */
+    /* Optional, in place of a plain copy. It sets spent_ns and bytes_read_gds itself. */
     int (*run)(struct copy *copy, struct import *import, struct error *error);
     /* Called on the copier's thread, when the bytes are on the device or `error` is set. */
     void (*done)(struct copy *copy, const struct error *error);
 };
 
-/* One request, being filled. It keeps its stream alive until its last row is settled. */
+/* One request being filled. It keeps its stream alive until batch_settle() has every row. */
 struct batch {
     struct stream *stream;
     const struct pipeline *pipeline;
@@ -43,7 +43,7 @@ struct batch {
     uint64_t requested_ns, begun_ns, filled_ns;
 };
 
-/* False once no one will look at the batch, so its other rows can be settled undone. */
+/* False once the batch is cancelled or its stream closed, so its other rows can be skipped. */
 static inline bool batch_is_wanted(const struct batch *batch)
 {
     return !*batch->stream_closed && !ring_is_stale(batch->ring, &batch->request);

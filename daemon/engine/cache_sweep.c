@@ -22,7 +22,7 @@ static bool starts_with(const char *name, const char *prefix)
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
-/* Each folder has one byte of the lock file. The lock lasts until the result is closed. */
+/* Locks the folder's byte of the lock file. Returns a descriptor that holds the lock, or -1. */
 static int lock(int parent_fd, const char *name, bool is_exclusive)
 {
     int flags = (is_exclusive ? O_RDWR : O_RDONLY) | O_CREAT | O_NOFOLLOW | O_CLOEXEC;

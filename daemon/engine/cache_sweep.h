@@ -7,11 +7,11 @@
 /* Begins the names of folders that belong to a foreign root. */
 #define FOREIGN_PREFIX "foreign-"
 
-/* Keeps the folder `name` in `parent_fd` from sweeps until this process ends. -1 sets errno. */
+/* Protects the folder `name` from sweeps until this process ends. Returns 0, or -1 with errno. */
 int cache_sweep_spare(int parent_fd, const char *name);
 
 /*
- * Starts removing the foreign folders that no engine uses: all of `newcomer`'s (or -1), and others'
- * that are a day old. Call with the daemon's privileges, and before any thread starts.
+ * Starts removing the foreign folders that no engine uses: all those of uid `newcomer` (-1 for
+ * none), and others once a day old. Call with the daemon's privileges, before any thread starts.
  */
 void cache_sweep(int parent_fd, uid_t newcomer);

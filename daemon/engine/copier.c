@@ -43,7 +43,7 @@ void copiers_wait(void)
     pthread_mutex_unlock(&running.lock);
 }
 
-/* Every later CUDA call here would fail. The next client gets a new engine. */
+/* After a fatal GPU fault every CUDA call fails, so exit. Clients reconnect to a new engine. */
 static void exit_if_unrecoverable(int result, const struct error *error)
 {
     if (result != -ENOTRECOVERABLE)
@@ -107,7 +107,7 @@ static void *serve_copies(void *argument)
         copy->done(copy, result < 0 ? &error : NULL);
         exit_if_unrecoverable(result, &error);
     }
-    /* A read that hangs must keep neither the ring nor the client's device memory. */
+    /* Free a busy reader last, so that a hung read pins neither the ring nor device memory. */
     struct gds_reader *reader = gds_route_take_reader(copier->request.gds);
     if (reader && gds_reader_is_idle(reader))
         gds_reader_free(TAKE(reader));

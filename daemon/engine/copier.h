@@ -7,7 +7,7 @@ struct copier_request {
     struct import_request import;
     struct copy handshake; /* made first; its `done` is not called */
     struct gds_route *gds; /* may be NULL; opened after the handshake, and closed at the end */
-    /* The thread's last call. The host memory and the copier may then go. */
+    /* Called when the thread is done. The host memory and the copier may then be freed. */
     void (*finished)(void *owner);
     void *owner;
 };
@@ -18,7 +18,7 @@ struct copier;
 int copier_start(const struct copier_request *request, int lease, struct copier **started,
                  struct error *error);
 
-/* After `finished`. */
+/* Call only after `finished`. */
 void copier_free(struct copier *copier);
 
 /* Becomes readable when copier_result() can tell whether the import and the handshake worked. */

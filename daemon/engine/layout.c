@@ -37,7 +37,7 @@ static uint64_t place(uint64_t *end, uint64_t size)
     return offset;
 }
 
-/* They stay on the host, so they come after the payload. */
+/* Places the ragged fields. They stay on the host, so they come after the payload. */
 static int place_ragged(struct pipeline *pipeline, uint64_t *end, struct error *error)
 {
     struct slot_layout *layout = &pipeline->layout;

@@ -13,7 +13,7 @@
 #define KEPT_UNUSED_NS (300 * NS_PER_S)
 #define MAX_BLOCK_RESERVE (64 * MIB)
 
-/* Of the usable memory: caches grow while this share is free, and shrink below the second. */
+/* Caches grow while over 1/6 of the usable memory is free, and shrink below 1/10. */
 #define GROWING_SHARE 6
 #define SHRINKING_SHARE 10
 
@@ -74,7 +74,7 @@ static void divide_reserves(uint64_t budget)
     }
 }
 
-/* The first cache for NULL. `freeing` must be held. */
+/* The cache after `cache`, or the first for NULL. `freeing` must be held. */
 static struct memory_cache *next_cache(struct memory_cache *cache)
 {
     pthread_mutex_lock(&caches.lock);
@@ -83,7 +83,7 @@ static struct memory_cache *next_cache(struct memory_cache *cache)
     return cache;
 }
 
-/* Frees the cache that has been unused for longest, if it was closed by then. */
+/* Frees the longest-unused cache, if it was closed by `closed_by_ns`. Returns whether it did. */
 static bool free_unused(uint64_t closed_by_ns)
 {
     struct memory_cache *cache, *oldest = NULL;
@@ -102,7 +102,7 @@ static bool free_unused(uint64_t closed_by_ns)
     return found;
 }
 
-/* A user asked for each sample cache, so blocks give way when those are full. */
+/* Users ask for sample caches explicitly, so block caches shrink when those are full. */
 static void yield_to_samples(void)
 {
     for (struct memory_cache *cache = NULL; (cache = next_cache(cache));) {

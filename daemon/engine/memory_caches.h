@@ -14,7 +14,7 @@ uint64_t memory_caches_budget(void);
 int memory_cache_open(uint64_t key, const char *kind, const char *source, struct shelf **shelf,
                       struct error *error);
 
-/* The same for a cache of unpacked blocks. */
+/* Like memory_cache_open(), for a cache of unpacked blocks. */
 int memory_cache_open_blocks(uint64_t key, const char *source, struct block_cache **blocks,
                              struct error *error);
 

@@ -5,8 +5,10 @@
 
 struct opener;
 
-/* Copies `request`. Takes `root_fd` and `notebook`, even on failure. Fails with -EBUSY while too
- * many abandoned openers are stuck. */
+/*
+ * Copies `request`. Takes ownership of `root_fd` and `notebook`, even on failure. Fails with -EBUSY
+ * while 128 abandoned openers are stuck.
+ */
 int opener_start(const Wire__Message *request, int root_fd, struct notebook *notebook,
                  const char *cache_dir, struct opener **started, struct error *error);
 
@@ -17,6 +19,6 @@ void opener_free(struct opener *opener);
 int opener_fd(const struct opener *opener);
 uint64_t opener_files_seen(const struct opener *opener);
 
-/* Gives whichever was asked for, and NULL as the other. */
+/* Returns the result. The caller owns `*pipeline` for an Open, or `*caches` for a CacheQuery. */
 int opener_finish(struct opener *opener, struct pipeline **pipeline, Wire__Caches **caches,
                   struct error *error);

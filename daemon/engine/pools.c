@@ -101,7 +101,7 @@ static void divide(struct pools *pools, const struct cpuset *allowed, unsigned w
     placement_divide_workers(topology, MIN(workers, MAX_WORKERS), pools->shares);
 }
 
-/* New threads inherit this one's CPUs and memory policy, so nothing of theirs starts elsewhere. */
+/* Adds workers to a pool. They inherit this thread's CPUs and memory policy, so set those first. */
 static int grow(struct pools *pools, unsigned index, const struct cpuset *allowed,
                 struct error *error)
 {
@@ -162,7 +162,7 @@ int pools_arrange(struct pools *pools, unsigned workers, struct error *error)
     for (unsigned i = 0; result == 0 && i < pools->topology.node_count; i++)
         result = grow(pools, i, &allowed, error);
     for (unsigned i = 0; i < pools->topology.node_count; i++) {
-        /* Workers go off duty only once those that replace them are there. */
+        /* Shrink a pool only after the other pools have grown. */
         if (result == 0 && pools->several)
             pool_shrink(&pools->sites[i].pool, pools->shares[i].workers);
         pools->shares[i].workers = pools->sites[i].pool.workers;

@@ -14,13 +14,13 @@ struct place {
     struct turn *turn;
     LIST_ENTRY(place) link;
 
-    /* What messages borrow. */
+    /* Storage that outgoing messages point into. */
     Wire__RingPlacement ring;
     Wire__StreamPlacement status;
     struct page_census pages;
 };
 
-/* A node's pool, and what messages borrow. */
+/* A node's pool, and storage that outgoing messages point into. */
 struct site {
     struct pool pool;
     size_t streams;            /* that were admitted to this node */
@@ -32,7 +32,7 @@ struct site {
 
 struct pools {
     struct topology topology;
-    bool several; /* nodes with CPUs. If not, nothing is pinned or bound. */
+    bool several; /* over one node has CPUs; if not, nothing is pinned or bound */
     struct scheduler scheduler;
     struct site *sites; /* in the topology's order, as are the next two */
     struct share *shares;
@@ -52,8 +52,8 @@ void pools_admit(struct pools *pools, struct place *place, const Wire__Open *req
 void pools_dismiss(struct pools *pools, struct place *place);
 
 /*
- * Divides `workers` among the nodes of the calling thread's CPUs, and directs each stream to a
- * pool. On failure, the workers that could be had serve all streams.
+ * Divides `workers` among the nodes of the calling thread's CPUs, and assigns each stream to a
+ * pool. On failure, the workers that did start serve all streams.
  */
 int pools_arrange(struct pools *pools, unsigned workers, struct error *error);
 
@@ -62,7 +62,7 @@ unsigned pools_workers(const struct pools *pools);
 /* For Opened. NULL if the ring may be anywhere. */
 Wire__RingPlacement *pools_place_ring(const struct pools *pools, struct place *place);
 
-/* What these fill in is borrowed. A stream's own figures must be there already. */
+/* `status` borrows from the pools. Call stream_describe() before pools_describe_stream(). */
 void pools_describe(struct pools *pools, Wire__EngineStatus *status);
 void pools_describe_stream(const struct pools *pools, struct place *place,
                            Wire__StreamStatus *status);

@@ -74,7 +74,7 @@ static int charge(struct spill_budget *budget, size_t size, struct error *error)
     return result;
 }
 
-/* A row that does not fit leaves the room to smaller ones. */
+/* Reserves `size` bytes. A row that does not fit reserves nothing, so a smaller one still can. */
 static bool reserve(_Atomic uint64_t *used, uint64_t capacity, size_t size, uint64_t *offset)
 {
     *offset = atomic_load(used);

@@ -20,7 +20,7 @@ struct spill_budget {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
     uint64_t used, granted;
-    uint64_t peak;      /* of `used`, lately */
+    uint64_t peak;      /* of `used`, since the last chance to shrink */
     uint64_t wanted;    /* the longest row that waits for room */
     uint64_t requested; /* the share in the latest request */
     bool awaits_answer, is_closed;
@@ -40,7 +40,7 @@ bool spill_budget_plan(struct spill_budget *budget, bool may_shrink, uint64_t *b
 /* Passes the supervisor's answer to the workers. `refusal` is NULL if the share was granted. */
 void spill_budget_answer(struct spill_budget *budget, const struct error *refusal);
 
-/* Fails every row that waits for room, or would. */
+/* Fails every row that waits for room, and every later spill. */
 void spill_budget_close(struct spill_budget *budget);
 
 struct ragged_pool {
@@ -52,7 +52,7 @@ struct ragged_pool {
     _Atomic uint64_t used, spilled;
 };
 
-/* Any thread. May wait for the supervisor, and fails with its words if it refuses. */
+/* Any thread. Copies a row in. May wait for the supervisor, and fails with its refusal. */
 int ragged_pool_add(struct ragged_pool *pool, const uint8_t *bytes, size_t size,
                     struct ring_extent *extent, struct error *error);
 

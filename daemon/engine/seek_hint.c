@@ -27,7 +27,7 @@ static int warn_of_remote_cache(struct source *source, const char *cache_dir, st
     struct strings *warnings = &source->warnings;
     if (warning && warnings->count > 0 &&
         strcmp(warnings->items[warnings->count - 1], warning) == 0) {
-        free(warning); /* another field has said so */
+        free(warning); /* another field has already warned */
         return 0;
     }
     return strings_add(warnings, warning) < 0 ? fail_no_memory(error) : 0;
@@ -41,7 +41,7 @@ int seek_hints_enable(struct field *field, struct source *source, const char *ca
         return 0;
     if (!seek_store_suits(cache_dir))
         return warn_of_remote_cache(source, cache_dir, error);
-    /* Not the fingerprint: when one file of a million is replaced, the other tables still serve. */
+    /* Not keyed by the fingerprint, so that replacing one file keeps the other files' tables. */
     const uint64_t words[] = {source->samples, source->place_hash};
     uint64_t key =
         hash_text(field->key, hash_numbers(words, ARRAY_SIZE(words), SEEK_TABLE_VERSION));
@@ -80,7 +80,7 @@ bool seek_hint_look_up(struct seek_hint *hint, const struct field *field, uint64
     return true;
 }
 
-/* A value that was decompressed is from no one place in a file, but all of it is at hand. */
+/* Identifies a value's bytes. A decompressed value has no file position, so hash it. */
 static uint64_t origin_of(const struct value *value)
 {
     return value->origin ?: XXH3_64bits(value->bytes, value->size);

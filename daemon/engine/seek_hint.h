@@ -1,4 +1,4 @@
-/* Brings an Image field's stored seek tables to its reads and its decoder, and keeps new ones. */
+/* Supplies stored JPEG seek tables to an Image field's reads and decoder, and stores new ones. */
 #pragma once
 
 #include "engine/field.h"
@@ -15,11 +15,11 @@ struct seek_hint {
 /* Before any dataset opens. */
 void seek_hints_switch_off(void);
 
-/* Gives the field a store, if it decodes images and there is a cache folder that suits. */
+/* Opens the field's seek store, if it is an Image field and the cache folder is local. */
 int seek_hints_enable(struct field *field, struct source *source, const char *cache_dir,
                       struct error *error);
 
-/* False if that would block, and it may not. */
+/* Looks the sample's table up. Returns false only if that would block and `may_block` is off. */
 bool seek_hint_look_up(struct seek_hint *hint, const struct field *field, uint64_t id,
                        struct draw_key key, bool may_block);
 
@@ -29,6 +29,6 @@ bool seek_hint_fits(const struct seek_hint *hint, const struct value *value);
 /* Leaves the hint without a table. */
 void seek_hint_drop(struct seek_hint *hint);
 
-/* Stores the table, if it is worth that, which the decoder has made from a whole value. */
+/* Stores a table that the decoder made from the whole of `value`, if it is worth keeping. */
 void seek_hint_keep(const struct seek_hint *hint, const struct field *field,
                     const struct value *value, const struct seek_table *table);

@@ -21,7 +21,7 @@
 /* How long a spill file keeps a share of the budget that it does not use. */
 #define SPILL_REVIEW_SECONDS 1
 
-/* A client allocates its ring before it sends Attach. Bytes a second, on a struggling machine. */
+/* The slowest rate, in bytes a second, at which a client may allocate its ring before Attach. */
 #define SLOWEST_ALLOCATION (256.0 * MIB)
 
 struct session {

@@ -30,7 +30,7 @@ struct sessions {
     uint32_t cpu_users[CPUSET_MAX]; /* how many sessions have each of those */
 };
 
-/* Takes `fd`. If there are no means to serve it, the client finds it closed. */
+/* Takes ownership of `fd`. If memory or descriptors are short, just closes it. */
 void sessions_adopt(struct sessions *sessions, const Wire__Adopt *adopt, int fd);
 
 /* The supervisor has granted or refused a stream's share of the budgets. */
@@ -47,6 +47,6 @@ struct session_report {
     struct stream_report stream;
 };
 
-/* `reports` has a zeroed one for each session. Gives how many it has filled in. */
+/* `reports` needs a zeroed entry for each session. Returns how many it filled in. */
 size_t sessions_describe(const struct sessions *sessions, uint64_t trace_since_ns,
                          struct session_report *reports);

@@ -10,12 +10,12 @@
 #include "engine/mapping.h"
 #include "engine/mixing.h"
 
-/* Polling spares a trainer the bell. Past this long between steps, that no longer matters. */
+/* Polling saves the trainer a system call, which stops mattering once steps take this long. */
 #define POLL_TIMEOUT_NS (500 * NS_PER_MS)
 #define MIN_POLL_NS NS_PER_MS
 #define MAX_POLL_NS (100 * NS_PER_MS)
 
-/* Until a batch has shown better: about an ImageNet JPEG's. */
+/* A row's assumed cost until a batch has been timed: about that of an ImageNet JPEG. */
 #define FIRST_ROW_NS NS_PER_MS
 
 /* Neighbouring rows that are claimed together in an unshuffled order. */
@@ -44,8 +44,8 @@ struct stream {
     /* For the event loop. */
     uint32_t requests_seen;
     uint64_t bells_heard;
-    uint64_t seen_ns, step_ns; /* when that last changed, and how long it had taken */
-    uint64_t seen_wait_ns;     /* the trainer's total by then */
+    uint64_t seen_ns, step_ns; /* when requests_seen last changed, and the gap before */
+    uint64_t seen_wait_ns;     /* the trainer's total wait at seen_ns */
 
     struct meter meter;
     _Atomic uint64_t progress_ns; /* when a row was last settled, or work began */
@@ -248,7 +248,7 @@ bool stream_poll(struct stream *stream, bool rung, uint64_t *again_ns)
         stream->seen_ns = now;
         stream->step_ns = quiet_ns;
     }
-    /* A few times in each of the trainer's steps, and less often as it stays away. */
+    /* Poll three times in each of the trainer's steps, and less often while it is quiet. */
     uint64_t interval = MAX(stream->step_ns, quiet_ns) / 3;
     *again_ns = polling ? MIN(MAX(interval, MIN_POLL_NS), MAX_POLL_NS) : 0;
     return news;
@@ -259,7 +259,7 @@ const char *stream_breakage(const struct stream *stream)
     return mapping_is_broken(stream->mapping) ? "its ring was truncated" : stream->breakage;
 }
 
-/* Ending the bell brings both the client and our event loop to look. */
+/* Shutting the doorbell down wakes both the client and our event loop. */
 static void stream_break(struct stream *stream, const char *how)
 {
     stream->breakage = how;
@@ -413,7 +413,7 @@ static void hand_over(struct batch *batch)
     report_clear(&batch->report);
     notebook_put_back(stream->pipeline->notebook, TAKE(batch->copy_note));
 
-    /* First, since the client may ask for this slot again the moment it is ready. */
+    /* Clear `busy` first, since the client may request this slot again as soon as it is ready. */
     batch->busy = false;
     stream->busy_batches--;
     if (ring_complete(stream->ring, (unsigned)(batch - stream->batches), (uint32_t)report_size))
@@ -457,7 +457,7 @@ static void collate(struct batch *batch)
     work_share(&batch->work, &(struct work){.collate_ns = now_ns() - batch->filled_ns});
 }
 
-/* The last row is settled. */
+/* Called when the batch's last row is settled. */
 static void finish(struct batch *batch)
 {
     struct stream *stream = batch->stream;

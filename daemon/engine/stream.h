@@ -1,4 +1,4 @@
-/* One loader's ring, seen from the engine: requests come out as rows, and go back as batches. */
+/* The engine's side of one loader's ring: it splits requests into rows, and returns batches. */
 #pragma once
 
 #include "engine/batch.h"
@@ -9,7 +9,7 @@
 
 #define CLAIM_MAX_ROWS 256
 
-/* Consecutive rows of one batch. Each must be settled once. */
+/* Consecutive rows of one batch. Each row must go to batch_settle() exactly once. */
 struct claim {
     struct batch *batch;
     uint32_t first_row, rows;
@@ -19,7 +19,7 @@ struct claim {
 int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, int *client_bell,
                struct error *error);
 
-/* Gives up the caller's share, once no one can claim any more. Rows in progress may linger. */
+/* Drops the caller's reference. Call when no worker can claim. Claimed rows may finish later. */
 void stream_close(struct stream *stream);
 
 /* The client has died, so slots that it did not hold are emptied when the stream ends. */
@@ -55,26 +55,26 @@ const char *stream_breakage(const struct stream *stream);
 
 /* How soon a stream's next rows are wanted. */
 struct need {
-    unsigned batches_in_hand; /* ready or under way, before theirs */
+    unsigned batches_in_hand; /* batches ready or in progress, ahead of these rows */
     uint64_t step_ns;         /* how long the trainer keeps busy with a batch */
 };
 
 /*
- * False if no rows are asked for, and then the client is asked to ring when some are. Only one
- * thread at a time may be in stream_need() or stream_claim().
+ * Fills in `need`. Returns false if no rows are requested, and asks the client to ring the doorbell
+ * when some are. Only one thread at a time may be in stream_need() or stream_claim().
  */
 bool stream_need(struct stream *stream, struct need *need);
 
 /*
- * Follows a true stream_need(). Takes up to `max_rows` of the oldest request; or, where storage
- * must be asked, the rest of a run of neighbours, for one read.
+ * Call after stream_need() returned true. Takes up to `max_rows` of the oldest request. If the data
+ * is not in the page cache, takes the rest of a run of neighbours instead, for one read.
  */
 struct claim stream_claim(struct stream *stream, uint32_t max_rows);
 
-/* What a row has lately cost a worker. Any thread. */
+/* A running mean of a worker's time for one row. Any thread. */
 uint64_t stream_row_ns(const struct stream *stream);
 
-/* What a status borrows. */
+/* Storage for the parts of a status that stream_describe() fills in. */
 struct stream_report {
     struct meter_report meter;
     struct setup_report setup;
@@ -88,5 +88,5 @@ struct meter *stream_meter(struct stream *stream);
 
 struct warmth *stream_warmth(struct stream *stream);
 
-/* Any thread. The last row hands the slot over, after which the batch must not be touched. */
+/* Any thread. Marks `rows` as done. After the last row, the batch must not be touched. */
 void batch_settle(struct batch *batch, uint32_t rows, const struct work *work);

@@ -12,11 +12,11 @@ int whole_file_read(const char *path, char **text, size_t *size, struct error *e
 int whole_file_draft(const char *path, const char *text, size_t size, struct draft *draft,
                      struct error *error);
 
-/* draft_publish(), and the new name survives a power cut. */
+/* Like draft_publish(), and also syncs the folder so that the name survives a power cut. */
 int whole_file_publish(struct draft *draft, struct error *error);
 
-/* Both of those. */
+/* whole_file_draft(), then whole_file_publish(). */
 int whole_file_write(const char *path, const char *text, size_t size, struct error *error);
 
-/* So that a long measurement does not end with nowhere to put its result. */
+/* Checks that `path` can be written, before a long measurement depends on it. */
 int whole_file_check_writable(const char *path, struct error *error);
