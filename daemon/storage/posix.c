@@ -23,6 +23,7 @@ struct open_folder {
     struct store *store;
     const char *path;
     DIR *directory;
+    int fd; /* the directory's */
     dev_t device;
     struct filesystem filesystem;
 };
@@ -80,7 +81,7 @@ static int stat_entry(const struct store_entry *entry, struct file_status *statu
 {
     const struct open_folder *folder = CONTAINER_OF(entry, struct open_folder, entry);
     struct stat found;
-    if (fstatat(dirfd(folder->directory), entry->name, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+    if (fstatat(folder->fd, entry->name, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
         !S_ISLNK(found.st_mode) && found.st_dev == folder->device) {
         *status = status_of(found, folder->filesystem);
         return 0;
@@ -140,7 +141,7 @@ static int posix_list(struct store *store, const char *path, struct store_listin
         return 0;
     if (!(folder.directory = fdopendir(fd)))
         return -errno;
-    take_fd(&fd);
+    folder.fd = take_fd(&fd);
     int result = visit_entries(&folder, listing);
     closedir(folder.directory);
     return result;

@@ -15,6 +15,7 @@ from torchvision.transforms import ToTensor
 
 import feedd
 import feedd.torch
+from feedd._text.stamps import stamp
 
 LONG = 10_010  # a listing that is kept, and not compared with each file
 
@@ -67,6 +68,16 @@ def test_a_rewrite_within_one_whole_second_outdates_the_index(server, paths):
         write_labels(local / "a.tar", [3, 4], ("other", "cls"))
         with label_loader(remote / "a.tar") as loader:
             assert labels_of(loader) == [3, 4]
+
+
+@pytest.mark.plain_build_only
+def test_a_rewrite_within_one_whole_second_changes_a_text_files_version(server, paths):
+    local, remote = paths
+    with server.keeping_whole_seconds():
+        (local / "a.txt").write_text("old")
+        before = stamp(remote / "a.txt")
+        (local / "a.txt").write_text("new")
+        assert stamp(remote / "a.txt") != before
 
 
 def test_a_running_loader_bears_chmod_and_links_but_no_replacement(tmp_path):
