@@ -1,4 +1,4 @@
-/* The memory that workers share for large images. They wait for it in turn. */
+/* The memory that workers share for large images. Claims are served in order of arrival. */
 #pragma once
 
 #include <pthread.h>
@@ -16,6 +16,6 @@ struct budget {
 
 void budget_set_limit(struct budget *budget, size_t limit);
 
-/* A claim above the limit waits until it is the only one. Hold one claim at a time. */
+/* A claim above the limit waits until no other is held. Hold one claim at a time. */
 void budget_acquire(struct budget *budget, size_t bytes);
 void budget_release(struct budget *budget, size_t bytes);

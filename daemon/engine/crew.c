@@ -18,7 +18,7 @@
 struct worker {
     struct worker_group *group;
     pthread_t thread;
-    struct tools tools;
+    struct worker_state state;
 };
 
 struct worker_group {
@@ -257,12 +257,12 @@ static void return_buffer(struct worker_group *group, struct share *share, uint6
 /* The lock must be held. An idle worker keeps no file from being unmounted or freed. */
 static void rest(struct worker *worker, pthread_cond_t *until)
 {
-    if (!worker->tools.kept_file.identity) {
+    if (!worker->state.kept_file.identity) {
         pthread_cond_wait(until, &worker->group->lock);
         return;
     }
     pthread_mutex_unlock(&worker->group->lock);
-    kept_file_close(&worker->tools.kept_file);
+    kept_file_close(&worker->state.kept_file);
     pthread_mutex_lock(&worker->group->lock);
 }
 
@@ -286,7 +286,7 @@ static void *work(void *argument)
         pthread_mutex_unlock(&group->lock);
         struct share *share = job->share;
         uint64_t bytes = job->read.length;
-        bool again = job_step(job, &worker->tools) != JOB_STEP_DONE;
+        bool again = job_step(job, &worker->state) != JOB_STEP_DONE;
         pthread_mutex_lock(&group->lock);
         return_buffer(group, share, bytes, again ? job : NULL);
     }
@@ -335,7 +335,8 @@ void worker_group_free(struct worker_group *group)
     pthread_join(group->reading_thread, NULL);
     for (unsigned i = 0; i < group->thread_count; i++) {
         pthread_join(group->workers[i].thread, NULL);
-        tools_cleanup(&group->workers[i].tools);
+        field_worker_cleanup(&group->workers[i].state.fields);
+        kept_file_close(&group->workers[i].state.kept_file);
     }
     group->reader->backend->free(group->reader);
     read_ahead_cleanup(&group->ahead);
@@ -347,11 +348,11 @@ static int start_worker(struct worker_group *group, struct error *error)
 {
     struct worker *worker = &group->workers[group->thread_count];
     worker->group = group;
-    int errnum = -tools_init(&worker->tools, group->large_images);
+    int errnum = -field_worker_init(&worker->state.fields, group->large_images);
     if (errnum == 0)
         errnum = thread_start(&worker->thread, work, worker);
     if (errnum) {
-        tools_cleanup(&worker->tools);
+        field_worker_cleanup(&worker->state.fields);
         return fail(error, errnum, "cannot start a worker: %s", strerror(errnum));
     }
     group->thread_count++;

@@ -1,10 +1,6 @@
 #include "engine/dataset.h"
 
-static const char *const field_types[] = {
-    [COLUMN_IMAGE] = "Image", [COLUMN_INT] = "Int",   [COLUMN_FLOAT] = "Float",
-    [COLUMN_ARRAY] = "Array", [COLUMN_TEXT] = "Str",  [COLUMN_BYTES] = "Bytes",
-    [COLUMN_AUDIO] = "Audio", [COLUMN_MASK] = "Mask", [COLUMN_OFFSETS] = "Offsets",
-};
+#include "engine/field.h"
 
 Wire__Column **dataset_describe_columns(const struct source *source, Wire__Dataset *dataset)
 {
@@ -21,7 +17,7 @@ Wire__Column **dataset_describe_columns(const struct source *source, Wire__Datas
         Wire__Column *wire = dataset->columns[i] = &wires[i];
         wire__column__init(wire);
         wire->name = string_to_wire(column->name);
-        wire->type = (char *)field_types[column->kind];
+        wire->type = (char *)field_type_for(column)->name;
         wire->refusal = string_to_wire(column->refusal ?: "");
         wire->hidden = column->hidden;
         wire->untyped = column->untyped;

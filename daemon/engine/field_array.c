@@ -1,19 +1,31 @@
-/* The Array field: of the first sample's shape, or with its first dimension padded or cut. */
+/* The Array field. Rows have the first sample's shape; their first dimension may be padded or cut.
+ */
 #include "common/util.h"
 #include "decode/file_kind.h"
+#include "engine/field_columns.h"
 #include "engine/field_value.h"
-#include "engine/parts.h"
 #include "engine/picture.h"
 #include "numbers.h"
 
+struct array_state {
+    bool dtype_was_given;
+    struct value padding; /* one element; zeroed to pad with zeros */
+};
+
+static struct array_state *state_of(const struct field *field)
+{
+    return field->state;
+}
+
 static int set_padding(struct field *field, const json_t *fill, struct error *error)
 {
+    struct value *padding = &state_of(field)->padding;
     if (!field->length_name)
         return fail(error, EINVAL, "field '%s': fill needs a length to pad to", field->name);
     if (json_is_integer(fill))
-        value_set_number(&field->padding, DTYPE_INT64, &(int64_t){json_integer_value(fill)});
+        value_set_number(padding, DTYPE_INT64, &(int64_t){json_integer_value(fill)});
     else if (json_is_real(fill))
-        value_set_number(&field->padding, DTYPE_FLOAT64, &(double){json_real_value(fill)});
+        value_set_number(padding, DTYPE_FLOAT64, &(double){json_real_value(fill)});
     else
         return fail(error, EINVAL, "field '%s': fill must be a number", field->name);
     return 0;
@@ -32,7 +44,7 @@ static int configure(struct field *field, json_t *options, const struct field_co
     if (length && !json_is_integer(length))
         return fail(error, EINVAL, "field '%s': length must be an integer", field->name);
     field->needs_measuring = true;
-    field->dtype_was_given = dtype != NULL;
+    state_of(field)->dtype_was_given = dtype != NULL;
     if ((dtype && field_set_dtype(field, dtype, error) < 0) ||
         (length && field_set_length(field, json_integer_value(length), error) < 0))
         return error->code;
@@ -46,17 +58,18 @@ static bool is_named(const struct column *column, const char *extension)
     return found && (found == column->name || found[-1] == '.');
 }
 
-/* The sample's column, unless the field has several and the sample may have taken any of them. */
+/* The sample's column. NULL if the key has alternatives, as any of them may have given the value.
+ */
 static const struct column *sure_column(const struct field *field, uint64_t id)
 {
-    return field->columns.count == 1 ? parts_column_of(field, id) ?: field->column : NULL;
+    return field->columns.count == 1 ? field_column_of(field, id) ?: field->column : NULL;
 }
 
 static bool holds_image(const struct column *column, const struct value *value)
 {
     if (is_image_file(value->bytes, value->size))
         return true;
-    /* Damage to an image's start must not make it raw numbers. A tar's .img may be those. */
+    /* An image with a damaged header must not pass as raw numbers, but a tar's .img member may. */
     return column && (column->kind == COLUMN_IMAGE || column->kind == COLUMN_MASK) &&
            !(column->untyped && (is_named(column, "img") || is_named(column, "image")));
 }
@@ -92,7 +105,7 @@ static int view_raw_bytes(const struct field *field, const struct column *column
                     "it is %s, and Array takes a .npy file, an image or raw numbers: use Audio, "
                     "Int or Float if one fits, or take it as Bytes and decode it yourself",
                     kind);
-    if (!field->dtype_was_given)
+    if (!state_of(field)->dtype_was_given)
         return field_refuse_value(field, array, "those only with a dtype=", error);
     size_t width = dtype_size(field->dtype);
     if (array->size % width)
@@ -105,11 +118,12 @@ static int view_raw_bytes(const struct field *field, const struct column *column
 }
 
 /* Gives `array` the image's shape and dtype, and no bytes: the decoder has those. */
-static int open_image(const struct field *field, struct tools *tools,
+static int open_image(const struct field *field, struct field_worker *worker,
                       const struct field_input *input, struct picture *picture, struct value *array,
                       struct error *error)
 {
-    if (picture_open(picture, field, tools, input, error) < 0)
+    struct picture_options options = {field, ROWS_ARRAY, .exif_transpose = EXIF_AS_FORMAT};
+    if (picture_open(picture, &options, worker, input, error) < 0)
         return error->code;
     const struct image_header *header = &picture->header;
     *array = (struct value){
@@ -121,7 +135,7 @@ static int open_image(const struct field *field, struct tools *tools,
 }
 
 /* `picture` is opened if the value is an image file. */
-static int view_array(const struct field *field, struct tools *tools,
+static int view_array(const struct field *field, struct field_worker *worker,
                       const struct field_input *input, struct picture *picture, struct value *array,
                       struct error *error)
 {
@@ -129,7 +143,7 @@ static int view_array(const struct field *field, struct tools *tools,
         return error->code;
     if (!array->dtype) {
         const struct column *column = sure_column(field, input->id);
-        return holds_image(column, array) ? open_image(field, tools, input, picture, array, error)
+        return holds_image(column, array) ? open_image(field, worker, input, picture, array, error)
                                           : view_raw_bytes(field, column, array, error);
     }
     if (field->length_name && array->ndim == 0)
@@ -139,21 +153,22 @@ static int view_array(const struct field *field, struct tools *tools,
 
 static int convert_padding(struct field *field, struct error *error)
 {
-    uint8_t element[sizeof(field->padding.inline_)];
-    if (numbers_convert(&field->padding, 1, field->dtype, ROUND_FLOATS, element, error) < 0)
+    struct value *padding = &state_of(field)->padding;
+    uint8_t element[sizeof(padding->inline_)];
+    if (numbers_convert(padding, 1, field->dtype, ROUND_FLOATS, element, error) < 0)
         return error_prefix(error, "fill");
-    value_set_number(&field->padding, field->dtype, element);
+    value_set_number(padding, field->dtype, element);
     return 0;
 }
 
-static int measure(struct field *field, struct tools *tools, const struct field_input *input,
-                   struct error *error)
+static int measure(struct field *field, struct field_worker *worker,
+                   const struct field_input *input, struct error *error)
 {
     AUTO(value) struct value array = {0};
     AUTO(picture) struct picture picture = {0};
-    if (view_array(field, tools, input, &picture, &array, error) < 0)
+    if (view_array(field, worker, input, &picture, &array, error) < 0)
         return error->code;
-    if (!field->dtype_was_given) /* Pillow gives int32 for an image of uint32 */
+    if (!state_of(field)->dtype_was_given) /* Pillow gives int32 for an image of uint32 */
         field->dtype = picture.header.pixel.dtype == DTYPE_UINT32 ? DTYPE_INT32 : array.dtype;
     field->ndim = array.ndim;
     int64_t stride = 1;
@@ -164,7 +179,7 @@ static int measure(struct field *field, struct tools *tools, const struct field_
         if (__builtin_mul_overflow(stride, field->shape[dim], &stride))
             return fail(error, EINVAL, "the array is too large");
     }
-    return field->padding.dtype ? convert_padding(field, error) : 0;
+    return state_of(field)->padding.dtype ? convert_padding(field, error) : 0;
 }
 
 static int check_shape(const struct field *field, const struct value *array, struct error *error)
@@ -196,7 +211,7 @@ static void pad(const struct value *element, uint8_t *out, size_t size)
 static int convert_elements(const struct field *field, const struct value *array, size_t count,
                             uint8_t *output, struct error *error)
 {
-    enum rounding rounding = field->dtype_was_given ? ROUND_FLOATS : ROUND_NOTHING;
+    enum rounding rounding = state_of(field)->dtype_was_given ? ROUND_FLOATS : ROUND_NOTHING;
     return numbers_convert(array, count, field->dtype, rounding, output, error);
 }
 
@@ -224,24 +239,25 @@ static void put_elements(struct row_sink *sink, const uint8_t *rows, size_t stri
 }
 
 static int decode_elements(const struct field *field, const struct picture *picture,
-                           struct tools *tools, struct field_output output, struct error *error)
+                           struct field_worker *worker, struct field_output output,
+                           struct error *error)
 {
     const struct image_header *header = &picture->header;
     struct element_sink elements = {
         {put_elements}, field, header->pixel.dtype, output.data, .error = error};
     struct image_rect kept = {0, 0, header->size.width, (uint32_t)*output.length};
-    size_t claim = picture_claim_memory(tools, header->scratch_bytes);
-    int result = picture_read(picture, tools, kept, &elements.sink, error);
-    budget_release(tools->large_images, claim);
+    size_t claim = picture_claim_memory(worker, header->scratch_bytes);
+    int result = picture_read(picture, worker, kept, &elements.sink, error);
+    budget_release(worker->large_images, claim);
     return result ?: elements.result;
 }
 
-static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
-                struct field_output output, struct error *error)
+static int fill(const struct field *field, struct field_worker *worker,
+                const struct field_input *input, struct field_output output, struct error *error)
 {
     AUTO(value) struct value array = {0};
     AUTO(picture) struct picture picture = {0};
-    if (view_array(field, tools, input, &picture, &array, error) < 0 ||
+    if (view_array(field, worker, input, &picture, &array, error) < 0 ||
         check_shape(field, &array, error) < 0)
         return error->code;
     size_t count = 1;
@@ -250,18 +266,21 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
         count = (size_t)(*output.length * field->strides[0]);
     }
     size_t used = count * dtype_size(field->dtype);
-    pad(&field->padding, output.data + used, field->row_size - used);
+    pad(&state_of(field)->padding, output.data + used, field->row_size - used);
     if (picture.header.pixel.dtype)
-        return decode_elements(field, &picture, tools, output, error);
+        return decode_elements(field, &picture, worker, output, error);
     if (count * dtype_size(array.dtype) > array.size)
         return fail(error, EBADMSG, "it has fewer elements than its shape says");
     return convert_elements(field, &array, count, output.data, error);
 }
 
-const struct field_type array_field = {"Array",
-                                       COLUMN_ARRAY,
-                                       1 << COLUMN_INT | 1 << COLUMN_FLOAT | 1 << COLUMN_BYTES |
-                                           1 << COLUMN_IMAGE | 1 << COLUMN_MASK,
-                                       configure,
-                                       measure,
-                                       .fill = fill};
+const struct field_type array_field = {
+    .name = "Array",
+    .kind = COLUMN_ARRAY,
+    .other_kinds = 1 << COLUMN_INT | 1 << COLUMN_FLOAT | 1 << COLUMN_BYTES | 1 << COLUMN_IMAGE |
+                   1 << COLUMN_MASK,
+    .state_size = sizeof(struct array_state),
+    .configure = configure,
+    .measure = measure,
+    .fill = fill,
+};

@@ -2,7 +2,20 @@
 #include "common/util.h"
 #include "decode/audio/audio.h"
 #include "engine/field_value.h"
+#include "engine/stored_rate.h"
 #include "numbers.h"
+
+struct audio_state {
+    uint32_t sample_rate;
+    bool random_crop;
+    uint32_t crop_draws; /* the operation number of the crop's random draws */
+    struct stored_rate stored_rate;
+};
+
+static struct audio_state *state_of(const struct field *field)
+{
+    return field->state;
+}
 
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
@@ -26,24 +39,39 @@ static int configure(struct field *field, json_t *options, const struct field_co
     if (rate < AUDIO_MIN_RATE || rate > AUDIO_MAX_RATE)
         return fail(error, EINVAL, "field '%s': sample_rate must be from %d to %d, not %lld",
                     field->name, AUDIO_MIN_RATE, AUDIO_MAX_RATE, (long long)rate);
-    if (stored_rate_init(&field->stored_rate, stored_rate, context->source, &field->columns,
-                         error) < 0)
+    if (stored_rate_init(&state_of(field)->stored_rate, stored_rate, context->source,
+                         &field->columns, error) < 0)
         return error_prefix(error, "field '%s'", field->name);
-    field->sample_rate = (uint32_t)rate;
-    field->random_crop = random_crop;
-    field->crop_draws = DRAW_FIELD_CHAIN + context->index * DRAW_CHAIN_SPAN;
+    state_of(field)->sample_rate = (uint32_t)rate;
+    state_of(field)->random_crop = random_crop;
+    state_of(field)->crop_draws = DRAW_FIELD_CHAIN + context->index * DRAW_CHAIN_SPAN;
     field->dtype = DTYPE_FLOAT32;
     field->ndim = 1;
     field->strides[0] = 1;
     return field_set_length(field, length, error);
 }
 
+static int annotate(const struct field *field, uint64_t id, struct fetch *fetch,
+                    struct value *value, struct error *error)
+{
+    const struct stored_rate *rate = &state_of(field)->stored_rate;
+    return rate->column_count ? stored_rate_fetch(rate, field->source, id, fetch, value, error) : 0;
+}
+
+static uint64_t hash_options(const struct field *field, uint64_t seed)
+{
+    const struct stored_rate *rate = &state_of(field)->stored_rate;
+    for (unsigned i = 0; i < rate->column_count; i++)
+        seed = hash_text(rate->columns[i], seed + 1);
+    return seed;
+}
+
 static uint64_t choose_start(const struct field *field, struct draw_key key, uint64_t frames)
 {
     uint64_t length = (uint64_t)field->shape[0];
-    if (!field->random_crop || frames <= length)
+    if (!state_of(field)->random_crop || frames <= length)
         return 0;
-    struct draws draws = draws_for(key, field->crop_draws);
+    struct draws draws = draws_for(key, state_of(field)->crop_draws);
     return draw_below(&draws, frames - length + 1);
 }
 
@@ -62,7 +90,7 @@ static int crop_file(const struct field *field, const struct value *file, struct
                      struct field_output output, struct error *error)
 {
     AUTO(audio) struct audio *audio = NULL;
-    if (audio_open(file->bytes, file->size, field->sample_rate, &audio, error) < 0)
+    if (audio_open(file->bytes, file->size, state_of(field)->sample_rate, &audio, error) < 0)
         return error->code;
     return crop(field, audio, key, output, error);
 }
@@ -76,8 +104,8 @@ static int resample_array(const struct field *field, const struct value *array, 
         return fail_no_memory(error);
     AUTO(audio) struct audio *audio = NULL;
     if (numbers_convert(array, length, DTYPE_FLOAT32, ROUND_FLOATS, (uint8_t *)frames, error) < 0 ||
-        audio_open_array((struct audio_array){frames, length, rate}, field->sample_rate, &audio,
-                         error) < 0)
+        audio_open_array((struct audio_array){frames, length, rate}, state_of(field)->sample_rate,
+                         &audio, error) < 0)
         return error->code;
     return crop(field, audio, key, output, error);
 }
@@ -88,10 +116,10 @@ static int crop_array(const struct field *field, struct value *array,
 {
     if (!dtype_is_float(array->dtype) || array->ndim != 1)
         return field_refuse_value(field, array, "an audio file, or floats in one dimension", error);
-    uint32_t rate = field->sample_rate;
-    if (stored_rate_of(&field->stored_rate, input->value, &rate, error) < 0)
+    uint32_t rate = state_of(field)->sample_rate;
+    if (stored_rate_of(&state_of(field)->stored_rate, input->value, &rate, error) < 0)
         return error->code;
-    if (rate != field->sample_rate)
+    if (rate != state_of(field)->sample_rate)
         return resample_array(field, array, rate, input->key, output, error);
     size_t width = dtype_size(array->dtype), frames = array->size / width;
     array->bytes += choose_start(field, input->key, frames) * width;
@@ -100,8 +128,8 @@ static int crop_array(const struct field *field, struct value *array,
                            error);
 }
 
-static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
-                struct field_output output, struct error *error)
+static int fill(const struct field *field, struct field_worker *worker,
+                const struct field_input *input, struct field_output output, struct error *error)
 {
     AUTO(value) struct value value = {0};
     if (field_view_value(input->value, &value, error) < 0)
@@ -113,5 +141,13 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
     return result;
 }
 
-const struct field_type audio_field = {"Audio", COLUMN_AUDIO, 1 << COLUMN_BYTES | 1 << COLUMN_ARRAY,
-                                       configure, .fill = fill};
+const struct field_type audio_field = {
+    .name = "Audio",
+    .kind = COLUMN_AUDIO,
+    .other_kinds = 1 << COLUMN_BYTES | 1 << COLUMN_ARRAY,
+    .state_size = sizeof(struct audio_state),
+    .configure = configure,
+    .annotate = annotate,
+    .fill = fill,
+    .hash_options = hash_options,
+};

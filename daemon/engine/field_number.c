@@ -7,7 +7,7 @@
 
 #define MAX_TEXT_SIZE 128
 
-/* Makes a value of text the int64 or the float64 that it spells. */
+/* Replaces a text value with the int64 or float64 that it spells. */
 static bool parse_number(struct value *value, bool is_float)
 {
     char text[MAX_TEXT_SIZE] = "", *end;
@@ -63,8 +63,8 @@ static int fill_one_hot(const struct field *field, const struct value *value, fl
     return 0;
 }
 
-static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
-                struct field_output output, struct error *error)
+static int fill(const struct field *field, struct field_worker *worker,
+                const struct field_input *input, struct field_output output, struct error *error)
 {
     return field->ndim ? fill_one_hot(field, input->value, (float *)output.data, error)
                        : convert(field, input->value, field->dtype, output.data, error);
@@ -125,7 +125,7 @@ static int configure_multi_hot(struct field *field, json_t *options,
     return 0;
 }
 
-static int fill_multi_hot(const struct field *field, struct tools *tools,
+static int fill_multi_hot(const struct field *field, struct field_worker *worker,
                           const struct field_input *input, struct field_output output,
                           struct error *error)
 {
@@ -156,9 +156,10 @@ static int fill_multi_hot(const struct field *field, struct tools *tools,
 #define SPELLED_KINDS (1 << COLUMN_TEXT | 1 << COLUMN_BYTES)
 
 const struct field_type int_field = {"Int", COLUMN_INT, SPELLED_KINDS | 1 << COLUMN_ARRAY,
-                                     configure_int, .fill = fill};
+                                     .configure = configure_int, .fill = fill};
 const struct field_type float_field = {"Float", COLUMN_FLOAT,
                                        SPELLED_KINDS | 1 << COLUMN_ARRAY | 1 << COLUMN_INT,
-                                       configure_float, .fill = fill};
+                                       .configure = configure_float, .fill = fill};
 const struct field_type multi_hot_field = {"MultiHot", COLUMN_ARRAY, 1 << COLUMN_INT,
-                                           configure_multi_hot, .fill = fill_multi_hot};
+                                           .configure = configure_multi_hot,
+                                           .fill = fill_multi_hot};

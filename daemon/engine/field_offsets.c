@@ -18,8 +18,8 @@ static int configure(struct field *field, json_t *options, const struct field_co
     return field_refuse_options(field, options, error);
 }
 
-static int fill(const struct field *field, struct tools *tools, const struct field_input *input,
-                struct field_output output, struct error *error)
+static int fill(const struct field *field, struct field_worker *worker,
+                const struct field_input *input, struct field_output output, struct error *error)
 {
     const struct value *ends = input->value;
     if (ends->dtype != DTYPE_INT32 || ends->size >= field->row_size)
@@ -28,7 +28,7 @@ static int fill(const struct field *field, struct tools *tools, const struct fie
     return 0;
 }
 
-/* The client can write to the slot, so what is read from it bounds no loop. */
+/* The client can write to the slot, so no loop may depend on its content to end. */
 static uint64_t join(const struct field *field, uint8_t *slot, uint32_t rows)
 {
     uint32_t seq_len = (uint32_t)field->shape[0] - 1;
@@ -45,5 +45,5 @@ static uint64_t join(const struct field *field, uint8_t *slot, uint32_t rows)
     return count;
 }
 
-const struct field_type offsets_field = {"Offsets", COLUMN_OFFSETS, 0,
-                                         configure, .fill = fill,   .join = join};
+const struct field_type offsets_field = {"Offsets", COLUMN_OFFSETS, .configure = configure,
+                                         .fill = fill, .join = join};

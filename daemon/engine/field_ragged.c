@@ -12,7 +12,7 @@ static int configure(struct field *field, json_t *options, const struct field_co
     return field_refuse_options(field, options, error);
 }
 
-static int fill_bytes(const struct field *field, struct tools *tools,
+static int fill_bytes(const struct field *field, struct field_worker *worker,
                       const struct field_input *input, struct field_output output,
                       struct error *error)
 {
@@ -22,8 +22,9 @@ static int fill_bytes(const struct field *field, struct tools *tools,
     return ragged_pool_add(output.pool, value->bytes, value->size, output.extent, error);
 }
 
-static int fill_str(const struct field *field, struct tools *tools, const struct field_input *input,
-                    struct field_output output, struct error *error)
+static int fill_str(const struct field *field, struct field_worker *worker,
+                    const struct field_input *input, struct field_output output,
+                    struct error *error)
 {
     const struct value *value = input->value;
     if (value->dtype)
@@ -33,12 +34,12 @@ static int fill_str(const struct field *field, struct tools *tools, const struct
     size_t sound = is_name ? value->size : text_utf8_prefix(value->bytes, value->size);
     if (sound < value->size)
         return fail(error, EBADMSG, "it is not UTF-8 at byte %zu", sound);
-    return fill_bytes(field, tools, input, output, error);
+    return fill_bytes(field, worker, input, output, error);
 }
 
-const struct field_type str_field = {"Str", COLUMN_TEXT, 1 << COLUMN_BYTES, configure,
+const struct field_type str_field = {"Str", COLUMN_TEXT, 1 << COLUMN_BYTES, .configure = configure,
                                      .fill = fill_str};
 const struct field_type bytes_field = {"Bytes", COLUMN_BYTES,
                                        1 << COLUMN_TEXT | 1 << COLUMN_IMAGE | 1 << COLUMN_MASK |
                                            1 << COLUMN_AUDIO,
-                                       configure, .fill = fill_bytes};
+                                       .configure = configure, .fill = fill_bytes};

@@ -1,4 +1,4 @@
-/* What field types share in taking values and options. */
+/* Helpers that field types use to check values and options. */
 #pragma once
 
 #include "engine/field.h"
@@ -11,11 +11,11 @@
  */
 int field_view_value(const struct value *value, struct value *view, struct error *error);
 
-/* Says what the value is, and that the field's type takes `wanted` instead. */
+/* Fails, saying what the value is, and that the field's type takes `wanted` instead. */
 int field_refuse_value(const struct field *field, const struct value *value, const char *wanted,
                        struct error *error);
 
-/* As Python prints a tuple. */
+/* Writes a shape as Python prints a tuple. */
 const char *shape_text(const int64_t *shape, unsigned ndim, char text[SHAPE_TEXT_SIZE]);
 
 int field_refuse_options(const struct field *field, json_t *options, struct error *error);

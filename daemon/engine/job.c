@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "engine/parts.h"
+#include "source/parts.h"
 
 #define MAX_FAILURES_PER_ROW 100
 
@@ -69,6 +69,11 @@ static enum job_state plan(struct job *job, bool may_block)
     return JOB_READING;
 }
 
+static struct epoch_order order_of(const struct pipeline *pipeline)
+{
+    return (struct epoch_order){pipeline->epoch_size, pipeline->repeats, pipeline->shuffle_block};
+}
+
 struct job *job_new(struct batch *batch, uint32_t row)
 {
     struct job *job = malloc(sizeof(*job));
@@ -92,7 +97,7 @@ struct job *job_new(struct batch *batch, uint32_t row)
     if (request->flags & RING_REQUEST_HAS_IDS)
         memcpy(&job->sample.id, id_in_slot(job), sizeof(job->sample.id));
     else
-        job->sample.id = parts_sample_at(pipeline, job->key);
+        job->sample.id = source_sample_at(pipeline->source, job->key, order_of(pipeline));
 
     if (job->sample.id >= pipeline->source->samples) {
         fail(&job->error, EINVAL, "index %" PRId64 " is not in the dataset",
@@ -177,7 +182,7 @@ static bool suits_worker(const struct job *job)
 }
 
 /* Stays in JOB_READING if the read is left to the reading thread. */
-static enum job_state read_from_page_cache(struct job *job, struct tools *tools)
+static enum job_state read_from_page_cache(struct job *job, struct worker_state *worker)
 {
     struct warmth *warmth = stream_warmth(job->batch->stream);
     if (!suits_worker(job) || !job_begin_read(job))
@@ -186,7 +191,7 @@ static enum job_state read_from_page_cache(struct job *job, struct tools *tools)
         fail_no_memory(&job->error);
         return JOB_FAILED;
     }
-    if (read_if_cached(&job->read, &tools->kept_file)) {
+    if (read_if_cached(&job->read, &worker->kept_file)) {
         work_count_read(&job->work, &job->read);
         uint64_t before_ns = job->work.read_ns;
         job_end_read(job);
@@ -233,14 +238,14 @@ static enum job_state take_read(struct job *job)
     return JOB_PLANNING;
 }
 
-static enum job_state fill_row(struct job *job, struct tools *tools)
+static enum job_state fill_row(struct job *job, struct worker_state *worker)
 {
     struct batch *batch = job->batch;
-    tools->transform_ns = 0;
-    cache_lookup_keep(&job->lookup, batch->pipeline, &job->sample, tools);
-    int result = sample_fill(&job->sample, batch->pipeline, tools, job->key, batch->slot,
+    worker->fields.transform_ns = 0;
+    cache_lookup_keep(&job->lookup, batch->pipeline, &job->sample, &worker->fields);
+    int result = sample_fill(&job->sample, batch->pipeline, &worker->fields, job->key, batch->slot,
                              &batch->pool, job->row, &job->error);
-    job->work.transform_ns += tools->transform_ns;
+    job->work.transform_ns += worker->fields.transform_ns;
     if (result == -ESTALE && sample_drop_tables(&job->sample, batch->pipeline))
         return JOB_PLANNING;
     if (result < 0)
@@ -271,12 +276,12 @@ static enum job_state handle_failure(struct job *job)
     sample_reset(&job->sample, batch->pipeline);
     cache_lookup_end(&job->lookup);
     job->sample.id =
-        parts_substitute(batch->pipeline->source, job->sample.id, job->key, ++job->failures);
+        source_substitute(batch->pipeline->source, job->sample.id, job->key, ++job->failures);
     note_decoding(job); /* so that a crash is blamed on the substitute */
     return JOB_PLANNING;
 }
 
-static enum job_step run(struct job *job, struct tools *tools)
+static enum job_step run(struct job *job, struct worker_state *worker)
 {
     for (;;) {
         switch (job->state) {
@@ -284,7 +289,7 @@ static enum job_step run(struct job *job, struct tools *tools)
             job->state = plan_in_worker(job);
             break;
         case JOB_READING:
-            if ((job->state = read_from_page_cache(job, tools)) == JOB_READING)
+            if ((job->state = read_from_page_cache(job, worker)) == JOB_READING)
                 return JOB_STEP_READ;
             break;
         case JOB_WAITING:
@@ -293,7 +298,7 @@ static enum job_step run(struct job *job, struct tools *tools)
             job->state = take_read(job);
             break;
         case JOB_FILLING:
-            job->state = fill_row(job, tools);
+            job->state = fill_row(job, worker);
             break;
         case JOB_FAILED:
             job->state = handle_failure(job);
@@ -305,24 +310,24 @@ static enum job_step run(struct job *job, struct tools *tools)
 }
 
 /* A worker's time that is not reading or transforming counts as decoding. */
-static enum job_step run_timed(struct job *job, struct tools *tools)
+static enum job_step run_timed(struct job *job, struct worker_state *worker)
 {
     struct work *work = &job->work;
     uint64_t began = now_ns(), before_ns = work_worker_ns(work);
-    cpu_mark_renew(&tools->cpu_mark, began);
-    enum job_step step = run(job, tools);
+    cpu_mark_renew(&worker->cpu_mark, began);
+    enum job_step step = run(job, worker);
     uint64_t now = now_ns();
     work->decode_ns += before_ns + (now - began) - work_worker_ns(work);
     if (work->samples > 0)
         outliers_consider(&stream_meter(job->batch->stream)->outliers, job->sample.id, work,
-                          &tools->cpu_mark, now);
+                          &worker->cpu_mark, now);
     return step;
 }
 
-enum job_step job_step(struct job *job, struct tools *tools)
+enum job_step job_step(struct job *job, struct worker_state *worker)
 {
     note_decoding(job);
-    enum job_step step = batch_is_wanted(job->batch) ? run_timed(job, tools) : JOB_STEP_DONE;
+    enum job_step step = batch_is_wanted(job->batch) ? run_timed(job, worker) : JOB_STEP_DONE;
     if (step != JOB_STEP_DONE) {
         note_set_stage(job->note, NOTE_UNUSED);
         return step;

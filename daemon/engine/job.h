@@ -1,6 +1,7 @@
 /* One row of a batch, as a state machine that a reading thread and the workers advance in turn. */
 #pragma once
 
+#include "engine/cpu_mark.h"
 #include "engine/recall.h"
 #include "engine/stream.h"
 
@@ -43,6 +44,13 @@ struct job {
 
 STAILQ_HEAD(job_list, job);
 
+/* What a worker thread keeps from one job to the next. */
+struct worker_state {
+    struct field_worker fields;
+    struct kept_file kept_file;
+    struct cpu_mark cpu_mark;
+};
+
 /* Before any job. Has the reading threads do every read, even from the page cache. */
 void jobs_leave_reads_to_readers(void);
 
@@ -59,4 +67,4 @@ bool job_begin_read(struct job *job);
 void job_end_read(struct job *job);
 
 /* For a worker. Advances the job as far as it can. After JOB_STEP_DONE, the job has been freed. */
-enum job_step job_step(struct job *job, struct tools *tools);
+enum job_step job_step(struct job *job, struct worker_state *worker);

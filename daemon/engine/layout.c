@@ -5,8 +5,8 @@
 
 #include "common/util.h"
 #include "engine/dataset.h"
-#include "order/order.h"
-#include "source/mixture.h"
+#include "engine/field_image.h"
+#include "source/parts.h"
 
 /* A loop holds one batch while it asks for the next. */
 #define HELD_SLOTS 2
@@ -104,21 +104,23 @@ uint64_t layout_ring_size(const struct slot_layout *layout)
     return layout->first_slot + layout->slots * layout->slot_size;
 }
 
-static Wire__Normalization *describe_deferred(struct normalization *deferred,
+static Wire__Normalization *describe_deferred(const struct normalization *deferred,
                                               Wire__Normalization *wire)
 {
+    if (!deferred)
+        return NULL;
     wire__normalization__init(wire);
     wire->dtype = deferred->dtype;
     wire->n_gain = wire->n_bias = IMAGE_CHANNELS;
-    wire->gain = deferred->gain;
-    wire->bias = deferred->bias;
+    wire->gain = (float *)deferred->gain;
+    wire->bias = (float *)deferred->bias;
     return wire;
 }
 
 static void describe_field(struct field *field, Wire__Field *wire, Wire__Normalization *deferred)
 {
     wire__field__init(wire);
-    wire->deferred = field->deferred.dtype ? describe_deferred(&field->deferred, deferred) : NULL;
+    wire->deferred = describe_deferred(image_field_deferred(field), deferred);
     wire->name = field->name;
     wire->type = (char *)field->type->name;
     wire->dtype = field->dtype;
@@ -162,7 +164,7 @@ static void describe_source(const struct pipeline *pipeline, uint32_t options[OR
                             Wire__Dataset *dataset)
 {
     const struct source *source = pipeline->source;
-    const struct mixture *mixture = mixture_of(source);
+    struct source_parts parts = source_list_parts(source);
     dataset->samples = source->samples;
     dataset->names_hash = source->names_hash;
     dataset->sizes_hash = source->sizes_hash;
@@ -172,12 +174,12 @@ static void describe_source(const struct pipeline *pipeline, uint32_t options[OR
     dataset->order_version = source->order_version ?: FIRST_ORDER_VERSION;
     dataset->padding_share = source->padding_share;
     dataset->truncated_share = source->truncated_share;
-    if (!mixture)
+    if (parts.count == 0)
         return;
     if (pipeline->epoch_size && pipeline->epoch_size != source->samples)
         options[OPTION_EPOCH_SIZE] = hash_option(pipeline->epoch_size, options[OPTION_EPOCH_SIZE]);
-    dataset->n_part_ends = mixture->blend.count;
-    dataset->part_ends = mixture->blend.first_id + 1;
+    dataset->n_part_ends = parts.count;
+    dataset->part_ends = (uint64_t *)parts.first_ids + 1;
 }
 
 int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,

@@ -1,6 +1,7 @@
 /*
- * A chain moves one byte for each pixel, and pads with zeros. So each index travels as its
- * difference from the fill, a byte to a run, in as few runs as tell the mask's indices apart.
+ * A chain moves one byte for each pixel, and pads with zeros. So the fill is subtracted from each
+ * index, and the chain runs once for each byte of the difference that is needed to tell the mask's
+ * indices apart.
  */
 #include "engine/mask_indices.h"
 
@@ -19,10 +20,10 @@ struct packer {
     struct pixel_type type;
     uint32_t width;
     int32_t fill;
-    uint8_t *pixel;    /* the next, whose channels take the three low bytes */
-    uint8_t *top_byte; /* the next, which takes the fourth */
+    uint8_t *pixel;    /* the next pixel, whose channels take the three low bytes */
+    uint8_t *top_byte; /* where the next index's fourth byte goes */
     bool is_narrow;
-    struct index_range range; /* that holds the indices so far, and the fill */
+    struct index_range range; /* of the indices so far and the fill */
     struct error *error;
     int result;
 };
@@ -128,19 +129,19 @@ static void pack_rows(struct row_sink *sink, const uint8_t *rows, size_t stride,
 }
 
 /* Whether the indices and the fill are all sure to be from 0 to 255. */
-static bool is_narrow(const struct field *field, const struct picture *picture)
+static bool is_narrow(const struct mask_chain *chain, const struct picture *picture)
 {
-    return picture->header.pixel.dtype == DTYPE_UINT8 &&
-           field->mask_fill == (uint8_t)field->mask_fill;
+    return picture->header.pixel.dtype == DTYPE_UINT8 && chain->fill == (uint8_t)chain->fill;
 }
 
-static int check_range(const struct field *field, struct index_range range, struct error *error)
+static int check_range(const struct mask_chain *chain, struct index_range range,
+                       struct error *error)
 {
-    struct index_range allowed = range_of(field->dtype);
+    struct index_range allowed = range_of(chain->field->dtype);
     if (range.least < allowed.least || range.most > allowed.most)
-        return fail(error, EINVAL,
-                    "its index %" PRId64 " does not fit %s: give the Mask a wider dtype",
-                    range.most > allowed.most ? range.most : range.least, dtype_text(field->dtype));
+        return fail(
+            error, EINVAL, "its index %" PRId64 " does not fit %s: give the Mask a wider dtype",
+            range.most > allowed.most ? range.most : range.least, dtype_text(chain->field->dtype));
     if ((uint64_t)range.most - (uint64_t)range.least > UINT32_MAX)
         return fail(error, EINVAL,
                     "its indices and the fill run from %" PRId64 " to %" PRId64
@@ -150,24 +151,24 @@ static int check_range(const struct field *field, struct index_range range, stru
 }
 
 /* Fills the part and the top bytes, and gives the range of the indices and the fill. */
-static int read_indices(const struct field *field, const struct picture *picture,
-                        struct tools *tools, const struct held_part *part, uint8_t *top_bytes,
-                        struct index_range *range, struct error *error)
+static int read_indices(const struct mask_chain *chain, const struct picture *picture,
+                        struct field_worker *worker, const struct held_part *part,
+                        uint8_t *top_bytes, struct index_range *range, struct error *error)
 {
     struct packer packer = {
         .sink.put = pack_rows,
         .type = picture->header.pixel,
         .width = part->rect.width,
-        .fill = field->mask_fill,
+        .fill = chain->fill,
         .pixel = part->pixels,
         .top_byte = top_bytes,
-        .is_narrow = is_narrow(field, picture),
-        .range = {field->mask_fill, field->mask_fill},
+        .is_narrow = is_narrow(chain, picture),
+        .range = {chain->fill, chain->fill},
         .error = error,
     };
-    int result = picture_read(picture, tools, part->rect, &packer.sink, error) ?: packer.result;
+    int result = picture_read(picture, worker, part->rect, &packer.sink, error) ?: packer.result;
     *range = packer.is_narrow ? range_of(DTYPE_UINT8) : packer.range;
-    return result ?: check_range(field, *range, error);
+    return result ?: check_range(chain, *range, error);
 }
 
 /* The bytes that the runs have moved: `count` of the lowest, then of the next, and so on. */
@@ -201,18 +202,18 @@ join_as(enum dtype dtype, unsigned runs, struct moved_bytes moved, int32_t fill,
 }
 
 /* The usual cases get loops of their own, with constants. */
-static void join_bytes(const struct field *field, struct moved_bytes moved, uint8_t *output)
+static void join_bytes(const struct mask_chain *chain, struct moved_bytes moved, uint8_t *output)
 {
-    if (moved.runs == 1 && field->dtype == DTYPE_INT64)
-        join_as(DTYPE_INT64, 1, moved, field->mask_fill, output);
+    if (moved.runs == 1 && chain->field->dtype == DTYPE_INT64)
+        join_as(DTYPE_INT64, 1, moved, chain->fill, output);
     else if (moved.runs == 1)
-        join_as(field->dtype, 1, moved, field->mask_fill, output);
-    else if (moved.runs == 2 && field->dtype == DTYPE_INT64)
-        join_as(DTYPE_INT64, 2, moved, field->mask_fill, output);
+        join_as(chain->field->dtype, 1, moved, chain->fill, output);
+    else if (moved.runs == 2 && chain->field->dtype == DTYPE_INT64)
+        join_as(DTYPE_INT64, 2, moved, chain->fill, output);
     else if (moved.runs == 2)
-        join_as(field->dtype, 2, moved, field->mask_fill, output);
+        join_as(chain->field->dtype, 2, moved, chain->fill, output);
     else
-        join_as(field->dtype, moved.runs, moved, field->mask_fill, output);
+        join_as(chain->field->dtype, moved.runs, moved, chain->fill, output);
 }
 
 static size_t area_of(struct image_rect rect)
@@ -229,17 +230,17 @@ static unsigned runs_for(struct index_range range)
 }
 
 /* The transformer holds the plan for the first run. */
-static int move_indices(const struct field *field, const struct picture *picture,
-                        struct tools *tools, struct draw_key key, const struct held_part *part,
-                        uint8_t *output, struct error *error)
+static int move_indices(const struct mask_chain *chain, const struct picture *picture,
+                        struct field_worker *worker, struct draw_key key,
+                        const struct held_part *part, uint8_t *output, struct error *error)
 {
     struct index_range range;
-    AUTO_FREE uint8_t *top_bytes = malloc(is_narrow(field, picture) ? 1 : area_of(part->rect));
+    AUTO_FREE uint8_t *top_bytes = malloc(is_narrow(chain, picture) ? 1 : area_of(part->rect));
     if (!top_bytes)
         return fail_no_memory(error);
-    if (read_indices(field, picture, tools, part, top_bytes, &range, error) < 0)
+    if (read_indices(chain, picture, worker, part, top_bytes, &range, error) < 0)
         return error->code;
-    size_t count = (size_t)(field->shape[0] * field->shape[1]);
+    size_t count = (size_t)(chain->field->shape[0] * chain->field->shape[1]);
     unsigned runs = runs_for(range);
     AUTO_FREE uint8_t *bytes = malloc(runs * count);
     if (!bytes)
@@ -250,27 +251,29 @@ static int move_indices(const struct field *field, const struct picture *picture
             part->pixels[i * IMAGE_CHANNELS] = top_bytes[i];
         struct held_part channel = {part->rect, part->pixels + run % IMAGE_CHANNELS};
         struct transform_plan plan;
-        if ((run > 0 && picture_plan(picture, field, tools, key, &plan, error) < 0) ||
-            held_part_render(&channel, tools, part->rect, bytes + run * count, error) < 0)
+        if ((run > 0 && picture_plan(picture, chain->field, chain->transform, worker, key, &plan,
+                                     error) < 0) ||
+            held_part_render(&channel, worker, part->rect, bytes + run * count, error) < 0)
             return error->code;
     }
-    join_bytes(field, (struct moved_bytes){bytes, count, runs, range.least}, output);
+    join_bytes(chain, (struct moved_bytes){bytes, count, runs, range.least}, output);
     return 0;
 }
 
-int mask_render(const struct field *field, const struct picture *picture, struct tools *tools,
-                struct draw_key key, const struct transform_plan *plan, uint8_t *output,
-                struct error *error)
+int mask_render(const struct mask_chain *chain, const struct picture *picture,
+                struct field_worker *worker, struct draw_key key, const struct transform_plan *plan,
+                uint8_t *output, struct error *error)
 {
     struct held_part part = {.rect = plan->crop};
     size_t run_bytes = (size_t)plan->output.width * plan->output.height;
     size_t moving_bytes =
-        is_narrow(field, picture) ? run_bytes : area_of(part.rect) + MAX_RUNS * run_bytes;
-    size_t claim = picture_claim_memory(tools, picture->header.scratch_bytes + plan->scratch_bytes +
-                                                   held_part_bytes(part.rect) + moving_bytes);
-    int result = held_part_place(&part, tools, error)
-                     ?: move_indices(field, picture, tools, key, &part, output, error);
-    held_part_drop(tools);
-    budget_release(tools->large_images, claim);
+        is_narrow(chain, picture) ? run_bytes : area_of(part.rect) + MAX_RUNS * run_bytes;
+    size_t claim =
+        picture_claim_memory(worker, picture->header.scratch_bytes + plan->scratch_bytes +
+                                         held_part_bytes(part.rect) + moving_bytes);
+    int result = held_part_place(&part, worker, error)
+                     ?: move_indices(chain, picture, worker, key, &part, output, error);
+    held_part_drop(worker);
+    budget_release(worker->large_images, claim);
     return result;
 }

@@ -7,7 +7,7 @@ struct index_range {
     int64_t least, most;
 };
 
-/* Of uint8, or a signed integer dtype. */
+/* The values of uint8 or of a signed integer dtype. */
 static inline struct index_range range_of(enum dtype dtype)
 {
     int64_t most = INT64_MAX >> (64 - 8 * dtype_size(dtype));
@@ -15,7 +15,14 @@ static inline struct index_range range_of(enum dtype dtype)
                                 : (struct index_range){-most - 1, most};
 }
 
-/* Decodes the planned crop and writes the field's row. The transformer holds `plan`. */
-int mask_render(const struct field *field, const struct picture *picture, struct tools *tools,
-                struct draw_key key, const struct transform_plan *plan, uint8_t *output,
-                struct error *error);
+/* A Mask field, with the chain that moves its indices and the index that pads them. */
+struct mask_chain {
+    const struct field *field;
+    struct transform *transform;
+    int32_t fill;
+};
+
+/* Decodes the planned crop and writes the field's row. The worker's transformer holds `plan`. */
+int mask_render(const struct mask_chain *chain, const struct picture *picture,
+                struct field_worker *worker, struct draw_key key, const struct transform_plan *plan,
+                uint8_t *output, struct error *error);

@@ -33,8 +33,8 @@ static int gather_blocking(struct sample *sample, const struct pipeline *pipelin
     return result;
 }
 
-static int measure_on(const struct pipeline *pipeline, struct field *field, struct tools *tools,
-                      uint64_t id, struct error *error)
+static int measure_on(const struct pipeline *pipeline, struct field *field,
+                      struct field_worker *worker, uint64_t id, struct error *error)
 {
     unsigned index = (unsigned)(field - pipeline->fields);
     struct sample sample = {.id = id};
@@ -42,7 +42,7 @@ static int measure_on(const struct pipeline *pipeline, struct field *field, stru
     if (result == 0) {
         struct field_input input = {&sample.values[index],
                                     .key = {.seed = pipeline->seed, .position = id}, .id = id};
-        if ((result = field->type->measure(field, tools, &input, error)) < 0)
+        if ((result = field->type->measure(field, worker, &input, error)) < 0)
             field_blame(field, error);
     }
     struct sample_name name = {0};
@@ -59,14 +59,14 @@ static int measure_on(const struct pipeline *pipeline, struct field *field, stru
 /* Damaged samples are passed over here, so that each is reported at its own batch. */
 static int measure_shape(const struct pipeline *pipeline, struct field *field, struct error *error)
 {
-    AUTO(tools) struct tools tools;
-    if (tools_init(&tools, NULL) < 0)
+    AUTO(field_worker) struct field_worker worker;
+    if (field_worker_init(&worker, NULL) < 0)
         return fail_no_memory(error);
-    int result = measure_on(pipeline, field, &tools, 0, error);
+    int result = measure_on(pipeline, field, &worker, 0, error);
     uint64_t end = MIN(pipeline->source->samples, MAX_MEASURED_SAMPLES);
     for (uint64_t id = 1; result == -EBADMSG && id < end; id++) {
         struct error later;
-        result = measure_on(pipeline, field, &tools, id, &later);
+        result = measure_on(pipeline, field, &worker, id, &later);
         if (result < 0 && result != -EBADMSG)
             *error = later;
     }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "transform/mix/mix.h"
+#include "engine/field_image.h"
 
 int mixing_parse(struct pipeline *pipeline, const json_t *steps, struct error *error)
 {
@@ -34,7 +34,7 @@ static int check_images(const struct pipeline *pipeline, struct error *error)
     return first ? 0 : fail(error, EINVAL, "there is no Image field to mix");
 }
 
-/* By its name, or as the only Int. */
+/* The field called label or labels, or else the only Int field. */
 static struct field *find_label(const struct pipeline *pipeline)
 {
     struct field *integer = NULL;
@@ -79,8 +79,8 @@ static int prepare(struct pipeline *pipeline, struct error *error)
         return error->code;
     for (unsigned i = 0; mixer_needs(pipeline->mixer).erasing_last && i < pipeline->field_count;
          i++) {
-        struct field *field = &pipeline->fields[i];
-        field->erased_after_mixing = field->transform && transform_defer_erasing(field->transform);
+        if (pipeline->fields[i].type == &image_field)
+            image_field_defer_erasing(&pipeline->fields[i]);
     }
     if (!(pipeline->label = find_label(pipeline)))
         return fail(error, EINVAL, "cannot tell which field has the labels: call it 'label'");
@@ -92,14 +92,6 @@ int mixing_prepare(struct pipeline *pipeline, struct error *error)
     if (pipeline->mixer && prepare(pipeline, error) < 0)
         return error_prefix(error, "batch_transform");
     return 0;
-}
-
-static void erase_rows(const struct field *field, const struct mixed_batch *batch, uint8_t *slot)
-{
-    struct draw_key key = batch->key;
-    for (uint32_t row = 0; row < batch->rows; row++, key.position += batch->stride)
-        transform_erase(field->transform, key, field_image_size(field),
-                        field_row(field, slot, row));
 }
 
 void mixing_run(const struct pipeline *pipeline, const struct ring_request *request, uint8_t *slot)
@@ -118,13 +110,11 @@ void mixing_run(const struct pipeline *pipeline, const struct ring_request *requ
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
         if (field->type == &image_field)
-            images[batch.image_count++] =
-                (struct mixed_images){slot + field->offset, field->dtype, field_image_size(field),
-                                      transform_channels(field->transform), field->channels_last};
+            images[batch.image_count++] = image_field_rows(field, slot);
     }
     mixer_run(pipeline->mixer, &batch);
     for (unsigned i = 0; i < pipeline->field_count; i++) {
-        if (pipeline->fields[i].erased_after_mixing)
-            erase_rows(&pipeline->fields[i], &batch, slot);
+        if (pipeline->fields[i].type == &image_field)
+            image_field_erase(&pipeline->fields[i], &batch, slot);
     }
 }

@@ -4,15 +4,15 @@
 
 #include "common/util.h"
 #include "decode/strip.h"
+#include "engine/field_columns.h"
 #include "engine/field_value.h"
-#include "engine/parts.h"
 #include "engine/seek_hint.h"
-#include "source/mixture.h"
+#include "source/parts.h"
 
 /* What a worker may allocate for one image without asking the shared budget. */
 #define WORKER_SCRATCH (2 * MIB)
 
-/* Room for a held part comes in this size at least, and only this size is kept. */
+/* The least size of a worker's pixel buffer. A larger buffer is freed after each sample. */
 #define HELD_BYTES_KEPT MIB
 
 int picture_new_chain(const struct field_context *context, unsigned index, struct transform **chain,
@@ -31,38 +31,40 @@ int picture_new_chain(const struct field_context *context, unsigned index, struc
     return 0;
 }
 
-bool picture_is_turned(const struct field *field, uint64_t id)
+bool picture_is_turned(const struct picture_options *options, uint64_t id)
 {
-    if (field->exif_was_given)
-        return field->exif_transpose;
-    const struct column *column = parts_column_of(field, id);
+    if (options->exif_transpose != EXIF_AS_FORMAT)
+        return options->exif_transpose;
+    const struct column *column = field_column_of(options->field, id);
     return column && column->exif_transpose;
 }
 
 static const char *wanted_mode(const struct field *field, uint64_t id)
 {
-    const struct column *column = parts_column_of(field, id);
+    const struct column *column = field_column_of(field, id);
     return column ? column->image_mode : NULL;
 }
 
-uint64_t picture_options_hash(const struct field *field)
+uint64_t picture_options_hash(const struct picture_options *options)
 {
-    const struct mixture *mixture = field->mixture;
-    uint64_t hash = field->to_8_bits;
-    for (size_t part = 0; part < (mixture ? mixture->blend.count : 1); part++) {
-        uint64_t id = mixture ? mixture->blend.first_id[part] : 0;
-        hash = hash_text(wanted_mode(field, id) ?: "",
-                         hash_number(picture_is_turned(field, id), hash));
+    struct source_parts parts = source_list_parts(options->field->source);
+    uint64_t hash = options->to_8_bits;
+    for (size_t i = 0; i < MAX(parts.count, 1); i++) {
+        uint64_t id = parts.count ? parts.first_ids[i] : 0;
+        hash = hash_text(wanted_mode(options->field, id) ?: "",
+                         hash_number(picture_is_turned(options, id), hash));
     }
     return hash;
 }
 
-static int open_raw(const struct field *field, struct picture *picture, struct error *error)
+static int open_raw(struct picture *picture, const struct picture_options *options,
+                    struct error *error)
 {
+    const struct field *field = options->field;
     const struct value *value = &picture->value;
     int64_t height = value->shape[0], width = value->shape[1];
     int64_t channels = value->ndim == 2 ? 1 : value->ndim == 3 ? value->shape[2] : 0;
-    bool is_mask = field->type == &mask_field;
+    bool is_mask = options->form == ROWS_INDICES;
     if (is_mask && channels != 1)
         return field_refuse_value(field, value, "an image file, or shape (H, W) or (H, W, 1)",
                                   error);
@@ -82,37 +84,34 @@ static int open_raw(const struct field *field, struct picture *picture, struct e
     return 0;
 }
 
-int picture_open(struct picture *picture, const struct field *field, struct tools *tools,
-                 const struct field_input *input, struct error *error)
+int picture_open(struct picture *picture, const struct picture_options *options,
+                 struct field_worker *worker, const struct field_input *input, struct error *error)
 {
     const struct seek_table *table = input->hint ? input->hint->table : NULL;
     const struct value *value = table ? input->value : &picture->value;
     if (!table && field_view_value(input->value, &picture->value, error) < 0)
         return error->code;
     if (value->dtype)
-        return open_raw(field, picture, error);
+        return open_raw(picture, options, error);
     struct encoded_image file = {
         .data = value->bytes,
         .size = value->size,
-        .exif_transpose = picture_is_turned(field, input->id),
+        .exif_transpose = picture_is_turned(options, input->id),
         .table = table,
         .offset = value->excerpt_offset,
-        .form = field->type == &image_field  ? ROWS_RGB
-                : field->type == &mask_field ? ROWS_INDICES
-                                             : ROWS_ARRAY,
-        .to_8_bits = field->to_8_bits,
-        .mode = wanted_mode(field, input->id),
+        .form = options->form,
+        .to_8_bits = options->to_8_bits,
+        .mode = wanted_mode(options->field, input->id),
     };
-    return decoder_open(tools->decoder, &file, &picture->header, error);
+    return decoder_open(worker->decoder, &file, &picture->header, error);
 }
 
-int picture_plan(const struct picture *picture, const struct field *field, struct tools *tools,
-                 struct draw_key key, struct transform_plan *plan, struct error *error)
+int picture_plan(const struct picture *picture, const struct field *field,
+                 const struct transform *chain, struct field_worker *worker, struct draw_key key,
+                 struct transform_plan *plan, struct error *error)
 {
-    const struct transform *chain =
-        picture->value.is_prepared && field->halves.late ? field->halves.late : field->transform;
     int result =
-        transformer_plan(tools->transformer, chain, key, picture->header.size, plan, error);
+        transformer_plan(worker->transformer, chain, key, picture->header.size, plan, error);
     if (result != 0 || field->ndim == 0 || same_size(plan->output, field_image_size(field)))
         return result;
     struct image_size wanted = field_image_size(field);
@@ -124,25 +123,27 @@ int picture_plan(const struct picture *picture, const struct field *field, struc
                 wanted.height, wanted.width);
 }
 
-int picture_measure(const struct field *field, struct tools *tools, const struct field_input *input,
+int picture_measure(const struct picture_options *options, const struct transform *chain,
+                    struct field_worker *worker, const struct field_input *input,
                     struct image_size *size, struct error *error)
 {
     AUTO(picture) struct picture picture = {0};
     struct transform_plan plan = {0};
-    int result = picture_open(&picture, field, tools, input, error)
-                     ?: picture_plan(&picture, field, tools, input->key, &plan, error);
+    int result =
+        picture_open(&picture, options, worker, input, error)
+            ?: picture_plan(&picture, options->field, chain, worker, input->key, &plan, error);
     *size = plan.output;
     return result;
 }
 
-size_t picture_claim_memory(struct tools *tools, size_t bytes)
+size_t picture_claim_memory(struct field_worker *worker, size_t bytes)
 {
     size_t claim = bytes > WORKER_SCRATCH ? bytes : 0;
-    budget_acquire(tools->large_images, claim);
+    budget_acquire(worker->large_images, claim);
     return claim;
 }
 
-int picture_read(const struct picture *picture, struct tools *tools, struct image_rect crop,
+int picture_read(const struct picture *picture, struct field_worker *worker, struct image_rect crop,
                  struct row_sink *sink, struct error *error)
 {
     /* Prepared RGB and a mask's array are already what the sink takes. */
@@ -153,10 +154,10 @@ int picture_read(const struct picture *picture, struct tools *tools, struct imag
         return 0;
     }
     return picture->raw.pixels ? raw_image_read(&picture->raw, crop, sink, error)
-                               : decoder_read(tools->decoder, crop, sink, error);
+                               : decoder_read(worker->decoder, crop, sink, error);
 }
 
-/* Decoding and transforming interleave, so this is where their times are told apart. */
+/* Times the transform alone, since it takes turns with the decoder. */
 struct timed_sink {
     struct row_sink sink, *inner;
     uint64_t spent_ns;
@@ -170,18 +171,28 @@ static void put_timed(struct row_sink *sink, const uint8_t *rows, size_t stride,
     timed->spent_ns += now_ns() - start;
 }
 
-int picture_render(const struct picture *picture, struct tools *tools, struct image_rect crop,
-                   uint8_t *output, struct error *error)
+static int render_timed(const struct picture *picture, struct field_worker *worker,
+                        struct image_rect crop, uint8_t *output, struct error *error)
 {
     struct timed_sink timed = {.sink.put = put_timed};
     uint64_t start = now_ns();
-    int result = transformer_begin(tools->transformer, output, &timed.inner, error);
+    int result = transformer_begin(worker->transformer, output, &timed.inner, error);
     if (result < 0)
         return result;
     timed.spent_ns = now_ns() - start;
-    result = picture_read(picture, tools, crop, &timed.sink, error);
-    transformer_end(tools->transformer);
-    tools->transform_ns += timed.spent_ns;
+    result = picture_read(picture, worker, crop, &timed.sink, error);
+    transformer_end(worker->transformer);
+    worker->transform_ns += timed.spent_ns;
+    return result;
+}
+
+int picture_render(const struct picture *picture, struct field_worker *worker,
+                   const struct transform_plan *plan, uint8_t *output, struct error *error)
+{
+    size_t claim =
+        picture_claim_memory(worker, picture->header.scratch_bytes + plan->scratch_bytes);
+    int result = render_timed(picture, worker, plan->crop, output, error);
+    budget_release(worker->large_images, claim);
     return result;
 }
 
@@ -196,25 +207,25 @@ size_t held_part_bytes(struct image_rect rect)
     return stride_of(rect) * rect.height + IMAGE_CHANNELS + IMAGE_ROW_SLACK;
 }
 
-int held_part_place(struct held_part *part, struct tools *tools, struct error *error)
+int held_part_place(struct held_part *part, struct field_worker *worker, struct error *error)
 {
     size_t bytes = MAX(held_part_bytes(part->rect), HELD_BYTES_KEPT);
-    if (tools->held_bytes < bytes) {
-        free(tools->held);
-        tools->held = malloc(bytes);
-        tools->held_bytes = tools->held ? bytes : 0;
+    if (worker->held_bytes < bytes) {
+        free(worker->held);
+        worker->held = malloc(bytes);
+        worker->held_bytes = worker->held ? bytes : 0;
     }
-    if (!tools->held)
+    if (!worker->held)
         return fail_no_memory(error);
-    part->pixels = tools->held;
+    part->pixels = worker->held;
     return 0;
 }
 
-void held_part_drop(struct tools *tools)
+void held_part_drop(struct field_worker *worker)
 {
-    if (tools->held_bytes > HELD_BYTES_KEPT) {
-        free(TAKE(tools->held));
-        tools->held_bytes = 0;
+    if (worker->held_bytes > HELD_BYTES_KEPT) {
+        free(TAKE(worker->held));
+        worker->held_bytes = 0;
     }
 }
 
@@ -231,24 +242,24 @@ static void put_held(struct row_sink *sink, const uint8_t *rows, size_t stride, 
         holding->next = mempcpy(holding->next, rows + y * stride, holding->row_bytes);
 }
 
-int picture_decode(const struct picture *picture, struct tools *tools, const struct held_part *part,
-                   struct error *error)
+int picture_decode(const struct picture *picture, struct field_worker *worker,
+                   const struct held_part *part, struct error *error)
 {
     struct holding_sink holding = {{put_held}, part->pixels, stride_of(part->rect)};
-    return picture_read(picture, tools, part->rect, &holding.sink, error);
+    return picture_read(picture, worker, part->rect, &holding.sink, error);
 }
 
-int held_part_render(const struct held_part *part, struct tools *tools, struct image_rect crop,
-                     uint8_t *output, struct error *error)
+int held_part_render(const struct held_part *part, struct field_worker *worker,
+                     struct image_rect crop, uint8_t *output, struct error *error)
 {
     struct row_sink *sink;
     uint64_t start = now_ns();
-    int result = transformer_begin(tools->transformer, output, &sink, error);
+    int result = transformer_begin(worker->transformer, output, &sink, error);
     if (result < 0)
         return result;
     size_t stride = stride_of(part->rect), left = (size_t)(crop.x - part->rect.x) * IMAGE_CHANNELS;
     sink->put(sink, part->pixels + (crop.y - part->rect.y) * stride + left, stride, crop.height);
-    transformer_end(tools->transformer);
-    tools->transform_ns += now_ns() - start;
+    transformer_end(worker->transformer);
+    worker->transform_ns += now_ns() - start;
     return 0;
 }

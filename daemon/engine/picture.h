@@ -1,18 +1,29 @@
-/* What Image, Mask and Array share: one stored image on its way from the decoder. */
+/* Opens, decodes and transforms one stored image, for the Image, Mask and Array fields. */
 #pragma once
 
 #include "decode/raw.h"
 #include "engine/field.h"
 
-/* The loader's steps, and then those of the field at `index`. */
+/* Builds a chain of the loader's steps, followed by those of the field at `index`. */
 int picture_new_chain(const struct field_context *context, unsigned index, struct transform **chain,
                       struct error *error);
 
-/* Whether the sample is turned by its EXIF: as the field says, or else as its format does. */
-bool picture_is_turned(const struct field *field, uint64_t id);
+/* How a field decodes its images. */
+struct picture_options {
+    const struct field *field;
+    enum row_form form;
+    enum to_8_bits to_8_bits;
+    int exif_transpose; /* true, false or EXIF_AS_FORMAT */
+};
 
-/* Of all that decides the field's decoded pixels, besides the files. */
-uint64_t picture_options_hash(const struct field *field);
+/* Follow the EXIF orientation if the format's own library does. */
+#define EXIF_AS_FORMAT (-1)
+
+/* Whether sample `id` is turned as its EXIF orientation says. */
+bool picture_is_turned(const struct picture_options *options, uint64_t id);
+
+/* Hashes everything, besides the files, that decides the decoded pixels. */
+uint64_t picture_options_hash(const struct picture_options *options);
 
 /* One sample's image, opened. Starts zeroed. */
 struct picture {
@@ -26,29 +37,31 @@ static inline void picture_cleanup(struct picture *picture)
     value_cleanup(&picture->value);
 }
 
-int picture_open(struct picture *picture, const struct field *field, struct tools *tools,
-                 const struct field_input *input, struct error *error);
+int picture_open(struct picture *picture, const struct picture_options *options,
+                 struct field_worker *worker, const struct field_input *input, struct error *error);
 
-/* Plans the field's chain. Fails if its result has not the field's size, once that is known. */
-int picture_plan(const struct picture *picture, const struct field *field, struct tools *tools,
-                 struct draw_key key, struct transform_plan *plan, struct error *error);
+/* Plans `chain`. Fails if the field has a size already, and the result has another. */
+int picture_plan(const struct picture *picture, const struct field *field,
+                 const struct transform *chain, struct field_worker *worker, struct draw_key key,
+                 struct transform_plan *plan, struct error *error);
 
-/* The size at which the sample leaves the field's chain. */
-int picture_measure(const struct field *field, struct tools *tools, const struct field_input *input,
+/* Finds the size at which the sample leaves `chain`. */
+int picture_measure(const struct picture_options *options, const struct transform *chain,
+                    struct field_worker *worker, const struct field_input *input,
                     struct image_size *size, struct error *error);
 
-/* Waits for this much memory, if a worker may not use it unasked. Gives what to release. */
-size_t picture_claim_memory(struct tools *tools, size_t bytes);
+/* Waits until the budget has `bytes`, if that is a lot. Pass the result to budget_release(). */
+size_t picture_claim_memory(struct field_worker *worker, size_t bytes);
 
-/* Sends the crop's rows, of the header's pixel type. Once per picture_open(). */
-int picture_read(const struct picture *picture, struct tools *tools, struct image_rect crop,
+/* Sends the crop's rows to `sink`, in the header's pixel type. Call it once per picture_open(). */
+int picture_read(const struct picture *picture, struct field_worker *worker, struct image_rect crop,
                  struct row_sink *sink, struct error *error);
 
-/* Runs the planned chain on rows as they are decoded. */
-int picture_render(const struct picture *picture, struct tools *tools, struct image_rect crop,
-                   uint8_t *output, struct error *error);
+/* Runs the planned chain on rows as they are decoded. Claims the memory that this takes. */
+int picture_render(const struct picture *picture, struct field_worker *worker,
+                   const struct transform_plan *plan, uint8_t *output, struct error *error);
 
-/* A decoded part of an image, for more than one chain. It lies in the tools' memory. */
+/* A decoded region of an image, held in the worker's buffer so that several chains can use it. */
 struct held_part {
     struct image_rect rect;
     uint8_t *pixels; /* packed RGB */
@@ -56,13 +69,14 @@ struct held_part {
 
 size_t held_part_bytes(struct image_rect rect);
 
-/* Makes room for the part's rect. Follow with held_part_drop(). */
-int held_part_place(struct held_part *part, struct tools *tools, struct error *error);
-void held_part_drop(struct tools *tools);
+/* Makes room for the part's rect in the worker's buffer. Follow with held_part_drop(). */
+int held_part_place(struct held_part *part, struct field_worker *worker, struct error *error);
+void held_part_drop(struct field_worker *worker);
 
-int picture_decode(const struct picture *picture, struct tools *tools, const struct held_part *part,
-                   struct error *error);
+/* Decodes the part's rect into its pixels. */
+int picture_decode(const struct picture *picture, struct field_worker *worker,
+                   const struct held_part *part, struct error *error);
 
 /* Runs the planned chain on a crop that lies within the part. */
-int held_part_render(const struct held_part *part, struct tools *tools, struct image_rect crop,
-                     uint8_t *output, struct error *error);
+int held_part_render(const struct held_part *part, struct field_worker *worker,
+                     struct image_rect crop, uint8_t *output, struct error *error);

@@ -5,13 +5,13 @@
 #include "cgroup.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "engine/field_columns.h"
+#include "engine/field_image.h"
 #include "engine/layout.h"
 #include "engine/measure.h"
 #include "engine/memory_caches.h"
 #include "engine/mixing.h"
-#include "engine/parts.h"
 #include "engine/recall.h"
-#include "engine/seek_hint.h"
 #include "engine/staging.h"
 #include "storage/posix.h"
 #include "transform/mix/mix.h"
@@ -125,10 +125,9 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
     for (; context.index < count; context.index++) {
         struct field *field = &pipeline->fields[pipeline->field_count++];
         json_t *spec = json_array_get(specs, context.index);
-        if (field_init(field, spec, pipeline->source, &context, error) < 0)
+        if (field_init(field, spec, &context, error) < 0)
             return error->code;
-        if (check_names(pipeline->fields, field, error) < 0 ||
-            parts_check_field(pipeline->source, field, error) < 0)
+        if (check_names(pipeline->fields, field, error) < 0 || field_check_parts(field, error) < 0)
             return error->code;
     }
     bool transformed = false;
@@ -136,7 +135,7 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
         struct field *field = &pipeline->fields[context.index];
         if (field->type->link && field->type->link(field, pipeline->fields, &context, error) < 0)
             return error->code;
-        transformed |= field->transform != NULL;
+        transformed |= field->type == &image_field || field->type == &mask_field;
     }
     if (json_array_size(context.transform) > 0 && !transformed)
         return fail(error, EINVAL, "there is a transform, but no Image field for it to work on");
@@ -177,7 +176,7 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
         return error->code;
     if (request->describe_only)
         return request->warm ? staging_warm(pipeline, &source, &paths, error) : 0;
-    if (!specs && parts_default_specs(pipeline->source, &specs, error) < 0)
+    if (!specs && field_default_specs(pipeline->source, &specs, error) < 0)
         return error->code;
 
     struct field_context context = {.source = pipeline->source,
@@ -187,8 +186,8 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     int result = add_fields(pipeline, specs, context, error);
     for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++)
         result = measure_field(pipeline, &pipeline->fields[i], error)
-                     ?: seek_hints_enable(&pipeline->fields[i], pipeline->source, source.cache_dir,
-                                          error);
+                     ?: image_field_open_seek_store(&pipeline->fields[i], pipeline->source,
+                                                    source.cache_dir, error);
     if (result < 0 || mixing_prepare(pipeline, error) < 0 ||
         layout_slots(pipeline, request, error) < 0 || match_baseline(pipeline, error) < 0)
         return error->code;

@@ -1,7 +1,7 @@
 #include "engine/recall.h"
 
+#include "engine/field_image.h"
 #include "engine/memory_caches.h"
-#include "engine/picture.h"
 
 /* As Open has them. */
 enum {
@@ -34,8 +34,7 @@ struct content {
 static bool is_followed(const struct pipeline *pipeline, const struct field *image)
 {
     for (unsigned i = 0; i < pipeline->field_count; i++) {
-        const struct field *followed = pipeline->fields[i].follows;
-        if (followed && (followed->first_view ?: followed) == image)
+        if (mask_field_image(&pipeline->fields[i]) == image)
             return true;
     }
     return false;
@@ -45,10 +44,7 @@ static int split_chains(struct pipeline *pipeline, struct error *error)
 {
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         struct field *field = &pipeline->fields[i];
-        /* Views and masks need the image as it is stored. */
-        bool is_alone = !field->next_view && !is_followed(pipeline, field);
-        if (field->type == &image_field && !field->first_view &&
-            transform_split(field->transform, is_alone, &field->halves) < 0)
+        if (image_field_split_chain(field, is_followed(pipeline, field)) < 0)
             return fail_no_memory(error);
     }
     return 0;
@@ -61,18 +57,8 @@ static uint64_t key_of(const struct pipeline *pipeline, const Wire__Open *reques
                              source->full_version, source->times_hash, source->names_hash,
                              source->sizes_hash,   source->samples};
     uint64_t key = hash_text(request->source_options, hash_numbers(data, ARRAY_SIZE(data), 0));
-    for (unsigned i = 0; i < pipeline->field_count; i++) {
-        const struct field *field = &pipeline->fields[i];
-        bool is_decoded = field->halves.early != NULL;
-        const uint64_t form[] = {field->first_view != NULL, is_decoded,
-                                 is_decoded ? picture_options_hash(field) : 0,
-                                 field->halves.early_hash};
-        key = hash_numbers(form, ARRAY_SIZE(form), key);
-        for (size_t j = 0; j < field->columns.count; j++)
-            key = hash_text(field->columns.items[j], key);
-        for (unsigned j = 0; j < field->stored_rate.column_count; j++)
-            key = hash_text(field->stored_rate.columns[j], key + 1);
-    }
+    for (unsigned i = 0; i < pipeline->field_count; i++)
+        key = field_hash(&pipeline->fields[i], key);
     return key;
 }
 
@@ -234,36 +220,13 @@ static bool keep_bytes(struct shelf_entry *entry, const struct value *value, str
     return bytes != NULL;
 }
 
-/* Errors are left to the ordinary way, where the crop may yet avoid the damage. */
-static bool keep_pixels(struct shelf_entry *entry, const struct field *field, struct tools *tools,
-                        const struct field_input *input, struct value *kept)
+static void *allocate_in(void *entry, size_t size)
 {
-    struct error ignored;
-    struct transform_plan plan;
-    AUTO(picture) struct picture picture = {0};
-    if (picture_open(&picture, field, tools, input, &ignored) != 0 ||
-        transformer_plan(tools->transformer, field->halves.early, (struct draw_key){0},
-                         picture.header.size, &plan, &ignored) != 0 ||
-        MAX(plan.output.width, plan.output.height) > RAW_MAX_SIDE)
-        return false;
-    size_t size = (size_t)plan.output.width * plan.output.height * IMAGE_CHANNELS;
-    uint8_t *pixels = shelf_allocate(entry, size + IMAGE_ROW_SLACK);
-    if (!pixels)
-        return false;
-    size_t claim = picture_claim_memory(tools, picture.header.scratch_bytes + plan.scratch_bytes);
-    int result = picture_render(&picture, tools, plan.crop, pixels, &ignored);
-    budget_release(tools->large_images, claim);
-    *kept = (struct value){pixels,
-                           size,
-                           DTYPE_UINT8,
-                           3,
-                           {plan.output.height, plan.output.width, IMAGE_CHANNELS},
-                           .is_prepared = true};
-    return result == 0;
+    return shelf_allocate(entry, size);
 }
 
 void cache_lookup_keep(struct cache_lookup *lookup, const struct pipeline *pipeline,
-                       struct sample *sample, struct tools *tools)
+                       struct sample *sample, struct field_worker *worker)
 {
     if (lookup->state != LOOKUP_FILLING)
         return;
@@ -273,10 +236,10 @@ void cache_lookup_keep(struct cache_lookup *lookup, const struct pipeline *pipel
     for (unsigned i = 0; kept && i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
         const struct value *value = &sample->values[i];
-        kept = field->halves.early ? keep_pixels(lookup->entry, field, tools,
-                                                 &(struct field_input){value, .id = sample->id},
-                                                 &content->values[i])
-                                   : keep_bytes(lookup->entry, value, &content->values[i]);
+        struct field_input input = {value, .id = sample->id};
+        kept = image_field_is_split(field) ? image_field_prepare(field, worker, &input, allocate_in,
+                                                                 lookup->entry, &content->values[i])
+                                           : keep_bytes(lookup->entry, value, &content->values[i]);
     }
     if (!kept) {
         bypass(lookup);

@@ -44,7 +44,7 @@ void cache_lookup_note_read(struct cache_lookup *lookup, const struct sample *sa
 
 /* For a sample that has all its values. In LOOKUP_FILLING, caches them if they fit. */
 void cache_lookup_keep(struct cache_lookup *lookup, const struct pipeline *pipeline,
-                       struct sample *sample, struct tools *tools);
+                       struct sample *sample, struct field_worker *worker);
 
 /* When the sample's values are no longer used. The lookup can then begin again. */
 void cache_lookup_end(struct cache_lookup *lookup);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "engine/field_image.h"
+
 #include "cache/disk/unpack.h"
 
 /* A source that asks for more is going round in circles on damaged data. */
@@ -24,9 +26,8 @@ static int get_value(struct sample *sample, const struct source *source, const s
                                          &sample->fetch, value, error);
         if (result == 0)
             value->bytes = value->bytes ?: value->inline_;
-        if (result == 0 && field->stored_rate.column_count)
-            result = stored_rate_fetch(&field->stored_rate, source, sample->id, &sample->fetch,
-                                       value, error);
+        if (result == 0 && field->type->annotate)
+            result = field->type->annotate(field, sample->id, &sample->fetch, value, error);
         if (result == 0)
             return 0;
         value_cleanup(value);
@@ -57,10 +58,10 @@ bool sample_look_up(struct sample *sample, const struct pipeline *pipeline, stru
     bool done = true;
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
-        if (field->seek_store && !sample->hints)
+        if (image_field_has_seek_store(field) && !sample->hints)
             sample->hints = calloc(pipeline->field_count, sizeof(*sample->hints));
         if (sample->hints)
-            done &= seek_hint_look_up(&sample->hints[i], field, sample->id, key, may_block);
+            done &= image_field_look_up(field, &sample->hints[i], sample->id, key, may_block);
     }
     return done;
 }
@@ -102,8 +103,9 @@ int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsign
     bool incomplete = false;
     for (unsigned i = first; i < end; i++) {
         const struct field *field = &pipeline->fields[i];
+        const struct field *first_view = image_field_first_view(field);
         if (sample->omitted_fields >> i & 1 ||
-            (field->first_view && field->first_view >= pipeline->fields + first))
+            (first_view && first_view >= pipeline->fields + first))
             continue;
         int result = sample->values[i].bytes ? 0 : get_field(sample, pipeline, i, error);
         incomplete |= result == -EAGAIN;
@@ -141,7 +143,7 @@ bool sample_accept_new_size(struct sample *sample, const struct read_request *re
     return true;
 }
 
-static int fill_field(const struct field *field, struct tools *tools,
+static int fill_field(const struct field *field, struct field_worker *worker,
                       const struct field_input *input, struct field_output output,
                       struct error *error)
 {
@@ -150,7 +152,7 @@ static int fill_field(const struct field *field, struct tools *tools,
     output.data = field_row(field, output.slot, output.row);
     output.length = &length;
     output.extent = &extent;
-    if (field->type->fill(field, tools, input, output, error) < 0)
+    if (field->type->fill(field, worker, input, output, error) < 0)
         return field_blame(field, error);
     if (field->ragged)
         memcpy(output.slot + field->extents_offset + output.row * sizeof(extent), &extent,
@@ -161,25 +163,26 @@ static int fill_field(const struct field *field, struct tools *tools,
     return 0;
 }
 
-int sample_fill(const struct sample *sample, const struct pipeline *pipeline, struct tools *tools,
-                struct draw_key key, uint8_t *slot, struct ragged_pool *pool, uint32_t row,
-                struct error *error)
+int sample_fill(const struct sample *sample, const struct pipeline *pipeline,
+                struct field_worker *worker, struct draw_key key, uint8_t *slot,
+                struct ragged_pool *pool, uint32_t row, struct error *error)
 {
     struct image_size stored_sizes[MAX_FIELDS];
     /* Masks have the second round, as they must know the sizes of their images. */
     for (unsigned turn = 0; turn < 2 * pipeline->field_count; turn++) {
         unsigned i = turn % pipeline->field_count;
-        const struct field *field = &pipeline->fields[i], *image = field->follows;
-        if (sample->omitted_fields >> i & 1 || field->first_view || (image != NULL) != (turn != i))
+        const struct field *field = &pipeline->fields[i], *image = mask_field_image(field);
+        if (sample->omitted_fields >> i & 1 || (image != NULL) != (turn != i) ||
+            image_field_first_view(field))
             continue;
         struct field_input input = {&sample->values[i], key,
                                     .hint = sample->hints ? &sample->hints[i] : NULL,
                                     .id = sample->id};
         if (image)
-            input.followed_size = stored_sizes[(image->first_view ?: image) - pipeline->fields];
+            input.followed_size = stored_sizes[image - pipeline->fields];
         struct field_output output = {
             .pool = pool, .slot = slot, .row = row, .stored_size = &stored_sizes[i]};
-        if (fill_field(field, tools, &input, output, error) < 0)
+        if (fill_field(field, worker, &input, output, error) < 0)
             return error->code;
     }
     return 0;

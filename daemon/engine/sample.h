@@ -45,9 +45,9 @@ bool sample_accept_new_size(struct sample *sample, const struct read_request *re
 
 /* Writes the values into a row of a slot. Fails with -ESTALE if a seek table does not fit after
  * all. */
-int sample_fill(const struct sample *sample, const struct pipeline *pipeline, struct tools *tools,
-                struct draw_key key, uint8_t *slot, struct ragged_pool *pool, uint32_t row,
-                struct error *error);
+int sample_fill(const struct sample *sample, const struct pipeline *pipeline,
+                struct field_worker *worker, struct draw_key key, uint8_t *slot,
+                struct ragged_pool *pool, uint32_t row, struct error *error);
 
 /* Follows -ESTALE. True if there were any, and the sample must be gathered again. */
 bool sample_drop_tables(struct sample *sample, const struct pipeline *pipeline);

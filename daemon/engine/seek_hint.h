@@ -1,7 +1,10 @@
-/* Supplies stored JPEG seek tables to an Image field's reads and decoder, and stores new ones. */
+/* Finds the stored seek table of a JPEG before it is read, and stores new tables. */
 #pragma once
 
-#include "engine/field.h"
+#include "decode/decode.h"
+#include "source/source.h"
+
+struct seek_store;
 
 /* What is known of one sample's image before it is read. Starts zeroed. */
 struct seek_hint {
@@ -15,13 +18,12 @@ struct seek_hint {
 /* Before any dataset opens. */
 void seek_hints_switch_off(void);
 
-/* Opens the field's seek store, if it is an Image field and the cache folder is local. */
-int seek_hints_enable(struct field *field, struct source *source, const char *cache_dir,
-                      struct error *error);
+/* Opens the store for the images under `field_key`. Leaves `*store` NULL if none can be kept. */
+int seek_hints_open_store(struct source *source, const char *field_key, const char *cache_dir,
+                          struct seek_store **store, struct error *error);
 
-/* Looks the sample's table up. Returns false only if that would block and `may_block` is off. */
-bool seek_hint_look_up(struct seek_hint *hint, const struct field *field, uint64_t id,
-                       struct draw_key key, bool may_block);
+/* Sets the table of the hint's sample, if there is one. False if that would block and may not. */
+bool seek_hint_look_up(struct seek_hint *hint, struct seek_store *store, bool may_block);
 
 /* Whether the value is from the bytes that the table was made from. */
 bool seek_hint_fits(const struct seek_hint *hint, const struct value *value);
@@ -30,5 +32,5 @@ bool seek_hint_fits(const struct seek_hint *hint, const struct value *value);
 void seek_hint_drop(struct seek_hint *hint);
 
 /* Stores a table that the decoder made from the whole of `value`, if it is worth keeping. */
-void seek_hint_keep(const struct seek_hint *hint, const struct field *field,
+void seek_hint_keep(const struct seek_hint *hint, struct seek_store *store,
                     const struct value *value, const struct seek_table *table);

@@ -1,18 +1,19 @@
 #include "engine/setup.h"
 
+#include "engine/field_image.h"
+
 static void describe_image(const struct field *image, struct setup_report *report)
 {
     Wire__StreamSetup *setup = &report->message;
-    struct normalization own = transform_normalization(image->transform);
-    const struct normalization *applied = image->deferred.dtype ? &image->deferred : &own;
+    struct normalization applied = image_field_normalization(image);
     for (size_t channel = 0; channel < IMAGE_CHANNELS; channel++) {
-        report->gain[channel] = applied->gain[channel];
-        report->bias[channel] = applied->bias[channel];
+        report->gain[channel] = applied.gain[channel];
+        report->bias[channel] = applied.bias[channel];
     }
     setup->n_gain = setup->n_bias = IMAGE_CHANNELS;
     setup->gain = report->gain;
     setup->bias = report->bias;
-    setup->augments = transform_is_random(image->transform);
+    setup->augments = image_field_is_random(image);
 }
 
 Wire__StreamSetup *setup_describe(const struct pipeline *pipeline, struct setup_report *report)

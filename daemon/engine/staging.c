@@ -2,8 +2,8 @@
 
 #include "engine/stage.h"
 #include "log.h"
-#include "source/mixture.h"
 #include "source/parallel.h"
+#include "source/parts.h"
 #include "source/room.h"
 #include "source/stage_pack.h"
 
@@ -50,12 +50,12 @@ static int is_remote(void *context, const struct source_file *file, struct error
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as mixes are */
 static bool has_remote_files(const struct source *source)
 {
-    const struct mixture *mixture = mixture_of(source);
+    struct source_parts parts = source_list_parts(source);
     bool found = false;
-    for (size_t i = 0; mixture && !found && i < mixture->blend.count; i++)
-        found = has_remote_files(mixture->parts[i]);
+    for (size_t i = 0; !found && i < parts.count; i++)
+        found = has_remote_files(parts.sources[i]);
     uint64_t step = div_round_up(source->samples, PROBES);
-    for (uint64_t id = 0; !mixture && !found && id < source->samples; id += step)
+    for (uint64_t id = 0; parts.count == 0 && !found && id < source->samples; id += step)
         found = visit_files(source, id, is_remote, NULL, &(struct error){0});
     return found;
 }

@@ -7,6 +7,7 @@
 #include "numbers.h"
 #include "source/manifest/cell.h"
 #include "source/manifest/header.h"
+#include "source/parts.h"
 
 #define MAX_DIGITS 24
 #define SAMPLES_PER_STEP 65536
@@ -120,18 +121,17 @@ static int get(const struct source *source, uint64_t id, const char *column, str
     return (stored.dtype ? number_integers : number_text)(numbered, &stored, value, error);
 }
 
-static void describe(const struct source *source, uint64_t id, struct sample_name *name)
+/* NOLINTNEXTLINE(readability-non-const-parameter): the table's signature */
+static const struct source *locate(const struct source *source, uint64_t *id)
 {
-    const struct source *whole = numbered_of(source)->whole;
-    whole->format->describe(whole, id, name);
+    return numbered_of(source)->whole;
 }
 
 static bool find_record(const struct source *source, uint64_t id, const char *column,
                         struct record *record)
 {
-    const struct source *whole = numbered_of(source)->whole;
-    return whole->format->find_record && !column_is_called(numbered_of(source)->label, column) &&
-           whole->format->find_record(whole, id, column, record);
+    return !column_is_called(numbered_of(source)->label, column) &&
+           forward_find_record(source, id, column, record);
 }
 
 static void distrust(const struct source *source)
@@ -153,9 +153,10 @@ static const struct source_format numbered_format = {
     .name = "dataset with given classes",
     .free = free_numbered,
     .get = get,
-    .describe = describe,
+    .describe = forward_describe,
     .distrust = distrust,
     .find_record = find_record,
+    .locate = locate,
 };
 
 static int take_names(struct numbered *numbered, const json_t *names, struct error *error)

@@ -4,14 +4,17 @@
 #include <math.h>
 
 #include "common/util.h"
-#include "order/order.h"
+#include "order/blend.h"
+#include "source/parts.h"
 
 #define MAX_PARTS 4096
 #define MAX_SAMPLES (UINT64_C(1) << 62)
 
 struct mixed {
     struct source source;
-    struct mixture mixture;
+    struct blend blend;
+    struct source **parts;
+    bool restarts; /* each epoch has the same rows; otherwise it goes on where the last ended */
     struct column *columns;
     size_t columns_capacity;
 };
@@ -23,12 +26,6 @@ struct part_spec {
 };
 
 static const struct source_format mixture_format;
-
-const struct mixture *mixture_of(const struct source *source)
-{
-    return source->format == &mixture_format ? &CONTAINER_OF(source, struct mixed, source)->mixture
-                                             : NULL;
-}
 
 static int parse_parts(json_t *list, size_t paths, struct part_spec *specs, double *total,
                        struct error *error)
@@ -101,9 +98,9 @@ static void refuse_labels(struct mixed *mixed)
 /* Parts that list no classes, as tar shards do not, are taken to have the others'. */
 static int settle_classes(struct mixed *mixed, bool may_differ, struct error *error)
 {
-    const struct strings *longest = &mixed->mixture.parts[0]->classes;
-    for (size_t i = 1; i < mixed->mixture.blend.count; i++) {
-        const struct strings *own = &mixed->mixture.parts[i]->classes;
+    const struct strings *longest = &mixed->parts[0]->classes;
+    for (size_t i = 1; i < mixed->blend.count; i++) {
+        const struct strings *own = &mixed->parts[i]->classes;
         if (!number_alike(longest, own)) {
             if (!may_differ)
                 refuse_labels(mixed);
@@ -125,10 +122,10 @@ static void add_options(uint32_t *options, const uint32_t *more, bool is_first, 
 static int add_part(struct mixed *mixed, struct source *part, double share, struct error *error)
 {
     struct source *source = &mixed->source;
-    struct blend *blend = &mixed->mixture.blend;
+    struct blend *blend = &mixed->blend;
     size_t number = blend->count++;
-    mixed->mixture.parts[number] = part;
-    const struct source *first = mixed->mixture.parts[0];
+    mixed->parts[number] = part;
+    const struct source *first = mixed->parts[0];
     if (!first->order_options[OPTION_SEQ_LEN] != !part->order_options[OPTION_SEQ_LEN])
         return fail(error, EINVAL, "only one of it and the first is Tokens");
     if (first->order_options[OPTION_SHIFT] != part->order_options[OPTION_SHIFT])
@@ -165,12 +162,11 @@ static int open_parts(struct mixed *mixed, struct source_request request, json_t
                       const struct strings *patterns, struct error *error)
 {
     size_t count = json_array_size(list);
-    struct mixture *mixture = &mixed->mixture;
     AUTO_FREE struct part_spec *specs = calloc(count, sizeof(*specs));
-    mixture->parts = calloc(count, sizeof(struct source *));
-    mixture->blend.first_id = calloc(count + 1, sizeof(uint64_t));
-    mixture->blend.weight_before = calloc(count + 1, sizeof(uint64_t));
-    if (!specs || !mixture->parts || !mixture->blend.first_id || !mixture->blend.weight_before)
+    mixed->parts = calloc(count, sizeof(struct source *));
+    mixed->blend.first_id = calloc(count + 1, sizeof(uint64_t));
+    mixed->blend.weight_before = calloc(count + 1, sizeof(uint64_t));
+    if (!specs || !mixed->parts || !mixed->blend.first_id || !mixed->blend.weight_before)
         return fail_no_memory(error);
     double total = 0;
     if (parse_parts(list, patterns->count, specs, &total, error) < 0)
@@ -209,7 +205,7 @@ int mixture_open(struct source_request request, const struct strings *patterns,
     if (open_parts(mixed, request, list, patterns, error) < 0 ||
         settle_classes(mixed, separate_classes, error) < 0)
         return error->code;
-    mixed->mixture.restarts = restart;
+    mixed->restarts = restart;
     if (restart) {
         source->order_options[OPTION_EPOCH_SIZE] = hash_option(0, 0);
         source->order_version = ORDER_VERSION;
@@ -221,43 +217,58 @@ int mixture_open(struct source_request request, const struct strings *patterns,
 static void free_mixture(struct source *source)
 {
     struct mixed *mixed = CONTAINER_OF(source, struct mixed, source);
-    for (size_t i = 0; i < mixed->mixture.blend.count; i++)
-        source_free(mixed->mixture.parts[i]);
-    free(mixed->mixture.parts);
-    free(mixed->mixture.blend.first_id);
-    free(mixed->mixture.blend.weight_before);
+    for (size_t i = 0; i < mixed->blend.count; i++)
+        source_free(mixed->parts[i]);
+    free(mixed->parts);
+    free(mixed->blend.first_id);
+    free(mixed->blend.weight_before);
     free(mixed->columns);
     free(mixed);
 }
 
-/* Makes `id` that part's own. */
-static const struct source *find_part(const struct source *source, uint64_t *id)
+static const struct mixed *mixed_of(const struct source *source)
 {
-    const struct mixture *mixture = &CONTAINER_OF(source, struct mixed, source)->mixture;
-    size_t number = blend_part_of(&mixture->blend, *id);
-    *id -= mixture->blend.first_id[number];
-    return mixture->parts[number];
+    return CONTAINER_OF(source, struct mixed, source);
 }
 
-static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
-               struct value *value, struct error *error)
+static const struct source *locate(const struct source *source, uint64_t *id)
 {
-    const struct source *part = find_part(source, &id);
-    return part->format->get(part, id, column, fetch, value, error);
+    const struct mixed *mixed = mixed_of(source);
+    size_t number = blend_part_of(&mixed->blend, *id);
+    *id -= mixed->blend.first_id[number];
+    return mixed->parts[number];
 }
 
-static void describe(const struct source *source, uint64_t id, struct sample_name *name)
+static struct source_parts list_parts(const struct source *source)
 {
-    const struct source *part = find_part(source, &id);
-    part->format->describe(part, id, name);
+    const struct mixed *mixed = mixed_of(source);
+    return (struct source_parts){mixed->blend.count, mixed->parts, mixed->blend.first_id};
+}
+
+static uint64_t sample_at(const struct source *source, struct draw_key key,
+                          struct epoch_order order)
+{
+    const struct mixed *mixed = mixed_of(source);
+    if (!mixed->restarts)
+        key.position += key.epoch * (order.size ?: source->samples);
+    uint64_t position = order_unrepeated(key.position, order.repeats);
+    return blend_sample(&mixed->blend, key.seed, position, order.shuffle_block);
 }
 
 static void distrust(const struct source *source)
 {
-    const struct mixture *mixture = &CONTAINER_OF(source, struct mixed, source)->mixture;
-    for (size_t i = 0; i < mixture->blend.count; i++)
-        source_distrust(mixture->parts[i]);
+    const struct mixed *mixed = mixed_of(source);
+    for (size_t i = 0; i < mixed->blend.count; i++)
+        source_distrust(mixed->parts[i]);
 }
 
 static const struct source_format mixture_format = {
-    .name = "mix", .free = free_mixture, .get = get, .describe = describe, .distrust = distrust};
+    .name = "mix",
+    .free = free_mixture,
+    .get = forward_get,
+    .describe = forward_describe,
+    .distrust = distrust,
+    .locate = locate,
+    .list_parts = list_parts,
+    .sample_at = sample_at,
+};

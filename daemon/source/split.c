@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "common/util.h"
-#include "order/order.h"
 #include "source/members.h"
+#include "source/parts.h"
 
 #define SAMPLES_PER_STEP 65536
 
@@ -115,26 +115,10 @@ static uint64_t id_in_whole(const struct samples_split *split, uint64_t id)
     return order_sample(key, split->whole->samples, split->bounds.kind == SPLIT_BY_POSITION);
 }
 
-static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
-               struct value *value, struct error *error)
+static const struct source *locate(const struct source *source, uint64_t *id)
 {
-    const struct source *whole = split_of(source)->whole;
-    return whole->format->get(whole, id_in_whole(split_of(source), id), column, fetch, value,
-                              error);
-}
-
-static void describe(const struct source *source, uint64_t id, struct sample_name *name)
-{
-    const struct source *whole = split_of(source)->whole;
-    whole->format->describe(whole, id_in_whole(split_of(source), id), name);
-}
-
-static bool find_record(const struct source *source, uint64_t id, const char *column,
-                        struct record *record)
-{
-    const struct source *whole = split_of(source)->whole;
-    return whole->format->find_record &&
-           whole->format->find_record(whole, id_in_whole(split_of(source), id), column, record);
+    *id = id_in_whole(split_of(source), *id);
+    return split_of(source)->whole;
 }
 
 static void distrust(const struct source *source)
@@ -153,10 +137,11 @@ static void free_split(struct source *source)
 static const struct source_format split_format = {
     .name = "split",
     .free = free_split,
-    .get = get,
-    .describe = describe,
+    .get = forward_get,
+    .describe = forward_describe,
     .distrust = distrust,
-    .find_record = find_record,
+    .find_record = forward_find_record,
+    .locate = locate,
 };
 
 /* NULL if samples have no names. */

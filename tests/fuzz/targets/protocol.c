@@ -53,15 +53,15 @@ static int fill_last_row(const struct pipeline *pipeline, struct error *error)
     static struct budget large_images = BUDGET_INIT;
     const struct slot_layout *layout = &pipeline->layout;
     AUTO_FREE uint8_t *slot = malloc(layout->report_offset);
-    AUTO(tools) struct tools tools;
-    REQUIRE(tools_init(&tools, &large_images) == 0 && slot);
+    AUTO(field_worker) struct field_worker worker;
+    REQUIRE(field_worker_init(&worker, &large_images) == 0 && slot);
     struct ragged_pool pool = {.memory = slot + layout->pool_offset,
                                .capacity = layout->pool_size,
                                .spill_fd = pipeline->spill_fd};
     struct sample sample = {0};
     int result = gather(&sample, pipeline, error);
     if (result == 0)
-        result = sample_fill(&sample, pipeline, &tools, (struct draw_key){.seed = pipeline->seed},
+        result = sample_fill(&sample, pipeline, &worker, (struct draw_key){.seed = pipeline->seed},
                              slot, &pool, pipeline->batch_size - 1, error);
     sample_reset(&sample, pipeline);
     return result;
