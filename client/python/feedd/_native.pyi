@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, final
 
 from ._devices import Normalization
@@ -6,6 +7,10 @@ from ._stream import Recipe
 from .batch import Batch
 
 version: str
+
+def expand_pattern(
+    pattern: bytes, exists: Callable[[bytes], bool], names_in: Callable[[bytes], list[bytes]], /
+) -> list[str]: ...
 
 @final
 class Tensor:

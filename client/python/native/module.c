@@ -33,8 +33,10 @@ void free_object(PyObject *self)
     Py_DECREF(type);
 }
 
+static PyMethodDef functions[] = {{"expand_pattern", expand_pattern, METH_VARARGS, NULL}, {0}};
+
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedd._native",
-                                        .m_size = -1};
+                                        .m_size = -1, .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void);
 

@@ -21,6 +21,9 @@ PyObject *raise_feedd_error(int code);
 /* Blocks. `sources` is the list of paths. False if it has raised, even with `handle` set. */
 bool open_handle(struct feedd_options options, PyObject *sources, struct feedd_loader **handle);
 
+/* _native.expand_pattern(). Raises ValueError for a bad pattern. */
+PyObject *expand_pattern(PyObject *module, PyObject *arguments);
+
 /* For tp_dealloc. */
 void free_object(PyObject *self);
 
