@@ -187,6 +187,8 @@ def test_bad_json_lines_name_the_line_and_the_cause(write, line, complaint):
         ("0\t3\ta.png\n", "line 1: several columns"),
         ("a.png,café\n".encode("cp1252"), "line 1: .*as UTF-8"),
         (USUAL.encode("utf-16-le"), "it holds NUL bytes"),
+        (USUAL.encode("utf-16")[:-1], "its UTF-16 text is cut short"),
+        ("a.png,\ud800\n".encode("utf-16", "surrogatepass"), "its UTF-16 text is damaged"),
         ("path,label\n", "no image or audio file"),
         ("", "no image or audio file"),
     ],

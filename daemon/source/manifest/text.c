@@ -1,5 +1,6 @@
 #include "source/manifest/text.h"
 
+#include <iconv.h>
 #include <string.h>
 
 #include "common/cleanup.h"
@@ -8,39 +9,22 @@
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define DOS_END_OF_FILE '\x1a'
 
-static char *put_utf8(char *out, uint32_t code)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[more] | code >> 6 * more);
-    while (more--)
-        *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return out;
-}
-
-static uint32_t unit_at(const char *bytes, bool big_endian)
-{
-    return (uint32_t)(uint8_t)bytes[!big_endian] << 8 | (uint8_t)bytes[big_endian];
-}
-
+/* The text must start with a byte-order mark, which iconv() follows and drops. */
 static int convert_utf16(char **text, size_t *size, struct error *error)
 {
-    AUTO_FREE char *converted = calloc(*size / 2 * 3 + 1, 1);
+    size_t room = *size / 2 * 3;
+    AUTO_FREE char *converted = calloc(room + 1, 1);
     if (!converted)
         return fail_no_memory(error);
-    if (*size % 2)
-        return fail(error, EBADMSG, "its UTF-16 text is cut short");
-    bool big_endian = **text == '\xfe';
-    char *out = converted;
-    for (size_t at = 2; at < *size; at += 2) {
-        uint32_t code = unit_at(*text + at, big_endian);
-        uint32_t next = at + 2 < *size ? unit_at(*text + at + 2, big_endian) : 0;
-        if ((code & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            code = 0x10000 + ((code & 0x3ff) << 10) + (next & 0x3ff);
-            at += 2;
-        }
-        out = put_utf8(out, code);
-    }
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return fail(error, ENOMEM, "cannot load the C library's converter for UTF-16: %m");
+    char *in = *text, *out = converted;
+    int errnum = iconv(converter, &in, size, &out, &room) == (size_t)-1 ? errno : 0;
+    iconv_close(converter);
+    if (errnum)
+        return fail(error, EBADMSG, "its UTF-16 text is %s",
+                    errnum == EINVAL ? "cut short" : "damaged");
     *size = (size_t)(out - converted);
     free(*text);
     *text = TAKE(converted);
@@ -50,7 +34,7 @@ static int convert_utf16(char **text, size_t *size, struct error *error)
 static void tidy(char *text)
 {
     char *out = text;
-    for (const char *in = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0); *in; in++) {
+    for (const char *in = text + text_bom_size(text, strnlen(text, 3)); *in; in++) {
         if (*in == '\r' && in[1] != '\n')
             *out++ = '\n';
         else if (*in != '\r' && (*in != DOS_END_OF_FILE || in[1]))
