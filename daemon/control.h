@@ -7,5 +7,5 @@
 /* Where an engine finds its connection to the supervisor. */
 #define ENGINE_CONTROL_FD 3
 
-/* An engine whose connection has closed is gone within this time, unless it is frozen. */
+/* An engine exits within this time after its connection closes, unless it is frozen. */
 #define ENGINE_EXIT_SECONDS 5

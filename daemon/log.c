@@ -22,7 +22,7 @@
 static struct kind {
     const char *label;
     int priority;
-    _Atomic uint64_t paid_until_ns; /* each line moves this on by one interval */
+    _Atomic uint64_t paid_until_ns; /* token bucket: each line adds LINE_INTERVAL_NS */
     _Atomic uint64_t left_out;
 } kinds[] = {
     [BLAME_CLIENT] = {"client fault: ", .priority = LOG_NOTICE},
@@ -44,7 +44,7 @@ void log_omit_user_errors(void)
     omits_user_errors = true;
 }
 
-/* The variable alone proves nothing: a shell in a service inherits it, and may redirect. */
+/* Compares stderr with $JOURNAL_STREAM, since a shell may inherit the variable and redirect. */
 static bool writes_to_journal(void)
 {
     const char *journal = getenv("JOURNAL_STREAM");
@@ -84,7 +84,7 @@ void log_fatal(const struct error *error)
     write_line(LOG_ERR, "", error->text, "");
 }
 
-static bool take_turn(struct kind *kind)
+static bool take_token(struct kind *kind)
 {
     uint64_t now = now_ns(), paid = kind->paid_until_ns, next;
     do {
@@ -98,7 +98,7 @@ static bool take_turn(struct kind *kind)
 void log_fault(enum blame blame, const char *format, ...)
 {
     struct kind *kind = &kinds[blame];
-    if (!take_turn(kind)) {
+    if (!take_token(kind)) {
         kind->left_out++;
         return;
     }

@@ -18,7 +18,7 @@ bool rootfs_can_confine(void);
 /* A descriptor or a negative errno. */
 int rootfs_open(int root_fd, const char *path, int flags);
 
-/* The same, but fails unless the kernel has the whole path in memory. Needs Linux 5.12. */
+/* Like rootfs_open(), but fails unless the kernel has the whole path cached. Needs Linux 5.12. */
 int rootfs_open_cached(int root_fd, const char *path, int flags);
 
 /* What a file system can be trusted for. One that feedd does not know is neither local nor shared.

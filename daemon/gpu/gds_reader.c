@@ -6,10 +6,10 @@
 #include "common/cleanup.h"
 #include "thread.h"
 
-/* So many reads are in flight. Shuffled records need them to keep a disk busy. */
+/* Reads in flight at once. Shuffled records need several to keep a disk busy. */
 #define THREADS 8
 
-/* Registered memory takes up the GPU's BAR, which has 256 MiB on some. */
+/* Registered memory uses the GPU's BAR space, which is only 256 MiB on some GPUs. */
 #define MAX_BUFFER_SIZE (32 * MIB)
 #define ALLOCATION_GRANULE (2 * MIB)
 
@@ -202,7 +202,7 @@ int gds_reader_flush(struct gds_reader *reader, struct error *error)
     return 0;
 }
 
-/* As much of the extent's start as one read takes, which is taken off it. */
+/* Queues one read for the start of `extent`, and advances `extent` past it. */
 static void queue_read(struct gds_reader *reader, struct gds_extent *extent)
 {
     uint64_t lead = extent->file_offset % GDS_ALIGNMENT, place = reader->buffer_used;

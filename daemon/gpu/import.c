@@ -10,7 +10,7 @@
 
 static_assert(sizeof(cudaIpcMemHandle_t) == GPU_HANDLE_SIZE, "handles cross the wire as bytes");
 
-/* By UUID: CUDA_VISIBLE_DEVICES gives each process its own numbers. */
+/* Matches by UUID, since CUDA_VISIBLE_DEVICES gives each process its own ordinals. */
 static int find_gpu(const uint8_t *uuid, int *ordinal, struct error *error)
 {
     int count = 0;
@@ -29,7 +29,7 @@ static int find_gpu(const uint8_t *uuid, int *ordinal, struct error *error)
 
 static int use_gpu(struct import *import, int ordinal, struct error *error)
 {
-    /* A context of ours would lock the trainers out of an exclusive GPU. */
+    /* On a GPU in exclusive mode, the daemon's context would lock the trainers out. */
     int mode = cudaComputeModeProhibited;
     if (runtime_check(runtime.cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, ordinal),
                       "read the GPU's compute mode", error) < 0)
@@ -91,7 +91,9 @@ int import_await_copies(const struct import *import, cudaError_t queued, const c
 {
     cudaError_t result = queued ?: runtime.cudaEventRecord(import->event, import->stream);
     result = result ?: runtime.cudaEventSynchronize(import->event);
-    /* A copy may be running all the same, and its slot is about to go back to the client. */
+    /*
+     * After a failure a copy may still be running, and its slot is about to return to the client.
+     */
     if (result != cudaSuccess)
         runtime.cudaStreamSynchronize(import->stream);
     return runtime_check(result, action, error);
@@ -118,7 +120,7 @@ int import_close(struct import *import, struct error *error)
         import->device_memory ? runtime.cudaIpcCloseMemHandle(import->device_memory) : cudaSuccess;
     bool context_gone = import->ordinal >= 0 && context_leave(import->ordinal);
     free(import);
-    /* Only our exit can now give the client's memory back. */
+    /* The client's memory is then released only when this process exits. */
     if (!context_gone &&
         runtime_check(closed ?: unpinned, "let go of a trainer's memory", error) < 0)
         return error->code = -ENOTRECOVERABLE;

@@ -1,16 +1,16 @@
-/* What else in this folder may know of an import. */
+/* The definition of struct import, private to this folder. */
 #pragma once
 
 #include "gpu/import.h"
 #include "gpu/runtime.h"
 
 struct import {
-    int ordinal; /* -1 until it counts as a user of that GPU */
+    int ordinal; /* the GPU; -1 until context_enter() succeeds */
     void *device_memory, *pinned;
     cudaStream_t stream;
     cudaEvent_t event;
 };
 
-/* Sleeps until the stream is idle. `queued` tells how queueing the copies went. */
+/* Sleeps until the stream is idle. `queued` is the result of queueing the copies. */
 int import_await_copies(const struct import *import, cudaError_t queued, const char *action,
                         struct error *error);

@@ -1,4 +1,4 @@
-/* Nodes and cores. */
+/* Reads NUMA nodes and CPU cores from sysfs. */
 #include "gpu/topology.h"
 
 #include <stdio.h>

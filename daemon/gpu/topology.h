@@ -19,28 +19,28 @@ struct node {
 struct pci_device {
     char address[PCI_ADDRESS_SIZE];
     char switch_address[PCI_ADDRESS_SIZE]; /* of the switch nearest the CPU; empty for none */
-    char name[32], model[128];             /* a drive's, and printable */
-    int node;                              /* an id, or -1 */
-    double speed, max_speed;               /* in GT/s; 0 if unknown, as for the widths */
+    char name[32], model[128];             /* drives only; escaped for printing */
+    int node;                              /* NUMA node id, or -1 */
+    double speed, max_speed;               /* in GT/s; speeds and widths are 0 if unknown */
     unsigned width, max_width;
 };
 
 struct pci_devices {
-    struct pci_device *items; /* by address */
+    struct pci_device *items; /* sorted by address */
     size_t count, capacity;
 };
 
 struct topology {
-    struct node *nodes; /* by id; there is at least one */
+    struct node *nodes; /* sorted by id; at least one */
     unsigned node_count;
     uint16_t core_of[CPUSET_MAX]; /* each CPU's lowest SMT sibling */
     struct pci_devices gpus, drives;
 };
 
-/* What goes before "/sys": $FEEDD_SYSFS_ROOT, for tests and for copies of other machines. */
+/* The prefix for "/sys" and "/proc" paths: "", or $FEEDD_SYSFS_ROOT to read a copy. */
 const char *topology_root(void);
 
-/* Fails only for a lack of memory. Without NUMA in sysfs, all CPUs are on node 0. */
+/* Both return 0 or -ENOMEM. If sysfs has no NUMA nodes, all CPUs are put on node 0. */
 int topology_read_nodes(struct topology *topology, const char *root);
 int topology_read_devices(struct topology *topology, const char *root);
 void topology_cleanup(struct topology *topology);
@@ -53,8 +53,8 @@ const struct node *topology_node_of_cpu(const struct topology *topology, unsigne
 struct cpuset topology_one_per_core(const struct topology *topology, const struct cpuset *cpus);
 
 /*
- * The node of the GPU with this bus id, in CUDA's spelling or the kernel's: from sysfs, else
- * `cuda_node`, else NVML. `source` names the one that knew. NULL if none does.
+ * The NUMA node of the GPU with this bus id, in CUDA's or the kernel's format. Tries sysfs, then
+ * `cuda_node`, then NVML, and sets `*source` to the one that answered. NULL if none does.
  */
 const struct node *topology_node_of_gpu(const struct topology *topology, const char *root,
                                         const char *bus_id, int cuda_node, const char **source);

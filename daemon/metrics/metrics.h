@@ -15,8 +15,11 @@ struct metrics_sink {
     void *context;
 };
 
-/* Without `names`, no label holds a uid or anything that a user chose. Returns 0 or -ENOMEM. */
+/*
+ * Sends every metric to `sink`. Without `names`, labels omit uids and all text that users chose.
+ * Returns 0 or -ENOMEM.
+ */
 int metrics_walk(const Wire__Status *status, bool names, const struct metrics_sink *sink);
 
-/* The same, in the text format. Errors in writing are left in `out`. */
+/* Like metrics_walk(), in Prometheus's text format. The caller checks `out` for write errors. */
 int metrics_write_text(const Wire__Status *status, bool names, FILE *out);

@@ -1,4 +1,6 @@
-/* The things in a Status that have metrics, each with the labels that tell it from its like. */
+/*
+ * A *subject* is a part of a Status that has metrics, such as a disk or a stream, with its labels.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -41,7 +43,7 @@ enum subject_kind {
     OF_STREAM_ALERT,
     OF_JOB,     /* a struct job_skew */
     OF_OMITTED, /* a uint64_t: the streams that are left out */
-    /* These have further labels, which would only weigh down every series. */
+    /* For the "_info" metrics, whose extra labels would bloat every other series. */
     OF_STATUS_INFO,
     OF_ENGINE_INFO,
     OF_STREAM_INFO,
@@ -63,10 +65,10 @@ struct subjects {
     struct job_skew *jobs;
 };
 
-/* They borrow from `status`. Returns 0 or -ENOMEM; clean up either way. */
+/* The subjects borrow from `status`. Returns 0 or -ENOMEM; call subjects_cleanup() either way. */
 int subjects_gather(struct subjects *subjects, const Wire__Status *status, bool names);
 void subjects_cleanup(struct subjects *subjects);
 
-/* An empty value adds nothing, which is what Prometheus would make of it. */
+/* Adds a label, unless `text` is empty: Prometheus treats an empty label as absent. */
 struct labels labels_with(struct labels labels, const char *name, const char *text);
 struct labels labels_with_number(struct labels labels, const char *name, double number);

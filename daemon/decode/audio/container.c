@@ -8,13 +8,13 @@
 #include "decode/audio/tags.h"
 #include "decode/bytes.h"
 
-/* An integer in a header. */
+/* The position and encoding of an integer in a header. */
 struct number {
     size_t offset, width;
     bool is_big_endian;
 };
 
-/* 0 if the file ends before it. */
+/* Returns 0 if the integer lies past the end of the file. */
 static uint64_t load(const struct memory_file *file, struct number number)
 {
     if (number.offset + number.width > file->size)
@@ -34,7 +34,7 @@ static void patch(struct memory_file *file, struct number number, uint64_t value
         file->patch[number.is_big_endian ? number.width - 1 - i : i] = (uint8_t)(value >> 8 * i);
 }
 
-static int check_room(const struct memory_file *file, uint64_t needed, struct error *error)
+static int require_size(const struct memory_file *file, uint64_t needed, struct error *error)
 {
     if (needed <= file->size)
         return 0;
@@ -42,7 +42,7 @@ static int check_room(const struct memory_file *file, uint64_t needed, struct er
                 file->size, needed);
 }
 
-/* A writer that cannot seek back states a size at or near the largest, signed or unsigned. */
+/* A writer that cannot seek back leaves a size at or near the signed or unsigned maximum. */
 static bool is_placeholder(uint64_t size, size_t width)
 {
     if (width == 8)
@@ -50,31 +50,31 @@ static bool is_placeholder(uint64_t size, size_t width)
     return (size >= 0x7eff0000 && size <= 0x8000ffff) || size >= 0xffff0000;
 }
 
-/* The samples lie from `start` to `base` plus the number at `size`. */
+/* The samples run from offset `start` to `base` plus the integer at `size`. */
 struct sample_data {
     struct number size;
     uint64_t base, start;
-    bool precedes_chunks; /* nothing but chunks follows `start`, so a size of 0 is meant */
+    bool precedes_chunks; /* only chunks follow `start`, so a size of 0 is real */
     bool is_overstated;
 };
 
-/* Gives the end of the samples. If the header leaves it open, they run up to any tags. */
+/* Finds where the samples end. Without a usable size in the header, they run up to any tags. */
 static int find_end(struct memory_file *file, struct sample_data samples, size_t *end,
                     struct error *error)
 {
-    if (check_room(file, samples.start, error) < 0)
+    if (require_size(file, samples.start, error) < 0)
         return error->code;
     uint64_t size = load(file, samples.size);
     bool is_open = samples.is_overstated || is_placeholder(size, samples.size.width) ||
                    (samples.base + size <= samples.start && !samples.precedes_chunks);
     if (!is_open) {
         uint64_t stated_end = MAX(samples.base + size, samples.start);
-        if (check_room(file, stated_end, error) < 0)
+        if (require_size(file, stated_end, error) < 0)
             return error->code;
         *end = stated_end;
         return 0;
     }
-    /* libsndfile writes this to a pipe that it takes for a file. */
+    /* libsndfile repeats the header when it writes to a pipe that it believes is seekable. */
     if (has_bytes_at(file->data, file->size, samples.start, (const char *)file->data, 4))
         return fail(error, EBADMSG,
                     "its header is repeated among its samples: write it again, and not to a pipe");
@@ -163,7 +163,9 @@ static size_t find_chunk(const struct memory_file *file, const struct chunk_form
     size_t chunk = format->first_chunk, last = chunk;
     for (size_t end; !has_bytes_at(file->data, file->size, chunk, id, 4);) {
         if (!(end = end_of_chunk(file, format, chunk))) {
-            /* Some writers misstate a size or leave out padding, and libsndfile bears with them. */
+            /*
+             * Some writers misstate a size or omit padding. libsndfile tolerates that, so search.
+             */
             last = MIN(last, file->size);
             const uint8_t *found = memmem(file->data + last, file->size - last, id, 4);
             return found ? (size_t)(found - file->data) : 0;
@@ -187,8 +189,8 @@ static bool wave_holds_mpeg(const struct memory_file *file, const struct chunk_f
 }
 
 /*
- * Some writers count the header in the samples' size. The size of the whole, which follows the
- * magic, then matches the file. In a cut file it would have room for the samples.
+ * Whether the writer wrongly counted the header in the data chunk's size. The total size after the
+ * magic then matches the file, whereas in a truncated file it would cover the samples.
  */
 static bool overstates_samples(const struct memory_file *file, const struct chunk_format *format,
                                struct sample_data samples)
@@ -247,7 +249,7 @@ static int expect_frames(struct container *container, size_t header, uint64_t fr
     container->stated_frames = frames;
     if (frames == 0)
         container->file.size = trim_tags(container->file.data, container->file.size);
-    return check_room(&container->file, header, error);
+    return require_size(&container->file, header, error);
 }
 
 static int inspect_sphere(struct container *container, struct error *error)
@@ -316,7 +318,7 @@ static int inspect_sds(struct container *container, struct error *error)
              length = load(file, (struct number){10, 3, false});
     uint64_t frames = (length & 0x7f) | (length >> 1 & 0x3f80) | (length >> 2 & 0x1fc000);
     uint64_t end = 21 + 127 * div_round_up(frames, bits < 14 ? 60 : bits < 21 ? 40 : 30);
-    if (check_room(file, end, error) < 0)
+    if (require_size(file, end, error) < 0)
         return error->code;
     file->size = end;
     return 0;
@@ -345,7 +347,7 @@ static int inspect_voc(struct container *container, struct error *error)
         type = load(file, (struct number){end, 1, false});
         end += 4 + load(file, (struct number){end + 1, 3, false});
     } while (type != END && type != SOUND && type != NEW_SOUND);
-    return check_room(file, end, error);
+    return require_size(file, end, error);
 }
 
 #define FORMAT(magic, inspect) {magic, sizeof(magic) - 1, inspect}

@@ -33,7 +33,7 @@ static void make_crc_tables(void)
     }
 }
 
-/* 0 for a whole frame, also if zeros are added to its end or taken from it. */
+/* Returns 0 for an intact frame, even if zeros were added to or trimmed from its end. */
 static unsigned crc16(const uint8_t *data, size_t size)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -58,7 +58,7 @@ static unsigned crc8(const uint8_t *data, size_t size)
     return crc;
 }
 
-/* Coded as UTF-8 codes a character, in up to 7 bytes. */
+/* Reads a frame or sample number, which is coded like a UTF-8 character of up to 7 bytes. */
 static uint64_t take_position(const uint8_t **at)
 {
     unsigned first = *(*at)++, ones = (unsigned)__builtin_clz(~(first << 24));

@@ -1,4 +1,4 @@
-/* Finds the end of an Ogg file's first link. libsndfile reads one link, whether whole or not. */
+/* Finds the end of an Ogg file's first link (chained stream), which libsndfile does not check. */
 #include <ogg/ogg.h>
 
 #include "decode/audio/container.h"
@@ -8,7 +8,7 @@
 #define PAGE_HEADER_SIZE 27 /* its last byte counts the segment sizes that follow */
 #define CHECKSUM_OFFSET 22
 
-/* In place, since ogg_sync_pageout() would copy and checksum the whole file for every crop. */
+/* Parses a page in place: ogg_sync_pageout() would copy and checksum the whole file per crop. */
 static bool view_page(const uint8_t *data, size_t size, ogg_page *page)
 {
     if (size < PAGE_HEADER_SIZE || !STARTS_WITH(data, size, "OggS"))

@@ -3,7 +3,7 @@
 
 #include "transform/geometry.h"
 
-/* Up to here a box is under five pixels wide. */
+/* Up to this sigma, a box is under five pixels wide. */
 #define BOX_BLUR_MAX_SIGMA 2.0
 
 void plan_box_blur(struct geometry *geometry, double sigma);

@@ -105,7 +105,7 @@ static struct columns_inside columns_inside(const struct warp *warp, uint32_t y)
     return columns;
 }
 
-/* The step comes from the two ends, which are known to be inside, so no map can lead outside. */
+/* Derives the step from the two ends, which are inside the input, so that no step leaves it. */
 static void walk_along(const struct coordinate *coordinate, struct columns_inside columns,
                        uint32_t y, double origin, uint64_t *place, uint64_t *step)
 {
@@ -224,7 +224,7 @@ static void fade_pixel(const struct warp *warp, const uint8_t *input, uint32_t x
     }
 }
 
-/* Writes again the pixels that come from within half a pixel of the input's edge. */
+/* Rewrites the pixels that map to within half a pixel of the input's edge. */
 static void fade_edge(const struct warp *warp, const uint8_t *input, uint8_t *output)
 {
     for (uint32_t y = 0; y < warp->output.height; y++, output += row_bytes(warp->output.width)) {
@@ -256,7 +256,7 @@ static bool fits_fixed_point(const struct coordinate *coordinate, struct image_s
     return MAX(-bounds.low, bounds.high) < PILLOW_LIMIT;
 }
 
-/* A translation comes out the same in fixed point, where it copies whole rows. */
+/* Translations are excluded: fixed point gives the same result for them, and copies whole rows. */
 static bool only_scales(const struct affine_map *map)
 {
     return map->x.per_y == 0 && map->y.per_x == 0 && (map->x.per_x != 1 || map->y.per_y != 1);
@@ -284,8 +284,8 @@ static void take_columns(const uint8_t *row, const uint32_t *columns, size_t cou
 }
 
 /*
- * Plain scaling puts many centres just between two pixels, where the rounding in Pillow's running
- * sums decides. `columns` has room for an offset for each pixel of a row.
+ * Plain scaling puts many centres exactly between two pixels, so this repeats Pillow's running sums
+ * to round the same way. `columns` has space for one offset per output column.
  */
 static void scale_nearest(const struct warp *warp, const uint8_t *input, const uint8_t *fill_row,
                           uint32_t *columns, uint8_t *output)

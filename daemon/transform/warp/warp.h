@@ -5,12 +5,12 @@
 
 struct warp_kernels;
 
-/* One coordinate in the input, from a place in the output. Pixel centres lie at halves. */
+/* One input coordinate as a function of the output position. Pixel centres are at n + 0.5. */
 struct coordinate {
     double per_x, per_y, offset;
 };
 
-/* In Pillow's order of operations, which decides a centre that lies just on an edge. */
+/* Uses Pillow's order of operations, whose rounding decides a centre exactly on an edge. */
 static inline double coordinate_at(const struct coordinate *coordinate, double x, double y)
 {
     return coordinate->per_x * x + coordinate->per_y * y + coordinate->offset;
@@ -20,7 +20,7 @@ struct interval {
     double low, high;
 };
 
-/* Over an output of this size, corners included. */
+/* The coordinate's range over an output of this size, corners included. */
 struct interval coordinate_bounds(const struct coordinate *coordinate, struct image_size size);
 
 struct affine_map {
@@ -34,8 +34,8 @@ enum warp_filter {
 };
 
 /*
- * Pillow gives a warped image a hard edge. With bilinear on a tensor, torchvision takes all beyond
- * the input as the value 0, so the edge fades over one pixel.
+ * Pillow gives a warped image a hard edge. torchvision's bilinear warp of a tensor treats
+ * everything outside the input as 0, so the edge fades over one pixel.
  */
 struct warp_edge {
     bool fades;
