@@ -140,7 +140,7 @@ static void free_arrays(struct source *source)
     free(dataset);
 }
 
-/* The count of columns if there is no such one. */
+/* The column's index, or `column_count` if there is no such column. */
 static size_t index_of(const struct source *source, const char *column)
 {
     size_t i = 0;

@@ -1,9 +1,9 @@
-/* What other formats may use of the one for .npy files. */
+/* The part of the .npy format that other formats reuse. */
 #pragma once
 
 #include "npy.h"
 #include "source/file.h"
 
-/* Blocks. Checks that the file is one whole array of rows. Errors do not name the file. */
+/* Blocks. Reads the header, and checks that the file is exactly one array. Errors omit the path. */
 int arrays_read_header(const struct source_file *file, struct npy_header *header,
                        struct error *error);

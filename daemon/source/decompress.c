@@ -75,7 +75,7 @@ static void gzip_end(struct flow *flow)
 static bool zstd_begin(struct flow *flow)
 {
     flow->zstd = ZSTD_createDStream();
-    /* Whatever `zstd --long` writes. */
+    /* Accept the largest window that `zstd --long` writes. */
     return flow->zstd && !ZSTD_isError(ZSTD_DCtx_setParameter(flow->zstd, ZSTD_d_windowLogMax, 31));
 }
 
@@ -182,7 +182,7 @@ static void flow_cleanup(struct flow *flow)
 /* Fills some of flow->out from some of flow->in. */
 static int advance(struct flow *flow, struct error *error)
 {
-    /* Zeros may pad a stream, and none starts with one. */
+    /* Skip zero padding between streams. No stream starts with a zero. */
     for (; !flow->in_stream && flow->in_left > 0 && *flow->in == 0; flow->in_left--)
         flow->in++;
     if (!flow->in_stream && flow->in_left == 0)

@@ -7,12 +7,12 @@
 
 struct decompressor;
 
-/* By a file's first CODEC_MAGIC_SIZE bytes. NULL if it is not compressed. */
+/* Detects the codec from a file's first CODEC_MAGIC_SIZE bytes. NULL if it is not compressed. */
 const struct decompressor *decompressor_for(const uint8_t *head);
 
 typedef int (*decompress_sink)(void *context, const uint8_t *bytes, size_t size,
                                struct error *error);
 
-/* Goes on through streams that were joined. A cut or damaged one fails with -EBADMSG. */
+/* Sends the unpacked bytes to `sink`, through concatenated streams. -EBADMSG if cut or damaged. */
 int decompress_file(const struct decompressor *codec, const struct source_file *file,
                     decompress_sink sink, void *context, struct error *error);

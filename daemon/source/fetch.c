@@ -9,7 +9,7 @@
 
 #define MAX_RANGE (2 * GIB)
 
-/* Reading this much that no one wants costs about as much as one more read. */
+/* Reading this many unwanted bytes costs about as much as one more read. */
 #define MAX_GAP (16 * KIB)
 
 /* Enough for a format that needs several buffers for one value. */

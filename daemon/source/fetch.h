@@ -23,16 +23,19 @@ struct chunk {
     struct range range;
     uint64_t version_key; /* of the file when it was read, or 0 */
     const uint8_t *bytes;
-    struct shared_bytes *shared; /* which they lie in; NULL if they follow here */
+    struct shared_bytes
+        *shared; /* the buffer that holds `bytes`; NULL if they follow this struct */
 };
 
-/* The only part of a value that is wanted, provided that the value has the expected size. */
+/*
+ * The part of a value that the caller wants. It applies only if the value has `whole_size` bytes.
+ */
 struct excerpt {
-    uint64_t whole_size; /* 0 for all of any value */
+    uint64_t whole_size; /* 0 to want the whole value */
     uint64_t offset, size;
 };
 
-/* As a whole_size, with a size of 0: how large the value is, and nothing of it. */
+/* As `whole_size`, with a `size` of 0: asks only for the value's size. */
 #define EXCERPT_OF_ANY UINT64_MAX
 
 /* Starts zeroed. */
@@ -43,26 +46,26 @@ struct fetch {
     struct range wanted[FETCH_MAX_WANTED];
     unsigned wanted_count;
     struct excerpt excerpt; /* set by the caller, for the value that it asks for next */
-    unsigned rounds;        /* reads since the source last moved on */
-    void *memo;             /* the source's own work on the sample, from malloc() */
+    unsigned rounds;        /* reads since the last fetch_move_on() */
+    void *memo;             /* the source's state for this sample, from malloc() */
     char *culprit;          /* the file that an error is about, if it is not the sample's first */
 };
 
 /*
- * The bytes stay until the sample is done. Fails with -EAGAIN, leaving `error` alone, or with
- * -EBADMSG for a range that is past the file's end or over 2 GiB.
+ * Returns 0 with `*bytes` valid until the sample is done; -EAGAIN, without setting `error`, if the
+ * range must be read first; or -EBADMSG if the range is past the file's end or over 2 GiB.
  */
 int fetch_bytes(struct fetch *fetch, const struct source_file *file, uint64_t offset,
                 uint64_t length, const uint8_t **bytes, struct error *error);
 
 /*
- * The same for a value that is a range of a file just as it stands. The source must not look at the
- * bytes, which may be an excerpt.
+ * Like fetch_bytes(), for a value that is a range of a file, unchanged. The source must not look at
+ * the bytes, which may be only an excerpt.
  */
 int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t offset,
                 uint64_t length, struct value *value, struct error *error);
 
-/* For a source that copies what it reads: lets all but the latest chunks go. */
+/* For a source that copies what it reads: frees all but the latest few chunks. */
 void fetch_move_on(struct fetch *fetch);
 
 /* Has the wanted ranges take in up to `bytes` more, which will be wanted next. */
@@ -78,21 +81,20 @@ int fetch_serve(struct fetch *fetch, struct error *error);
  */
 struct range fetch_next_range(struct fetch *fetch);
 
-/* Room for a read, which must fill it before the source is called again. NULL if memory is short.
- */
+/* Adds a buffer that a read must fill before the source is called again. NULL if out of memory. */
 uint8_t *fetch_add_chunk(struct fetch *fetch, const struct range *range);
 
-/* The same for bytes that have been read, and lie in a buffer that this then shares. */
+/* Adds bytes that were already read, taking a reference to `shared`. False if out of memory. */
 bool fetch_add_shared_chunk(struct fetch *fetch, const struct range *range,
                             struct shared_bytes *shared, const uint8_t *bytes);
 
-/* Follows the read into the latest chunk, with the version that its file had. */
+/* Records the version that the file had when the latest chunk was read. */
 void fetch_note_version(struct fetch *fetch, const struct file_version *version);
 
-/* From now on, a value that is all of a listed file has the size given here. */
+/* Records a listed file's new size, for later values that are the whole file. */
 bool fetch_correct_file(struct fetch *fetch, const struct source_file *file);
 
-/* Takes the latest chunk back, if it was not filled. */
+/* Removes the latest chunk, after its read failed. */
 void fetch_drop_chunk(struct fetch *fetch);
 
 void fetch_cleanup(struct fetch *fetch);

@@ -9,7 +9,7 @@
 #include "common/error.h"
 #include "storage/store.h"
 
-/* Its strings outlive every read, and `name` tells files apart by its address. */
+/* The strings must outlive every read. Files are compared by the address of `name`. */
 struct source_file {
     struct store *store;
     const char *directory; /* NULL if `name` is the whole path */
@@ -25,7 +25,7 @@ struct source_file {
 /* What an index keeps of a file that a folder or a manifest lists. */
 struct listed_file {
     uint64_t size;
-    uint64_t traits; /* its packed version, and whether it is on the same device as its lister */
+    uint64_t traits; /* packed: its version, and whether it shares its lister's device */
 };
 
 struct listed_file listed_file_of(const struct file_status *status,
@@ -34,7 +34,7 @@ struct listed_file listed_file_of(const struct file_status *status,
 /* The listing of a file by itself. */
 struct listed_file listed_file_alone(const struct source_file *file);
 
-/* Fills in what is known of `file`, whose name is set. */
+/* Fills in `file`, whose name is set, from its entry in an index. */
 void source_file_from_listing(struct source_file *file, struct listed_file listed,
                               const struct source_file *lister);
 
@@ -43,15 +43,15 @@ int source_file_find(struct store *store, const char *path, struct source_file *
                      struct error *error);
 
 /*
- * For guessing from what exists. Turns the result of looking `path` up into 1 or 0; or fails, if it
- * says nothing of the path but that the storage or the machine is in trouble.
+ * Converts the result of looking up `path` to 1 (it exists) or 0 (it does not). Returns a negative
+ * errno if the lookup failed because of the storage or the machine.
  */
 int lookup_outcome(int result, const char *path, struct error *error);
 
-/* The same for the first `length` bytes of a path. */
+/* Whether the first `length` bytes of `path` exist. Returns as lookup_outcome() does. */
 int path_exists(struct store *store, const char *path, size_t length, struct error *error);
 
-/* The same for a file in a folder. */
+/* Whether the folder has a file of this name. Returns as lookup_outcome() does. */
 int folder_has(const struct source_file *folder, const char *name, struct error *error);
 
 void source_file_path(const struct source_file *file, char path[PATH_MAX]);
@@ -75,14 +75,14 @@ void file_reader_cleanup(struct file_reader *reader);
 int file_read(struct file_reader *reader, void *buffer, size_t size, uint64_t offset,
               struct error *error);
 
-/* Takes a range that has been read out of the page cache. */
+/* Drops a range that has been read from the page cache. */
 void file_reader_forget(const struct file_reader *reader, uint64_t offset, uint64_t length);
 
-/* For a single read. */
+/* Like file_read(), but opens and closes the file for this one read. */
 int source_file_read(const struct source_file *file, void *buffer, size_t size, uint64_t offset,
                      struct error *error);
 
-/* Leaves alone the part of `head` that the file is too short for. */
+/* Reads the file's start. If the file is shorter than `head`, the rest of `head` is unchanged. */
 int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
                           struct error *error);
 

@@ -25,7 +25,7 @@ static const char *const omission_keys[] = {"hidden", "forks", "pictures"};
 struct listing {
     const struct source_request *request;
     bool lists_maps;
-    bool is_trial; /* and so is cancelled if the folder is not small */
+    bool is_trial; /* a trial is cancelled if the folder is not small */
     _Atomic uint64_t files_seen;
 
     pthread_mutex_t lock; /* the top is listed once, by whichever part needs it first */
@@ -59,7 +59,7 @@ static char *name_from_json(const json_t *json)
     return name;
 }
 
-/* Each takes `value`. */
+/* set() and append() take ownership of `value`. */
 static void set(struct notes *notes, const char *key, json_t *value)
 {
     notes->failed |= json_object_set_new(notes->meta, key, value) < 0;
@@ -291,7 +291,7 @@ int folder_index_classes(const struct index *index, struct strings *classes, int
     return 0;
 }
 
-/* How many, and one of them as printable text. */
+/* Returns the count, and sets `*example` to one of them, as printable text. */
 static uint64_t count_omitted(const struct index *index, enum omission what, const char **example)
 {
     uint64_t count = 0;

@@ -13,21 +13,21 @@ struct folder_entry {
     const char *name;
 };
 
-/* Also takes a single image, whose name is then relative to the folder that holds it. */
+/* Also accepts a single image, whose name is then relative to its folder. */
 int folder_index_open(const struct source_request *request, struct strings *warnings,
                       struct index **index, struct error *error);
 
-/* Masks and depth maps also come in files that ImageFolder passes over. */
+/* Extensions of masks and depth maps that ImageFolder skips. */
 #define MAP_EXTENSIONS ".gif .pbm .pnm .pfm .npy"
 
-/* As folder_index_open(), but lists the files with those extensions instead. */
+/* Like folder_index_open(), but lists the files with MAP_EXTENSIONS. */
 int folder_index_open_maps(const struct source_request *request, struct strings *warnings,
                            struct index **index, struct error *error);
 
 struct folder_entry folder_index_entry(const struct index *index, uint64_t number);
 uint64_t folder_index_loose_images(const struct index *index);
 
-/* Gives every class, and the label of the first that has no image, or -1. */
+/* Adds every class to `classes`. Sets `*first_empty` to the first label without images, or -1. */
 int folder_index_classes(const struct index *index, struct strings *classes, int64_t *first_empty);
 
 /* Adds a warning for each kind of thing that the listing of `base` left out. */

@@ -4,5 +4,5 @@
 #include "common/error.h"
 #include "value.h"
 
-/* Makes `value` the unpacked bytes. Fails with -EBADMSG or -ENOMEM. */
+/* Unpacks into `value`, which owns the result. Returns 0, -EBADMSG or -ENOMEM. */
 int gunzip_value(const uint8_t *bytes, size_t size, struct value *value, struct error *error);

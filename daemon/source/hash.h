@@ -19,7 +19,7 @@ static inline uint64_t hash_numbers(const uint64_t *numbers, size_t count, uint6
     return seed;
 }
 
-/* As an order_option has it: never 0. */
+/* A hash for source.order_options, which is never 0. */
 static inline uint32_t hash_option(uint64_t number, uint64_t seed)
 {
     return (uint32_t)hash_number(number, seed) | 1;

@@ -82,7 +82,7 @@ static int take_fingerprint(struct image_folder *folder, struct error *error)
     }
     source->names_hash = XXH64_digest(names);
     XXH64_freeState(names);
-    /* An empty class moves the labels without naming a file. */
+    /* An empty class shifts the labels without appearing in any file name. */
     for (size_t i = 0; i < source->classes.count; i++) {
         const char *name = source->classes.items[i];
         source->names_hash = XXH64(name, strlen(name), source->names_hash);
@@ -162,7 +162,7 @@ static void describe(const struct source *source, uint64_t id, struct sample_nam
     source_file_path(&file, name->path);
 }
 
-/* A file that is rewritten in place leaves its folder's times alone, so only a read finds out. */
+/* A file rewritten in place does not change its folder's times, so only a read detects it. */
 static void distrust(const struct source *source)
 {
     index_discard(CONTAINER_OF(source, struct image_folder, source)->index);

@@ -123,7 +123,7 @@ static int add_shard(struct mds_catalog *catalog, const struct source_file *inde
         return fail_no_memory(error);
     catalog->shards[catalog->count++] = shard;
     catalog->version = hash_number(shard.file.version.key, catalog->version);
-    /* As if plain, so that unpacking a dataset by hand does not make it another. */
+    /* Hash the unpacked size, so that unpacking a dataset by hand keeps its fingerprint. */
     uint64_t plain_size = htole64(shard.plain_size);
     source->names_hash = XXH64(name, strlen(name), source->names_hash);
     source->sizes_hash = XXH64(&plain_size, sizeof(plain_size), source->sizes_hash);

@@ -11,8 +11,8 @@ struct mds_encoding {
         MDS_NUMBER,
         MDS_NDARRAY
     } form;
-    enum dtype dtype; /* 0 if each array gives its own */
-    unsigned ndim;    /* likewise */
+    enum dtype dtype; /* 0 if each array stores its own */
+    unsigned ndim;    /* 0 if each array stores its own shape */
     int64_t shape[VALUE_MAX_DIMS];
 };
 
@@ -23,7 +23,7 @@ static inline uint32_t mds_u32(const uint8_t *bytes)
     return le32toh(number);
 }
 
-/* Gives a column without a name, and with a refusal if the encoding cannot be read. */
+/* Fills `encoding`. Returns an unnamed column, with a refusal if the encoding is unsupported. */
 struct column mds_parse_encoding(const char *text, struct mds_encoding *encoding);
 
 /* The value may point into `bytes`. Fails with -EBADMSG. */

@@ -1,4 +1,4 @@
-/* A set of sample ids that gives its Nth member quickly, in little over a bit for each id. */
+/* A bitmap of sample ids that finds its Nth member quickly, in little over one bit per id. */
 #pragma once
 
 #include <stdint.h>
@@ -8,10 +8,10 @@ struct members {
     uint64_t count;
     uint64_t *bits;
     uint64_t *before; /* the count of members before each block of bits */
-    uint64_t blocks;  /* that have been begun */
+    uint64_t blocks;  /* blocks started so far */
 };
 
-/* Makes room for the ids below `limit`. */
+/* Allocates for the ids below `limit`. Returns 0 or -ENOMEM. */
 int members_init(struct members *members, uint64_t limit);
 void members_cleanup(struct members *members);
 

@@ -86,7 +86,7 @@ static int open_side(struct paired_folders *folders, struct source_request reque
     if (folder_index_open(&request, warnings, &side->index, error) < 0 ||
         list_members(side, suffix, error) < 0)
         return error->code;
-    /* Only then, since such files beside ordinary images are previews or annotations. */
+    /* Only as a fallback: beside ordinary images, such files are previews or annotations. */
     if (side->count == 0) {
         index_free(TAKE(side->index));
         free(TAKE(side->members));

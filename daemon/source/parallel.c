@@ -36,7 +36,7 @@ static void run_tasks(struct loop *loop)
     note_done_opening();
 }
 
-static void *help(void *argument)
+static void *run_thread(void *argument)
 {
     struct loop *loop = argument;
     notebook_follow_thread(loop->notebook);
@@ -53,7 +53,7 @@ int parallel_for(size_t count, parallel_task task, void *context, struct error *
     pthread_t helpers[MAX_THREADS - 1];
     size_t started = 0;
     while (started + 1 < MIN(count, MAX_THREADS) &&
-           pthread_create(&helpers[started], NULL, help, &loop) == 0)
+           pthread_create(&helpers[started], NULL, run_thread, &loop) == 0)
         started++;
     run_tasks(&loop);
     while (started > 0)

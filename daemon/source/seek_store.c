@@ -1,6 +1,7 @@
 /*
- * The file starts with a directory of one word for each sample: its record's size, and above that
- * its offset, or 0. Records are appended behind it, and only then entered.
+ * The file starts with a directory of one 64-bit word per sample: the record's size in the low 24
+ * bits and its offset above them, or 0. A record is appended first, and then entered in the
+ * directory.
  */
 #include "source/seek_store.h"
 
@@ -33,7 +34,7 @@ struct seek_store {
 
     pthread_mutex_t lock;     /* guards the rest, and the file's position */
     struct cache_entry entry; /* held once the file exists */
-    uint64_t reserved;        /* of the quota, and not used yet */
+    uint64_t reserved;        /* quota bytes reserved but not used yet */
 };
 
 bool seek_store_suits(const char *cache_dir)
@@ -141,7 +142,7 @@ static bool write_all(int fd, const void *bytes, size_t size, off_t offset, int 
     return pwritev2(fd, &(struct iovec){(void *)bytes, size}, 1, offset, flags) == (ssize_t)size;
 }
 
-/* A file that replaces a removed one gets its descriptor, which other threads may be using. */
+/* If the file was removed, the new file reuses its descriptor, which other threads may be using. */
 static int create_file(struct seek_store *store, struct error *error)
 {
     if (hold(store, error) < 0)
@@ -176,7 +177,8 @@ static int take_quota(struct seek_store *store, size_t size, struct error *error
             return error->code;
     }
     store->reserved -= needed;
-    /* A byte past the directory: truncating could take away what another process has just appended.
+    /*
+     * Extend by writing a byte: ftruncate() could cut off what another process has just appended.
      */
     if (lacks_directory && !write_all(store->fd, "", 1, (off_t)store->directory_size, 0))
         return fail_write(store, error);

@@ -1,13 +1,13 @@
 /*
- * Keeps a record for each sample of one column of a dataset, in one file of the cache folder. Any
- * number of threads and processes share it, and nothing depends on it: a record that is missing,
- * torn or damaged is simply not found.
+ * Stores one column's JPEG seek tables, a record per sample, in one file of the disk cache. Any
+ * number of threads and processes share the file. A missing, torn or damaged record is simply not
+ * found.
  */
 #pragma once
 
 #include "cache/disk/disk_cache.h"
 
-/* The bytes that a record takes on top of its table's. */
+/* The bytes that a record needs in addition to its table. */
 #define SEEK_STORE_OVERHEAD 32
 
 struct seek_record {
@@ -25,18 +25,18 @@ struct seek_store;
  */
 bool seek_store_suits(const char *cache_dir);
 
-/* `key` names the dataset, the column and the tables' format. Creates no file before a put. */
+/* `key` identifies the dataset, the column and the table format. No file is created until a put. */
 int seek_store_open(struct disk_cache *cache, uint64_t key, uint64_t samples,
                     struct seek_store **opened, struct error *error);
 void seek_store_free(struct seek_store *store);
 
 /*
- * Gives 1 and a record that the caller frees, or 0. Unless `may_block`, a record that is not in the
- * page cache fails with -EAGAIN, and is read in the background.
+ * Returns 1 with a record that the caller frees, or 0 if there is none. Unless `may_block`, a
+ * record that is not in the page cache returns -EAGAIN, and is read in the background.
  */
 int seek_store_get(struct seek_store *store, uint64_t id, bool may_block,
                    struct seek_record **record);
 
-/* Blocks. When the disk quota is reached, it fails once, and then does nothing for a while. */
+/* Blocks. After a failure, such as reaching the disk quota, it does nothing for 10 minutes. */
 int seek_store_put(struct seek_store *store, uint64_t id, uint64_t origin, const void *table,
                    size_t size, struct error *error);

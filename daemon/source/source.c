@@ -7,7 +7,7 @@
 #include "source/split.h"
 #include "source/tokens/tokens.h"
 
-/* An image folder is last, as any folder passes for one. */
+/* The image folder comes last, as it accepts any folder. */
 static const struct source_format *const formats[] = {
     &mds_format,         &npy_format,      &webdataset_format,   &arrow_format,
     &huggingface_format, &manifest_format, &image_folder_format,
@@ -97,7 +97,7 @@ int source_open(struct source_request request, const struct strings *patterns,
         return mixture_open(request, patterns, opened, error);
     if (json_object_get(request.options, "classes"))
         return classes_open(request, patterns, opened, error);
-    /* Tokens are split before they are made into rows, so they see to that themselves. */
+    /* A token source applies the split itself, before it makes rows. */
     if (json_object_get(request.options, "tokens"))
         return tokens_open(request, patterns, opened, error);
     if (json_object_get(request.options, "split"))

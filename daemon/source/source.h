@@ -27,13 +27,13 @@ enum column_kind {
 struct column {
     const char *name;
     enum column_kind kind;
-    const char *refusal;    /* why it cannot be delivered, which matters only if it is asked for */
+    const char *refusal;    /* why it cannot be delivered, or NULL; an error only if requested */
     bool untyped;           /* plain bytes whose kind is a guess, so any field may try them */
-    bool hidden;            /* about the sample, as its path is: never delivered unasked */
+    bool hidden;            /* metadata, such as a path: delivered only on request */
     bool exif_transpose;    /* the format's own library turns these images upright */
     const char *image_mode; /* Pillow's mode that the format's own library converts to, or NULL */
-    bool has_classes;       /* its numbers are places in the source's `classes` */
-    bool names_sample;      /* text that get() gives without a read; fraction splits hash it */
+    bool has_classes;       /* its numbers are indices into the source's `classes` */
+    bool names_sample;      /* text that get() returns without a read; fraction splits hash it */
     bool is_label_list;     /* each value is an array of class numbers */
 
     /*
@@ -42,12 +42,16 @@ struct column {
      */
     const struct column *next_form;
 
-    /* Of one that the source makes as it was told to, which is delivered unasked. Otherwise 0. */
+    /*
+     * Set for a column that the source generates from its options, and delivers by default. Else 0.
+     */
     enum dtype dtype;
     uint32_t length;
 };
 
-/* An untyped column is a tar member, whose name has no case and may have ".gz" added. */
+/*
+ * Whether `name` matches. Untyped columns are tar members, which match in any case and with ".gz".
+ */
 bool column_is_called(const struct column *column, const char *name);
 
 /* Read-only once open, so threads share it. Each format embeds one. */
@@ -60,19 +64,19 @@ struct source {
     bool has_unlisted_columns; /* there were too many to list */
     struct strings classes;
     struct strings warnings;
-    /* Of relative names and of sizes: equal for a copy of the dataset, in every release. */
+    /* Hashes of relative names and of sizes. Equal for a copy of the dataset, in every release. */
     uint64_t names_hash, sizes_hash;
-    uint64_t times_hash; /* of when the files were written, so a copy has another */
+    uint64_t times_hash; /* of the files' modification times, so it differs for a copy */
     uint32_t order_options[ORDER_OPTIONS];
     uint32_t order_version; /* the lowest that gives its order; 0 for any */
     /* For caches: a hash of the absolute paths, and one of the files' versions. */
     uint64_t place_hash, version;
-    uint64_t full_version; /* also of the files that only decide values, such as labels */
+    uint64_t full_version; /* also covers files that only decide values, such as labels */
 
-    /* Its list of files came from the cache, and was too long to compare with each file. */
+    /* The file list came from the cache, and was too long to check file by file. */
     bool has_unchecked_listing;
 
-    /* Of rows of tokens. */
+    /* For rows of tokens: the fractions that are padding, and that were cut off. */
     double padding_share, truncated_share;
 
     /* Set once the format has opened it: the request's files, and their names. */
@@ -82,7 +86,7 @@ struct source {
 
 /* Lets another thread follow a slow open, and stop it. */
 struct source_progress {
-    _Atomic uint64_t files; /* or anything else that counts up */
+    _Atomic uint64_t files; /* files seen, or any other rising count */
     atomic_bool cancelled;
 };
 
@@ -91,16 +95,16 @@ struct source_request {
     const char *cache_dir; /* in our own file system; NULL for none */
     json_t *options;       /* an object, or NULL */
     struct source_progress *progress;
-    uint64_t page_cache_room; /* scans of more bytes than this leave none cached; 0 for no limit */
+    uint64_t page_cache_room; /* a scan of more bytes drops its pages from cache; 0 for no limit */
     uint32_t order_version;   /* whose defaults apply, as a saved state needs; 0 for the latest */
     bool shuffle;
-    const json_t *fields; /* their specs, or NULL; they decide which column the classes are of */
+    const json_t *fields; /* field specs, or NULL; they decide which column has the classes */
 
-    /* Filled in by source_open(). One at least; they last as long as the source. */
+    /* Filled in by source_open(): at least one file. The files last as long as the source. */
     const struct source_file *files;
     size_t file_count;
     const char *path;            /* of the first */
-    bool is_oversized;           /* by page_cache_room */
+    bool is_oversized;           /* the files exceed page_cache_room */
     bool *has_unchecked_listing; /* for source_note_unchecked_listing() */
 };
 
@@ -108,12 +112,12 @@ struct source_request {
 struct sample_name {
     char path[PATH_MAX];
     char label[256];  /* such as "row 12"; empty if the file is the sample */
-    char fields[256]; /* those that this sample has, if samples may differ */
+    char fields[256]; /* this sample's fields, if samples may differ */
 };
 
-/* A value that is an array, stored just as it is given. */
+/* An array value that is stored in its file exactly as it is delivered. */
 struct record {
-    const struct source_file *file; /* the same for the whole column, as are the next two */
+    const struct source_file *file; /* the same for the whole column, as are `dtype` and `size` */
     enum dtype dtype;
     uint64_t size;
     uint64_t offset;
@@ -136,23 +140,25 @@ struct source_parts {
 struct source_format {
     const char *name;
     /*
-     * Of the first file: 1, 0, or an error if it cannot tell. `head` is its first bytes, padded
-     * with zeros; all zeros for a folder.
+     * Whether the first file has this format: returns 1, 0, or a negative errno if it cannot tell.
+     * `head` is the file's first bytes, padded with zeros; all zeros for a folder.
      */
     int (*recognises)(const struct source_file *file, const uint8_t *head, struct error *error);
     /* Blocks. Errors name the file. */
     int (*open)(const struct source_request *request, struct source **source, struct error *error);
     void (*free)(struct source *source);
     /*
-     * Any thread. Never blocks, and is quick until it has been given bytes. Fails with -EAGAIN as
-     * fetch_bytes() does, with -ENOENT (and no text) if the sample lacks the column, or with
+     * Gets one value. Thread-safe; never blocks, and is quick until `fetch` has bytes. Returns 0;
+     * -EAGAIN as fetch_bytes() does; -ENOENT, with no text, if the sample lacks the column; or
      * -EBADMSG.
      */
     int (*get)(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
                struct value *value, struct error *error);
     /* `name` starts zeroed. */
     void (*describe)(const struct source *source, uint64_t id, struct sample_name *name);
-    /* Optional; any thread. A file could not be read, so the next open must not count on a cache.
+    /*
+     * Optional; thread-safe. Called after a failed read, so that the next open ignores cached
+     * listings.
      */
     void (*distrust)(const struct source *source);
     /* Optional; any thread. False unless all the column's values are records. Reads nothing. */
@@ -161,7 +167,7 @@ struct source_format {
 
     /* The rest are optional, and for sources that are made of others. Call them through parts.h. */
 
-    /* The source that holds sample `*id`. Changes `*id` to that source's number for it. */
+    /* Returns the source that holds sample `*id`, and changes `*id` to its id in that source. */
     const struct source *(*locate)(const struct source *source, uint64_t *id);
     struct source_parts (*list_parts)(const struct source *source);
     /* The sample at a position, for a source that has an order of its own. */
@@ -175,21 +181,22 @@ extern const struct source_format arrow_format, huggingface_format;
 extern const struct source_format manifest_format;
 
 /*
- * Expands the absolute `patterns`, detects the format and opens the dataset, for as long as that
- * takes. Never gives an empty one. May change the request's options.
+ * Expands the absolute `patterns`, detects the format and opens the dataset, which is never empty.
+ * Blocks, and may change the request's options. Returns 0 or a negative errno. The caller frees
+ * `*opened`.
  */
 int source_open(struct source_request request, const struct strings *patterns,
                 struct source **opened, struct error *error);
 void source_free(struct source *source);
 DEFINE_AUTO(source)
 
-/* After a file of it could not be read. */
+/* Call after a read of one of the source's files failed. See source_format.distrust. */
 void source_distrust(const struct source *source);
 
-/* For sources that are made of others. Adds to the hashes and the warnings. */
+/* For a source made of other sources: adds `part`'s hashes and warnings to its own. */
 int source_absorb(struct source *source, const struct source *part, struct error *error);
 
-/* For a source that shows `whole` in another way. Absorbs it, and borrows its columns. */
+/* For a source that is a view of `whole`: calls source_absorb(), and borrows the columns. */
 int source_inherit(struct source *source, const struct source *whole, struct error *error);
 
 /* For formats. Fails if there are options, since most formats have none. */

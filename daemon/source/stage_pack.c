@@ -49,7 +49,7 @@ struct pack {
     uint64_t end, size;
 };
 
-/* One place is taken, then filled, then given up. */
+/* A record's phase: 0 for reserved, 1 for filled, 2 for removed. */
 static unsigned phase_of(const struct pack_record *record)
 {
     return record->size == 0 ? 2 : record->version != PACK_UNFINISHED;
@@ -135,7 +135,7 @@ int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
     pack->quota = quota;
     if ((pack->fd = open(pack->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return fail(error, ENOSPC, "cannot write in %s: %m", quota->cache_dir);
-    /* The next file in it is seldom the next that is wanted. */
+    /* No read-ahead: the next copy in the pack is seldom the next one wanted. */
     posix_fadvise(pack->fd, 0, 0, POSIX_FADV_RANDOM);
     pack->direct_fd = open_direct(pack);
     *opened = TAKE(pack);
@@ -200,7 +200,7 @@ bool pack_catch_up(struct pack *pack, bool (*take)(void *context, const struct p
     bool is_ours = flock(pack->fd, LOCK_EX | LOCK_NB) == 0 && fstat(pack->fd, &status) == 0 &&
                    status.st_nlink > 0;
     struct header header;
-    /* Another's header may be only half written. */
+    /* Another process may be halfway through writing the header. */
     if (read_header(pack->fd, &header)
             ? !read_news(pack, &header, take, context)
             : is_ours && (status.st_size > 0 || write_header(pack, &(struct error){0}) < 0))

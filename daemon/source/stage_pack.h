@@ -16,7 +16,7 @@
 
 #define PACK_SOURCE_SIZE 1024
 
-/* As a version: the room is taken, and a later try at the copy can have it. */
+/* As a version: the space is reserved, and a later attempt at the copy can reuse it. */
 #define PACK_UNFINISHED 0
 
 struct pack_record {
@@ -51,7 +51,7 @@ bool pack_is_writable(const struct pack *pack);
 bool pack_catch_up(struct pack *pack, bool (*take)(void *context, const struct pack_record *record),
                    void *context);
 
-/* Whether most of it is no longer of use, with `files` and `bytes` still good. */
+/* Whether most of the pack is dead space, given that `files` and `bytes` are still valid. */
 bool pack_is_wasteful(const struct pack *pack, uint64_t files, uint64_t bytes);
 
 /* For the writer. Whoever has it open goes on reading it, and the next open makes a new one. */
@@ -71,5 +71,5 @@ struct pack_summary {
     char source[PACK_SOURCE_SIZE];
 };
 
-/* Of any descriptor. Zeroes, if it is no pack. */
+/* Reads a summary from any descriptor. It is zeroed if the file is not a pack. */
 void pack_summarise(int fd, struct pack_summary *summary);

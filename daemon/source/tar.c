@@ -25,19 +25,19 @@ enum {
 
 #define MAX_EXTENSION_SIZE MIB
 
-/* Small, since most of a shard is to be stepped over; but a label and its headers fit. */
+/* Small, since most of a shard is skipped, but enough for a label member and its headers. */
 #define WINDOW_SIZE (4 * KIB)
 
-#define FORGETTING_STEP (8 * MIB)
+#define DROP_STEP (8 * MIB)
 
 struct scan {
     struct file_reader reader;
-    uint64_t forgotten; /* up to where */
+    uint64_t dropped_until; /* pages before this offset were dropped from the page cache */
     uint64_t file_size;
     uint64_t window_offset, window_size;
     uint8_t window[WINDOW_SIZE];
 
-    /* The archive being read, of those that were joined. */
+    /* Which of the concatenated archives is being read. */
     size_t archive;
     uint64_t archive_offset;
     uint64_t zero_blocks; /* since its latest member */
@@ -272,15 +272,15 @@ static int resolve_links(struct tar *tar, struct error *error)
     return 0;
 }
 
-/* Reading ahead pulls all of a shard through the page cache, and others' data out of it. */
-static void forget_pages(struct scan *scan, uint64_t offset)
+/* Drops scanned pages, as read-ahead would otherwise fill the page cache with the whole shard. */
+static void drop_scanned_pages(struct scan *scan, uint64_t offset)
 {
-    if (offset - scan->forgotten < FORGETTING_STEP && offset < scan->file_size)
+    if (offset - scan->dropped_until < DROP_STEP && offset < scan->file_size)
         return;
-    /* From a step back, since the kernel keeps pages that are still being read. */
-    uint64_t start = scan->forgotten - MIN(scan->forgotten, FORGETTING_STEP);
+    /* Start one step back, since the kernel keeps pages that are still being read. */
+    uint64_t start = scan->dropped_until - MIN(scan->dropped_until, DROP_STEP);
     file_reader_forget(&scan->reader, start, offset - start);
-    scan->forgotten = offset;
+    scan->dropped_until = offset;
 }
 
 static const char *last_name(const struct tar *tar)
@@ -329,7 +329,7 @@ static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struc
     }
     if (is_zero) {
         *offset += size;
-        /* Without reading the rest, which may be most of a huge file. */
+        /* Stop at the limit without reading the rest, which may be most of a huge file. */
         return ++scan->zero_blocks > TAR_MAX_ZERO_BLOCKS ? end_archive(scan, tar, *offset, error)
                                                          : 0;
     }
@@ -347,7 +347,7 @@ int tar_list(const struct source_request *request, const struct source_file *fil
             (entries % 1024 == 0 && source_advance(request, 1024, error) < 0))
             return error->code;
         if (request->is_oversized)
-            forget_pages(&scan, offset);
+            drop_scanned_pages(&scan, offset);
     }
     if (!scan.zero_blocks)
         return fail(error, EBADMSG, "the shard is cut short: it has no end marker after %s",

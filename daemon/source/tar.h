@@ -9,7 +9,7 @@ struct tar_member {
     char *name;
     char *link; /* for a hard link, until it is resolved */
     uint64_t offset, size;
-    size_t archive; /* counts the archives that were joined into the file */
+    size_t archive; /* which of the file's concatenated archives holds it */
 };
 
 /* Starts zeroed. */
@@ -21,7 +21,7 @@ struct tar {
 
 bool tar_header_is_sound(const uint8_t *header);
 
-/* Goes on through archives that were joined with cat. A cut or damaged one fails with -EBADMSG. */
+/* Lists all members, through concatenated archives. -EBADMSG if an archive is cut or damaged. */
 int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
              struct error *error);
 void tar_cleanup(struct tar *tar);

@@ -48,9 +48,9 @@ static size_t group_neighbours(struct sample_member *members, size_t count)
     return runs;
 }
 
-/* 1 if two runs may have one key. By hashes, so that a grouped shard is never sorted. */
-static int has_returning_key(const struct sample_member *members, size_t count, size_t runs,
-                             struct error *error)
+/* Returns 1 if two runs may share a key. Uses hashes, so that a grouped shard is never sorted. */
+static int has_repeated_key(const struct sample_member *members, size_t count, size_t runs,
+                            struct error *error)
 {
     AUTO(hash_table) struct hash_table seen = {0};
     if (!hash_table_reserve(&seen, sizeof(uint64_t), runs))
@@ -129,7 +129,7 @@ static int group_key(struct sample_member *members, size_t count, struct error *
 
 int tar_group_samples(struct sample_member *members, size_t count, struct error *error)
 {
-    int is_scattered = has_returning_key(members, count, group_neighbours(members, count), error);
+    int is_scattered = has_repeated_key(members, count, group_neighbours(members, count), error);
     if (is_scattered <= 0)
         return is_scattered;
     qsort(members, count, sizeof(*members), by_key);

@@ -1,4 +1,4 @@
-/* Groups the members of a shard into samples by their keys, wherever they lie in it. */
+/* Groups the members of a shard into samples by key, even if they are not adjacent. */
 #pragma once
 
 #include "source/tar.h"
@@ -10,11 +10,11 @@ struct sample_member {
 };
 
 /*
- * `members` start in the shard's order. Sets each one's `first`, and sorts them by sample, in the
- * order in which the samples begin.
+ * `members` must be in the shard's order. Sets each member's `first`, and sorts the members by
+ * sample, in the order in which the samples begin.
  *
- * Members with one key are one sample unless a field repeats. Then the key stands for a sample in
- * each archive that was joined into the shard, and within an archive for one in each run of
- * neighbours. Fails with -EBADMSG if those runs have no field in common.
+ * Members with the same key are one sample, unless a field repeats. Then the key names a separate
+ * sample in each concatenated archive and, if a field still repeats, in each run of adjacent
+ * members. Fails with -EBADMSG if those runs have no field in common.
  */
 int tar_group_samples(struct sample_member *members, size_t count, struct error *error);

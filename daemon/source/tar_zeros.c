@@ -6,7 +6,7 @@
 #define DEFAULT_FACTOR 20
 
 #define TEXT_EXTENSIONS ".txt .text .transcript .json .jsn .cls"
-#define MAX_TEXT_ZEROS 3 /* as UTF-32 ends */
+#define MAX_TEXT_ZEROS 3 /* UTF-32 text ends in up to 3 zeros */
 #define MAX_IMAGE_ZEROS 64
 #define JPEG_LAST_BYTE 0xd9
 #define PNG_LAST_BYTE 0x82
@@ -17,7 +17,7 @@ static bool fills_record(struct tar_ending ending, uint64_t factor)
     return ending.archive_blocks % factor == 0 && ending.zero_blocks < END_MARKER_BLOCKS + factor;
 }
 
-/* Not every divisor counts: any zeroed tail would pass for the padding of one huge record. */
+/* Only usual blocking factors count: any zeroed tail could be the padding of one huge record. */
 static bool fills_usual_record(struct tar_ending ending)
 {
     for (uint64_t factor = 1; factor < TAR_MAX_ZERO_BLOCKS; factor *= 2) {

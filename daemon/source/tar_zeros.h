@@ -8,7 +8,7 @@
 
 #include "source/tar.h"
 
-#define TAR_MAX_ZERO_BLOCKS (8192 + 1) /* that can end an archive */
+#define TAR_MAX_ZERO_BLOCKS (8192 + 1) /* the most zero blocks that can end an archive */
 
 /* The zeros after an archive's last member. */
 struct tar_ending {

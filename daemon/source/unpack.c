@@ -6,7 +6,7 @@
 
 bool is_compressed(const uint8_t *head)
 {
-    /* A tar file starts with a name, which may be anything. */
+    /* A tar file starts with a name, which could look like a compression magic. */
     return decompressor_for(head) && !tar_header_is_sound(head);
 }
 

@@ -13,7 +13,9 @@ struct walk_file {
 struct walk {
     const struct source_request *request; /* its path is the base */
     bool (*wants)(void *context, const char *path, const char *name);
-    /* Follows each folder's listing. `version` changes when the folder gains or loses a name. */
+    /*
+     * Called after each folder is listed. `version` changes when the folder gains or loses a name.
+     */
     void (*listed)(void *context, const char *path, uint64_t version);
     void *context;
 
@@ -21,7 +23,7 @@ struct walk {
     size_t count, capacity;
 };
 
-/* Adds the wanted files that lie directly in the base, by name. Lists its folders, by name. */
+/* Adds the wanted files directly in the base, and lists its subfolders. Both are sorted by name. */
 int walk_top(struct walk *walk, struct strings *folders, struct error *error);
 
 /* Adds the wanted files at any depth below `folder`, ordered by directory and then by name. */

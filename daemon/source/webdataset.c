@@ -88,14 +88,14 @@ static int note_field(json_t *meta, const char *field, struct error *error)
     json_t *fields = json_object_get(meta, "fields");
     if (json_object_get(fields, field))
         return 0;
-    /* JSON cannot hold every name either. */
+    /* Also give up on a name that JSON cannot hold. */
     if (json_object_size(fields) >= MAX_LISTED_FIELDS ||
         json_object_set_new(fields, field, json_true()) < 0)
         return json_object_set_new(meta, "more", json_true()) < 0 ? fail_no_memory(error) : 0;
     return 0;
 }
 
-/* The record in the making. */
+/* The record being built. */
 struct record_state {
     size_t start, members;
     uint64_t block;
@@ -169,7 +169,7 @@ static int index_shard(void *context, size_t number, struct index_part *part, st
     return 0;
 }
 
-/* By the last dotted part, as the library decodes them. */
+/* Guesses the kind from the last extension, as the webdataset library does. */
 static struct column column_for(const char *field)
 {
     static const struct {

@@ -38,8 +38,9 @@ static int index_file(void *context, size_t number, struct index_part *part, str
     return 0;
 }
 
-/* The end marker is optional, but writers add it when they are closed, as Hugging Face's always
- * are. */
+/*
+ * The end marker is optional, but every writer adds it when closed, and Hugging Face's always do.
+ */
 static int fail_unfinished(const struct arrow *dataset, const char *path, json_int_t rows,
                            struct error *error)
 {
@@ -93,7 +94,9 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     dataset->files = request->files;
     if (read_schema(dataset, error) < 0)
         return error->code;
-    /* An index vouches for its files' features, unless their folder's overrule them. */
+    /*
+     * Indexing compares the files' features unless the folder's override them, so the kinds differ.
+     */
     const char *kind = dataset->saved.features ? "huggingface-1" : "arrow-2";
     struct index_recipe recipe = {kind, .parts = request->file_count, .build = index_file,
                                   .context = dataset};
@@ -157,7 +160,7 @@ static uint64_t first_id(const struct arrow *dataset, struct index_record record
     return dataset->first_ids[record.part] + batch_head(record).first_row;
 }
 
-/* The last record that starts at or before it, which passes over those without rows. */
+/* The last record that starts at or before row `id`, which skips records without rows. */
 static uint64_t find_batch(const struct arrow *dataset, uint64_t id)
 {
     uint64_t low = 0;

@@ -177,7 +177,7 @@ static int add_message(struct scan *scan, const struct arrow_message *message, s
         const struct arrow_field *field = &scan->schema->fields[i];
         if (!field->key_dtype)
             continue;
-        /* One that is stepped over may have others inside it. */
+        /* An unsupported dictionary may have other dictionaries inside it. */
         expected |= field->dictionary_id == id || field->layout != LAYOUT_BYTES;
         if (field->dictionary_id == id && field->layout == LAYOUT_BYTES &&
             add_dictionary(scan, message, i, error) < 0)
@@ -221,7 +221,7 @@ static int scan_blocks(struct scan *scan, enum message_kind kind, struct error *
     return sound ? 0 : fail(error, EBADMSG, "the footer is damaged");
 }
 
-/* A damaged count in the footer would lose rows in silence. */
+/* A damaged count in the footer would silently lose rows. */
 static bool has_unlisted_batch(const struct scan *scan)
 {
     struct error ignored; /* what follows the last batch need not be a message */

@@ -16,7 +16,7 @@ enum codec {
 struct batch_head {
     uint64_t first_row; /* in the file */
     uint64_t codec;
-    /* Of a dictionary that adds to another: its first key, and how many records back that is. */
+    /* For a delta dictionary: its first key, and how many records back the one it extends is. */
     uint64_t first_key, earlier;
 };
 
@@ -27,7 +27,7 @@ struct extent {
 struct batch_array {
     uint64_t length, nulls;
     struct extent buffers[3];
-    uint64_t dictionary; /* how many records back it is; 0 for none */
+    uint64_t dictionary; /* how many records back its dictionary is; 0 for none */
 };
 
 static inline struct batch_head batch_head(struct index_record record)

@@ -1,6 +1,6 @@
 /*
- * Parts of Arrow buffers. A compressed buffer can only be unpacked whole, so it is kept in the
- * memory cache for the other rows of their batches.
+ * Reads ranges of Arrow buffers. A compressed buffer can only be unpacked whole, so it is kept in
+ * the memory cache for the other rows of its batch.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 /* A dataset's handle on the memory cache. Threads share it. */
 struct buffer_cache;
 
-/* Borrows the request's files and path. NULL if memory is short. */
+/* Borrows the request's files and path. NULL if out of memory. */
 struct buffer_cache *buffer_cache_for(const struct source_request *request);
 void buffer_cache_free(struct buffer_cache *cache);
 
@@ -24,6 +24,6 @@ struct buffer_reader {
 int buffer_read(const struct buffer_reader *reader, struct extent buffer, uint64_t offset,
                 uint64_t size, struct value *part, struct error *error);
 
-/* The same for a cell's own bytes, of which the engine may want only an excerpt. */
+/* Like buffer_read(), for a cell's own bytes, of which the caller may want only an excerpt. */
 int buffer_read_value(const struct buffer_reader *reader, struct extent buffer, uint64_t offset,
                       uint64_t size, struct value *value, struct error *error);

@@ -12,7 +12,7 @@ enum {
     VALUES_AFTER_OFFSETS = 2
 };
 
-/* Neighbouring items of one array. */
+/* Consecutive items of one array. */
 struct span {
     const struct buffer_reader *reader;
     const struct arrow_field *field;
@@ -45,7 +45,7 @@ static bool bit_of(const struct span *span, const struct value *bits, uint64_t i
     return bits->bytes[bit / 8] >> bit % 8 & 1;
 }
 
-/* That the items exist, and that none is null. */
+/* Fails unless the items exist and none is null. */
 static int check_present(const struct span *span, const char *if_null, struct error *error)
 {
     if (span->first > span->array.length || span->count > span->array.length - span->first)
@@ -69,7 +69,7 @@ static int64_t offset_of(const struct value *offsets, size_t size, uint64_t item
     return size == 4 ? narrow : wide;
 }
 
-/* Where the items' own items start, and how many each has, which must be the same for all. */
+/* Finds where the lists' contents start, and their length, which must be the same for all. */
 static int find_contents(const struct span *span, uint64_t *first, uint64_t *each,
                          struct error *error)
 {

@@ -11,6 +11,6 @@ struct batch {
     struct buffer_reader reader;
 };
 
-/* `field` is a column that has no refusal. Fails as a format's get() does. */
+/* Reads one cell. `field` must be a column without a refusal. Fails as a format's get() does. */
 int cell_read(const struct batch *batch, size_t field, uint64_t row, struct value *value,
               struct error *error);

@@ -7,7 +7,7 @@
 /* Starts zeroed, and borrows the schema's names. */
 struct arrow_columns {
     struct column *items;
-    size_t *fields; /* of each, in the schema */
+    size_t *fields; /* each column's index in the schema */
     size_t count;
     struct strings refusals;
 };
@@ -21,17 +21,17 @@ void arrow_columns_cleanup(struct arrow_columns *columns);
 size_t arrow_columns_find(const struct arrow_columns *columns, const char *name);
 
 /*
- * Gives the class names of one ClassLabel column, and marks it. It prefers one that the `fields`
- * read, then one that is not hidden, then "label", then the first.
+ * Chooses one ClassLabel column, sets its `has_classes`, and adds its names to `classes`. Prefers a
+ * column that `fields` read, then one that is not hidden, then "label", then the first.
  */
 int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
                           const json_t *fields, struct strings *classes, struct error *error);
 
-/* Audio as `datasets` decodes it, saved as a plain struct: the positions of two of its children. */
+/* Decoded audio that `datasets` saved as a plain struct: the schema indices of two children. */
 struct audio_struct {
     size_t array, rate;
 };
 
-/* False if the field is no such struct. */
+/* Fills `audio`, or returns false if the field is not such a struct. */
 bool arrow_audio_struct(const struct arrow_schema *schema, size_t field,
                         struct audio_struct *audio);

@@ -1,4 +1,4 @@
-/* Hugging Face's features: a JSON object that says what each column means. It may be NULL. */
+/* Queries Hugging Face's `features`, a JSON object that describes each column. It may be NULL. */
 #pragma once
 
 #include <jansson.h>
@@ -6,7 +6,7 @@
 
 #include "common/error.h"
 
-/* `type` is such as "Image". */
+/* Whether the column's feature has this type, such as "Image". */
 bool feature_is(const json_t *features, const char *column, const char *type);
 
 /* The Pillow mode that an Image column is converted to, or NULL. */
@@ -15,6 +15,8 @@ const char *feature_image_mode(const json_t *features, const char *column);
 /* The names of a ClassLabel column, or of lists of ClassLabel. NULL for any other. */
 const json_t *feature_classes(const json_t *features, const char *column);
 
-/* Fails if the two would make different labels or pixels of the column's values. */
+/*
+ * Fails if `features` and `first` would turn the column's values into different labels or pixels.
+ */
 int feature_compare(const json_t *features, const json_t *first, const char *column,
                     struct error *error);

@@ -1,6 +1,6 @@
 /*
- * Reads FlatBuffers that may be damaged. Whatever lies out of bounds reads as absent and sets
- * `damaged`, so a caller reads all that it wants and then checks once.
+ * Reads FlatBuffers that may be damaged. Anything out of bounds reads as absent and sets `damaged`,
+ * so a caller can read everything and check once.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ struct flatbuffer {
 
 struct flat_table {
     struct flatbuffer *buffer;
-    uint64_t at; /* 0 if absent, and then so are its members */
+    uint64_t at; /* 0 if absent; its members then read as absent too */
 };
 
 struct flat_vector {
@@ -42,5 +42,5 @@ struct flat_table flat_item_table(struct flat_vector vector, uint64_t item);
 /* One of the 64-bit words of a struct. */
 uint64_t flat_item_word(struct flat_vector vector, uint64_t item, size_t word);
 
-/* In a vector of tables that each hold a key and a value. NULL if absent. */
+/* Looks up `key` in a vector of key-value tables. Returns the value, or NULL. */
 const char *flat_look_up(struct flat_table table, unsigned slot, const char *key);

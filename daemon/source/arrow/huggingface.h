@@ -9,10 +9,10 @@ struct saved_dataset {
     struct strings paths;
     struct source_file *files; /* one for each path */
     json_t *features;          /* of the first folder, or NULL */
-    json_t *shown_columns;     /* that set_format() chose in every folder, or NULL */
+    json_t *shown_columns;     /* the columns that set_format() chose in every folder, or NULL */
 };
 
-/* 1, 0 or an error. */
+/* Returns 1 if save_to_disk() wrote the folder, 0 if not, or a negative errno. */
 int saved_dataset_is_in(const struct source_file *folder, struct error *error);
 
 /* Finds the Arrow files of all the request's folders. Errors name the file. */

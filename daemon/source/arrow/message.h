@@ -1,4 +1,4 @@
-/* The framing of Arrow IPC. These block, and their errors do not name the file. */
+/* Reads the framing of Arrow IPC files. Calls block, and their errors do not name the file. */
 #pragma once
 
 #include "source/arrow/schema.h"
@@ -37,7 +37,7 @@ int arrow_file_open(const struct source_file *source, struct arrow_file *file,
                     struct arrow_schema *schema, struct error *error);
 void arrow_file_cleanup(struct arrow_file *file);
 
-/* What a footer lists. The first word of each item is the offset of a message. */
+/* The footer's list of messages of one kind. Each item's first word is the message's offset. */
 struct flat_vector arrow_file_blocks(struct arrow_file *file, enum message_kind kind);
 
 int arrow_message_read(struct arrow_file *file, uint64_t offset, struct arrow_message *message,

@@ -8,7 +8,7 @@
 #include "common/util.h"
 #include "source/arrow/feature.h"
 
-/* Tables can be shared, so a small file can describe an enormous schema. */
+/* FlatBuffers tables can be shared, so a small file can describe an enormous schema. */
 #define MAX_DEPTH 64
 #define MAX_FIELDS 65536
 #define MAX_NAME 1024

@@ -10,7 +10,7 @@
 
 /* Where a type keeps its values. */
 enum arrow_layout {
-    LAYOUT_OTHER, /* only ever stepped over */
+    LAYOUT_OTHER, /* unsupported: only skipped */
     LAYOUT_NUMBER,
     LAYOUT_BYTES,
     LAYOUT_FIXED_BYTES,
@@ -32,7 +32,10 @@ struct arrow_field {
     bool had_validity; /* one more buffer, before version 5 of the metadata */
     size_t end;        /* of its descendants, which follow it */
 
-    /* If not 0, batches hold only keys, and all the above describes the dictionary. */
+    /*
+     * If not 0, the field is dictionary-encoded: batches hold keys, and the above describes the
+     * values.
+     */
     enum dtype key_dtype;
     uint64_t dictionary_id;
 };
@@ -54,6 +57,6 @@ int arrow_schema_compare(const struct arrow_schema *schema, const struct arrow_s
 /* The position of a struct's child, or 0. */
 size_t arrow_schema_child(const struct arrow_schema *schema, size_t parent, const char *name);
 
-/* Fails unless `features` say what `first` do of the schema's columns. */
+/* Fails unless `features` and `first` agree on the schema's columns. */
 int arrow_schema_compare_features(const struct arrow_schema *schema, const json_t *features,
                                   const json_t *first, struct error *error);

@@ -18,6 +18,7 @@ int tensor_type_parse(const char *metadata, uint32_t items, struct tensor_type *
                       struct error *error);
 bool tensor_types_equal(const struct tensor_type *left, const struct tensor_type *right);
 
-/* Turns the last dimension of `value` into the tensor's, in C order. There must be room for them.
+/*
+ * Replaces the last dimension of `value` with the tensor's, in C order. They must fit in `shape`.
  */
 int tensor_reshape(const struct tensor_type *type, struct value *value, struct error *error);

@@ -94,7 +94,7 @@ int cell_to_float(const char *text, bool has_decimal_comma, struct value *value,
     return 0;
 }
 
-/* As Python's repr() writes it. NULL for an escape that no label would hold. */
+/* Parses a string as Python's repr() writes it. NULL for an escape that no label would contain. */
 static char *take_single_quoted(char **cursor)
 {
     char *text = *cursor, *out = text, *in = text + 1;

@@ -63,7 +63,9 @@ static void add_form(struct builder *builder, struct column form)
     builder->last = added;
 }
 
-/* No header's name holds a tab, and the manifests of a mix must agree on a form's name. */
+/*
+ * A form's name has a tab, which no header's name has, and is the same in all manifests of a mix.
+ */
 static const char *define_form(struct builder *builder, const char *name, size_t place,
                                enum form form)
 {
@@ -135,7 +137,7 @@ static const char *refusal_of_name(struct builder *builder, const struct manifes
                : NULL;
 }
 
-/* With masks beside the images, and names that do not tell which are which. */
+/* Refuses the default file if several columns hold such paths and none is named as the sample's. */
 static const char *refusal_of_own_file(const struct manifest_schema *schema)
 {
     enum column_kind kind = schema->columns[PATH_COLUMN].file_kind;
@@ -201,7 +203,7 @@ static void list_files(struct builder *builder, const char *name, size_t place)
     const struct manifest_column *column = &builder->schema->columns[place];
     const char *stem = short_name(builder, name);
     struct column file = {stem ?: name, column->file_kind, column->refusal,
-                          /* Masks under the name "label" must not be left out unasked. */
+                          /* Masks in a column called "label" are delivered by default. */
                           .hidden = strcmp(name, "label") != 0,
                           .exif_transpose = builder->traits.is_metadata};
     if (place == PATH_COLUMN && !stem && !refusal_of_own_file(builder->schema)) {

@@ -13,7 +13,7 @@ enum form {
     FORMS,
 };
 
-/* What a name that get() is given stands for. */
+/* The cell and form that a column name passed to get() refers to. */
 struct cell_request {
     size_t column; /* in the schema */
     enum form form;
@@ -37,6 +37,6 @@ int manifest_columns_build(struct manifest_columns *columns, const struct manife
                            struct column_traits traits, struct error *error);
 void manifest_columns_cleanup(struct manifest_columns *columns);
 
-/* Any thread. False if the name stands for nothing. */
+/* Thread-safe. False if there is no column or form of that name. */
 bool manifest_columns_find(const struct manifest_columns *columns, const char *name,
                            struct cell_request *request);

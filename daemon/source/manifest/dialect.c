@@ -7,7 +7,7 @@
 #define MAX_LEADING_ROWS 20
 #define MAX_TRIAL_SIZE (64 * KIB) /* more than a line, since a quoted cell may span several */
 
-/* One row cut into cells, leaving the text as it is. */
+/* A copy of one row, split into cells. */
 struct trial {
     char *copy;
     struct cells cells;
@@ -99,7 +99,7 @@ static int try_as_sample(struct detection *detection, const char *line, const ch
     return 0;
 }
 
-/* Excel's hint, which it may have quoted. */
+/* Parses Excel's "sep=" line, which may be quoted. */
 static bool read_hint(const char *line, char *separators)
 {
     line += *line == '"';
@@ -148,7 +148,7 @@ static int refuse_text(const struct detection *detection, struct error *error)
                 example);
 }
 
-/* 1 if a cell that names no file is still a path, with a slip in it. */
+/* Returns 1 if a cell that names no file looks like a mistyped path. */
 static int is_mistyped_path(const struct detection *detection, const char *cell,
                             struct error *error)
 {
@@ -163,7 +163,7 @@ static int is_mistyped_path(const struct detection *detection, const char *cell,
                : manifest_file_exists(detection->folder, cell, extension, error);
 }
 
-/* 1 if the row in `other` is a sample with a slip in it, and so neither a title nor a header. */
+/* Returns 1 if the row in `other` is a mistyped sample rather than a title or a header. */
 static int is_mistyped_sample(const struct detection *detection, struct error *error)
 {
     const struct cells *row = &detection->other.cells, *sample = &detection->sample.cells;

@@ -1,4 +1,4 @@
-/* What the names of columns say. Case, spaces, '_' and '-' do not count in a known name. */
+/* Recognises column names, ignoring case, spaces, '_' and '-'. */
 #pragma once
 
 #include "source/manifest/options.h"
@@ -9,7 +9,7 @@
 /* Such as "label", "Class ID" or "target". */
 bool is_label_name(const char *name);
 
-/* Such as "labels": a cell under it may well hold several. */
+/* Such as "labels": a cell in this column may hold several labels. */
 bool is_plural_label_name(const char *name);
 
 /* Such as "path", "image", "mask_path" or "photo_file_name". */
@@ -21,7 +21,7 @@ size_t file_name_stem_length(const char *name);
 /* The column that the options or the header name as the samples' paths, or NO_COLUMN. */
 size_t header_find_path(const struct cells *header, const struct manifest_options *options);
 
-/* The same for the labels. */
+/* The column that the options or the header name as the labels, or NO_COLUMN. */
 size_t header_find_label(const struct cells *header, size_t path_column,
                          const struct manifest_options *options);
 

@@ -11,7 +11,7 @@
 #include "source/manifest/paths.h"
 #include "source/parallel.h"
 
-/* Measuring files waits on storage, so the rows are shared out among this many threads. */
+/* Checking files waits on storage, so the rows are divided among this many threads. */
 #define SHARES 16
 #define SUMMARY_PART SHARES
 
@@ -20,7 +20,7 @@
 struct indexing {
     const struct manifest_set *set;
     pthread_mutex_t lock;
-    bool loaded; /* by the first part to be built, so never if the index is found */
+    bool loaded; /* by the first part that is built; never if the index is cached */
     struct manifest_table table;
     struct error load_error;
 };
@@ -76,8 +76,7 @@ static int put_label(const struct share *share, const struct table_row *row, str
     return result;
 }
 
-/* A column that lacks a file fails only those who ask for its files: it may hold old names or URLs.
- */
+/* A missing file fails only fields that read the column's files: it may hold old names or URLs. */
 static int note_missing_file(const struct share *share, const struct table_row *row, size_t column,
                              struct error *error)
 {
@@ -316,7 +315,7 @@ static int audit_row(void *context, size_t id, struct error *error)
     return is_current ? 0 : fail(error, ESTALE, "a file of %s has changed", entry.path);
 }
 
-static bool has_missing_file_come(const struct manifest_set *set, const struct index *index)
+static bool has_missing_file_appeared(const struct manifest_set *set, const struct index *index)
 {
     struct missing_file missing;
     for (size_t share = 0; share < SHARES; share++) {
@@ -338,7 +337,7 @@ static bool is_current(void *context, const struct index *index)
     const struct manifest_set *set = ((struct indexing *)context)->set;
     size_t samples = (size_t)json_integer_value(summary_item(index, "samples"));
     struct error stale;
-    if (has_missing_file_come(set, index))
+    if (has_missing_file_appeared(set, index))
         return false;
     if (samples <= INDEX_AUDITED_FILES)
         return parallel_for(samples, audit_row, &(struct audit){set, index}, &stale) == 0;
@@ -346,7 +345,7 @@ static bool is_current(void *context, const struct index *index)
     return true;
 }
 
-/* One manifest has an index for each way of reading it. */
+/* The index's kind includes the options, so each way of reading a manifest has its own index. */
 static char *name_kind(const struct manifest_set *set)
 {
     const json_t *given = set->request.options;

@@ -5,7 +5,7 @@
 #include "source/manifest/table.h"
 
 struct manifest_entry {
-    const char *path; /* as it is listed, and then the suffix */
+    const char *path; /* as listed, with the suffix appended */
     struct listed_file listed;
     uint64_t line;
     size_t manifest;
@@ -20,7 +20,7 @@ struct manifest_cell {
     size_t number_count;
 };
 
-/* Lists the manifests again if any file that they name has gone, or has changed. */
+/* Opens the index, and rebuilds it if a check finds that a listed file has gone or changed. */
 int manifest_index_open(const struct manifest_set *set, struct strings *warnings,
                         struct index **opened, struct error *error);
 
@@ -30,6 +30,6 @@ int manifest_index_schema(const struct index *index, struct manifest_schema *sch
 
 struct manifest_entry manifest_entry(const struct index *index, uint64_t id);
 
-/* False if the cell is empty, or is a label that its number or its class's name spells. */
+/* False if the cell is not stored: it is empty, or is a label that `entry->label` reproduces. */
 bool manifest_entry_cell(const struct manifest_entry *entry, size_t column,
                          struct manifest_cell *cell);

@@ -38,7 +38,7 @@ static bool is_scalar(const char *text)
     return (end > text && !*end) || strcmp(text, "true") == 0 || strcmp(text, "false") == 0;
 }
 
-/* The byte before `*cursor` must be free. NULL if the value is bad. */
+/* May overwrite the byte before `*cursor`. NULL if the value is invalid. */
 static char *take_value(char **cursor, const char *end)
 {
     char *start = *cursor;

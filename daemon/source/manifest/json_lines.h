@@ -21,8 +21,8 @@ struct json_lines {
 };
 
 /*
- * Parses the text in place. A string gives its content and null gives nothing. Other values stay as
- * they are written, so that no number is rounded.
+ * Parses the text in place. A string becomes its content, and null an empty cell. Other values keep
+ * their text, so that no number is rounded.
  */
 int json_lines_parse(struct json_lines *lines, char *text, struct error *error);
 

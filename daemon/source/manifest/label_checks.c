@@ -11,7 +11,7 @@
 #define WORD_SEPARATORS " /+&"
 #define AS_NAMES "list it in classes=, or pass feedd.Manifest(path, exact_names=True)"
 
-/* Fewer names with commas than this do not show whether their parts are labels. */
+/* With fewer comma-separated names than this, synonyms cannot be told from label lists. */
 #define MIN_NAMES_WITH_SYNONYMS 5
 #define MANY_CLASSES 100
 
@@ -38,7 +38,7 @@ static int refuse_as_list(const struct labels *labels, const char *text, char se
 }
 
 /* As pandas, R and spreadsheets write a missing value. "none" is a common class. */
-static bool stands_for_nothing(const char *text)
+static bool is_missing_value(const char *text)
 {
     static const char *const words[] = {"nan", "n/a", "<na>", "null"};
     for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
@@ -64,7 +64,7 @@ static int check_name(const char *name, bool is_exact, struct error *error)
                     "the label %.200s is neither a plain 64-bit integer nor a name: for a number, "
                     "put feedd.Float() in fields=%s",
                     name, strchr(name, ',') ? "; for a list, pass label_separator=\",\"" : "");
-    if (stands_for_nothing(name))
+    if (is_missing_value(name))
         return fail(error, EINVAL, "it has '%.200s' for a label: if that is a class, " AS_NAMES,
                     name);
     if (has_media_extension(name))
@@ -75,7 +75,7 @@ static int check_name(const char *name, bool is_exact, struct error *error)
     return 0;
 }
 
-/* A few names among integers are more likely slips, and would renumber all the others. */
+/* A few names among integers are probably typos, and would renumber all the other labels. */
 static int check_integers_among_names(const struct labels *labels, struct error *error)
 {
     const char *name = NULL;
@@ -94,7 +94,9 @@ static int check_integers_among_names(const struct labels *labels, struct error 
     return blame(labels, name, error);
 }
 
-/* A slip would have few rows, or would leave its class with fewer than the others have. */
+/*
+ * Whether the name has about as many rows as an average class among many. A typo would have fewer.
+ */
 static bool is_full_class(const struct labels *labels, const char *name)
 {
     size_t rows = 0;
@@ -105,8 +107,8 @@ static bool is_full_class(const struct labels *labels, const char *name)
 }
 
 /*
- * "Cat" and "cat." may be two classes, but are more often slips. "A" and "a" are two, and so is one
- * pair among many classes, as ImageNet's "Cardigan" and "cardigan" are.
+ * "Cat" and "cat." may be two classes, but are more often a typo. Allowed are single letters ("A"
+ * and "a"), and one such pair among many classes, like ImageNet's "Cardigan" and "cardigan".
  */
 static int check_lookalikes(const struct labels *labels, struct error *error)
 {
@@ -159,8 +161,8 @@ static bool is_negation(const char *word)
 }
 
 /*
- * The words of "red fox" and "red wolf" keep their places, and those of a list do not: one of them
- * is also a label by itself, or starts another label. Cuts `phrase` up.
+ * Whether a phrase looks like a list of labels rather than one name such as "red fox": one of its
+ * words is a label by itself, or starts another label. Modifies `phrase`.
  */
 static bool reads_as_list(char *phrase, const json_t *first_words)
 {
@@ -178,8 +180,8 @@ static bool reads_as_list(char *phrase, const json_t *first_words)
 }
 
 /*
- * A separator is in no name, so a few phrases that read as lists among many that do not are names,
- * as COCO's "hot dog" is beside "dog".
+ * Refuses only if at least half the phrases look like lists. A few are names, like COCO's "hot dog"
+ * beside "dog".
  */
 static int check_phrases(const struct labels *labels, const json_t *first_words, char separator,
                          struct error *error)
@@ -226,8 +228,8 @@ static int has_seen_part(const char *name, json_t *seen, struct error *error)
 }
 
 /*
- * The parts of ImageNet's "tench, Tinca tinca" are synonyms, which other names do not have. The
- * labels of a list come again in other lists.
+ * Tells synonyms from label lists. The parts of ImageNet's "tench, Tinca tinca" occur in no other
+ * name, whereas the labels of a list recur in other lists.
  */
 static int check_commas(const struct labels *labels, struct error *error)
 {

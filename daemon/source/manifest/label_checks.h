@@ -1,4 +1,4 @@
-/* Finds labels that are faulty, or that could as well be something else. */
+/* Detects labels that are faulty or ambiguous. */
 #pragma once
 
 #include "source/manifest/labels.h"

@@ -49,7 +49,7 @@ static int number_labels(struct labels *labels, struct error *error)
     return 0;
 }
 
-/* Numbers each cell as a whole, which is what the fingerprint takes even of a list. */
+/* Numbers each whole cell. The fingerprint uses this number even if the cell is a list. */
 static int number_cells(struct manifest_table *table, struct labels *labels, struct error *error)
 {
     for (size_t i = 0; i < table->schema.samples; i++) {

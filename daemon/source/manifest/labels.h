@@ -8,12 +8,12 @@ struct labels {
     const struct manifest_table *table;
     struct cells texts;
     bool are_items;
-    int64_t *numbers;   /* for each text: the integer that it spells, or its place in `names` */
+    int64_t *numbers;   /* for each text: its integer value, or its index in `names` */
     struct cells names; /* sorted; none if all the texts are integers */
 };
 
 /*
- * Sets the rows' labels and the table's classes. Labels that are faulty or ambiguous make a refusal
- * and no error, since the other columns can still be delivered.
+ * Sets the rows' labels and the table's classes. Faulty or ambiguous labels set the column's
+ * refusal instead of failing, since the other columns can still be delivered.
  */
 int labels_settle(struct manifest_table *table, struct error *error);

@@ -38,8 +38,7 @@ static int find_id_column(const struct source_file *folder, const struct manifes
     return 0;
 }
 
-/* A column with a path's name gives way only if it holds something else, as "image" may hold ids.
- */
+/* A column with a path-like name wins, unless it holds something else, as "image" may hold ids. */
 static int choose_path(const struct source_file *folder, const struct manifest_options *options,
                        const struct cells *header, const struct cells *first_row,
                        struct layout *layout, struct error *error)

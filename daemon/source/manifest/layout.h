@@ -8,7 +8,7 @@
 /* Positions in a row, or NO_COLUMN. */
 struct layout {
     size_t path, label;
-    size_t numbered; /* the label, or else the only other column: the fingerprint covers it */
+    size_t numbered; /* the column that the fingerprint covers: the label, or the only other */
     bool path_is_named;
     const char *label_doubt; /* why no label can be delivered, if the user will expect one */
 };

@@ -100,7 +100,9 @@ static bool find_file(const struct manifest *manifest, const struct manifest_ent
     return true;
 }
 
-/* Of what is listed, so that saving the manifest in another dialect keeps checkpoints valid. */
+/*
+ * Hashes the listed values, so that saving the manifest in another dialect keeps checkpoints valid.
+ */
 static void take_fingerprint(struct manifest *manifest)
 {
     struct source *source = &manifest->source;
@@ -114,7 +116,7 @@ static void take_fingerprint(struct manifest *manifest)
     }
 }
 
-/* Caches depend on all that a field can be given, though a saved state does not. */
+/* Cache keys cover every file that a field can read, which the fingerprint does not. */
 static void add_cache_keys(struct manifest *manifest, const struct manifest_set *set)
 {
     struct source *source = &manifest->source;
@@ -230,7 +232,7 @@ static int get_label(const struct manifest *manifest, const struct manifest_entr
     return 0;
 }
 
-/* NULL if memory is short. `*made` is for the caller to free. */
+/* The cell's text, or NULL if out of memory. The caller frees `*made`. */
 static const char *text_of(const struct manifest *manifest, const struct manifest_entry *entry,
                            size_t column, char **made)
 {
@@ -263,7 +265,8 @@ static int get_cell(const struct manifest *manifest, const struct manifest_entry
         return cell_to_array(text, value, error);
     value_set_text(value, text);
     value->owned = TAKE(made);
-    bool is_path = column->role == ROLE_PATH || column->role == ROLE_FILE; /* of any bytes */
+    bool is_path =
+        column->role == ROLE_PATH || column->role == ROLE_FILE; /* a path may be any bytes */
     if (!is_path && text_utf8_prefix(value->bytes, value->size) < value->size)
         return fail(error, EBADMSG, "'%.200s' is not UTF-8: save the manifest as UTF-8", text);
     return 0;

@@ -3,7 +3,7 @@
 
 #include "source/file.h"
 
-/* 1 if the folder has a metadata file with a file_name column, or has a split that does. */
+/* Returns 1 if the folder or one of its splits has a metadata file with a file_name column. */
 int metadata_recognise(const struct source_file *folder, struct error *error);
 
 /* Gives the path of the folder's own metadata file, which the caller frees. */

@@ -56,7 +56,7 @@ static int measure_with_either_slash(const struct source_file *folder, char *pat
     return manifest_measure(folder, path, listed);
 }
 
-/* Places and other lists start each path with a slash, though it is relative. */
+/* Lists such as Places365's start each path with a slash, although the path is relative. */
 static int measure_as_meant(const struct source_file *folder, char *path,
                             struct listed_file *listed)
 {

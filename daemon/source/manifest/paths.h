@@ -15,7 +15,7 @@ bool has_some_extension(const char *text);
 /* A file that a row names, with no size yet. Borrows `path`. */
 struct source_file manifest_listed_file(const struct source_file *folder, const char *path);
 
-/* Fails with a negative errno unless the path is that of a regular file. */
+/* Fills `listed`. Returns 0, or a negative errno unless the path is a regular file. */
 int manifest_measure(const struct source_file *folder, const char *path,
                      struct listed_file *listed);
 
@@ -24,8 +24,8 @@ int manifest_file_exists(const struct source_file *folder, const char *cell, con
                          struct error *error);
 
 /*
- * manifest_measure() with a message: -EINVAL if the path is at fault, and -EIO if the storage is.
- * Turns backslashes into slashes if no file has the name as written.
+ * Like manifest_measure(), with a message: -EINVAL if the path is at fault, and -EIO if the storage
+ * is. Changes backslashes in `path` to slashes if no file has the name as written.
  */
 int manifest_find_file(const struct source_file *folder, char *path, struct listed_file *listed,
                        struct error *error);

@@ -1,4 +1,4 @@
-/* What is known of manifests as a whole: their columns, and what these hold. */
+/* The columns of a set of manifests, and what each holds. */
 #pragma once
 
 #include "source/source.h"
@@ -10,7 +10,7 @@ enum column_role {
     ROLE_FILE,  /* further files, such as masks */
 };
 
-/* Every schema starts with these two, whose places are their roles. The named columns follow. */
+/* Every schema starts with these two columns, indexed by their roles. The named columns follow. */
 enum {
     PATH_COLUMN = ROLE_PATH,
     LABEL_COLUMN = ROLE_LABEL,
@@ -19,10 +19,10 @@ enum {
 
 struct manifest_column {
     const char *name;
-    enum column_role role; /* ROLE_PATH and ROLE_LABEL make it a name for one of the first two */
+    enum column_role role;      /* with ROLE_PATH or ROLE_LABEL, an alias of one of the first two */
     enum column_kind file_kind; /* for PATH_COLUMN and ROLE_FILE */
     const char *refusal;        /* why its files or its labels cannot be delivered, or NULL */
-    bool is_ambiguous;          /* the name stands for two columns */
+    bool is_ambiguous;          /* two columns have this name */
     bool has_decimal_comma;
 };
 
@@ -30,7 +30,7 @@ struct manifest_schema {
     uint64_t samples;
     bool has_labels;
     bool has_label_lists;
-    bool path_is_unnamed; /* no name says that the paths are the samples' own */
+    bool path_is_unnamed; /* no header or option names the column of the samples' paths */
     struct manifest_column *columns;
     size_t column_count;
 };

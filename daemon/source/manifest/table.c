@@ -8,7 +8,7 @@
 #include "source/manifest/layout.h"
 #include "source/manifest/paths.h"
 
-/* A column is one of files if a cell among this many at the table's start names one. */
+/* A column holds files if it names a file within this many cells of the table's start. */
 #define CELLS_TO_JUDGE_BY 100000
 
 /* One manifest, while it is read. */
@@ -112,7 +112,7 @@ static int check_first_file(const struct reading *reading, size_t line, struct e
                 reading->header.count ? "" : "; if this is a header, pass path_column=");
 }
 
-/* Goes by the header and by the first row. */
+/* Chooses the layout from the header and the first row. */
 static int start_manifest(struct reading *reading, size_t line, size_t likely_path,
                           struct error *error)
 {
@@ -234,7 +234,9 @@ static int read_delimited(struct reading *reading, char *text, struct error *err
     if (dialect_detect(&set->folders[reading->number], &set->options, text, &dialect, error) < 0 ||
         read_header(reading, &dialect, text, error) < 0)
         return error->code;
-    /* Only with no labels, where a stray quote is more likely a slip that would make a class. */
+    /*
+     * Only without labels: with labels, a stray quote is more likely a typo that would add a class.
+     */
     if (dialect.separator == '\t' &&
         header_find_label(&reading->header, dialect.path_column, &set->options) == NO_COLUMN &&
         reading->header.count > 1 &&

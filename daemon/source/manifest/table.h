@@ -20,21 +20,20 @@ struct table_cell {
 
 struct table_row {
     char *path;
-    /* Without labels, these two are of the only other column, for the fingerprint; or NULL and 0.
-     */
+    /* Without labels, these two hold the only other column, for the fingerprint; or NULL and 0. */
     char *label_text;
     int64_t label;
     size_t line, manifest;
-    size_t cells_end, list_end; /* the row before ends where this one starts */
+    size_t cells_end, list_end; /* end indices; each range starts at the previous row's end */
 };
 
-/* Starts zeroed, but for `set`. */
+/* Starts zeroed, except for `set`. */
 struct manifest_table {
     const struct manifest_set *set;
     struct manifest_schema schema;
     size_t columns_capacity;
     json_t *places;       /* from the name of a column to its place in the schema */
-    struct strings texts; /* that everything else points into */
+    struct strings texts; /* owns the strings that other members point to */
     struct table_row *rows;
     size_t rows_capacity;
     struct table_cell *cells;
@@ -46,7 +45,7 @@ struct manifest_table {
     struct strings warnings;
 };
 
-/* Reads the manifests, all but the meaning of their labels. Errors name the file. */
+/* Reads the manifests, leaving the labels to labels_settle(). Errors name the file. */
 int manifest_table_load(struct manifest_table *table, struct error *error);
 void manifest_table_cleanup(struct manifest_table *table);
 
@@ -54,5 +53,5 @@ void manifest_table_cleanup(struct manifest_table *table);
 int manifest_table_blame(const struct manifest_table *table, const struct table_row *row,
                          struct error *error);
 
-/* Makes the error the column's refusal, unless it has one. Fails only for lack of memory. */
+/* Stores the error as the column's refusal, unless it already has one. Returns 0 or -ENOMEM. */
 int manifest_table_refuse(struct manifest_table *table, size_t column, struct error *error);

@@ -16,13 +16,13 @@ bool manifest_is_plain_text(const char *text);
 /* Cuts the blanks off both ends of the text from `start` to `end`, in place. */
 char *manifest_trim(char *start, char *end);
 
-/* Besides these four, a separator is the character itself. */
+/* Special separators. Any other separator is the character itself. */
 #define SEPARATOR_NONE '\n'
 #define SEPARATOR_LAST_SPACE ' '
 #define SEPARATOR_EVERY_SPACE '\r'
 #define SEPARATOR_UNQUOTED_TAB '"' /* a tab, where quotes are text like any other */
 
-/* Starts zeroed, and serves row after row. The strings lie in the text. */
+/* A row's cells, which point into the text. Starts zeroed, and can be reused for each row. */
 struct cells {
     char **items;
     size_t count, capacity;
@@ -36,13 +36,13 @@ int cells_take_row(struct cells *cells, char separator, char **cursor, size_t *l
                    struct error *error);
 
 /*
- * Whether tab-separated rows have quotes only as text, as Common Voice's sentences do: each line
- * has all the columns, and some cell's quotes are not a CSV writer's.
+ * Whether quotes in tab-separated rows are plain text, as in Common Voice's sentences: true if each
+ * line has all the columns, and some cell is not quoted as a CSV writer would quote it.
  */
 bool is_unquoted_tsv(const char *text, size_t columns);
 
 int cells_add(struct cells *cells, char *cell, struct error *error);
 
-/* Empty past the row's end. */
+/* Returns "" for a column past the row's end. */
 char *cells_at(const struct cells *cells, size_t column);
 void cells_cleanup(struct cells *cells);

@@ -125,7 +125,7 @@ static const char *doubt_names(const struct labels *labels, bool rarely_repeat,
     }
     if (2 * sentences >= labels->names.count)
         return "captions";
-    /* "train" alone among other names is a vehicle. */
+    /* "train" alone among other names is the vehicle class. */
     return 2 * splits > labels->names.count ? "splits" : NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Judges the second column of a manifest that has no header. */
+/* Checks that the second column of a manifest without a header can be taken as labels. */
 #pragma once
 
 #include "source/manifest/labels.h"

@@ -82,24 +82,24 @@ static uint32_t next_used(const struct stacks *stacks, uint32_t key)
 int best_fit(const uint32_t *sizes, uint32_t count, uint32_t capacity, struct bins *bins)
 {
     AUTO(stacks) struct stacks by_size = {0};
-    AUTO(stacks) struct stacks by_room = {0};
+    AUTO(stacks) struct stacks by_space = {0};
     AUTO_FREE uint32_t *last = calloc(count + 1, sizeof(*last));
     *bins =
         (struct bins){0, calloc(count + 1, sizeof(uint32_t)), calloc(count + 1, sizeof(uint32_t))};
     if (!last || !bins->first || !bins->next || stacks_init(&by_size, capacity, count) < 0 ||
-        stacks_init(&by_room, capacity, count) < 0)
+        stacks_init(&by_space, capacity, count) < 0)
         return -ENOMEM;
-    /* Backwards, so that items of one size come off in their own order. */
+    /* Push in reverse, so that items of equal size are popped in their original order. */
     for (uint32_t item = count; item-- > 0;)
         push(&by_size, sizes[item], item);
 
     for (uint32_t size = capacity - 1; size > 0; size--) {
         while (has_any(&by_size, size)) {
-            uint32_t item = pop(&by_size, size), room = next_used(&by_room, size);
-            uint32_t bin = room == BEST_FIT_END ? bins->count++ : pop(&by_room, room);
-            *(room == BEST_FIT_END ? &bins->first[bin] : &bins->next[last[bin]]) = item;
+            uint32_t item = pop(&by_size, size), space = next_used(&by_space, size);
+            uint32_t bin = space == BEST_FIT_END ? bins->count++ : pop(&by_space, space);
+            *(space == BEST_FIT_END ? &bins->first[bin] : &bins->next[last[bin]]) = item;
             bins->next[last[bin] = item] = BEST_FIT_END;
-            push(&by_room, (room == BEST_FIT_END ? capacity : room) - size, bin);
+            push(&by_space, (space == BEST_FIT_END ? capacity : space) - size, bin);
         }
     }
     return 0;

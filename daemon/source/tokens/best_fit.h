@@ -1,4 +1,4 @@
-/* Best-fit-decreasing bin packing, in time that is linear in the items. Saved states rest on it. */
+/* Best-fit-decreasing bin packing in linear time. Saved states depend on its exact result. */
 #pragma once
 
 #include <stdint.h>
@@ -8,8 +8,8 @@
 /* Each bin is a list of items, the largest first. */
 struct bins {
     uint32_t count;
-    uint32_t *first; /* item of each bin */
-    uint32_t *next;  /* after each item, or BEST_FIT_END */
+    uint32_t *first; /* each bin's first item */
+    uint32_t *next;  /* the item after each item, or BEST_FIT_END */
 };
 
 /* Sizes are below `capacity`; those of 0 are left out. `bins` needs cleanup even after -ENOMEM. */

@@ -1,4 +1,4 @@
-/* Where each of a sequence of documents starts, kept as an index. */
+/* An index of the token at which each document starts. */
 #pragma once
 
 #include "source/index.h"
@@ -28,8 +28,8 @@ DEFINE_AUTO(bounds)
 
 uint64_t bounds_count(const struct bounds *bounds);
 
-/* The document after the last starts at the end. */
+/* The document's first token. For `document` equal to the count, the end of the last document. */
 uint64_t bounds_start(const struct bounds *bounds, uint64_t document);
 
-/* The last document that starts at or before a token, which passes over empty ones. */
+/* The document that holds a token: the last that starts at or before it, skipping empty ones. */
 uint64_t bounds_find(const struct bounds *bounds, uint64_t token);

@@ -28,7 +28,9 @@ static const struct columns *columns_of(const struct corpus *corpus)
     return CONTAINER_OF(corpus, struct columns, corpus);
 }
 
-/* Gives the value a dtype if it is plain bytes, and tells how many numbers the whole of it has. */
+/*
+ * Gets a sample's numbers, giving plain bytes a dtype. `*count` is the length of the whole value.
+ */
 static int get_numbers(const struct columns *columns, enum track track, uint64_t sample,
                        struct fetch *fetch, struct value *value, uint64_t *count,
                        struct error *error)
@@ -113,7 +115,7 @@ static int blame_sample(const struct source *dataset, uint64_t sample, struct er
     return error_prefix(error, "%s: %s", name.path, name.label);
 }
 
-/* Blocks, and reads the numbers themselves only where the format cannot do without. */
+/* Finds a sample's length. Blocks, and reads the numbers only if the format requires it. */
 static int measure(const struct columns *columns, enum track track, uint64_t sample,
                    struct fetch *fetch, enum dtype *dtype, uint64_t *count, struct error *error)
 {
@@ -221,7 +223,9 @@ static int changes_targets(const struct columns *columns, const char *name, bool
     return parallel_track_changes_targets(&trial.corpus, is_mask, error);
 }
 
-/* Training on prompts or padding shows no error, only a worse model. */
+/*
+ * Refuses to ignore labels or a mask: training on prompts or padding would silently harm a model.
+ */
 static int refuse_unused_targets(const struct columns *columns, struct error *error)
 {
     static const char *const names[] = {"labels", "loss_mask", "completion_mask", "assistant_masks",

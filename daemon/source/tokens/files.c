@@ -127,7 +127,7 @@ static int add_found(struct store *store, const struct strings *found, struct st
     return 0;
 }
 
-/* Megatron's users name a pair by what comes before its extensions. */
+/* Also tries `pattern`.idx, since Megatron's users name a pair of files without the extension. */
 static int expand(struct store *store, const char *pattern, struct strings *paths,
                   struct error *error)
 {
@@ -141,7 +141,7 @@ static int expand(struct store *store, const char *pattern, struct strings *path
         if (exists)
             return exists < 0 ? exists : add_found(store, &found, paths, error);
     }
-    return pattern_expand(store, pattern, paths, error); /* for the error, now or at the open */
+    return pattern_expand(store, pattern, paths, error); /* to report the error */
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -270,7 +270,9 @@ int corpus_open_files(const struct corpus_request *request, struct corpus **open
         return error->code;
     if (options->track_count == 1)
         return 0;
-    /* The indexes are of the tokens alone, and serve loaders with any labels. */
+    /*
+     * Keep the stamp: indexes depend only on the tokens, and are shared by loaders with any labels.
+     */
     uint64_t version = request->owner->version;
     int result = open_track(request, TRACK_PARALLEL, &files->tracks[TRACK_PARALLEL], error);
     request->owner->version = version;

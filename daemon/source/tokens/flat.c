@@ -18,7 +18,9 @@
 #define HEAD_WORDS (SOURCE_HEAD_SIZE / sizeof(uint32_t))
 #define MIN_OFFSETS_OF_A_CUT_TABLE 8
 
-/* Tokens can start as anything does, so each is longer than its format's magic where it can be. */
+/*
+ * Tokens can start with any bytes, so each signature is longer than its format's magic if possible.
+ */
 #define SIGNATURE(bytes, what) {bytes, sizeof(bytes) - 1, what}
 static const struct {
     const char *bytes;

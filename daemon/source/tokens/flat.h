@@ -1,4 +1,4 @@
-/* Bare tokens have no header, so any file would pass for them. This tells those that are not. */
+/* Bare tokens have no header, so any file would parse as tokens. This rejects other formats. */
 #pragma once
 
 #include "source/tokens/token_file.h"

@@ -7,7 +7,10 @@
 #include "common/util.h"
 #include "source/tokens/best_fit.h"
 
-/* Bounds the memory and lets blocks pack at once, for one half-empty row each. Fixes the order. */
+/*
+ * Packing by blocks bounds memory and runs in parallel, at the cost of a partial row per block.
+ * Changing the size changes the sample order.
+ */
 #define DOCUMENTS_PER_BLOCK (UINT64_C(1) << 20)
 
 struct building {
@@ -21,7 +24,7 @@ struct block {
     uint64_t filled, cut;
 };
 
-/* All of a document, however long. */
+/* The positions that a whole document fills, however long it is. */
 static struct slice places_of(const struct layout *layout, uint64_t document)
 {
     uint64_t start = bounds_start(layout->documents, document);
@@ -37,7 +40,7 @@ static int put_piece(struct index_part *part, uint64_t first, uint32_t places, s
 static int pack_block(const struct layout *layout, struct block *block, struct index_part *part,
                       struct error *error)
 {
-    /* Of what is left of each document once it has filled whole rows. */
+    /* The remainder of each document after it has filled whole rows. */
     AUTO_FREE uint64_t *firsts = calloc(block->count, sizeof(*firsts));
     AUTO_FREE uint32_t *sizes = calloc(block->count, sizeof(*sizes));
     if (!firsts || !sizes)

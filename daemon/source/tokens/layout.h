@@ -3,7 +3,7 @@
 
 #include "source/tokens/documents.h"
 
-/* Takes `places` of a row, and one more token than that if targets are shifted. */
+/* Fills `places` positions of a row. It has one more token than that if targets are shifted. */
 struct piece {
     uint64_t first;
     uint32_t places;
@@ -12,10 +12,10 @@ struct piece {
 struct layout {
     uint32_t seq_len, shift;
     enum token_layout kind;
-    /* Of windows, for each run of tokens. */
+    /* For the windows layout: the first row and first token of each run. */
     uint64_t *first_rows, *first_tokens;
     size_t runs;
-    struct bounds *documents; /* NULL if none are needed, or a row's own marks will do */
+    struct bounds *documents; /* NULL if not needed, or if a row's own marks suffice */
     struct index *index;      /* NULL for windows */
 
     uint64_t rows;
@@ -27,6 +27,6 @@ int layout_build(const struct selection *selection, const struct token_options *
                  struct layout *layout, struct error *error);
 void layout_cleanup(struct layout *layout);
 
-/* Gives the number of pieces, and writes the first `room` of them. There is one at least. */
+/* Returns the row's number of pieces, at least 1, and writes up to `room` of them. */
 uint32_t layout_pieces(const struct layout *layout, uint64_t row, struct piece *pieces,
                        uint32_t room);

@@ -5,11 +5,13 @@
 
 /* These block, and errors name the file. */
 
-/* 1 if `path` is a folder of chunks, whose paths it then adds in the index's order. Else 0. */
+/*
+ * If `path` is a folder of chunks, adds their paths in index order and returns 1. Else 0 or -errno.
+ */
 int litdata_list_folder(struct store *store, const char *path, struct strings *paths,
                         struct error *error);
 
-/* Sets the `chunk` of each of `files` whose path the index beside it lists. */
+/* Sets `chunk` in each of `files` that the index.json in its folder lists. */
 int litdata_find_chunks(struct store *store, const struct strings *paths, struct token_file *files,
                         struct error *error);
 

@@ -56,7 +56,9 @@ static int read_words(struct file_reader *reader, uint64_t offset, uint64_t coun
     return 0;
 }
 
-/* Checks that each ends where the next starts, and the last with the .bin. */
+/*
+ * Reads sequence pointers, checking that each sequence ends where the next starts or the .bin ends.
+ */
 static int read_pointers(const struct token_file *file, struct file_reader *reader, uint64_t first,
                          uint64_t count, uint64_t pointers[SEQUENCES_PER_READ + 1],
                          struct error *error)
@@ -213,7 +215,7 @@ static int list_starts(const struct token_file *file, uint64_t first, uint64_t c
         return error->code;
     uint64_t pointers[SEQUENCES_PER_READ + 1] = {0}, at = sequences[0], document = 0;
     do {
-        /* One at least, or the pointer of empty documents would go unchecked. */
+        /* Read at least one, or the pointer of empty documents would go unchecked. */
         uint64_t wanted = MAX(sequences[count] - at, 1);
         uint64_t length = MIN(MIN(wanted, file->sequences - at), SEQUENCES_PER_READ);
         if (read_pointers(file, &reader, at, length, pointers, error) < 0)

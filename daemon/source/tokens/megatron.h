@@ -3,13 +3,13 @@
 
 #include "source/tokens/token_file.h"
 
-/* Of the first 9 bytes. */
+/* Checks the first 9 bytes of `head`. */
 bool megatron_has_magic(const uint8_t *head);
 
 /*
- * Completes `file`, which is either of a pair, and gives 1; or 0 if it is of none. Checks the ends
- * of the index alone, so it is quick at any size. With `may_be_flat`, a .bin beside some other
- * kind of .idx is of none. Errors name the file.
+ * If `file` is either file of a pair, completes it and returns 1. Otherwise returns 0 or a negative
+ * errno. Checks only the ends of the index, so it is quick at any size. With `may_be_flat`, a .bin
+ * beside another kind of .idx returns 0. Errors name the file.
  */
 int megatron_open(struct token_file *file, bool may_be_flat, struct error *error);
 

@@ -1,11 +1,11 @@
-/* What is asked of a corpus of tokens. Strings are borrowed from the JSON. */
+/* The options of a token source. Strings are borrowed from the JSON. */
 #pragma once
 
 #include "source/source.h"
 
 #define IGNORED_TARGET (-100)
 
-/* These numbers are in fingerprints. */
+/* Fingerprints include these values, so do not renumber them. */
 enum token_layout {
     TOKENS_IN_WINDOWS,
     TOKENS_PACKED,
@@ -24,7 +24,7 @@ enum token_output {
 
 extern const char *const token_output_names[OUTPUTS];
 
-/* Tokens may have labels or a mask beside them, number for number. */
+/* A track is a sequence of numbers: the tokens, or labels or a mask with one number per token. */
 enum track {
     TRACK_TOKENS,
     TRACK_PARALLEL,
@@ -33,11 +33,11 @@ enum track {
 
 struct track_options {
     enum dtype dtype;   /* 0 if none was given */
-    const char *column; /* NULL if none was */
+    const char *column; /* NULL if none was given */
     size_t paths;
 };
 
-/* The token that bounds documents. */
+/* The token that starts or ends each document. */
 struct mark {
     enum {
         MARK_NONE,
@@ -75,7 +75,7 @@ bool token_options_want(const struct token_options *options, enum token_output o
 /* Whether the rows, or any of their outputs, depend on where documents start. */
 bool token_options_use_documents(const struct token_options *options);
 
-/* As the user spells it. */
+/* The name of the track's dtype option, for messages. */
 static inline const char *dtype_option_of(enum track track)
 {
     return track == TRACK_TOKENS ? "dtype" : "labels_dtype";

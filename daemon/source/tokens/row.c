@@ -22,7 +22,7 @@ static struct row *row_new(const struct rows *rows, uint64_t id)
     return row;
 }
 
-/* By sign bits, since SSE2 can subtract 64-bit numbers but not compare them. */
+/* Tests sign bits, since SSE2 can subtract 64-bit numbers but not compare them. */
 static bool all_within(const int64_t *numbers, size_t count, int64_t largest)
 {
     uint64_t signs = 0;
@@ -47,7 +47,7 @@ static int fail_number(const struct token_options *options, const char *what, in
                 number);
 }
 
-/* These two give the place of the first that is wrong, or the count. */
+/* This and the next function return the index of the first bad number, or the count if none is. */
 static size_t check_range(const struct token_options *options, enum track track,
                           struct numbers numbers, struct error *error)
 {
@@ -69,7 +69,7 @@ static size_t check_range(const struct token_options *options, enum track track,
     return numbers.count;
 }
 
-/* NumPy's astype() makes -100 into a token without a word. */
+/* NumPy's astype() silently wraps -100 to a large token in an unsigned type. */
 static size_t check_wrapped_labels(struct numbers labels, struct error *error)
 {
     int64_t wrapped = (int64_t)labels.ceiling + 1 + IGNORED_TARGET;

@@ -11,11 +11,11 @@ struct rows {
 
 struct row {
     uint32_t piece_count;
-    uint32_t filled; /* places; the rest is padding */
+    uint32_t filled; /* positions with tokens; the rest is padding */
     /* Piece after piece, each with its extra token if targets are shifted. */
     int64_t *numbers[TRACKS];
 
-    /* How far the reading has come. */
+    /* Progress, so that reading can resume after -EAGAIN. */
     enum track track;
     uint32_t piece;
     uint64_t done_in_piece, done_in_track;

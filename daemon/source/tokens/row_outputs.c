@@ -26,7 +26,9 @@ static void make_targets(const struct rows *rows, const struct row *row, int64_t
     enum track track = options->has_labels ? TRACK_PARALLEL : TRACK_TOKENS;
     join_pieces(rows, row, row->numbers[track], options->shift, IGNORED_TARGET, out);
     for (uint32_t i = 0, at = 0; i < row->piece_count; at += row->pieces[i++].places) {
-        /* A model that shifts for itself would predict it from the document before. */
+        /*
+         * A model that shifts its own targets would predict this token from the previous document.
+         */
         if (options->layout == TOKENS_PACKED && !options->shift)
             out[at] = IGNORED_TARGET;
         if (!options->has_mask)
@@ -41,8 +43,8 @@ static void make_targets(const struct rows *rows, const struct row *row, int64_t
 struct starts {
     const struct rows *rows;
     const struct row *row;
-    uint32_t place; /* of the latest */
-    uint64_t next;  /* piece, or document */
+    uint32_t place; /* where the latest document starts */
+    uint64_t next;  /* the next piece or document */
 };
 
 static struct starts starts_of(const struct rows *rows, const struct row *row)
@@ -53,7 +55,7 @@ static struct starts starts_of(const struct rows *rows, const struct row *row)
                            looks_up ? bounds_find(layout->documents, row->pieces[0].first) + 1 : 0};
 }
 
-/* In a window, whose tokens number `length`. That if there is none. */
+/* The next document's start in a window of `length` tokens, or `length` if there is none. */
 static uint32_t next_in_window(struct starts *starts, uint32_t length)
 {
     const struct bounds *documents = starts->rows->layout.documents;
@@ -169,7 +171,7 @@ static void narrow(const int64_t *restrict numbers, size_t count, enum dtype dty
     /* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 }
 
-/* A window's inputs, and mostly its targets, are there as they were read. */
+/* Returns a window's inputs or targets if they need no copy or conversion, and otherwise NULL. */
 static const int64_t *find_ready(const struct token_options *options, const struct row *row,
                                  enum token_output output)
 {

@@ -4,13 +4,15 @@
 
 #include "common/util.h"
 
-/* A cycle is this part of all before it. The last is incomplete, and a share is off by as much. */
+/*
+ * A cycle is 1/32 of all before it. The last is incomplete, so a split's share may be off by 1/32.
+ */
 #define DOCUMENT_CYCLE_DIVISOR 32
-/* Without documents, each stripe loses what does not fill a window, so there are fewer. */
+/* Without documents, each stripe loses a partial window, so use fewer, longer cycles. */
 #define TOKEN_CYCLE_DIVISOR 8
 #define MIN_TOKEN_CYCLE 256
 
-/* Enough for 2^64 of anything at those rates. */
+/* Enough for 2^64 tokens or documents at those growth rates. */
 #define MAX_STRIPES 1500
 
 struct stripes {
@@ -113,7 +115,7 @@ static int add_stored(struct stripes *stripes, struct slice documents, struct er
     return 0;
 }
 
-/* A marked document goes with its first token. `searched` is the last cut's place, once aligned. */
+/* Moves a cut to a document start. `searched` is the previous aligned cut, to avoid rescanning. */
 static int align(const struct selection *selection, uint64_t *cut, uint64_t *searched,
                  struct error *error)
 {

@@ -35,7 +35,7 @@ static int describe_npy(struct token_file *file, struct error *error)
     return 0;
 }
 
-/* 1 if it is not llm.c's. */
+/* Returns 1 if the file has no llm.c header. */
 static int describe_llmc(struct token_file *file, const uint32_t *head, struct error *error)
 {
     uint32_t magic = le32toh(head[0]), version = le32toh(head[1]);
@@ -65,7 +65,7 @@ int token_file_has_columns(const struct source_file *file, const uint8_t *head, 
 {
     static const struct source_format *const formats[] = {&mds_format, &arrow_format,
                                                           &huggingface_format};
-    /* Bare tokens can start as anything does. */
+    /* Trust these extensions: bare tokens can start with any bytes. */
     if (!file->is_folder && has_extension(file->name, ".bin .idx .npy"))
         return 0;
     int result = 0;

@@ -52,7 +52,7 @@ static void free_tokens(struct source *source)
 static const struct source_format tokens_format = {
     .name = "tokens", .free = free_tokens, .get = get, .describe = describe};
 
-/* 1 or 0. A path that is not there may be Megatron's prefix. */
+/* Returns 1 for MDS or Arrow. A missing path returns 0, as it may be a Megatron prefix. */
 static int has_columns(struct store *store, const char *pattern, struct error *error)
 {
     AUTO(strings) struct strings paths = {0};
@@ -91,7 +91,7 @@ static int open_corpus(struct tokens *tokens, struct source_request source,
     return 0;
 }
 
-/* Those that decide which tokens a row has. The corpus has recorded its column. */
+/* Records the options that decide which tokens a row has. The corpus has recorded its column. */
 static void record_options(const struct token_options *options, const struct corpus *corpus,
                            const struct split *split, uint32_t *recorded)
 {
@@ -101,7 +101,7 @@ static void record_options(const struct token_options *options, const struct cor
     recorded[OPTION_SEQ_LEN] = options->seq_len;
     recorded[OPTION_LAYOUT] = hash_option(options->layout, 0);
     recorded[OPTION_SHIFT] = hash_option(options->shift, 0);
-    /* The count, so that naming the dtype that the data has anyway is no change. */
+    /* Hash the token count, so that passing the dtype that the data already has changes nothing. */
     recorded[OPTION_DTYPE] = hash_option(corpus->tokens, 0);
 }
 
@@ -156,7 +156,7 @@ static int load(struct tokens *tokens, struct source_request request,
         return error_prefix(error, "%s", patterns->items[0]);
     list_columns(tokens);
     source->samples = rows->layout.rows;
-    if (split.kind) /* at the widest that a token is stored */
+    if (split.kind) /* a stored token has at most 8 bytes */
         source->bytes = MIN(source->bytes, 8 * (selection.tokens.end - selection.tokens.start));
     source->padding_share = rows->layout.padding_share;
     source->truncated_share = rows->layout.truncated_share;

@@ -1,4 +1,4 @@
-/* A corpus of tokens as a source. Its samples are rows, and its columns what a model takes. */
+/* A corpus of tokens as a source. Its samples are rows, and its columns are a model's inputs. */
 #pragma once
 
 #include "source/source.h"

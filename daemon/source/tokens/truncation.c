@@ -49,7 +49,7 @@ static int sample_share(const struct rows *rows, const struct source_request *re
     uint64_t documents = bounds_count(rows->layout.documents);
     for (uint64_t i = 0; i < MIN(documents, SAMPLED_DOCUMENTS); i++) {
         int result = count_document(&tally, sampled_document(i, documents), error);
-        if (result < 0 && result != -EBADMSG) /* damage is for its own batch to report */
+        if (result < 0 && result != -EBADMSG) /* damage is reported by the batch that reads it */
             return result;
     }
     *share = tally.cut ? (double)tally.cut / (double)(tally.kept + tally.cut) : 0;

@@ -1,4 +1,4 @@
-/* Keeps the padded layout from cutting off most of what a model would learn from. */
+/* Stops the padded layout from truncating too many of the targets. */
 #pragma once
 
 #include "source/tokens/row.h"

@@ -14,7 +14,7 @@ static int compare_stretch(const struct corpus *corpus, bool is_mask, uint64_t f
         is_mask ? 0
                 : corpus_read_blocking(corpus, TRACK_TOKENS, first, count, tokens, fetch, error);
     if (result < 0)
-        return result == -EBADMSG ? 0 : result; /* damage is for its own batch to report */
+        return result == -EBADMSG ? 0 : result; /* damage is reported by the batch that reads it */
     result = corpus_read_blocking(corpus, TRACK_PARALLEL, first, count, parallel, fetch, error);
     if (result < 0)
         return result == -EBADMSG ? !is_mask : result; /* labels may be of another length */

@@ -1,5 +1,4 @@
-/* A download or a preallocating writer that stopped early leaves a whole file that ends in zeros.
- */
+/* An interrupted download or preallocating writer leaves a full-size file that ends in zeros. */
 #pragma once
 
 #include "source/tokens/token_file.h"
