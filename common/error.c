@@ -15,7 +15,7 @@ void error_format(struct error *error, int code, const char *format, ...)
 
 int error_prefix(struct error *error, const char *format, ...)
 {
-    /* Half the room at most, so that a long path cannot crowd out the cause. */
+    /* At most half of the text, so that a long path cannot crowd out the cause. */
     char prefix[sizeof(error->text) / 2];
     va_list args;
     va_start(args, format);

@@ -8,7 +8,7 @@
 void loader_move(struct feedd_loader *loader, struct place place)
 {
     struct cursor *cursor = &loader->cursor;
-    /* Indices that were supplied for a peek still hold for the pass that it looked at. */
+    /* Keep indices that were supplied for a peek at this same place. */
     if (loader->plan.own_indices && (cursor->in_pass || !same_place(place, cursor->place))) {
         plan_restart(&loader->plan, place.position);
         prefetch_restart(&loader->prefetch, place);
@@ -34,7 +34,7 @@ static void bind_pass(struct cursor *cursor)
     cursor->has_loaded = cursor->next_epoch_is_news = cursor->has_failed = false;
 }
 
-/* Loops that were written for epochs then neither skip rows nor see any again. */
+/* An endless loader ignores epochs, so an epoch loop neither skips nor repeats rows. */
 static bool is_endless(const struct feedd_loader *loader)
 {
     return loader->plan.epoch_size == FEEDD_ENDLESS;
@@ -79,7 +79,7 @@ int feedd_loader_set_mixing(struct feedd_loader *loader, bool enabled)
     return 0;
 }
 
-/* The storage may come back, so the next call asks for this batch and those behind it anew. */
+/* The storage may recover, so the next call requests this batch and later ones again. */
 static int refuse_if_storage_failed(struct feedd_loader *loader)
 {
     const Wire__Report *report = loader->prefetch.front->report;
@@ -90,7 +90,7 @@ static int refuse_if_storage_failed(struct feedd_loader *loader)
     return result;
 }
 
-/* 1 if the batch at `place` is in front, and 0 if the pass is over. */
+/* Waits for the batch at `place`. Returns 1, 0 if the pass is over, or a negative errno. */
 static int bring_to_front(struct feedd_loader *loader, struct place place, int wait_ms)
 {
     struct error error;

@@ -55,7 +55,7 @@ static void reclaim_abandoned(struct prefetch *prefetch)
     }
 }
 
-/* No other engine would help: it is this process that CUDA has failed. */
+/* A CUDA failure in this process is fatal, since a new engine would not help. */
 static bool check_gpu(struct prefetch *prefetch, int result, const struct error *error)
 {
     if (result < 0 && prefetch->ruin.code == 0)
@@ -63,12 +63,12 @@ static bool check_gpu(struct prefetch *prefetch, int result, const struct error 
     return result >= 0;
 }
 
-/* Those that neither the caller nor its GPU work is using. */
+/* The slots that neither the caller nor its GPU work is using. */
 static uint64_t find_released_slots(struct prefetch *prefetch)
 {
     struct slots *slots = prefetch->link->slots;
     struct handoff *handoff = slots->handoff;
-    /* Before the fences: a slot that is let go in between must not pass for unfenced. */
+    /* Read `held` before the fences, or a slot released in between would seem free too early. */
     uint64_t released = (UINT64_MAX >> (RING_MAX_SLOTS - slots->layout->slots)) & ~slots->held;
     uint64_t busy = 0;
     struct error error;
@@ -135,7 +135,7 @@ void prefetch_top_up(struct prefetch *prefetch)
         has_arrived(prefetch, queued(prefetch, i)->slot);
     if (prefetch->count == before)
         return;
-    /* The bell costs more than all the rest of taking a batch, so spare it if the ring was full. */
+    /* The doorbell costs more than the rest of taking a batch, so skip it if the ring was full. */
     bool was_full = before > 0 && before + 1 == prefetch->count &&
                     ring_is_ready(ring_of(prefetch), queued(prefetch, before - 1)->slot);
     if (ring_must_wake_engine(ring_of(prefetch), !was_full))
@@ -147,7 +147,7 @@ static bool head_is_ready(struct prefetch *prefetch)
     return prefetch->count > 0 && has_arrived(prefetch, queued(prefetch, 0)->slot);
 }
 
-/* Those requests are made again, of the next engine. */
+/* The forgotten requests are sent again to the next engine. */
 static void forget_requests(struct prefetch *prefetch)
 {
     if (prefetch->count > 0)
@@ -180,7 +180,7 @@ int prefetch_hang_up(struct prefetch *prefetch, struct error *error)
     return 0;
 }
 
-/* Not as damaged: that verdict is for the bytes alone, and this may be for a lack of memory. */
+/* Fails the batch with EIO, not as damaged: the crash may have come from a lack of memory. */
 static int fail_front(struct prefetch *prefetch, const struct step *step, const struct note *guilty,
                       struct error *error)
 {
@@ -200,7 +200,7 @@ static int fail_front(struct prefetch *prefetch, const struct step *step, const 
     return 0;
 }
 
-/* `error` says why the engine ended the stream. 0 if it can go on. */
+/* `error` says why the engine ended the stream. Returns 0 if the loader can continue. */
 static int handle_end(struct prefetch *prefetch, struct error *error)
 {
     if (!recovery_can_mend(error->code)) {
@@ -220,7 +220,7 @@ static int handle_end(struct prefetch *prefetch, struct error *error)
     return MIN(verdict, 0);
 }
 
-/* We did not withdraw it, so the engine is shutting the stream, or a GPU fault is ending it. */
+/* True if the engine cancelled the batch as it shut down, or hit a fatal GPU fault. */
 static bool engine_gave_up(const struct feedd_batch *batch, struct link *link, struct error *error)
 {
     const Wire__Error *cause = batch->report ? batch->report->error : NULL;
@@ -254,7 +254,7 @@ static int take_head(struct prefetch *prefetch, struct error *error)
     return 0;
 }
 
-/* 0 if anything has come of it. The batches that a dead engine finished are still taken. */
+/* Returns 0 if it made progress. Batches that a dead engine finished are still taken. */
 static int try_head(struct prefetch *prefetch, struct error *error)
 {
     struct link *link = prefetch->link;

@@ -14,7 +14,7 @@ struct prefetch {
     double timeout_seconds;
     bool unmixed;
 
-    struct feedd_batch *front; /* out of the queue, but not yet the caller's */
+    struct feedd_batch *front; /* the next batch: dequeued, but not yet given to the caller */
     struct requested {
         struct step step;
         unsigned slot;
@@ -22,18 +22,18 @@ struct prefetch {
     unsigned head, count;
     struct place ahead; /* where the next request starts */
     uint64_t in_use;    /* slots that are queued or abandoned */
-    uint64_t abandoned; /* of an old generation, until the engine gives them back */
+    uint64_t abandoned; /* slots of cancelled requests, until the engine returns them */
 
     void *consumer_stream;
-    bool awaits_gpu;     /* only polling will tell when more can happen */
+    bool awaits_gpu;     /* progress depends on the GPU, so it must be polled */
     bool awaits_capture; /* some slots cannot be fenced until a graph capture ends */
-    struct error ruin;   /* its code is 0 unless something has ended the stream for good */
+    struct error ruin;   /* code 0, unless a fatal error has ended the stream */
 
-    uint64_t waiting_since_ns; /* 0 unless the front batch has been asked for in vain */
-    bool has_probed;           /* rung the bell to learn whether the engine is frozen */
-    uint64_t bells_heard;      /* before that */
-    bool engine_froze;         /* and no batch has come since */
-    bool gpu_was_busy;         /* with the trainer's work, at the last look in this wait */
+    uint64_t waiting_since_ns; /* when the wait for `front` began, or 0 */
+    bool has_probed;           /* the doorbell was rung to test for a frozen engine */
+    uint64_t bells_heard;      /* the engine's count before that probe */
+    bool engine_froze;         /* the probe failed, and no batch has come since */
+    bool gpu_was_busy;         /* at the last check in this wait */
     struct stopwatch stopwatch;
     uint64_t copied;
 };
@@ -41,22 +41,22 @@ struct prefetch {
 /* Drops all that was requested, and goes on from `place`. */
 void prefetch_restart(struct prefetch *prefetch, struct place place);
 
-/* The same, unless `place` is what comes next anyway. */
+/* Like prefetch_restart(), unless `place` already comes next. */
 void prefetch_aim(struct prefetch *prefetch, struct place place);
 
-/* Drops all that was requested, and the connection. The next batch is asked of a new one. */
+/* Drops all requests and the connection. The next batch reconnects. */
 int prefetch_hang_up(struct prefetch *prefetch, struct error *error);
 
 /* Requests more, as far as the depth, the free slots and the plan allow. */
 void prefetch_top_up(struct prefetch *prefetch);
 
 /*
- * Sets `front` if it can, and brings the link up if it must. The plan must have a step. Fails with
- * -EAGAIN, and what is awaited as the text, where it would have to wait.
+ * Sets `front` without waiting, reconnecting if needed. The plan must have a step. Returns 0,
+ * -EAGAIN with an error text that names what is awaited, or another negative errno.
  */
 int prefetch_try_front(struct prefetch *prefetch, struct error *error);
 
-/* In wait.c. Tries until `wait_ms`, which may be -1, or the timeout is up. */
+/* In wait.c. Like prefetch_try_front(), but waits up to `wait_ms` (-1: up to the timeout). */
 int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *error);
 
 unsigned prefetch_count_ready(const struct prefetch *prefetch);

@@ -1,7 +1,6 @@
 /*
- * A worker group is one reading thread and the workers that it feeds. Rows pass from one to the
- * others singly, under a lock that only the worker group shares, so a slow image holds up one
- * worker alone.
+ * A worker group is one reading thread and the workers that it feeds. Rows pass between them one at
+ * a time, under the group's own lock, so a slow image holds up only one worker.
  */
 #pragma once
 
@@ -18,15 +17,15 @@ int worker_group_new(struct scheduler *scheduler, unsigned pool,
                      const struct reader_backend *backend, struct budget *large_images,
                      struct worker_group **created, struct error *error);
 
-/* Waits for the rows that it has claimed. */
+/* Waits for the group's claimed rows to finish. */
 void worker_group_free(struct worker_group *group);
 
 int worker_group_add_worker(struct worker_group *group, struct error *error);
 
-/* Its thread sleeps until it is added again. The last one first finishes the claimed rows. */
+/* Parks one worker's thread until it is added again. The last worker finishes the claimed rows. */
 void worker_group_remove_worker(struct worker_group *group);
 
 unsigned worker_group_workers(const struct worker_group *group);
 
-/* Moves all its threads, and those that its reader starts. */
+/* Sets the affinity of the group's threads, including those that its reader starts. */
 void worker_group_confine(struct worker_group *group, const struct cpuset *cpus);

@@ -32,7 +32,7 @@ struct engine {
     uint64_t started_ns;
 };
 
-/* A private daemon runs where its clients may; one started by hand, where it was put. */
+/* Moves a private daemon's engine to its clients' CPUs. Returns the number of usable CPUs. */
 static unsigned place_workers(struct engine *engine)
 {
     struct cpuset cpus = {0};
@@ -75,7 +75,7 @@ static void on_session_ended(struct sessions *sessions)
 {
     struct engine *engine = CONTAINER_OF(sessions, struct engine, sessions);
     if (sessions->count > 0) {
-        /* It fails only with no workers at all, and the next stream to open is told so. */
+        /* This fails only with no workers at all, which the next stream to open is told. */
         if (!LIST_EMPTY(&engine->pools->places))
             arrange_workers(engine, &(struct error){0});
         return;
@@ -154,18 +154,18 @@ static void prepare_process(void)
     closefrom(ENGINE_CONTROL_FD + 1);
     prctl(PR_SET_NAME, "feedd-engine");
     close_descriptors_above(ENGINE_CONTROL_FD);
-    /* These reach the whole process group. They are the supervisor's to act on. */
+    /* These signals reach the whole process group, and the supervisor handles them. */
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
-    /* A client's bell must not cost it its CPU. Threads inherit this. */
+    /* So that waking a thread of ours never preempts the trainer. Threads inherit this. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-    /* Left alone, glibc raises both with each large image, and then keeps that much per thread. */
+    /* Otherwise glibc raises both limits with each large image, and keeps that much a thread. */
     mallopt(M_MMAP_THRESHOLD, 2 * MIB);
     mallopt(M_TRIM_THRESHOLD, 2 * MIB);
     json_insist_on_memory();
 }
 
-/* For before the event loop runs. It reads nothing past the message. */
+/* Blocks for one message from the supervisor, and reads nothing past it. */
 static int await_message(Wire__Message__BodyCase wanted, Wire__Message **message, int *passed_fd,
                          struct error *error)
 {
@@ -183,7 +183,7 @@ static int await_message(Wire__Message__BodyCase wanted, Wire__Message **message
     return result ?: channel_check_fd(*passed_fd, "the feedd engine", error);
 }
 
-/* An engine is started for a client, who should hear why it cannot run. */
+/* Sends the start-up error to the client that the engine was started for. */
 static void tell_first_client(const struct error *error)
 {
     AUTO(wire_message) Wire__Message *adopt = NULL;
@@ -198,7 +198,7 @@ static void introduce(const Wire__EngineSetup *setup)
     snprintf(speaker, sizeof(speaker), "uid %u, engine %d",
              setup->credentials ? setup->credentials->uid : geteuid(), getpid());
     log_set_speaker(speaker);
-    /* Its user has been told already, and a log would keep its folder from being removed. */
+    /* The user gets these errors anyway, and a non-empty log keeps the folder from removal. */
     if (setup->private_daemon)
         log_omit_user_errors();
 }
@@ -255,8 +255,7 @@ int engine_run(struct error *error)
     /* Never freed: an abandoned opener may still be reading the cache folder's name. */
     static Wire__Message *setup;
     prepare_process();
-    /* Held to the end, so that the number by which the supervisor knows this mount is not reused.
-     */
+    /* Held until exit, so that the mount id by which the supervisor knows us is not reused. */
     AUTO_CLOSE int root_fd = -1;
     if (await_message(WIRE__MESSAGE__BODY_SETUP, &setup, &root_fd, error) < 0)
         return error->code;

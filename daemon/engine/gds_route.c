@@ -18,11 +18,11 @@ struct gds_route {
     atomic_bool is_current;          /* from when it is opened until the copier ends */
     char obstacle[RING_REASON_SIZE]; /* written once, as it is turned off */
 
-    pthread_mutex_t lock; /* against an interruption, while the next is changed */
+    pthread_mutex_t lock; /* guards `reader` against gds_route_interrupt() */
     struct gds_reader *reader;
 };
 
-/* Takes the first of a set of fields out of it. */
+/* Removes the lowest bit from `*fields`, and returns its field. */
 static const struct field *next_field(const struct pipeline *pipeline, uint64_t *fields)
 {
     const struct field *field = &pipeline->fields[__builtin_ctzll(*fields)];
@@ -257,7 +257,7 @@ static int upload_part(struct batch *batch, uint64_t start, uint64_t end, struct
     return result;
 }
 
-/* All of the slot but for some fields, which lie there in their order. */
+/* Uploads the whole slot except `fields`, which lie in the slot in field order. */
 static int upload_around(struct batch *batch, uint64_t fields, struct import *import,
                          struct error *error)
 {

@@ -9,10 +9,10 @@
 
 struct gds_route;
 
-/* What it would take of the GPU's memory. */
+/* The device memory that a route for this pipeline would use. */
 uint64_t gds_route_device_bytes(const struct pipeline *pipeline);
 
-/* NULL if memory is short. It is off until it is opened. */
+/* Returns a route that is off until gds_route_open(), or NULL if memory is short. */
 struct gds_route *gds_route_new(const struct pipeline *pipeline, struct ring *ring);
 void gds_route_free(struct gds_route *route);
 
@@ -22,7 +22,7 @@ uint64_t gds_route_fields(const struct gds_route *route);
 /* Any thread. The texts last as long as the route. */
 void gds_route_describe(const struct gds_route *route, Wire__StreamStatus *status);
 
-/* Any thread; NULL is allowed. Has a delivery that waits for cuFile fail. */
+/* Any thread. Fails a delivery that is waiting for cuFile. Accepts NULL. */
 void gds_route_interrupt(struct gds_route *route);
 
 /* The rest are for the copier's thread. */
@@ -31,11 +31,11 @@ void gds_route_interrupt(struct gds_route *route);
 int gds_route_open(struct gds_route *route, const struct import *import, struct error *error);
 
 /*
- * Fills the device slot of a batch whose `gds_fields` were left out. What is wrong with the data
- * goes into its report.
+ * Fills the device slot of a batch whose `gds_fields` the workers left out. Data errors go into the
+ * batch's report.
  */
 int gds_route_deliver(struct gds_route *route, struct batch *batch, struct import *import,
                       struct error *error);
 
-/* The last call. The reader is for the caller to free: NULL if there is none, or no route. */
+/* Call last. Returns the reader for the caller to free, or NULL. Accepts a NULL route. */
 struct gds_reader *gds_route_take_reader(struct gds_route *route);

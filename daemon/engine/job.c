@@ -9,8 +9,8 @@
 #define MAX_FAILURES_PER_ROW 100
 
 /*
- * A worker copies from the page cache for itself: that leaves the bytes in its own cache, and the
- * reading thread with next to nothing to do.
+ * The largest read that a worker copies from the page cache itself. That leaves the bytes in its
+ * CPU's cache, and spares the reading thread.
  */
 #define MAX_OWN_READ (16 * MIB)
 
@@ -160,7 +160,7 @@ static enum job_state plan_in_worker(struct job *job)
     enum job_state next = plan(job, false);
     if (next != JOB_PLANNING)
         return next;
-    /* While the hint says cold, the reading thread has seek tables fetched in good time. */
+    /* Mark the stream cold, so that the reading thread fetches the next seek tables ahead. */
     warmth_note_miss(stream_warmth(job->batch->stream));
     return plan(job, true);
 }
@@ -206,7 +206,7 @@ static enum job_state read_from_page_cache(struct job *job, struct worker_state 
     return job->state;
 }
 
-/* True if the store wants the bytes asked for again. Its time counts as reading. */
+/* Runs the store's `finish`, timed as reading. True if the read must be repeated. */
 static bool finish_in_store(struct job *job)
 {
     struct store *store = job->read.store;

@@ -72,11 +72,11 @@ static int open_source(struct pipeline *pipeline, const Wire__Open *request,
         if (add_path(request, i, paths, error) < 0)
             return error->code;
     }
-    /* A stale handle is mended only by opening its file again. */
+    /* Retry the open, since only reopening a file cures a stale handle. */
     int result;
     unsigned retries = 0;
     do {
-        json_auto_t *options = NULL; /* which an open may change */
+        json_auto_t *options = NULL; /* parsed anew, since an open may change it */
         result = parse_json(request->source_options, "source options", &options, error);
         source.options = options;
         result = result ?: source_open(source, paths, &pipeline->source, error);
@@ -142,7 +142,7 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
     return 0;
 }
 
-/* No error, as one $FEEDD_BASELINE reaches all of a script's loaders. */
+/* A mismatch only warns, since one $FEEDD_BASELINE applies to all of a script's loaders. */
 static int match_baseline(struct pipeline *pipeline, struct error *error)
 {
     struct baseline *baseline = &pipeline->baseline;

@@ -24,7 +24,7 @@ struct pipeline {
     struct field *fields;
     unsigned field_count;
     struct mixer *mixer; /* NULL if rows are not mixed */
-    struct field *label; /* that it mixes */
+    struct field *label; /* the label field that the mixer mixes */
     uint32_t batch_size;
     uint64_t seed;
     uint64_t epoch_size; /* 0 for the source's */
@@ -32,8 +32,8 @@ struct pipeline {
     uint32_t shuffle_block; /* as order_in_blocks() takes it */
     bool skip_damaged;
     bool reads_direct;        /* past the page cache */
-    uint64_t first_opened_ns; /* by the client's loader, as file times count */
-    uint64_t opened_ns;       /* this time, as now_ns() counts */
+    uint64_t first_opened_ns; /* when the loader first opened, in wall time */
+    uint64_t opened_ns;       /* when this pipeline opened, by now_ns() */
     struct slot_layout layout;
     struct shelf *shelf; /* NULL unless samples are kept in memory */
     bool caches_pixels;
@@ -44,10 +44,10 @@ struct pipeline {
     bool on_trial;
 };
 
-/* Before any opens. "always", "never", or anything else for datasets that do not fit in memory. */
+/* Call before any open. "always", "never", or anything else for datasets larger than memory. */
 void pipelines_set_direct_io(const char *choice);
 
-/* Takes `root_fd`, even on failure. Blocks on storage. */
+/* Takes ownership of `root_fd`, even on failure. Blocks on storage. */
 int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
                   struct source_progress *progress, struct pipeline **opened, struct error *error);
 void pipeline_free(struct pipeline *pipeline);

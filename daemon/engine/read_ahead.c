@@ -2,11 +2,10 @@
 
 #include "common/util.h"
 
-/* Claims are in proportion to workers, so a row waits as long in a small worker group as in a large
- * one. */
+/* Claims scale with the workers, so a row waits as long in a small group as in a large one. */
 #define ROWS_PER_WORKER 8
 
-/* Fewer if they are slow, as a more needy stream's would wait behind them. */
+/* Fewer rows if they are slow, since a needier stream's rows would wait behind them. */
 #define FEWEST_ROWS_PER_WORKER 2
 #define QUEUE_NS_PER_WORKER (16 * NS_PER_MS)
 
@@ -16,7 +15,7 @@
 #define READ_AHEAD_BYTES (8 * MIB)
 #define LARGE_READ_BYTES (64 * MIB)
 
-/* However many rows each read brings. */
+/* The cap on rows being read, however many rows each merged read brings. */
 #define MOST_ROWS_READING 2048
 
 /* The longest that one stream's storage holds up another's rows. */
@@ -110,7 +109,7 @@ void read_ahead_plan(struct read_ahead *ahead, struct job *const *jobs, unsigned
     charge(ahead, share, (struct usage){.jobs = (int)count}, 1);
 }
 
-/* UINT64_MAX if it is reading nothing. */
+/* When the share's oldest read will count as slow. UINT64_MAX if it is reading nothing. */
 static uint64_t turns_slow_ns(const struct share *share)
 {
     const struct job *oldest = TAILQ_FIRST(&share->reading);
@@ -169,7 +168,7 @@ static bool has_room_for(const struct usage *usage, unsigned workers, uint64_t b
            (buffers <= workers && total <= workers * LARGE_READ_BYTES);
 }
 
-/* False if some job of the common allowance must wait. Those behind it then do too. */
+/* Admits the jobs that fit. False if one in the common allowance must wait, with all behind it. */
 static bool admit_from(struct read_ahead *ahead, struct job_list *planned, unsigned workers,
                        struct admission *admission)
 {

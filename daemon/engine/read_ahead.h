@@ -1,9 +1,11 @@
 /*
- * How far a worker group reads ahead of its workers. Streams share one allowance of rows and bytes,
- * and one that waits for storage has as many more rows as its depth. A stream whose storage is slow
- * or stuck is set aside with an allowance of its own, so that it cannot sit on everyone's.
+ * Limits how far a worker group reads ahead of its workers.
  *
- * The worker group's lock guards this. Only the reading thread may call anything but
+ * Streams share one allowance of rows and bytes. A stream that waits for storage gets extra rows,
+ * up to its queue depth. A stream whose storage is slow or stuck is set aside with its own
+ * allowance, so that it cannot use up the shared one.
+ *
+ * The worker group's lock guards this. Only the reading thread may call these, except
  * read_ahead_finish().
  */
 #pragma once
@@ -11,7 +13,7 @@
 #include "engine/job.h"
 #include "storage/depth.h"
 
-/* Large files are counted apart from ordinary ones, so that they cannot keep those waiting. */
+/* Large files have their own lane, so that they cannot hold up ordinary ones. */
 enum lane {
     LANE_LARGE,
     LANE_ORDINARY,
@@ -30,12 +32,11 @@ struct share {
     const struct stream *stream; /* only compared */
     struct usage usage;
 
-    /* The reading thread's own, so that it needs no lock for them. */
+    /* Used only by the reading thread, so they need no lock. */
     TAILQ_HEAD(, job) reading; /* oldest first */
     unsigned read_count;
     struct depth depth;
-    double leaders_share; /* lately, of rows: those that a request was made for. The rest were
-                             merged. */
+    double leaders_share; /* running share of rows that were not merged into another's read */
     uint64_t row_ns;
     bool uses_storage, last_read_was_slow, is_aside, is_full;
 };
@@ -63,7 +64,7 @@ void read_ahead_init(struct read_ahead *ahead);
 /* There must be no jobs. */
 void read_ahead_cleanup(struct read_ahead *ahead);
 
-/* New jobs, all of one batch. */
+/* Adds new jobs, which must all belong to one batch. */
 void read_ahead_plan(struct read_ahead *ahead, struct job *const *jobs, unsigned count);
 
 void read_ahead_admit(struct read_ahead *ahead, unsigned workers, struct admission *admission);
@@ -72,7 +73,7 @@ void read_ahead_admit(struct read_ahead *ahead, unsigned workers, struct admissi
 void read_ahead_finish(struct read_ahead *ahead, struct share *share, uint64_t bytes,
                        struct job *again);
 
-/* Half of what the workers had at the last admission is done. */
+/* Whether the workers have finished half of the jobs that they had at the last admission. */
 bool read_ahead_is_half_empty(const struct read_ahead *ahead);
 
 /* These need no lock. */
@@ -80,5 +81,5 @@ void read_ahead_note_submitted(struct job *job);
 void read_ahead_note_read(struct job *job);
 bool read_ahead_refuses(const struct read_ahead *ahead, const struct stream *stream);
 
-/* How long the reading thread may sleep before a stream has to be set aside. 0 for ever. */
+/* How long the reading thread may sleep before a stream must be set aside. 0 for no limit. */
 uint64_t read_ahead_timeout_ns(const struct read_ahead *ahead);

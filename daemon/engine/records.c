@@ -9,7 +9,7 @@ static bool find_record(const struct source *source, const struct field *field, 
            source->format->find_record(source, id, field->columns.items[0], record);
 }
 
-/* What the field needs a CPU for, or NULL. */
+/* Why the field needs the CPU, or NULL if it does not. */
 static const char *cpu_work_of(const struct pipeline *pipeline, const struct field *field)
 {
     struct record record;

@@ -15,10 +15,10 @@ struct fault {
     char *text, *path; /* NULL if memory was short */
 };
 
-/* Starts zeroed, but for the lock. */
+/* Zero it, then initialise `lock`. */
 struct report {
     pthread_mutex_t lock;
-    struct fault fatal; /* of the first row, whichever thread got there first */
+    struct fault fatal; /* of the lowest row, whichever thread failed first */
     struct fault *skipped;
     uint32_t skipped_count;
 };
@@ -28,6 +28,6 @@ void report_fatal(struct report *report, uint32_t row, const char *path, const s
 void report_skipped(struct report *report, uint32_t row, const char *path,
                     const struct error *error);
 
-/* For when no thread adds to it any more. Packs it as a Report, and returns the size: 0 if none. */
+/* Packs the report into `buffer`, once no thread adds to it. Returns the size, 0 if empty. */
 size_t report_pack(struct report *report, uint8_t *buffer, size_t capacity);
 void report_clear(struct report *report);

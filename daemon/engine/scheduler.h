@@ -1,9 +1,9 @@
 /*
  * Shares rows out among worker groups, a chunk at a time. Any thread.
  *
- * The stream that will run dry soonest goes first. By that rule alone, one whose trainer takes
- * whatever comes would starve the rest, so streams that are nearly dry share the workers' time
- * evenly instead.
+ * The stream whose queue will empty soonest goes first. By that rule alone, a trainer with no
+ * compute would starve the rest, so streams with nearly empty queues share the workers' time
+ * evenly.
  */
 #pragma once
 
@@ -22,9 +22,9 @@ struct claimant {
 struct turn {
     struct stream *stream;
     unsigned pool;   /* whose claimants serve it */
-    bool may_borrow; /* those of other pools, when they are idle and it is behind */
+    bool may_borrow; /* may use other pools' idle claimants when it is behind */
     _Atomic uint64_t borrowed_rows;
-    uint64_t lead_ns; /* of workers' time, over the nearly dry stream that has had least */
+    uint64_t lead_ns; /* worker time beyond that of the least served nearly dry stream */
     TAILQ_ENTRY(turn) link;
 };
 
@@ -38,19 +38,19 @@ void scheduler_init(struct scheduler *scheduler);
 
 void scheduler_add(struct scheduler *scheduler, struct turn *turn);
 
-/* Before or after it is added. The pool must have workers. */
+/* Assigns the stream to a pool, which must have workers. May precede scheduler_add(). */
 void scheduler_direct(struct scheduler *scheduler, struct turn *turn, unsigned pool,
                       bool may_borrow);
 
 /* After this, no one claims from the stream. */
 void scheduler_remove(struct scheduler *scheduler, struct turn *turn);
 
-/* If there are no rows, the claimant is woken when there may be. */
+/* Claims rows. Returns false if there are none, and wakes the claimant when there may be. */
 bool scheduler_claim(struct scheduler *scheduler, struct claimant *claimant, uint32_t max_rows,
                      struct claim *claim);
 
-/* A client has rung. */
+/* Wakes a claimant for a stream that may have new requests. */
 void scheduler_notify(struct scheduler *scheduler, const struct turn *turn);
 
-/* After this, the claimant is not woken. If it just was, another of its pool is instead. */
+/* The claimant is never woken again. A wake-up that it just got passes to another in its pool. */
 void scheduler_forget(struct scheduler *scheduler, struct claimant *claimant);

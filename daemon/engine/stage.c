@@ -7,7 +7,7 @@
 #include "log.h"
 #include "thread.h"
 
-/* A kill loses the copies of this long. It starts short, for small datasets. */
+/* A kill loses the copies of one interval. The interval starts short, for small datasets. */
 #define FIRST_PUBLISHING_INTERVAL_NS (20 * NS_PER_MS)
 #define PUBLISHING_INTERVAL_NS NS_PER_S
 #define EXIT_TIMEOUT_NS (2 * NS_PER_S)
@@ -61,7 +61,7 @@ static bool take_record(void *context, const struct pack_record *record)
     return held.file != NULL;
 }
 
-/* The lock must be held, and is let go meanwhile. */
+/* Reads and publishes the pack's records. The lock must be held, and is released meanwhile. */
 static void synchronise(struct mirror *mirror)
 {
     AUTO_FREE struct pack_record *records = TAKE(mirror->unpublished);
@@ -120,7 +120,7 @@ static void serve_until_over(struct mirror *mirror)
     pthread_mutex_unlock(&mirror->lock);
 }
 
-/* False if another loader has come. Under the list's lock, so that the next finds the pack free. */
+/* Frees the mirror, unless a loader has joined. Holds the list's lock until the pack is closed. */
 static bool retire(struct mirror *mirror)
 {
     pthread_mutex_lock(&mirrors.lock);

@@ -2,8 +2,8 @@
  * The mirror: a store that keeps local copies of another store's files. Small files are kept as
  * they are read, and large ones are copied in the background.
  *
- * A loader uses a copy only once the original has been opened since the loader was, and found the
- * same. So each loader notices a changed file, and is held to its permissions.
+ * A loader uses a copy only after the original has been opened during that loader's life and found
+ * unchanged. So each loader notices a changed file, and is held to the file's permissions.
  */
 #pragma once
 
@@ -11,11 +11,11 @@
 #include "storage/store.h"
 
 struct mirror_options {
-    const struct disk_quota *quota; /* must last */
+    const struct disk_quota *quota; /* must outlive the store */
     uint64_t key;                   /* stores with one key share their copies */
     const char *label;
     bool is_direct;
-    uint64_t opened_ns; /* when the loader was, as now_ns() counts */
+    uint64_t opened_ns; /* when the loader opened, by now_ns() */
 };
 
 /* Blocks. The new store takes a reference to `lower`. Freeing the last one ends the copying. */
@@ -27,7 +27,7 @@ struct copy_order {
     uint64_t size;
     struct file_version version;
     uint64_t since_ns;  /* a copy whose original has been checked since then is good */
-    bool awaits_others; /* who are copying the file already */
+    bool awaits_others; /* wait if another thread is already copying the file */
     /* Called as the copy goes on, with the number of pieces copied since the last call. */
     int (*advance)(void *context, uint64_t pieces, struct error *error);
     void *context;
@@ -36,8 +36,8 @@ struct copy_order {
 /* For a store from mirror_open(). Copies a file in the calling thread. */
 int mirror_copy_now(struct store *store, const struct copy_order *order, struct error *error);
 
-/* For the same. Blocks until the copies made so far would survive a kill. */
+/* For a store from mirror_open(). Blocks until the copies made so far would survive a kill. */
 void mirror_flush(struct store *store);
 
-/* Gives closed mirrors a moment to record their last copies, before the process exits. */
+/* Waits up to 2 s for closed mirrors to record their last copies. Call before exiting. */
 void mirrors_wait(void);

@@ -10,7 +10,7 @@
 #define PIECE_SIZE (4 * MIB)
 #define WAITING_PAUSE_US 200000
 
-/* Asking for room again means listing the cache folder. */
+/* How long to assume that the disk quota stays full, since asking lists the cache folder. */
 #define FULL_FOR_NS (60 * NS_PER_S)
 
 struct copy_task {
@@ -80,7 +80,7 @@ int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int r
     return result;
 }
 
-/* The room is recorded, so that the next try can reuse it if this copy is cut short. */
+/* Reserves space in the pack, and records it so that a retry can reuse it. */
 static int take_room(struct mirror *mirror, struct pack_record *record, struct error *error)
 {
     if (!pack_is_writable(mirror->pack) || mirror->is_broken)
@@ -130,7 +130,7 @@ static bool has_good_copy(struct mirror *mirror, const struct copy_order *order)
     return mirrored_file_has_copy(held.file) && held.file->checked_ns >= order->since_ns;
 }
 
-/* 1 if it is to be tried again shortly. */
+/* Returns 0, a negative errno, or 1 to try again shortly. */
 static int try_copy(struct mirror *mirror, const struct copy_order *order, struct error *error)
 {
     if (order->size == 0 || has_good_copy(mirror, order))
@@ -177,7 +177,7 @@ static int check_in_use(void *context, uint64_t pieces, struct error *error)
     return is_in_use ? 0 : fail(error, ECANCELED, "no loader needs it any more");
 }
 
-/* A failure here is one that the loader meets for itself, or can do without. */
+/* Ignores errors: the loader either meets them in its own read, or does without the copy. */
 static void *run_copy_tasks(void *argument)
 {
     struct mirror *mirror = argument;

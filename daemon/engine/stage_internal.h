@@ -19,14 +19,14 @@ struct mirror {
     struct pack_record *unpublished;
     size_t unpublished_count, unpublished_capacity;
     uint64_t rounds_begun, rounds_ended; /* of synchronising */
-    atomic_bool wants_news;              /* from the process that writes the pack */
+    atomic_bool wants_news;              /* another process writes the pack: reread its records */
     STAILQ_HEAD(, copy_task) copy_tasks;
     STAILQ_HEAD(, pending_write) pending_writes;
     uint64_t pending_bytes;
     bool has_writer;
 };
 
-/* The same mirror for the same key. Blocks. */
+/* Joins the mirror with this key, or starts one. Blocks. */
 int mirror_join(struct store *lower, const struct mirror_options *options, struct mirror **joined,
                 struct error *error);
 
@@ -35,7 +35,7 @@ void mirror_leave(struct mirror *mirror);
 
 void mirror_publish_all(struct mirror *mirror);
 
-/* These follow a good read of an original. Neither blocks. */
+/* Call these after a successful read of an original. Neither blocks. */
 void mirror_note_checked(struct mirror *mirror, const struct read_request *read);
 void mirror_keep(struct mirror *mirror, const struct read_request *read);
 
@@ -63,7 +63,10 @@ struct mirror_copy {
 
 struct mirror_copy mirror_copy_of(const struct read_request *read);
 
-/* 1 if the caller is to make it, and then end it; 0 if it is made; -EBUSY or -ENOMEM. */
+/*
+ * Returns 1 if the caller must copy the file and call mirror_end_copy(), 0 if a copy exists, or
+ * -EBUSY or -ENOMEM.
+ */
 int mirror_begin_copy(struct mirror *mirror, struct mirror_copy *copy);
 
 /* Returns `result`. `error` is only read. */

@@ -4,7 +4,7 @@
 #include "engine/stage_internal.h"
 #include "thread.h"
 
-/* With more waiting than this, a file is left to the next epoch. */
+/* With more bytes than this waiting to be written, a file is left to the next epoch. */
 #define MAX_WAITING_BYTES (128 * MIB)
 
 struct pending_write {

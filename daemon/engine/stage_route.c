@@ -2,7 +2,7 @@
 #include "common/util.h"
 #include "engine/stage_internal.h"
 
-/* A file is read whole, and not copied apart, if it is small or this many times what is wanted. */
+/* A file is read whole and kept if it is small, or at most 4 times the bytes wanted. */
 #define SMALL_FILE MIB
 #define WHOLE_FILE_FACTOR 4
 

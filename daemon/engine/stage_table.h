@@ -8,7 +8,7 @@
 #include "source/stage_pack.h"
 #include "storage/file_version.h"
 
-/* So that threads seldom meet, and growing one takes milliseconds. */
+/* 256 parts, so that threads seldom contend and growing one part takes milliseconds. */
 #define MIRROR_TABLE_PART_BITS 8
 
 struct mirrored_file {
@@ -37,7 +37,7 @@ void mirror_table_init(struct mirror_table *table);
 /* Leaves it empty. */
 void mirror_table_clear(struct mirror_table *table);
 
-/* A file's entry, locked until this goes out of scope. Never for I/O, and one at a time. */
+/* A file's entry, locked while in scope. Hold one at a time, and never during I/O. */
 struct held_file {
     struct mirror_table *table;
     struct mirror_table_part *part;
@@ -50,5 +50,5 @@ void held_file_cleanup(struct held_file *held);
 /* Gives the file the record, unless it has a later one. */
 void held_file_set(const struct held_file *held, const struct pack_record *record);
 
-/* Never 0. */
+/* The table's key for a path. Never 0. */
 uint64_t mirrored_name(const char *path);

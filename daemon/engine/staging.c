@@ -21,7 +21,7 @@ void staging_switch_off(void)
 
 typedef int (*file_visitor)(void *context, const struct source_file *file, struct error *error);
 
-/* The files that are not local among those that a sample's first reads would be of. */
+/* Visits the non-local files that the sample's first reads would touch. */
 static int visit_files(const struct source *source, uint64_t id, file_visitor visit, void *context,
                        struct error *error)
 {
@@ -60,7 +60,7 @@ static bool has_remote_files(const struct source *source)
     return found;
 }
 
-/* By the paths as they were given, so that a shard that joins a pattern is all that is copied. */
+/* Keyed by the patterns, not their files, so that adding a shard copies only that shard. */
 static int stack_mirror(struct pipeline *pipeline, const char *cache_dir,
                         const struct strings *patterns, struct error *error)
 {
@@ -145,8 +145,7 @@ int staging_warm(struct pipeline *pipeline, const struct source_request *request
     if (stack_mirror(pipeline, request->cache_dir, patterns, error) < 0)
         return error->code;
     int result = parallel_for(WARMING_TASKS, warm_part, &warming, error);
-    /* The first passes over files that others are copying, so as not to have all tasks wait for
-     * one. */
+    /* The first pass skips files that others are copying, so that no task waits on another. */
     warming.is_second_pass = true;
     result = result ?: parallel_for(WARMING_TASKS, warm_part, &warming, error);
     mirror_flush(pipeline->store);

@@ -8,10 +8,10 @@ void staging_switch_off(void);
 
 /* These block. `patterns` are the absolute paths that the source was opened with. */
 
-/* A loader runs without a mirror if it can have none. */
+/* Adds the mirror if it can. Otherwise the loader reads the originals. */
 void staging_enable(struct pipeline *pipeline, const struct source_request *request,
                     const struct strings *patterns);
 
-/* Copies every file now, or says why not. */
+/* Copies every file now. */
 int staging_warm(struct pipeline *pipeline, const struct source_request *request,
                  const struct strings *patterns, struct error *error);

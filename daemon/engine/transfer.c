@@ -2,7 +2,7 @@
 
 #include "common/util.h"
 
-/* Longer would gain a disk little, and keep the first row waiting for the last. */
+/* Longer reads would gain a disk little, and keep the first row waiting for the last. */
 #define LONGEST_MERGED (8 * MIB)
 
 /* Unwanted bytes that are read to save a request. shuffle_block says that requests are costly. */
@@ -20,7 +20,7 @@ static int compare(uint64_t left, uint64_t right)
     return (left > right) - (left < right);
 }
 
-/* A name's address also tells streams apart, each of which has its own idea of the file. */
+/* Orders jobs by file. Reads of different streams never merge: each has its own file version. */
 static int by_file(const struct job *left, const struct job *right)
 {
     return compare((uintptr_t)left->sample.range.file.name,

@@ -4,7 +4,7 @@
 #include "engine/job.h"
 #include "storage/buffers.h"
 
-/* Submits the reads of `jobs`, which it reorders. Those that memory is short for join `ended`. */
+/* Submits the reads of `jobs`, which it reorders. Jobs that lack memory fail and join `ended`. */
 void transfers_submit(struct reader *reader, struct buffers *buffers, struct job **jobs,
                       size_t count, struct job_list *ended);
 

@@ -1,7 +1,7 @@
 /*
- * Whether a stream's files are likely to be in the page cache. After a miss its rows are read ahead
- * for a spell, which is short for a stray miss and grows while about one read in ten misses.
- * Any thread; an update that is lost in a race does no harm.
+ * The page-cache hint: whether a stream's files are likely to be in the page cache. After a miss,
+ * rows are read ahead for a period that is short for a stray miss, and grows while about one read
+ * in ten misses. Any thread; an update that is lost in a race does no harm.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 
 /* Starts zeroed. */
 struct warmth {
-    _Atomic uint64_t cold_until_ns; /* 0 once that has passed, which spares the clock */
+    _Atomic uint64_t cold_until_ns; /* reset to 0 once passed, to save reading the clock */
     _Atomic uint64_t spell_ns;
 };
 

@@ -1,4 +1,4 @@
-/* What some rows cost. */
+/* The time and I/O that a set of rows cost. */
 #pragma once
 
 #include <stdatomic.h>
@@ -42,7 +42,7 @@ static inline uint64_t work_cost_ns(const struct work *work)
     return work->read_ns + work->decode_ns + work->transform_ns;
 }
 
-/* A sum that many threads add to. They must order it with its reader themselves. */
+/* A sum that many threads add to with relaxed atomics. Callers order them with the reader. */
 struct shared_work {
     _Atomic uint64_t counts[WORK_COUNTS];
 };

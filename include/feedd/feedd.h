@@ -37,9 +37,9 @@ struct feedd_batch;
 
 FEEDD_API const char *feedd_version(void);
 
-/* Of this thread's last failure, and valid until its next. The message is printable UTF-8. */
+/* The message of this thread's last failure, as printable UTF-8. Valid until the next failure. */
 FEEDD_API const char *feedd_error_message(void);
-/* The file that it blames, or NULL. */
+/* The file that the last failure blames, or NULL. */
 FEEDD_API const char *feedd_error_path(void);
 
 /* ---- Opening ---- */
@@ -65,7 +65,7 @@ enum feedd_handoff {
     FEEDD_HANDOFF_GDS,    /* as AUTO, and records come by GPUDirect Storage where that works */
 };
 
-/* What the daemon keeps of each sample in memory, for all of the user's loaders that ask alike. */
+/* What the daemon caches of each sample in memory. A user's matching loaders share the cache. */
 enum feedd_cache {
     FEEDD_CACHE_NONE,
     FEEDD_CACHE_ENCODED, /* its bytes as they are stored */
@@ -103,23 +103,23 @@ struct feedd_options {
     bool pin_memory;          /* for batches on the CPU */
     bool normalize_on_device; /* images stay uint8: see feedd_loader_normalization() */
 
-    double timeout_seconds; /* how long the daemon may keep us waiting; default 300, 0 for ever */
+    double timeout_seconds; /* longest wait for the daemon; default 300, 0 for no limit */
 
-    /* If set, called about ten times a second while opening. True makes that fail with -EINTR. */
+    /* If set, called about ten times a second while opening. True fails the open with -EINTR. */
     bool (*interrupted)(void *context);
     void *context;
 
     /*
-     * If set, called with `context` up to four times a second while a slow open moves on. `count`
-     * is of the files and records that the daemon has looked at; no total is known.
+     * If set, called with `context` up to four times a second while a slow open makes progress.
+     * `count` is the number of files and records seen so far; the total is unknown.
      */
     void (*progress)(void *context, uint64_t count);
 
     /* JSON, such as [{"op": "MixUp", "alpha": 0.2}], or NULL. Makes the labels soft. */
     const char *batch_transform;
-    /* How often each sample comes in a row; default 1. Above that, ranks take turns. */
+    /* How many times in a row each sample comes; default 1. Repeats go to different ranks. */
     double repeats;
-    /* The rows of an epoch, on all ranks together; default 0, for as many as there are samples. */
+    /* The samples in an epoch, over all ranks; default 0, for the dataset's size. */
     uint64_t epoch_size;
 
     /* With shuffle: how many neighbouring samples stay together, for long reads; default 1. */
@@ -135,9 +135,11 @@ struct feedd_options {
 FEEDD_API void feedd_options_init(struct feedd_options *options, size_t size);
 
 /*
- * Connects to the daemon in $FEEDD_RUNTIME_DIR if that is set, else to the system's, else to a
- * private one that it starts if need be. Blocks while the dataset is listed. Commits all the memory
- * that batches will use, and starts prefetching epoch 0. Keeps no pointer into `options`.
+ * Opens a loader. Returns 0 and sets `*loader`, which the caller closes, or a negative errno.
+ *
+ * Connects to the daemon in $FEEDD_RUNTIME_DIR if that is set, else to the system daemon, else to a
+ * private one, which it starts if needed. Blocks while the dataset is listed. Allocates the
+ * batches' memory, and starts prefetching epoch 0. Keeps no pointer into `options`.
  */
 FEEDD_API int feedd_loader_open(const struct feedd_options *options, struct feedd_loader **loader);
 
@@ -153,10 +155,10 @@ FEEDD_API void feedd_loader_close(struct feedd_loader *loader);
 
 FEEDD_API uint64_t feedd_loader_dataset_size(const struct feedd_loader *loader);
 
-/* The id after the last of each source of a mix, and 0 past those. Other datasets are one part. */
+/* For a mix, one past the last id of source `part`; 0 past the end. Other datasets are one part. */
 FEEDD_API uint64_t feedd_loader_part_end(const struct feedd_loader *loader, size_t part);
 
-/* The batches in a whole epoch: the same on all ranks. `indices` counts with own_indices alone. */
+/* The batches in a whole epoch. With own_indices, `indices` is this rank's number of them. */
 FEEDD_API uint64_t feedd_loader_length(const struct feedd_loader *loader, uint64_t indices);
 
 FEEDD_API const char *feedd_loader_class_name(const struct feedd_loader *loader, size_t label);
@@ -166,50 +168,58 @@ FEEDD_API const char *feedd_loader_field_type(const struct feedd_loader *loader,
 /* What the user should be told, such as files that were left out. */
 FEEDD_API const char *feedd_loader_warning(const struct feedd_loader *loader, size_t index);
 
-/* What is left to do to a field's uint8 levels, for the bytes that the daemon would have given. */
+/* How to normalise a field's uint8 values to get exactly what the daemon would have given. */
 struct feedd_normalization {
     size_t size;
     float gain[3], bias[3]; /* level * gain[c] + bias[c], in float32 and not fused */
     uint8_t code, bits;     /* then round to this type */
 };
 
-/* With normalize_on_device: 1 if the field's transform ends in floats, and 0 if nothing is left. */
+/*
+ * With normalize_on_device: fills `normalization` and returns 1 if the field's transform ends in
+ * floats. Returns 0 if there is nothing to do.
+ */
 FEEDD_API int feedd_loader_normalization(const struct feedd_loader *loader, size_t field,
                                          struct feedd_normalization *normalization);
 
-/* ---- Passes ---- */
+/* ---- Passes. A pass is one loop over an epoch. ---- */
 
 /*
- * Gives the next batch and returns 1. Returns 0 at the end of the pass; the call after that starts
- * the next one. Waits up to `wait_ms` (-1 for no limit but timeout_seconds), then fails with
- * -EAGAIN. If a batch fails for its data, the next call goes on with the batch after it, and until
- * then a saved state still points at the failed one.
+ * Returns 1 and sets `*batch`, which the caller releases. Returns 0 at the end of the pass; the
+ * following call starts the next pass. Waits up to `wait_ms`, then fails with -EAGAIN; with -1,
+ * only timeout_seconds limits the wait.
  *
- * If the engine or the daemon has gone, this reopens the stream and gives the same batch. That too
- * keeps to `wait_ms`, but for the time it takes to allocate the batches' memory again. After any
- * other failure of the daemon's, nothing has moved, and the next call tries again.
+ * If a batch fails because of its data, the next call continues with the batch after it. Until that
+ * call, a saved state points at the failed batch.
+ *
+ * If the engine or the daemon has gone, this reopens the stream and gives the same batch, within
+ * `wait_ms` except for the time to allocate memory. After any other failure of the daemon the
+ * position is unchanged, and the next call tries again.
  */
 FEEDD_API int feedd_loader_next(struct feedd_loader *loader, int wait_ms,
                                 struct feedd_batch **batch);
 
-/* As feedd_loader_next(), but gives a copy and moves nothing. At a pass's end, looks past it. */
+/*
+ * Like feedd_loader_next(), but gives a copy and does not advance. At the end of a pass it gives
+ * the next pass's first batch, or with own_indices returns 0.
+ */
 FEEDD_API int feedd_loader_peek(struct feedd_loader *loader, int wait_ms,
                                 struct feedd_batch **batch);
 
-/* Straight after feedd_loader_next() has given `batch`: undoes that call, and takes it back. */
+/* Undoes the feedd_loader_next() that just gave `batch`. On success the loader owns it again. */
 FEEDD_API int feedd_loader_unget(struct feedd_loader *loader, struct feedd_batch *batch);
 
-/* For poll(): after -EAGAIN, readable when another call is worth making. The loader owns it. */
+/* Returns a descriptor to poll() after -EAGAIN: when readable, call again. The loader owns it. */
 FEEDD_API int feedd_loader_fd(struct feedd_loader *loader);
 
 /*
- * Names the CUDA stream that this thread is working on. While it is captured into a graph, the
- * loader puts off what would break the capture: see feedd_batch_release(). It must last until
- * another is named or the loader is closed.
+ * Sets the CUDA stream that the caller is working on. While that stream is captured into a graph,
+ * the loader defers whatever would break the capture: see feedd_batch_release(). The stream must
+ * exist until another is set or the loader is closed.
  */
 FEEDD_API void feedd_loader_set_stream(struct feedd_loader *loader, void *stream);
 
-/* Leaves the pass under way, if it has given anything, so that the next call starts a new one. */
+/* Abandons the current pass, if it has given a batch, so that the next call starts a new one. */
 FEEDD_API int feedd_loader_new_pass(struct feedd_loader *loader);
 
 /*
@@ -222,8 +232,8 @@ FEEDD_API int feedd_loader_set_epoch(struct feedd_loader *loader, uint64_t epoch
 FEEDD_API int feedd_loader_set_mixing(struct feedd_loader *loader, bool enabled);
 
 /*
- * With own_indices: how many more the loader wants before the next batch is asked for. `*supplied`
- * is how many it has had of this pass's; 0 means that they must start from the beginning.
+ * With own_indices: how many more indices to supply before asking for the next batch. `*supplied`
+ * gets the number supplied in this pass; 0 means that the caller must start from the first.
  */
 FEEDD_API size_t feedd_loader_indices_wanted(const struct feedd_loader *loader, uint64_t *supplied);
 
@@ -252,15 +262,15 @@ struct feedd_state {
     uint32_t order; /* an enum feedd_order */
     uint32_t order_version;
     double repeats;       /* 0 if samples are not repeated */
-    uint32_t options[16]; /* opaque: the others that decide the order */
+    uint32_t options[16]; /* opaque: the other options that decide the order */
 };
 
 FEEDD_API int feedd_loader_save(const struct feedd_loader *loader, struct feedd_state *state);
 
 /*
- * Ends any pass; the next goes on from `state`. Takes the same time at any position. A state of
- * another order version brings back that version's splits and mixes: the call then blocks as an
- * open does, and the dataset's size may change.
+ * Ends any pass; the next pass resumes from `state`, in constant time. Fails with -EINVAL if the
+ * state does not match the loader. A state of another order version restores that version's splits
+ * and mixes: the call then blocks like an open, and the dataset's size may change.
  */
 FEEDD_API int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *state);
 
@@ -274,14 +284,14 @@ struct feedd_stats {
     uint64_t copied_batches; /* copied out because the caller held nearly every slot */
     uint64_t ring_bytes;     /* 0 while a lost engine is being replaced */
     uint32_t ready_batches;  /* now */
-    uint32_t held_batches;   /* now, of those that were not copied */
+    uint32_t held_batches;   /* now; copied batches do not count */
     /* The caller's time within passes is wait + client + step. */
     double wait_seconds;          /* for batches that were not ready */
-    double gpu_busy_wait_seconds; /* of that, while its CUDA stream still had work: no stall */
-    double client_seconds;        /* taking batches, and what the two calls below add */
-    double step_seconds;          /* its own */
+    double gpu_busy_wait_seconds; /* the part of wait_seconds with the GPU busy: no stall */
+    double client_seconds;        /* taking batches; see feedd_loader_begin_step() */
+    double step_seconds;          /* the caller's own work */
     double stall_ratio;           /* (wait - gpu_busy_wait + client) over all that time */
-    /* Of each step's wait, without the part in which the GPU was busy. */
+    /* Over each step's wait, leaving out time in which the GPU was busy. */
     double wait_p50_seconds, wait_p99_seconds, longest_wait_seconds;
     double epoch_gap_seconds;  /* all waits for the first batch of a later pass */
     double mean_ready_batches; /* at the moment of each request */
@@ -302,11 +312,11 @@ struct feedd_stats {
     uint64_t device_bytes;
     uint64_t recoveries;     /* times that a lost engine or daemon was replaced */
     double recovery_seconds; /* from noticing each loss until the stream was open again */
-    /* Of a whole dataset of tokens; by weight, in a mix. */
-    double padding_share;   /* of the rows' places */
+    /* For a dataset of tokens, over all of it. A mix's sources count by weight. */
+    double padding_share;   /* of all token positions */
     double truncated_share; /* of the targets, which the padded layout cuts off */
     /* Where the daemon got the samples from. */
-    uint64_t reads;             /* those of neighbours that were merged count once */
+    uint64_t reads;             /* merged reads of neighbours count as one */
     uint64_t bytes_read_staged; /* of bytes_read: from local copies of shared storage */
     uint64_t cache_hits;        /* of samples_prepared */
     /* GPUDirect Storage, as of the last batch. The strings belong to the loader. */
@@ -317,13 +327,13 @@ struct feedd_stats {
 
 FEEDD_API int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats);
 
-/* Optional. The time since the last batch was given went on preparing it, and not on the model. */
+/* Optional. Counts the time since the last batch was given as client time, not step time. */
 FEEDD_API void feedd_loader_begin_step(struct feedd_loader *loader);
 
-/* Optional. The time from now until the next batch goes on input too, such as choosing indices. */
+/* Optional. Counts the time from now to the next batch as input, such as choosing indices. */
 FEEDD_API void feedd_loader_end_step(struct feedd_loader *loader);
 
-/* ---- Batches. What these give is valid, and the data writable, until the last release. ---- */
+/* ---- Batches. Results stay valid, and tensor data writable, until the last release. ---- */
 
 /*
  * On a GPU, dense fields, ids and valid are in device memory of its primary context. They are
@@ -393,13 +403,14 @@ FEEDD_API int feedd_batch_copy_tensor(const struct feedd_batch *batch,
 FEEDD_API void feedd_batch_retain(struct feedd_batch *batch);
 
 /*
- * GPU work that uses a device or pinned batch may still be queued. Its memory is reused only after
- * all the work that is queued when the loader is next called. That call breaks a graph capture on
- * any stream but feedd_loader_set_stream()'s, and before CUDA 12.5 it waits for the GPU.
+ * Drops a reference. GPU work on a device or pinned batch may still be queued, so its memory is
+ * reused only after all the work that is queued at the next call on the loader. That call breaks a
+ * graph capture on any stream but feedd_loader_set_stream()'s, and before CUDA 12.5 it waits for
+ * the GPU.
  */
 FEEDD_API void feedd_batch_release(struct feedd_batch *batch);
 
-/* Better, when all such work is on `stream` and the batch was never retained: one event. */
+/* A cheaper release, if all work on the batch is on `stream` and it was never retained. */
 FEEDD_API void feedd_batch_release_on(struct feedd_batch *batch, void *stream);
 
 #ifdef __cplusplus

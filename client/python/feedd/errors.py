@@ -20,7 +20,7 @@ class Error(Exception):
 
 
 class SpecError(Error, ValueError):
-    """An option, a path, a transform or a state has to change."""
+    """The request is wrong: an option, a path, a transform or a state must change."""
 
 
 class DataError(Error):
@@ -32,8 +32,8 @@ class DataError(Error):
 
 
 class StorageError(DataError):
-    """Shared storage keeps failing. Nothing has moved: the next call asks for the same batch."""
+    """Shared storage keeps failing. The position is unchanged: the next call retries the batch."""
 
 
 class DaemonError(Error, RuntimeError):
-    """The daemon is missing, dead, stuck or short of something."""
+    """The daemon is missing, dead, stuck or out of resources."""

@@ -1,4 +1,4 @@
-"""Tells whether files have changed: at a glance, or by their content."""
+"""Detects changed files, by their size and times or by a digest of their content."""
 
 import hashlib
 import json
