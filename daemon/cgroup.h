@@ -1,6 +1,4 @@
-/*
- * This process's cgroups, v1 or v2. `root` is a prefix for every path, and is "" except in tests.
- */
+/* This process's cgroups, v1 or v2. `root` prefixes every path, and is "" except in tests. */
 #pragma once
 
 #include <stdint.h>

@@ -255,9 +255,7 @@ static int decode_crop(struct jpeg *jpeg, const struct row_request *request, str
         return fail_no_memory(error);
     send_rows(jpeg, crop, request->form);
 
-    /*
-     * Without an end marker, decode every row: only that shows whether pixel data is missing too.
-     */
+    /* Without an end marker, only decoding every row shows whether pixels are missing too. */
     if (!terminated && !jpeg->multiple_scans)
         discard_remaining_rows(jpeg);
     /* An arithmetic decoder carries on past the end without a warning. */

@@ -14,9 +14,7 @@ struct tiff_file {
     char complaint[256]; /* the first error, or warning of invented pixels */
 };
 
-/*
- * Returns 0, -EBADMSG or -ENOMEM. `file` starts zeroed, must not move, and must always be closed.
- */
+/* Returns 0, -EBADMSG or -ENOMEM. `file` starts zeroed and must not move. Always close it. */
 int tiff_file_open(struct tiff_file *file, const uint8_t *data, size_t size, struct error *error);
 void tiff_file_close(struct tiff_file *file);
 

@@ -91,9 +91,7 @@ int import_await_copies(const struct import *import, cudaError_t queued, const c
 {
     cudaError_t result = queued ?: runtime.cudaEventRecord(import->event, import->stream);
     result = result ?: runtime.cudaEventSynchronize(import->event);
-    /*
-     * After a failure a copy may still be running, and its slot is about to return to the client.
-     */
+    /* After a failure a copy may still be running, and the client is about to get its slot. */
     if (result != cudaSuccess)
         runtime.cudaStreamSynchronize(import->stream);
     return runtime_check(result, action, error);

@@ -1,6 +1,4 @@
-/*
- * Every metric except the histograms. Never rename one: dashboards and alert rules use the names.
- */
+/* Every metric except the histograms. Never rename one: dashboards and rules use the names. */
 #pragma once
 
 #include "metrics/subjects.h"

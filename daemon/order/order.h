@@ -1,6 +1,4 @@
-/*
- * The sample order. These are pure functions that need no table: any position takes constant time.
- */
+/* The sample order, as pure functions with no table: any position takes constant time. */
 #pragma once
 
 #include <stdbool.h>

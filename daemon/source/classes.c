@@ -18,9 +18,9 @@ struct numbered {
     struct source *whole;
     struct column *columns;
     struct column *label;
-    const char *label_text; /* the form in which a manifest gives its labels as written, or NULL */
-    json_t *numbers;        /* of each given name */
-    int64_t *renumbered;    /* for each of the whole's own classes; NULL if it lists none */
+    const char *label_text; /* the column that gives a manifest's labels as text, or NULL */
+    json_t *numbers;        /* maps each given name to its number */
+    int64_t *renumbered;    /* the new number of each of `whole`'s classes; NULL if it has none */
     bool integers_are_names;
 };
 
@@ -47,7 +47,9 @@ static int look_up(const struct numbered *numbered, const char *name, size_t siz
     return 0;
 }
 
-/* A stored integer is a place among the source's classes, a name, or the class's number already. */
+/*
+ * A stored integer is an index into the source's classes, a class name, or the final class number.
+ */
 static int renumber(const struct numbered *numbered, int64_t *number, struct error *error)
 {
     const struct source *lister = numbered->renumbered ? numbered->whole : &numbered->source;
@@ -178,7 +180,7 @@ static int take_names(struct numbered *numbered, const json_t *names, struct err
         int64_t integer = 0;
         bool is_integer = parse_integer(name, strlen(name), &integer);
         all_are_integers &= is_integer;
-        /* With ["+", "0", "1"], a stored 1 must not be a name while a stored 2 is a place. */
+        /* Treat integers alike: with ["+", "0", "1"], 1 cannot be a name and 2 an index. */
         numbered->integers_are_names |=
             is_integer && (uint64_t)integer < json_array_size(names) && (uint64_t)integer != i;
     }
@@ -198,7 +200,7 @@ static bool is_read_as_int(const struct column *column, const json_t *fields)
     return false;
 }
 
-/* 0 for a column that is no label. Of the others, the higher the surer. */
+/* How likely the column is to be the label: higher is likelier, and 0 means it is not. */
 static unsigned rank_as_label(const struct column *column, const json_t *fields)
 {
     if (column->has_classes)
@@ -244,9 +246,11 @@ static const char *find_form(const struct column *column, enum column_kind kind)
     return NULL;
 }
 
-/* A manifest refuses labels that may be lists, slips or ids, but not if classes= lists each. */
-static int settle_doubts(struct numbered *numbered, const struct source_request *request,
-                         struct error *error)
+/*
+ * Lifts a manifest's refusal of doubtful labels (lists, typos, ids) if classes= lists every label.
+ */
+static int accept_listed_labels(struct numbered *numbered, const struct source_request *request,
+                                struct error *error)
 {
     const struct source *whole = numbered->whole;
     for (uint64_t id = 0; id < whole->samples; id++) {
@@ -273,12 +277,12 @@ static int match_texts(struct numbered *numbered, const struct source_request *r
     const struct column *stored = &numbered->whole->columns[numbered->label - numbered->columns];
     *is_same = stored->kind == COLUMN_INT && !stored->untyped && !stored->refusal &&
                !numbered->integers_are_names;
-    /* Lists that are refused are told by their form as an array. */
+    /* A refused column holds lists if it has an array form. */
     if (stored->is_label_list || (stored->refusal && find_form(stored, COLUMN_ARRAY)))
         return 0;
     numbered->label_text = find_form(stored, COLUMN_TEXT);
     return numbered->label_text && numbered->label->refusal
-               ? settle_doubts(numbered, request, error)
+               ? accept_listed_labels(numbered, request, error)
                : 0;
 }
 

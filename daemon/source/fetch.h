@@ -1,7 +1,8 @@
 /*
- * How a source gets at a sample's bytes without ever blocking. It asks for a range. If that has not
- * been read, the range is noted and the source returns -EAGAIN; it is called again when the bytes
- * are there. So a format that needs a header before its data is still straight-line code.
+ * How a source reads a sample's bytes without blocking. The source asks for a range. If the range
+ * has not been read, it is recorded as wanted and the source returns -EAGAIN; the engine reads it
+ * and calls the source again. A format that needs a header before its data is thus straight-line
+ * code.
  */
 #pragma once
 
@@ -23,13 +24,10 @@ struct chunk {
     struct range range;
     uint64_t version_key; /* of the file when it was read, or 0 */
     const uint8_t *bytes;
-    struct shared_bytes
-        *shared; /* the buffer that holds `bytes`; NULL if they follow this struct */
+    struct shared_bytes *shared; /* holds `bytes`; NULL if they follow this struct */
 };
 
-/*
- * The part of a value that the caller wants. It applies only if the value has `whole_size` bytes.
- */
+/* The wanted part of a value. It applies only if the value has `whole_size` bytes. */
 struct excerpt {
     uint64_t whole_size; /* 0 to want the whole value */
     uint64_t offset, size;
@@ -68,17 +66,16 @@ int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t of
 /* For a source that copies what it reads: frees all but the latest few chunks. */
 void fetch_move_on(struct fetch *fetch);
 
-/* Has the wanted ranges take in up to `bytes` more, which will be wanted next. */
+/* Extends the wanted ranges by up to `bytes`, which the source will need next. */
 void fetch_read_ahead(struct fetch *fetch, uint64_t bytes);
 
-/* Blocks, and is for scans while a dataset opens. Reads one wanted range and beyond. Errors name
- * the file.
+/*
+ * For scans while a dataset opens: reads one wanted range, with read-ahead. Blocks. Errors name the
+ * file.
  */
 int fetch_serve(struct fetch *fetch, struct error *error);
 
-/* For the engine. Joins wanted ranges that lie close together, gives one such read, and forgets
- * them all.
- */
+/* For the engine: merges nearby wanted ranges, returns one range to read, and clears the list. */
 struct range fetch_next_range(struct fetch *fetch);
 
 /* Adds a buffer that a read must fill before the source is called again. NULL if out of memory. */

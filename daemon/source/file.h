@@ -75,7 +75,7 @@ void file_reader_cleanup(struct file_reader *reader);
 int file_read(struct file_reader *reader, void *buffer, size_t size, uint64_t offset,
               struct error *error);
 
-/* Drops a range that has been read from the page cache. */
+/* Evicts a range from the page cache, once it has been read. */
 void file_reader_forget(const struct file_reader *reader, uint64_t offset, uint64_t length);
 
 /* Like file_read(), but opens and closes the file for this one read. */

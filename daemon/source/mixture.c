@@ -77,7 +77,7 @@ static int add_column(struct mixed *mixed, const struct column *column, struct e
 }
 
 /* Whether the shorter list is the start of the longer. */
-static bool number_alike(const struct strings *left, const struct strings *right)
+static bool classes_agree(const struct strings *left, const struct strings *right)
 {
     bool alike = true;
     for (size_t i = 0; alike && i < MIN(left->count, right->count); i++)
@@ -95,13 +95,13 @@ static void refuse_labels(struct mixed *mixed)
     }
 }
 
-/* Parts that list no classes, as tar shards do not, are taken to have the others'. */
-static int settle_classes(struct mixed *mixed, bool may_differ, struct error *error)
+/* Parts that list no classes, such as tar shards, are assumed to share the other parts' classes. */
+static int merge_classes(struct mixed *mixed, bool may_differ, struct error *error)
 {
     const struct strings *longest = &mixed->parts[0]->classes;
     for (size_t i = 1; i < mixed->blend.count; i++) {
         const struct strings *own = &mixed->parts[i]->classes;
-        if (!number_alike(longest, own)) {
+        if (!classes_agree(longest, own)) {
             if (!may_differ)
                 refuse_labels(mixed);
             return 0;
@@ -146,7 +146,7 @@ static int add_part(struct mixed *mixed, struct source *part, double share, stru
     return source_absorb(source, part, error);
 }
 
-/* The mix's classes, if it was given any, are each part's. */
+/* If the mix was given classes=, each part gets them too. */
 static int open_part(struct source_request request, json_t *options, const struct strings *patterns,
                      struct source **part, struct error *error)
 {
@@ -203,7 +203,7 @@ int mixture_open(struct source_request request, const struct strings *patterns,
     AUTO(source) struct source *source = &mixed->source;
     source->format = &mixture_format;
     if (open_parts(mixed, request, list, patterns, error) < 0 ||
-        settle_classes(mixed, separate_classes, error) < 0)
+        merge_classes(mixed, separate_classes, error) < 0)
         return error->code;
     mixed->restarts = restart;
     if (restart) {

@@ -177,9 +177,7 @@ static int take_quota(struct seek_store *store, size_t size, struct error *error
             return error->code;
     }
     store->reserved -= needed;
-    /*
-     * Extend by writing a byte: ftruncate() could cut off what another process has just appended.
-     */
+    /* Extend by writing a byte: ftruncate() could cut off another process's new record. */
     if (lacks_directory && !write_all(store->fd, "", 1, (off_t)store->directory_size, 0))
         return fail_write(store, error);
     return 0;

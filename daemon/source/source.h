@@ -42,16 +42,12 @@ struct column {
      */
     const struct column *next_form;
 
-    /*
-     * Set for a column that the source generates from its options, and delivers by default. Else 0.
-     */
+    /* Set if the source generates the column from its options and delivers it by default. */
     enum dtype dtype;
     uint32_t length;
 };
 
-/*
- * Whether `name` matches. Untyped columns are tar members, which match in any case and with ".gz".
- */
+/* Whether `name` matches. An untyped column (a tar member) ignores case and a ".gz" ending. */
 bool column_is_called(const struct column *column, const char *name);
 
 /* Read-only once open, so threads share it. Each format embeds one. */

@@ -14,7 +14,7 @@ struct samples_split {
     struct source *whole;
     struct split bounds;
     uint64_t start;
-    struct members members; /* instead, of a stable split */
+    struct members members; /* replaces `start` for a stable split */
 };
 
 static int parse_fraction(json_t *options, uint32_t order_version, struct split *split,
@@ -106,7 +106,7 @@ static const struct samples_split *split_of(const struct source *source)
     return CONTAINER_OF(source, struct samples_split, source);
 }
 
-/* A fraction is in a fixed random order, since folders and many shards are sorted by class. */
+/* A fraction is taken from a fixed shuffle, since folders and many shards are sorted by class. */
 static uint64_t id_in_whole(const struct samples_split *split, uint64_t id)
 {
     struct draw_key key = {.seed = ORDER_SPLIT_SEED, .position = split->start + id};

@@ -1,15 +1,15 @@
-/* A part of a dataset that depends on the data alone. */
+/* A split: a subset of a dataset that depends only on the data, and not on any seed. */
 #pragma once
 
 #include "source/source.h"
 
-/* Zeroed, it is the whole. */
+/* A zeroed split is the whole dataset. */
 struct split {
     enum { /* saved states hold a hash of these numbers */
         SPLIT_NONE,
         SPLIT_BY_POSITION, /* a fraction of exact size, whose bounds move when data is added */
         SPLIT_RANGE,
-        SPLIT_STABLE, /* a fraction that each sample is in or not, whatever else there is */
+        SPLIT_STABLE, /* a fraction whose members stay the same when data is added */
     } kind;
     double fraction[2];
     uint64_t range[2]; /* may end in UINT64_MAX, for the end */
@@ -22,14 +22,14 @@ struct slice {
 /* `options` may be NULL. */
 int split_parse(json_t *options, uint32_t order_version, struct split *split, struct error *error);
 
-/* Which of `count` things it has, unless it is stable. Errors call them `things`. */
+/* The range of `count` items that a split other than SPLIT_STABLE selects. Errors say `things`. */
 int split_select(const struct split *split, uint64_t count, const char *things,
                  struct slice *selected, struct error *error);
 
-/* A point in [0, 1) for each number. Those of any run of numbers are spread evenly. */
+/* Maps a number to [0, 1), so that any run of consecutive numbers is spread evenly. */
 double split_point(uint64_t number);
 
-/* For a stable split that has none of `count` things. */
+/* Sets the error for a stable split that selects none of `count` items. */
 int split_fail_empty(uint64_t count, const char *things, struct error *error);
 
 /* Puts the split in the source's fingerprint, and in the keys of its caches. */

@@ -13,9 +13,7 @@ struct walk_file {
 struct walk {
     const struct source_request *request; /* its path is the base */
     bool (*wants)(void *context, const char *path, const char *name);
-    /*
-     * Called after each folder is listed. `version` changes when the folder gains or loses a name.
-     */
+    /* Called after each folder's listing. `version` changes when it gains or loses a name. */
     void (*listed)(void *context, const char *path, uint64_t version);
     void *context;
 

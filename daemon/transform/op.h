@@ -1,6 +1,4 @@
-/*
- * The interface of a transform operation. To add one, write it in ops/ and list it in ops/table.c.
- */
+/* The interface of an operation. To add one, write it in ops/ and list it in ops/table.c. */
 #pragma once
 
 #include <jansson.h>
@@ -35,9 +33,7 @@ struct op {
     /* Reads `step` into the zeroed `params`, and updates `state`. Returns 0 or -errno. Optional. */
     int (*parse)(void *params, const json_t *step, struct chain_state *state, struct error *error);
 
-    /*
-     * Adds the step to one sample's plan. Returns 0 or -errno. NULL if the step changes no pixel.
-     */
+    /* Adds the step to a sample's plan. Returns 0 or -errno. NULL if it changes no pixel. */
     int (*plan)(const void *params, struct draws *draws, struct geometry *geometry,
                 struct error *error);
 

@@ -24,11 +24,10 @@ struct resampler {
     struct span unpadded_columns, unpadded_rows; /* all else is the constant fill */
 
     struct pair *ring;
-    uint32_t ring_size; /* in row pairs */
-    size_t ring_stride; /* in values */
-    const struct pair *
-        *slots;        /* pointers to the ring's row pairs, listed twice to avoid wrapping */
-    uint8_t *held_row; /* an upper row whose lower row has yet to come */
+    uint32_t ring_size;        /* in row pairs */
+    size_t ring_stride;        /* in values */
+    const struct pair **slots; /* the ring's row pairs, listed twice to avoid wrapping */
+    uint8_t *held_row;         /* an upper row whose lower row has yet to come */
 
     /* For each vertical entry, a linked list of the output rows that show it. */
     uint32_t *first_output, *next_output;

@@ -163,9 +163,7 @@ static size_t find_chunk(const struct memory_file *file, const struct chunk_form
     size_t chunk = format->first_chunk, last = chunk;
     for (size_t end; !has_bytes_at(file->data, file->size, chunk, id, 4);) {
         if (!(end = end_of_chunk(file, format, chunk))) {
-            /*
-             * Some writers misstate a size or omit padding. libsndfile tolerates that, so search.
-             */
+            /* Some writers misstate a size or omit padding, which libsndfile tolerates. */
             last = MIN(last, file->size);
             const uint8_t *found = memmem(file->data + last, file->size - last, id, 4);
             return found ? (size_t)(found - file->data) : 0;

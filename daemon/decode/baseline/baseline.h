@@ -11,9 +11,7 @@ struct baseline;
 
 struct pixel_kernels;
 
-/*
- * The fastest kernels up to `level`, which the CPU must support. NULL if libjpeg-turbo is faster.
- */
+/* The best kernels up to `level`, which the CPU must have. NULL if libjpeg-turbo is faster. */
 const struct pixel_kernels *baseline_kernels(enum simd_level level);
 
 struct baseline *baseline_new(const struct pixel_kernels *kernels);

@@ -1,6 +1,4 @@
-/*
- * Decodes one crop with a seek table: assigns MCU rows to lanes, and converts their output to RGB.
- */
+/* Decodes one crop with a seek table: assigns MCU rows to lanes, and converts them to RGB. */
 #pragma once
 
 #include "decode/baseline/kernels.h"

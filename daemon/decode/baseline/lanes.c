@@ -40,9 +40,7 @@ static inline void fill(struct lanes *lanes, size_t first, size_t count, uint32_
     }
 }
 
-/*
- * Entries that stop a lane. They consume no bits, and their bias cancels the bit that step() adds.
- */
+/* Entries that stop a lane: they consume no bits, and their bias makes step() add 0. */
 static void fill_stops(struct lanes *lanes, size_t first, size_t end)
 {
     size_t middle = first / TABLE_SIZE * TABLE_SIZE + TABLE_SIZE / 2;

@@ -2,9 +2,7 @@
 
 #define CACHE_LINE 64
 
-/*
- * The RGB buffer is small enough to stay in L1 cache. It holds pairs of rows, as the sink prefers.
- */
+/* The RGB buffer fits in L1 cache, and holds pairs of rows, as the sink prefers. */
 #define RGB_BYTES (12 * KIB)
 #define MAX_RGB_PAIRS 8
 

@@ -94,9 +94,7 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     dataset->files = request->files;
     if (read_schema(dataset, error) < 0)
         return error->code;
-    /*
-     * Indexing compares the files' features unless the folder's override them, so the kinds differ.
-     */
+    /* The kinds differ: indexing compares files' features only if the folder has none. */
     const char *kind = dataset->saved.features ? "huggingface-1" : "arrow-2";
     struct index_recipe recipe = {kind, .parts = request->file_count, .build = index_file,
                                   .context = dataset};

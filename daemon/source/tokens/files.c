@@ -270,9 +270,7 @@ int corpus_open_files(const struct corpus_request *request, struct corpus **open
         return error->code;
     if (options->track_count == 1)
         return 0;
-    /*
-     * Keep the stamp: indexes depend only on the tokens, and are shared by loaders with any labels.
-     */
+    /* Keep the version: indexes depend only on the tokens, whatever the labels are. */
     uint64_t version = request->owner->version;
     int result = open_track(request, TRACK_PARALLEL, &files->tracks[TRACK_PARALLEL], error);
     request->owner->version = version;

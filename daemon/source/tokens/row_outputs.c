@@ -26,9 +26,7 @@ static void make_targets(const struct rows *rows, const struct row *row, int64_t
     enum track track = options->has_labels ? TRACK_PARALLEL : TRACK_TOKENS;
     join_pieces(rows, row, row->numbers[track], options->shift, IGNORED_TARGET, out);
     for (uint32_t i = 0, at = 0; i < row->piece_count; at += row->pieces[i++].places) {
-        /*
-         * A model that shifts its own targets would predict this token from the previous document.
-         */
+        /* A model that shifts its own targets would predict this from the previous document. */
         if (options->layout == TOKENS_PACKED && !options->shift)
             out[at] = IGNORED_TARGET;
         if (!options->has_mask)
