@@ -31,7 +31,7 @@ static size_t character_length(const unsigned char *text, size_t size)
     return length;
 }
 
-/* The same, but 0 for the C0 and C1 controls too. */
+/* Like character_length(), but 0 for the C0 and C1 control characters too. */
 static size_t printable_length(const unsigned char *text)
 {
     bool is_control = text[0] < 0x20 || text[0] == 0x7f || (text[0] == 0xc2 && text[1] < 0xa0);
@@ -84,12 +84,12 @@ void text_blot(char *text)
     }
 }
 
-/* Not vasprintf(): in glibc 2.36 that can write past its buffer when memory is short. */
 size_t text_bom_size(const void *bytes, size_t size)
 {
     return size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+/* Not vasprintf(): in glibc 2.36 that can write past its buffer when memory is short. */
 char *text_format(const char *format, ...)
 {
     va_list args;

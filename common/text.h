@@ -9,10 +9,10 @@
  */
 char *text_escape(char *out, size_t size, const char *text);
 
-/* The same, in full, in memory that the caller frees. NULL if there is none. */
+/* Like text_escape(), but never cut short. The caller frees it. NULL if memory is short. */
 char *text_escaped(const char *text);
 
-/* In place, with '?' for each byte that would be escaped. */
+/* Replaces each byte that text_escape() would escape with '?', in place. */
 void text_blot(char *text);
 
 /* How many of the bytes, from the first on, are valid UTF-8. */

@@ -31,11 +31,11 @@ struct worker_group {
     struct job *gathered[MAX_GATHERED];
     size_t gathered_count;
     struct worker workers[GROUP_MAX_WORKERS];
-    unsigned thread_count; /* workers, on duty or not */
+    unsigned thread_count; /* worker threads, including parked ones */
 
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the wait_idle */
     pthread_cond_t work_arrived, back_on_duty;
-    atomic_uint worker_count; /* on duty */
+    atomic_uint worker_count; /* workers that are not parked */
     struct cpuset cpus;
     atomic_bool reader_must_move, has_awakened;
     struct read_ahead ahead;
@@ -156,7 +156,7 @@ static void start_read(struct worker_group *group, struct job *job)
         pass_to_workers(group, job);
         return;
     }
-    /* A wait counts as a read, since it may be for one that is stuck. */
+    /* Waiting for another job counts as a read, since that job's read may be stuck. */
     read_ahead_note_submitted(job);
     if (job->state == JOB_WAITING) {
         job->group = group;
@@ -178,17 +178,17 @@ static void start_reads(struct worker_group *group)
             next = STAILQ_NEXT(job, link);
             start_read(group, job);
         }
-        /* The admission has not seen the reads that were just begun. */
+        /* Admit again, since the last admission did not count the reads just begun. */
     } while (!STAILQ_EMPTY(&admission.jobs) ||
              (admission.room > 0 && claim_jobs(group, admission.room)));
     submit_gathered(group);
     group->reader->backend->set_stuck_count(group->reader, admission.reads_aside);
-    /* With no room it cannot answer a wake-up, and with no workers it never will. */
+    /* A group with no room and no workers would waste a wake-up from the scheduler. */
     if (admission.room == 0 && group_is_off_duty(group))
         scheduler_forget(group->scheduler, &group->claimant);
 }
 
-/* Only the reading thread may touch the reader, so it moves itself. */
+/* Applies the group's CPUs. Runs on the reading thread, which alone may touch the reader. */
 static void move_reader(struct worker_group *group)
 {
     pthread_mutex_lock(&group->lock);
@@ -243,9 +243,9 @@ static void return_buffer(struct worker_group *group, struct share *share, uint6
                           struct job *again)
 {
     read_ahead_finish(&group->ahead, share, bytes, again);
-    /* Waking it at half empty, not for each row, lets it read several files per system call. */
+    /* Waking the reader at half empty, not for each row, lets it batch its system calls. */
     bool worth_waking = read_ahead_is_half_empty(&group->ahead);
-    /* Neighbours in one read are likely to be so in the next, if they come back together. */
+    /* Let the rows of a merged read return together, so that their next reads can merge too. */
     const struct job *next = STAILQ_FIRST(&group->ready);
     bool must_read = group->ahead.has_second_reads && !(next && next->follows_neighbour);
     if (must_read || group->stopping || (group->reader_needs_room && worth_waking)) {
@@ -254,8 +254,8 @@ static void return_buffer(struct worker_group *group, struct share *share, uint6
     }
 }
 
-/* The lock must be held. An idle worker keeps no file from being unmounted or freed. */
-static void rest(struct worker *worker, pthread_cond_t *until)
+/* Waits, or first closes the kept file so that it can be unmounted. The lock must be held. */
+static void wait_idle(struct worker *worker, pthread_cond_t *until)
 {
     if (!worker->state.kept_file.identity) {
         pthread_cond_wait(until, &worker->group->lock);
@@ -274,12 +274,12 @@ static void *work(void *argument)
     pthread_mutex_lock(&group->lock);
     while (!group->reader_stopped) {
         if (worker - group->workers >= MAX(group->worker_count, 1)) {
-            rest(worker, &group->back_on_duty);
+            wait_idle(worker, &group->back_on_duty);
             continue;
         }
         struct job *job = STAILQ_FIRST(&group->ready);
         if (!job) {
-            rest(worker, &group->work_arrived);
+            wait_idle(worker, &group->work_arrived);
             continue;
         }
         STAILQ_REMOVE_HEAD(&group->ready, link);
@@ -375,7 +375,7 @@ void worker_group_remove_worker(struct worker_group *group)
 {
     pthread_mutex_lock(&group->lock);
     group->worker_count--;
-    /* Else it could take a later signal that was meant for a worker on duty. */
+    /* Otherwise the parked worker could consume a signal that was meant for an active one. */
     pthread_cond_broadcast(&group->work_arrived);
     pthread_mutex_unlock(&group->lock);
     wake_reader(group);

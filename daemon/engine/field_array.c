@@ -1,5 +1,4 @@
-/* The Array field. Rows have the first sample's shape; their first dimension may be padded or cut.
- */
+/* The Array field. Rows have the first sample's shape, or are padded or cut to `length`. */
 #include "common/util.h"
 #include "decode/file_kind.h"
 #include "engine/field_columns.h"
@@ -58,8 +57,7 @@ static bool is_named(const struct column *column, const char *extension)
     return found && (found == column->name || found[-1] == '.');
 }
 
-/* The sample's column. NULL if the key has alternatives, as any of them may have given the value.
- */
+/* The sample's column, or NULL if the key has alternatives and so the column is unknown. */
 static const struct column *sure_column(const struct field *field, uint64_t id)
 {
     return field->columns.count == 1 ? field_column_of(field, id) ?: field->column : NULL;

@@ -7,7 +7,7 @@
 #include "engine/field.h"
 #include "transform/mix/mix.h"
 
-/* These take a field of any type, and give NULL or false, or do nothing, unless it applies. */
+/* These accept a field of any type. Where they do not apply, they return NULL, false or 0. */
 
 /* The first view, if `field` is a later one. */
 const struct field *image_field_first_view(const struct field *field);
@@ -23,12 +23,16 @@ int image_field_open_seek_store(struct field *field, struct source *source, cons
                                 struct error *error);
 bool image_field_has_seek_store(const struct field *field);
 
-/* Finds the sample's seek table, and the bytes that the key's crops need. False if that would
- * block. */
+/*
+ * Finds the sample's seek table, and the bytes that its crops need. Returns false only if that
+ * would block and `may_block` is off.
+ */
 bool image_field_look_up(const struct field *field, struct seek_hint *hint, uint64_t id,
                          struct draw_key key, bool may_block);
 
-/* For the decoded cache: splits a first view's chain into early steps and random ones. Or -ENOMEM.
+/*
+ * For the decoded cache: splits a first view's chain into the early steps, whose result is cached,
+ * and the rest. Returns 0 or -ENOMEM.
  */
 int image_field_split_chain(struct field *field, bool is_followed_by_mask);
 bool image_field_is_split(const struct field *field);
@@ -43,7 +47,7 @@ bool image_field_prepare(const struct field *field, struct field_worker *worker,
                          const struct field_input *input, void *(*allocate)(void *, size_t),
                          void *allocator, struct value *prepared);
 
-/* What becomes of the pixels' levels, whether in the daemon or in the client. */
+/* The normalisation of the pixels, whether the daemon or the client applies it. */
 struct normalization image_field_normalization(const struct field *field);
 bool image_field_is_random(const struct field *field);
 

@@ -1,6 +1,6 @@
 /*
- * The Offsets field: where the documents of a batch of tokens end, as one vector. Each row gets its
- * own ends after a spare first element, and the finished batch is closed up in place.
+ * The Offsets field: where the documents of a batch of tokens end, as one vector. Each row first
+ * gets its own ends after one spare element, and join() then compacts the rows in place.
  */
 #include "common/util.h"
 #include "engine/field_value.h"

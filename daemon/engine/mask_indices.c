@@ -179,7 +179,8 @@ struct moved_bytes {
     int64_t least; /* of the indices and the fill */
 };
 
-/* No two indices are 2^(8 * runs) apart, so their low bytes tell how far each is above the least.
+/*
+ * The indices span less than 2^(8 * runs), so the low bytes give each one's distance from `least`.
  */
 __attribute__((always_inline)) static inline void
 join_as(enum dtype dtype, unsigned runs, struct moved_bytes moved, int32_t fill, uint8_t *output)

@@ -56,7 +56,7 @@ static int measure_on(const struct pipeline *pipeline, struct field *field,
     return field->measured_on ? 0 : fail_no_memory(error);
 }
 
-/* Damaged samples are passed over here, so that each is reported at its own batch. */
+/* Skips damaged samples, so that each is reported at its own batch. */
 static int measure_shape(const struct pipeline *pipeline, struct field *field, struct error *error)
 {
     AUTO(field_worker) struct field_worker worker;

@@ -3,14 +3,14 @@
 #include "engine/field_image.h"
 #include "engine/memory_caches.h"
 
-/* As Open has them. */
+/* The values of Open.cache. */
 enum {
     CACHE_NONE,
     CACHE_ENCODED,
     CACHE_DECODED,
 };
 
-/* Of what is kept for a given dataset and steps. */
+/* The version of the cached content. It is a part of each cache's key. */
 #define CONTENT_VERSION 1
 
 /*
@@ -91,7 +91,7 @@ static void bypass(struct cache_lookup *lookup)
     lookup->state = LOOKUP_BYPASSED;
 }
 
-/* A loader that was open when a file was rewritten must be told, and not given the new bytes. */
+/* True if a file was rewritten after the loader opened, which the loader must report. */
 static bool was_rewritten_under(const struct content *content, const struct pipeline *pipeline)
 {
     for (const struct cached_file *file = content->files; file; file = file->next) {
@@ -149,7 +149,7 @@ void cache_lookup_note_check(struct cache_lookup *lookup, const struct read_requ
     } else if (!(lookup->files = lookup->files->next)) {
         struct content *content = shelf_content(lookup->entry);
         content->checked_ns =
-            lookup->checked_ns; /* one that is lost in a race costs another check */
+            lookup->checked_ns; /* a store lost in a race only costs another check */
         lookup->state = LOOKUP_HIT;
     }
 }
@@ -211,7 +211,7 @@ static bool keep_bytes(struct shelf_entry *entry, const struct value *value, str
 {
     *kept = *value;
     kept->owned = NULL;
-    if (!value->bytes) /* a later view's */
+    if (!value->bytes) /* a later view has no bytes of its own */
         return true;
     bool is_tiny = value->size <= sizeof(kept->inline_);
     uint8_t *bytes = is_tiny ? kept->inline_ : shelf_allocate(entry, value->size);

@@ -1,10 +1,10 @@
-/* Takes a sample's values from its loader's cache in memory, and puts them there. */
+/* Looks a sample's values up in the sample cache, and adds them to it. */
 #pragma once
 
 #include "engine/sample.h"
 #include "storage/shelf.h"
 
-/* Once the fields are finished. `label` names the dataset to operators. */
+/* Call once the fields are set up. `label` names the dataset in `feedctl cache`. */
 int sample_cache_enable(struct pipeline *pipeline, const Wire__Open *request, const char *label,
                         struct error *error);
 
@@ -19,26 +19,29 @@ struct cache_lookup {
         LOOKUP_HIT,
     } state;
     struct shelf_entry *entry;
-    struct cached_file *files; /* those gathered, or those yet to be checked */
-    uint64_t checked_ns;       /* when the first of them was */
+    struct cached_file *files; /* the files read so far, or those still to check */
+    uint64_t checked_ns;       /* the earliest time at which one of them was checked */
 };
 
-/* Begins, or goes on after a wait. While it is checking, `read` is a request for no bytes. */
+/*
+ * Starts the lookup, or resumes it after a wait. In LOOKUP_CHECKING, sets `read` to a request for
+ * no bytes, which checks a file's version.
+ */
 enum cache_lookup_state cache_lookup_advance(struct cache_lookup *lookup,
                                              const struct pipeline *pipeline, struct sample *sample,
                                              struct read_request *read);
 
-/* Follows the request of LOOKUP_CHECKING, whatever its outcome. */
+/* Call after that check, whether it succeeded or not. */
 void cache_lookup_note_check(struct cache_lookup *lookup, const struct read_request *read);
 
 /* Whether seek tables are of any use to the sample. */
 bool cache_lookup_wants_tables(const struct cache_lookup *lookup, const struct pipeline *pipeline);
 
-/* Between looking seek tables up and gathering: gives the sample a hit's values. */
+/* On a hit, gives the sample its values. Call between sample_look_up() and sample_gather(). */
 void cache_lookup_apply(struct cache_lookup *lookup, const struct pipeline *pipeline,
                         struct sample *sample);
 
-/* Follows each good read of the sample's range. The file had `version` at `checked_ns`. */
+/* Call after each successful read of the sample. The file had `version` at `checked_ns`. */
 void cache_lookup_note_read(struct cache_lookup *lookup, const struct sample *sample,
                             const struct file_version *version, uint64_t checked_ns);
 
@@ -46,5 +49,5 @@ void cache_lookup_note_read(struct cache_lookup *lookup, const struct sample *sa
 void cache_lookup_keep(struct cache_lookup *lookup, const struct pipeline *pipeline,
                        struct sample *sample, struct field_worker *worker);
 
-/* When the sample's values are no longer used. The lookup can then begin again. */
+/* Call when the sample's values are no longer used. The lookup can then begin again. */
 void cache_lookup_end(struct cache_lookup *lookup);

@@ -6,7 +6,7 @@
 
 #include "cache/disk/unpack.h"
 
-/* A source that asks for more is going round in circles on damaged data. */
+/* A source that needs more reads than this is looping on damaged data. */
 #define MAX_READS_PER_FIELD 64
 
 static int fail_missing(const struct sample *sample, const struct source *source,
@@ -37,7 +37,7 @@ static int get_value(struct sample *sample, const struct source *source, const s
     return fail_missing(sample, source, field, error);
 }
 
-/* A table that turns out to be another file's is dropped, and the whole value is got instead. */
+/* Gets one field's value. Drops a seek table made from another file, and gets the whole value. */
 static int get_field(struct sample *sample, const struct pipeline *pipeline, unsigned index,
                      struct error *error)
 {
@@ -168,7 +168,7 @@ int sample_fill(const struct sample *sample, const struct pipeline *pipeline,
                 struct ragged_pool *pool, uint32_t row, struct error *error)
 {
     struct image_size stored_sizes[MAX_FIELDS];
-    /* Masks have the second round, as they must know the sizes of their images. */
+    /* Masks are filled in a second round, since they need the sizes of their images. */
     for (unsigned turn = 0; turn < 2 * pipeline->field_count; turn++) {
         unsigned i = turn % pipeline->field_count;
         const struct field *field = &pipeline->fields[i], *image = mask_field_image(field);

@@ -58,7 +58,7 @@ static int read_windows(struct report *report, const json_t *json, struct error 
     return 0;
 }
 
-/* Passes over white space and the bytes of UTF-8's byte order mark. */
+/* Skips white space and the bytes of UTF-8's byte order mark. False at the end of the file. */
 static bool has_more(FILE *file)
 {
     int byte = fgetc(file);

@@ -18,7 +18,7 @@ extern PyTypeObject *tensor_type;
 /* Raises the feedd.Error that libfeedd's last failure calls for. Returns NULL. */
 PyObject *raise_feedd_error(int code);
 
-/* Blocks. `sources` is the list of paths. False if it has raised, even with `handle` set. */
+/* Opens a loader, and blocks. Returns false with an exception set; `handle` may still be set. */
 bool open_handle(struct feedd_options options, PyObject *sources, struct feedd_loader **handle);
 
 /* _native.expand_pattern(). Raises ValueError for a bad pattern. */
@@ -32,7 +32,7 @@ PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tenso
 
 PyObject *stats_to_dict(const struct feedd_stats *stats);
 
-/* Numbers times `factor`. */
+/* A tuple of each number times `factor`. */
 PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor);
 
 /* As PyTorch spells it. */
@@ -50,6 +50,6 @@ struct outputs {
     bool *is_text;
 };
 
-/* Follows a feedd._stream.Recipe. Leaves the caller its reference. */
+/* Builds a Batch as a feedd._stream.Recipe says. The caller keeps its reference to `batch`. */
 PyObject *build_batch(PyObject *recipe_tuple, struct feedd_batch *batch, struct outputs outputs,
                       void *stream);

@@ -81,7 +81,7 @@ def _entries(path: str) -> Iterator[Entry]:
 
 
 def _entries_alike(path: str) -> list[Entry]:
-    """A README among the shards of a folder must not become a document."""
+    """The entries of `path`, refusing mixed extensions so that a README is not tokenised."""
     entries = [*_entries(path)]
     for entry in entries[1:]:
         if extension(entry.path) != extension(entries[0].path):
@@ -104,7 +104,7 @@ class Corpus:
         self.known_digests: dict[int, str] = {}
 
     def digest_through(self, last: int, tick: Callable[[], None]) -> str:
-        """Of the entries up to that one, whatever follows. One past the last covers the end too."""
+        """A digest of entries 0 to `last`. With `last` past the end, it also covers the end."""
         known = next((n for n in range(last, -1, -1) if n in self.known_digests), -1)
         chain = self.known_digests.get(known, "")
         for number in range(known + 1, min(last, len(self.entries)) + 1):

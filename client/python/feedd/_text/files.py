@@ -41,7 +41,7 @@ def require(module: str) -> ModuleType:
 
 
 def extension(path: str) -> str:
-    """Without that of its compression."""
+    """The path's extension, ignoring that of any compression."""
     return os.path.splitext(_COMPRESSED.sub("", path.lower()))[1]
 
 
