@@ -33,7 +33,7 @@ struct worker_group {
     struct worker workers[GROUP_MAX_WORKERS];
     unsigned thread_count; /* worker threads, including parked ones */
 
-    pthread_mutex_t lock; /* guards the wait_idle */
+    pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t work_arrived, back_on_duty;
     atomic_uint worker_count; /* workers that are not parked */
     struct cpuset cpus;
