@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "common/list.h"
 #include "common/text.h"
 #include "common/util.h"
 #include "engine/memory_caches.h"
-#include "source/room.h"
 #include "source/stage_pack.h"
 
 #define ID_SIZE 17
@@ -73,14 +73,14 @@ static int add_disk_entry(void *listing, const struct surveyed_entry *entry, str
     return add_cache(listing, &listed, error);
 }
 
-int caches_answer(const Wire__CacheQuery *query, const char *cache_dir, Wire__Caches **answer,
-                  struct error *error)
+int caches_answer(const Wire__CacheQuery *query, struct disk_cache *disk_cache,
+                  Wire__Caches **answer, struct error *error)
 {
     AUTO(cache_listing) struct cache_listing listing = {query, WIRE__CACHES__INIT, 0};
     struct cache_survey survey = {is_dropped, add_disk_entry, .context = &listing};
     struct memory_cache_visitor visitor = {is_dropped, add_cache, &listing};
     if (memory_caches_visit(&visitor, error) < 0 ||
-        (cache_dir && cache_survey(disk_cache_at(cache_dir), &survey, error) < 0))
+        (disk_cache && cache_survey(disk_cache, &survey, error) < 0))
         return error->code;
     listing.caches.memory_budget = memory_caches_budget();
     listing.caches.disk_budget = survey.quota;

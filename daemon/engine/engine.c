@@ -11,17 +11,14 @@
 #include "descriptors.h"
 #include "engine/confine.h"
 #include "engine/cpus.h"
-#include "engine/job.h"
 #include "engine/json_memory.h"
 #include "engine/memory_caches.h"
 #include "engine/pools.h"
 #include "engine/session.h"
 #include "engine/stage.h"
-#include "engine/staging.h"
 #include "log.h"
 #include "node/usage.h"
 #include "rootfs.h"
-#include "source/room.h"
 #include "transform/mix/mix.h"
 
 struct engine {
@@ -203,26 +200,48 @@ static void introduce(const Wire__EngineSetup *setup)
         log_omit_user_errors();
 }
 
+/* Confines the engine, and gives the disk cache that it may use, or NULL. */
+static int enter_sandbox(const Wire__EngineSetup *setup, int root_fd, struct disk_cache **opened,
+                         struct error *error)
+{
+    /* Never freed: an abandoned opener may still be using it. */
+    static struct disk_cache *cache;
+    const char *dir;
+    if (confine(setup, root_fd, &dir, error) < 0 ||
+        (dir && disk_cache_new(dir, setup->cache_size, &cache, error) < 0))
+        return error->code;
+    *opened = cache;
+    return 0;
+}
+
+static struct pipeline_settings settings_of(const Wire__EngineSetup *setup,
+                                            struct disk_cache *disk_cache)
+{
+    struct pipeline_settings settings = {.disk_cache = disk_cache,
+                                         .seek_tables = setup->seek_tables,
+                                         .staging = setup->staging,
+                                         .workers_read = !*setup->io};
+    if (strcmp(setup->direct_io, "always") == 0)
+        settings.page_cache_room = 1;
+    else if (strcmp(setup->direct_io, "never") == 0)
+        settings.page_cache_room = UINT64_MAX;
+    return settings;
+}
+
 static int set_up(struct engine *engine, int root_fd, struct error *error)
 {
     static const struct peer_handlers handlers = {on_supervisor_message, on_supervisor_gone};
     const Wire__EngineSetup *setup = engine->setup;
     struct sessions *sessions = &engine->sessions;
+    struct disk_cache *disk_cache = NULL;
     introduce(setup);
-    if (confine(setup, root_fd, &sessions->cache_dir, error) < 0 ||
+    if (enter_sandbox(setup, root_fd, &disk_cache, error) < 0 ||
         select_kernels(*setup->simd ? setup->simd : NULL, error) < 0 ||
         reader_choose_backend(*setup->io ? setup->io : NULL, &engine->backend, error) < 0 ||
         pools_new(engine->backend, &engine->pools, error) < 0)
         return error->code;
-    if (*setup->io)
-        jobs_leave_reads_to_readers();
-    if (!setup->seek_tables)
-        seek_hints_switch_off();
-    if (!setup->staging)
-        staging_switch_off();
+    sessions->settings = settings_of(setup, disk_cache);
     memory_caches_set_budget(setup->memory_cache);
-    pipelines_set_direct_io(setup->direct_io);
-    room_set_budget(setup->cache_size);
     sessions->pools = engine->pools;
     sessions->scheduler = &engine->pools->scheduler;
     if (!(sessions->base = event_base_new()))
@@ -252,8 +271,7 @@ static void engine_cleanup(struct engine *engine)
 
 int engine_run(struct error *error)
 {
-    /* Never freed: an abandoned opener may still be reading the cache folder's name. */
-    static Wire__Message *setup;
+    static Wire__Message *setup; /* lasts as long as the process */
     prepare_process();
     /* Held until exit, so that the mount id by which the supervisor knows us is not reused. */
     AUTO_CLOSE int root_fd = -1;

@@ -204,12 +204,12 @@ static int fill(const struct field *field, struct field_worker *worker,
 
 /* Seek tables */
 
-int image_field_open_seek_store(struct field *field, struct source *source, const char *cache_dir,
-                                struct error *error)
+int image_field_open_seek_store(struct field *field, struct source *source,
+                                struct disk_cache *disk_cache, struct error *error)
 {
     if (!is_first_view(field))
         return 0;
-    return seek_hints_open_store(source, field->key, cache_dir, &state_of(field)->seek_store,
+    return seek_hints_open_store(source, field->key, disk_cache, &state_of(field)->seek_store,
                                  error);
 }
 

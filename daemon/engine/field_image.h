@@ -19,8 +19,8 @@ const struct field *mask_field_image(const struct field *field);
 const struct normalization *image_field_deferred(const struct field *field);
 
 /* Opens the store of JPEG seek tables, if the cache folder suits. May add to the warnings. */
-int image_field_open_seek_store(struct field *field, struct source *source, const char *cache_dir,
-                                struct error *error);
+int image_field_open_seek_store(struct field *field, struct source *source,
+                                struct disk_cache *disk_cache, struct error *error);
 bool image_field_has_seek_store(const struct field *field);
 
 /*

@@ -14,16 +14,10 @@
  */
 #define MAX_OWN_READ (16 * MIB)
 
-static bool workers_may_read = true;
-
-void jobs_leave_reads_to_readers(void)
-{
-    workers_may_read = false;
-}
-
 static bool is_likely_cached(const struct job *job)
 {
-    return workers_may_read && !job->batch->pipeline->reads_direct &&
+    const struct pipeline *pipeline = job->batch->pipeline;
+    return pipeline->settings.workers_read && !pipeline->reads_direct &&
            !warmth_is_cold(stream_warmth(job->batch->stream));
 }
 

@@ -51,9 +51,6 @@ struct worker_state {
     struct cpu_mark cpu_mark;
 };
 
-/* Before any job. Has the reading threads do every read, even from the page cache. */
-void jobs_leave_reads_to_readers(void);
-
 /* For the reading thread. If memory is short, settles the row with that error and returns NULL. */
 struct job *job_new(struct batch *batch, uint32_t row);
 

@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 
 #include "engine/cache_listing.h"
-#include "source/room.h"
 
 #define MAX_ABANDONED 128
 
@@ -16,7 +15,7 @@ struct opener {
     atomic_uint references; /* the owner's and the thread's */
     Wire__Message *request;
     int root_fd, done_fd;
-    const char *cache_dir;
+    struct pipeline_settings settings;
     struct source_progress progress;
     struct notebook *notebook;
 
@@ -46,11 +45,11 @@ static void opener_release(struct opener *opener)
 static int open_pipeline(struct opener *opener, const Wire__Open *request)
 {
     notebook_follow_thread(opener->notebook);
-    int result = pipeline_open(request, take_fd(&opener->root_fd), opener->cache_dir,
+    int result = pipeline_open(request, take_fd(&opener->root_fd), &opener->settings,
                                &opener->progress, &opener->pipeline, &opener->error);
     notebook_follow_thread(NULL);
-    if (result == 0 && disk_cache_at(opener->cache_dir))
-        cache_trim(disk_cache_at(opener->cache_dir));
+    if (result == 0 && opener->settings.disk_cache)
+        cache_trim(opener->settings.disk_cache);
     if (result == 0)
         opener->pipeline->notebook = TAKE(opener->notebook);
     return result;
@@ -63,8 +62,8 @@ static void *serve_request(void *argument)
     const Wire__Message *request = opener->request;
     int result = request->body_case == WIRE__MESSAGE__BODY_OPEN
                      ? open_pipeline(opener, request->open)
-                     : caches_answer(request->cache_query, opener->cache_dir, &opener->caches,
-                                     &opener->error);
+                     : caches_answer(request->cache_query, opener->settings.disk_cache,
+                                     &opener->caches, &opener->error);
     atomic_store(&opener->result, result);
     eventfd_write(opener->done_fd, 1);
     opener_release(opener);
@@ -88,7 +87,8 @@ static int start_thread(struct opener *opener, struct error *error)
 }
 
 int opener_start(const Wire__Message *request, int root_fd, struct notebook *notebook,
-                 const char *cache_dir, struct opener **started, struct error *error)
+                 const struct pipeline_settings *settings, struct opener **started,
+                 struct error *error)
 {
     AUTO_CLOSE int owned_fd = root_fd;
     if (atomic_load(&abandoned_count) >= MAX_ABANDONED) {
@@ -108,7 +108,7 @@ int opener_start(const Wire__Message *request, int root_fd, struct notebook *not
         .request = wire_copy(&request->base),
         .root_fd = take_fd(&owned_fd),
         .done_fd = -1,
-        .cache_dir = cache_dir,
+        .settings = *settings,
         .notebook = notebook,
     };
     int result = opener->request ? start_thread(opener, error) : fail_no_memory(error);

@@ -10,7 +10,8 @@ struct opener;
  * while 128 abandoned openers are stuck.
  */
 int opener_start(const Wire__Message *request, int root_fd, struct notebook *notebook,
-                 const char *cache_dir, struct opener **started, struct error *error);
+                 const struct pipeline_settings *settings, struct opener **started,
+                 struct error *error);
 
 /* Abandons the work if it is still going on. Never waits. */
 void opener_free(struct opener *opener);

@@ -18,16 +18,6 @@
 
 #define MAX_JSON_SIZE (4 * MIB)
 
-static uint64_t chosen_page_cache_room; /* 0 for whatever is available */
-
-void pipelines_set_direct_io(const char *choice)
-{
-    if (strcmp(choice, "always") == 0)
-        chosen_page_cache_room = 1;
-    else if (strcmp(choice, "never") == 0)
-        chosen_page_cache_room = UINT64_MAX;
-}
-
 /* An empty text gives NULL. */
 static int parse_json(const char *text, const char *what, json_t **json, struct error *error)
 {
@@ -183,11 +173,12 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
                                     .transform = steps,
                                     .channels_last = request->channels_last,
                                     .defer_normalization = request->defer_normalization};
+    struct disk_cache *seek_cache = pipeline->settings.seek_tables ? source.disk_cache : NULL;
     int result = add_fields(pipeline, specs, context, error);
     for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++)
         result = measure_field(pipeline, &pipeline->fields[i], error)
                      ?: image_field_open_seek_store(&pipeline->fields[i], pipeline->source,
-                                                    source.cache_dir, error);
+                                                    seek_cache, error);
     if (result < 0 || mixing_prepare(pipeline, error) < 0 ||
         layout_slots(pipeline, request, error) < 0 || match_baseline(pipeline, error) < 0)
         return error->code;
@@ -196,7 +187,7 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     return sample_cache_enable(pipeline, request, paths.items[0], error);
 }
 
-int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
+int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_settings *settings,
                   struct source_progress *progress, struct pipeline **opened, struct error *error)
 {
     AUTO(store) struct store *store = posix_store_new(root_fd);
@@ -207,6 +198,7 @@ int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
         return fail_no_memory(error);
     *pipeline = (struct pipeline){
         .store = TAKE(store),
+        .settings = *settings,
         .spill_fd = -1,
         .batch_size = request->batch_size,
         .seed = request->seed,
@@ -217,8 +209,8 @@ int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
         .first_opened_ns = request->first_opened_ns,
         .opened_ns = now_ns(),
     };
-    struct source_request source = {pipeline->store, cache_dir, .progress = progress};
-    source.page_cache_room = chosen_page_cache_room ?: cgroup_available_memory("") + 1;
+    struct source_request source = {pipeline->store, settings->disk_cache, .progress = progress};
+    source.page_cache_room = settings->page_cache_room ?: cgroup_available_memory("") + 1;
     source.order_version = request->order_version;
     source.shuffle = request->shuffle;
     int result = build(pipeline, request, source, error);

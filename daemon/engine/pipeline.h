@@ -17,7 +17,16 @@ struct slot_layout {
     uint64_t pool_offset, pool_size; /* of ragged rows */
 };
 
+/* What the daemon's configuration decides for every pipeline. */
+struct pipeline_settings {
+    struct disk_cache *disk_cache; /* NULL for none */
+    bool seek_tables, staging;
+    bool workers_read;        /* from the page cache; otherwise the reading threads do every read */
+    uint64_t page_cache_room; /* larger datasets are read past the page cache; 0 for free memory */
+};
+
 struct pipeline {
+    struct pipeline_settings settings;
     struct store *store; /* the top of the dataset's stack */
     int spill_fd;        /* for ragged rows that do not fit the pool; -1 if no field is ragged */
     struct source *source;
@@ -44,11 +53,8 @@ struct pipeline {
     bool on_trial;
 };
 
-/* Call before any open. "always", "never", or anything else for datasets larger than memory. */
-void pipelines_set_direct_io(const char *choice);
-
 /* Takes ownership of `root_fd`, even on failure. Blocks on storage. */
-int pipeline_open(const Wire__Open *request, int root_fd, const char *cache_dir,
+int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_settings *settings,
                   struct source_progress *progress, struct pipeline **opened, struct error *error);
 void pipeline_free(struct pipeline *pipeline);
 DEFINE_AUTO(pipeline)

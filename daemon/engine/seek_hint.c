@@ -6,17 +6,9 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "log.h"
-#include "source/room.h"
 #include "source/seek_store.h"
 
 static_assert(SEEK_STORE_OVERHEAD <= SEEK_TABLE_KEEPING_BYTES, "tables keep to their share");
-
-static bool is_switched_off;
-
-void seek_hints_switch_off(void)
-{
-    is_switched_off = true;
-}
 
 static int warn_of_remote_cache(struct source *source, const char *cache_dir, struct error *error)
 {
@@ -33,17 +25,19 @@ static int warn_of_remote_cache(struct source *source, const char *cache_dir, st
     return strings_add(warnings, warning) < 0 ? fail_no_memory(error) : 0;
 }
 
-int seek_hints_open_store(struct source *source, const char *field_key, const char *cache_dir,
-                          struct seek_store **store, struct error *error)
+int seek_hints_open_store(struct source *source, const char *field_key,
+                          struct disk_cache *disk_cache, struct seek_store **store,
+                          struct error *error)
 {
-    if (!cache_dir || is_switched_off || !decoder_has_seek_tables())
+    if (!disk_cache || !decoder_has_seek_tables())
         return 0;
+    const char *cache_dir = disk_cache_dir(disk_cache);
     if (!seek_store_suits(cache_dir))
         return warn_of_remote_cache(source, cache_dir, error);
     /* Not keyed by the fingerprint, so that replacing one file keeps the other files' tables. */
     const uint64_t words[] = {source->samples, source->place_hash};
     uint64_t key = hash_text(field_key, hash_numbers(words, ARRAY_SIZE(words), SEEK_TABLE_VERSION));
-    return seek_store_open(disk_cache_at(cache_dir), key, source->samples, store, error);
+    return seek_store_open(disk_cache, key, source->samples, store, error);
 }
 
 bool seek_hint_look_up(struct seek_hint *hint, struct seek_store *store, bool may_block)

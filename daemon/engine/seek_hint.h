@@ -15,12 +15,10 @@ struct seek_hint {
     struct excerpt excerpt;         /* what this epoch's crops need of the file */
 };
 
-/* Before any dataset opens. */
-void seek_hints_switch_off(void);
-
 /* Opens the store for the images under `field_key`. Leaves `*store` NULL if none can be kept. */
-int seek_hints_open_store(struct source *source, const char *field_key, const char *cache_dir,
-                          struct seek_store **store, struct error *error);
+int seek_hints_open_store(struct source *source, const char *field_key,
+                          struct disk_cache *disk_cache, struct seek_store **store,
+                          struct error *error);
 
 /* Sets the table of the hint's sample, if there is one. False if that would block and may not. */
 bool seek_hint_look_up(struct seek_hint *hint, struct seek_store *store, bool may_block);

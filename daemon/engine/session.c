@@ -360,7 +360,7 @@ static int start_opener(struct session *session, const Wire__Message *request, i
 {
     struct sessions *sessions = session->sessions;
     unwatch(&session->next_step);
-    if (opener_start(request, root_fd, notebook, sessions->cache_dir, &session->opener, error) < 0)
+    if (opener_start(request, root_fd, notebook, &sessions->settings, &session->opener, error) < 0)
         return error->code;
     session->next_step = watch(sessions->base, opener_fd(session->opener), EV_READ | EV_PERSIST,
                                PROGRESS_INTERVAL_SECONDS, on_opener, session);

@@ -19,7 +19,7 @@ struct sessions {
 
     struct peer *supervisor;
     struct pools *pools;
-    const char *cache_dir;
+    struct pipeline_settings settings;
     TAILQ_HEAD(, session) list;
     size_t count;
 

@@ -4,20 +4,12 @@
 #include "log.h"
 #include "source/parallel.h"
 #include "source/parts.h"
-#include "source/room.h"
 #include "source/stage_pack.h"
 
 /* Samples of each source that are looked at to tell where its files are. */
 #define PROBES 16
 
 #define WARMING_TASKS 256
-
-static bool is_switched_off;
-
-void staging_switch_off(void)
-{
-    is_switched_off = true;
-}
 
 typedef int (*file_visitor)(void *context, const struct source_file *file, struct error *error);
 
@@ -61,10 +53,9 @@ static bool has_remote_files(const struct source *source)
 }
 
 /* Keyed by the patterns, not their files, so that adding a shard copies only that shard. */
-static int stack_mirror(struct pipeline *pipeline, const char *cache_dir,
+static int stack_mirror(struct pipeline *pipeline, struct disk_cache *cache,
                         const struct strings *patterns, struct error *error)
 {
-    struct disk_cache *cache = disk_cache_at(cache_dir);
     const struct disk_quota *quota = cache ? disk_cache_mirror_quota(cache) : NULL;
     if (!quota || !pack_suits(quota))
         return fail(error, EINVAL,
@@ -86,8 +77,8 @@ void staging_enable(struct pipeline *pipeline, const struct source_request *requ
                     const struct strings *patterns)
 {
     struct error error;
-    if (!is_switched_off && has_remote_files(pipeline->source) &&
-        stack_mirror(pipeline, request->cache_dir, patterns, &error) < 0 && error.code != -EINVAL)
+    if (pipeline->settings.staging && has_remote_files(pipeline->source) &&
+        stack_mirror(pipeline, request->disk_cache, patterns, &error) < 0 && error.code != -EINVAL)
         log_fault(BLAME_SYSTEM, "%s is not staged: %s", patterns->items[0], error.text);
 }
 
@@ -135,14 +126,14 @@ static int warm_part(void *context, size_t task, struct error *error)
 int staging_warm(struct pipeline *pipeline, const struct source_request *request,
                  const struct strings *patterns, struct error *error)
 {
-    if (is_switched_off)
+    if (!pipeline->settings.staging)
         return fail(error, EINVAL, "this feedd is set to staging = no");
     if (!has_remote_files(pipeline->source))
         return fail(error, EINVAL,
                     "%s is not read from shared storage, so there is nothing to stage",
                     patterns->items[0]);
     struct warming warming = {.pipeline = pipeline, .request = request, .began_ns = now_ns()};
-    if (stack_mirror(pipeline, request->cache_dir, patterns, error) < 0)
+    if (stack_mirror(pipeline, request->disk_cache, patterns, error) < 0)
         return error->code;
     int result = parallel_for(WARMING_TASKS, warm_part, &warming, error);
     /* The first pass skips files that others are copying, so that no task waits on another. */

@@ -3,9 +3,6 @@
 
 #include "engine/pipeline.h"
 
-/* Before any dataset opens. */
-void staging_switch_off(void);
-
 /* These block. `patterns` are the absolute paths that the source was opened with. */
 
 /* Adds the mirror if it can. Otherwise the loader reads the originals. */

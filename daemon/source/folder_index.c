@@ -251,7 +251,7 @@ static int open_listing(const struct source_request *request, bool lists_maps,
                         struct strings *warnings, struct index **index, struct error *error)
 {
     struct source_request trial = *request;
-    trial.cache_dir = NULL;
+    trial.disk_cache = NULL;
     trial.progress = &(struct source_progress){0};
     int result = list(&trial, lists_maps, true, warnings, index, error);
     return result == -ECANCELED ? list(request, lists_maps, false, warnings, index, error) : result;

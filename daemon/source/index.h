@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cache/disk/index.h"
-#include "source/room.h"
 #include "source/source.h"
 
 /*

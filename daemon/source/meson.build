@@ -20,7 +20,6 @@ source_files = files(
   'paired_folders.c',
   'parallel.c',
   'patterns.c',
-  'room.c',
   'seek_store.c',
   'source.c',
   'split.c',

@@ -177,6 +177,6 @@ void source_note_unchecked_listing(const struct source_request *request)
 
 int source_advance(const struct source_request *request, uint64_t count, struct error *error)
 {
-    request->progress->files += count;
-    return request->progress->cancelled ? fail(error, ECANCELED, "the client has gone") : 0;
+    struct cache_request progress = source_cache_request(request);
+    return cache_advance(&progress, count, error);
 }

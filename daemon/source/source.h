@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdatomic.h>
 
+#include "cache/disk/disk_cache.h"
 #include "common/cleanup.h"
 #include "common/list.h"
 #include "common/order_options.h"
@@ -88,8 +89,8 @@ struct source_progress {
 
 struct source_request {
     struct store *store;
-    const char *cache_dir; /* in our own file system; NULL for none */
-    json_t *options;       /* an object, or NULL */
+    struct disk_cache *disk_cache; /* NULL for none */
+    json_t *options;               /* an object, or NULL */
     struct source_progress *progress;
     uint64_t page_cache_room; /* a scan of more bytes drops its pages from cache; 0 for no limit */
     uint32_t order_version;   /* whose defaults apply, as a saved state needs; 0 for the latest */
@@ -207,6 +208,12 @@ void source_add_file(struct source *source, const struct source_file *file);
 
 /* For formats. Sets the `has_unchecked_listing` of the source that is being opened. */
 void source_note_unchecked_listing(const struct source_request *request);
+
+static inline struct cache_request source_cache_request(const struct source_request *request)
+{
+    return (struct cache_request){request->disk_cache, &request->progress->files,
+                                  .cancelled = &request->progress->cancelled};
+}
 
 /* For formats. Notes progress, and fails if the client has gone. */
 int source_advance(const struct source_request *request, uint64_t count, struct error *error);

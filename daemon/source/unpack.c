@@ -1,7 +1,6 @@
 #include "source/unpack.h"
 
 #include "source/decompress.h"
-#include "source/room.h"
 #include "source/tar.h"
 
 bool is_compressed(const uint8_t *head)

@@ -4,7 +4,6 @@
 
 #include "common/util.h"
 #include "source/parallel.h"
-#include "source/room.h"
 #include "source/source.h"
 #include "source/unpack.h"
 #include "storage/posix.h"
@@ -120,14 +119,14 @@ static void read_samples(const struct source *source)
 }
 
 static struct source *open_source(const struct strings *patterns, json_t *options,
-                                  const char *cache_dir)
+                                  struct disk_cache *disk_cache)
 {
     struct source_progress progress = {0};
     static struct store *store;
     store = store ?: posix_store_borrowing(fuzz_folder_fd());
     REQUIRE(store);
     struct source_request request = {.store = store,
-                                     .cache_dir = cache_dir,
+                                     .disk_cache = disk_cache,
                                      .options = json_deep_copy(options),
                                      .progress = &progress};
     struct source *source = NULL;
@@ -138,15 +137,16 @@ static struct source *open_source(const struct strings *patterns, json_t *option
     return source;
 }
 
-static void open_and_read(const struct strings *patterns, json_t *options, const char *cache_dir)
+static void open_and_read(const struct strings *patterns, json_t *options,
+                          struct disk_cache *disk_cache)
 {
-    AUTO(source) struct source *source = open_source(patterns, options, cache_dir);
+    AUTO(source) struct source *source = open_source(patterns, options, disk_cache);
     if (!source)
         return;
     read_samples(source);
-    if (!cache_dir)
+    if (!disk_cache)
         return;
-    AUTO(source) struct source *cached = open_source(patterns, options, cache_dir);
+    AUTO(source) struct source *cached = open_source(patterns, options, disk_cache);
     REQUIRE(cached && cached->samples == source->samples);
     REQUIRE(cached->names_hash == source->names_hash && cached->sizes_hash == source->sizes_hash);
 }
@@ -156,10 +156,11 @@ void fuzz_dataset_with(const uint8_t *data, size_t size, const char *first_name,
 {
     char cache_dir[PATH_MAX];
     snprintf(cache_dir, sizeof(cache_dir), "%s/cache", fuzz_folder());
-    room_set_budget(CACHE_SIZE);
+    AUTO(disk_cache) struct disk_cache *cache = NULL;
+    REQUIRE(disk_cache_new(cache_dir, CACHE_SIZE, &cache, &(struct error){0}) == 0);
     /* The cache folder is slow, so most inputs that can do without it do. */
     bool uses_cache = write_files(data, size, first_name) || size % 17 == 0;
-    open_and_read(patterns, options, uses_cache ? cache_dir : NULL);
+    open_and_read(patterns, options, uses_cache ? cache : NULL);
     fuzz_remove_tree("data");
     if (uses_cache)
         fuzz_remove_tree("cache");

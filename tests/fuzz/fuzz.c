@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cache/disk/disk_cache.h"
 #include "common/cleanup.h"
 #include "common/util.h"
-#include "source/cache.h"
 
 void fuzz_abort(const char *file, int line, const char *what)
 {

@@ -87,7 +87,6 @@ struct cache_claim {
     enum cache_kind kind;
     int sidecar_fd;
     struct draft draft;
-    char path[PATH_MAX]; /* for cache_locate() */
 };
 
 #define CACHE_CLAIM_INIT {.sidecar_fd = -1}

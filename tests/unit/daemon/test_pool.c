@@ -54,7 +54,8 @@ static struct pipeline *open_pipeline(const char *folder)
     request.transform = "[{\"op\": \"CenterCrop\", \"size\": 2}]";
     struct pipeline *pipeline;
     struct error problem;
-    int result = pipeline_open(&request, open(scratch_directory(), O_PATH), NULL,
+    struct pipeline_settings settings = {.workers_read = true};
+    int result = pipeline_open(&request, open(scratch_directory(), O_PATH), &settings,
                                &(struct source_progress){0}, &pipeline, &problem);
     ck_assert_msg(result == 0, "%s", problem.text);
     return pipeline;
