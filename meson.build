@@ -34,9 +34,11 @@ endif
 threads = dependency('threads')
 libm = cc.find_library('m')
 jansson = dependency('jansson')
+daemon_includes = declare_dependency(include_directories: 'daemon')
 
 subdir('common')
 subdir('proto')
+subdir('host')
 subdir('daemon')
 subdir('client')
 subdir('docs/man')

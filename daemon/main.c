@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "control.h"
+#include "base/control.h"
+#include "base/log.h"
 #include "engine/engine.h"
-#include "log.h"
 #include "supervisor/supervisor.h"
 
 #define EXIT_USAGE 2

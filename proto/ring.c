@@ -178,14 +178,14 @@ uint64_t ring_counter(const struct ring *ring, enum ring_counter counter)
  * A socket, not an eventfd: O_NONBLOCK is shared with the peer, who could clear it, while
  * MSG_DONTWAIT is ours. A full socket is already ringing.
  */
-void bell_ring(int bell)
+void doorbell_ring(int doorbell)
 {
-    send(bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(doorbell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-bool bell_drain(int bell)
+bool doorbell_drain(int doorbell)
 {
     char rings[256];
-    ssize_t count = recv(bell, rings, sizeof(rings), MSG_DONTWAIT);
+    ssize_t count = recv(doorbell, rings, sizeof(rings), MSG_DONTWAIT);
     return count > 0 || (count < 0 && errno == EAGAIN);
 }

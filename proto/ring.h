@@ -5,8 +5,8 @@
  * slot's number. The engine fills the slot and marks it ready. So the engine keeps no position, and
  * a slot that the client does not queue is never touched: holding and releasing need no protocol.
  *
- * A side that has nothing to do says so here and sleeps on the bell, a socket pair. The other side
- * makes a system call only then.
+ * A side that has nothing to do says so here and sleeps on the doorbell, a socket pair. The other
+ * side makes a system call only then.
  */
 #pragma once
 
@@ -68,7 +68,8 @@ enum ring_counter {
     RING_TRANSFORM_NS = 4,
     RING_BYTES_COPIED = 5,
     RING_COPY_NS = 6,
-    RING_BELLS_HEARD = 7, /* goes up with each ring of the bell, unless the engine is frozen */
+    RING_DOORBELLS_HEARD =
+        7, /* goes up with each ring of the doorbell, unless the engine is frozen */
     RING_READS = 8,
     RING_BYTES_READ_STAGED = 9,
     RING_CACHE_HITS = 10,
@@ -111,7 +112,7 @@ void ring_new_generation(struct ring *ring);
 bool ring_is_ready(const struct ring *ring, unsigned slot);
 uint32_t ring_report_size(const struct ring *ring, unsigned slot);
 
-/* Asks for the bell at the next completion. Check the slots once more before sleeping. */
+/* Asks for the doorbell at the next completion. Check the slots once more before sleeping. */
 void ring_client_will_sleep(struct ring *ring);
 
 /* Marks a slot free or held. The engine may then free its spilled rows, so read those first. */
@@ -126,7 +127,7 @@ enum gds_mode ring_gds_mode(const struct ring *ring, char obstacle[RING_REASON_S
 int ring_take_request(const struct ring *ring, uint32_t *consumed, unsigned slot_count,
                       unsigned *slot, struct ring_request *request);
 
-/* Asks for the bell at the next request. Try to take one once more before sleeping. */
+/* Asks for the doorbell at the next request. Try to take one once more before sleeping. */
 void ring_engine_will_sleep(struct ring *ring);
 
 /* Says whether the engine polls the ring on a timer. Returns the number of requests so far. */
@@ -134,7 +135,7 @@ uint32_t ring_set_polling(struct ring *ring, bool polling);
 
 bool ring_is_stale(const struct ring *ring, const struct ring_request *request);
 
-/* Hands the slot over. True if the client is asleep, and so needs the bell. */
+/* Hands the slot over. True if the client is asleep, and so needs the doorbell. */
 bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size);
 
 /* GDS_OFF is final. `obstacle` is used only with GDS_OFF. */
@@ -153,7 +154,7 @@ void ring_set_counter(struct ring *ring, enum ring_counter counter, uint64_t val
 uint64_t ring_counter(const struct ring *ring, enum ring_counter counter);
 
 /* Never blocks, whatever the other side has done to the socket. */
-void bell_ring(int bell);
+void doorbell_ring(int doorbell);
 
-/* Empties the bell. False if the other side has gone. */
-bool bell_drain(int bell);
+/* Empties the doorbell. False if the other side has gone. */
+bool doorbell_drain(int doorbell);

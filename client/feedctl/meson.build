@@ -11,7 +11,7 @@ endif
 subdir('doctor')
 subdir('top')
 
-feedctl_needs = [client, jansson, libm, metrics, topology, dependency('spng')]
+feedctl_needs = [client, jansson, libm, metrics, host, dependency('spng')]
 subdir('tune')
 feedctl_main = declare_dependency(
   link_whole: static_library(

@@ -6,7 +6,7 @@
 
 #include "client/feedctl/feedctl.h"
 #include "common/text.h"
-#include "gpu/topology.h"
+#include "host/topology.h"
 
 static json_t *cores_json(const struct topology *topology, const struct node *node)
 {

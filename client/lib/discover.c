@@ -43,13 +43,13 @@ static int try_trusted(const char *directory, struct error *error)
     return take_fd(&fd);
 }
 
-static int connect_in(const char *directory, const char *name, struct patience *patience,
+static int connect_in(const char *directory, const char *name, struct wait_limit *wait_limit,
                       struct error *error)
 {
     int fd;
     while ((fd = try_in(directory, name, error)) == -EAGAIN) {
         struct error awaited = *error;
-        if (patience_wait(patience, -1, 0, awaited.text, error) < 0)
+        if (wait_limit_wait(wait_limit, -1, 0, awaited.text, error) < 0)
             return error->code;
     }
     return fd;
@@ -165,7 +165,8 @@ int discovery_try(struct discovery *discovery, struct error *error)
 }
 
 /* An operator's shell is outside the batch job, so use the only private daemon that runs. */
-static int connect_only_private(const char *parent, struct patience *patience, struct error *error)
+static int connect_only_private(const char *parent, struct wait_limit *wait_limit,
+                                struct error *error)
 {
     AUTO_FREE char *pattern = text_format("%s/*", parent);
     glob_t directories = {0};
@@ -175,7 +176,7 @@ static int connect_only_private(const char *parent, struct patience *patience, s
     char running[768] = "";
     size_t count = 0;
     for (size_t i = 0; i < directories.gl_pathc; i++) {
-        int fd = connect_in(directories.gl_pathv[i], ADMIN_SOCKET, patience, error);
+        int fd = connect_in(directories.gl_pathv[i], ADMIN_SOCKET, wait_limit, error);
         if (fd < 0)
             continue;
         close_fd(&found);
@@ -193,12 +194,12 @@ static int connect_only_private(const char *parent, struct patience *patience, s
     return take_fd(&found);
 }
 
-int discover_admin_socket(const char *directory, struct patience *patience, struct error *error)
+int discover_admin_socket(const char *directory, struct wait_limit *wait_limit, struct error *error)
 {
-    patience_renew(patience);
+    wait_limit_renew(wait_limit);
     if (directory || (directory = chosen_directory()))
-        return connect_in(directory, ADMIN_SOCKET, patience, error);
-    int fd = connect_in(SYSTEM_RUNTIME_DIR, ADMIN_SOCKET, patience, error);
+        return connect_in(directory, ADMIN_SOCKET, wait_limit, error);
+    int fd = connect_in(SYSTEM_RUNTIME_DIR, ADMIN_SOCKET, wait_limit, error);
     if (!is_absent(fd))
         return fd;
 
@@ -207,6 +208,6 @@ int discover_admin_socket(const char *directory, struct patience *patience, stru
     if (located == -EACCES)
         return located;
     if (located == 0)
-        fd = connect_in(daemon.directory, ADMIN_SOCKET, patience, error);
-    return is_absent(fd) ? connect_only_private(daemon.parent, patience, error) : fd;
+        fd = connect_in(daemon.directory, ADMIN_SOCKET, wait_limit, error);
+    return is_absent(fd) ? connect_only_private(daemon.parent, wait_limit, error) : fd;
 }

@@ -1,7 +1,7 @@
 /* Finds the daemon: in $FEEDD_RUNTIME_DIR, else the system's, else a private one. */
 #pragma once
 
-#include "client/lib/patience.h"
+#include "client/lib/wait_limit.h"
 
 /* One loader's search for a daemon, repeated whenever the connection is lost. */
 struct discovery {
@@ -28,4 +28,5 @@ void discovery_cleanup(struct discovery *discovery);
 int discovery_try(struct discovery *discovery, struct error *error);
 
 /* Returns a socket connected to admin.sock: in `directory`, if not NULL. Starts no daemon. */
-int discover_admin_socket(const char *directory, struct patience *patience, struct error *error);
+int discover_admin_socket(const char *directory, struct wait_limit *wait_limit,
+                          struct error *error);

@@ -11,15 +11,15 @@
 
 #define MAX_REPLY_SIZE (64 * MIB)
 
-static struct patience timeout_of(const struct daemon_request *request)
+static struct wait_limit timeout_of(const struct daemon_request *request)
 {
-    return (struct patience){request->timeout_seconds, request->interrupted, request->context,
-                             awake_ns()};
+    return (struct wait_limit){request->timeout_seconds, request->interrupted, request->context,
+                               awake_ns()};
 }
 
 /* Takes `fd`. Sends the request, with our root directory or without, and waits for the reply. */
 static int exchange(int fd, bool with_root, const struct daemon_request *request,
-                    struct patience *timeout, Wire__Message **reply, struct error *error)
+                    struct wait_limit *timeout, Wire__Message **reply, struct error *error)
 {
     AUTO(channel) struct channel *channel = channel_new(fd, MAX_REPLY_SIZE);
     AUTO_CLOSE int root_fd = with_root ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -28,7 +28,7 @@ static int exchange(int fd, bool with_root, const struct daemon_request *request
     if (!channel || channel_send(channel, request->message, take_fd(&root_fd)) == -ENOMEM)
         return fail_no_memory(error);
     AUTO_CLOSE int unused = -1;
-    if (patience_receive(timeout, channel, "the daemon's answer", reply, &unused, error) < 0)
+    if (wait_limit_receive(timeout, channel, "the daemon's answer", reply, &unused, error) < 0)
         return error->code;
     if ((*reply)->body_case != request->reply_type)
         return fail(error, EPROTO, "the daemon answered something that was not asked");
@@ -38,7 +38,7 @@ static int exchange(int fd, bool with_root, const struct daemon_request *request
 int client_ask_supervisor(const char *directory, const struct daemon_request *request,
                           Wire__Message **reply, struct error *error)
 {
-    struct patience timeout = timeout_of(request);
+    struct wait_limit timeout = timeout_of(request);
     int fd = discover_admin_socket(directory, &timeout, error);
     if (fd < 0)
         return fd;
@@ -51,13 +51,13 @@ int client_ask_supervisor(const char *directory, const struct daemon_request *re
 int client_ask_engine(const struct daemon_request *request, Wire__Message **reply,
                       struct error *error)
 {
-    struct patience timeout = timeout_of(request);
+    struct wait_limit timeout = timeout_of(request);
     AUTO(discovery) struct discovery discovery = DISCOVERY_INIT;
     if (discovery_init(&discovery, request->timeout_seconds, error) < 0)
         return error->code;
     int fd;
     while ((fd = discovery_try(&discovery, error)) == -EAGAIN) {
-        if (patience_wait(&timeout, -1, POLLIN, "the daemon", error) < 0)
+        if (wait_limit_wait(&timeout, -1, POLLIN, "the daemon", error) < 0)
             return error->code;
     }
     return fd < 0 ? fd : exchange(fd, true, request, &timeout, reply, error);

@@ -204,11 +204,11 @@ static int on_opened(struct link *link, Wire__Message **message, int *spill_fd, 
     return send_message(link, WIRE_MESSAGE(ATTACH, attach, &attach), ring_fd, error);
 }
 
-static int on_started(struct link *link, int *bell, struct error *error)
+static int on_started(struct link *link, int *doorbell, struct error *error)
 {
-    if ((link->bell = take_fd(bell)) < 0)
+    if ((link->doorbell = take_fd(doorbell)) < 0)
         return fail(error, EPROTO, "no bell came with Started");
-    if (poller_add(&link->poller, link->bell, error) < 0)
+    if (poller_add(&link->poller, link->doorbell, error) < 0)
         return error->code;
     if (link->has_gpu)
         return choose_path(link, error);
@@ -272,12 +272,12 @@ void link_drop(struct link *link, void *stream)
     if (link->slots)
         retire_ring(link, stream);
     if (link->channel && link->process == process_generation()) {
-        poller_remove(&link->poller, link->bell);
+        poller_remove(&link->poller, link->doorbell);
         /* Closing is not enough while a forked child has the socket too. */
         shutdown(channel_fd(link->channel), SHUT_RDWR);
     }
     channel_free(TAKE(link->channel));
-    close_fd(&link->bell);
+    close_fd(&link->doorbell);
     close_fd(&link->notes);
     slots_close(TAKE(link->slots));
     link->state = LINK_DOWN;
@@ -297,10 +297,10 @@ void link_cleanup(struct link *link)
 
 int link_explain_end(struct link *link, struct error *error)
 {
-    struct patience patience = {.seconds = LAST_WORDS_SECONDS};
+    struct wait_limit wait_limit = {.seconds = LAST_WORDS_SECONDS};
     AUTO(wire_message) Wire__Message *message = NULL;
     AUTO_CLOSE int fd = -1;
-    int result = patience_receive(&patience, link->channel, "", &message, &fd, error);
+    int result = wait_limit_receive(&wait_limit, link->channel, "", &message, &fd, error);
     if (result == 0 || result == -EPIPE || result == -ETIMEDOUT)
         return fail(error, EPIPE, "the feedd engine died or was killed");
     return result;

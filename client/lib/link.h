@@ -42,15 +42,19 @@ struct link {
     enum link_state state;
     struct channel *channel;
     struct slots *slots;
-    int bell, notes;
+    int doorbell, notes;
     bool on_trial; /* the engine has one worker and no other client */
     bool engine_copies;
     uint64_t files_seen;
     uint64_t progress_ns; /* when opening last moved on, by awake_ns() */
 };
 
-#define LINK_INIT \
-    {.discovery = DISCOVERY_INIT, .poller = POLLER_INIT, .path = "host", .bell = -1, .notes = -1}
+#define LINK_INIT                 \
+    {.discovery = DISCOVERY_INIT, \
+     .poller = POLLER_INIT,       \
+     .path = "host",              \
+     .doorbell = -1,              \
+     .notes = -1}
 
 int link_prepare(struct link *link, const struct feedd_options *options, struct error *error);
 void link_cleanup(struct link *link);

@@ -147,7 +147,7 @@ int loader_check_process(const struct feedd_loader *loader)
 int feedd_loader_fd(struct feedd_loader *loader)
 {
     struct error error;
-    int fd = poller_open(&loader->link.poller, loader->link.bell, &error);
+    int fd = poller_open(&loader->link.poller, loader->link.doorbell, &error);
     return fd < 0 ? publish(&error) : fd;
 }
 

@@ -6,14 +6,14 @@
 #include "common/cleanup.h"
 #include "common/util.h"
 
-int poller_open(struct poller *poller, int bell, struct error *error)
+int poller_open(struct poller *poller, int doorbell, struct error *error)
 {
     if (poller->fd >= 0)
         return poller->fd;
     if ((poller->fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (poller->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
         poller_add(poller, poller->timer, error) < 0 ||
-        (bell >= 0 && poller_add(poller, bell, error) < 0)) {
+        (doorbell >= 0 && poller_add(poller, doorbell, error) < 0)) {
         poller_cleanup(poller);
         return fail(error, errno, "cannot create a descriptor to poll: %m");
     }
@@ -28,19 +28,19 @@ void poller_cleanup(struct poller *poller)
     close_fd(&poller->timer);
 }
 
-int poller_add(const struct poller *poller, int bell, struct error *error)
+int poller_add(const struct poller *poller, int doorbell, struct error *error)
 {
     struct epoll_event readable = {.events = EPOLLIN};
-    if (poller->fd >= 0 && epoll_ctl(poller->fd, EPOLL_CTL_ADD, bell, &readable) < 0)
+    if (poller->fd >= 0 && epoll_ctl(poller->fd, EPOLL_CTL_ADD, doorbell, &readable) < 0)
         return fail(error, errno, "cannot watch the daemon: %m");
     return 0;
 }
 
 /* Closing the doorbell would not remove it from epoll while a forked child has it open. */
-void poller_remove(const struct poller *poller, int bell)
+void poller_remove(const struct poller *poller, int doorbell)
 {
-    if (poller->fd >= 0 && bell >= 0)
-        epoll_ctl(poller->fd, EPOLL_CTL_DEL, bell, NULL);
+    if (poller->fd >= 0 && doorbell >= 0)
+        epoll_ctl(poller->fd, EPOLL_CTL_DEL, doorbell, NULL);
 }
 
 void poller_wake_in(const struct poller *poller, uint64_t nanoseconds)

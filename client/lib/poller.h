@@ -11,11 +11,11 @@ struct poller {
 
 #define POLLER_INIT {.fd = -1, .timer = -1}
 
-/* Returns the descriptor or a negative errno. `bell` is the current doorbell, or -1. */
-int poller_open(struct poller *poller, int bell, struct error *error);
+/* Returns the descriptor or a negative errno. `doorbell` is the current doorbell, or -1. */
+int poller_open(struct poller *poller, int doorbell, struct error *error);
 void poller_cleanup(struct poller *poller);
 
 /* These do nothing before poller_open(). */
-int poller_add(const struct poller *poller, int bell, struct error *error);
-void poller_remove(const struct poller *poller, int bell);
+int poller_add(const struct poller *poller, int doorbell, struct error *error);
+void poller_remove(const struct poller *poller, int doorbell);
 void poller_wake_in(const struct poller *poller, uint64_t nanoseconds);

@@ -58,8 +58,8 @@ static void reclaim_abandoned(struct prefetch *prefetch)
 /* A CUDA failure in this process is fatal, since a new engine would not help. */
 static bool check_gpu(struct prefetch *prefetch, int result, const struct error *error)
 {
-    if (result < 0 && prefetch->ruin.code == 0)
-        prefetch->ruin = *error;
+    if (result < 0 && prefetch->fatal_error.code == 0)
+        prefetch->fatal_error = *error;
     return result >= 0;
 }
 
@@ -139,7 +139,7 @@ void prefetch_top_up(struct prefetch *prefetch)
     bool was_full = before > 0 && before + 1 == prefetch->count &&
                     ring_is_ready(ring_of(prefetch), queued(prefetch, before - 1)->slot);
     if (ring_must_wake_engine(ring_of(prefetch), !was_full))
-        bell_ring(prefetch->link->bell);
+        doorbell_ring(prefetch->link->doorbell);
 }
 
 static bool head_is_ready(struct prefetch *prefetch)
@@ -204,7 +204,7 @@ static int fail_front(struct prefetch *prefetch, const struct step *step, const 
 static int handle_end(struct prefetch *prefetch, struct error *error)
 {
     if (!recovery_can_mend(error->code)) {
-        prefetch->ruin = *error;
+        prefetch->fatal_error = *error;
         return error->code;
     }
     if (must_keep_ring(prefetch))
@@ -263,10 +263,10 @@ static int try_head(struct prefetch *prefetch, struct error *error)
     /* An engine that was killed while it waited on storage may never close its sockets. */
     if (prefetch->engine_froze || recovery_depth(prefetch->recovery) == 0)
         return prefetch_hang_up(prefetch, error);
-    bool alive = bell_drain(link->bell);
+    bool alive = doorbell_drain(link->doorbell);
     ring_client_will_sleep(ring_of(prefetch));
     prefetch_top_up(prefetch);
-    if (head_is_ready(prefetch) || prefetch->ruin.code)
+    if (head_is_ready(prefetch) || prefetch->fatal_error.code)
         return 0;
     bool uploading =
         prefetch->count > 0 && ring_is_ready(ring_of(prefetch), queued(prefetch, 0)->slot);
@@ -291,8 +291,8 @@ int prefetch_try_front(struct prefetch *prefetch, struct error *error)
 {
     int result = 0;
     while (result == 0 && !prefetch->front) {
-        if (prefetch->ruin.code) {
-            *error = prefetch->ruin;
+        if (prefetch->fatal_error.code) {
+            *error = prefetch->fatal_error;
             return error->code;
         }
         result =

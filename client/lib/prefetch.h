@@ -25,13 +25,13 @@ struct prefetch {
     uint64_t abandoned; /* slots of cancelled requests, until the engine returns them */
 
     void *consumer_stream;
-    bool awaits_gpu;     /* progress depends on the GPU, so it must be polled */
-    bool awaits_capture; /* some slots cannot be fenced until a graph capture ends */
-    struct error ruin;   /* code 0, unless a fatal error has ended the stream */
+    bool awaits_gpu;          /* progress depends on the GPU, so it must be polled */
+    bool awaits_capture;      /* some slots cannot be fenced until a graph capture ends */
+    struct error fatal_error; /* code 0, unless a fatal error has ended the stream */
 
     uint64_t waiting_since_ns; /* when the wait for `front` began, or 0 */
     bool has_probed;           /* the doorbell was rung to test for a frozen engine */
-    uint64_t bells_heard;      /* the engine's count before that probe */
+    uint64_t doorbells_heard;  /* the engine's count before that probe */
     bool engine_froze;         /* the probe failed, and no batch has come since */
     bool gpu_was_busy;         /* at the last check in this wait */
     struct stopwatch stopwatch;

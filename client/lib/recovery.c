@@ -137,13 +137,13 @@ uint64_t recovery_pause_ns(const struct recovery *recovery)
     return MIN(MAX(waited_ns / 16, MIN_POLL_NS), MAX_POLL_NS);
 }
 
-static int await_step(struct link *link, struct patience *patience, struct error *error)
+static int await_step(struct link *link, struct wait_limit *wait_limit, struct error *error)
 {
     const struct error awaited = *error;
-    patience->since_ns = MAX(patience->since_ns, link->progress_ns);
+    wait_limit->since_ns = MAX(wait_limit->since_ns, link->progress_ns);
     int fd = link->channel ? channel_fd(link->channel) : -1;
     short events = POLLIN | (link->channel && channel_has_queued(link->channel) ? POLLOUT : 0);
-    int result = patience_wait(patience, fd, events, awaited.text, error);
+    int result = wait_limit_wait(wait_limit, fd, events, awaited.text, error);
     if (result != -ETIMEDOUT)
         return result;
     struct diagnosis stuck;
@@ -155,13 +155,13 @@ int recovery_connect(struct recovery *recovery, const struct feedd_options *opti
                      struct error *error)
 {
     struct link *link = recovery->link;
-    struct patience patience = {options->timeout_seconds, options->interrupted, options->context,
-                                awake_ns()};
+    struct wait_limit wait_limit = {options->timeout_seconds, options->interrupted,
+                                    options->context, awake_ns()};
     for (uint64_t reported = 0;; reported = link->files_seen) {
         int result = recovery_advance(recovery, NULL, error);
         if (options->progress && link->files_seen != reported)
             options->progress(options->context, link->files_seen);
-        if (result != -EAGAIN || (result = await_step(link, &patience, error)) < 0)
+        if (result != -EAGAIN || (result = await_step(link, &wait_limit, error)) < 0)
             return result;
     }
 }

@@ -12,14 +12,14 @@
 static bool engine_is_frozen(const struct prefetch *prefetch)
 {
     return prefetch->has_probed &&
-           link_counter(prefetch->link, RING_BELLS_HEARD) == prefetch->bells_heard;
+           link_counter(prefetch->link, RING_DOORBELLS_HEARD) == prefetch->doorbells_heard;
 }
 
 static void probe_engine(struct prefetch *prefetch)
 {
     prefetch->has_probed = true;
-    prefetch->bells_heard = link_counter(prefetch->link, RING_BELLS_HEARD);
-    bell_ring(prefetch->link->bell);
+    prefetch->doorbells_heard = link_counter(prefetch->link, RING_DOORBELLS_HEARD);
+    doorbell_ring(prefetch->link->doorbell);
 }
 
 /* `error` says what is awaited. */
@@ -99,7 +99,7 @@ static int sleep_until_front(struct prefetch *prefetch, int wait_ms, struct erro
             return fail(error, EAGAIN, "still waiting for %s", awaited.text);
         }
         struct timespec nap = timespec_of(MIN(sleep_ns, deadline - now));
-        ppoll(&(struct pollfd){.fd = link->bell, .events = POLLIN}, 1, &nap, NULL);
+        ppoll(&(struct pollfd){.fd = link->doorbell, .events = POLLIN}, 1, &nap, NULL);
         count_wait(prefetch);
         result = prefetch_try_front(prefetch, error);
     }

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "image.h"
+#include "base/image.h"
 
 /*
  * Decodes the part `window` of an image into `indices`, one byte a pixel, with rows counted in the

@@ -3,12 +3,12 @@
 
 #include <stdbool.h>
 
+#include "base/image.h"
+#include "base/simd.h"
 #include "common/cleanup.h"
 #include "common/error.h"
 #include "decode/mode.h"
 #include "decode/seek.h"
-#include "image.h"
-#include "simd.h"
 
 /* Selects the SIMD kernels of decoders created after this call. The CPU must support `level`. */
 void decoder_select_kernels(enum simd_level level);

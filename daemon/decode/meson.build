@@ -39,7 +39,7 @@ decode = declare_dependency(
     audio_sources,
     baseline_sources,
     link_whole: baseline_loops,
-    dependencies: [stage, image_libraries, audio_libraries, dependency('libxxhash'), libm, threads],
+    dependencies: [base, image_libraries, audio_libraries, dependency('libxxhash'), libm, threads],
   ),
-  dependencies: [stage, simd],
+  dependencies: base,
 )

@@ -1,8 +1,8 @@
 /* Converts uncompressed 8-bit pixels to rows of RGB. */
 #pragma once
 
+#include "base/image.h"
 #include "common/error.h"
-#include "image.h"
 
 #define RAW_MAX_SIDE 65535
 

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "image.h"
+#include "base/image.h"
 
 /* Plain bytes, aligned to 4, safe to copy and store. Raise the version if the layout changes. */
 struct seek_table;

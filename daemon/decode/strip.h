@@ -1,8 +1,8 @@
 /* Gathers rows and passes them to a sink several at a time. */
 #pragma once
 
+#include "base/image.h"
 #include "common/cleanup.h"
-#include "image.h"
 
 struct strip;
 

@@ -1,10 +1,10 @@
 /* Rotates and mirrors decoded pixels to make an image upright. */
 #pragma once
 
+#include "base/image.h"
 #include "common/cleanup.h"
 #include "common/error.h"
 #include "decode/orientation.h"
-#include "image.h"
 
 struct image_size turned_size(struct image_size stored, enum orientation orientation);
 

@@ -5,7 +5,7 @@
 
 #include "engine/pipeline.h"
 #include "engine/report.h"
-#include "engine/work.h"
+#include "engine/stats/work.h"
 #include "gpu/import.h"
 
 /* A copy from a slot to its device slot. */

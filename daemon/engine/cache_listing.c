@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
+#include "cache/memory/memory_caches.h"
 #include "common/list.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "engine/memory_caches.h"
-#include "source/stage_pack.h"
+#include "store/mirror/pack.h"
 
 #define ID_SIZE 17
 
@@ -59,7 +59,7 @@ static int add_cache(void *context, const struct memory_cache_summary *listed, s
     return 0;
 }
 
-static int add_disk_entry(void *listing, const struct surveyed_entry *entry, struct error *error)
+static int add_disk_entry(void *listing, const struct scanned_entry *entry, struct error *error)
 {
     struct memory_cache_summary listed = {
         entry->key, entry->kind_name, entry->source,     entry->size,
@@ -77,12 +77,12 @@ int caches_answer(const Wire__CacheQuery *query, struct disk_cache *disk_cache,
                   Wire__Caches **answer, struct error *error)
 {
     AUTO(cache_listing) struct cache_listing listing = {query, WIRE__CACHES__INIT, 0};
-    struct cache_survey survey = {is_dropped, add_disk_entry, .context = &listing};
+    struct cache_scan scan = {is_dropped, add_disk_entry, .context = &listing};
     struct memory_cache_visitor visitor = {is_dropped, add_cache, &listing};
     if (memory_caches_visit(&visitor, error) < 0 ||
-        (disk_cache && cache_survey(disk_cache, &survey, error) < 0))
+        (disk_cache && cache_scan(disk_cache, &scan, error) < 0))
         return error->code;
     listing.caches.memory_budget = memory_caches_budget();
-    listing.caches.disk_budget = survey.quota;
+    listing.caches.disk_budget = scan.quota;
     return (*answer = wire_copy(&listing.caches.base)) ? 0 : fail_no_memory(error);
 }

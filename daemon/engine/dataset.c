@@ -1,6 +1,6 @@
 #include "engine/dataset.h"
 
-#include "engine/field.h"
+#include "field/field.h"
 
 Wire__Column **dataset_describe_columns(const struct source *source, Wire__Dataset *dataset)
 {

@@ -6,19 +6,19 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "cgroup.h"
+#include "base/descriptors.h"
+#include "base/log.h"
+#include "cache/memory/memory_caches.h"
 #include "common/util.h"
-#include "descriptors.h"
-#include "engine/confine.h"
-#include "engine/cpus.h"
 #include "engine/json_memory.h"
-#include "engine/memory_caches.h"
-#include "engine/pools.h"
+#include "engine/sandbox/confine.h"
 #include "engine/session.h"
-#include "engine/stage.h"
-#include "log.h"
-#include "node/usage.h"
-#include "rootfs.h"
+#include "engine/workers/cpus.h"
+#include "engine/workers/pools.h"
+#include "host/cgroup.h"
+#include "host/usage.h"
+#include "store/mirror/mirror.h"
+#include "store/rootfs.h"
 #include "transform/mix/mix.h"
 
 struct engine {

@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <unistd.h>
 
-#include "log.h"
+#include "base/log.h"
 
 #define TRIES 100
 #define PAUSE_US 10000

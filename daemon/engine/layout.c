@@ -5,7 +5,7 @@
 
 #include "common/util.h"
 #include "engine/dataset.h"
-#include "engine/field_image.h"
+#include "field/image.h"
 #include "source/parts.h"
 
 /* A loop holds one batch while it asks for the next. */

@@ -1,8 +1,8 @@
 /* Where things go in a ring, and the message that tells the client. */
 #pragma once
 
+#include "base/peer.h"
 #include "engine/pipeline.h"
-#include "peer.h"
 
 #define TENSOR_ALIGNMENT 256 /* what DLPack asks for */
 

@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
-#include "engine/sample.h"
+#include "engine/workers/sample.h"
 #include "order/draw.h"
 
 /* How far to look for a sound sample to take shapes from. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "engine/field_image.h"
+#include "field/image.h"
 
 int mixing_parse(struct pipeline *pipeline, const json_t *steps, struct error *error)
 {

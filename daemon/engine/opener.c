@@ -17,7 +17,7 @@ struct opener {
     int root_fd, done_fd;
     struct pipeline_settings settings;
     struct source_progress progress;
-    struct notebook *notebook;
+    struct activity_log *activity_log;
 
     _Atomic int result; /* publishes the rest */
     struct pipeline *pipeline;
@@ -36,7 +36,7 @@ static void opener_release(struct opener *opener)
     if (opener->caches)
         wire__caches__free_unpacked(opener->caches, NULL);
     pipeline_free(opener->pipeline);
-    notebook_free(opener->notebook);
+    activity_log_free(opener->activity_log);
     close_fd(&opener->root_fd);
     close_fd(&opener->done_fd);
     free(opener);
@@ -44,14 +44,14 @@ static void opener_release(struct opener *opener)
 
 static int open_pipeline(struct opener *opener, const Wire__Open *request)
 {
-    notebook_follow_thread(opener->notebook);
+    activity_log_follow_thread(opener->activity_log);
     int result = pipeline_open(request, take_fd(&opener->root_fd), &opener->settings,
                                &opener->progress, &opener->pipeline, &opener->error);
-    notebook_follow_thread(NULL);
+    activity_log_follow_thread(NULL);
     if (result == 0 && opener->settings.disk_cache)
         cache_trim(opener->settings.disk_cache);
     if (result == 0)
-        opener->pipeline->notebook = TAKE(opener->notebook);
+        opener->pipeline->activity_log = TAKE(opener->activity_log);
     return result;
 }
 
@@ -86,13 +86,13 @@ static int start_thread(struct opener *opener, struct error *error)
     return 0;
 }
 
-int opener_start(const Wire__Message *request, int root_fd, struct notebook *notebook,
+int opener_start(const Wire__Message *request, int root_fd, struct activity_log *activity_log,
                  const struct pipeline_settings *settings, struct opener **started,
                  struct error *error)
 {
     AUTO_CLOSE int owned_fd = root_fd;
     if (atomic_load(&abandoned_count) >= MAX_ABANDONED) {
-        notebook_free(notebook);
+        activity_log_free(activity_log);
         return fail(error, EBUSY,
                     "%d earlier loaders of yours are still stuck opening their datasets: look for "
                     "a mount that hangs",
@@ -100,7 +100,7 @@ int opener_start(const Wire__Message *request, int root_fd, struct notebook *not
     }
     struct opener *opener = malloc(sizeof(*opener));
     if (!opener) {
-        notebook_free(notebook);
+        activity_log_free(activity_log);
         return fail_no_memory(error);
     }
     *opener = (struct opener){
@@ -109,7 +109,7 @@ int opener_start(const Wire__Message *request, int root_fd, struct notebook *not
         .root_fd = take_fd(&owned_fd),
         .done_fd = -1,
         .settings = *settings,
-        .notebook = notebook,
+        .activity_log = activity_log,
     };
     int result = opener->request ? start_thread(opener, error) : fail_no_memory(error);
     if (result < 0)

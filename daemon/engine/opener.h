@@ -6,10 +6,10 @@
 struct opener;
 
 /*
- * Copies `request`. Takes ownership of `root_fd` and `notebook`, even on failure. Fails with -EBUSY
- * while 128 abandoned openers are stuck.
+ * Copies `request`. Takes ownership of `root_fd` and `activity_log`, even on failure. Fails with
+ * -EBUSY while 128 abandoned openers are stuck.
  */
-int opener_start(const Wire__Message *request, int root_fd, struct notebook *notebook,
+int opener_start(const Wire__Message *request, int root_fd, struct activity_log *activity_log,
                  const struct pipeline_settings *settings, struct opener **started,
                  struct error *error);
 

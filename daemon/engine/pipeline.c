@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-#include "cgroup.h"
+#include "cache/memory/memory_caches.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "engine/field_columns.h"
-#include "engine/field_image.h"
 #include "engine/layout.h"
 #include "engine/measure.h"
-#include "engine/memory_caches.h"
 #include "engine/mixing.h"
-#include "engine/recall.h"
 #include "engine/staging.h"
-#include "storage/posix.h"
+#include "engine/workers/cache_lookup.h"
+#include "field/columns.h"
+#include "field/image.h"
+#include "host/cgroup.h"
+#include "store/posix.h"
 #include "transform/mix/mix.h"
 
 #define MAX_JSON_SIZE (4 * MIB)
@@ -227,10 +227,10 @@ void pipeline_free(struct pipeline *pipeline)
         field_cleanup(&pipeline->fields[i]);
     free(pipeline->fields);
     mixer_free(pipeline->mixer);
-    memory_cache_close(pipeline->shelf);
+    memory_cache_close(pipeline->cache_table);
     source_free(pipeline->source);
     store_free(pipeline->store);
     close_fd(&pipeline->spill_fd);
-    notebook_free(pipeline->notebook);
+    activity_log_free(pipeline->activity_log);
     free(pipeline);
 }

@@ -1,11 +1,11 @@
 /* What a client asked for, checked and made ready. Read-only once open, so threads share it. */
 #pragma once
 
-#include "engine/baseline.h"
-#include "engine/field.h"
-#include "notebook.h"
+#include "base/activity_log.h"
+#include "engine/stats/baseline.h"
+#include "field/field.h"
 #include "proto/channel.h"
-#include "storage/store.h"
+#include "store/store.h"
 
 #define MAX_FIELDS 64
 
@@ -44,12 +44,12 @@ struct pipeline {
     uint64_t first_opened_ns; /* when the loader first opened, in wall time */
     uint64_t opened_ns;       /* when this pipeline opened, by now_ns() */
     struct slot_layout layout;
-    struct shelf *shelf; /* NULL unless samples are kept in memory */
+    struct cache_table *cache_table; /* NULL unless samples are kept in memory */
     bool caches_pixels;
     struct baseline baseline;
 
     /* Set once it is open. */
-    struct notebook *notebook;
+    struct activity_log *activity_log;
     bool on_trial;
 };
 

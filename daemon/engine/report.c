@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "log.h"
 #include "proto/channel.h"
 
 static void fault_clear(struct fault *fault)

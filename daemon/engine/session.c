@@ -5,11 +5,11 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
+#include "base/log.h"
 #include "common/text.h"
-#include "engine/drift.h"
 #include "engine/layout.h"
 #include "engine/opener.h"
-#include "log.h"
+#include "engine/stats/drift.h"
 #include "proto/socket.h"
 
 #ifndef SO_PEERPIDFD
@@ -45,7 +45,7 @@ struct session {
     struct opener *opener;
     struct pipeline *pipeline;
     struct turn turn;
-    struct event *next_step; /* the wait for Open, for the opener, for Attach, then the bell */
+    struct event *next_step; /* the wait for Open, for the opener, for Attach, then the doorbell */
     struct event *spill_review;
     uint64_t files_reported;
     struct handoff handoff;
@@ -186,11 +186,11 @@ static void look_for_requests(struct session *session, bool rung)
         event_remove_timer(session->next_step);
 }
 
-static void on_bell(evutil_socket_t bell, short what, void *argument)
+static void on_doorbell(evutil_socket_t doorbell, short what, void *argument)
 {
     struct session *session = argument;
     const char *breakage;
-    if (!(what & EV_READ) || bell_drain(bell)) {
+    if (!(what & EV_READ) || doorbell_drain(doorbell)) {
         look_for_requests(session, what & EV_READ);
     } else if ((breakage = stream_breakage(session->turn.stream))) {
         struct error error;
@@ -345,10 +345,11 @@ static void on_opener(evutil_socket_t fd, short what, void *argument)
 }
 
 /* Sends the activity log before any file is touched, so that a crash can be traced to its file. */
-static int send_notes(struct session *session, struct notebook **notebook, struct error *error)
+static int send_notes(struct session *session, struct activity_log **activity_log,
+                      struct error *error)
 {
     int fd = -1;
-    if (notebook_new(notebook, &fd, error) < 0)
+    if (activity_log_new(activity_log, &fd, error) < 0)
         return error->code;
     Wire__Notes notes = WIRE__NOTES__INIT;
     peer_send(session->peer, WIRE_MESSAGE(NOTES, notes, &notes), fd);
@@ -356,11 +357,12 @@ static int send_notes(struct session *session, struct notebook **notebook, struc
 }
 
 static int start_opener(struct session *session, const Wire__Message *request, int root_fd,
-                        struct notebook *notebook, struct error *error)
+                        struct activity_log *activity_log, struct error *error)
 {
     struct sessions *sessions = session->sessions;
     unwatch(&session->next_step);
-    if (opener_start(request, root_fd, notebook, &sessions->settings, &session->opener, error) < 0)
+    if (opener_start(request, root_fd, activity_log, &sessions->settings, &session->opener, error) <
+        0)
         return error->code;
     session->next_step = watch(sessions->base, opener_fd(session->opener), EV_READ | EV_PERSIST,
                                PROGRESS_INTERVAL_SECONDS, on_opener, session);
@@ -391,10 +393,10 @@ static int handle_open(struct session *session, Wire__Open *request, int *root_f
 
     struct sessions *sessions = session->sessions;
     pools_admit(sessions->pools, &session->place, request, &session->cpus, &session->turn);
-    struct notebook *notebook = NULL;
-    if (sessions->opening(sessions, error) < 0 || send_notes(session, &notebook, error) < 0)
+    struct activity_log *activity_log = NULL;
+    if (sessions->opening(sessions, error) < 0 || send_notes(session, &activity_log, error) < 0)
         return error->code;
-    return start_opener(session, WIRE_MESSAGE(OPEN, open, request), take_fd(root_fd), notebook,
+    return start_opener(session, WIRE_MESSAGE(OPEN, open, request), take_fd(root_fd), activity_log,
                         error);
 }
 
@@ -410,14 +412,15 @@ static void begin_watching_drift(struct session *session)
 static int handle_attach(struct session *session, int ring_fd, struct error *error)
 {
     begin_watching_drift(session);
-    AUTO_CLOSE int client_bell = -1;
+    AUTO_CLOSE int client_doorbell = -1;
     unwatch(&session->next_step);
     session->pipeline->on_trial = session->on_trial;
-    if (stream_new(TAKE(session->pipeline), ring_fd, &session->turn.stream, &client_bell, error))
+    if (stream_new(TAKE(session->pipeline), ring_fd, &session->turn.stream, &client_doorbell,
+                   error))
         return error->code;
     scheduler_add(session->sessions->scheduler, &session->turn);
-    session->next_step = watch(session->sessions->base, stream_bell(session->turn.stream),
-                               EV_READ | EV_PERSIST, 0, on_bell, session);
+    session->next_step = watch(session->sessions->base, stream_doorbell(session->turn.stream),
+                               EV_READ | EV_PERSIST, 0, on_doorbell, session);
     struct spill_budget *spill = stream_spill_budget(session->turn.stream);
     if (spill)
         session->spill_review = watch(session->sessions->base, spill->wake_fd, EV_READ | EV_PERSIST,
@@ -425,8 +428,8 @@ static int handle_attach(struct session *session, int ring_fd, struct error *err
     if (!session->next_step || (spill && !session->spill_review))
         return fail_no_memory(error);
     Wire__Started started = WIRE__STARTED__INIT;
-    int result =
-        peer_send(session->peer, WIRE_MESSAGE(STARTED, started, &started), take_fd(&client_bell));
+    int result = peer_send(session->peer, WIRE_MESSAGE(STARTED, started, &started),
+                           take_fd(&client_doorbell));
     return result < 0 ? fail(error, -result, "cannot start the stream: %s", strerror(-result)) : 0;
 }
 

@@ -1,11 +1,11 @@
 /* One client's connection, from Open to its end. It belongs to the event loop's thread. */
 #pragma once
 
+#include "base/peer.h"
 #include "common/cpuset.h"
 #include "common/hash_table.h"
-#include "engine/handoff.h"
-#include "engine/pools.h"
-#include "peer.h"
+#include "engine/device/handoff.h"
+#include "engine/workers/pools.h"
 
 struct session;
 

@@ -1,10 +1,10 @@
 #include "engine/staging.h"
 
-#include "engine/stage.h"
-#include "log.h"
-#include "source/parallel.h"
+#include "base/log.h"
+#include "base/parallel.h"
 #include "source/parts.h"
-#include "source/stage_pack.h"
+#include "store/mirror/mirror.h"
+#include "store/mirror/pack.h"
 
 /* Samples of each source that are looked at to tell where its files are. */
 #define PROBES 16

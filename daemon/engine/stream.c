@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "common/util.h"
-#include "engine/gds_route.h"
+#include "engine/device/gds_route.h"
 #include "engine/layout.h"
 #include "engine/mapping.h"
 #include "engine/mixing.h"
@@ -28,12 +28,12 @@ struct stream {
     struct pipeline *pipeline;
     struct mapping *mapping;
     struct ring *ring;
-    int bell;
+    int doorbell;
     _Atomic(struct copier *) copier;
     struct gds_route *gds; /* NULL unless it was asked for; set before the copier */
     atomic_bool closed, orphaned;
     _Atomic(const char *) breakage;
-    struct warmth warmth;
+    struct page_cache_hint page_cache_hint;
     struct spill_budget spill;
     _Atomic uint64_t row_ns, busy_step_ns; /* running means; see struct need */
 
@@ -43,7 +43,7 @@ struct stream {
 
     /* For the event loop. */
     uint32_t requests_seen;
-    uint64_t bells_heard;
+    uint64_t doorbells_heard;
     uint64_t seen_ns, step_ns; /* when requests_seen last changed, and the gap before */
     uint64_t seen_wait_ns;     /* the trainer's total wait at seen_ns */
 
@@ -71,7 +71,7 @@ static void stream_release(struct stream *stream)
     gds_route_free(stream->gds);
     mapping_free(stream->mapping);
     pipeline_free(stream->pipeline);
-    close_fd(&stream->bell);
+    close_fd(&stream->doorbell);
     close_fd(&stream->spill.wake_fd);
     free(stream);
 }
@@ -87,7 +87,7 @@ static void leave_ring(struct stream *stream)
     stream_release(stream);
 }
 
-static int attach(struct stream *stream, int ring_fd, int *client_bell, struct error *error)
+static int attach(struct stream *stream, int ring_fd, int *client_doorbell, struct error *error)
 {
     const struct slot_layout *layout = &stream->pipeline->layout;
     if (mapping_new(ring_fd, layout_ring_size(layout), &stream->mapping, error) < 0)
@@ -112,20 +112,20 @@ static int attach(struct stream *stream, int ring_fd, int *client_bell, struct e
     }
     ring_engine_will_sleep(stream->ring);
     if (stream->pipeline->reads_direct)
-        warmth_stay_cold(&stream->warmth, UINT64_MAX);
+        page_cache_hint_stay_cold(&stream->page_cache_hint, UINT64_MAX);
 
     if (layout->pool_size && (stream->spill.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return fail(error, errno, "cannot create an eventfd: %m");
-    int bells[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bells) < 0)
+    int doorbells[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbells) < 0)
         return fail(error, errno, "cannot create a socket pair: %m");
-    stream->bell = bells[0];
-    *client_bell = bells[1];
+    stream->doorbell = doorbells[0];
+    *client_doorbell = doorbells[1];
     return 0;
 }
 
-int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, int *client_bell,
-               struct error *error)
+int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created,
+               int *client_doorbell, struct error *error)
 {
     struct stream *stream = malloc(sizeof(*stream));
     if (!stream) {
@@ -136,13 +136,13 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, 
         .references = 1,
         .ring_users = 1,
         .pipeline = pipeline,
-        .bell = -1,
+        .doorbell = -1,
         .spill = SPILL_BUDGET_INIT,
         .row_ns = FIRST_ROW_NS,
         .unclaimed = STAILQ_HEAD_INITIALIZER(stream->unclaimed),
     };
     meter_init(&stream->meter);
-    int result = attach(stream, ring_fd, client_bell, error);
+    int result = attach(stream, ring_fd, client_doorbell, error);
     if (result < 0)
         stream_release(stream);
     else
@@ -190,9 +190,9 @@ void stream_orphan(struct stream *stream)
     stream->orphaned = true;
 }
 
-int stream_bell(const struct stream *stream)
+int stream_doorbell(const struct stream *stream)
 {
-    return stream->bell;
+    return stream->doorbell;
 }
 
 struct spill_budget *stream_spill_budget(struct stream *stream)
@@ -237,7 +237,7 @@ static void time_trainer(struct stream *stream, uint64_t elapsed_ns, uint32_t re
 bool stream_poll(struct stream *stream, bool rung, uint64_t *again_ns)
 {
     if (rung)
-        ring_set_counter(stream->ring, RING_BELLS_HEARD, ++stream->bells_heard);
+        ring_set_counter(stream->ring, RING_DOORBELLS_HEARD, ++stream->doorbells_heard);
     uint64_t now = now_ns(), quiet_ns = now - stream->seen_ns;
     bool polling = quiet_ns < POLL_TIMEOUT_NS;
     uint32_t requests = ring_set_polling(stream->ring, polling);
@@ -263,7 +263,7 @@ const char *stream_breakage(const struct stream *stream)
 static void stream_break(struct stream *stream, const char *how)
 {
     stream->breakage = how;
-    shutdown(stream->bell, SHUT_RDWR);
+    shutdown(stream->doorbell, SHUT_RDWR);
 }
 
 static bool take_request(struct stream *stream)
@@ -346,7 +346,7 @@ static uint32_t rest_of_run(const struct batch *batch)
 
 struct claim stream_claim(struct stream *stream, uint32_t max_rows)
 {
-    bool is_cold = warmth_is_cold(&stream->warmth);
+    bool is_cold = page_cache_hint_is_cold(&stream->page_cache_hint);
     uint32_t run = is_cold ? rest_of_run(STAILQ_FIRST(&stream->unclaimed)) : 0;
     return claim_rows(stream, run ?: max_rows);
 }
@@ -362,7 +362,7 @@ void stream_close(struct stream *stream)
         return;
     stream->closed = true;
     spill_budget_close(&stream->spill);
-    shutdown(stream->bell, SHUT_RDWR);
+    shutdown(stream->doorbell, SHUT_RDWR);
     while (!STAILQ_EMPTY(&stream->unclaimed))
         drop_first_batch(stream);
     if (stream->copier)
@@ -370,9 +370,9 @@ void stream_close(struct stream *stream)
     leave_ring(stream);
 }
 
-struct warmth *stream_warmth(struct stream *stream)
+struct page_cache_hint *stream_page_cache_hint(struct stream *stream)
 {
-    return &stream->warmth;
+    return &stream->page_cache_hint;
 }
 
 struct meter *stream_meter(struct stream *stream)
@@ -411,13 +411,13 @@ static void hand_over(struct batch *batch)
     size_t report_size =
         report_pack(&batch->report, batch->slot + layout->report_offset, layout->report_capacity);
     report_clear(&batch->report);
-    notebook_put_back(stream->pipeline->notebook, TAKE(batch->copy_note));
+    activity_log_put_back(stream->pipeline->activity_log, TAKE(batch->copy_note));
 
     /* Clear `busy` first, since the client may request this slot again as soon as it is ready. */
     batch->busy = false;
     stream->busy_batches--;
     if (ring_complete(stream->ring, (unsigned)(batch - stream->batches), (uint32_t)report_size))
-        bell_ring(stream->bell);
+        doorbell_ring(stream->doorbell);
     if (mapping_is_broken(stream->mapping))
         stream_break(stream, NULL);
     stream_release(stream);
@@ -470,7 +470,7 @@ static void finish(struct batch *batch)
                               stream->pipeline->layout.payload_size);
         batch->copy.run = batch->gds_fields && !batch->report.fatal.code ? copy_with_records : NULL;
         batch->copy.done = on_copied;
-        batch->copy_note = notebook_take(stream->pipeline->notebook);
+        batch->copy_note = activity_log_take(stream->pipeline->activity_log);
         /* Only plain copies are noted here, or one queued behind a hung read would be blamed. */
         if (!batch->copy.run)
             note_write(batch->copy_note, NOTE_COPYING, 0, "", "");

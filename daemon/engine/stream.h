@@ -2,10 +2,10 @@
 #pragma once
 
 #include "engine/batch.h"
-#include "engine/copier.h"
-#include "engine/meter.h"
-#include "engine/setup.h"
-#include "engine/warmth.h"
+#include "engine/device/copier.h"
+#include "engine/stats/meter.h"
+#include "engine/stats/setup.h"
+#include "store/page_cache_hint.h"
 
 #define CLAIM_MAX_ROWS 256
 
@@ -15,9 +15,10 @@ struct claim {
     uint32_t first_row, rows;
 };
 
-/* Takes `pipeline`, even on failure. `client_bell` is for the client to sleep on and to ring. */
-int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created, int *client_bell,
-               struct error *error);
+/* Takes `pipeline`, even on failure. `client_doorbell` is for the client to sleep on and to ring.
+ */
+int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created,
+               int *client_doorbell, struct error *error);
 
 /* Drops the caller's reference. Call when no worker can claim. Claimed rows may finish later. */
 void stream_close(struct stream *stream);
@@ -31,7 +32,7 @@ int stream_start_copier(struct stream *stream, struct import_request *import, bo
 
 /* The doorbell: readable when the client rings, and at end of file if it has gone or broken the
  * ring. */
-int stream_bell(const struct stream *stream);
+int stream_doorbell(const struct stream *stream);
 
 /*
  * Returns whether new requests have come. Call it when the doorbell rings, and `*again_ns` after
@@ -86,7 +87,7 @@ void stream_describe(struct stream *stream, uint64_t trace_since_ns, struct stre
 
 struct meter *stream_meter(struct stream *stream);
 
-struct warmth *stream_warmth(struct stream *stream);
+struct page_cache_hint *stream_page_cache_hint(struct stream *stream);
 
 /* Any thread. Marks `rows` as done. After the last row, the batch must not be touched. */
 void batch_settle(struct batch *batch, uint32_t rows, const struct work *work);

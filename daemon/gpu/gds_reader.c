@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/thread.h"
 #include "common/cleanup.h"
-#include "thread.h"
 
 /* Reads in flight at once. Shuffled records need several to keep a disk busy. */
 #define THREADS 8

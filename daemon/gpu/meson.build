@@ -8,14 +8,14 @@ if have_cuda
     files('context.c', 'import.c', 'runtime.c'),
     gds_sources,
     c_args: '-DCUDART_PATH="@0@"'.format(last_resort),
-    dependencies: [stage, cuda, cufile, threads],
+    dependencies: [base, cuda, cufile, threads],
   )
 else
   gpu_import_library = static_library(
     'gpu_import',
     'import_absent.c',
     gds_sources,
-    dependencies: [stage, threads],
+    dependencies: [base, threads],
   )
 endif
-gpu_import = declare_dependency(link_with: gpu_import_library, dependencies: stage)
+gpu_import = declare_dependency(link_with: gpu_import_library, dependencies: base)

@@ -1,5 +1,5 @@
 # feedctl uses this too.
-metrics_needs = [stage, proto, libm, dependency('libxxhash')]
+metrics_needs = [base, proto, libm, dependency('libxxhash')]
 metrics = declare_dependency(
   link_with: static_library(
     'metrics',

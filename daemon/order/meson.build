@@ -1,4 +1,4 @@
 order = declare_dependency(
-  link_with: static_library('order', 'blend.c', 'draw.c', 'order.c', dependencies: [stage, libm]),
-  dependencies: [stage, libm],
+  link_with: static_library('order', 'blend.c', 'draw.c', 'order.c', dependencies: base),
+  dependencies: base,
 )

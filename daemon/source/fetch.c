@@ -212,7 +212,7 @@ void fetch_cleanup(struct fetch *fetch)
     while (!SLIST_EMPTY(&fetch->chunks))
         fetch_drop_chunk(fetch);
     free(TAKE(fetch->memo));
-    free(TAKE(fetch->culprit));
+    free(TAKE(fetch->blamed_path));
     free(TAKE(fetch->corrections));
     fetch->wanted_count = fetch->rounds = fetch->correction_count = 0;
 }

@@ -8,9 +8,9 @@
 
 #include <sys/queue.h>
 
-#include "shared_bytes.h"
-#include "source/file.h"
-#include "value.h"
+#include "base/shared_bytes.h"
+#include "base/value.h"
+#include "store/file.h"
 
 #define FETCH_MAX_WANTED 16
 
@@ -46,7 +46,7 @@ struct fetch {
     struct excerpt excerpt; /* set by the caller, for the value that it asks for next */
     unsigned rounds;        /* reads since the last fetch_move_on() */
     void *memo;             /* the source's state for this sample, from malloc() */
-    char *culprit;          /* the file that an error is about, if it is not the sample's first */
+    char *blamed_path;      /* the file that an error is about, if it is not the sample's first */
 };
 
 /*

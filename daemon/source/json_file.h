@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "source/file.h"
+#include "store/file.h"
 
 /* Blocks. Fails with -EINVAL if the file is over `max_size`. Errors do not name the file. */
 int source_file_read_json(const struct source_file *file, size_t max_size, json_t **json,

@@ -1,11 +1,11 @@
 #include "source/source.h"
 
 #include "common/util.h"
-#include "source/classes.h"
-#include "source/mixture.h"
-#include "source/patterns.h"
-#include "source/split.h"
+#include "source/derived/classes.h"
+#include "source/derived/mixture.h"
+#include "source/derived/split.h"
 #include "source/tokens/tokens.h"
+#include "store/patterns.h"
 
 /* The image folder comes last, as it accepts any folder. */
 static const struct source_format *const formats[] = {
@@ -116,10 +116,10 @@ void source_free(struct source *source)
     source->format->free(source);
 }
 
-void source_distrust(const struct source *source)
+void source_invalidate(const struct source *source)
 {
-    if (source->format->distrust)
-        source->format->distrust(source);
+    if (source->format->invalidate)
+        source->format->invalidate(source);
 }
 
 int source_absorb(struct source *source, const struct source *part, struct error *error)

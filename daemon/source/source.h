@@ -4,14 +4,14 @@
 #include <jansson.h>
 #include <stdatomic.h>
 
+#include "base/hash.h"
+#include "base/value.h"
 #include "cache/disk/disk_cache.h"
 #include "common/cleanup.h"
 #include "common/list.h"
 #include "common/order_options.h"
 #include "order/draw.h"
 #include "source/fetch.h"
-#include "source/hash.h"
-#include "value.h"
 
 enum column_kind {
     COLUMN_IMAGE, /* encoded, or raw pixels */
@@ -157,7 +157,7 @@ struct source_format {
      * Optional; thread-safe. Called after a failed read, so that the next open ignores cached
      * listings.
      */
-    void (*distrust)(const struct source *source);
+    void (*invalidate)(const struct source *source);
     /* Optional; any thread. False unless all the column's values are records. Reads nothing. */
     bool (*find_record)(const struct source *source, uint64_t id, const char *column,
                         struct record *record);
@@ -187,8 +187,8 @@ int source_open(struct source_request request, const struct strings *patterns,
 void source_free(struct source *source);
 DEFINE_AUTO(source)
 
-/* Call after a read of one of the source's files failed. See source_format.distrust. */
-void source_distrust(const struct source *source);
+/* Call after a read of one of the source's files failed. See source_format.invalidate. */
+void source_invalidate(const struct source *source);
 
 /* For a source made of other sources: adds `part`'s hashes and warnings to its own. */
 int source_absorb(struct source *source, const struct source *part, struct error *error);

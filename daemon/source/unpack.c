@@ -1,7 +1,7 @@
 #include "source/unpack.h"
 
-#include "source/decompress.h"
-#include "source/tar.h"
+#include "cache/disk/decompress.h"
+#include "source/webdataset/tar.h"
 
 bool is_compressed(const uint8_t *head)
 {

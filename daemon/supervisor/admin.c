@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "log.h"
+#include "base/log.h"
 #include "supervisor/quarantine.h"
 
 #define MAX_CONNECTIONS_PER_USER 32
@@ -12,7 +12,7 @@ struct admin_connection {
     LIST_ENTRY(admin_connection) link;
     struct identity caller;
     struct peer *peer;
-    struct survey *survey;  /* set while a query waits for engines */
+    struct status_query *status_query; /* set while a query waits for engines */
     struct event *deadline; /* for the engines' answers, or else for the caller's request */
     uint64_t serial;
 };
@@ -29,7 +29,7 @@ static void on_closed(void *owner, const struct error *error)
         log_error(error, "uid %u on admin.sock", connection->caller.uid);
     LIST_REMOVE(connection, link);
     unwatch(&connection->deadline);
-    survey_free(connection->survey);
+    status_query_free(connection->status_query);
     peer_free(connection->peer);
     identity_cleanup(&connection->caller);
     free(connection);
@@ -67,26 +67,27 @@ static int reply(struct admin_connection *connection, const Wire__Message *messa
     return await_caller(connection, error);
 }
 
-void admin_describe(const struct admin *admin, struct survey *survey, Wire__Status *status)
+void admin_describe(const struct admin *admin, struct status_query *status_query,
+                    Wire__Status *status)
 {
     status->version = FEEDD_VERSION;
     status->pid = (uint32_t)getpid();
     status->now_ns = now_ns();
     status->uptime_seconds = (double)(status->now_ns - admin->started_ns) / NS_PER_S;
-    survey_describe(survey, status);
+    status_query_describe(status_query, status);
 }
 
 static int send_status(struct admin_connection *connection, struct error *error)
 {
     Wire__Status status = WIRE__STATUS__INIT;
     status.serial = connection->serial;
-    admin_describe(connection->admin, connection->survey, &status);
+    admin_describe(connection->admin, connection->status_query, &status);
     int result = reply(connection, WIRE_MESSAGE(STATUS, status, &status), error);
-    survey_free(TAKE(connection->survey));
+    status_query_free(TAKE(connection->status_query));
     return result;
 }
 
-static void on_survey_over(evutil_socket_t fd, short what, void *argument)
+static void on_status_query_over(evutil_socket_t fd, short what, void *argument)
 {
     struct admin_connection *connection = argument;
     struct error error;
@@ -100,13 +101,13 @@ static int handle_query(struct admin_connection *connection, const Wire__Query *
                         struct error *error)
 {
     connection->serial = query->serial;
-    connection->survey =
-        survey_start(connection->admin->tenants, &connection->caller, query->trace_since_ns);
-    if (!connection->survey)
+    connection->status_query =
+        status_query_start(connection->admin->tenants, &connection->caller, query->trace_since_ns);
+    if (!connection->status_query)
         return fail_no_memory(error);
-    return survey_is_complete(connection->survey)
+    return status_query_is_complete(connection->status_query)
                ? send_status(connection, error)
-               : set_deadline(connection, SURVEY_SECONDS, on_survey_over, error);
+               : set_deadline(connection, STATUS_QUERY_SECONDS, on_status_query_over, error);
 }
 
 static int handle_reload(struct admin_connection *connection, struct error *error)
@@ -125,7 +126,7 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
 {
     struct admin_connection *connection = owner;
     /* One request at a time, so a caller that never reads costs us one queued answer at most. */
-    bool is_due = !connection->survey && !peer_queued(connection->peer);
+    bool is_due = !connection->status_query && !peer_queued(connection->peer);
     if (is_due && message->body_case == WIRE__MESSAGE__BODY_QUERY)
         return handle_query(connection, message->query, error);
     if (is_due && message->body_case == WIRE__MESSAGE__BODY_RELOAD)
@@ -184,10 +185,10 @@ void admin_engine_answered(struct admin *admin, const struct tenant *tenant,
 {
     struct admin_connection *connection;
     LIST_FOREACH (connection, &admin->connections, link) {
-        if (!connection->survey)
+        if (!connection->status_query)
             continue;
-        survey_record(connection->survey, tenant, status);
-        if (survey_is_complete(connection->survey))
+        status_query_record(connection->status_query, tenant, status);
+        if (status_query_is_complete(connection->status_query))
             watch_fire(connection->deadline);
     }
 }

@@ -1,7 +1,7 @@
 /* Connections to admin.sock. A query waits a short while for the engines, and never longer. */
 #pragma once
 
-#include "supervisor/survey.h"
+#include "supervisor/status_query.h"
 
 struct admin {
     struct tenants *tenants;
@@ -13,8 +13,9 @@ struct admin {
 /* Takes over an admin connection, by duplicating the caller's descriptor. */
 int admin_adopt(struct admin *admin, const struct caller *caller, struct error *error);
 
-/* Fills in `status`, except its serial. It borrows from `survey`. */
-void admin_describe(const struct admin *admin, struct survey *survey, Wire__Status *status);
+/* Fills in `status`, except its serial. It borrows from `status_query`. */
+void admin_describe(const struct admin *admin, struct status_query *status_query,
+                    Wire__Status *status);
 
 /* As `answered` in struct tenancy. */
 void admin_engine_answered(struct admin *admin, const struct tenant *tenant,

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cgroup.h"
+#include "base/log.h"
 #include "common/cleanup.h"
 #include "common/text.h"
-#include "log.h"
+#include "host/cgroup.h"
 
 /* Against 100 for each user: the supervisor does little work, but every client waits on it. */
 #define SUPERVISOR_WEIGHT "1000"

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "log.h"
+#include "base/log.h"
 #include "metrics/metrics.h"
 #include "supervisor/http.h"
-#include "supervisor/survey.h"
+#include "supervisor/status_query.h"
 
 /* The least time between two queries of the engines, however often the page is requested. */
 #define LEAST_PAUSE_NS (100 * NS_PER_MS)
@@ -27,7 +27,7 @@ static const struct config *config_of(const struct exporter *exporter)
 static char *render(const struct exporter *exporter, size_t *size)
 {
     Wire__Status status = WIRE__STATUS__INIT;
-    admin_describe(exporter->admin, exporter->survey, &status);
+    admin_describe(exporter->admin, exporter->status_query, &status);
     bool names = config_of(exporter)->metrics_names;
     AUTO_FREE char *text = NULL;
     FILE *out = open_memstream(&text, size);
@@ -37,29 +37,29 @@ static char *render(const struct exporter *exporter, size_t *size)
     return fclose(out) == 0 && is_whole ? TAKE(text) : NULL;
 }
 
-static void on_survey_over(evutil_socket_t fd, short what, void *argument)
+static void on_status_query_over(evutil_socket_t fd, short what, void *argument)
 {
     struct exporter *exporter = argument;
     uint64_t began = now_ns();
     size_t size = 0;
-    AUTO_FREE char *text = exporter->survey ? render(exporter, &size) : NULL;
-    survey_free(TAKE(exporter->survey));
+    AUTO_FREE char *text = exporter->status_query ? render(exporter, &size) : NULL;
+    status_query_free(TAKE(exporter->status_query));
     unwatch(&exporter->timer);
     http_answer(exporter->http, text, size);
     uint64_t now = now_ns();
-    exporter->next_survey_ns = now + MAX(PAUSE_PER_WORK * (now - began), LEAST_PAUSE_NS);
+    exporter->next_status_query_ns = now + MAX(PAUSE_PER_WORK * (now - began), LEAST_PAUSE_NS);
 }
 
-static void on_survey_due(evutil_socket_t fd, short what, void *argument)
+static void on_status_query_due(evutil_socket_t fd, short what, void *argument)
 {
     struct exporter *exporter = argument;
     unwatch(&exporter->timer);
-    exporter->survey = survey_start(exporter->admin->tenants, NULL, 0);
-    if (exporter->survey && !survey_is_complete(exporter->survey))
-        exporter->timer = watch_timeout(tenancy_of(exporter)->base, -1, 0, SURVEY_SECONDS,
-                                        on_survey_over, exporter);
+    exporter->status_query = status_query_start(exporter->admin->tenants, NULL, 0);
+    if (exporter->status_query && !status_query_is_complete(exporter->status_query))
+        exporter->timer = watch_timeout(tenancy_of(exporter)->base, -1, 0, STATUS_QUERY_SECONDS,
+                                        on_status_query_over, exporter);
     if (!exporter->timer)
-        on_survey_over(fd, what, exporter);
+        on_status_query_over(fd, what, exporter);
 }
 
 /* If this fails, the connection runs into its deadline. */
@@ -68,18 +68,18 @@ static void on_wanted(void *owner)
     struct exporter *exporter = owner;
     if (exporter->timer)
         return;
-    uint64_t now = now_ns(), pause_ns = MAX(exporter->next_survey_ns, now + NS_PER_MS) - now;
+    uint64_t now = now_ns(), pause_ns = MAX(exporter->next_status_query_ns, now + NS_PER_MS) - now;
     exporter->timer = watch(tenancy_of(exporter)->base, -1, 0, (double)pause_ns / NS_PER_S,
-                            on_survey_due, exporter);
+                            on_status_query_due, exporter);
 }
 
 void exporter_engine_answered(struct exporter *exporter, const struct tenant *tenant,
                               const Wire__Status *status)
 {
-    if (!exporter->survey)
+    if (!exporter->status_query)
         return;
-    survey_record(exporter->survey, tenant, status);
-    if (survey_is_complete(exporter->survey))
+    status_query_record(exporter->status_query, tenant, status);
+    if (status_query_is_complete(exporter->status_query))
         watch_fire(exporter->timer);
 }
 
@@ -114,7 +114,7 @@ int exporter_listen(struct exporter *exporter, const char *address, struct error
 void exporter_cleanup(struct exporter *exporter)
 {
     unwatch(&exporter->timer);
-    survey_free(TAKE(exporter->survey));
+    status_query_free(TAKE(exporter->status_query));
     http_free(TAKE(exporter->http));
     *exporter->address = '\0';
 }

@@ -8,9 +8,9 @@ struct exporter {
     const struct admin *admin;
     char address[ADDRESS_SIZE];
     struct http *http;
-    struct survey *survey; /* shared by all waiting requests */
-    struct event *timer;   /* until the survey may start, and then its deadline */
-    uint64_t next_survey_ns;
+    struct status_query *status_query; /* shared by all waiting requests */
+    struct event *timer;               /* until the status query may start, and then its deadline */
+    uint64_t next_status_query_ns;
 };
 
 /* Listens on `address`, or stops for "". On failure it goes back to the old address. */

@@ -6,7 +6,7 @@
 #include <event2/listener.h>
 #include <sys/queue.h>
 
-#include "log.h"
+#include "base/log.h"
 
 #define MAX_CONNECTIONS 16
 #define MAX_HEADERS_SIZE (8 * KIB)

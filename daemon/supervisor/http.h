@@ -1,7 +1,7 @@
 /* Serves one page to anyone, within fixed limits. A process may have one at a time. */
 #pragma once
 
-#include "peer.h"
+#include "base/peer.h"
 
 struct http;
 

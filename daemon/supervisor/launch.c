@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <xxhash.h>
 
-#include "control.h"
+#include "base/control.h"
 
 /* Through /proc/self/exe, so that an upgrade on disk cannot pair us with another version. */
 static int spawn(int control_fd, pid_t *pid)

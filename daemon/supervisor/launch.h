@@ -1,7 +1,7 @@
 /* Starts an engine process, and sends it its credentials and settings. */
 #pragma once
 
-#include "peer.h"
+#include "base/peer.h"
 #include "supervisor/access.h"
 #include "supervisor/delegation.h"
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/descriptors.h"
 #include "common/cleanup.h"
 #include "common/cpuset.h"
-#include "descriptors.h"
 
 #define LOG_NAME "feedd.log"
 

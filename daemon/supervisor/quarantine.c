@@ -8,8 +8,8 @@
 #include <sys/queue.h>
 #include <sys/syscall.h>
 
+#include "base/descriptors.h"
 #include "common/util.h"
-#include "descriptors.h"
 
 #define MAX_STUCK_PER_USER 64
 #define STUCK_NS (2 * NS_PER_S)

@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/log.h"
+#include "base/peer.h"
 #include "common/cleanup.h"
 #include "common/dynamic.h"
 #include "common/util.h"
-#include "log.h"
-#include "peer.h"
 #include "proto/socket.h"
 
 #define LIBSYSTEMD "libsystemd.so.0"

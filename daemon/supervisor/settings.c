@@ -4,11 +4,11 @@
 #include <grp.h>
 #include <string.h>
 
-#include "cgroup.h"
+#include "base/log.h"
 #include "common/cache_dir.h"
 #include "common/cleanup.h"
-#include "log.h"
-#include "storage/reader.h"
+#include "host/cgroup.h"
+#include "store/reader.h"
 
 static int parse_file(struct config *config, const char *path, struct error *error)
 {

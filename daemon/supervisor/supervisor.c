@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "log.h"
-#include "node/gpu_sampler.h"
+#include "base/log.h"
+#include "host/gpu_sampler.h"
 #include "proto/socket.h"
 #include "supervisor/admin.h"
 #include "supervisor/exporter.h"
@@ -35,7 +35,7 @@ struct supervisor {
     struct runtime_dir directory;
     struct event_base *base;
     struct event *events[EVENTS];
-    struct lobby lobby;
+    struct pending_connections pending_connections;
     struct tenants tenants;
     struct admin admin;
     struct exporter exporter;
@@ -66,14 +66,17 @@ static void on_connection(evutil_socket_t listener, short what, void *argument)
     struct supervisor *supervisor = argument;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0)
-        lobby_enter(&supervisor->lobby, fd, listener == supervisor->directory.admin_socket);
+        pending_connections_enter(&supervisor->pending_connections, fd,
+                                  listener == supervisor->directory.admin_socket);
     else if (errno != EAGAIN && errno != ECONNABORTED)
         pause_accepting(supervisor);
 }
 
-static int admit(struct lobby *lobby, const struct caller *caller, struct error *error)
+static int admit(struct pending_connections *pending_connections, const struct caller *caller,
+                 struct error *error)
 {
-    struct supervisor *supervisor = CONTAINER_OF(lobby, struct supervisor, lobby);
+    struct supervisor *supervisor =
+        CONTAINER_OF(pending_connections, struct supervisor, pending_connections);
     return caller->is_admin ? admin_adopt(&supervisor->admin, caller, error)
                             : tenants_adopt(&supervisor->tenants, caller, error);
 }
@@ -122,9 +125,9 @@ static void on_sighup(evutil_socket_t number, short what, void *argument)
 static void on_idle_timeout(evutil_socket_t fd, short what, void *argument)
 {
     struct supervisor *supervisor = argument;
-    if (ledger_used(&supervisor->tenants.tenancy.ledger, WHOLE_NODE, RESOURCE_CONNECTIONS) > 0)
+    if (budgets_used(&supervisor->tenants.tenancy.budgets, WHOLE_NODE, RESOURCE_CONNECTIONS) > 0)
         unwatch(&supervisor->events[ON_IDLE]);
-    else if (LIST_EMPTY(&supervisor->lobby.arrivals))
+    else if (LIST_EMPTY(&supervisor->pending_connections.arrivals))
         event_base_loopbreak(supervisor->base);
 }
 
@@ -160,11 +163,12 @@ static int assemble(struct supervisor *supervisor, struct error *error)
         return error->code;
     if (!(supervisor->base = event_base_new()))
         return fail(error, ENOMEM, "cannot create an event loop");
-    supervisor->lobby = (struct lobby){supervisor->base, &supervisor->access, .admit = admit};
+    supervisor->pending_connections =
+        (struct pending_connections){supervisor->base, &supervisor->access, .admit = admit};
     supervisor->tenants.tenancy = (struct tenancy){
         .base = supervisor->base,
         .access = &supervisor->access,
-        .ledger.config = &supervisor->settings.config,
+        .budgets.config = &supervisor->settings.config,
         .is_private = is_private,
         .answered = on_tenant_answer,
         .became_idle = on_tenant_idle,
@@ -228,7 +232,7 @@ static void supervisor_cleanup(struct supervisor *supervisor)
     unwatch(&supervisor->events[ON_CLIENT]);
     unwatch(&supervisor->events[ON_ADMIN]);
     runtime_dir_unlink_sockets(&supervisor->directory);
-    lobby_cleanup(&supervisor->lobby);
+    pending_connections_cleanup(&supervisor->pending_connections);
     exporter_cleanup(&supervisor->exporter);
     admin_cleanup(&supervisor->admin);
     tenants_stop(&supervisor->tenants);

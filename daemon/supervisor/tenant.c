@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "control.h"
-#include "log.h"
+#include "base/control.h"
+#include "base/log.h"
 #include "supervisor/quarantine.h"
 
 /* Generous, since a status grows with the streams, and refusing one would end them all. */
@@ -60,7 +60,7 @@ static void lease_free(struct tenant *tenant, struct lease *lease)
     hash_table_remove(
         &tenant->leases, sizeof(struct lease_item),
         hash_table_find(&tenant->leases, sizeof(struct lease_item), lease->connection));
-    ledger_give_back(&tenant->tenancy->ledger, &lease->holding);
+    budgets_give_back(&tenant->tenancy->budgets, &lease->holding);
     free(lease);
 }
 
@@ -73,7 +73,7 @@ static void release_engine(struct tenant *tenant)
             lease_free(tenant, item->lease);
     }
     hash_table_cleanup(&tenant->leases);
-    ledger_give_back(&tenant->tenancy->ledger, &tenant->holding);
+    budgets_give_back(&tenant->tenancy->budgets, &tenant->holding);
     unwatch(&tenant->timer);
     if (tenant->engine) {
         peer_free(TAKE(tenant->engine));
@@ -180,7 +180,7 @@ static int handle_reserve(struct tenant *tenant, const Wire__Reserve *request, s
         [RESOURCE_DEVICE_MEMORY] = MIN(request->device_bytes, request->ring_bytes + 2 * MIB),
         [RESOURCE_STREAMS] = 1,
     };
-    int result = ledger_take(&tenant->tenancy->ledger, &lease->holding, wanted, error);
+    int result = budgets_take(&tenant->tenancy->budgets, &lease->holding, wanted, error);
     return send_reserved(tenant, lease, result < 0 ? error : NULL, error);
 }
 
@@ -193,7 +193,7 @@ static int handle_reserve_spill(struct tenant *tenant, const Wire__ReserveSpill 
         __builtin_add_overflow(lease->ring_bytes, request->bytes, &bytes))
         return fail(error, EPROTO, "it asked for memory out of turn");
     lease->holding.can_wait = false;
-    int result = ledger_set_memory(&tenant->tenancy->ledger, &lease->holding, bytes, error);
+    int result = budgets_set_memory(&tenant->tenancy->budgets, &lease->holding, bytes, error);
     return send_reserved(tenant, lease, result < 0 ? error : NULL, error);
 }
 
@@ -233,7 +233,7 @@ int tenant_start(struct tenant *tenant, int root_fd, struct error *error)
     static const uint64_t one_engine[RESOURCES] = {[RESOURCE_ENGINES] = 1};
     struct tenancy *tenancy = tenant->tenancy;
     tenant->holding.uid = tenant->identity.uid;
-    if (ledger_take(&tenancy->ledger, &tenant->holding, one_engine, error) < 0)
+    if (budgets_take(&tenancy->budgets, &tenant->holding, one_engine, error) < 0)
         return error->code;
     int fd = launch_engine(&tenant->pid, error);
     if (fd < 0)
@@ -284,7 +284,7 @@ int tenant_adopt(struct tenant *tenant, int client_fd, struct error *error)
         return fail_no_memory(error);
     }
     item->lease = lease;
-    if (ledger_take(&tenant->tenancy->ledger, &lease->holding, one_connection, error) < 0 ||
+    if (budgets_take(&tenant->tenancy->budgets, &lease->holding, one_connection, error) < 0 ||
         send_adopt(tenant, lease->connection, client_fd, error) < 0) {
         lease_free(tenant, lease);
         if (error->code == -EPIPE)

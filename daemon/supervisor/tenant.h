@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "supervisor/budgets.h"
 #include "supervisor/launch.h"
-#include "supervisor/ledger.h"
 
 struct tenant;
 
@@ -13,7 +13,7 @@ struct tenant;
 struct tenancy {
     struct event_base *base;
     const struct access *access;
-    struct ledger ledger;
+    struct budgets budgets;
     struct delegation delegation;
     bool is_private;
     /*

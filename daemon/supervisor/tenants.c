@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/control.h"
+#include "base/log.h"
 #include "common/awake.h"
-#include "control.h"
-#include "log.h"
 
 #define STOP_TIMEOUT_NS (2 * NS_PER_S * ENGINE_EXIT_SECONDS)
 
@@ -33,8 +33,9 @@ static void retire_idle(struct tenants *tenants, uid_t uid)
 /* At the limit on engines, retires idle ones so that a new one can start. */
 static void make_room(struct tenants *tenants, uid_t uid)
 {
-    const struct ledger *ledger = &tenants->tenancy.ledger;
-    if (ledger_used(ledger, uid, RESOURCE_ENGINES) >= ledger_limit(ledger, uid, RESOURCE_ENGINES))
+    const struct budgets *budgets = &tenants->tenancy.budgets;
+    if (budgets_used(budgets, uid, RESOURCE_ENGINES) >=
+        budgets_limit(budgets, uid, RESOURCE_ENGINES))
         retire_idle(tenants, uid);
 }
 
@@ -59,7 +60,7 @@ static int start_tenant(struct tenants *tenants, const struct identity *identity
 
 int tenants_adopt(struct tenants *tenants, const struct caller *client, struct error *error)
 {
-    lookout_start(&tenants->lookout, &tenants->tenancy);
+    node_alerts_start(&tenants->node_alerts, &tenants->tenancy);
     struct identity identity;
     if (access_choose_tenant(tenants->tenancy.access, &client->identity, &identity, error) < 0)
         return error->code;
@@ -147,7 +148,7 @@ void tenants_apply_settings(struct tenants *tenants)
 
 void tenants_stop(struct tenants *tenants)
 {
-    lookout_cleanup(&tenants->lookout);
+    node_alerts_cleanup(&tenants->node_alerts);
     struct tenant *tenant;
     TAILQ_FOREACH (tenant, &tenants->list, link)
         tenant_retire(tenant);

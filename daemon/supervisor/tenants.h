@@ -1,8 +1,8 @@
 /* All engines: which one gets a client, and how the earlier ones ended. */
 #pragma once
 
-#include "supervisor/lobby.h"
-#include "supervisor/lookout.h"
+#include "supervisor/node_alerts.h"
+#include "supervisor/pending_connections.h"
 #include "supervisor/tenant.h"
 
 #define REMEMBERED_FAILURES 256
@@ -16,7 +16,7 @@ struct failure {
 
 struct tenants {
     struct tenancy tenancy;
-    struct lookout lookout;
+    struct node_alerts node_alerts;
     TAILQ_HEAD(, tenant) list;
     uint32_t failure_count;
     struct failure failures[REMEMBERED_FAILURES]; /* a ring of the latest failures */

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "image.h"
+#include "base/image.h"
 
 #define EFFECT_ARGS_BYTES 96
 

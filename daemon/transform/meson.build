@@ -69,11 +69,11 @@ foreach isa, flags : simd_flags
     'transform-' + isa,
     transform_simd_sources[isa],
     c_args: flags,
-    dependencies: stage,
+    dependencies: base,
   )
 endforeach
 
-transform_needs = [stage, simd, order, jansson, libm, threads]
+transform_needs = [base, order, jansson, libm, threads]
 transform = declare_dependency(
   link_with: static_library(
     'transform',

@@ -1,7 +1,7 @@
 /* Which input pixels make up each resized pixel of an axis, and with what weights. */
 #pragma once
 
-#include "arena.h"
+#include "base/arena.h"
 #include "transform/geometry.h"
 
 /* One entry for each resized pixel shown, in the order of the input. */

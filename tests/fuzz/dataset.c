@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
+#include "base/parallel.h"
 #include "common/util.h"
-#include "source/parallel.h"
 #include "source/source.h"
 #include "source/unpack.h"
-#include "storage/posix.h"
+#include "store/posix.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./ "
 #define MAX_FILES 12

@@ -369,7 +369,9 @@ def protocol() -> Seeds:
     half = {"split": {"fraction": [0.5, 1.0]}}
     yield open_(b"images", (3, as_json(half)))
     parts = [{"weight": 1, "paths": 1, "options": options} for options in (half, {})]
-    yield open_(b"images", (1, b"list.csv"), (3, as_json({"mix": parts, "separate_classes": True})), (11, 1))
+    yield open_(
+        b"images", (1, b"list.csv"), (3, as_json({"mix": parts, "separate_classes": True})), (11, 1)
+    )
     yield open_(b"images", (3, as_json({"classes": ["b", "c", "a"], **half})))
 
 

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 
 import feedd
 from feedd import transforms as own
-from feedd._callables import keyed_draws
+from feedd._transforms.callables import keyed_draws
 
 pytestmark = pytest.mark.plain_build_only
 

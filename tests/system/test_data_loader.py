@@ -17,7 +17,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import feedd
-from feedd._swap.collating import after_stacking
+from feedd._torch.collating import after_stacking
 from feedd.torch import DataLoader
 
 pytestmark = pytest.mark.plain_build_only

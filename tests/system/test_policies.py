@@ -12,7 +12,7 @@ from torchvision.transforms import autoaugment, v2
 
 import feedd
 from feedd import transforms as own
-from feedd._steps import UnknownStepError, to_steps
+from feedd._transforms.steps import UnknownStepError, to_steps
 
 FILL = [250, 7, 120]
 

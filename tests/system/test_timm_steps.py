@@ -28,7 +28,7 @@ from torchvision.transforms import Compose
 
 import feedd
 from feedd import transforms as own
-from feedd._steps import UnknownStepError, to_steps
+from feedd._transforms.steps import UnknownStepError, to_steps
 
 # Importing timm takes seconds. test_augmented_bytes.py takes these steps through ASan.
 pytestmark = pytest.mark.plain_build_only

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 
 import feedd
 from feedd import transforms as own
-from feedd._steps import to_steps
+from feedd._transforms.steps import to_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
 
@@ -126,7 +126,7 @@ def test_antialias_is_free_where_torchvision_ignores_it():
 def test_own_transforms_pickle_and_need_no_torch():
     chain = own.Compose([own.Resize(8, own.InterpolationMode.BICUBIC), own.ToDtype("float16")])
     script = (
-        "import json, pickle, sys; from feedd._steps import to_steps;"
+        "import json, pickle, sys; from feedd._transforms.steps import to_steps;"
         "print(json.dumps(to_steps(pickle.load(sys.stdin.buffer))));"
         "assert 'torch' not in sys.modules"
     )

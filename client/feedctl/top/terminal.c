@@ -176,8 +176,8 @@ enum event terminal_next_event(struct terminal *terminal, uint64_t deadline_ns)
         {terminal->has_keys && terminal->is_taken ? STDIN_FILENO : -1, .events = POLLIN},
     };
     uint64_t now = now_ns();
-    struct timespec patience = timespec_of(deadline_ns > now ? deadline_ns - now : 0);
-    if (ppoll(watched, ARRAY_SIZE(watched), &patience, NULL) <= 0)
+    struct timespec wait_limit = timespec_of(deadline_ns > now ? deadline_ns - now : 0);
+    if (ppoll(watched, ARRAY_SIZE(watched), &wait_limit, NULL) <= 0)
         return EVENT_NONE;
     return watched[0].revents ? take_signal(terminal) : read_keys(terminal);
 }

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "common/util.h"
-#include "daemon/cgroup.h"
+#include "host/cgroup.h"
 
 #define MIN_STEPS 3
 #define NICE_STEP 10

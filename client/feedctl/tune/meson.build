@@ -4,4 +4,4 @@ tune += files('bench.c', 'faults.c', 'interrupt.c', 'score.c', 'sweep.c', 'train
 tune += files('canary.c', 'conditions.c', 'summary.c', 'table.c', 'tune.c')
 tune += files('chart.c', 'report.c', 'report_html.c')
 tune += files(have_cuda ? 'uploader.c' : 'uploader_absent.c')
-feedctl_needs += [cgroup, dependency('libxxhash')]
+feedctl_needs += dependency('libxxhash')

@@ -7,7 +7,7 @@
 #include "client/feedctl/tune/score.h"
 #include "client/feedctl/tune/setting.h"
 #include "common/util.h"
-#include "daemon/cgroup.h"
+#include "host/cgroup.h"
 
 #define DEFAULT_SECONDS 3
 #define STEPS_PER_RUN 40 /* so that three runs have a 99th percentile */

@@ -3,7 +3,7 @@
 #include "client/feedctl/tune/document.h"
 #include "common/cleanup.h"
 #include "common/util.h"
-#include "daemon/gpu/topology.h"
+#include "host/topology.h"
 
 static const char *const memory_names[] = {"pageable", "pinned", "device", NULL};
 

@@ -7,8 +7,8 @@ import os
 import pathlib
 from typing import TYPE_CHECKING, Any
 
-from ._callables import name_of
 from ._drafts import write_whole
+from ._transforms.callables import name_of
 from .sources import Path
 
 if TYPE_CHECKING:

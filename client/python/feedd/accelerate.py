@@ -31,7 +31,7 @@ class _WrapperState:
     def update(self) -> None:
         """The wrapper calls this before each fetch, and before it yields the last batch."""
         wrapper = self._wrapper
-        order = wrapper.base_dataloader._crew.progress.order
+        order = wrapper.base_dataloader._runner.progress.order
         self._yielded = order.delivered if order else 0
         self._finished_iteration = wrapper.iteration if wrapper.end_of_dataloader else None
         if isinstance(wrapper, DataLoaderDispatcher) and not wrapper.split_batches:
@@ -40,7 +40,7 @@ class _WrapperState:
     def save(self) -> dict[str, Any]:
         """Also saves the wrapper's iteration count, which it gives the sampler as the epoch."""
         loader, iteration = self._wrapper.base_dataloader, self._wrapper.iteration
-        progress = loader._crew.progress
+        progress = loader._runner.progress
         state = progress.save(
             loader,
             batches_ahead=progress.order.delivered - self._yielded if progress.order else 0,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ._checks import dtype_name, unsigned, without_none
-from ._steps import to_steps
+from ._transforms.steps import to_steps
 from .errors import SpecError
 
 

@@ -13,20 +13,20 @@ from typing import Any, Literal, cast
 from . import _agreement, _spec, _state
 from ._checks import one_of, unsigned
 from ._devices import parse_device
-from ._finishing import Delivery, Finishing
 from ._frameworks import CONVERTERS
 from ._iteration import BatchSamplerView, Pass, SamplerView
 from ._lock import Lock
-from ._masks import check_masks
-from ._mixing import MixingSwitch, to_batch_steps
 from ._ranks import refuse_unranked, resolve_share, unranked_task
 from ._resume import lightning
 from ._resume.history import own_share
 from ._resume.record import Record
 from ._sampling import DirectFeed, SamplerFeed
 from ._seeds import SeedCheck
-from ._steps import to_steps
 from ._stream import Dataset, Share, Stream, resolve_gpu
+from ._transforms.finishing import Delivery, Finishing
+from ._transforms.masks import check_masks
+from ._transforms.mixing import MixingSwitch, to_batch_steps
+from ._transforms.steps import to_steps
 from .batch import Batch
 from .errors import Error, SpecError
 from .fields import Field, field_specs

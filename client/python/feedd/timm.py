@@ -11,7 +11,7 @@ from timm.data.loader import PrefetchLoader
 from timm.data.loader import create_loader as _create_stock
 
 from . import transforms
-from ._swap.order import epoch_keeper
+from ._torch.order import epoch_keeper
 from .errors import SpecError
 from .torch import DataLoader, rebuild
 
@@ -109,8 +109,8 @@ def create_loader(*arguments: Any, **options: Any) -> Any:
     stock = _create_stock(**given | {"use_multi_epochs_loader": False})
     cls = _MultiEpochsLoader if given["use_multi_epochs_loader"] else DataLoader
     loader = rebuild(stock.loader if given["use_prefetcher"] else stock, cls)
-    loader._crew.harmless_init = loader.worker_init_fn  # it only seeds NumPy
+    loader._runner.harmless_init = loader.worker_init_fn  # it only seeds NumPy
     if not given["use_prefetcher"]:
         return loader
-    loader._crew.epilogue = _Normalising(stock, given["mean"], given["std"])
+    loader._runner.epilogue = _Normalising(stock, given["mean"], given["std"])
     return _PrefetchLoader(stock, loader)

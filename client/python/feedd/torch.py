@@ -9,12 +9,12 @@ from typing import Any
 
 from torch.utils.data import DataLoader as _StockLoader
 
-from ._callables import split
 from ._lock import Lock
 from ._resume import lightning
-from ._swap.catalog import View
-from ._swap.crew import Crew
-from ._swap.spec import save_spec
+from ._torch.catalog import View
+from ._torch.runner import PassRunner
+from ._torch.spec import save_spec
+from ._transforms.callables import split
 from .errors import SpecError
 from .sources import Path
 
@@ -36,7 +36,7 @@ class DataLoader(_StockLoader):
         if self.pin_memory_device not in ("", "cuda"):
             raise SpecError(f"feedd cannot honour pin_memory_device={self.pin_memory_device!r}")
         split(View(self.dataset).transform)  # raises now for an unsupported transform
-        self._crew = Crew(self)
+        self._runner = PassRunner(self)
 
     def check_worker_number_rationality(self) -> None:
         """Silences PyTorch's warning about too many workers, since feedd starts none."""
@@ -48,18 +48,18 @@ class DataLoader(_StockLoader):
     def state_dict(self) -> dict[str, Any]:
         """Returns the position after the last delivered batch, for `load_state_dict`."""
         checkpoint = lightning.current_checkpoint()
-        state = self._crew.progress.save(
+        state = self._runner.progress.save(
             self, batches_ahead=checkpoint.batches_ahead, ends_pass=checkpoint.ends_epoch
         )
         return checkpoint.completed(state, differs_by_rank=True)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop resume from `state`, unless the sampler is set to another epoch."""
-        self._crew.progress.load(self, lightning.own_state(state))
+        self._runner.progress.load(self, lightning.own_state(state))
 
     def end_pass(self) -> None:
         """Drops the rest of an interrupted or loaded epoch, so that no saved state resumes it."""
-        self._crew.progress.end_pass()
+        self._runner.progress.end_pass()
 
     def save_spec(self, path: Path) -> None:
         """Writes a spec for `feedctl tune` to `path`, and a list of the files beside it."""
@@ -69,7 +69,7 @@ class DataLoader(_StockLoader):
     def _is_accelerate_prepared(self) -> bool:
         """Warns, since Accelerate reads this just before it swaps in a stock DataLoader."""
         if "accelerate" in sys.modules:
-            self._crew.warn(
+            self._runner.warn(
                 "accelerate.Accelerator replaces feedd's DataLoader with PyTorch's: "
                 "import Accelerator from feedd.accelerate"
             )
@@ -90,7 +90,7 @@ class _Pass(Iterator[Any]):
     def __next__(self) -> Any:
         with self._lock:
             if self._batches is None:
-                self._batches = self._loader._crew.begin(self._loader)
+                self._batches = self._loader._runner.begin(self._loader)
             try:
                 return next(self._batches)
             except StopIteration:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from ._augmentations import (
+from ._transforms.augmentations import (
     AutoAugment,
     AutoAugmentPolicy,
     CenterCropOrPad,
@@ -23,8 +23,8 @@ from ._augmentations import (
     TimmRandAugment,
     TrivialAugmentWide,
 )
-from ._mixing import CutMix, MixUp
-from ._pixel_steps import (
+from ._transforms.mixing import CutMix, MixUp
+from ._transforms.pixel_steps import (
     ColorJitter,
     GaussianBlur,
     Grayscale,

@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/activity_log.h"
 #include "cache/disk/internal.h"
 #include "common/io.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "notebook.h"
 
 #define SEAL_MAGIC UINT64_C(0x316c616573646566) /* "fedseal1" */
 #define FIRST_PAUSE_US 50

@@ -13,9 +13,9 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "base/disk_quota.h"
 #include "common/cleanup.h"
 #include "common/draft.h"
-#include "disk_quota.h"
 
 enum cache_kind {
     CACHE_INDEXES,
@@ -113,7 +113,7 @@ struct cache_seal {
 struct cache_seal cache_read_seal(const struct cache_entry *entry);
 void cache_write_seal(const struct cache_entry *entry, struct cache_seal seal);
 
-struct surveyed_entry {
+struct scanned_entry {
     enum cache_kind kind;
     const char *kind_name, *source;
     uint64_t key, size;
@@ -121,12 +121,12 @@ struct surveyed_entry {
     bool is_held, was_removed;
 };
 
-struct cache_survey {
+struct cache_scan {
     bool (*removes)(void *context, uint64_t key); /* if nobody holds the entry */
-    int (*visit)(void *context, const struct surveyed_entry *entry, struct error *error);
+    int (*visit)(void *context, const struct scanned_entry *entry, struct error *error);
     void *context;
     uint64_t quota; /* output */
 };
 
 /* Visits every entry, the least recently used first. */
-int cache_survey(struct disk_cache *cache, struct cache_survey *survey, struct error *error);
+int cache_scan(struct disk_cache *cache, struct cache_scan *scan, struct error *error);

@@ -9,7 +9,7 @@
 
 #include "cache/disk/disk_cache.h"
 #include "common/list.h"
-#include "source/file.h"
+#include "store/file.h"
 
 /* One part, while it is being built. */
 struct index_part {

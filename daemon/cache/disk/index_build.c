@@ -2,10 +2,10 @@
 #include <sys/uio.h>
 #include <xxhash.h>
 
+#include "base/parallel.h"
 #include "cache/disk/index_file.h"
 #include "common/io.h"
 #include "common/util.h"
-#include "source/parallel.h"
 
 int index_put(struct index_part *part, const void *bytes, size_t size, struct error *error)
 {

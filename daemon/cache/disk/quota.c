@@ -332,23 +332,23 @@ static void read_sidecar(const struct entry *entry, struct sidecar *sidecar)
         sidecar->source[sizeof(sidecar->source) - 1] = '\0';
 }
 
-int cache_survey(struct disk_cache *cache, struct cache_survey *survey, struct error *error)
+int cache_scan(struct disk_cache *cache, struct cache_scan *scan, struct error *error)
 {
     AUTO(listing) struct listing listing = {.cache = cache};
     AUTO_CLOSE int total_fd = cache_open_lock_file(cache, "total", error);
     if (total_fd < 0 || list_all(&listing, error) < 0)
         return error->code;
-    survey->quota = whole_quota(cache, total_fd, listing.used);
+    scan->quota = whole_quota(cache, total_fd, listing.used);
     for (size_t i = 0; i < listing.count; i++) {
         const struct entry *entry = &listing.entries[i];
         struct sidecar sidecar;
         read_sidecar(entry, &sidecar);
         AUTO_CLOSE int fd = openat(entry->folder_fd, entry->name, O_RDONLY | O_CLOEXEC);
-        struct surveyed_entry found = {
+        struct scanned_entry found = {
             entry->kind, cache_kinds[entry->kind].folder, sidecar.source, entry->key, entry->size,
             fd,          .is_held = is_held(cache, entry)};
-        found.was_removed = survey->removes(survey->context, entry->key) && evict(cache, entry);
-        if (entry->has_content && survey->visit(survey->context, &found, error) < 0)
+        found.was_removed = scan->removes(scan->context, entry->key) && evict(cache, entry);
+        if (entry->has_content && scan->visit(scan->context, &found, error) < 0)
             return error->code;
     }
     return 0;

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/parallel.h"
+#include "cache/disk/decompress.h"
 #include "common/io.h"
 #include "common/util.h"
-#include "source/decompress.h"
-#include "source/parallel.h"
-#include "storage/posix.h"
+#include "store/posix.h"
 
 #define READ_SIZE MIB
 

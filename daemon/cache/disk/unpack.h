@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cache/disk/disk_cache.h"
-#include "source/file.h"
+#include "store/file.h"
 
 /* Holds the copies until it is freed. */
 struct unpacked;

@@ -6,7 +6,7 @@
 #include "common/util.h"
 
 struct block_cache {
-    struct shelf *shelf;
+    struct cache_table *cache_table;
     _Atomic uint64_t reserve, fills;
     atomic_bool may_grow, was_full;
 
@@ -16,15 +16,15 @@ struct block_cache {
     _Atomic uint64_t largest; /* of all blocks so far; read without the lock */
 };
 
-struct block_cache *block_cache_new(struct shelf *shelf)
+struct block_cache *block_cache_new(struct cache_table *cache_table)
 {
     struct block_cache *cache = calloc(1, sizeof(*cache));
     if (!cache)
         return NULL;
-    cache->shelf = shelf;
+    cache->cache_table = cache_table;
     pthread_mutex_init(&cache->lock, NULL);
     TAILQ_INIT(&cache->oldest_first);
-    shelf_allow_overdraft(shelf);
+    cache_table_allow_overdraft(cache_table);
     return cache;
 }
 
@@ -38,7 +38,7 @@ void block_cache_free(struct block_cache *cache)
 void block_free(struct block *block)
 {
     if (block)
-        shelf_release(block->entry);
+        cache_table_release(block->entry);
 }
 
 /* Evicts the least recently used block, if the cache holds more than `kept_bytes`. */
@@ -55,7 +55,7 @@ static bool evict_above(struct block_cache *cache, uint64_t kept_bytes)
     pthread_mutex_unlock(&cache->lock);
     if (!block)
         return false;
-    shelf_withdraw(block->entry);
+    cache_table_withdraw(block->entry);
     block_free(block);
     return true;
 }
@@ -72,7 +72,8 @@ void block_cache_allow_growth(struct block_cache *cache, bool is_allowed)
 
 void block_cache_shrink(struct block_cache *cache, uint64_t total_bytes)
 {
-    while (shelves_bytes() > total_bytes && evict_above(cache, cache->reserve + cache->largest))
+    while (cache_tables_bytes() > total_bytes &&
+           evict_above(cache, cache->reserve + cache->largest))
         continue;
 }
 
@@ -93,7 +94,7 @@ static void make_room(struct block_cache *cache, uint64_t bytes)
     /* One more large block stays, since workers finish one batch while others begin the next. */
     while (!cache->may_grow && evict_above(cache, kept + largest))
         continue;
-    while (!shelves_have_room(bytes) && evict_above(cache, kept))
+    while (!cache_tables_have_room(bytes) && evict_above(cache, kept))
         cache->was_full = true;
 }
 
@@ -114,61 +115,61 @@ static struct block *mark_used(struct block_cache *cache, struct block *block)
 }
 
 struct sleeper {
-    struct shelf_waiter waiter;
+    struct cache_table_waiter waiter;
     sem_t woken;
 };
 
-static void wake(struct shelf_waiter *waiter)
+static void wake(struct cache_table_waiter *waiter)
 {
     sem_post(&CONTAINER_OF(waiter, struct sleeper, waiter)->woken);
 }
 
 /* NULL if the fill has failed. The entry is then released. */
-static struct block *await_fill(struct shelf_entry *entry)
+static struct block *await_fill(struct cache_table_entry *entry)
 {
     struct sleeper sleeper = {.waiter.wake = wake};
     sem_init(&sleeper.woken, 0, 0);
-    shelf_await(entry, &sleeper.waiter);
+    cache_table_await(entry, &sleeper.waiter);
     while (sem_wait(&sleeper.woken) < 0)
         continue;
     sem_destroy(&sleeper.woken);
-    struct block *block = shelf_content(entry);
+    struct block *block = cache_table_content(entry);
     if (!block)
-        shelf_release(entry);
+        cache_table_release(entry);
     return block;
 }
 
 struct block *block_find(struct block_cache *cache, uint64_t id, bool may_wait)
 {
-    struct shelf_entry *entry;
-    enum shelf_answer answer = shelf_peek(cache->shelf, id, &entry);
-    if (answer == SHELF_FOUND)
-        return mark_used(cache, shelf_content(entry));
-    if (answer == SHELF_PENDING && may_wait)
+    struct cache_table_entry *entry;
+    enum cache_table_answer answer = cache_table_peek(cache->cache_table, id, &entry);
+    if (answer == CACHE_TABLE_FOUND)
+        return mark_used(cache, cache_table_content(entry));
+    if (answer == CACHE_TABLE_PENDING && may_wait)
         return await_fill(entry);
-    shelf_release(entry);
+    cache_table_release(entry);
     return NULL;
 }
 
-static int fill(struct block_cache *cache, struct shelf_entry *entry,
+static int fill(struct block_cache *cache, struct cache_table_entry *entry,
                 const struct block_filler *filler, struct block **filled, struct error *error)
 {
     uint64_t bytes = sizeof(struct block) + filler->size;
     make_room(cache, bytes);
-    struct block *block = shelf_allocate(entry, bytes);
+    struct block *block = cache_table_allocate(entry, bytes);
     int result = block ? filler->fill(filler->context, block->bytes, filler->size, error)
                        : fail_no_memory(error);
     if (!block || result < 0) {
-        shelf_withdraw(entry);
-        shelf_release(entry);
+        cache_table_withdraw(entry);
+        cache_table_release(entry);
         return result;
     }
     block->is_listed = false;
     atomic_init(&block->used_at, ++cache->fills);
     block->entry = entry;
     block->size = filler->size;
-    shelf_publish(entry, block);
-    shelf_retain(entry);
+    cache_table_publish(entry, block);
+    cache_table_retain(entry);
     pthread_mutex_lock(&cache->lock);
     TAILQ_INSERT_TAIL(&cache->oldest_first, block, by_use);
     block->is_listed = true;
@@ -183,13 +184,14 @@ int block_get(struct block_cache *cache, uint64_t id, const struct block_filler 
               struct block **block, struct error *error)
 {
     do {
-        struct shelf_entry *entry;
-        enum shelf_answer answer = shelf_find(cache->shelf, id, &entry);
-        if (answer == SHELF_CLAIMED)
+        struct cache_table_entry *entry;
+        enum cache_table_answer answer = cache_table_find(cache->cache_table, id, &entry);
+        if (answer == CACHE_TABLE_CLAIMED)
             return fill(cache, entry, filler, block, error);
-        if (answer == SHELF_DECLINED)
+        if (answer == CACHE_TABLE_DECLINED)
             return fail_no_memory(error);
-        *block = answer == SHELF_FOUND ? mark_used(cache, shelf_content(entry)) : await_fill(entry);
+        *block = answer == CACHE_TABLE_FOUND ? mark_used(cache, cache_table_content(entry))
+                                             : await_fill(entry);
     } while (!*block);
     return 0;
 }

@@ -9,9 +9,9 @@
 
 #include <stdatomic.h>
 
+#include "cache/memory/cache_table.h"
 #include "common/cleanup.h"
 #include "common/error.h"
-#include "storage/shelf.h"
 
 struct block_cache;
 
@@ -19,13 +19,13 @@ struct block {
     TAILQ_ENTRY(block) by_use;
     bool is_listed;
     _Atomic uint64_t used_at; /* the cache's count of fills at its last use */
-    struct shelf_entry *entry;
+    struct cache_table_entry *entry;
     size_t size;
     uint8_t bytes[];
 };
 
-/* Keeps its blocks in `shelf`, which is empty and outlives it. NULL if memory is short. */
-struct block_cache *block_cache_new(struct shelf *shelf);
+/* Keeps its blocks in `cache_table`, which is empty and outlives it. NULL if memory is short. */
+struct block_cache *block_cache_new(struct cache_table *cache_table);
 
 /* Accepts NULL. No block may be in use. */
 void block_cache_free(struct block_cache *cache);

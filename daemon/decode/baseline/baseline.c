@@ -1,6 +1,6 @@
 #include "decode/baseline/baseline.h"
 
-#include "arena.h"
+#include "base/arena.h"
 #include "common/cleanup.h"
 #include "decode/baseline/crop.h"
 #include "decode/baseline/survey.h"

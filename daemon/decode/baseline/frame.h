@@ -6,8 +6,8 @@
 
 #include <stdbool.h>
 
+#include "base/image.h"
 #include "decode/orientation.h"
-#include "image.h"
 
 #define BLOCK_SIDE 8
 #define BLOCK_VALUES 64

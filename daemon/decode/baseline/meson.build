@@ -15,7 +15,7 @@ baseline_loops = [
     'survey.c',
     'window.c',
     c_args: simd_flags.get('avx2', []) + '-ftree-vectorize',
-    dependencies: stage,
+    dependencies: base,
   ),
 ]
 foreach isa, flags : simd_flags
@@ -23,6 +23,6 @@ foreach isa, flags : simd_flags
     'baseline-' + isa,
     isa + '.c',
     c_args: flags,
-    dependencies: stage,
+    dependencies: base,
   )
 endforeach

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arena.h"
+#include "base/arena.h"
 #include "decode/baseline/kernels.h"
 
 /* MCU rows buffered: enough that one slow row seldom leaves the other lanes idle. */

@@ -4,8 +4,8 @@
 #include <lz4frame.h>
 #include <zstd.h>
 
+#include "cache/memory/memory_caches.h"
 #include "common/util.h"
-#include "engine/memory_caches.h"
 
 #define MAX_UNPACKED (2 * GIB)
 #define MAX_RATIO 32768 /* zstd's best: a block of 128 KiB in four bytes */

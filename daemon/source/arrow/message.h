@@ -2,7 +2,7 @@
 #pragma once
 
 #include "source/arrow/schema.h"
-#include "source/file.h"
+#include "store/file.h"
 
 #define ARROW_FILE_PREAMBLE 8 /* the magic, padded */
 

@@ -1,8 +1,8 @@
 /* The fixed_shape_tensor extension type: a fixed-size list of numbers that has a shape. */
 #pragma once
 
+#include "base/value.h"
 #include "common/error.h"
-#include "value.h"
 
 #define TENSOR_EXTENSION "arrow.fixed_shape_tensor"
 

@@ -1,8 +1,8 @@
 /* Parses a cell's text as a number or a list. */
 #pragma once
 
+#include "base/value.h"
 #include "source/manifest/text.h"
-#include "value.h"
 
 enum number_kind {
     NOT_A_NUMBER,

@@ -6,10 +6,10 @@
 
 #include <pthread.h>
 
+#include "base/parallel.h"
 #include "common/text.h"
 #include "source/manifest/labels.h"
 #include "source/manifest/paths.h"
-#include "source/parallel.h"
 
 /* Checking files waits on storage, so the rows are divided among this many threads. */
 #define SHARES 16

@@ -301,7 +301,7 @@ static void describe(const struct source *source, uint64_t id, struct sample_nam
              source_file_base_name(&manifest->files[entry.manifest]));
 }
 
-static void distrust(const struct source *source)
+static void invalidate(const struct source *source)
 {
     index_discard(CONTAINER_OF(source, struct manifest, source)->index);
 }
@@ -313,5 +313,5 @@ const struct source_format manifest_format = {
     .free = free_manifest,
     .get = get,
     .describe = describe,
-    .distrust = distrust,
+    .invalidate = invalidate,
 };

@@ -1,7 +1,7 @@
 /* Hugging Face's folders of images or audio, which have a manifest called metadata. */
 #pragma once
 
-#include "source/file.h"
+#include "store/file.h"
 
 /* Returns 1 if the folder or one of its splits has a metadata file with a file_name column. */
 int metadata_recognise(const struct source_file *folder, struct error *error);

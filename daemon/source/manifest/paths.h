@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "source/file.h"
+#include "store/file.h"
 
 #define PICTURE_EXTENSIONS IMAGE_EXTENSIONS " .gif .jfif"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/list.h"
-#include "source/file.h"
+#include "store/file.h"
 
 #define BLANKS " \t"
 #define DIGITS "0123456789"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/npy.h"
 #include "common/util.h"
-#include "npy.h"
 
 #define DEFINE_WIDEN(name, type)                                                             \
     static void name(const uint8_t *restrict bytes, size_t count, int64_t *restrict numbers) \
@@ -89,8 +89,8 @@ int corpus_blame(const struct corpus *corpus, enum track track, uint64_t token, 
 {
     struct sample_name name = {0};
     corpus->kind->locate(corpus, track, token, &name);
-    free(fetch->culprit);
-    if (!(fetch->culprit = strdup(name.path)))
+    free(fetch->blamed_path);
+    if (!(fetch->blamed_path = strdup(name.path)))
         return fail_no_memory(error);
     return error_prefix(error, "%s", name.label);
 }
@@ -120,7 +120,7 @@ int corpus_read_blocking(const struct corpus *corpus, enum track track, uint64_t
         if (result == 0)
             done += numbers.count;
         else if (result != -EAGAIN || fetch_serve(fetch, error) < 0)
-            return fetch->culprit ? error_prefix(error, "%s", fetch->culprit) : error->code;
+            return fetch->blamed_path ? error_prefix(error, "%s", fetch->blamed_path) : error->code;
     }
     return 0;
 }

@@ -61,7 +61,8 @@ struct numbers {
 int corpus_read(const struct corpus *corpus, enum track track, uint64_t first,
                 struct numbers *numbers, struct fetch *fetch, struct error *error);
 
-/* Prefixes the error with the token's position, and records its file as the fetch's culprit. */
+/* Prefixes the error with the token's position, and records its file as the fetch's file to blame.
+ */
 int corpus_blame(const struct corpus *corpus, enum track track, uint64_t token, struct fetch *fetch,
                  struct error *error);
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "source/split.h"
+#include "source/derived/split.h"
 #include "source/tokens/bounds.h"
 #include "source/tokens/corpus.h"
 

@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/parallel.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "source/parallel.h"
-#include "source/patterns.h"
 #include "source/tokens/corpus.h"
 #include "source/tokens/litdata.h"
 #include "source/tokens/zeroed_tail.h"
+#include "store/patterns.h"
 
 #define MAX_TOKENS (UINT64_C(1) << 60)
 

@@ -3,11 +3,11 @@
 #include <endian.h>
 #include <inttypes.h>
 
+#include "cache/disk/decompress.h"
 #include "common/text.h"
 #include "common/util.h"
 #include "source/arrow/message.h"
-#include "source/decompress.h"
-#include "source/tar.h"
+#include "source/webdataset/tar.h"
 
 #define NOT_FLAT                                                                           \
     ".gz .zst .zstd .bz2 .xz .lz4 .zip .npz .tar .pt .pth .pkl .parquet .safetensors .h5 " \

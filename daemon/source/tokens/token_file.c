@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "source/arrays.h"
+#include "source/npy/arrays.h"
 #include "source/tokens/corpus.h"
 #include "source/tokens/flat.h"
 #include "source/tokens/litdata.h"

@@ -4,11 +4,11 @@
 #include <stdio.h>
 
 #include "common/util.h"
-#include "source/patterns.h"
 #include "source/tokens/row.h"
 #include "source/tokens/stripes.h"
 #include "source/tokens/token_file.h"
 #include "source/tokens/truncation.h"
+#include "store/patterns.h"
 
 struct tokens {
     struct source source;

@@ -10,8 +10,8 @@
 
 #include <stdbool.h>
 
+#include "base/image.h"
 #include "common/dtype.h"
-#include "image.h"
 
 #define BLOCK_COLUMNS 16
 

@@ -1,4 +1,4 @@
-#include "simd.h"
+#include "base/simd.h"
 #include "transform/kernels/kernels.h"
 #include "transform/transform.h"
 

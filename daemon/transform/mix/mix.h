@@ -4,12 +4,12 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "base/image.h"
+#include "base/simd.h"
 #include "common/cleanup.h"
 #include "common/dtype.h"
 #include "common/error.h"
-#include "image.h"
 #include "order/draw.h"
-#include "simd.h"
 
 /* Call once, before any thread mixes. The CPU must support `level`. */
 void mixer_select_kernels(enum simd_level level);

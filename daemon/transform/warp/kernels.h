@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "image.h"
+#include "base/image.h"
 
 #define WALK_ONE (UINT64_C(1) << 32)
 

@@ -1,7 +1,7 @@
 /* Affine warps of a whole image, with Pillow's geometry. */
 #pragma once
 
-#include "image.h"
+#include "base/image.h"
 
 struct warp_kernels;
 

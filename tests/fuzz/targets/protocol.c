@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "engine/handoff.h"
-#include "engine/sample.h"
+#include "engine/device/handoff.h"
+#include "engine/workers/sample.h"
 #include "tests/fuzz/fuzz.h"
 
 #define HEADER_SIZE 8

@@ -1,5 +1,5 @@
 /* WebDataset shards, plain or compressed. */
-#include "source/tar.h"
+#include "source/webdataset/tar.h"
 
 #include <stdio.h>
 

@@ -3,6 +3,7 @@ scratch = static_library('scratch', 'scratch.c', dependencies: unit)
 daemon_tests = {
   'blocks': ['unit', 'threads'],
   'budget': ['unit', 'threads'],
+  'cache_table': ['unit', 'threads'],
   'cgroup': ['unit'],
   'channel': ['unit'],
   'config': ['unit'],
@@ -11,15 +12,14 @@ daemon_tests = {
   'hash_table': ['unit'],
   'metrics': ['unit'],
   'node': ['unit'],
+  'page_cache_hint': ['unit'],
   'placement': ['unit'],
   'pool': ['unit', 'threads'],
   'quarantine': ['unit'],
   'reader': ['unit', 'threads'],
   'ring': ['unit', 'threads'],
-  'shelf': ['unit', 'threads'],
   'syscall_filter': ['unit'],
   'text': ['unit'],
-  'warmth': ['unit'],
 }
 foreach name, suites : daemon_tests
   program = executable(

@@ -41,9 +41,9 @@ START_TEST(threads_fill_each_block_once_unless_room_is_short)
     bool is_short = _i;
     uint64_t limit = is_short ? 10 * BLOCK_SIZE : GIB;
     fills = 0;
-    shelves_set_limit(limit);
-    struct shelf *shelf = shelf_new();
-    cache = block_cache_new(shelf);
+    cache_tables_set_limit(limit);
+    struct cache_table *cache_table = cache_table_new();
+    cache = block_cache_new(cache_table);
     block_cache_allow_growth(cache, true);
     pthread_t threads[THREADS];
     for (unsigned i = 0; i < THREADS; i++)
@@ -53,10 +53,10 @@ START_TEST(threads_fill_each_block_once_unless_room_is_short)
     ck_assert_uint_eq(wrong, 0);
     ck_assert(is_short ? fills > BLOCKS : fills == BLOCKS - 1);
     ck_assert(block_cache_was_full(cache) == is_short);
-    ck_assert_uint_le(shelves_bytes(), limit + THREADS * BLOCK_SIZE);
+    ck_assert_uint_le(cache_tables_bytes(), limit + THREADS * BLOCK_SIZE);
     block_cache_free(cache);
-    ck_assert_uint_eq(shelves_bytes(), 0);
-    shelf_free(shelf);
+    ck_assert_uint_eq(cache_tables_bytes(), 0);
+    cache_table_free(cache_table);
 }
 
 void add_tests(TCase *tests)

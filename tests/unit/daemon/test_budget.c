@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "engine/budget.h"
+#include "field/budget.h"
 #include "tests/unit/unit.h"
 
 static struct budget budget = BUDGET_INIT;

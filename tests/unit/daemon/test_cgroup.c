@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cgroup.h"
 #include "common/util.h"
+#include "host/cgroup.h"
 #include "tests/unit/daemon/scratch.h"
 
 #define CGROUP "sys/fs/cgroup/"

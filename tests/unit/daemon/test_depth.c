@@ -1,6 +1,6 @@
 /* The depth of the queue, on a model of storage: so many channels, each with one latency. */
 #include "common/util.h"
-#include "storage/depth.h"
+#include "store/depth.h"
 #include "tests/unit/unit.h"
 
 #define MAX_CHANNELS 1000

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "engine/drift.h"
+#include "engine/stats/drift.h"
 #include "tests/unit/unit.h"
 
 #define BATCH_SIZE 10

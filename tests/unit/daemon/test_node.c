@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "node/memory.h"
-#include "node/node.h"
-#include "node/usage.h"
+#include "host/memory.h"
+#include "host/node.h"
+#include "host/usage.h"
 #include "tests/unit/daemon/scratch.h"
 
 #define CGROUP "sys/fs/cgroup/"

@@ -1,6 +1,6 @@
 /* Dividing workers on two sockets of four cores. CPU n + 8 is the sibling of CPU n. */
 #include "common/util.h"
-#include "engine/placement.h"
+#include "engine/workers/placement.h"
 #include "tests/unit/unit.h"
 
 static const struct {

@@ -9,7 +9,7 @@
 
 #include "common/util.h"
 #include "engine/layout.h"
-#include "engine/pool.h"
+#include "engine/workers/pool.h"
 
 #define SAMPLES 61
 #define ROWS 19
@@ -26,7 +26,7 @@ struct client {
     struct slot_layout layout;
     uint64_t pixels_offset;
     struct ring *ring;
-    int bell;
+    int doorbell;
 };
 
 /* Each sample's pixels all equal its id. */
@@ -71,7 +71,8 @@ static struct client *client_open(const char *folder)
     ck_assert_int_eq(ftruncate(fd, (off_t)size), 0);
     client->ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     struct error problem;
-    ck_assert_int_eq(stream_new(pipeline, fd, &client->turn.stream, &client->bell, &problem), 0);
+    ck_assert_int_eq(stream_new(pipeline, fd, &client->turn.stream, &client->doorbell, &problem),
+                     0);
     scheduler_add(&scheduler, &client->turn);
     return client;
 }
@@ -81,7 +82,7 @@ static void client_close(struct client *client)
     scheduler_remove(&scheduler, &client->turn);
     stream_close(client->turn.stream);
     munmap(client->ring, layout_ring_size(&client->layout));
-    close(client->bell);
+    close(client->doorbell);
     free(client);
 }
 
@@ -96,11 +97,12 @@ static void request(struct client *client, unsigned slot, uint64_t position, uin
 static void await(struct client *client, unsigned slot)
 {
     for (;;) {
-        bell_drain(client->bell);
+        doorbell_drain(client->doorbell);
         ring_client_will_sleep(client->ring);
         if (ring_is_ready(client->ring, slot))
             return;
-        if (poll(&(struct pollfd){.fd = client->bell, .events = POLLIN}, 1, LOST_WAKE_UP_MS) != 1)
+        if (poll(&(struct pollfd){.fd = client->doorbell, .events = POLLIN}, 1, LOST_WAKE_UP_MS) !=
+            1)
             ck_abort_msg("slot %u was never filled", slot);
     }
 }

@@ -8,7 +8,7 @@
 #include "tests/unit/daemon/scratch.h"
 
 #include "common/util.h"
-#include "storage/posix.h"
+#include "store/posix.h"
 
 #define FILE_SIZE 300000
 #define REQUESTS 600 /* more than io_uring's queue takes */

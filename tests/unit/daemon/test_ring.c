@@ -13,21 +13,21 @@
 
 static struct ring ring;
 static uint64_t payloads[SLOTS]; /* not atomic: the ring alone must order the accesses */
-static int client_bell, engine_bell;
+static int client_doorbell, engine_doorbell;
 
-static void connect_bells(void)
+static void connect_doorbells(void)
 {
     int ends[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    client_bell = ends[0];
-    engine_bell = ends[1];
+    client_doorbell = ends[0];
+    engine_doorbell = ends[1];
 }
 
-static void sleep_on(int bell)
+static void sleep_on(int doorbell)
 {
-    if (poll(&(struct pollfd){.fd = bell, .events = POLLIN}, 1, LOST_WAKE_UP_MS) != 1)
+    if (poll(&(struct pollfd){.fd = doorbell, .events = POLLIN}, 1, LOST_WAKE_UP_MS) != 1)
         ck_abort_msg("a wake-up was lost");
-    bell_drain(bell);
+    doorbell_drain(doorbell);
 }
 
 static void *serve(void *argument)
@@ -39,11 +39,11 @@ static void *serve(void *argument)
             ring_engine_will_sleep(&ring);
             if (ring_take_request(&ring, &consumed, SLOTS, &slot, &request))
                 break;
-            sleep_on(engine_bell);
+            sleep_on(engine_doorbell);
         }
         payloads[slot] += request.position;
         if (ring_complete(&ring, slot, (uint32_t)request.position))
-            bell_ring(engine_bell);
+            doorbell_ring(engine_doorbell);
     }
     return NULL;
 }
@@ -53,7 +53,7 @@ static void submit(uint64_t number)
     payloads[number % SLOTS] = 2 * number;
     ring_submit(&ring, number % SLOTS, (struct ring_request){.position = number});
     if (ring_must_wake_engine(&ring, true))
-        bell_ring(client_bell);
+        doorbell_ring(client_doorbell);
 }
 
 static bool arrives_intact(uint64_t number)
@@ -62,7 +62,7 @@ static bool arrives_intact(uint64_t number)
     while (!ring_is_ready(&ring, slot)) {
         ring_client_will_sleep(&ring);
         if (!ring_is_ready(&ring, slot))
-            sleep_on(client_bell);
+            sleep_on(client_doorbell);
     }
     return payloads[slot] == 3 * number && ring_report_size(&ring, slot) == number;
 }
@@ -70,7 +70,7 @@ static bool arrives_intact(uint64_t number)
 START_TEST(no_wake_up_is_lost)
 {
     const uint64_t depth = _i;
-    connect_bells();
+    connect_doorbells();
     pthread_t engine;
     ck_assert_int_eq(pthread_create(&engine, NULL, serve, NULL), 0);
     unsigned intact = 0;
@@ -124,15 +124,15 @@ START_TEST(nonsense_is_refused)
     ck_assert_int_eq(ring_take_request(&ring, &consumed, SLOTS, &slot, &request), -EPROTO);
 }
 
-START_TEST(a_bell_never_blocks_and_tells_of_its_end)
+START_TEST(a_doorbell_never_blocks_and_tells_of_its_end)
 {
-    connect_bells();
+    connect_doorbells();
     for (int i = 0; i < 10000; i++)
-        bell_ring(client_bell);
-    ck_assert(bell_drain(client_bell));
-    close(engine_bell);
-    bell_ring(client_bell);
-    ck_assert(!bell_drain(client_bell));
+        doorbell_ring(client_doorbell);
+    ck_assert(doorbell_drain(client_doorbell));
+    close(engine_doorbell);
+    doorbell_ring(client_doorbell);
+    ck_assert(!doorbell_drain(client_doorbell));
 }
 
 void add_tests(TCase *tests)
@@ -141,5 +141,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, only_a_sleeper_is_rung_and_only_once);
     tcase_add_test(tests, a_new_generation_makes_earlier_requests_stale_even_as_counters_wrap);
     tcase_add_test(tests, nonsense_is_refused);
-    tcase_add_test(tests, a_bell_never_blocks_and_tells_of_its_end);
+    tcase_add_test(tests, a_doorbell_never_blocks_and_tells_of_its_end);
 }

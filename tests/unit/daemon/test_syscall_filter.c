@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "engine/syscall_filter.h"
+#include "engine/sandbox/syscall_filter.h"
 #include "tests/unit/unit.h"
 
 /* Each has arguments that the kernel would reject or ignore, so only its errno matters. */

@@ -8,7 +8,7 @@ if can_emulate_avx512
       'emulated_avx512_pixels',
       'emulated_avx512.c',
       c_args: emulated_avx512_flags,
-      dependencies: stage,
+      dependencies: base,
     ),
   )
 endif

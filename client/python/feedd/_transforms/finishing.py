@@ -1,0 +1,219 @@
+"""Completes a Loader's batches in the trainer, when its transforms hold Python callables."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import logging
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from .._devices import Device, jax_gpu
+from .._folders import ImageFile, columns_of, has_classes, has_metadata, image_file_in
+from ..batch import Batch, rebuilt
+from ..errors import DataError, SpecError
+from ..fields import Bytes, Field, Image, Int, Mask
+from ..sources import Request
+from .callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, require, split
+from .eight_bits import to_8_bits
+from .masks import masks_of
+from .steps import MisplacedStepError, Translated, Translator, UnknownStepError, parts_of, to_steps
+
+_T = TypeVar("_T")
+
+
+def _default_fields(path: bytes) -> dict[str, Field] | None:
+    """The daemon's default fields, or None unless they are one image and an optional label."""
+    columns = columns_of(path)
+    if columns is None:
+        if not os.path.isdir(path) or has_metadata(path):
+            return None
+        return {"image": Image()} | ({"label": Int()} if has_classes(path) else {})
+    others = [name for name in columns if name != "label"]
+    if len(others) != 1 or not columns[others[0]]:
+        return None
+    return {"image": Image(key=others[0])} | ({"label": Int()} if "label" in columns else {})
+
+
+def _shared_by(sources: list[Request], ask: Callable[[bytes], _T]) -> _T | None:
+    """`ask(path)`, if each source is a single path and all answers agree. Otherwise None."""
+    first, *others = (ask(paths[0]) if len(paths) == 1 else None for paths, _ in sources)
+    return first if all(other == first for other in others) else None
+
+
+def _image_file(sources: list[Request], name: str, field: Image) -> ImageFile | None:
+    """How the trainer can decode the field. Images of several sizes can reach it only as files."""
+    key = field.key or name
+    return _shared_by(sources, lambda path: image_file_in(path, key))
+
+
+def _advise_if_misplaced(before: list[object], step: object) -> None:
+    """Warns up front: images of varying size would fail before the trainer's steps ever ran."""
+    try:
+        to_steps([before, step])
+    except MisplacedStepError as advice:
+        logging.getLogger("feedd").warning("%s. Until then it runs in the trainer", advice)
+    except UnknownStepError:
+        pass
+
+
+class _Column:
+    """The steps of one Image field that run in the trainer."""
+
+    def __init__(
+        self, field: Image, before: list[object], rest: list[object], file: ImageFile | None
+    ):
+        """With `file`, the trainer decodes."""
+        _advise_if_misplaced(before, rest[0])
+        self._field, self._before, self._file = field, before, file
+        self._tail = Tail(rest, after_decoding=before if file else None)
+
+    def _decode(self, file: ImageFile, data: bytes, index: int) -> Any:
+        pillow = require("PIL.Image", self._tail.steps[0])
+        try:
+            image = pillow.open(io.BytesIO(data))
+            if file.mode not in (None, image.mode):
+                image = image.convert(file.mode)
+            image = to_8_bits(image, self._field.to_8_bits, index)
+            asked = self._field.exif_transpose
+            if file.exif_transpose if asked is None else asked:
+                image = require("PIL.ImageOps", self._tail.steps[0]).exif_transpose(image)
+            return image.convert("RGB")
+        except OSError as error:
+            raise DataError(f"Pillow cannot decode sample {index}: {error}") from None
+
+    def __call__(self, rows: Any, ids: Any) -> Any:
+        torch, numpy = (require(name, self._tail.steps[0]) for name in ("torch", "numpy"))
+
+        def as_tensor(image: Any) -> Any:
+            if hasattr(image, "getbands"):  # Pillow's
+                return torch.from_numpy(numpy.atleast_3d(numpy.array(image))).permute(2, 0, 1)
+            return image.as_subclass(torch.Tensor) if torch.is_tensor(image) else image
+
+        if self._file:
+            images = self._tail(map(partial(self._decode, self._file), rows, ids.tolist()))
+        else:
+            images = self._tail(map(as_left_by(self._before), rows))
+        try:
+            return torch.utils.data.default_collate([as_tensor(image) for image in images])
+        except (RuntimeError, TypeError) as error:
+            raise SpecError(
+                f"what {name_of(self._tail.steps[-1])} gives does not make a batch: {error}"
+            ) from None
+
+
+class Finishing:
+    """Splits the transforms between the daemon and the trainer, and runs the trainer's steps.
+
+    `transform` and `fields` are for the daemon. The object is false if the trainer has no steps.
+    """
+
+    delivery: Delivery
+
+    def __init__(
+        self, transform: object, fields: Mapping[str, Field] | None, sources: list[Request]
+    ) -> None:
+        translator = Translator(has_masks=bool(masks_of(sources, fields)))
+        shared, rest = split(transform, translator)
+        self.transform = Translated(translator.translate(shared))
+        self.fields = fields
+        self._columns: dict[str | int, _Column] = {}
+        self.first: object = rest[0] if rest else None
+        if fields is None and rest and not fixes_size(shared):
+            fields = _shared_by(sources, _default_fields)
+        if fields is None and rest and "paired" in sources[0].options:
+            fields = {"image": Image(), "mask": Mask()}
+        if fields is None and rest:
+            self._columns[0] = _Column(Image(), shared, rest, None)
+        elif isinstance(fields, Mapping):
+            self._take_fields(fields, shared, rest, translator, sources)
+
+    def _take_fields(
+        self,
+        fields: Mapping[str, Field],
+        shared: list[object],
+        rest: list[object],
+        translator: Translator,
+        sources: list[Request],
+    ) -> None:
+        spatial = [field for field in fields.values() if isinstance(field, Image | Mask)]
+        if rest and (spatial[1:] or not all(isinstance(field, Image) for field in spatial)):
+            raise SpecError(
+                f"{name_of(rest[0])} runs in the trainer, where images and masks cannot share its "
+                "draws: move it to the transform of each Image field"
+            )
+        self.fields = dict(fields)
+        for name, field in fields.items():
+            if not isinstance(field, Image):
+                continue
+            own, left = (
+                ([], [*rest, *parts_of(field.transform)])
+                if rest
+                else split(field.transform, translator)
+            )
+            steps = Translated(translator.fork().translate(own))
+            self.fields[name] = dataclasses.replace(field, transform=steps)
+            if not left:
+                continue
+            self.first = self.first or left[0]
+            is_alone = len(spatial) == 1
+            may_decode = (is_alone or not shared) and not fixes_size(shared + own)
+            file = _image_file(sources, name, field) if may_decode else None
+            self._columns[name] = _Column(field, shared + own, left, file)
+            if file:
+                self.fields[name], self.transform = Bytes(key=field.key), Translated([])
+
+    def __bool__(self) -> bool:
+        return bool(self._columns)
+
+    def refuse(self, **options: object) -> None:
+        require("torch", self.first)
+        for option, is_set in options.items():
+            if is_set:
+                raise SpecError(
+                    f"{option} cannot follow {name_of(self.first)}, which runs in the trainer: "
+                    "leave one of them out"
+                )
+
+    def __call__(self, batch: Batch, key: tuple[int, ...]) -> Batch:
+        """`key` seeds the random draws of the Python steps."""
+        values = list(batch)
+        with keyed_draws(key):
+            for name, column in self._columns.items():
+                index = name if isinstance(name, int) else batch.names.index(name)
+                values[index] = column(values[index], batch.ids)
+        tree_map = require("torch.utils._pytree", self.first).tree_map
+        return tree_map(self.delivery, rebuilt(batch, values))  # type: ignore[no-any-return]
+
+
+@dataclasses.dataclass(frozen=True)
+class Delivery:
+    """Converts a host PyTorch tensor to the framework, device and layout that the user chose."""
+
+    output: str
+    device: Device
+    channels_last: bool
+    pin_memory: bool
+
+    def __call__(self, value: Any) -> Any:
+        torch = require("torch", self)
+        if not torch.is_tensor(value):
+            return value
+        if self.channels_last and value.ndim == 4:
+            value = value.contiguous(memory_format=torch.channels_last)
+            value = value.permute(0, 2, 3, 1) if self.output == "jax" else value
+        if self.output == "torch":
+            if self.device.is_cuda:
+                return value.cuda(self.device.index, non_blocking=True)
+            return value.pin_memory() if self.pin_memory and torch.cuda.is_available() else value
+        if value.dtype == torch.bfloat16:
+            array = value.view(torch.int16).numpy().view(require("ml_dtypes", self).bfloat16)
+        else:
+            array = value.numpy()
+        if self.output == "numpy":
+            return array
+        jax = require("jax", self)
+        gpu = jax_gpu(self.device.index or 0) if self.device.is_cuda else None
+        return jax.device_put(array, gpu or jax.devices("cpu")[0])

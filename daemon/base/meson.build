@@ -1,0 +1,21 @@
+# Every layer may use this.
+base_needs = [daemon_includes, common, libm, threads]
+base = declare_dependency(
+  link_with: static_library(
+    'base',
+    files('npy.c', 'numbers.c', 'parallel.c', 'simd.c'),
+    dependencies: base_needs,
+  ),
+  dependencies: base_needs,
+)
+
+# The parts that speak the protocol or write to the log. The pure stages do without them.
+process_needs = [base, proto, dependency('libevent_core')]
+process = declare_dependency(
+  link_with: static_library(
+    'process',
+    files('activity_log.c', 'alarm.c', 'log.c', 'peer.c'),
+    dependencies: process_needs,
+  ),
+  dependencies: process_needs,
+)

@@ -1,0 +1,109 @@
+#include "field/columns.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "source/parts.h"
+
+const char *field_list_columns(const struct source *source, char *list, size_t size)
+{
+    *list = '\0';
+    for (size_t i = 0; i < source->column_count; i++) {
+        const struct column *column = &source->columns[i];
+        size_t used = strlen(list);
+        snprintf(list + used, size - used, "%s%s (%s)", i ? ", " : "", column->name,
+                 column->refusal ? "unsupported" : field_type_for(column)->name);
+    }
+    return list;
+}
+
+/* A manifest's columns, which are those with several forms, also match in another letter case. */
+static const struct column *find_column(const struct source *source, const char *name)
+{
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (column_is_called(&source->columns[i], name))
+            return &source->columns[i];
+    }
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (source->columns[i].next_form && strcasecmp(source->columns[i].name, name) == 0)
+            return &source->columns[i];
+    }
+    return NULL;
+}
+
+static bool takes(const struct field_type *type, const struct column *column)
+{
+    return column->untyped || column->kind == type->kind || type->other_kinds >> column->kind & 1;
+}
+
+/* Prefers the form of the type's own kind, then the first form that the type accepts. */
+static const struct column *choose_form(const struct field_type *type, const struct column *column)
+{
+    const struct column *taken = NULL;
+    for (const struct column *form = column; form; form = form->next_form) {
+        if (form->kind == type->kind)
+            return form;
+        if (!taken && takes(type, form))
+            taken = form;
+    }
+    return taken ?: column;
+}
+
+static int add_alternative(struct field *field, const char *name, struct error *error)
+{
+    const struct source *source = field->source;
+    const struct column *column = choose_form(field->type, find_column(source, name));
+    /* A manifest's label has a second name, but a mix and classes= amend only the listed one. */
+    if (column && (column->kind == COLUMN_INT || column->is_label_list))
+        column = find_column(source, column->name) ?: column;
+    if (column && column->refusal)
+        return fail(error, EINVAL, "'%s' cannot be delivered: %s", name, column->refusal);
+    if (column ? !takes(field->type, column) : !source->has_unlisted_columns)
+        return 0;
+    field->column = field->column ?: column;
+    const char *own_name = column && !column->untyped ? column->name : name;
+    return strings_add(&field->columns, strdup(own_name)) < 0 ? fail_no_memory(error) : 0;
+}
+
+int field_find_columns(struct field *field, const char *key, struct error *error)
+{
+    const struct source *source = field->source;
+    AUTO_FREE char *names = strdup(key);
+    if (!names || !(field->key = strdup(key)))
+        return fail_no_memory(error);
+    const char *separators = find_column(source, key) ? "" : ";";
+    for (char *rest = names; rest;) {
+        if (add_alternative(field, strsep(&rest, separators), error) < 0)
+            return error->code;
+    }
+    char list[700];
+    if (field->columns.count == 0)
+        return fail(error, EINVAL, "the dataset has no %s called '%s': set key= to one of %s",
+                    field->type->name, key, field_list_columns(source, list, sizeof(list)));
+    return 0;
+}
+
+int field_check_parts(const struct field *field, struct error *error)
+{
+    struct source_parts parts = source_list_parts(field->source);
+    for (size_t i = 0; i < parts.count; i++) {
+        AUTO(field) struct field trial = {.type = field->type, .source = parts.sources[i]};
+        if (field_find_columns(&trial, field->key, error) < 0)
+            return error_prefix(error, "source %zu of the mix: field '%s'", i, field->name);
+    }
+    return 0;
+}
+
+const struct column *field_column_of(const struct field *field, uint64_t id)
+{
+    const struct source *part = source_part_of(field->source, &id);
+    if (part == field->source)
+        return field->column;
+    for (size_t i = 0; i < field->columns.count; i++) {
+        for (size_t j = 0; j < part->column_count; j++) {
+            if (strcmp(part->columns[j].name, field->columns.items[i]) == 0)
+                return &part->columns[j];
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,140 @@
+/*
+ * A field turns one column of each sample into one output of the batch. To add a type, write a
+ * field_TYPE.c that defines its struct field_type, and list that here and in field.c.
+ */
+#pragma once
+
+#include "decode/decode.h"
+#include "field/budget.h"
+#include "field/ragged_pool.h"
+#include "source/source.h"
+#include "transform/transform.h"
+
+/* The state that each worker thread needs to fill fields. */
+struct field_worker {
+    struct decoder *decoder;
+    struct transformer *transformer;
+    struct budget *large_images; /* shared by all workers */
+    uint8_t *held;               /* a buffer for decoded pixels */
+    size_t held_bytes;
+    uint64_t transform_ns; /* each fill adds the time that it spent transforming */
+};
+
+/* Call field_worker_cleanup() even if this fails. */
+int field_worker_init(struct field_worker *worker, struct budget *large_images);
+void field_worker_cleanup(struct field_worker *worker);
+
+struct field {
+    const struct field_type *type;
+    void *state; /* private to the type */
+    const struct source *source;
+    char *name;
+    char *key;                   /* as the user gave it, such as "jpg;png" */
+    struct strings columns;      /* the key's alternatives: a sample gives the first that it has */
+    const struct column *column; /* the first alternative that the source lists, or NULL */
+
+    enum dtype dtype;
+    unsigned ndim;
+    int64_t shape[RING_MAX_DIMS], strides[RING_MAX_DIMS]; /* of one row */
+    bool ragged;
+    bool needs_measuring; /* the shape comes from the first sample */
+    char *measured_on;    /* that sample's path */
+    char *length_name;    /* of a second output, if the first dimension is padded or cut */
+
+    uint64_t row_size, offset, extents_offset, lengths_offset, count_offset; /* in a slot */
+};
+
+/* The loader's settings, which apply to all its fields. */
+struct field_context {
+    const struct source *source;
+    const json_t *transform, *specs;
+    bool channels_last, defer_normalization;
+    unsigned index; /* of the field that is being set up, in `specs` */
+};
+
+struct field_input {
+    const struct value *value;
+    struct draw_key key;
+    const struct seek_hint *hint;    /* may be NULL */
+    struct image_size followed_size; /* the stored size of the image that a Mask follows */
+    uint64_t id;                     /* of the sample */
+};
+
+struct field_output {
+    uint8_t *data;
+    int64_t *length; /* before padding */
+
+    /* A ragged row goes here instead of to `data`. */
+    struct ragged_pool *pool;
+    struct ring_extent *extent;
+
+    /* An Image also fills the rows of its later views, and reports the image's stored size. */
+    uint8_t *slot;
+    uint32_t row;
+    struct image_size *stored_size;
+};
+
+/* Only `configure` and `fill` are required. */
+struct field_type {
+    const char *name;
+    enum column_kind kind; /* the kind of column that this type is meant for */
+    unsigned other_kinds;  /* a bit for each other kind that it accepts */
+    size_t state_size;     /* of `field->state`, which starts zeroed */
+
+    /* Parses the type's own options, and sets the dtype and the shape. */
+    int (*configure)(struct field *field, json_t *options, const struct field_context *context,
+                     struct error *error);
+    /* Connects the field to related ones, once all `fields` are configured. */
+    int (*link)(struct field *field, struct field *fields, const struct field_context *context,
+                struct error *error);
+    /* Sets the shape from a sample, if the field `needs_measuring`. */
+    int (*measure)(struct field *field, struct field_worker *worker,
+                   const struct field_input *input, struct error *error);
+    /* Adds to `value` what the sample's other columns say of it. Fails as a format's get() does. */
+    int (*annotate)(const struct field *field, uint64_t id, struct fetch *fetch,
+                    struct value *value, struct error *error);
+    /* Writes one row. Any worker thread may call it. */
+    int (*fill)(const struct field *field, struct field_worker *worker,
+                const struct field_input *input, struct field_output output, struct error *error);
+    /* Joins a finished batch's rows into one vector, and returns its length. */
+    uint64_t (*join)(const struct field *field, uint8_t *slot, uint32_t rows);
+    /* Hashes the options that change what the sample cache keeps for the field. */
+    uint64_t (*hash_options)(const struct field *field, uint64_t seed);
+    /* Frees what the state points to. The field may be only partly set up. */
+    void (*cleanup)(struct field *field);
+};
+
+extern const struct field_type image_field, mask_field, int_field, float_field, array_field,
+    str_field, bytes_field, audio_field, offsets_field, multi_hot_field;
+
+/* The type that a column gets unless the user chooses one. */
+const struct field_type *field_type_for(const struct column *column);
+
+/*
+ * Builds a zeroed field from {"name": ..., "type": ..., "key": ...}, and may empty `spec`. Call
+ * field_cleanup() even if this fails.
+ */
+int field_init(struct field *field, json_t *spec, const struct field_context *context,
+               struct error *error);
+void field_cleanup(struct field *field);
+
+/* Fields with equal hashes can share their values in the sample cache. */
+uint64_t field_hash(const struct field *field, uint64_t seed);
+
+/* Puts the field's name before an error about its value, unless the value is a whole file. */
+int field_blame(const struct field *field, struct error *error);
+
+/* Makes an Int field give a float32 for each class: 1 for the sample's, and 0 for the others. */
+void field_make_one_hot(struct field *field, uint32_t classes);
+
+static inline uint8_t *field_row(const struct field *field, uint8_t *slot, uint32_t row)
+{
+    return slot + field->offset + row * field->row_size;
+}
+
+/* For a field whose last two dimensions are a height and a width. */
+static inline struct image_size field_image_size(const struct field *field)
+{
+    const int64_t *end = field->shape + field->ndim;
+    return (struct image_size){.width = (uint32_t)end[-1], .height = (uint32_t)end[-2]};
+}

@@ -1,0 +1,204 @@
+/* NumPy .npy files side by side: each is a column, and row i of each makes sample i. */
+#include "source/npy/arrays.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/util.h"
+#include "source/source.h"
+
+struct arrays {
+    struct source source;
+    const struct source_file *files;
+    struct npy_header *headers;
+    struct column *columns;
+    struct strings stems;
+};
+
+static int read_header(const struct source_file *file, struct npy_header *header,
+                       struct error *error)
+{
+    for (size_t size = MIN(SOURCE_HEAD_SIZE, file->size);; size = header->data_offset) {
+        AUTO_FREE uint8_t *bytes = malloc(size + 1);
+        if (!bytes)
+            return fail_no_memory(error);
+        if (source_file_read(file, bytes, size, 0, error) < 0)
+            return error->code;
+        int result = npy_parse_header(bytes, size, header, error);
+        if (result != -EAGAIN)
+            return result;
+        if (header->data_offset <= size || header->data_offset > file->size)
+            return fail(error, EBADMSG, "it is cut short inside its header");
+    }
+}
+
+static uint64_t row_size(const struct npy_header *header)
+{
+    return header->shape[0] ? header->data_size / (uint64_t)header->shape[0] : 0;
+}
+
+static int check_header(const struct npy_header *header, uint64_t file_size, struct error *error)
+{
+    if (header->fortran_order)
+        return fail(error, EINVAL,
+                    "it is in Fortran order, so its rows are not contiguous: save "
+                    "numpy.ascontiguousarray() of it");
+    if (header->ndim == 0)
+        return fail(error, EINVAL, "it holds one number, not a row for each sample");
+    uint64_t end = header->data_offset + header->data_size;
+    if (file_size < end)
+        return fail(error, EBADMSG,
+                    "it is cut short in row %" PRIu64 ": its shape needs %" PRIu64
+                    " bytes, and it has %" PRIu64,
+                    (file_size - header->data_offset) / MAX(row_size(header), 1), end, file_size);
+    /* As when a second array was appended, whose samples would be missed. */
+    if (file_size > end)
+        return fail(error, EBADMSG, "it has %" PRIu64 " bytes more than its shape needs",
+                    file_size - end);
+    return 0;
+}
+
+int arrays_read_header(const struct source_file *file, struct npy_header *header,
+                       struct error *error)
+{
+    return read_header(file, header, error) ?: check_header(header, file->size, error);
+}
+
+static enum column_kind kind_of(const struct npy_header *header)
+{
+    enum dtype dtype = header->dtype;
+    if (header->ndim == 1) {
+        bool is_float = dtype == DTYPE_FLOAT16 || dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64;
+        return is_float ? COLUMN_FLOAT : COLUMN_INT;
+    }
+    int64_t channels = header->ndim == 3 ? 1 : header->ndim == 4 ? header->shape[3] : 0;
+    bool is_image = dtype == DTYPE_UINT8 && (channels == 1 || channels == 3 || channels == 4);
+    return is_image ? COLUMN_IMAGE : COLUMN_ARRAY;
+}
+
+static int add_column(struct arrays *dataset, const struct source_file *file, struct error *error)
+{
+    struct source *source = &dataset->source;
+    struct npy_header *header = &dataset->headers[source->column_count];
+    if (arrays_read_header(file, header, error) < 0)
+        return error->code;
+    const char *base = source_file_base_name(file);
+    char *stem = strndup(base, strlen(base) - (has_extension(base, ".npy") ? strlen(".npy") : 0));
+    if (strings_add(&dataset->stems, stem) < 0)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (strcmp(dataset->columns[i].name, stem) == 0)
+            return fail(error, EINVAL, "it and %s would both be the column '%s'",
+                        dataset->files[i].name, stem);
+    }
+    if (header->shape[0] != dataset->headers[0].shape[0])
+        return fail(error, EINVAL,
+                    "it has %" PRId64 " rows, but %s has %" PRId64
+                    ": each .npy file is a column of the same samples",
+                    header->shape[0], dataset->files[0].name, dataset->headers[0].shape[0]);
+    dataset->columns[source->column_count++] = (struct column){stem, .kind = kind_of(header)};
+    source_fingerprint_file(source, file);
+    return 0;
+}
+
+static int recognises(const struct source_file *file, const uint8_t *head, struct error *error)
+{
+    return !file->is_folder &&
+           (has_extension(file->name, ".npy") || npy_has_magic(head, SOURCE_HEAD_SIZE));
+}
+
+static int open_arrays(const struct source_request *request, struct source **opened,
+                       struct error *error)
+{
+    struct arrays *dataset = calloc(1, sizeof(*dataset));
+    if (!dataset)
+        return fail_no_memory(error);
+    AUTO(source) struct source *source = &dataset->source;
+    source->format = &npy_format;
+    dataset->files = request->files;
+    dataset->headers = calloc(request->file_count, sizeof(*dataset->headers));
+    source->columns = dataset->columns = calloc(request->file_count, sizeof(*dataset->columns));
+    if (!dataset->headers || !dataset->columns)
+        return fail_no_memory(error);
+    if (source_refuse_options(request, error) < 0)
+        return error->code;
+    for (size_t i = 0; i < request->file_count; i++) {
+        if (add_column(dataset, &request->files[i], error) < 0)
+            return error_prefix(error, "%s", request->files[i].name);
+    }
+    source->samples = (uint64_t)dataset->headers[0].shape[0];
+    *opened = TAKE(source);
+    return 0;
+}
+
+static void free_arrays(struct source *source)
+{
+    struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
+    strings_cleanup(&dataset->stems);
+    free(dataset->headers);
+    free(dataset->columns);
+    free(dataset);
+}
+
+/* The column's index, or `column_count` if there is no such column. */
+static size_t index_of(const struct source *source, const char *column)
+{
+    size_t i = 0;
+    while (i < source->column_count && strcmp(source->columns[i].name, column) != 0)
+        i++;
+    return i;
+}
+
+static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
+               struct value *value, struct error *error)
+{
+    const struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
+    size_t i = index_of(source, column);
+    if (i == source->column_count)
+        return -ENOENT;
+    const struct npy_header *header = &dataset->headers[i];
+    value->dtype = header->dtype;
+    value->ndim = header->ndim - 1;
+    memcpy(value->shape, header->shape + 1, sizeof(value->shape));
+    if (!(value->size = row_size(header)))
+        return 0;
+    int result = fetch_bytes(fetch, &dataset->files[i], header->data_offset + id * value->size,
+                             value->size, &value->bytes, error);
+    if (result < 0 || !header->swapped)
+        return result;
+    /* A copy, since another field may use the same bytes. */
+    if (!(value->owned = malloc(value->size)))
+        return fail_no_memory(error);
+    value->bytes = memcpy(value->owned, value->bytes, value->size);
+    npy_swap_bytes(value->owned, value->size, value->dtype);
+    return 0;
+}
+
+static bool find_record(const struct source *source, uint64_t id, const char *column,
+                        struct record *record)
+{
+    const struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
+    size_t i = index_of(source, column);
+    if (i == source->column_count || dataset->headers[i].swapped)
+        return false;
+    const struct npy_header *header = &dataset->headers[i];
+    *record = (struct record){&dataset->files[i], header->dtype, row_size(header),
+                              header->data_offset + id * row_size(header)};
+    return true;
+}
+
+static void describe(const struct source *source, uint64_t id, struct sample_name *name)
+{
+    source_file_path(&source->files[0], name->path);
+    snprintf(name->label, sizeof(name->label), "row %" PRIu64, id);
+}
+
+const struct source_format npy_format = {
+    .name = "NumPy",
+    .recognises = recognises,
+    .open = open_arrays,
+    .free = free_arrays,
+    .get = get,
+    .describe = describe,
+    .find_record = find_record,
+};

@@ -1,0 +1,365 @@
+#include "source/webdataset/tar.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "common/text.h"
+#include "common/util.h"
+#include "source/webdataset/tar_zeros.h"
+
+enum {
+    NAME = 0,
+    SIZE = 124,
+    CHECKSUM = 148,
+    TYPE = 156,
+    LINK = 157,
+    MAGIC = 257,
+    PREFIX = 345
+};
+enum {
+    NAME_LENGTH = 100,
+    SIZE_LENGTH = 12,
+    CHECKSUM_LENGTH = 8,
+    PREFIX_LENGTH = 155
+};
+
+#define MAX_EXTENSION_SIZE MIB
+
+/* Small, since most of a shard is skipped, but enough for a label member and its headers. */
+#define WINDOW_SIZE (4 * KIB)
+
+#define DROP_STEP (8 * MIB)
+
+struct scan {
+    struct file_reader reader;
+    uint64_t dropped_until; /* pages before this offset were dropped from the page cache */
+    uint64_t file_size;
+    uint64_t window_offset, window_size;
+    uint8_t window[WINDOW_SIZE];
+
+    /* Which of the concatenated archives is being read. */
+    size_t archive;
+    uint64_t archive_offset;
+    uint64_t zero_blocks; /* since its latest member */
+
+    /* What extension headers have said of the next member. */
+    char *name, *link;
+    uint64_t size;
+    bool has_size, is_sparse, awaits_member;
+};
+
+static void forget_extensions(struct scan *scan)
+{
+    free(TAKE(scan->name));
+    free(TAKE(scan->link));
+    scan->has_size = scan->is_sparse = scan->awaits_member = false;
+}
+
+static void scan_cleanup(struct scan *scan)
+{
+    forget_extensions(scan);
+    file_reader_cleanup(&scan->reader);
+}
+
+static int read_at(struct scan *scan, uint64_t offset, void *buffer, size_t size,
+                   struct error *error)
+{
+    if (size > WINDOW_SIZE)
+        return file_read(&scan->reader, buffer, size, offset, error);
+    if (offset < scan->window_offset || offset + size > scan->window_offset + scan->window_size) {
+        scan->window_offset = offset;
+        scan->window_size = MAX(size, MIN(WINDOW_SIZE, scan->file_size - offset));
+        if (file_read(&scan->reader, scan->window, scan->window_size, offset, error) < 0)
+            return error->code;
+    }
+    memcpy(buffer, scan->window + (offset - scan->window_offset), size);
+    return 0;
+}
+
+/* Octal, or base 256 if the top bit is set. */
+static bool parse_number(const uint8_t *field, size_t length, uint64_t *number)
+{
+    *number = 0;
+    if (field[0] == 0x80) {
+        for (size_t i = 1; i < length && *number >> 55 == 0; i++) {
+            *number = *number << 8 | field[i];
+            if (i + 1 == length)
+                return true;
+        }
+        return false;
+    }
+    size_t i = 0;
+    while (i < length && field[i] == ' ')
+        i++;
+    for (; i < length && field[i] >= '0' && field[i] <= '7'; i++)
+        *number = *number << 3 | (field[i] - '0');
+    return i == length || field[i] == ' ' || field[i] == '\0';
+}
+
+static unsigned count_high_bytes(const uint8_t *header)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < TAR_BLOCK; i++)
+        count += header[i] >> 7;
+    return count;
+}
+
+bool tar_header_is_sound(const uint8_t *header)
+{
+    /* Each half's sum fits 16 bits, which vectorises twice as wide. */
+    uint16_t halves[2] = {0};
+    for (size_t i = 0; i < TAR_BLOCK / 2; i++) {
+        halves[0] += header[i];
+        halves[1] += header[TAR_BLOCK / 2 + i];
+    }
+    unsigned sum = CHECKSUM_LENGTH * ' ' + halves[0] + halves[1];
+    for (size_t i = CHECKSUM; i < CHECKSUM + CHECKSUM_LENGTH; i++)
+        sum -= header[i];
+    /* Some old writers summed signed bytes. A blank field reads as 0, which any data can sum to. */
+    uint64_t stated;
+    return parse_number(header + CHECKSUM, CHECKSUM_LENGTH, &stated) && stated != 0 &&
+           (stated == sum || stated == sum - 256 * count_high_bytes(header));
+}
+
+static int replace(char **text, const char *bytes, size_t length, struct error *error)
+{
+    free(*text);
+    return (*text = strndup(bytes, length)) ? 0 : fail_no_memory(error);
+}
+
+/* Records are "<length> <key>=<value>\n". `text` ends in a NUL. */
+static int parse_pax(struct scan *scan, const char *text, size_t size, struct error *error)
+{
+    int result = 0;
+    for (const char *end = text + size; result == 0 && text < end && *text;) {
+        char *key;
+        unsigned long length = strtoul(text, &key, 10);
+        const char *value = *key == ' ' ? strchr(key, '=') : NULL;
+        if (!value || length > (size_t)(end - text) || value + 1 >= text + length)
+            return fail(error, EBADMSG, "a PAX header is damaged");
+        key++;
+        value++;
+        text += length;
+        if (strncmp(key, "path=", 5) == 0)
+            result = replace(&scan->name, value, (size_t)(text - 1 - value), error);
+        else if (strncmp(key, "linkpath=", 9) == 0)
+            result = replace(&scan->link, value, (size_t)(text - 1 - value), error);
+        scan->is_sparse |= strncmp(key, "GNU.sparse.", 11) == 0;
+        if (strncmp(key, "size=", 5) == 0) {
+            scan->size = strtoull(value, NULL, 10);
+            scan->has_size = true;
+        }
+    }
+    return result;
+}
+
+static int read_extension(struct scan *scan, char type, uint64_t offset, uint64_t size,
+                          struct error *error)
+{
+    if (size > MAX_EXTENSION_SIZE)
+        return fail(error, EBADMSG, "an extended header has %" PRIu64 " bytes", size);
+    AUTO_FREE char *text = calloc(1, size + 1);
+    if (!text)
+        return fail_no_memory(error);
+    if (read_at(scan, offset, text, size, error) < 0)
+        return error->code;
+    if (type == 'L' || type == 'K')
+        return replace(type == 'L' ? &scan->name : &scan->link, text, size, error);
+    return parse_pax(scan, text, size, error);
+}
+
+static char *name_in(const char *header)
+{
+    /* GNU's magic is "ustar ", and it keeps other things where the prefix would be. */
+    bool has_prefix = memcmp(header + MAGIC, "ustar", 6) == 0 && header[PREFIX];
+    if (!has_prefix)
+        return strndup(header + NAME, NAME_LENGTH);
+    return text_format("%.*s/%.*s", PREFIX_LENGTH, header + PREFIX, NAME_LENGTH, header + NAME);
+}
+
+static int add_member(struct scan *scan, const char *header, uint64_t offset, uint64_t size,
+                      struct tar *tar, struct error *error)
+{
+    char type = header[TYPE];
+    tar->symbolic_links += type == '2';
+    if (type != '0' && type != '\0' && type != '7' && type != '1' && type != 'S')
+        return 0;
+    AUTO_FREE char *name = scan->name ? TAKE(scan->name) : name_in(header);
+    AUTO_FREE char *link = type != '1'  ? NULL
+                           : scan->link ? TAKE(scan->link)
+                                        : strndup(header + LINK, NAME_LENGTH);
+    if (!name || (type == '1' && !link) ||
+        array_reserve(&tar->members, &tar->capacity, tar->count + 1, sizeof(*tar->members)) < 0)
+        return fail_no_memory(error);
+    if (type == 'S' || scan->is_sparse)
+        return fail(error, EINVAL, "%s is stored as a sparse file: make the shard without --sparse",
+                    name);
+    tar->members[tar->count++] =
+        (struct tar_member){TAKE(name), TAKE(link), offset, size, scan->archive};
+    return 0;
+}
+
+/* Moves `offset` past a header and what follows it. */
+static int read_entry(struct scan *scan, const uint8_t *header, uint64_t *offset, struct tar *tar,
+                      struct error *error)
+{
+    uint64_t size;
+    if (!tar_header_is_sound(header) || !parse_number(header + SIZE, SIZE_LENGTH, &size))
+        return fail(error, EBADMSG, "there is no sound tar header at byte %" PRIu64, *offset);
+    char type = (char)header[TYPE];
+    bool is_extension = type == 'x' || type == 'X' || type == 'L' || type == 'K';
+    if (!is_extension && scan->has_size)
+        size = scan->size;
+    if (type >= '1' && type <= '6')
+        size = 0;
+    uint64_t data = *offset + TAR_BLOCK;
+    if (size > scan->file_size - data)
+        return fail(error, EBADMSG, "the shard is cut short inside %.*s",
+                    scan->name ? PATH_MAX : NAME_LENGTH, scan->name ?: (const char *)header);
+    *offset = data + align_up(size, TAR_BLOCK);
+    scan->awaits_member = is_extension;
+    if (is_extension)
+        return read_extension(scan, type, data, size, error);
+    int result = add_member(scan, (const char *)header, data, size, tar, error);
+    forget_extensions(scan);
+    return result;
+}
+
+static int compare_members(const void *left_member, const void *right_member)
+{
+    const struct tar_member *left = *(struct tar_member *const *)left_member;
+    const struct tar_member *right = *(struct tar_member *const *)right_member;
+    return strcmp(left->name, right->name) ?: (left > right) - (left < right);
+}
+
+/* The last member of that name before the link. */
+static const struct tar_member *find_target(struct tar_member *const *sorted, size_t count,
+                                            const struct tar_member *link)
+{
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(sorted[middle]->name, link->link);
+        if (order < 0 || (order == 0 && sorted[middle] < link))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 0 && strcmp(sorted[low - 1]->name, link->link) == 0 ? sorted[low - 1] : NULL;
+}
+
+static int resolve_links(struct tar *tar, struct error *error)
+{
+    AUTO_FREE struct tar_member **sorted = NULL;
+    for (size_t i = 0; i < tar->count; i++) {
+        struct tar_member *member = &tar->members[i];
+        if (!member->link)
+            continue;
+        if (!sorted) {
+            if (!(sorted = calloc(tar->count, sizeof(void *))))
+                return fail_no_memory(error);
+            for (size_t j = 0; j < tar->count; j++)
+                sorted[j] = &tar->members[j];
+            qsort(sorted, tar->count, sizeof(void *), compare_members);
+        }
+        const struct tar_member *target = find_target(sorted, tar->count, member);
+        if (!target)
+            return fail(error, EBADMSG, "%s is a hard link to %s, which is not in the shard",
+                        member->name, member->link);
+        member->offset = target->offset;
+        member->size = target->size;
+    }
+    return 0;
+}
+
+/* Drops scanned pages, as read-ahead would otherwise fill the page cache with the whole shard. */
+static void drop_scanned_pages(struct scan *scan, uint64_t offset)
+{
+    if (offset - scan->dropped_until < DROP_STEP && offset < scan->file_size)
+        return;
+    /* Start one step back, since the kernel keeps pages that are still being read. */
+    uint64_t start = scan->dropped_until - MIN(scan->dropped_until, DROP_STEP);
+    file_reader_forget(&scan->reader, start, offset - start);
+    scan->dropped_until = offset;
+}
+
+static const char *last_name(const struct tar *tar)
+{
+    return tar->count ? tar->members[tar->count - 1].name : "its start";
+}
+
+/* Checks the zeros that run up to `offset`, and starts the next archive there. */
+static int end_archive(struct scan *scan, const struct tar *tar, uint64_t offset,
+                       struct error *error)
+{
+    struct tar_ending ending = {
+        .zero_blocks = scan->zero_blocks,
+        .archive_blocks = (offset - scan->archive_offset) / TAR_BLOCK,
+        .is_only_archive = scan->archive == 0 && offset == scan->file_size,
+    };
+    if (tar->count && tar_check_member_end(&scan->reader, &tar->members[tar->count - 1],
+                                           &ending.follows_zero, error) < 0)
+        return error->code;
+    if (scan->awaits_member || !tar_ending_is_padding(ending))
+        return fail(error, EBADMSG,
+                    "the shard is damaged: the zeros after %s, from byte %" PRIu64
+                    ", are not the padding of a tar, so members are missing%s. Copy it again or, "
+                    "if it is whole, make it again with tar's default blocking factor",
+                    last_name(tar), (offset / TAR_BLOCK - scan->zero_blocks) * TAR_BLOCK,
+                    scan->archive ? " there or at an earlier run of zeros" : "");
+    scan->archive++;
+    scan->archive_offset = offset;
+    scan->zero_blocks = 0;
+    return 0;
+}
+
+/* Moves `offset` past a block of zeros, or a header and what follows it. */
+static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struct error *error)
+{
+    static const uint8_t zeros[TAR_BLOCK];
+    uint8_t header[TAR_BLOCK] = {0};
+    size_t size = MIN(TAR_BLOCK, scan->file_size - *offset);
+    if (read_at(scan, *offset, header, size, error) < 0)
+        return error->code;
+    bool is_zero = memcmp(header, zeros, TAR_BLOCK) == 0;
+    if (size < TAR_BLOCK) {
+        *offset += size;
+        scan->zero_blocks = is_zero ? scan->zero_blocks : 0;
+        return 0;
+    }
+    if (is_zero) {
+        *offset += size;
+        /* Stop at the limit without reading the rest, which may be most of a huge file. */
+        return ++scan->zero_blocks > TAR_MAX_ZERO_BLOCKS ? end_archive(scan, tar, *offset, error)
+                                                         : 0;
+    }
+    if (scan->zero_blocks && end_archive(scan, tar, *offset, error) < 0)
+        return error->code;
+    return read_entry(scan, header, offset, tar, error);
+}
+
+int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
+             struct error *error)
+{
+    AUTO(scan) struct scan scan = {.reader = file_reader_for(file), .file_size = file->size};
+    for (uint64_t offset = 0, entries = 1; offset < file->size; entries++) {
+        if (read_next(&scan, &offset, tar, error) < 0 ||
+            (entries % 1024 == 0 && source_advance(request, 1024, error) < 0))
+            return error->code;
+        if (request->is_oversized)
+            drop_scanned_pages(&scan, offset);
+    }
+    if (!scan.zero_blocks)
+        return fail(error, EBADMSG, "the shard is cut short: it has no end marker after %s",
+                    last_name(tar));
+    return end_archive(&scan, tar, file->size, error) ?: resolve_links(tar, error);
+}
+
+void tar_cleanup(struct tar *tar)
+{
+    for (size_t i = 0; i < tar->count; i++) {
+        free(tar->members[i].name);
+        free(tar->members[i].link);
+    }
+    free(tar->members);
+}

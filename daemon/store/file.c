@@ -1,0 +1,178 @@
+#include "store/file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/cleanup.h"
+#include "common/text.h"
+#include "common/util.h"
+
+static struct listed_file pack_listed(uint64_t size, const struct file_version *version,
+                                      bool is_on_same_device)
+{
+    return (struct listed_file){size, 2 * (uint64_t)file_version_pack(version) + is_on_same_device};
+}
+
+struct listed_file listed_file_of(const struct file_status *status,
+                                  const struct source_file *lister)
+{
+    return pack_listed(status->size, &status->version, status->device == lister->device);
+}
+
+struct listed_file listed_file_alone(const struct source_file *file)
+{
+    return pack_listed(file->size, &file->version, true);
+}
+
+void source_file_from_listing(struct source_file *file, struct listed_file listed,
+                              const struct source_file *lister)
+{
+    bool is_on_same_device = listed.traits % 2;
+    file->size = listed.size;
+    file->version = file_version_unpack((uint32_t)(listed.traits / 2),
+                                        is_on_same_device ? &lister->version : NULL);
+    file->is_local = lister->is_local && is_on_same_device;
+}
+
+int source_file_find(struct store *store, const char *path, struct source_file *file,
+                     struct error *error)
+{
+    struct file_status status = {0};
+    int result = store_stat(store, path, &status);
+    if (result == -ENOENT || result == -ENOTDIR)
+        return fail(error, EINVAL, "%.900s does not exist: check the path of the dataset", path);
+    if (result < 0)
+        return fail(error, storage_errno(-result), "cannot open %.900s: %s", path,
+                    strerror(-result));
+    if (status.kind == FILE_SPECIAL)
+        return fail(error, EINVAL,
+                    "%s is not a dataset that feedd can read: it is not a regular file", path);
+    *file = (struct source_file){
+        .store = store,
+        .name = path,
+        .size = status.size,
+        .version = status.version,
+        .device = status.device,
+        .is_folder = status.kind == FILE_FOLDER,
+        .is_local = status.is_local,
+    };
+    return 0;
+}
+
+int lookup_outcome(int result, const char *path, struct error *error)
+{
+    static const int absent[] = {ENOENT, ENOTDIR, EISDIR, EINVAL, ENAMETOOLONG,
+                                 ELOOP,  EXDEV,   EACCES, EPERM};
+    if (result >= 0)
+        return 1;
+    for (size_t i = 0; i < ARRAY_SIZE(absent); i++) {
+        if (result == -absent[i])
+            return 0;
+    }
+    return fail(error, storage_errno(-result), "cannot open %s: %s", path, strerror(-result));
+}
+
+int path_exists(struct store *store, const char *path, size_t length, struct error *error)
+{
+    AUTO_FREE char *part = strndup(path, length);
+    struct file_status status;
+    return part ? lookup_outcome(store_stat(store, part, &status), part, error)
+                : fail_no_memory(error);
+}
+
+int folder_has(const struct source_file *folder, const char *name, struct error *error)
+{
+    AUTO_FREE char *path = text_format("%s/%s", folder->name, name);
+    if (!path)
+        return fail_no_memory(error);
+    struct file_status status = {0};
+    int found = lookup_outcome(store_stat(folder->store, path, &status), path, error);
+    return found > 0 ? status.kind == FILE_REGULAR : found;
+}
+
+void source_file_path(const struct source_file *file, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s%s%s", file->directory ?: "", file->directory ? "/" : "",
+             file->name);
+}
+
+const char *source_file_base_name(const struct source_file *file)
+{
+    const char *slash = strrchr(file->name, '/');
+    return slash ? slash + 1 : file->name;
+}
+
+struct file_reader file_reader_for(const struct source_file *file)
+{
+    return (struct file_reader){file,
+                                {.store = file->store,
+                                 .is_local = file->is_local,
+                                 .keeps_open = true,
+                                 .file_size = file->size,
+                                 .version = file->version,
+                                 .fd = -1}};
+}
+
+void file_reader_cleanup(struct file_reader *reader)
+{
+    if (reader->file)
+        close_fd(&reader->request.fd);
+}
+
+int file_read(struct file_reader *reader, void *buffer, size_t size, uint64_t offset,
+              struct error *error)
+{
+    const struct source_file *file = reader->file;
+    if (size > 0 && (offset > file->size || size > file->size - offset))
+        return fail(error, EBADMSG, "the file is cut short at byte %" PRIu64,
+                    MAX(offset, file->size));
+    char path[PATH_MAX];
+    if (file->directory)
+        source_file_path(file, path);
+    struct read_request *request = &reader->request;
+    request->path = file->directory ? path : file->name;
+    request->offset = offset;
+    request->length = size;
+    request->data = buffer;
+    struct error cause; /* as a read sets its error even if it succeeds */
+    request->error = &cause;
+    int result = store_read(request);
+    request->path = NULL;
+    request->error = NULL;
+    if (result < 0)
+        *error = cause;
+    return result;
+}
+
+void file_reader_forget(const struct file_reader *reader, uint64_t offset, uint64_t length)
+{
+    posix_fadvise(reader->request.fd, (off_t)offset, (off_t)length, POSIX_FADV_DONTNEED);
+}
+
+int source_file_read(const struct source_file *file, void *buffer, size_t size, uint64_t offset,
+                     struct error *error)
+{
+    AUTO(file_reader) struct file_reader reader = file_reader_for(file);
+    return file_read(&reader, buffer, size, offset, error);
+}
+
+int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
+                          struct error *error)
+{
+    return source_file_read(file, head, MIN(SOURCE_HEAD_SIZE, file->size), 0, error);
+}
+
+bool has_extension(const char *name, const char *extensions)
+{
+    const char *extension = strrchr(name, '.');
+    if (!extension)
+        return false;
+    size_t length = strlen(extension);
+    for (const char *known = extensions; known; known = strchr(known + 1, '.')) {
+        if (strcspn(known, " ") == length && strncasecmp(known, extension, length) == 0)
+            return true;
+    }
+    return false;
+}

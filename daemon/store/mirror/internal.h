@@ -1,0 +1,74 @@
+/* What the mirror's files share. One `struct mirror` serves all loaders of a dataset. */
+#pragma once
+
+#include "store/mirror/mirror.h"
+#include "store/mirror/table.h"
+
+struct mirror {
+    LIST_ENTRY(mirror) link;
+    uint64_t key;
+    struct pack *pack;
+    struct store *lower;
+    atomic_bool is_direct, is_broken;
+    _Atomic uint64_t full_until_ns, pieces_copied;
+    struct mirror_table table;
+
+    pthread_mutex_t lock; /* guards the rest. It is taken after a file's, and never held for I/O. */
+    pthread_cond_t changed, synchronised, has_writes;
+    unsigned users, copiers;
+    struct pack_record *unpublished;
+    size_t unpublished_count, unpublished_capacity;
+    uint64_t rounds_begun, rounds_ended; /* of synchronising */
+    atomic_bool wants_news;              /* another process writes the pack: reread its records */
+    STAILQ_HEAD(, copy_task) copy_tasks;
+    STAILQ_HEAD(, pending_write) pending_writes;
+    uint64_t pending_bytes;
+    bool has_writer;
+};
+
+/* Joins the mirror with this key, or starts one. Blocks. */
+int mirror_join(struct store *lower, const struct mirror_options *options, struct mirror **joined,
+                struct error *error);
+
+/* Does not wait. The last user's call ends the copying. */
+void mirror_leave(struct mirror *mirror);
+
+void mirror_publish_all(struct mirror *mirror);
+
+/* Call these after a successful read of an original. Neither blocks. */
+void mirror_note_checked(struct mirror *mirror, const struct read_request *read);
+void mirror_keep(struct mirror *mirror, const struct read_request *read);
+
+/* A copy could not be read, so none is used from now on. */
+void mirror_give_up(struct mirror *mirror, const struct error *error);
+
+int mirror_copy_file(struct mirror *mirror, const struct copy_order *order, struct error *error);
+
+/* Sets a file's record, and has it published. */
+void mirror_record(struct mirror *mirror, const struct held_file *held,
+                   const struct pack_record *record);
+
+/* Has a file copied in the background. False if it will not be. */
+bool mirror_queue_copy(struct mirror *mirror, const struct read_request *read);
+
+/* Whether new copies can be made. */
+bool mirror_has_room(const struct mirror *mirror);
+
+/* One file, being copied. */
+struct mirror_copy {
+    struct pack_record record; /* its offset is 0 until it has room */
+    struct file_version original;
+    uint64_t checked_ns;
+};
+
+struct mirror_copy mirror_copy_of(const struct read_request *read);
+
+/*
+ * Returns 1 if the caller must copy the file and call mirror_end_copy(), 0 if a copy exists, or
+ * -EBUSY or -ENOMEM.
+ */
+int mirror_begin_copy(struct mirror *mirror, struct mirror_copy *copy);
+
+/* Returns `result`. `error` is only read. */
+int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int result,
+                    const struct error *error);

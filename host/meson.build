@@ -1,0 +1,18 @@
+host_files = files(
+  'cgroup.c',
+  'gpu_sampler.c',
+  'memory.c',
+  'node.c',
+  'nvml_use.c',
+  'procfs.c',
+  'topology.c',
+  'topology_nvml.c',
+  'topology_pci.c',
+  'topology_sysfs.c',
+  'usage.c',
+)
+host_needs = [daemon_includes, common, proto, threads, dependency('dl')]
+host = declare_dependency(
+  link_with: static_library('host', host_files, dependencies: host_needs),
+  dependencies: host_needs,
+)

@@ -1,0 +1,24 @@
+/* GPU utilisation from NVIDIA's management library (NVML). Any of these calls may block forever. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "host/topology.h"
+
+#define MAX_SAMPLED_GPUS 64
+
+struct gpu_samples {
+    size_t count;
+    struct gpu_sample {
+        char address[PCI_ADDRESS_SIZE]; /* as the kernel spells it */
+        double idle_share;
+    } items[MAX_SAMPLED_GPUS];
+};
+
+/* False if there is no NVML, or no driver behind it. */
+bool nvml_use_open(void);
+void nvml_use_close(void);
+
+/* Omits any GPU that reports no utilisation, as under MIG. */
+void nvml_use_sample(struct gpu_samples *samples);
