@@ -52,7 +52,7 @@ simulator = declare_dependency(
 # Built here so that each sanitizer's variant has its own.
 executable(
   'borrow_batches',
-  '../system/programs/borrow_batches.c',
+  '../system/support/programs/borrow_batches.c',
   dependencies: [simulator, client],
 )
 

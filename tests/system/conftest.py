@@ -13,6 +13,10 @@ ROOT = Path(__file__).resolve().parents[2]
 # These start first, or a core would be left to finish one of them alone.
 SLOW_FILES = {"each_failure", "numa_guest", "install", "bench", "handoff_faults", "threads"}
 
+# Their bytes depend on the compiler's code, so they also run against the build that users get.
+FOR_BOTH_BUILDS = {"decode", "seek_tables", "masks", "values", "audio", "order", "stored_formats"}
+FOR_BOTH_BUILDS |= {"transform", "pixel_steps", "warps", "augmented_bytes", "mixing", "tokens"}
+
 # A plugin that is also imported.
 pytest.register_assert_rewrite("simulator")
 
@@ -23,12 +27,20 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def pytest_configure(config):
     config.addinivalue_line("markers", "threads: also run against a ThreadSanitizer build")
     config.addinivalue_line("markers", "plain_build_only: gains nothing from a sanitized daemon")
-    config.addinivalue_line("markers", "sanitized_build_only: a plain daemon would add nothing")
+    config.addinivalue_line("markers", "both_builds: against the plain and the sanitized daemon")
     config.addinivalue_line("markers", "alone: measures time, so no other test may run beside it")
 
 
+def subject_of(item):
+    return item.path.stem.removeprefix("test_")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
+    for item in items:
+        if subject_of(item) in FOR_BOTH_BUILDS:
+            item.add_marker("both_builds")
+    items.sort(key=lambda item: subject_of(item) not in SLOW_FILES)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ SHARDS = 8
 
 
 def _streaming() -> Any:
-    sys.path.append(str(Path(__file__).parents[2] / "system"))
+    sys.path.append(str(Path(__file__).parents[2] / "system" / "support"))
     return import_module("mosaic").import_streaming()
 
 

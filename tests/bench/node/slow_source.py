@@ -27,7 +27,7 @@ COLUMNS = {
 
 
 def _serve(stack: ExitStack, setting: Setting) -> Any:
-    sys.path.append(str(Path(__file__).parents[2] / "system"))
+    sys.path.append(str(Path(__file__).parents[2] / "system" / "support"))
     (root := setting.scratch / "server").mkdir()
     (root / "files").symlink_to(setting.pictures)
     try:

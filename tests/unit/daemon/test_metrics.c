@@ -1,4 +1,5 @@
-/* What a live daemon does not readily show. tests/system/test_metrics.py has the rest. */
+/* What a live daemon does not readily show. tests/system/monitoring/test_metrics.py has the rest.
+ */
 #include <math.h>
 #include <string.h>
 

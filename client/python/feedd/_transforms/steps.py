@@ -15,9 +15,9 @@ from functools import reduce
 from typing import Any
 
 from .. import transforms
-from . import timm_steps
 from .._checks import dtype_name
 from ..errors import SpecError
+from . import timm_steps
 from .image_types import MISSING, Family, ImageType, Kind, entry_for, family_of
 from .mixing import is_mixer
 

@@ -17,7 +17,8 @@ import pytest
 
 import feedd
 
-PROGRAM_SOURCES = Path(__file__).parent / "programs"
+SUPPORT = Path(__file__).resolve().parent
+PROGRAM_SOURCES = SUPPORT / "programs"
 
 # For a daemon whose clients are root, and have mounts of their own.
 FOREIGN_ROOT = "[access]\nallow_foreign_root = yes\n"

@@ -16,7 +16,7 @@ import feedd
 from feedd.accelerate import Accelerator, skip_first_batches
 from feedd.torch import DataLoader
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "docs/examples"))
+sys.path.append(str(Path(__file__).resolve().parents[3] / "docs/examples"))
 import train_accelerate
 import train_lightning
 

@@ -10,7 +10,10 @@ from pathlib import Path
 
 import numpy
 
-ROOT = Path(__file__).resolve().parents[2]
+import feedd
+
+FEEDCTL = Path(feedd.__file__).parent / "bin" / "feedctl"  # the Python package's own
+ROOT = Path(__file__).resolve().parents[3]
 
 # With ./dev's compiler flags, nearly every object is in the cache. Debug info is slow to pack.
 AS_DEV_BUILDS = ["-Dbuildtype=debugoptimized", "-Dwerror=true", "-Dc_link_args=-Wl,--strip-debug"]

@@ -6,15 +6,13 @@ import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import digits
 import pytest
+from daemons import SUPPORT
 from torchvision.datasets import ImageFolder
 
 import feedd.torch
-
-HERE = Path(__file__).resolve().parent
 
 pytestmark = pytest.mark.plain_build_only
 
@@ -24,7 +22,7 @@ def runs(folder, shared_daemon, tmp_path_factory):
     output = tmp_path_factory.mktemp("runs")
     settings = {"FEEDD_RUNTIME_DIR": str(shared_daemon.directory), "GLOO_SOCKET_IFNAME": "lo"}
     result = subprocess.run(
-        [sys.executable, HERE / "train_in_frameworks.py", folder, output],
+        [sys.executable, SUPPORT / "train_in_frameworks.py", folder, output],
         env=os.environ | settings | {"CUDA_VISIBLE_DEVICES": ""},
         cwd=output,
         capture_output=True,
@@ -118,14 +116,14 @@ def test_versions_that_would_resume_wrongly_are_refused(folder, tmp_path, monkey
 
     monkeypatch.setattr(lightning, "__version__", "2.4.0")
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")  # which the example sets
-    train = runpy.run_path(HERE.parents[1] / "docs/examples/train_lightning.py")["main"]
+    train = runpy.run_path(SUPPORT.parents[2] / "docs/examples/train_lightning.py")["main"]
     train(folder, tmp_path, accelerator="cpu", max_steps=3)
     with pytest.raises(feedd.SpecError, match=r"Lightning 2\.4\.0.*install 2\.5 or later"):
         train(folder, tmp_path, accelerator="cpu")
 
 
 def test_jax_example(folder, capsys):
-    runpy.run_path(HERE.parents[1] / "docs/examples/train_jax.py")["main"](folder)
+    runpy.run_path(SUPPORT.parents[2] / "docs/examples/train_jax.py")["main"](folder)
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", capsys.readouterr().out)]
     assert losses[2] < losses[1] < losses[0]
 

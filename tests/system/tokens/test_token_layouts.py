@@ -217,7 +217,6 @@ def test_hundreds_of_files_in_a_row(tmp_path):
 
 @pytest.mark.threads
 @pytest.mark.parametrize("io", ["threads", "uring"])
-@pytest.mark.sanitized_build_only
 def test_rows_that_the_reader_fetches(start_daemon, tmp_path, io):
     start_daemon("--workers", 3, "--io", io)
     for form in FORMATS:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-BENCH = Path(__file__).resolve().parents[1] / "bench"
+BENCH = Path(__file__).resolve().parents[2] / "bench"
 ON_CARDS = ["cards", "--images=384"]
 
 pytestmark = pytest.mark.plain_build_only

@@ -8,10 +8,9 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from daemons import Trainer, ring_mappings, wait_for
+from daemons import SUPPORT, Trainer, ring_mappings, wait_for
 from loading import augmented, rows
 from raw_client import RawClient
 from shards import encoded, write_tar
@@ -20,7 +19,7 @@ from shards import encoded, write_tar
 @pytest.mark.alone
 @pytest.mark.plain_build_only
 def test_random_kills_under_two_ranks():
-    command = [sys.executable, Path(__file__).with_name("chaos.py"), "30", "1"]
+    command = [sys.executable, SUPPORT / "chaos.py", "30", "1"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 

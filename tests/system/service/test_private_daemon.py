@@ -19,11 +19,11 @@ from daemons import (
     wait_for,
     with_own_mounts,
 )
+from installs import FEEDCTL
 
 import feedd
 
 # The package starts its own daemon, which only its own feedctl takes for this job's.
-FEEDCTL = Path(feedd.__file__).parent / "bin" / "feedctl"
 
 pytestmark = [
     pytest.mark.plain_build_only,

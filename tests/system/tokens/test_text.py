@@ -112,7 +112,7 @@ def numbered(count, start=0):
 
 def test_text_equals_the_output_of_gpt2s_tokenizer(tmp_path, text, gpt2):
     rng = random.Random(0)
-    manual = Path(__file__).resolve().parents[2].joinpath("docs/python.md").read_text()
+    manual = Path(__file__).resolve().parents[3].joinpath("docs/python.md").read_text()
     corpus = ["Hello world", manual, *AWKWARD[:-1], prose(rng, 30_000)]
     assert len(corpus[-1]) > cutting.PASSAGE
     path = write(tmp_path / "a.jsonl.gz", gzip.compress(lines_of(corpus).encode()))

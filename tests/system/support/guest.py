@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-INIT = Path(__file__).resolve().parents[1] / "numa" / "init"
+INIT = Path(__file__).resolve().parents[2] / "numa" / "init"
 
 MACHINE = """
     -machine q35 -accel tcg,thread=single -cpu qemu64,vendor=GenuineIntel

@@ -17,7 +17,7 @@ import torch
 
 import feedd
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 PAGE = (ROOT / "docs/language-models.md").read_text()
 SEQ_LEN = 32
 

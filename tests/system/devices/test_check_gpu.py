@@ -46,7 +46,6 @@ def test_it_fails_where_waiting_does_not_work(machine, tmp_path):
     machine.take_violations()
 
 
-@pytest.mark.sanitized_build_only
 def test_an_exclusive_gpu_passes_on_upload_alone(machine, tmp_path):
     result = check_gpu(machine, tmp_path, exclusive=1)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -6,11 +6,11 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from daemons import SUPPORT
 from PIL import Image
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -66,7 +66,7 @@ def test_ranks_on_two_nodes_cover_each_epoch_once_and_the_loss_falls(start_daemo
             start_daemon("--workers", 1 + node, "--cache-dir", tmp_path / f"cache{node}")
         )
         images = shutil.copytree(tmp_path / "images", tmp_path / f"node{node}")
-        script = [Path(__file__).with_name("train_ranks.py"), images, tmp_path]
+        script = [SUPPORT / "train_ranks.py", images, tmp_path]
         environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
         nodes.append(subprocess.Popen([*torchrun, f"--node-rank={node}", *script], env=environment))
     try:

@@ -163,7 +163,6 @@ def start_rig(tmp_path):
         yield functools.partial(Rig, stack, tmp_path)
 
 
-@pytest.mark.sanitized_build_only
 @pytest.mark.parametrize("dataset", [*DATASETS, "views_and_mask"])
 def test_each_allocation_in_the_engine(start_rig, dataset):
     rig = start_rig(dataset)
@@ -178,36 +177,30 @@ def test_each_allocation_in_libraries_that_crash_for_it(start_rig, dataset):
     assert len(start_rig(dataset).fail_each("engine", ALLOCATION)) > 50
 
 
-@pytest.mark.sanitized_build_only
 @pytest.mark.parametrize("victim", ["client", "supervisor"])
 def test_each_allocation_elsewhere(start_rig, victim):
     assert start_rig("manifest").fail_each(victim, ALLOCATION)
 
 
-@pytest.mark.sanitized_build_only
 @pytest.mark.parametrize("dataset", DATASETS)
 def test_each_read(start_rig, dataset):
     assert len(start_rig(dataset).fail_each("engine", READ)) > 5
 
 
-@pytest.mark.sanitized_build_only
 def test_each_read_through_io_uring(start_rig):
     errors = start_rig("npy", io="uring").fail_each("engine", READ)
     for action in ("open", "read"):
         assert any(f"cannot {action} the file: Bad file descriptor" in text for text in errors)
 
 
-@pytest.mark.sanitized_build_only
 @pytest.mark.parametrize("kind", [ALLOCATION, READ], ids=["allocation", "read"])
 def test_each_with_an_index_and_seek_tables_in_the_cache(start_rig, kind):
     assert len(start_rig("photos", warm=True).fail_each("engine", kind)) > 5
 
 
-@pytest.mark.sanitized_build_only
 def test_each_allocation_where_workers_read_for_themselves(start_rig):
     assert len(start_rig("photos", io=None).fail_each("engine", ALLOCATION)) > 50
 
 
-@pytest.mark.sanitized_build_only
 def test_each_allocation_while_staging_and_caching(start_rig):
     assert len(start_rig("manifest", all_caches=True).fail_each("engine", ALLOCATION)) > 50

@@ -286,7 +286,6 @@ def each_call_failing(machine, run):
 
 
 @pytest.mark.parametrize("path", ["ipc", "upload", "pinned"])
-@pytest.mark.sanitized_build_only
 def test_whichever_call_fails_in_the_trainer_there_is_an_error_or_right_bytes(machine, path):
     machine.start_daemon(upload_us=0)
     statuses = each_call_failing(
@@ -295,7 +294,6 @@ def test_whichever_call_fails_in_the_trainer_there_is_an_error_or_right_bytes(ma
     assert len(statuses) > 50 and set(statuses) == {0, 2}
 
 
-@pytest.mark.sanitized_build_only
 def test_whichever_call_fails_in_the_engine_there_is_an_error_or_right_bytes(machine):
     def run(fail):
         machine.start_daemon(fail=fail).expects_faults = True

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from daemons import PROGRAM_SOURCES
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 pytestmark = pytest.mark.plain_build_only

@@ -10,8 +10,8 @@ import uuid
 import psutil
 import pytest
 from daemons import feedctl, open_loader, wait_for
+from installs import FEEDCTL
 from sysfs_trees import two_socket_host
-from test_private_daemon import FEEDCTL
 
 import feedd
 

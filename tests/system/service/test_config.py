@@ -10,7 +10,7 @@ from daemons import count_samples, feedctl, open_loader, program, wait_for
 
 import feedd
 
-SAMPLE = Path(__file__).resolve().parents[2] / "systemd" / "feedd.conf"
+SAMPLE = Path(__file__).resolve().parents[3] / "systemd" / "feedd.conf"
 
 
 def run_feedd(config, *flags):

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PROTO = Path(__file__).resolve().parents[2] / "proto"
+PROTO = Path(__file__).resolve().parents[3] / "proto"
 HEADER = struct.Struct("<2sHI")
 
 # Offsets in struct ring.
