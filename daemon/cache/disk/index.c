@@ -109,7 +109,8 @@ static void identify(struct wanted *wanted, const struct source_file *files, siz
 {
     wanted->key = XXH64(wanted->recipe->kind, strlen(wanted->recipe->kind), 0);
     wanted->stamp = wanted->recipe->stamp;
-    for (const struct source_file *file = files; file < files + count; file++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct source_file *file = &files[i];
         wanted->key = XXH64(file->name, strlen(file->name), wanted->key);
         wanted->stamp = XXH64(&file->version.key, sizeof(file->version.key), wanted->stamp);
     }

@@ -42,7 +42,7 @@ static int gather(struct sample *sample, const struct pipeline *pipeline, struct
     while ((result = sample_gather(sample, pipeline, 0, pipeline->field_count, &read, error)) ==
            -EAGAIN) {
         read.data = sample_read_buffer(sample);
-        REQUIRE(read_blocking(&read) == 0);
+        REQUIRE(store_read(&read) == 0);
     }
     return result;
 }
