@@ -207,7 +207,7 @@ static int on_opened(struct link *link, Wire__Message **message, int *spill_fd, 
 static int on_started(struct link *link, int *doorbell, struct error *error)
 {
     if ((link->doorbell = take_fd(doorbell)) < 0)
-        return fail(error, EPROTO, "no bell came with Started");
+        return fail(error, EPROTO, "no doorbell came with Started");
     if (poller_add(&link->poller, link->doorbell, error) < 0)
         return error->code;
     if (link->has_gpu)

@@ -33,7 +33,7 @@ struct cache_table_entry {
     /* Its stripe's lock guards these. */
     struct cache_table_entry *next; /* in a list of evicted entries */
     void *content;                  /* NULL until it is published */
-    bool is_shelved;
+    bool is_in_table;
 };
 
 struct item {
@@ -150,7 +150,7 @@ static struct cache_table_entry *claim(struct cache_table *cache_table, struct s
     struct cache_table_entry *entry = item ? malloc(sizeof(*entry)) : NULL;
     if (entry)
         *entry = (struct cache_table_entry){cache_table, key, 1, .claimed_ns = now_ns(),
-                                            .is_shelved = true};
+                                            .is_in_table = true};
     if (!entry || !charge(entry, sizeof(*entry) + sizeof(*item))) {
         hash_table_remove(&stripe->items, sizeof(*item), item);
         free(entry);
@@ -270,14 +270,14 @@ static void unlink_entry(struct stripe *stripe, struct cache_table_entry *entry)
 {
     hash_table_remove(&stripe->items, sizeof(struct item),
                       hash_table_find(&stripe->items, sizeof(struct item), entry->key));
-    entry->is_shelved = false;
+    entry->is_in_table = false;
     entry->cache_table->entries -= entry->content != NULL;
 }
 
 void cache_table_withdraw(struct cache_table_entry *entry)
 {
     struct stripe *stripe = lock_stripe(entry->cache_table, entry->key);
-    if (entry->is_shelved) {
+    if (entry->is_in_table) {
         unlink_entry(stripe, entry);
         entry->users--; /* the table's reference; the caller still has one */
     }
@@ -289,7 +289,7 @@ void cache_table_await(struct cache_table_entry *entry, struct cache_table_waite
     struct stripe *stripe = lock_stripe(entry->cache_table, entry->key);
     waiter->entry = entry;
     SLIST_INSERT_HEAD(&stripe->waiters, waiter, link);
-    if (entry->is_shelved && !entry->content)
+    if (entry->is_in_table && !entry->content)
         pthread_mutex_unlock(&stripe->lock);
     else
         unlock_and_wake(stripe, entry);
