@@ -59,10 +59,28 @@ class Hold:
         file = _hold_files[path] = _hold_files.get(path) or _HoldFile(path)
         fcntl.lockf(file.fd, fcntl.LOCK_SH, 1, offset)
         weakref.finalize(self, _release, entry, file, offset)
+        self._fd, self._offset = file.fd, offset
+
+    def renew(self) -> None:
+        with suppress(OSError):
+            fcntl.lockf(self._fd, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, self._offset)
+
+    def keep_for(self, owner: object) -> None:
+        """Lasts at least as long as `owner`."""
+        weakref.finalize(owner, lambda _: None, self)
 
 
 _hold_files: weakref.WeakValueDictionary[Path, _HoldFile] = weakref.WeakValueDictionary()
 _holds: weakref.WeakValueDictionary[Path, Hold] = weakref.WeakValueDictionary()
+
+
+def _renew_holds() -> None:
+    """A forked child inherits the holds, but not their locks."""
+    for held in [*_holds.values()]:
+        held.renew()
+
+
+os.register_at_fork(after_in_child=_renew_holds)
 
 
 def _locks(entry: Path) -> Path:

@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 
 @contextmanager
-def draft(folder: Path) -> Iterator[BinaryIO]:
-    """A new file under a temporary name, which is removed at the end."""
-    path = folder / f"{os.urandom(16).hex()}.draft"
+def draft(folder: Path, key: str = "") -> Iterator[BinaryIO]:
+    """A new file under a temporary name that ends in `key`. It is removed at the end."""
+    path = folder / f"{os.urandom(8).hex()}{key}.draft"
     try:
         with open(path, "xb") as file:
             yield file
@@ -37,7 +37,8 @@ def publish(file: BinaryIO, path: Path, *, replace: bool = True) -> None:
 
 
 def write_whole(path: Path, content: bytes, *, replace: bool = True) -> None:
-    with draft(path.parent) as file:
+    # With the key of a cache entry in its name, the draft shares the entry's hold.
+    with draft(path.parent, key=path.stem[-16:]) as file:
         file.write(content)
         publish(file, path, replace=replace)
 

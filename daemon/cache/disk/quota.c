@@ -1,6 +1,7 @@
 /* Counts the cache folder's entries, and evicts them. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -12,6 +13,8 @@
 #include "common/util.h"
 
 #define KEY_DIGITS 16
+#define FOUR_DIGITS "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define KEY_PATTERN FOUR_DIGITS FOUR_DIGITS FOUR_DIGITS FOUR_DIGITS
 #define NAME_SIZE 64
 #define FILE_NAME_SIZE (NAME_SIZE + sizeof(SIDECAR_SUFFIX))
 
@@ -49,6 +52,20 @@ static const char *file_name(const struct entry *entry, const char *suffix,
     return name;
 }
 
+/* Exact, since a user may choose a cache folder that has their own shards/ or text/ in it. */
+static bool is_entry_name(enum cache_kind kind, const char *name)
+{
+    switch (kind) {
+    case CACHE_TEXT:
+        return fnmatch("v[0-9]*-" KEY_PATTERN KEY_PATTERN, name, 0) == 0;
+    case CACHE_MANIFESTS:
+        return fnmatch(KEY_PATTERN KEY_PATTERN ".csv", name, 0) == 0 ||
+               fnmatch(KEY_PATTERN KEY_PATTERN ".draft", name, 0) == 0;
+    default:
+        return fnmatch(KEY_PATTERN, name, 0) == 0;
+    }
+}
+
 /* Sets the name and key of the entry that a file belongs to. False if the file is not feedd's. */
 static bool parse_name(const char *file, struct entry *entry)
 {
@@ -56,12 +73,13 @@ static bool parse_name(const char *file, struct entry *entry)
     bool is_beside =
         suffix && (strcmp(suffix, DRAFT_SUFFIX) == 0 || strcmp(suffix, SIDECAR_SUFFIX) == 0);
     size_t length = is_beside ? (size_t)(suffix - file) : strlen(file);
-    size_t key_end = strcspn(file, ".");
-    if (length >= NAME_SIZE || key_end < KEY_DIGITS ||
-        strspn(file + key_end - KEY_DIGITS, "0123456789abcdef") != KEY_DIGITS)
+    if (length >= NAME_SIZE)
         return false;
     memcpy(entry->name, file, length);
-    entry->key = strtoull(file + key_end - KEY_DIGITS, NULL, 16);
+    size_t key_end = strcspn(entry->name, ".");
+    if (key_end < KEY_DIGITS || !is_entry_name(entry->kind, entry->name))
+        return false;
+    entry->key = strtoull(entry->name + key_end - KEY_DIGITS, NULL, 16);
     return true;
 }
 
@@ -99,6 +117,8 @@ static void measure(struct entry *entry)
     }
     if (fstatat(entry->folder_fd, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return; /* an abandoned draft or sidecar is the first to be evicted */
+    if (S_ISDIR(status.st_mode) && entry->kind != CACHE_TEXT)
+        return; /* the user's */
     entry->size += S_ISDIR(status.st_mode) ? visit_folder(entry, false) : (uint64_t)status.st_size;
     entry->has_content = true;
     entry->last_used = nanoseconds_of(status.st_mtim);
@@ -176,6 +196,8 @@ static bool evict(const struct disk_cache *cache, const struct entry *entry)
     unlinkat(entry->folder_fd, file_name(entry, SIDECAR_SUFFIX, name), 0);
     if (unlinkat(entry->folder_fd, entry->name, 0) == 0 || errno == ENOENT)
         return true;
+    if (entry->kind != CACHE_TEXT)
+        return false;
     visit_folder(entry, true);
     return unlinkat(entry->folder_fd, entry->name, AT_REMOVEDIR) == 0;
 }

@@ -258,6 +258,10 @@ static enum job_state handle_failure(struct job *job)
     const char *path = job->sample.id < batch->pipeline->source->samples ? blamed : NULL;
     if (path)
         sample_blame(&job->sample, batch->pipeline, blamed, &job->error);
+    /* Values from a damaged copy must not stay in memory, where they would pass for the original.
+     */
+    if (job->error.code == -EIO && job->lookup.state == LOOKUP_HIT)
+        cache_table_withdraw(job->lookup.entry);
     bool skippable = job->error.code == -EBADMSG && batch->pipeline->skip_damaged;
     if (!skippable || job->failures == MAX_FAILURES_PER_ROW) {
         if (skippable)

@@ -1,10 +1,13 @@
 """The disk cache: one quota for every kind of entry, and copies that are checked."""
 
 import fcntl
+import gc
 import gzip
+import mmap
 import os
 import pickle
 import random
+import socket
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from shards import keys, text_tar, write_tar
 from tokenising import BYTES
 
 import feedd
+from feedd import _cache_folder, _drafts
 
 QUOTA = 256 << 10
 CHECKSUM_OFFSET = 104  # in a sidecar
@@ -230,3 +234,77 @@ def test_a_copy_is_checked_before_the_original_is_blamed(small, cache, tmp_path)
         labels(shard)
     with pytest.raises(feedd.DataError, match=f"{shard}: sample '0'"):
         labels(shard)
+
+
+def test_a_sample_from_a_damaged_copy_does_not_stay_in_memory(small, cache, tmp_path):
+    labels(shard := packed(tmp_path / "a.tgz"))
+    with open(copy_in(cache), "r+b") as file, mmap.mmap(file.fileno(), 0) as copy:
+        # Only the first write to a mapped page moves the file's times, so the second is like rot.
+        place = copy.find(b"77777")
+        copy[place] = ord("7")
+        labels(shard)
+        changed = os.fstat(file.fileno()).st_ctime_ns
+        copy[place] = ord("x")
+        if os.fstat(file.fileno()).st_ctime_ns != changed:
+            pytest.skip("the page was written back")
+    with pytest.raises(feedd.Error, match=r"copy .* is damaged"):
+        labels(shard, cache="encoded")
+    assert labels(shard, cache="encoded") == [77777] * 40
+
+
+def test_the_users_files_with_hashes_in_their_names_are_left_alone(small, cache):
+    key = "2a1df75c6bce91ab"
+    names = [f"shards/train-00000-of-00001-{key}.parquet", f"shards/{key}.tar", f"shards/{key}/a"]
+    names += [f"text/{key * 2}.txt", f"text/{key * 2}/a.txt", f"indexes/{key * 2}"]
+    names += [f"manifests/val-{key}.csv", f"staged/{key}.jpg.part", "seek/2024010112000000.log"]
+    for name in names:
+        (cache / name).parent.mkdir(parents=True, exist_ok=True)
+        (cache / name).write_bytes(b"mine")
+    assert small.caches("drop", "--all") == []
+    assert all((cache / name).exists() for name in names)
+
+
+@pytest.mark.plain_build_only
+def test_a_manifests_draft_is_evicted_only_once_it_is_abandoned(small, cache, monkeypatch):
+    manifest = cache / "manifests" / f"{'ab' * 16}.csv"
+    manifest.parent.mkdir(parents=True)
+    found = []
+
+    def drop_while_writing(fd):
+        found.extend(small.caches("drop", "--all"))
+
+    monkeypatch.setattr(os, "fsync", drop_while_writing)
+    held = _cache_folder.hold(manifest)
+    _drafts.write_whole(manifest, b"path,label\n", replace=False)
+    assert manifest.exists() and found and not any(entry["dropped"] for entry in found)
+    del held
+    manifest.rename(manifest.with_suffix(".draft"))
+    small.caches("drop", "--all")
+    assert not any(manifest.parent.iterdir())
+
+
+@pytest.mark.plain_build_only
+def test_prepared_tokens_stay_while_another_loader_needs_room(small, tmp_path):
+    train = corpus(tmp_path / "train.txt", 100_000).prepare()
+    contents(load(corpus(tmp_path / "val.txt", 100_000)))
+    assert contents(load(train))
+
+
+@pytest.mark.plain_build_only
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_holds_tokens_that_its_parent_lets_go(small, tmp_path):
+    loader = load(corpus(tmp_path / "a.txt", 50_000))
+    ours, theirs = socket.socketpair()
+    if (child := os.fork()) == 0:
+        ours.close()
+        theirs.send(b"!")
+        theirs.recv(1)
+        os._exit(0)
+    with ours, theirs:
+        ours.recv(1)
+        del loader
+        gc.collect()
+        (entry,) = small.caches("drop", "--all")
+    os.waitpid(child, 0)
+    assert not entry["dropped"]
+    assert small.caches("drop", "--all")[0]["dropped"]

@@ -65,4 +65,7 @@ def prepare(text: Text, rows: Tokens) -> Tokens:
             f"cannot keep tokens in {root}: {error}. Mend that, and tokenising will carry on; "
             "or give another cache_dir="
         ) from error
-    return replace(rows, source=tuple(files_of(cache.folder, part.name)[0] for part in parts))
+    tokens = replace(rows, source=tuple(files_of(cache.folder, part.name)[0] for part in parts))
+    if held:
+        held.keep_for(tokens)
+    return tokens
