@@ -21,6 +21,9 @@
 /* Eviction frees this fraction of the quota more than it must, to put off the next listing. */
 #define SLACK_DIVISOR 16
 
+#define FIRST_PAUSE_US 12500
+#define LAST_PAUSE_US 800000
+
 struct entry {
     enum cache_kind kind;
     char name[NAME_SIZE];
@@ -314,8 +317,8 @@ int cache_reserve(const struct cache_request *request, enum cache_kind kind, uin
     return total_fd < 0 ? total_fd : add_to_total(request->cache, total_fd, kind, extra, error);
 }
 
-int cache_grow(const struct cache_request *request, enum cache_kind kind, int fd, uint64_t size,
-               struct error *error)
+static int try_grow(const struct cache_request *request, enum cache_kind kind, int fd,
+                    uint64_t size, struct error *error)
 {
     AUTO_CLOSE int total_fd = lock_total(request, error);
     if (total_fd < 0)
@@ -331,6 +334,19 @@ int cache_grow(const struct cache_request *request, enum cache_kind kind, int fd
             return 0;
     }
     return fail(error, ENOSPC, "cannot write in %s: %m", request->cache->dir);
+}
+
+/* A loader's holds end a little after it closes, so wait a second before failing the next one. */
+int cache_grow(const struct cache_request *request, enum cache_kind kind, int fd, uint64_t size,
+               struct error *error)
+{
+    for (unsigned pause = FIRST_PAUSE_US;; pause *= 4) {
+        int result = try_grow(request, kind, fd, size, error);
+        if (result != -EINVAL || request->never_waits || pause > LAST_PAUSE_US)
+            return result;
+        usleep(pause);
+        error->code = 0;
+    }
 }
 
 void cache_trim(struct disk_cache *cache)

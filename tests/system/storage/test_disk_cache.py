@@ -8,6 +8,7 @@ import os
 import pickle
 import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -308,3 +309,14 @@ def test_a_forked_child_holds_tokens_that_its_parent_lets_go(small, tmp_path):
     os.waitpid(child, 0)
     assert not entry["dropped"]
     assert small.caches("drop", "--all")[0]["dropped"]
+
+
+def test_a_copy_waits_for_the_room_of_a_loader_that_is_closing(small, cache, tmp_path):
+    first, second = (packed(tmp_path / name, 80) for name in ("a.tgz", "b.tgz"))
+    with ThreadPoolExecutor() as pool:
+        with load(first, fields=LABEL) as loader:
+            len(loader)
+            assert 2 * copy_in(cache).stat().st_size > QUOTA
+            later = pool.submit(labels, second)
+            wait_for(lambda: len([*cache.glob("shards/*.lock")]) == 2, "the unpacking to begin")
+        assert later.result() == [77777] * 80
