@@ -1,9 +1,10 @@
-/* Makes a mirror's copies, and checks them against their originals. */
+/* Makes a mirror's copies, and checks them against their originals and their checksums. */
 #include <string.h>
 
 #include "base/log.h"
 #include "base/shared_bytes.h"
 #include "base/thread.h"
+#include "common/io.h"
 #include "store/mirror/internal.h"
 
 #define MAX_COPIERS 4
@@ -12,6 +13,9 @@
 
 /* How long to assume that the disk quota stays full, since asking lists the cache folder. */
 #define FULL_FOR_NS (60 * NS_PER_S)
+
+/* A younger stamp may be from another daemon's write, or be shared by a write yet to come. */
+#define STAMP_SETTLES_NS (100 * NS_PER_MS)
 
 struct copy_task {
     STAILQ_ENTRY(copy_task) link;
@@ -34,6 +38,15 @@ void mirror_note_checked(struct mirror *mirror, const struct read_request *read)
         mirror_record(mirror, &held,
                       &(struct pack_record){file->record.name, .offset = file->record.offset});
     }
+}
+
+void mirror_drop_damaged(struct mirror *mirror, const struct pack_record *record, const char *path)
+{
+    if (!atomic_exchange(&mirror->has_logged_damage, true))
+        log_fault(BLAME_SYSTEM, "a staged copy is damaged, so its original is read again: %s",
+                  path);
+    AUTO(held_file) struct held_file held = mirror_table_hold(&mirror->table, record->name, false);
+    mirror_record(mirror, &held, &(struct pack_record){record->name, .offset = record->offset});
 }
 
 bool mirror_has_room(const struct mirror *mirror)
@@ -72,7 +85,8 @@ int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int r
     AUTO(held_file)
     struct held_file held = mirror_table_hold(&mirror->table, copy->record.name, false);
     held.file->is_being_copied = false;
-    if (result == 0) {
+    /* While a copy was verified, another daemon may have replaced it. */
+    if (result == 0 && pack_record_is_later(&copy->record, &held.file->record)) {
         mirror_record(mirror, &held, &copy->record);
         held.file->original = copy->original;
         held.file->checked_ns = copy->checked_ns;
@@ -92,19 +106,27 @@ static int take_room(struct mirror *mirror, struct pack_record *record, struct e
     AUTO(held_file) struct held_file held = mirror_table_hold(&mirror->table, record->name, false);
     mirror_record(
         mirror, &held,
-        &(struct pack_record){record->name, PACK_UNFINISHED, record->offset, record->size});
+        &(struct pack_record){record->name, PACK_UNFINISHED, record->offset, .size = record->size});
     return 0;
+}
+
+static void checksum_cleanup(XXH3_state_t **state)
+{
+    XXH3_freeState(*state);
 }
 
 /* `original` has been opened once, and fails from now on if the file is written to. */
 static int copy_pieces(struct mirror *mirror, struct read_request original,
-                       const struct pack_record *record, const struct copy_order *order)
+                       struct pack_record *record, const struct copy_order *order)
 {
     struct error *error = original.error;
     uint64_t piece_size = MIN(PIECE_SIZE, align_up(record->size, DIRECT_ALIGNMENT));
     AUTO_FREE struct shared_bytes *buffer = shared_bytes_new(piece_size, DIRECT_ALIGNMENT);
-    if (!buffer)
+    AUTO(checksum) XXH3_state_t *checksum = XXH3_createState();
+    if (!buffer || !checksum)
         return fail_no_memory(error);
+    XXH3_64bits_reset(checksum);
+    record->stamp = pack_stamp(mirror->pack);
     original.data = buffer->bytes;
     original.version = original.found;
     original.tolerated_before_ns = 0;
@@ -118,9 +140,75 @@ static int copy_pieces(struct mirror *mirror, struct read_request original,
         if (pack_write(mirror->pack, record->offset + original.offset, original.data,
                        original.length, error) < 0)
             return error->code;
+        XXH3_64bits_update(checksum, original.data, original.length);
         mirror->pieces_copied++;
     }
+    record->checksum = XXH3_64bits_digest(checksum);
     return 0;
+}
+
+/* Fails with -EBADMSG if the copy differs from its checksum, or cannot be read. */
+static int verify_pieces(struct mirror *mirror, const struct pack_record *record,
+                         const struct copy_order *order, struct error *error)
+{
+    AUTO_FREE uint8_t *buffer = malloc(MIN(PIECE_SIZE, record->size));
+    AUTO(checksum) XXH3_state_t *checksum = XXH3_createState();
+    if (!buffer || !checksum)
+        return fail_no_memory(error);
+    XXH3_64bits_reset(checksum);
+    int fd = pack_fd(mirror->pack, &(bool){false});
+    for (uint64_t done = 0; done < record->size; done += PIECE_SIZE) {
+        size_t size = MIN(PIECE_SIZE, record->size - done);
+        if (order->advance(order->context, 1, error) < 0)
+            return error->code;
+        if (pread_all(fd, buffer, size, record->offset + done) != 0)
+            return -EBADMSG;
+        XXH3_64bits_update(checksum, buffer, size);
+        mirror->pieces_copied++;
+    }
+    return XXH3_64bits_digest(checksum) == record->checksum ? 0 : -EBADMSG;
+}
+
+static bool is_settled(uint64_t stamp)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return nanoseconds_of(now) - stamp >= STAMP_SETTLES_NS;
+}
+
+/*
+ * Returns 1 if the caller must verify `copy` and call mirror_end_copy(), 0 if there is nothing to
+ * verify, or -EBUSY for later.
+ */
+static int begin_verifying(struct mirror *mirror, const char *path, struct mirror_copy *copy)
+{
+    uint64_t stamp = pack_stamp(mirror->pack);
+    AUTO(held_file)
+    struct held_file held = mirror_table_hold(&mirror->table, mirrored_name(path), false);
+    struct mirrored_file *file = held.file;
+    if (!mirrored_file_has_copy(file) || file->record.stamp == stamp)
+        return 0;
+    if (file->is_being_copied || !is_settled(stamp))
+        return -EBUSY;
+    file->is_being_copied = true;
+    *copy = (struct mirror_copy){file->record, file->original, file->checked_ns};
+    copy->record.stamp = stamp;
+    copy->record.revision++;
+    return 1;
+}
+
+/* Gives a sound copy the pack's stamp, and removes a damaged one. Returns as try_copy() does. */
+static int try_verify(struct mirror *mirror, const struct copy_order *order, struct error *error)
+{
+    struct mirror_copy copy;
+    int result = begin_verifying(mirror, order->path, &copy);
+    if (result <= 0)
+        return result == -EBUSY;
+    result = verify_pieces(mirror, &copy.record, order, error);
+    if (result == -EBADMSG)
+        mirror_drop_damaged(mirror, &copy.record, order->path);
+    mirror_end_copy(mirror, &copy, result, error);
+    return result == -EBADMSG ? 0 : result;
 }
 
 static bool has_good_copy(struct mirror *mirror, const struct copy_order *order)
@@ -133,8 +221,9 @@ static bool has_good_copy(struct mirror *mirror, const struct copy_order *order)
 /* Returns 0, a negative errno, or 1 to try again shortly. */
 static int try_copy(struct mirror *mirror, const struct copy_order *order, struct error *error)
 {
-    if (order->size == 0 || has_good_copy(mirror, order))
-        return 0;
+    int result = try_verify(mirror, order, error);
+    if (result != 0 || order->size == 0 || has_good_copy(mirror, order))
+        return result;
     /* Whatever the file holds now is copied. Each loader judges the copy for itself. */
     struct read_request original = {mirror->lower,        order->path,
                                     .began_ns = now_ns(), .file_size = order->size,
@@ -146,7 +235,7 @@ static int try_copy(struct mirror *mirror, const struct copy_order *order, struc
     struct mirror_copy copy = mirror_copy_of(&original);
     if (!file_version_is_cacheable(&copy.original))
         return 1;
-    int result = mirror_begin_copy(mirror, &copy);
+    result = mirror_begin_copy(mirror, &copy);
     if (result <= 0)
         return result == -ENOMEM ? fail_no_memory(error) : result == -EBUSY && order->awaits_others;
     result = take_room(mirror, &copy.record, error)
@@ -177,6 +266,14 @@ static int check_in_use(void *context, uint64_t pieces, struct error *error)
     return is_in_use ? 0 : fail(error, ECANCELED, "no loader needs it any more");
 }
 
+/* The pack's stamp may change again while the same loader runs. */
+static void allow_asking_again(struct mirror *mirror, const char *path)
+{
+    AUTO(held_file)
+    struct held_file held = mirror_table_hold(&mirror->table, mirrored_name(path), false);
+    held.file->asked_ns = 0;
+}
+
 /* Ignores errors: the loader either meets them in its own read, or does without the copy. */
 static void *run_copy_tasks(void *argument)
 {
@@ -190,7 +287,8 @@ static void *run_copy_tasks(void *argument)
         pthread_mutex_unlock(&mirror->lock);
         struct copy_order order = {task->path, task->size, task->version, .advance = check_in_use,
                                    mirror};
-        mirror_copy_file(mirror, &order, &(struct error){0});
+        if (mirror_copy_file(mirror, &order, &(struct error){0}) == 0)
+            allow_asking_again(mirror, task->path);
         pthread_mutex_lock(&mirror->lock);
     }
     mirror->copiers--;

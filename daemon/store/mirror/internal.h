@@ -9,7 +9,7 @@ struct mirror {
     uint64_t key;
     struct pack *pack;
     struct store *lower;
-    atomic_bool is_direct, is_broken;
+    atomic_bool is_direct, is_broken, has_logged_damage;
     _Atomic uint64_t full_until_ns, pieces_copied;
     struct mirror_table table;
 
@@ -42,13 +42,17 @@ void mirror_keep(struct mirror *mirror, const struct read_request *read);
 /* A copy could not be read, so none is used from now on. */
 void mirror_give_up(struct mirror *mirror, const struct error *error);
 
+/* Removes a copy that does not match its checksum, so that it is made again. */
+void mirror_drop_damaged(struct mirror *mirror, const struct pack_record *record, const char *path);
+
+/* Makes a file's copy, or verifies the one there is if the pack's stamp has changed. */
 int mirror_copy_file(struct mirror *mirror, const struct copy_order *order, struct error *error);
 
 /* Sets a file's record, and has it published. */
 void mirror_record(struct mirror *mirror, const struct held_file *held,
                    const struct pack_record *record);
 
-/* Has a file copied in the background. False if it will not be. */
+/* Has mirror_copy_file() run in the background. False if it will not be. */
 bool mirror_queue_copy(struct mirror *mirror, const struct read_request *read);
 
 /* Whether new copies can be made. */

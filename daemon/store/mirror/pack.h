@@ -5,6 +5,9 @@
  * Lists of records lie among the copies, each pointing to the one before, and the header points to
  * the last. That is written only when the rest is on disk, so a kill or a power cut loses no more
  * than what was not yet published.
+ *
+ * A pack's stamp changes when another program writes to it. The stamp is the file's modification
+ * time, which feedd puts back after each write of its own.
  */
 #pragma once
 
@@ -23,7 +26,10 @@ struct pack_record {
     uint64_t name;    /* a hash of the file's path */
     uint64_t version; /* the key of the original's file_version */
     uint64_t offset;
-    uint64_t size; /* 0: there is no copy any more */
+    uint64_t size;     /* 0: there is no copy any more */
+    uint64_t checksum; /* XXH3 of the copy */
+    uint64_t stamp;    /* the pack's, when the copy was made or last verified */
+    uint64_t revision; /* counts the changes of `stamp` */
 };
 
 /* Compares two records for one name. Records may be met in any order. */
@@ -34,7 +40,7 @@ struct pack;
 /* False for shared storage, which gains nothing, and for memory, which others need. */
 bool pack_suits(const struct disk_quota *quota);
 
-/* Every call blocks, except pack_fd() and pack_is_writable(). `quota` must last. */
+/* Every call blocks, except pack_fd(), pack_is_writable() and the stamps. `quota` must last. */
 int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
               struct pack **opened, struct error *error);
 void pack_free(struct pack *pack);
@@ -43,6 +49,15 @@ DEFINE_AUTO(pack)
 /* For reading. If `*is_direct` is asked for and cannot be had, it is cleared. */
 int pack_fd(const struct pack *pack, bool *is_direct);
 bool pack_is_writable(const struct pack *pack);
+
+/* Any thread. A stamp is a time on the wall clock, in nanoseconds. */
+uint64_t pack_stamp(struct pack *pack);
+
+/* The stamp of at most 0.1 ms ago. A system call for each small read would slow it by a fifth. */
+uint64_t pack_recent_stamp(struct pack *pack);
+
+/* What either of those last found. */
+uint64_t pack_last_stamp(const struct pack *pack);
 
 /*
  * One thread at a time. Gives the records that are new since the last call, the latest first, and

@@ -1,4 +1,9 @@
-/* The mirror's table of operations, which decides for each read between a file and its copy. */
+/*
+ * The mirror's table of operations, which decides for each read between a file and its copy.
+ *
+ * A read of a whole copy is compared with its checksum. A read of a part is trusted only while the
+ * pack has the stamp under which the copy was made or verified.
+ */
 #include "common/util.h"
 #include "store/mirror/internal.h"
 
@@ -19,7 +24,24 @@ static struct mirror_store *view_of(struct store *store)
     return CONTAINER_OF(store, struct mirror_store, store);
 }
 
-static void route_to_copy(const struct mirror_store *view, const struct mirrored_file *file,
+static void ask_for_news(struct mirror *mirror)
+{
+    if (pack_is_writable(mirror->pack) || mirror->wants_news)
+        return;
+    pthread_mutex_lock(&mirror->lock);
+    mirror->wants_news = true;
+    pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
+}
+
+static void ask_for_copy(const struct mirror_store *view, struct mirrored_file *file,
+                         const struct read_request *read)
+{
+    if (file->asked_ns < view->opened_ns && mirror_queue_copy(view->mirror, read))
+        file->asked_ns = now_ns(); /* or a copy that fails would be tried for every sample */
+}
+
+static void route_to_copy(const struct mirror_store *view, struct mirrored_file *file,
                           struct read_request *read)
 {
     if (file->checked_ns < view->opened_ns) {
@@ -30,36 +52,36 @@ static void route_to_copy(const struct mirror_store *view, const struct mirrored
     /* The file has changed since this loader listed it, and the original's read will say so. */
     if (file->record.size != read->file_size || read_finds_rewritten(read, &file->original))
         return;
-    read->lent_fd = pack_fd(view->mirror->pack, &read->is_direct);
+    struct pack *pack = view->mirror->pack;
+    if (read->length < file->record.size && file->record.stamp != pack_last_stamp(pack) &&
+        file->record.stamp != pack_stamp(pack)) {
+        ask_for_news(view->mirror);
+        ask_for_copy(view, file, read);
+        return;
+    }
+    read->lent_fd = pack_fd(pack, &read->is_direct);
+    /* A read of a lent file has no other use for these two, and they spare finish() a lookup. */
+    read->identity = file->record.offset;
+    read->found_size = file->record.stamp;
     read->offset += file->record.offset;
     read->is_local = true;
     read->found = file->original;
     read->found_ns = file->checked_ns;
 }
 
-static void ask_for_news(struct mirror *mirror)
-{
-    pthread_mutex_lock(&mirror->lock);
-    mirror->wants_news = true;
-    pthread_cond_signal(&mirror->changed);
-    pthread_mutex_unlock(&mirror->lock);
-}
-
 /* `file` is NULL if no copy can be made. */
 static void route_to_original(const struct mirror_store *view, struct mirrored_file *file,
                               struct read_request *read)
 {
-    struct mirror *mirror = view->mirror;
-    if (!pack_is_writable(mirror->pack) && !mirror->wants_news)
-        ask_for_news(mirror);
+    ask_for_news(view->mirror);
     if (!file || file->is_being_copied)
         return;
     if (read->file_size <= MAX(SMALL_FILE, WHOLE_FILE_FACTOR * read->length)) {
         read->offset = 0;
         read->length = read->file_size;
         read->is_mirrored = true;
-    } else if (file->asked_ns < view->opened_ns && mirror_queue_copy(mirror, read)) {
-        file->asked_ns = now_ns(); /* or a copy that fails would be tried for every sample */
+    } else {
+        ask_for_copy(view, file, read);
     }
 }
 
@@ -79,13 +101,65 @@ static void mirror_prepare(struct store *store, struct read_request *read)
         route_to_original(view, has_room ? held.file : NULL, read);
 }
 
+static struct pack_record record_of(struct mirror *mirror, const char *path)
+{
+    AUTO(held_file)
+    struct held_file held = mirror_table_hold(&mirror->table, mirrored_name(path), false);
+    return held.file->record;
+}
+
+/* Whether the bytes that were read from a copy can be used. Removes a copy that is damaged. */
+static bool check_copy_read(struct mirror *mirror, const struct read_request *read)
+{
+    if (read->length < read->file_size)
+        return read->found_size == pack_recent_stamp(mirror->pack);
+    struct pack_record record = record_of(mirror, read->path);
+    if (record.offset != read->identity || record.size == 0) /* removed during the read */
+        return false;
+    if (XXH3_64bits(read->data, read->length) == record.checksum)
+        return true;
+    mirror_drop_damaged(mirror, &record, read->path);
+    return false;
+}
+
+/*
+ * Overwrites what was read from a copy with the original's bytes. This is the one case in which
+ * finish() blocks: the sample already holds the buffer, so asking again would not replace it.
+ */
+static void reread_from_original(const struct mirror_store *view, struct read_request *read)
+{
+    struct read_request original = {view->lower,
+                                    read->path,
+                                    read->offset - read->identity,
+                                    read->length,
+                                    read->data,
+                                    .began_ns = now_ns(),
+                                    .file_size = read->file_size,
+                                    read->version,
+                                    read->tolerated_before_ns,
+                                    read->error};
+    if (store_read(&original) < 0) {
+        /* With a version, the caller might plan again and use the copy's bytes. */
+        read->found = (struct file_version){0};
+        return;
+    }
+    read->found = original.found;
+    read->found_ns = original.began_ns;
+    if (original.length == original.file_size)
+        mirror_keep(view->mirror, &original);
+}
+
 static bool mirror_finish(struct store *store, struct read_request *read)
 {
     struct mirror_store *view = view_of(store);
     if (read->lent_fd) {
-        if (read->error->code == -EIO)
+        if (read->error->code == -EIO) {
             mirror_give_up(view->mirror, read->error);
-        return read->error->code == -EIO;
+            return true;
+        }
+        if (read->error->code == 0 && !check_copy_read(view->mirror, read))
+            reread_from_original(view, read);
+        return false;
     }
     if (view->lower->ops->finish && view->lower->ops->finish(view->lower, read))
         return true;

@@ -17,6 +17,8 @@ static void write_copy(struct mirror *mirror, struct pending_write *pending)
 {
     struct pack_record *record = &pending->copy.record;
     struct error error;
+    record->checksum = XXH3_64bits(pending->bytes, record->size);
+    record->stamp = pack_stamp(mirror->pack);
     int result = mirror_has_room(mirror) ? 0 : -ECANCELED;
     if (result == 0 && !record->offset)
         result = pack_reserve(mirror->pack, record->size, &record->offset, &error);

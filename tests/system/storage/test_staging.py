@@ -276,6 +276,98 @@ def test_a_damaged_pack_is_made_again(stager, server, cache, damage):
     await_copies(stager, 30)
 
 
+def flip_a_bit(cache, original, keeps_time=False):
+    """In the middle of the original's copy."""
+    (pack,) = cache.glob("staged/*")
+    before, wanted = pack.stat(), Path(original).read_bytes()
+    middle = len(wanted) // 2
+    with open(pack, "r+b") as file:
+        file.seek(file.read().rindex(wanted) + middle)
+        file.write(bytes([wanted[middle] ^ 1]))
+    if keeps_time:
+        os.utime(pack, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def await_passes_from_copies(loader, server, expected):
+    def is_from_copies():
+        server.take_log()
+        loader.set_epoch(0)
+        assert contents(loader) == expected
+        return server.take_reads() == []
+
+    wait_for(is_from_copies, "a pass that reads no original")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("direct_io", ["never", "always"])
+def test_silent_damage_to_a_small_copy_is_mended(start_daemon, server, cache, direct_io):
+    daemon = start_daemon("--cache-dir", cache, config=f"[daemon]\ndirect_io = {direct_io}\n")
+    local, remote = small_files(server)
+    (expected,) = epochs(images_of(local), 1)
+    daemon.caches("warm", remote)
+    await_idle(daemon)
+    flip_a_bit(cache, local / "only/007.png", keeps_time=True)
+    with images_of(remote) as loader:
+        len(loader)
+        server.take_log()
+        assert contents(loader) == expected
+        assert len(server.take_reads()) == 1
+        await_passes_from_copies(loader, server, expected)
+    assert "a staged copy is damaged" in daemon.log
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("direct_io", ["never", "always"])
+def test_a_large_copy_that_is_overwritten_in_use_is_mended(start_daemon, server, cache, direct_io):
+    daemon = start_daemon("--cache-dir", cache, config=f"[daemon]\ndirect_io = {direct_io}\n")
+    local, remote = large_files(server, 2, rows=201)
+    (expected,) = epochs(rows_of(local, 402), 1)
+    with rows_of(remote, 402) as loader:
+        await_passes_from_copies(loader, server, expected)
+        for name in "010":
+            await_copies(daemon, 2)
+            time.sleep(0.3)  # for the daemon's last write
+            flip_a_bit(cache, local.replace("*", name))
+            await_passes_from_copies(loader, server, expected)
+
+
+@pytest.mark.parametrize("rows", [21, 501])
+def test_a_shard_copy_that_is_overwritten_between_jobs_is_mended(stager, server, cache, rows):
+    local, remote = large_files(server, 2, rows)
+    (expected,) = epochs(rows_of(local, 2 * rows), 1)
+    stager.caches("warm", remote)
+    await_idle(stager)
+    stager.restart(signal.SIGTERM)
+    flip_a_bit(cache, local.replace("*", "1"))
+    with rows_of(remote, 2 * rows) as loader:
+        await_passes_from_copies(loader, server, expected)
+    await_idle(stager)
+    with rows_of(remote, 2 * rows) as loader:
+        len(loader)
+        server.take_log()
+        assert contents(loader) == expected and server.take_reads() == []
+
+
+def test_sound_copies_are_verified_once_and_kept(start_daemon, stager, server, cache):
+    local, remote = large_files(server)
+    (expected,) = epochs(rows_of(local), 1)
+    stager.caches("warm", remote)
+    await_idle(stager)
+    os.utime(next(cache.glob("staged/*")))
+    server.take_log()
+    stager.caches("warm", remote)
+    assert sum(size for _, _, size in server.take_reads()) < 1e6
+    await_idle(stager)
+    with rows_of(remote) as first:
+        len(first)
+        start_daemon("--cache-dir", cache)
+        with rows_of(remote) as second:
+            len(second)
+            server.take_log()
+            assert contents(first) == contents(second) == expected
+            assert server.take_reads() == []
+
+
 def test_a_pack_that_is_cut_in_use_is_done_without(stager, server, cache):
     _, remote = small_files(server)
     with images_of(remote) as loader:
