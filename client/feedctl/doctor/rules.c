@@ -25,6 +25,7 @@
 
 /* Workers that compete only with trainers and readers get more than this share of a CPU. */
 #define FAIR_CPU_SHARE 0.7
+#define STARVED_CPU_SHARE 0.4
 
 /* How many times longer than the others a wait or a sample must be, to be more than chance. */
 #define OUTLIER_FACTOR 4
@@ -94,7 +95,9 @@ static enum limit find_limit(const struct figures *f)
         return WORKERS;
     if (figures_reads_in_flight(f) >= BUSY_STORAGE_READS)
         return STORAGE;
-    return f->busy_workers > MOST * f->workers ? WORKERS : NO_STAGE;
+    /* A worker that is starved of CPU also waits to be woken, which does not count as busy. */
+    bool is_starved = figures_cpu_share(f) < STARVED_CPU_SHARE && f->busiest_cpu_share > SATURATED;
+    return f->busy_workers > (is_starved ? MOST / 2 : MOST) * f->workers ? WORKERS : NO_STAGE;
 }
 
 static bool is_throttled(const struct figures *f)
