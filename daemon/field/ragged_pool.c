@@ -119,9 +119,9 @@ void ragged_pool_reset(struct ragged_pool *pool)
 
 void ragged_pool_free_spill(struct ragged_pool *pool, bool (*is_unused)(struct ragged_pool *pool))
 {
-    if (pool->spilled == 0)
-        return;
     struct spill_budget *budget = pool->budget;
+    if (!budget || pool->spilled == 0)
+        return;
     pthread_mutex_lock(&budget->lock);
     if (!is_unused || is_unused(pool)) {
         budget->used -= atomic_exchange(&pool->spilled, 0);

@@ -218,12 +218,16 @@ static enum job_state take_read(struct job *job)
 {
     const struct read_request *read = &job->read;
     if (job->lookup.state == LOOKUP_CHECKING) {
-        cache_lookup_note_check(&job->lookup,
-                                read); /* the sample's own read will meet any error again */
+        /* The sample's own read will meet any error again. */
+        cache_lookup_note_check(&job->lookup, read);
         return JOB_PLANNING;
     }
-    if (finish_in_store(job))
+    bool has_bytes = !job->error.code && !read->is_check;
+    if (finish_in_store(job)) {
+        if (has_bytes)
+            fetch_drop_chunk(&job->sample.fetch);
         return JOB_PLANNING;
+    }
     if (job->error.code)
         return sample_accept_new_size(&job->sample, read) ? JOB_PLANNING : JOB_FAILED;
     fetch_note_version(&job->sample.fetch, &read->found);

@@ -122,33 +122,6 @@ static bool check_copy_read(struct mirror *mirror, const struct read_request *re
     return false;
 }
 
-/*
- * Overwrites what was read from a copy with the original's bytes. This is the one case in which
- * finish() blocks: the sample already holds the buffer, so asking again would not replace it.
- */
-static void reread_from_original(const struct mirror_store *view, struct read_request *read)
-{
-    struct read_request original = {view->lower,
-                                    read->path,
-                                    read->offset - read->identity,
-                                    read->length,
-                                    read->data,
-                                    .began_ns = now_ns(),
-                                    .file_size = read->file_size,
-                                    read->version,
-                                    read->tolerated_before_ns,
-                                    read->error};
-    if (store_read(&original) < 0) {
-        /* With a version, the caller might plan again and use the copy's bytes. */
-        read->found = (struct file_version){0};
-        return;
-    }
-    read->found = original.found;
-    read->found_ns = original.began_ns;
-    if (original.length == original.file_size)
-        mirror_keep(view->mirror, &original);
-}
-
 static bool mirror_finish(struct store *store, struct read_request *read)
 {
     struct mirror_store *view = view_of(store);
@@ -157,9 +130,7 @@ static bool mirror_finish(struct store *store, struct read_request *read)
             mirror_give_up(view->mirror, read->error);
             return true;
         }
-        if (read->error->code == 0 && !check_copy_read(view->mirror, read))
-            reread_from_original(view, read);
-        return false;
+        return read->error->code == 0 && !check_copy_read(view->mirror, read);
     }
     if (view->lower->ops->finish && view->lower->ops->finish(view->lower, read))
         return true;
