@@ -1,6 +1,7 @@
 """One rank of a small training run: torchrun ... train_ranks.py IMAGES RESULTS."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -41,3 +42,5 @@ def main(images_folder, results):
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    # Gloo's threads may still be freeing tensors, and abort if the interpreter shuts down.
+    os._exit(0)
