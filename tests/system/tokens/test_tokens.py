@@ -231,6 +231,7 @@ def test_indexes_are_built_once_and_only_where_needed(start_daemon, packed, tmp_
     for path in built:
         content = bytearray(path.read_bytes())
         content[-9] ^= 1
+        path.unlink()  # the last stream may still have it mapped
         path.write_bytes(content)
     assert all_rows(packed) == rows
 
