@@ -4,7 +4,8 @@
 #include <stdbool.h>
 
 #include "common/error.h"
-#include "decode/decode.h"
+#include "decode/encoded_image.h"
+#include "decode/mode.h"
 #include "decode/orientation.h"
 #include "decode/strip.h"
 

@@ -1,6 +1,6 @@
 #include "engine/dataset.h"
 
-#include "field/field.h"
+#include "field/setup.h"
 
 Wire__Column **dataset_describe_columns(const struct source *source, Wire__Dataset *dataset)
 {

@@ -8,7 +8,7 @@ engine_files = files(
   'measure.c',
   'mixing.c',
   'opener.c',
-  'pipeline.c',
+  'pipeline_open.c',
   'report.c',
   'session.c',
   'staging.c',

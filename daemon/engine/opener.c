@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "engine/cache_listing.h"
+#include "engine/pipeline_open.h"
 
 #define MAX_ABANDONED 128
 

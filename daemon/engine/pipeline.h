@@ -52,9 +52,3 @@ struct pipeline {
     struct activity_log *activity_log;
     bool on_trial;
 };
-
-/* Takes ownership of `root_fd`, even on failure. Blocks on storage. */
-int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_settings *settings,
-                  struct source_progress *progress, struct pipeline **opened, struct error *error);
-void pipeline_free(struct pipeline *pipeline);
-DEFINE_AUTO(pipeline)

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "engine/layout.h"
 #include "engine/opener.h"
+#include "engine/pipeline_open.h"
 #include "engine/stats/drift.h"
 #include "proto/socket.h"
 

@@ -9,6 +9,7 @@
 #include "engine/layout.h"
 #include "engine/mapping.h"
 #include "engine/mixing.h"
+#include "engine/pipeline_open.h"
 
 /* Polling saves the trainer a system call, which stops mattering once steps take this long. */
 #define POLL_TIMEOUT_NS (500 * NS_PER_MS)

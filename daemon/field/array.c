@@ -2,7 +2,6 @@
 #include "base/numbers.h"
 #include "common/util.h"
 #include "decode/file_kind.h"
-#include "field/columns.h"
 #include "field/picture.h"
 #include "field/value.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "field/columns.h"
+#include "field/setup.h"
 #include "source/manifest/header.h"
 #include "source/parts.h"
 

@@ -1,6 +1,6 @@
 /*
  * A field turns one column of each sample into one output of the batch. To add a type, write a
- * field_TYPE.c that defines its struct field_type, and list that here and in field.c.
+ * file that defines its struct field_type, and list that here and in setup.c.
  */
 #pragma once
 
@@ -107,16 +107,10 @@ struct field_type {
 extern const struct field_type image_field, mask_field, int_field, float_field, array_field,
     str_field, bytes_field, audio_field, offsets_field, multi_hot_field;
 
-/* The type that a column gets unless the user chooses one. */
-const struct field_type *field_type_for(const struct column *column);
-
-/*
- * Builds a zeroed field from {"name": ..., "type": ..., "key": ...}, and may empty `spec`. Call
- * field_cleanup() even if this fails.
- */
-int field_init(struct field *field, json_t *spec, const struct field_context *context,
-               struct error *error);
 void field_cleanup(struct field *field);
+
+/* The field's column in the part that holds sample `id`. NULL if that part does not list one. */
+const struct column *field_column_of(const struct field *field, uint64_t id);
 
 /* Fields with equal hashes can share their values in the sample cache. */
 uint64_t field_hash(const struct field *field, uint64_t seed);

@@ -2,7 +2,6 @@ field_files = files(
   'array.c',
   'audio.c',
   'budget.c',
-  'columns.c',
   'defaults.c',
   'field.c',
   'image.c',
@@ -14,6 +13,7 @@ field_files = files(
   'ragged.c',
   'ragged_pool.c',
   'seek_hint.c',
+  'setup.c',
   'stored_rate.c',
   'value.c',
 )

@@ -4,7 +4,6 @@
 
 #include "common/util.h"
 #include "decode/strip.h"
-#include "field/columns.h"
 #include "field/seek_hint.h"
 #include "field/value.h"
 #include "source/parts.h"

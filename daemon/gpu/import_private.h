@@ -1,7 +1,6 @@
 /* The definition of struct import, private to this folder. */
 #pragma once
 
-#include "gpu/import.h"
 #include "gpu/runtime.h"
 
 struct import {

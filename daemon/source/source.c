@@ -1,17 +1,6 @@
 #include "source/source.h"
 
 #include "common/util.h"
-#include "source/derived/classes.h"
-#include "source/derived/mixture.h"
-#include "source/derived/split.h"
-#include "source/tokens/tokens.h"
-#include "store/patterns.h"
-
-/* The image folder comes last, as it accepts any folder. */
-static const struct source_format *const formats[] = {
-    &mds_format,         &npy_format,      &webdataset_format,   &arrow_format,
-    &huggingface_format, &manifest_format, &image_folder_format,
-};
 
 bool column_is_called(const struct column *column, const char *name)
 {
@@ -20,89 +9,6 @@ bool column_is_called(const struct column *column, const char *name)
         return strcmp(column->name, name) == 0;
     return strncasecmp(column->name, name, length) == 0 &&
            (!column->name[length] || strcmp(column->name + length, ".gz") == 0);
-}
-
-static int detect_format(const struct source_file *file, const struct source_format **format,
-                         struct error *error)
-{
-    uint8_t head[SOURCE_HEAD_SIZE] = {0};
-    if (!file->is_folder && source_file_read_head(file, head, error) < 0)
-        return error_prefix(error, "%s", file->name);
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-        int recognised = formats[i]->recognises(file, head, error);
-        *format = formats[i];
-        if (recognised)
-            return MIN(recognised, 0);
-    }
-    return fail(error, EINVAL,
-                "%s is not a dataset that feedd can read: give a folder of images, WebDataset "
-                "shards, an MDS or Hugging Face folder, Arrow or .npy files, or a manifest. "
-                "Tokens need feedd.Tokens, and text feedd.Text",
-                file->name);
-}
-
-static int open_files(struct source_request request, const struct strings *patterns,
-                      struct source **opened, struct error *error)
-{
-    AUTO(strings) struct strings paths = {0};
-    for (size_t i = 0; i < patterns->count; i++) {
-        if (pattern_expand(request.store, patterns->items[i], &paths, error) < 0)
-            return error->code;
-    }
-    AUTO_FREE struct source_file *files = calloc(paths.count + 1, sizeof(*files));
-    if (!files)
-        return fail_no_memory(error);
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < paths.count; i++) {
-        if (source_advance(&request, 1, error) < 0 ||
-            source_file_find(request.store, paths.items[i], &files[i], error) < 0)
-            return error->code;
-        bytes += files[i].size;
-    }
-    request.is_oversized = request.page_cache_room && bytes > request.page_cache_room;
-    request.files = files;
-    request.file_count = paths.count;
-    request.path = files[0].name;
-    bool has_unchecked_listing = false;
-    request.has_unchecked_listing = &has_unchecked_listing;
-
-    bool paired = json_is_true(json_object_get(request.options, "paired"));
-    bool listed = json_object_get(request.options, "manifest") != NULL;
-    const struct source_format *format = paired ? &paired_folders_format : &manifest_format;
-    AUTO(source) struct source *source = NULL;
-    if ((!paired && !listed && detect_format(&files[0], &format, error) < 0) ||
-        format->open(&request, &source, error) < 0)
-        return error->code;
-    if (source->samples == 0)
-        return fail(error, EINVAL, "%s%s has no samples", request.path,
-                    paths.count > 1 ? ", like the other files," : "");
-    for (size_t i = 0; i < paths.count; i++)
-        source->place_hash = hash_text(paths.items[i], source->place_hash);
-    source->has_unchecked_listing |= has_unchecked_listing;
-    source->files = TAKE(files);
-    source->paths = paths;
-    paths = (struct strings){0};
-    *opened = TAKE(source);
-    return 0;
-}
-
-int source_open(struct source_request request, const struct strings *patterns,
-                struct source **opened, struct error *error)
-{
-    if (patterns->count == 0)
-        return fail(error, EINVAL, "the source must have at least one path");
-    if (json_is_object(request.options) && json_object_size(request.options) == 0)
-        request.options = NULL;
-    if (json_object_get(request.options, "mix"))
-        return mixture_open(request, patterns, opened, error);
-    if (json_object_get(request.options, "classes"))
-        return classes_open(request, patterns, opened, error);
-    /* A token source applies the split itself, before it makes rows. */
-    if (json_object_get(request.options, "tokens"))
-        return tokens_open(request, patterns, opened, error);
-    if (json_object_get(request.options, "split"))
-        return split_open(request, patterns, opened, error);
-    return open_files(request, patterns, opened, error);
 }
 
 void source_free(struct source *source)

@@ -87,6 +87,12 @@ struct source_progress {
     atomic_bool cancelled;
 };
 
+struct source_request;
+
+/* source_open() has this type, and says what such a function does. */
+typedef int source_opener(struct source_request request, const struct strings *patterns,
+                          struct source **opened, struct error *error);
+
 struct source_request {
     struct store *store;
     struct disk_cache *disk_cache; /* NULL for none */
@@ -97,8 +103,9 @@ struct source_request {
     bool shuffle;
     const json_t *fields; /* field specs, or NULL; they decide which column has the classes */
 
-    /* Filled in by source_open(): at least one file. The files last as long as the source. */
-    const struct source_file *files;
+    /* Filled in by source_open(). */
+    source_opener *open_inner;       /* opens a source that this one is made of */
+    const struct source_file *files; /* at least one; they last as long as the source */
     size_t file_count;
     const char *path;            /* of the first */
     bool is_oversized;           /* the files exceed page_cache_room */
@@ -172,18 +179,6 @@ struct source_format {
                           struct epoch_order order);
 };
 
-extern const struct source_format image_folder_format, paired_folders_format, webdataset_format;
-extern const struct source_format mds_format, npy_format;
-extern const struct source_format arrow_format, huggingface_format;
-extern const struct source_format manifest_format;
-
-/*
- * Expands the absolute `patterns`, detects the format and opens the dataset, which is never empty.
- * Blocks, and may change the request's options. Returns 0 or a negative errno. The caller frees
- * `*opened`.
- */
-int source_open(struct source_request request, const struct strings *patterns,
-                struct source **opened, struct error *error);
 void source_free(struct source *source);
 DEFINE_AUTO(source)
 

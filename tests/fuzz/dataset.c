@@ -4,7 +4,7 @@
 
 #include "base/parallel.h"
 #include "common/util.h"
-#include "source/source.h"
+#include "source/open.h"
 #include "source/unpack.h"
 #include "store/posix.h"
 

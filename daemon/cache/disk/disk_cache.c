@@ -1,4 +1,6 @@
 /* Holds, locks and claims. */
+#include "cache/disk/disk_cache.h"
+
 #include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>

@@ -14,18 +14,9 @@
 #include <stdbool.h>
 
 #include "base/disk_quota.h"
+#include "cache/disk/entry.h"
 #include "common/cleanup.h"
 #include "common/draft.h"
-
-enum cache_kind {
-    CACHE_INDEXES,
-    CACHE_SHARDS,
-    CACHE_SEEK_TABLES,
-    CACHE_STAGED,
-    CACHE_TEXT,
-    CACHE_MANIFESTS,
-    CACHE_KINDS
-};
 
 struct disk_cache;
 
@@ -102,12 +93,6 @@ int cache_claim(const struct cache_request *request, const struct cache_entry *e
 int cache_grow_draft(const struct cache_claim *claim, uint64_t size, struct error *error);
 int cache_publish(struct cache_claim *claim, struct error *error);
 void cache_claim_cleanup(struct cache_claim *claim);
-
-/* Kept in the sidecar of an entry that is too large to be read at each open. */
-struct cache_seal {
-    uint64_t checksum; /* XXH3 of the entry's bytes */
-    uint64_t version;  /* of the entry's file, when it last had that checksum */
-};
 
 /* Zeroes if the entry has no seal. */
 struct cache_seal cache_read_seal(const struct cache_entry *entry);

@@ -1,3 +1,5 @@
+#include "cache/disk/index.h"
+
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>

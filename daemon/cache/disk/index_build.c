@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/parallel.h"
+#include "cache/disk/index.h"
 #include "cache/disk/index_file.h"
 #include "common/io.h"
 #include "common/util.h"

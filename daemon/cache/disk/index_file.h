@@ -5,7 +5,9 @@
  */
 #pragma once
 
-#include "cache/disk/index.h"
+#include "cache/disk/disk_cache.h"
+
+struct index_recipe;
 
 #define INDEX_MAGIC UINT64_C(0x3130786469646566) /* "fedidx01" */
 

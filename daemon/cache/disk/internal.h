@@ -2,8 +2,12 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 
-#include "cache/disk/disk_cache.h"
+#include "base/disk_quota.h"
+#include "cache/disk/entry.h"
+
+struct cache_request;
 
 #define DRAFT_SUFFIX ".part"
 #define SIDECAR_SUFFIX ".lock"

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "cache/disk/disk_cache.h"
 #include "cache/disk/internal.h"
 #include "common/io.h"
 #include "common/list.h"

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include "base/simd.h"
 #include "decode/codec.h"
+#include "decode/seek.h"
 
 /* One thread's tables and buffers, kept from image to image. */
 struct baseline;

@@ -7,6 +7,7 @@
 #include "source/arrow/columns.h"
 #include "source/arrow/huggingface.h"
 #include "source/arrow/message.h"
+#include "source/formats.h"
 
 struct arrow {
     struct source source;

@@ -1,10 +1,10 @@
-#include "source/derived/classes.h"
-
+/* A dataset whose labels are numbered by a list of names that the user gives. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/numbers.h"
 #include "common/util.h"
+#include "source/formats.h"
 #include "source/manifest/cell.h"
 #include "source/manifest/header.h"
 #include "source/parts.h"
@@ -314,7 +314,7 @@ int classes_open(struct source_request request, const struct strings *patterns,
         return error->code;
 
     json_object_del(request.options, "classes");
-    if (source_open(request, patterns, &numbered->whole, error) < 0 ||
+    if (request.open_inner(request, patterns, &numbered->whole, error) < 0 ||
         source_inherit(source, numbered->whole, error) < 0)
         return error->code;
     bool is_same = false;

@@ -1,10 +1,10 @@
-#include "source/derived/mixture.h"
-
+/* Several datasets as one. Samples are numbered one dataset after another, and drawn by weight. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "common/util.h"
 #include "order/blend.h"
+#include "source/formats.h"
 #include "source/parts.h"
 
 #define MAX_PARTS 4096
@@ -155,7 +155,7 @@ static int open_part(struct source_request request, json_t *options, const struc
     if (!own || (classes && json_object_set(own, "classes", classes) < 0))
         return fail_no_memory(error);
     request.options = own;
-    return source_open(request, patterns, part, error);
+    return request.open_inner(request, patterns, part, error);
 }
 
 static int open_parts(struct mixed *mixed, struct source_request request, json_t *list,

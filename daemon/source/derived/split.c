@@ -5,6 +5,7 @@
 
 #include "common/util.h"
 #include "source/derived/members.h"
+#include "source/formats.h"
 #include "source/parts.h"
 
 #define SAMPLES_PER_STEP 65536
@@ -212,7 +213,7 @@ int split_open(struct source_request request, const struct strings *patterns,
         return error->code;
 
     json_object_del(request.options, "split");
-    if (source_open(request, patterns, &split->whole, error) < 0 ||
+    if (request.open_inner(request, patterns, &split->whole, error) < 0 ||
         source_inherit(source, split->whole, error) < 0 ||
         select_samples(split, &request, error) < 0)
         return error->code;

@@ -34,7 +34,3 @@ int split_fail_empty(uint64_t count, const char *things, struct error *error);
 
 /* Puts the split in the source's fingerprint, and in the keys of its caches. */
 void split_record(const struct split *split, struct source *source);
-
-/* As source_open(), for options that have a "split" of samples. */
-int split_open(struct source_request request, const struct strings *patterns,
-               struct source **opened, struct error *error);

@@ -4,6 +4,7 @@
 
 #include "common/util.h"
 #include "source/folder/folder_index.h"
+#include "source/formats.h"
 
 enum {
     IMAGE,

@@ -5,6 +5,7 @@
 
 #include "common/util.h"
 #include "source/folder/folder_index.h"
+#include "source/formats.h"
 #include "store/names.h"
 
 enum {

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "order/order.h"
+#include "source/formats.h"
 #include "source/manifest/cell.h"
 #include "source/manifest/columns.h"
 #include "source/manifest/index.h"

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "common/util.h"
+#include "source/formats.h"
 #include "source/index.h"
 #include "source/mds/catalog.h"
 #include "source/unpack.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "common/util.h"
-#include "source/source.h"
+#include "source/formats.h"
 
 struct arrays {
     struct source source;

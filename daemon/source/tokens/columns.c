@@ -259,8 +259,8 @@ int corpus_open_columns(const struct corpus_request *request, struct corpus **op
         return fail_no_memory(error);
     *opened = &columns->corpus;
     columns->corpus.kind = &columns_kind;
-    if (source_open(request->source, &request->patterns[TRACK_TOKENS], &columns->dataset, error) <
-            0 ||
+    if (request->source.open_inner(request->source, &request->patterns[TRACK_TOKENS],
+                                   &columns->dataset, error) < 0 ||
         source_absorb(request->owner, columns->dataset, error) < 0)
         return error->code;
     for (enum track track = 0; track < options->track_count; track++) {

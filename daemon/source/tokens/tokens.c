@@ -1,12 +1,12 @@
-#include "source/tokens/tokens.h"
-
+/* A corpus of tokens as a source. Its samples are rows, and its columns are a model's inputs. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "common/util.h"
+#include "source/formats.h"
+#include "source/tokens/detect.h"
 #include "source/tokens/row.h"
 #include "source/tokens/stripes.h"
-#include "source/tokens/token_file.h"
 #include "source/tokens/truncation.h"
 #include "store/patterns.h"
 

@@ -10,6 +10,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
+#include "source/formats.h"
 #include "source/index.h"
 #include "source/unpack.h"
 #include "source/webdataset/gzip.h"

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "common/io.h"
 #include "store/mirror/internal.h"
+#include "store/mirror/mirror.h"
 
 #define MAX_COPIERS 4
 #define PIECE_SIZE (4 * MIB)

@@ -1,8 +1,11 @@
 /* What the mirror's files share. One `struct mirror` serves all loaders of a dataset. */
 #pragma once
 
-#include "store/mirror/mirror.h"
 #include "store/mirror/table.h"
+#include "store/store.h"
+
+struct copy_order;
+struct mirror_options;
 
 struct mirror {
     LIST_ENTRY(mirror) link;

@@ -1,4 +1,6 @@
 /* The life of a mirror: from loading its pack to publishing its last copies. */
+#include "store/mirror/mirror.h"
+
 #include <fcntl.h>
 #include <string.h>
 

@@ -6,6 +6,7 @@
  */
 #include "common/util.h"
 #include "store/mirror/internal.h"
+#include "store/mirror/mirror.h"
 
 /* A file is read whole and kept if it is small, or at most 4 times the bytes wanted. */
 #define SMALL_FILE MIB

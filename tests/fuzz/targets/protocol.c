@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "engine/device/handoff.h"
+#include "engine/pipeline_open.h"
 #include "engine/workers/sample.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -74,8 +74,11 @@ def test_feedctl_uses_one_internal_header_of_the_library(includes):
     assert used == {"client/lib/internal.h"}
 
 
-def test_no_header_includes_itself_through_others(includes):
+def test_no_module_uses_itself_through_others(includes):
+    """x.c and x.h are one module. A cycle raises a CycleError that lists its modules."""
     graph = defaultdict(set)
     for file, header in includes:
-        graph[file].add(header)
+        user, used = Path(file).with_suffix(""), Path(header).with_suffix("")
+        if user != used:
+            graph[user].add(used)
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(graph)

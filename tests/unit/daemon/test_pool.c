@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "tests/unit/daemon/scratch.h"
-
 #include "common/util.h"
 #include "engine/layout.h"
+#include "engine/pipeline_open.h"
 #include "engine/workers/pool.h"
+#include "tests/unit/daemon/scratch.h"
 
 #define SAMPLES 61
 #define ROWS 19

@@ -1,4 +1,4 @@
-#include "engine/pipeline.h"
+#include "engine/pipeline_open.h"
 
 #include <string.h>
 
@@ -10,9 +10,10 @@
 #include "engine/mixing.h"
 #include "engine/staging.h"
 #include "engine/workers/cache_lookup.h"
-#include "field/columns.h"
 #include "field/image.h"
+#include "field/setup.h"
 #include "host/cgroup.h"
+#include "source/open.h"
 #include "store/posix.h"
 #include "transform/mix/mix.h"
 

@@ -1,16 +1,20 @@
-/* Matches fields to the columns of a source. */
+/* Sets up a field from its spec: finds its type, and its columns in the source. */
 #pragma once
 
 #include "field/field.h"
 
-/* Sets the `key`, `columns` and `column` of a field whose type and source are set. */
-int field_find_columns(struct field *field, const char *key, struct error *error);
+/* The type that a column gets unless the user chooses one. */
+const struct field_type *field_type_for(const struct column *column);
+
+/*
+ * Builds a zeroed field from {"name": ..., "type": ..., "key": ...}, and may empty `spec`. Call
+ * field_cleanup() even if this fails.
+ */
+int field_init(struct field *field, json_t *spec, const struct field_context *context,
+               struct error *error);
 
 /* Fails unless each part of a mix has a column for the field. */
 int field_check_parts(const struct field *field, struct error *error);
-
-/* The field's column in the part that holds sample `id`. NULL if that part does not list one. */
-const struct column *field_column_of(const struct field *field, uint64_t id);
 
 /* Writes the source's columns and their default types into `list`, for errors. Returns `list`. */
 const char *field_list_columns(const struct source *source, char *list, size_t size);

@@ -1,9 +1,24 @@
-#include "field/columns.h"
+#include "field/setup.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
+#include "common/util.h"
 #include "source/parts.h"
+
+/* The first type of each kind is the default for columns of that kind. */
+static const struct field_type *const types[] = {
+    &image_field, &mask_field,  &int_field,   &float_field,   &array_field,
+    &str_field,   &bytes_field, &audio_field, &offsets_field, &multi_hot_field};
+
+const struct field_type *field_type_for(const struct column *column)
+{
+    size_t i = 0;
+    while (i + 1 < ARRAY_SIZE(types) && types[i]->kind != column->kind)
+        i++;
+    return types[i];
+}
 
 const char *field_list_columns(const struct source *source, char *list, size_t size)
 {
@@ -65,7 +80,8 @@ static int add_alternative(struct field *field, const char *name, struct error *
     return strings_add(&field->columns, strdup(own_name)) < 0 ? fail_no_memory(error) : 0;
 }
 
-int field_find_columns(struct field *field, const char *key, struct error *error)
+/* Sets the `key`, `columns` and `column` of a field whose type and source are set. */
+static int field_find_columns(struct field *field, const char *key, struct error *error)
 {
     const struct source *source = field->source;
     AUTO_FREE char *names = strdup(key);
@@ -94,16 +110,41 @@ int field_check_parts(const struct field *field, struct error *error)
     return 0;
 }
 
-const struct column *field_column_of(const struct field *field, uint64_t id)
+static int find_type(struct field *field, const char *name, struct error *error)
 {
-    const struct source *part = source_part_of(field->source, &id);
-    if (part == field->source)
-        return field->column;
-    for (size_t i = 0; i < field->columns.count; i++) {
-        for (size_t j = 0; j < part->column_count; j++) {
-            if (strcmp(part->columns[j].name, field->columns.items[i]) == 0)
-                return &part->columns[j];
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+        if (strcmp(types[i]->name, name) == 0) {
+            field->type = types[i];
+            return 0;
         }
     }
-    return NULL;
+    return fail(error, EINVAL,
+                "there is no field type %s: use Image, Mask, Int, Float, MultiHot, Array, Str, "
+                "Bytes, Audio or Offsets",
+                name);
+}
+
+int field_init(struct field *field, json_t *spec, const struct field_context *context,
+               struct error *error)
+{
+    const char *name, *type, *key = NULL;
+    json_error_t problem;
+    if (json_unpack_ex(spec, &problem, 0, "{s:s, s:s, s?s}", "name", &name, "type", &type, "key",
+                       &key) < 0)
+        return fail(error, EINVAL, "each field needs a name and a type: %s", problem.text);
+    if (!(field->name = text_escaped(name)))
+        return fail_no_memory(error);
+
+    field->source = context->source;
+    int result = find_type(field, type, error);
+    if (result == 0)
+        result = field_find_columns(field, key ?: name, error);
+    if (result < 0)
+        return error_prefix(error, "field '%s'", field->name);
+    if (field->type->state_size && !(field->state = calloc(1, field->type->state_size)))
+        return fail_no_memory(error);
+    json_object_del(spec, "name");
+    json_object_del(spec, "type");
+    json_object_del(spec, "key");
+    return field->type->configure(field, spec, context, error);
 }
