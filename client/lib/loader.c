@@ -66,18 +66,26 @@ static int check_options(const struct feedd_options *options, struct error *erro
     return 0;
 }
 
+int loader_copy_classes(struct feedd_loader *loader, struct error *error)
+{
+    const Wire__Dataset *dataset = dataset_of(loader);
+    for (size_t i = 0; i < dataset->n_classes; i++) {
+        if (strings_add(&loader->classes, string_from_wire(dataset->classes[i])) < 0)
+            return fail_no_memory(error);
+    }
+    return 0;
+}
+
 static int start(struct feedd_loader *loader, const struct feedd_options *options,
                  struct error *error)
 {
     if (check_options(options, error) < 0 || recovery_open(&loader->recovery, options, error) < 0)
         return error->code;
-    const Wire__Dataset *dataset = loader->link.opened->opened->dataset;
+    const Wire__Dataset *dataset = dataset_of(loader);
     if (options->own_indices && dataset->n_part_ends)
         return fail(error, EINVAL, "a sampler would override the mix's weights: leave one out");
-    for (size_t i = 0; i < dataset->n_classes; i++) {
-        if (strings_add(&loader->classes, string_from_wire(dataset->classes[i])) < 0)
-            return fail_no_memory(error);
-    }
+    if (loader_copy_classes(loader, error) < 0)
+        return error->code;
     loader->plan = (struct plan){
         .sharing = {options->batch_size, options->rank, options->world_size, options->last_step,
                     .take_turns = options->repeats > 1},
@@ -132,6 +140,12 @@ void feedd_loader_close(struct feedd_loader *loader)
     link_cleanup(&loader->link);
     plan_cleanup(&loader->plan);
     strings_cleanup(&loader->classes);
+    while (loader->replaced) {
+        AUTO_FREE struct description *replaced = loader->replaced;
+        loader->replaced = replaced->next;
+        wire_message_cleanup(&replaced->opened);
+        strings_cleanup(&replaced->classes);
+    }
     free(loader);
 }
 
@@ -163,7 +177,7 @@ uint64_t feedd_loader_dataset_size(const struct feedd_loader *loader)
 
 uint64_t feedd_loader_part_end(const struct feedd_loader *loader, size_t part)
 {
-    const Wire__Dataset *dataset = loader->link.opened->opened->dataset;
+    const Wire__Dataset *dataset = dataset_of(loader);
     return part < dataset->n_part_ends ? dataset->part_ends[part] : part ? 0 : dataset->samples;
 }
 
@@ -181,7 +195,7 @@ const char *feedd_loader_class_name(const struct feedd_loader *loader, size_t la
     return label < loader->classes.count ? loader->classes.items[label] : NULL;
 }
 
-/* All rings have the same fields, but only the first layout's strings last until close. */
+/* A ring's own layout goes with the ring, but this one's strings last until close. */
 static const Wire__Layout *first_layout(const struct feedd_loader *loader)
 {
     return loader->link.opened->opened->layout;
@@ -261,8 +275,8 @@ int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *st
         .device_bytes = slots ? layout->device_bytes : 0,
         .recoveries = loader->recovery.recoveries,
         .recovery_seconds = (double)loader->recovery.spent_ns / NS_PER_S,
-        .padding_share = link->opened->opened->dataset->padding_share,
-        .truncated_share = link->opened->opened->dataset->truncated_share,
+        .padding_share = dataset_of(loader)->padding_share,
+        .truncated_share = dataset_of(loader)->truncated_share,
         .reads = link_counter(link, RING_READS),
         .bytes_read_staged = link_counter(link, RING_BYTES_READ_STAGED),
         .cache_hits = link_counter(link, RING_CACHE_HITS),

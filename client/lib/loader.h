@@ -23,6 +23,13 @@ struct cursor {
     uint64_t batches, samples, skipped;
 };
 
+/* What an engine said of the dataset, before a state of another order version reopened it. */
+struct description {
+    Wire__Message *opened;
+    struct strings classes;
+    struct description *next;
+};
+
 struct feedd_loader {
     struct link link;
     struct recovery recovery;
@@ -34,11 +41,20 @@ struct feedd_loader {
     const struct feedd_batch *last; /* only compared; NULL if unget is not possible */
 
     struct strings classes;
+    struct description *replaced; /* kept until close, since callers hold their strings */
     uint64_t seed;
     double repeats;
     enum feedd_order order;
     uint32_t max_errors;
 };
+
+static inline const Wire__Dataset *dataset_of(const struct feedd_loader *loader)
+{
+    return loader->link.opened->opened->dataset;
+}
+
+/* Fills the empty `classes` from the dataset. */
+int loader_copy_classes(struct feedd_loader *loader, struct error *error);
 
 /* In a forked child, sets the last error and returns -ECHILD. Otherwise returns 0. */
 int loader_check_process(const struct feedd_loader *loader);

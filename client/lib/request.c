@@ -110,6 +110,7 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
     request.batch_transform = or_empty(options->batch_transform);
     request.repeats = options->repeats;
     request.epoch_size = options->epoch_size;
+    request.order_version = options->order_version;
     request.batch_size = options->batch_size;
     request.prefetch = options->prefetch;
     request.shuffle = options->shuffle;

@@ -49,11 +49,6 @@ int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct 
                     again->dataset->order_version, first->dataset->order_version);
     if (check_dataset(first->dataset, again->dataset, error) < 0)
         return error_prefix(error, "the dataset has changed since the loader was opened");
-    return check_same_fields(first, again, error);
-}
-
-int check_same_fields(const Wire__Opened *first, const Wire__Opened *again, struct error *error)
-{
     bool same = first->layout->n_fields == again->layout->n_fields;
     for (size_t i = 0; same && i < first->layout->n_fields; i++)
         same = same_field(first->layout->fields[i], again->layout->fields[i]);

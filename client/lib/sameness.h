@@ -5,6 +5,3 @@
 
 /* Fails with -EIO if the data has changed, and with -EPROTO if the daemon has. */
 int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct error *error);
-
-/* Like check_sameness(), but compares only the fields. */
-int check_same_fields(const Wire__Opened *first, const Wire__Opened *again, struct error *error);

@@ -3,7 +3,6 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/loader.h"
-#include "client/lib/sameness.h"
 #include "common/order_options.h"
 #include "common/util.h"
 
@@ -16,13 +15,9 @@ static struct place place_to_save(const struct cursor *cursor)
     return cursor->place;
 }
 
-static Wire__Dataset *dataset_of(const struct feedd_loader *loader)
+static struct feedd_state state_of(const struct feedd_loader *loader)
 {
-    return loader->link.opened->opened->dataset;
-}
-
-static struct feedd_state state_of(const struct feedd_loader *loader, const Wire__Dataset *dataset)
-{
+    const Wire__Dataset *dataset = dataset_of(loader);
     struct place place = place_to_save(&loader->cursor);
     struct feedd_state state = {
         .epoch = place.epoch,
@@ -42,7 +37,7 @@ static struct feedd_state state_of(const struct feedd_loader *loader, const Wire
 
 int feedd_loader_save(const struct feedd_loader *loader, struct feedd_state *state)
 {
-    struct feedd_state ours = state_of(loader, dataset_of(loader));
+    struct feedd_state ours = state_of(loader);
     struct error error;
     return sized_write(state, &ours, sizeof(ours), &error) < 0 ? publish(&error) : 0;
 }
@@ -97,15 +92,15 @@ static int find_other_option(const struct feedd_state *saved, const struct feedd
     return 0;
 }
 
-static uint64_t epoch_size_of(const struct feedd_loader *loader, const Wire__Dataset *dataset)
+static uint64_t epoch_size_of(const struct feedd_loader *loader)
 {
-    return loader->link.request->epoch_size ?: dataset->samples;
+    return loader->link.request->epoch_size ?: dataset_of(loader)->samples;
 }
 
-static int find_difference(const struct feedd_loader *loader, const Wire__Dataset *dataset,
-                           const struct feedd_state *saved, struct error *error)
+static int find_difference(const struct feedd_loader *loader, const struct feedd_state *saved,
+                           struct error *error)
 {
-    const struct feedd_state state = state_of(loader, dataset), *ours = &state;
+    const struct feedd_state state = state_of(loader), *ours = &state;
     if (saved->order != ours->order)
         return fail(error, EINVAL, "it was saved with %s, and this loader has %s",
                     describe_order(saved->order), describe_order(ours->order));
@@ -128,13 +123,16 @@ static int find_difference(const struct feedd_loader *loader, const Wire__Datase
         return fail(error, EINVAL, "the names of the dataset's files or classes have changed");
     if (saved->sizes_hash != ours->sizes_hash)
         return fail(error, EINVAL, "the sizes of the dataset's files have changed");
-    if (saved->order != FEEDD_ORDER_OWN_INDICES && saved->position > epoch_size_of(loader, dataset))
+    if (saved->order != FEEDD_ORDER_OWN_INDICES && saved->position > epoch_size_of(loader))
         return fail(error, EINVAL, "its position, %" PRIu64 ", is past the end of the epoch",
                     saved->position);
     return 0;
 }
 
-/* Reopens the dataset at the state's order version. Undoes that if the state does not fit. */
+/*
+ * Reopens the dataset at the state's order version, which may give other samples, fields and
+ * classes. Undoes that if the state does not fit.
+ */
 static int reopen_for(struct feedd_loader *loader, const struct feedd_state *saved,
                       struct error *error)
 {
@@ -142,26 +140,29 @@ static int reopen_for(struct feedd_loader *loader, const struct feedd_state *sav
     prefetch_restart(&loader->prefetch, loader->cursor.place);
     if (prefetch_hang_up(&loader->prefetch, error) < 0)
         return error->code;
+    struct description *replaced = malloc(sizeof(*replaced));
+    if (!replaced)
+        return fail_no_memory(error);
     uint32_t version_before = link->request->order_version;
     link->request->order_version = saved->order_version;
+    *replaced = (struct description){TAKE(link->opened), loader->classes, loader->replaced};
+    loader->classes = (struct strings){0};
 
-    /* The first reply stays, since callers hold its strings. */
-    Wire__Message *first = TAKE(link->opened);
     struct feedd_options waiting = {.timeout_seconds = loader->prefetch.timeout_seconds};
-    int result = recovery_connect(&loader->recovery, &waiting, error);
-    AUTO(wire_message) Wire__Message *reply = link->opened;
-    link->opened = first;
-    if (result < 0 || find_difference(loader, reply->opened->dataset, saved, error) < 0 ||
-        check_same_fields(first->opened, reply->opened, error) < 0) {
+    if (recovery_connect(&loader->recovery, &waiting, error) < 0 ||
+        find_difference(loader, saved, error) < 0 || loader_copy_classes(loader, error) < 0) {
         link_drop(link, loader->prefetch.consumer_stream);
+        wire_message_cleanup(&link->opened);
+        strings_cleanup(&loader->classes);
+        link->opened = replaced->opened;
+        loader->classes = replaced->classes;
         link->request->order_version = version_before;
+        free(replaced);
         return error->code;
     }
-    Wire__Dataset *dataset = reply->opened->dataset;
-    reply->opened->dataset = first->opened->dataset;
-    first->opened->dataset = dataset;
-    loader->plan.samples = dataset->samples;
-    loader->plan.epoch_size = epoch_size_of(loader, dataset);
+    loader->replaced = replaced;
+    loader->plan.samples = dataset_of(loader)->samples;
+    loader->plan.epoch_size = epoch_size_of(loader);
     plan_restart(&loader->plan, saved->position);
     return 0;
 }
@@ -170,7 +171,7 @@ static int match(struct feedd_loader *loader, const struct feedd_state *saved, s
 {
     if (saved->order_version != dataset_of(loader)->order_version)
         return reopen_for(loader, saved, error);
-    return find_difference(loader, dataset_of(loader), saved, error);
+    return find_difference(loader, saved, error);
 }
 
 int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *state)

@@ -129,6 +129,9 @@ struct feedd_options {
 
     /* The path of a file from `feedctl tune`, for alerts. NULL for $FEEDD_BASELINE, or none. */
     const char *baseline;
+
+    /* The order version of a state to be loaded, which saves a reopen; default 0, the latest. */
+    uint32_t order_version;
 };
 
 /* Sets the defaults: feedd_options_init(&options, sizeof(options)). */
@@ -269,8 +272,9 @@ FEEDD_API int feedd_loader_save(const struct feedd_loader *loader, struct feedd_
 
 /*
  * Ends any pass; the next pass resumes from `state`, in constant time. Fails with -EINVAL if the
- * state does not match the loader. A state of another order version restores that version's splits
- * and mixes: the call then blocks like an open, and the dataset's size may change.
+ * state does not match the loader. A state of another order version reopens the dataset as that
+ * version read it: the call then blocks like an open, and the dataset's size, fields and classes
+ * may change.
  */
 FEEDD_API int feedd_loader_load(struct feedd_loader *loader, const struct feedd_state *state);
 

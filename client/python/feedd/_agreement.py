@@ -30,7 +30,9 @@ class Conventions:
     is_open: bool = True
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], labels: dict[str, int]) -> Conventions:
+    def of(
+        cls, options: Mapping[str, Any], labels: dict[str, int], order_version: int
+    ) -> Conventions:
         request = Request(options["sources"], json.loads(options["source_options"] or "{}"))
         fields = json.loads(options["fields"] or "null")
         if fields and not any(each["type"] in ("Int", "MultiHot", "Array") for each in fields):
@@ -39,10 +41,9 @@ class Conventions:
         for paths, own in leaves_of(request):
             if own.get("split", {}).keys() == {"fraction"}:
                 conventions.fractions[tuple(paths)] = own["split"]["fraction"]
+        is_first_version = order_version == _FIRST_ORDER_VERSION
+        conventions.is_by_position = bool(conventions.fractions) and is_first_version
         return conventions
-
-    def follow(self, order_version: int) -> None:
-        self.is_by_position = bool(self.fractions) and order_version == _FIRST_ORDER_VERSION
 
     @property
     def name(self) -> str:
@@ -110,6 +111,10 @@ def register(loader: object, conventions: Conventions) -> None:
     _check_spellings(conventions)
     _refuse(loader, conventions, _label_conflicts)
     _of_loader[loader] = conventions
+
+
+def forget(loader: object) -> None:
+    _of_loader.pop(loader, None)
 
 
 def check_splits(loader: object, conventions: Conventions) -> None:

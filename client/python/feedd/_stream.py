@@ -74,31 +74,43 @@ def _sending_to(gpu: Any, framework: Framework) -> Framework:
 
 class Stream:
     def __init__(
-        self, options: Mapping[str, object], share: Share, output: str, device: Device
+        self,
+        options: Mapping[str, object],
+        share: Share,
+        output: str,
+        device: Device,
+        order_version: int,
     ) -> None:
-        framework = CONVERTERS[output](bool(options["channels_last"]))
+        self._options = options
+        self._framework = CONVERTERS[output](bool(options["channels_last"]))
         if device.is_cuda and output == "jax":
-            framework = _sending_to(jax_gpu(share.gpu or 0), framework)
+            self._framework = _sending_to(jax_gpu(share.gpu or 0), self._framework)
         register_pytrees()
         self.share = share
         self.pid = os.getpid()
         self.cuda = TorchCuda(share.gpu) if output == "torch" and share.gpu is not None else None
-        allocate = self.cuda.allocate if self.cuda and device.is_cuda else None
+        self._allocate = self.cuda.allocate if self.cuda and device.is_cuda else None
         self.native = _native.Loader(
             **options,
+            order_version=order_version,
             rank=share.rank,
             world_size=share.world_size,
-            device_type=_CUDA if allocate else _CPU,
+            device_type=_CUDA if self._allocate else _CPU,
             device_id=-1 if share.gpu is None else share.gpu,
         )
+        self._warnings: list[str] = []
+        self._describe()
 
-        *_, names, warnings = self.native.describe()
-        self.dataset = self._describe_dataset()
-        self.conventions = Conventions.of(options, self.dataset.class_to_idx)
+    def _describe(self) -> None:
+        """Takes the dataset and the fields from libfeedd, and logs the warnings that are new."""
+        options, framework, allocate = self._options, self._framework, self._allocate
+        ends, classes, names, warnings = self.native.describe()
+        self.dataset = Dataset(classes, [range(*pair) for pair in pairwise([0, *ends])])
+        self.conventions = Conventions.of(options, self.dataset.class_to_idx, self.native.save()[7])
         make_batch: Callable[[tuple[Any, ...]], Batch] = Batch
         if options["normalize_on_device"]:
             left = map(self.native.normalization, range(len(names)))
-            make_batch = normalizing(left, f"cuda:{share.gpu}" if allocate else "cpu")
+            make_batch = normalizing(left, f"cuda:{self.share.gpu}" if allocate else "cpu")
         self.recipe = Recipe(
             allocate or framework.convert_capsule or framework.convert,
             framework.convert_capsule is not None,
@@ -115,26 +127,22 @@ class Stream:
             warnings.append(f"pin_memory has no effect: {stats['handoff_reason']}")
         if stats["gds_reason"] and stats["gds"] != "direct":
             warnings.append(f"GPUDirect Storage: {stats['gds']}, since {stats['gds_reason']}")
+        if self.conventions.is_by_position:
+            warnings.append(
+                f"this state splits {self.conventions.name} by position, and the loader goes on "
+                'so: give the other parts of the split by="position" too'
+            )
         for warning in warnings:
-            _log.warning("%s", warning)
-
-    def _describe_dataset(self) -> Dataset:
-        ends, classes, *_ = self.native.describe()
-        return Dataset(classes, [range(*pair) for pair in pairwise([0, *ends])])
+            if warning not in self._warnings:
+                _log.warning("%s", warning)
+        self._warnings = warnings
 
     def load(self, state: Numbers) -> None:
-        """Loads a state. One of an earlier order version restores that version's dataset too."""
+        """Loads a state. For one of another order version, libfeedd reopens the dataset."""
         order_version = self.native.save()[7]
         self.native.load(*state)
         if state[7] != order_version:
-            self.dataset = self._describe_dataset()
-            self.conventions.follow(state[7])
-            if self.conventions.is_by_position:
-                _log.warning(
-                    "this state splits %s by position, and the loader goes on so: give the "
-                    'other parts of the split by="position" too',
-                    self.conventions.name,
-                )
+            self._describe()
 
     def follow_cuda_stream(self) -> None:
         """Passes on the current CUDA stream, so that libfeedd can see a graph capture."""

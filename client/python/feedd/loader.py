@@ -7,7 +7,6 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager
 from typing import Any, Literal, cast
 
 from . import _agreement, _spec, _state
@@ -30,7 +29,6 @@ from ._transforms.steps import to_steps
 from .batch import Batch
 from .errors import Error, SpecError
 from .fields import Field, field_specs
-from .manifests import without_metadata
 from .mixtures import is_endless
 from .sources import Classes, Path, Source, leaves_of, request_of, with_classes
 
@@ -178,6 +176,7 @@ class Loader:
         # Where to start, while there is no stream to remember it.
         self._state: _state.Numbers | None = None
         self._epoch: int | None = None
+        self._order_version = 0  # to open with: the latest, until a state is loaded
 
     def _suspend(self) -> None:
         if self._stream is not None:
@@ -238,7 +237,7 @@ class Loader:
     def _reopen(self, share: Share) -> Stream:
         self._suspend()
         self._pass_number += 1
-        stream = Stream(self._options, share, self._output, self._device)
+        stream = Stream(self._options, share, self._output, self._device, self._order_version)
         try:
             _agreement.register(self, stream.conventions)
         except SpecError:
@@ -396,34 +395,38 @@ class Loader:
         Without a sampler, the rank, world size and batch size may differ from those at the save.
         """
         saved = _state.from_dict(lightning.own_state(state))
-        with self._lock, self._reading_as_saved(saved.numbers):
-            if self._feed is None or saved.sampler is None:
-                self._seek(saved.numbers)
-            else:
-                self._seek_in_sampler(self._feed, saved.numbers, Record.from_json(saved.sampler))
-            if saved.mixup_enabled is not None and self._mixing is not None:
-                self.mixup_enabled = saved.mixup_enabled
+        with self._lock:
+            stream, order_version = self._stream, self._order_version
+            conventions = stream.conventions if stream else None
+            before = stream.native.save() if stream else self._state, self._epoch, self._share
+            # A first open uses the state's version, since the latest may refuse the dataset.
+            self._order_version = saved.numbers[7]
+            try:
+                self._load(saved)
+            except Error:
+                self._order_version = order_version
+                if self._stream is not None and self._stream.conventions is not conventions:
+                    # The dataset was opened for this state, so the next use opens it again.
+                    self._suspend()
+                    _agreement.forget(self)
+                    self._state, self._epoch, self._share = before
+                raise
 
-    @contextmanager
-    def _reading_as_saved(self, numbers: _state.Numbers) -> Iterator[None]:
-        """For a state of order version 1, reopens folders without metadata, as that version did."""
-        options = without_metadata(self._options) if numbers[7] == 1 else None
-        if options is None:
-            yield
-            return
-        self._suspend()
-        before, self._options, self._state = (self._options, self._state), options, None
-        try:
-            yield
-        except Error:
-            self._suspend()
-            self._options, self._state = before
-            raise
+    def _load(self, saved: _state.State) -> None:
+        if self._feed is None or saved.sampler is None:
+            self._seek(saved.numbers)
+        else:
+            self._seek_in_sampler(self._feed, saved.numbers, Record.from_json(saved.sampler))
+        if saved.mixup_enabled is not None and self._mixing is not None:
+            self.mixup_enabled = saved.mixup_enabled
 
     def _seek(self, numbers: _state.Numbers, record: Record | None = None) -> None:
         stream, epoch = self._open_to_seek(), numbers[0]
+        conventions = stream.conventions
         stream.load(numbers)
         self._pass_number += 1
+        if stream.conventions is not conventions:  # the dataset was reopened
+            _agreement.register(self, stream.conventions)
         self._last_place = None
         self._has_converted_position = record is not None
         if self._feed is not None:

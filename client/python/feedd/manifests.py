@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from ._checks import without_none
-from ._folders import has_metadata
 from .errors import SpecError
-from .sources import Path, Paths, Request, SourceSpec, absolute_paths, leaves_of
+from .sources import Path, Paths, Request, SourceSpec, absolute_paths
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,3 @@ class Manifest(SourceSpec):
             exact_names=bool(self.exact_names),
         )
         return Request(absolute_paths(self.path), {"manifest": options})
-
-
-def without_metadata(loader_options: Mapping[str, Any]) -> dict[str, Any] | None:
-    """A loader's options with each Hugging Face folder as an ImageFolder. None if it has none."""
-    options = json.loads(loader_options["source_options"] or "{}")
-    described = [
-        own
-        for paths, own in leaves_of(Request(loader_options["sources"], options))
-        if not own.keys() & {"manifest", "paired", "allow_empty"} and any(map(has_metadata, paths))
-    ]
-    for own in described:
-        own["allow_empty"] = False
-    return {**loader_options, "source_options": json.dumps(options)} if described else None

@@ -15,9 +15,9 @@ typedef unsigned long long wide;
 struct loader {
     PyObject_HEAD
     struct feedd_loader *handle; /* NULL once closed */
-    struct outputs outputs;
-    void *stream;    /* the framework's current CUDA stream */
-    bool is_loading; /* a thread is in feedd_loader_load(), without the GIL */
+    PyObject *is_text;           /* bytes: a bool for each field */
+    void *stream;                /* the framework's current CUDA stream */
+    bool is_loading;             /* a thread is in feedd_loader_load(), without the GIL */
 };
 
 /* Waits until no other thread is loading a state: a handle serves one thread at a time. */
@@ -47,14 +47,19 @@ static PyObject *none_or_error(int result)
     return result < 0 ? raise_feedd_error(result) : Py_NewRef(Py_None);
 }
 
-static bool list_outputs(const struct feedd_loader *handle, struct outputs *outputs)
+static bool list_outputs(struct loader *self)
 {
-    while (feedd_loader_field_name(handle, outputs->count))
-        outputs->count++;
-    if (!(outputs->is_text = calloc(outputs->count + 1, sizeof(bool))))
+    size_t count = 0;
+    while (feedd_loader_field_name(self->handle, count))
+        count++;
+    PyObject *is_text = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)count);
+    if (!is_text)
         return false;
-    for (size_t i = 0; i < outputs->count; i++)
-        outputs->is_text[i] = strcmp(feedd_loader_field_type(handle, i), "Str") == 0;
+    for (size_t i = 0; i < count; i++)
+        PyBytes_AsString(is_text)[i] =
+            strcmp(feedd_loader_field_type(self->handle, i), "Str") ? 0 : 1;
+    Py_XDECREF(self->is_text);
+    self->is_text = is_text;
     return true;
 }
 
@@ -90,20 +95,21 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
                             "cache",
                             "staging",
                             "baseline",
+                            "order_version",
                             NULL};
     PyObject *baseline;
     wide seed, epoch_size;
     int shuffle, own_indices, channels_last, skip_damaged, pin_memory, normalize_on_device, staging;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO", names, &PyList_Type, sources,
+            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpOI", names, &PyList_Type, sources,
             &options->source_options, &options->fields, &options->transform, &options->name, &seed,
             &options->batch_size, &options->rank, &options->world_size, &options->last_step,
             &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
             &options->handoff, &shuffle, &own_indices, &channels_last, &skip_damaged, &pin_memory,
             &normalize_on_device, &options->timeout_seconds, &options->batch_transform,
             &options->repeats, &epoch_size, &options->shuffle_block, &options->cache, &staging,
-            &baseline))
+            &baseline, &options->order_version))
         return false;
     options->seed = seed;
     options->staging = staging;
@@ -148,7 +154,7 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 
     if (!open_handle(options, list, &self->handle))
         return NULL;
-    return list_outputs(self->handle, &self->outputs) ? TAKE(object) : PyErr_NoMemory();
+    return list_outputs(self) ? TAKE(object) : NULL;
 }
 
 static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
@@ -165,7 +171,7 @@ static PyObject *loader_close(struct loader *self, PyObject *Py_UNUSED(nothing))
 static void loader_dealloc(struct loader *self)
 {
     feedd_loader_close(self->handle);
-    free(self->outputs.is_text);
+    Py_XDECREF(self->is_text);
     free_object((PyObject *)self);
 }
 
@@ -218,7 +224,10 @@ static PyObject *give_batch(struct loader *self, batch_call call, PyObject *reci
     int result = await_batch(self, call, &batch);
     if (result <= 0)
         return result < 0 ? NULL : Py_NewRef(Py_None);
-    PyObject *built = build_batch(recipe, batch, self->outputs, self->stream);
+    /* Building runs Python code, during which another thread's load may replace the list. */
+    AUTO(reference) PyObject *is_text = Py_NewRef(self->is_text);
+    struct outputs outputs = {(size_t)PyBytes_Size(is_text), (bool *)PyBytes_AsString(is_text)};
+    PyObject *built = build_batch(recipe, batch, outputs, self->stream);
     await_load(self);
     /* Ctrl-C while it is being wrapped must not lose the batch. */
     if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
@@ -310,13 +319,14 @@ static PyObject *loader_load(struct loader *self, PyObject *args)
     struct feedd_state state = {sizeof(state), epoch, position,      seed,    samples, names_hash,
                                 sizes_hash,    order, order_version, repeats, {0}};
     memcpy(state.options, options, Py_MIN((size_t)size, sizeof(state.options)));
-    /* A state of an earlier order version reopens the dataset, which may take long. */
+    /* A state of an earlier order version reopens the dataset, which may take long and change the
+     * fields. */
     self->is_loading = true;
     PyThreadState *thread = PyEval_SaveThread();
     int result = feedd_loader_load(self->handle, &state);
     PyEval_RestoreThread(thread);
     self->is_loading = false;
-    return none_or_error(result);
+    return result < 0 || list_outputs(self) ? none_or_error(result) : NULL;
 }
 
 static PyObject *loader_stats(struct loader *self, PyObject *Py_UNUSED(nothing))

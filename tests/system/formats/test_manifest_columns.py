@@ -232,8 +232,9 @@ def test_other_metadata_leaves_an_image_folder_alone(write, tmp_path):
     assert read(tmp_path) == ([30], [0])
 
 
+@pytest.mark.parametrize("is_open", [False, True])
 @pytest.mark.parametrize("header", ["file_name,text", "file_name,label"])
-def test_a_state_of_the_image_folder_goes_on(write, tmp_path, header):
+def test_a_state_of_the_image_folder_goes_on(write, tmp_path, header, is_open):
     os.remove(tmp_path / NAMES[2])
     with open_loader(tmp_path, batch_size=1) as loader:
         next(iter(loader))
@@ -242,8 +243,29 @@ def test_a_state_of_the_image_folder_goes_on(write, tmp_path, header):
     assert read(tmp_path)[0] == [20, 10]
     assert read(feedd.ImageFolder(tmp_path)) == ([10, 20],)
     with open_loader(tmp_path, batch_size=1) as loader:
+        own_state, own_names = loader.state_dict(), loader.peek().names
+    with feedd.Loader(tmp_path, batch_size=1, output="numpy") as loader:
+        with pytest.raises(feedd.SpecError, match="seed"):
+            loader.load_state_dict(state | {"seed": "8"})
+        assert loader.state_dict() == own_state
+    with feedd.Loader(tmp_path, batch_size=1, output="numpy") as loader:
+        if is_open:
+            len(loader)
         loader.load_state_dict(state)
         assert [(batch.names, batch[0].max()) for batch in loader] == [(("image",), 20)]
+        loader.load_state_dict(own_state)
+        assert [batch.names for batch in loader] == [own_names] * 2
+
+
+def test_a_state_of_the_image_folder_needs_no_usable_metadata(write, tmp_path):
+    with open_loader(tmp_path / "sub", batch_size=1) as loader:
+        state = loader.state_dict()
+    write("file_name,text\nmissing.png,a boat\n", "sub/metadata.csv")
+    with feedd.Loader(tmp_path / "sub", batch_size=1, output="numpy") as loader:
+        with pytest.raises(feedd.Error, match="missing"):
+            len(loader)
+        loader.load_state_dict(state)
+        assert [batch[0].max() for batch in loader] == [30]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,11 @@ def _is_fixed_after(steps: list[Any], is_fixed: bool) -> bool:
 
 
 def fixes_size(steps: list[object]) -> bool:
-    """Whether `steps` give every image the same size, which a batch requires."""
+    """Whether `steps` give every image the same size, which a batch requires.
+
+    Only the daemon computes sizes. This answer decides what a loader asks of the daemon, and is
+    needed when the loader is made, before it may connect.
+    """
     return _is_fixed_after(to_steps(steps), is_fixed=False)
 
 
