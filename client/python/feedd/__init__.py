@@ -12,9 +12,8 @@ from .batch import Batch
 from .errors import DaemonError, DataError, Error, SpecError, StorageError
 from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, MultiHot, Offsets, Str
 from .loader import Loader
-from .manifests import Manifest
 from .mixtures import Mix, Split, split
-from .sources import ArrowFiles, ImageFolder, PairedFolders
+from .sources import ArrowFiles, ImageFolder, Manifest, PairedFolders
 from .text import Text
 from .tokens import Tokens
 

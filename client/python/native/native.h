@@ -18,9 +18,6 @@ extern PyTypeObject *tensor_type;
 /* Raises the feedd.Error that libfeedd's last failure calls for. Returns NULL. */
 PyObject *raise_feedd_error(int code);
 
-/* Opens a loader, and blocks. Returns false with an exception set; `handle` may still be set. */
-bool open_handle(struct feedd_options options, PyObject *sources, struct feedd_loader **handle);
-
 /* _native.expand_pattern(). Raises ValueError for a bad pattern. */
 PyObject *expand_pattern(PyObject *module, PyObject *arguments);
 
