@@ -1,12 +1,17 @@
 #include "client/feedctl/dataset.h"
 
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/internal.h"
 #include "common/text.h"
 #include "common/util.h"
+
+/* What inspect and preview share. Descriptions are JSON, as `inspect --json` prints them. */
 
 #define PROGRESS_INTERVAL_NS (2 * NS_PER_S)
 
@@ -126,4 +131,30 @@ int dataset_open_field(struct feedd_options options, json_t *spec, struct feedd_
         return client_set_error(&error);
     }
     return feedd_loader_open(&options, loader);
+}
+
+/* feedctl never writes into a dataset. */
+
+static bool is_within(const char *folder, const char *source)
+{
+    char root[PATH_MAX];
+    if (!realpath(source, root))
+        return false;
+    size_t length = strlen(root);
+    return strncmp(folder, root, length) == 0 && (!folder[length] || folder[length] == '/');
+}
+
+int output_check_place(const char *path, const char *const *sources, const char *flag,
+                       struct error *error)
+{
+    char copy[PATH_MAX], folder[PATH_MAX];
+    snprintf(copy, sizeof(copy), "%s", path);
+    if (!realpath(dirname(copy), folder))
+        return fail(error, errno, "cannot write %s: %m", path);
+    for (; *sources; sources++) {
+        if (is_within(folder, *sources))
+            return fail(error, EINVAL, "%s would be inside the dataset: give another %s", path,
+                        flag);
+    }
+    return 0;
 }

@@ -1,7 +1,10 @@
-/* What inspect and preview share. Descriptions are JSON, as `inspect --json` prints them. */
+/*
+ * What the verbs that open a dataset share. Descriptions are JSON, as `inspect --json` prints them.
+ */
 #pragma once
 
 #include "client/feedctl/feedctl.h"
+#include "common/error.h"
 #include "feedd/feedd.h"
 
 /* For the command's paths, with progress shown on standard error. */
@@ -24,8 +27,10 @@ char *field_key(const json_t *fields, const json_t *field);
 /* Opens a loader for one field. Takes ownership of `spec`. Fails as libfeedd does. */
 int dataset_open_field(struct feedd_options options, json_t *spec, struct feedd_loader **loader);
 
-/* Decodes everything. Adds "bad_samples" and "unchecked" to the description. */
-int dataset_check(const struct command *command, json_t *description);
-
 /* True at most every 2 s, and not in the first 2 s after the first call. */
 bool progress_is_due(void);
+
+/* feedctl never writes into a dataset. Fails if the folder of `path` is missing or inside
+ * `sources`. The error suggests `flag`. */
+int output_check_place(const char *path, const char *const *sources, const char *flag,
+                       struct error *error);

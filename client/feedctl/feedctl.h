@@ -3,7 +3,6 @@
 
 #include <jansson.h>
 
-#include "client/feedctl/tune/flags.h"
 #include "proto/channel.h"
 
 #define EXIT_USAGE 2
@@ -23,6 +22,14 @@ enum {
     TAKES_TUNE = 1 << 10, /* struct tune_flags */
 };
 
+/* tune's part of the command line, as it was typed. NULL where a flag was not given. */
+struct tune_flags {
+    const char *step_time, *workers, *prefetch, *ranks, *runs, *warm_up;
+    const char *tolerance, *wait_budget, *headroom, *max_swap, *min_gain;
+    const char *accept, *compare, *roll_back;
+    bool warm_only;
+};
+
 struct command {
     const char *verb;         /* NULL if there is none */
     const char *const *paths; /* ends with NULL */
@@ -34,9 +41,6 @@ struct command {
     unsigned given; /* TAKES_ bits */
     struct tune_flags tune;
 };
-
-/* Returns 0, or complains and returns EXIT_USAGE. */
-int command_parse(int argc, char **argv, struct command *command);
 
 /* Like a trainer, these start a private daemon if need be. */
 int cache(const struct command *command);

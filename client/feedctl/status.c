@@ -1,11 +1,164 @@
-/* feedctl status. */
+/* feedctl status, as JSON and as text. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "client/feedctl/feedctl.h"
 #include "common/util.h"
+#include "proto/jobs.h"
 #include "proto/tally.h"
+
+/* Protobuf messages as JSON, under their fields' own names. */
+
+static json_t *wire_json(const void *message);
+
+/* Of the types that feedd.proto uses. NOLINTNEXTLINE(misc-no-recursion): as deep as messages are */
+static json_t *value_json(ProtobufCType type, const void *values, size_t index)
+{
+    switch (type) {
+    case PROTOBUF_C_TYPE_BOOL:
+        return json_boolean(((const protobuf_c_boolean *)values)[index]);
+    case PROTOBUF_C_TYPE_UINT32:
+        return json_integer(((const uint32_t *)values)[index]);
+    case PROTOBUF_C_TYPE_UINT64:
+        return json_integer((json_int_t)MIN(((const uint64_t *)values)[index], INT64_MAX));
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return json_real(((const double *)values)[index]) ?: json_null();
+    case PROTOBUF_C_TYPE_STRING:
+        return json_string(((char *const *)values)[index]);
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return wire_json(((void *const *)values)[index]);
+    default:
+        return NULL;
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static json_t *list_json(ProtobufCType type, const void *values, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, value_json(type, values, i));
+    return list;
+}
+
+/*
+ * JSON's null for NULL, and for a number that is not finite. Bytes are left out.
+ * NOLINTNEXTLINE(misc-no-recursion)
+ */
+static json_t *wire_json(const void *message)
+{
+    if (!message)
+        return json_null();
+    const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
+    json_t *object = json_object();
+    for (unsigned i = 0; i < type->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[i];
+        const void *member = (const char *)message + field->offset;
+        const void *count = (const char *)message + field->quantifier_offset;
+        json_object_set_new(
+            object, field->name,
+            field->label == PROTOBUF_C_LABEL_REPEATED
+                ? list_json(field->type, *(void *const *)member, *(const size_t *)count)
+                : value_json(field->type, member, 0));
+    }
+    return object;
+}
+
+/* An array of the `count` messages that `messages` points to. */
+static json_t *wire_json_list(const void *messages, size_t count)
+{
+    return list_json(PROTOBUF_C_TYPE_MESSAGE, messages, count);
+}
+
+/* The daemon's status as JSON: its message, and the figures that follow from it. */
+
+static void remove_keys(json_t *object, const char *const *keys)
+{
+    for (; *keys; keys++)
+        json_object_del(object, *keys);
+}
+
+static json_t *trainer_json(const Wire__Trainer *trainer)
+{
+    json_t *json = wire_json(trainer);
+    json_object_del(json, "wait_counts"); /* its buckets are no part of the interface */
+    if (trainer)
+        json_object_update_new(json,
+                               json_pack("{s:f, s:b, s:f, s:f, s:f}", "stall_ratio",
+                                         trainer_stall_ratio(trainer), "critical",
+                                         trainer_stall_ratio(trainer) > CRITICAL_STALL_RATIO,
+                                         "wait_p50_seconds", trainer_wait_quantile(trainer, 0.5),
+                                         "wait_p99_seconds", trainer_wait_quantile(trainer, 0.99),
+                                         "mean_ready_batches", trainer_mean_depth(trainer)));
+    return json;
+}
+
+static json_t *stream_json(const Wire__StreamStatus *stream)
+{
+    json_t *json = wire_json(stream);
+    remove_keys(json, (const char *const[]){"opening", "slots_filling", "slots_ready", "slots_held",
+                                            "steps", "batches", NULL});
+    json_object_update_new(json, json_pack("{s:s, s:{s:i, s:i, s:i, s:i}, s:o}", "state",
+                                           stream->opening ? "opening" : "running", "slots",
+                                           "total", stream->slots, "filling", stream->slots_filling,
+                                           "ready", stream->slots_ready, "held", stream->slots_held,
+                                           "trainer", trainer_json(stream->trainer)));
+    return json;
+}
+
+static json_t *engine_json(const Wire__EngineStatus *engine)
+{
+    Wire__EngineStatus alone = *engine;
+    alone.n_streams = 0;
+    json_t *json = wire_json(&alone);
+    for (size_t i = 0; i < engine->n_streams; i++)
+        json_array_append_new(json_object_get(json, "streams"), stream_json(engine->streams[i]));
+    return json;
+}
+
+static json_t *budgets_json(const Wire__Status *status)
+{
+    json_t *budgets = json_object();
+    for (size_t i = 0; i < status->n_budgets; i++) {
+        const Wire__Budget *budget = status->budgets[i];
+        json_object_set_new(budgets, budget->name,
+                            json_pack("{s:I, s:I}", "used", (json_int_t)budget->used, "limit",
+                                      (json_int_t)budget->limit));
+    }
+    return budgets;
+}
+
+static json_t *jobs_json(const Wire__Status *status)
+{
+    size_t count;
+    AUTO_FREE struct job_skew *jobs = jobs_compare(status, &count);
+    json_t *list = json_array();
+    for (const struct job_skew *job = jobs; job && job < jobs + count; job++)
+        json_array_append_new(
+            list, json_pack("{s:I, s:s, s:s, s:s, s:i, s:I, s:f}", "uid", (json_int_t)job->uid,
+                            "job", job->slowest->job, "name", job->slowest->name, "source",
+                            job->slowest->source, "ranks", job->ranks, "slowest_rank",
+                            (json_int_t)job->slowest->job_rank, "skew_seconds", job->skew_seconds));
+    return list;
+}
+
+json_t *status_json(const Wire__Status *status)
+{
+    json_t *engines = json_array();
+    for (size_t i = 0; i < status->n_engines; i++)
+        json_array_append_new(engines, engine_json(status->engines[i]));
+    return json_pack("{s:s, s:i, s:f, s:i, s:s?, s:b, s:o, s:o, s:o, s:o, s:o}", "version",
+                     status->version, "pid", status->pid, "uptime_seconds", status->uptime_seconds,
+                     "engine_failures", status->engine_failures, "last_failure",
+                     status->engine_failures ? status->last_failure : NULL, "whole_node",
+                     status->whole_node, "budgets", budgets_json(status), "node",
+                     wire_json(status->node), "alerts",
+                     wire_json_list(status->alerts, status->n_alerts), "jobs", jobs_json(status),
+                     "engines", engines);
+}
+
+/* The status as text. */
 
 static void print_trainer(const Wire__Trainer *trainer)
 {

@@ -1,8 +1,8 @@
 /* A finished batch: a view of a slot, or a copy of one. */
 #pragma once
 
+#include "client/lib/plan.h"
 #include "client/lib/ragged.h"
-#include "client/lib/steps.h"
 
 struct batch_tensor {
     struct feedd_tensor tensor;

@@ -3,13 +3,7 @@ client_needs = [proto, threads, dependency('dl')]
 
 if have_cuda
   client_needs += cuda
-  gpu_sources = files(
-    'gpu/clones.c',
-    'gpu/driver.c',
-    'gpu/fences.c',
-    'gpu/handoff.c',
-    'gpu/identify.c',
-  )
+  gpu_sources = files('gpu/driver.c', 'gpu/fences.c', 'gpu/handoff.c')
 else
   gpu_sources = files('gpu/absent.c')
 endif
@@ -38,11 +32,9 @@ client_library = static_library(
     'ragged.c',
     'recovery.c',
     'request.c',
-    'ring_memory.c',
     'sameness.c',
     'slots.c',
     'state.c',
-    'steps.c',
     'stopwatch.c',
     'trust.c',
     'wait.c',

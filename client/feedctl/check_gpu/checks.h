@@ -47,8 +47,3 @@ int measure_gds(const struct rig *rig, struct gds_figures *figures, struct error
 struct pinned {
     uint8_t *bytes;
 };
-
-int pinned_init(struct pinned *pinned, size_t size, struct error *error);
-void pinned_cleanup(struct pinned *pinned);
-
-int64_t free_device_bytes(void);

@@ -1,5 +1,9 @@
-/* A report as JSON, which recorded.c reads again. */
+/* Writes a report as JSON, and reads such a file again. */
+#include <string.h>
+
 #include "client/feedctl/doctor/report.h"
+#include "common/text.h"
+#include "common/util.h"
 
 static json_t *finding_json(const struct finding *finding)
 {
@@ -79,4 +83,101 @@ json_t *report_json(const struct report *report)
                      (json_int_t)report->silent_engines, "warnings",
                      findings_json(report->warnings, report->warning_count), "jobs", jobs,
                      "windows", windows);
+}
+
+/* Reads the figures and names in a file of `doctor --json`. Its verdicts are made anew. */
+
+static void read_name(const json_t *object, const char *key, char *name, size_t size)
+{
+    text_escape(name, size, json_string_value(json_object_get(object, key)) ?: "");
+}
+
+static void read_names(const json_t *json, struct names *names)
+{
+    read_name(json, "host", names->host, sizeof(names->host));
+    read_name(json, "job", names->job, sizeof(names->job));
+    read_name(json, "name", names->name, sizeof(names->name));
+    read_name(json, "source", names->source, sizeof(names->source));
+    for (size_t i = 0; i < NAMED_SAMPLES; i++) {
+        const json_t *sample = json_array_get(json_object_get(json, "slowest"), i);
+        read_name(sample, "name", names->slowest[i].name, sizeof(names->slowest[i].name));
+        names->slowest[i].seconds = json_number_value(json_object_get(sample, "seconds"));
+    }
+}
+
+static int read_window(struct report *report, const json_t *window, struct error *error)
+{
+    const json_t *streams = json_object_get(window, "streams");
+    if (!json_is_array(streams))
+        return fail(error, EINVAL, "it has no list of streams");
+    report->window_count++;
+    for (size_t i = 0; i < json_array_size(streams); i++) {
+        const json_t *stream = json_array_get(streams, i);
+        struct subject *subject = report_add_subject(report);
+        if (!subject)
+            return fail_no_memory(error);
+        read_names(json_object_get(stream, "names"), &subject->names);
+        if (figures_from_json(json_object_get(stream, "figures"), &subject->figures, error) < 0)
+            return error_prefix(error, "stream %zu", i + 1);
+    }
+    return 0;
+}
+
+static int read_windows(struct report *report, const json_t *json, struct error *error)
+{
+    const json_t *version = json_object_get(json, REPORT_VERSION_KEY);
+    const json_t *windows = json_object_get(json, "windows");
+    if (json_is_number(version) && json_number_value(version) != REPORT_VERSION)
+        return fail(error, EINVAL, "its format is version %g, and this feedctl reads version %d",
+                    json_number_value(version), REPORT_VERSION);
+    if (!json_is_number(version) || !json_is_array(windows))
+        return fail(error, EINVAL, "it is JSON, but not that of feedctl doctor --json");
+    report->silent_engines += MAX(json_integer_value(json_object_get(json, "silent_engines")), 0);
+    for (size_t i = 0; i < json_array_size(windows); i++) {
+        if (read_window(report, json_array_get(windows, i), error) < 0)
+            return error_prefix(error, "window %zu", i + 1);
+    }
+    return 0;
+}
+
+/* Skips white space and the bytes of UTF-8's byte order mark. False at the end of the file. */
+static bool has_more(FILE *file)
+{
+    int byte = fgetc(file);
+    while (byte > 0 && strchr(" \t\r\n\xef\xbb\xbf", byte))
+        byte = fgetc(file);
+    return byte != EOF && ungetc(byte, file) != EOF;
+}
+
+static int read_one(struct report *report, FILE *file, struct error *error)
+{
+    json_error_t failure;
+    json_auto_t *json = json_loadf(file, JSON_REJECT_DUPLICATES | JSON_DISABLE_EOF_CHECK, &failure);
+    if (!json)
+        return fail(error, EINVAL, "line %d: not the UTF-8 JSON of feedctl doctor --json: %s",
+                    failure.line, failure.text);
+    return read_windows(report, json, error);
+}
+
+/* A file may be a pipe, and hold several nodes' reports in a row. */
+static int read_all(struct report *report, FILE *file, struct error *error)
+{
+    size_t count = 0;
+    for (; has_more(file); count++) {
+        if (read_one(report, file, error) < 0)
+            return count > 0 ? error_prefix(error, "after report %zu", count) : error->code;
+    }
+    if (ferror(file))
+        return fail(error, errno, "%m");
+    return count > 0 ? 0 : fail(error, EINVAL, "it is empty");
+}
+
+int report_read(struct report *report, const char *path, struct error *error)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail(error, errno, "%s: %m", path);
+    int result = read_all(report, file, error);
+    fclose(file);
+    return result < 0 ? error_prefix(error, "%s", path) : 0;
 }

@@ -4,6 +4,17 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* Follows the user's locale. Call it before the rest. */
+void glyphs_init(void);
+
+/* `unicode` if the terminal takes UTF-8, else `ascii`. */
+const char *glyphs_choose(const char *unicode, const char *ascii);
+
+int glyphs_width(const char *text);
+
+/* A one-column bar filled to `share`, from 0 to 1. */
+const char *glyph_of_level(double share);
+
 enum style {
     PLAIN,
     FAINT,

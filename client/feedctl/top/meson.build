@@ -1,15 +1,1 @@
-top = files(
-  'canvas.c',
-  'details.c',
-  'frame.c',
-  'glyph.c',
-  'node_panel.c',
-  'notices.c',
-  'pace.c',
-  'row.c',
-  'table.c',
-  'terminal.c',
-  'top.c',
-  'units.c',
-  'view.c',
-)
+top = files('canvas.c', 'frame.c', 'table.c', 'terminal.c', 'top.c', 'units.c', 'view.c')

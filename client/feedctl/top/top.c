@@ -2,8 +2,8 @@
 #include <limits.h>
 
 #include "client/feedctl/feedctl.h"
-#include "client/feedctl/top/glyph.h"
-#include "client/feedctl/top/panels.h"
+#include "client/feedctl/top/canvas.h"
+#include "client/feedctl/top/frame.h"
 #include "client/feedctl/top/terminal.h"
 #include "client/feedctl/window.h"
 #include "common/util.h"

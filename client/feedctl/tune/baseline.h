@@ -1,8 +1,7 @@
-/* An accepted setting, with all that is needed to measure it again. FILE.previous is the one
- * before. */
+/* An accepted setting, and all that is needed to measure it again. FILE.previous is older. */
 #pragma once
 
-#include "client/feedctl/tune/findings.h"
+#include "client/feedctl/tune/report.h"
 
 struct accepted {
     json_t *json;
@@ -22,3 +21,10 @@ int baseline_save(const struct findings *findings, const char *path, struct erro
 
 /* Swaps `path` with `path`.previous, and loads the restored baseline. */
 int baseline_roll_back(const char *path, struct accepted *restored, struct error *error);
+
+/*
+ * Repeats the baseline's measurement on `spec` and prints the outcome. Returns 1 if the baseline
+ * holds, 0 if not, or a negative errno.
+ */
+int canary_run(const struct accepted *accepted, const struct spec *spec, bool as_json,
+               struct error *error);

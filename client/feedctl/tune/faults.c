@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "client/feedctl/tune/interrupt.h"
+#include "client/feedctl/tune/trainer.h"
 #include "common/util.h"
 
 /* prefetch + this exceeds the ring's slots, so the last batch must come from a new engine. */

@@ -1,7 +1,15 @@
-/* Measurements in sentences. Each function adds to a list, and fails only for a lack of memory. */
+/* Measurements in words: what they hold for, what they show, and reasons to doubt them. */
 #pragma once
 
 #include "client/feedctl/tune/sweep.h"
+
+/* An object of printable strings by title, in display order. Call bench_prime() first. */
+json_t *conditions_json(const struct bench *bench);
+
+/* Adds a sentence for each condition, except the date, that differs from `earlier`. */
+int conditions_compare(const json_t *earlier, const json_t *now, struct strings *differences);
+
+/* The rest add sentences to a list, and fail only for a lack of memory. */
 
 /* The choice, why it was made, and how to apply it. */
 int summarize_sweep(const struct bench *bench, const struct sweep *sweep, struct strings *verdict);

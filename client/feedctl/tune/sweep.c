@@ -1,6 +1,6 @@
 #include "client/feedctl/tune/sweep.h"
 
-#include "client/feedctl/tune/interrupt.h"
+#include "client/feedctl/tune/trainer.h"
 
 static void show_run(const char *title, size_t number, size_t total, const struct trial *trial)
 {

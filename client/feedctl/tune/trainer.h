@@ -2,8 +2,18 @@
 #pragma once
 
 #include "client/feedctl/library.h"
-#include "client/feedctl/tune/setting.h"
+#include "client/feedctl/tune/plan.h"
 #include "client/feedctl/tune/uploader.h"
+#include "common/error.h"
+
+/* Has SIGINT, SIGTERM, SIGHUP and SIGPIPE fail the work with -EINTR, so that cleanup runs. */
+void interrupt_catch(void);
+
+/* Returns -EINTR if a signal was caught, else 0. */
+int interrupt_check(struct error *error);
+
+/* Re-raises a caught signal, so that the shell sees the process die of it. */
+void interrupt_deliver(void);
 
 /* The caller sets `ranks`, `step_seconds` and `uploaders`, and zeroes the rest. */
 struct trainer {

@@ -1,9 +1,8 @@
 /* feedctl tune: a sweep, a comparison with a baseline, or a roll back. */
-#include "client/feedctl/output_place.h"
-#include "client/feedctl/tune/canary.h"
-#include "client/feedctl/tune/conditions.h"
-#include "client/feedctl/tune/interrupt.h"
+#include "client/feedctl/dataset.h"
+#include "client/feedctl/tune/baseline.h"
 #include "client/feedctl/tune/summary.h"
+#include "client/feedctl/tune/trainer.h"
 
 #define DEFAULT_REPORT "tune.html"
 

@@ -1,13 +1,86 @@
+/* A ring's way to the GPU: pinned memory, device slots, and the copies between them. */
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "client/lib/boundary.h"
-#include "client/lib/gpu/clones.h"
+#include "client/lib/gpu/driver.h"
 #include "client/lib/gpu/fences.h"
+#include "client/lib/gpu/gpu.h"
 #include "common/awake.h"
+
+/* Device memory for batches that have no slot. The GPU's context must be current. */
+
+/* Starts zeroed. */
+struct clones {
+    _Atomic(struct dropped_clone *) dropped; /* released, but perhaps still in use */
+};
+
+struct dropped_clone {
+    struct dropped_clone *next;
+    CUdeviceptr memory;
+};
+
+/* Allocates device memory and copies `source` into it. Waits for the copy. */
+static int clone_new(const uint8_t *source, size_t size, CUstream stream, uint8_t **copy,
+                     struct error *error)
+{
+    CUdeviceptr memory = 0;
+    if (driver_check(driver.cuMemAlloc(&memory, size), "allocate device memory for one more batch",
+                     error) < 0)
+        return error->code;
+    CUresult result = driver.cuMemcpyDtoDAsync(memory, (CUdeviceptr)source, size, stream);
+    result = result ?: driver.cuStreamSynchronize(stream);
+    if (driver_check(result, "copy a batch on the GPU", error) < 0) {
+        driver.cuStreamSynchronize(stream);
+        driver.cuMemFree(memory);
+        return error->code;
+    }
+    *copy = device_pointer(memory);
+    return 0;
+}
+
+static void push(struct clones *clones, struct dropped_clone *clone)
+{
+    clone->next = clones->dropped;
+    while (!atomic_compare_exchange_weak(&clones->dropped, &clone->next, clone))
+        continue;
+}
+
+/* Any thread. Frees `copy` once `use`'s stream is idle, or else leaves it to clones_sweep(). */
+static void clones_release(struct clones *clones, uint8_t *copy, struct last_use use)
+{
+    if (use.kind == USE_NONE || (use.kind == USE_ON_STREAM && !stream_is_capturing(use.stream) &&
+                                 driver.cuStreamSynchronize(use.stream) == CUDA_SUCCESS)) {
+        driver.cuMemFree((CUdeviceptr)copy);
+        return;
+    }
+    struct dropped_clone *clone = malloc(sizeof(*clone));
+    if (clone) {
+        clone->memory = (CUdeviceptr)copy;
+        push(clones, clone);
+    }
+}
+
+/* Frees released clones. Synchronises the whole context, which would break a graph capture. */
+static void clones_sweep(struct clones *clones)
+{
+    struct dropped_clone *clone = atomic_exchange(&clones->dropped, NULL);
+    bool idle = driver.cuCtxSynchronize() == CUDA_SUCCESS;
+    for (struct dropped_clone *next; clone; clone = next) {
+        next = clone->next;
+        if (idle) {
+            driver.cuMemFree(clone->memory);
+            free(clone);
+        } else {
+            push(clones, clone);
+        }
+    }
+}
 
 #define LEASE_TIMEOUT_MS 5000
 

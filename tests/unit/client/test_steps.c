@@ -1,5 +1,5 @@
 /* Every small case of cutting an epoch into steps, and a few huge ones. */
-#include "client/lib/steps.h"
+#include "client/lib/plan.h"
 #include "common/util.h"
 #include "tests/unit/unit.h"
 
