@@ -7,6 +7,7 @@
  *   -EIO      data that could not be read, as a file that has gone or changed
  *   -ECOMM    shared storage that keeps failing: the same request may succeed later
  *
+ * -EUCLEAN is a damaged copy in the cache, which opening the stream again replaces.
  * Any other code is a fault of feedd or of the machine.
  */
 #pragma once

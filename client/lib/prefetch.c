@@ -220,13 +220,14 @@ static int handle_end(struct prefetch *prefetch, struct error *error)
     return MIN(verdict, 0);
 }
 
-/* True if the engine cancelled the batch as it shut down, or hit a fatal GPU fault. */
+/* True if the engine cancelled the batch as it shut down, or the stream must be opened again. */
 static bool engine_gave_up(const struct feedd_batch *batch, struct link *link, struct error *error)
 {
     const Wire__Error *cause = batch->report ? batch->report->error : NULL;
     if (cause && cause->code == ECANCELED)
         return link_explain_end(link, error) < 0;
-    return cause && cause->code == ENOTRECOVERABLE && error_from_wire(error, cause) < 0;
+    return cause && (cause->code == ENOTRECOVERABLE || cause->code == EUCLEAN) &&
+           error_from_wire(error, cause) < 0;
 }
 
 static int take_head(struct prefetch *prefetch, struct error *error)

@@ -17,7 +17,7 @@
 
 bool recovery_can_mend(int code)
 {
-    return code == -EPIPE || code == -ESHUTDOWN || code == -ENOTRECOVERABLE;
+    return code == -EPIPE || code == -ESHUTDOWN || code == -ENOTRECOVERABLE || code == -EUCLEAN;
 }
 
 /* True on the second crash in a row on one sample. One could be an unrelated kill. */
@@ -39,6 +39,8 @@ static bool was_using_gpu(const struct link *link, const struct note *note, int 
 static int give_up(struct recovery *recovery, const struct diagnosis *last, struct error *error)
 {
     recovery->losses = 0;
+    if (error->code == -EUCLEAN)
+        return error_prefix(error, "gave up after unpacking shards again %d times", MAX_LOSSES);
     error_prefix(error, "gave up after losing the daemon %d times in a row (see feedctl status)",
                  MAX_LOSSES);
     return diagnosis_append(last, ", while it was", error);
@@ -49,7 +51,7 @@ int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis
 {
     struct link *link = recovery->link;
     /* An engine sends its activity log first, so without one no engine had our request. */
-    bool crashed = error->code != -ESHUTDOWN && link->notes >= 0;
+    bool crashed = error->code != -ESHUTDOWN && error->code != -EUCLEAN && link->notes >= 0;
     diagnose(link->notes, NOTE_DECODING, last);
     if (crashed && link->on_trial && was_using_gpu(link, &last->note, error->code))
         link_retreat_from_gpu(link);

@@ -39,7 +39,10 @@ int recovery_advance(struct recovery *recovery, void *stream, struct error *erro
 /* After -EAGAIN: how long until it is worth another call. */
 uint64_t recovery_pause_ns(const struct recovery *recovery);
 
-/* Whether a stream that has ended with this error can go on with another engine. */
+/*
+ * Whether a stream that has met this error can go on once it is opened again: in another engine,
+ * or after -EUCLEAN with new copies of its shards.
+ */
 bool recovery_can_mend(int code);
 
 /*

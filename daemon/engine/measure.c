@@ -74,28 +74,31 @@ static int measure_shape(const struct pipeline *pipeline, struct field *field, s
 }
 
 /* Only a guess is needed: rows that do not fit are spilled, and errors show at their batches. */
-static void measure_ragged(const struct pipeline *pipeline, struct field *field)
+static int measure_ragged(const struct pipeline *pipeline, struct field *field, struct error *error)
 {
     unsigned index = (unsigned)(field - pipeline->fields);
     uint64_t samples = pipeline->source->samples, rows = pipeline->batch_size;
     uint64_t total = 0, largest = 0, count = 0;
     for (uint64_t i = 0; i < MIN(samples, RAGGED_SAMPLES) && total < RAGGED_BYTES; i++) {
         struct sample sample = {.id = samples <= RAGGED_SAMPLES ? i : mix64(i) % samples};
-        struct error ignored;
-        if (gather_blocking(&sample, pipeline, index, &ignored) == 0) {
+        int result = gather_blocking(&sample, pipeline, index, error);
+        if (result == 0) {
             total += sample.values[index].size;
             largest = MAX(largest, sample.values[index].size);
             count++;
         }
         sample_reset(&sample, pipeline);
+        if (result == -EUCLEAN) /* the next open would guess otherwise */
+            return result;
     }
     uint64_t room = 2 * (div_round_up(total, MAX(count, 1)) + div_round_up(largest, rows));
     field->shape[0] = (int64_t)MIN(room + MIN_RAGGED_ROW, MAX_RAGGED_BATCH / rows);
+    return 0;
 }
 
 int measure_field(const struct pipeline *pipeline, struct field *field, struct error *error)
 {
-    if (field->ragged)
-        measure_ragged(pipeline, field);
+    if (field->ragged && measure_ragged(pipeline, field, error) < 0)
+        return error->code;
     return field->needs_measuring ? measure_shape(pipeline, field, error) : 0;
 }

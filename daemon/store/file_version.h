@@ -14,7 +14,7 @@
 #define WHOLE_SECONDS_TICK_NS (2 * NS_PER_S)
 
 /* Finer times still move in the kernel's ticks, within which a folder can gain many files. */
-#define FOLDER_TICK_NS (20 * NS_PER_MS)
+#define KERNEL_TICK_NS (20 * NS_PER_MS)
 
 struct file_version {
     /*
@@ -34,7 +34,7 @@ struct file_version {
 static inline bool is_within_tick(const struct stat *status)
 {
     uint64_t tick_ns = status->st_ctim.tv_nsec == 0 ? WHOLE_SECONDS_TICK_NS
-                       : S_ISDIR(status->st_mode)   ? FOLDER_TICK_NS
+                       : S_ISDIR(status->st_mode)   ? KERNEL_TICK_NS
                                                     : 0;
     struct timespec now;
     if (tick_ns == 0 || clock_gettime(CLOCK_REALTIME, &now) < 0)

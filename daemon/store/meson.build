@@ -1,5 +1,6 @@
 store_files = files(
   'buffers.c',
+  'checksums.c',
   'depth.c',
   'file.c',
   'names.c',
@@ -13,7 +14,6 @@ store_files = files(
   'mirror/mirror.c',
   'mirror/pack.c',
   'mirror/route.c',
-  'mirror/small_files.c',
   'mirror/table.c',
 )
 store_needs = [process, dependency('liburing'), dependency('libxxhash')]

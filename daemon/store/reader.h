@@ -33,8 +33,11 @@ struct read_request {
 
     /* Set by the store. */
     int root_fd;
-    int lent_fd;      /* if not 0, read this and check nothing: it is a file of our own */
-    bool is_mirrored; /* the bytes are to be kept */
+    bool is_mirrored;      /* the bytes are to be kept */
+    bool must_verify;      /* the bytes are of a copy, and must be compared with its checksums */
+    int lent_fd;           /* if not 0, read this and check nothing: it is a file of our own */
+    uint64_t lent_offset;  /* where the copy starts in that file. `offset` includes it. */
+    uint64_t lent_version; /* of that file, before the read */
 
     /*
      * Past the page cache, where the file system can. The offset and `data` must then be aligned,

@@ -68,8 +68,9 @@ struct store_ops {
     void (*prepare)(struct store *store, struct read_request *request);
 
     /*
-     * Optional, after a prepared request has been served or has failed. Never blocks. Returns true
-     * if the request gave nothing to use, and the bytes must be asked for again.
+     * Optional, after a prepared request has been served or has failed. Waits for nothing but a
+     * copy's checksums, from the cache folder. May fail the request. Returns true if the request
+     * gave nothing to use, and the bytes must be asked for again.
      */
     bool (*finish)(struct store *store, struct read_request *request);
 

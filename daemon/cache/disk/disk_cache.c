@@ -16,7 +16,6 @@
 #include "common/text.h"
 #include "common/util.h"
 
-#define SEAL_MAGIC UINT64_C(0x316c616573646566) /* "fedseal1" */
 #define FIRST_PAUSE_US 50
 #define LONGEST_PAUSE_US 10000
 
@@ -293,25 +292,6 @@ void cache_claim_cleanup(struct cache_claim *claim)
 {
     draft_cleanup(&claim->draft);
     close_fd(&claim->sidecar_fd);
-}
-
-struct cache_seal cache_read_seal(const struct cache_entry *entry)
-{
-    struct sidecar sidecar;
-    const size_t size = offsetof(struct sidecar, source);
-    AUTO_CLOSE int fd = open_sidecar(entry, &(struct error){0});
-    bool is_sealed = fd >= 0 && pread(fd, &sidecar, size, 0) == (ssize_t)size &&
-                     sidecar.seal_magic == SEAL_MAGIC;
-    return is_sealed ? sidecar.seal : (struct cache_seal){0};
-}
-
-/* A seal that is lost or torn only has the entry checked or made again. */
-void cache_write_seal(const struct cache_entry *entry, struct cache_seal seal)
-{
-    const uint64_t words[] = {SEAL_MAGIC, seal.checksum, seal.version};
-    AUTO_CLOSE int fd = open_sidecar(entry, &(struct error){0});
-    if (fd >= 0)
-        pwrite_all(fd, words, sizeof(words), offsetof(struct sidecar, seal_magic));
 }
 
 static struct disk_cache *cache_of(const struct disk_quota *quota)

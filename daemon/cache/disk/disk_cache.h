@@ -14,9 +14,18 @@
 #include <stdbool.h>
 
 #include "base/disk_quota.h"
-#include "cache/disk/entry.h"
 #include "common/cleanup.h"
 #include "common/draft.h"
+
+enum cache_kind {
+    CACHE_INDEXES,
+    CACHE_SHARDS,
+    CACHE_SEEK_TABLES,
+    CACHE_STAGED,
+    CACHE_TEXT,
+    CACHE_MANIFESTS,
+    CACHE_KINDS
+};
 
 struct disk_cache;
 
@@ -93,10 +102,6 @@ int cache_claim(const struct cache_request *request, const struct cache_entry *e
 int cache_grow_draft(const struct cache_claim *claim, uint64_t size, struct error *error);
 int cache_publish(struct cache_claim *claim, struct error *error);
 void cache_claim_cleanup(struct cache_claim *claim);
-
-/* Zeroes if the entry has no seal. */
-struct cache_seal cache_read_seal(const struct cache_entry *entry);
-void cache_write_seal(const struct cache_entry *entry, struct cache_seal seal);
 
 struct scanned_entry {
     enum cache_kind kind;

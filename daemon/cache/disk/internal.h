@@ -5,7 +5,6 @@
 #include <stdbool.h>
 
 #include "base/disk_quota.h"
-#include "cache/disk/entry.h"
 
 struct cache_request;
 
@@ -28,7 +27,7 @@ struct kind_rules {
     int full_errno;     /* when the quota is reached: EINVAL if a loader cannot do without it */
 };
 
-extern const struct kind_rules cache_kinds[CACHE_KINDS];
+extern const struct kind_rules cache_kinds[]; /* by enum cache_kind */
 
 struct disk_cache {
     struct disk_quota mirror;
@@ -52,9 +51,7 @@ struct lock_header {
 
 struct sidecar {
     struct lock_header header;
-    uint64_t seal_magic;
-    struct cache_seal seal;
-    uint64_t unused;
+    uint64_t unused[4];
     char source[1024]; /* only as long as its text */
 };
 

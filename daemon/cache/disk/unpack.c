@@ -1,25 +1,45 @@
 #include "cache/disk/unpack.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/parallel.h"
 #include "cache/disk/decompress.h"
+#include "common/hash_table.h"
 #include "common/io.h"
-#include "common/util.h"
+#include "common/list.h"
+#include "store/checksums.h"
 #include "store/posix.h"
-
-#define READ_SIZE MIB
 
 /* Longer than any file system's clock takes to tick. */
 #define BACKDATING_SECONDS 4
 
+/* A copy's file has the unpacked bytes, their checksums, and then this. */
+struct trailer {
+    uint64_t key, size;
+};
+
+/* The blocks of one version of a copy's file that any loader has verified. */
+struct verified {
+    uint64_t version_key;
+    size_t users;
+    _Atomic uint64_t *bitmap;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    struct hash_table table; /* of struct verified */
+} verified_copies = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* A store of one file, which hides what follows the unpacked bytes. */
 struct copy {
+    struct store store;
+    struct store *lower;
     struct cache_entry entry;
-    struct store *store;     /* that reads it */
-    atomic_bool is_verified; /* has been read in full, or written, by this open */
-    char path[];             /* the source_file's name, which leads back to this struct */
+    struct source_file file; /* as `lower` has it */
+    uint64_t size;           /* of the unpacked bytes */
+    _Atomic uint64_t *verified;
 };
 
 struct unpacked {
@@ -27,24 +47,120 @@ struct unpacked {
     struct source_file files[];
 };
 
-static struct copy *copy_of(const struct source_file *file)
+static struct copy *copy_of(struct store *store)
 {
-    return file->is_copy ? CONTAINER_OF(file->name, struct copy, path) : NULL;
+    return CONTAINER_OF(store, struct copy, store);
 }
 
-static void copy_free(struct copy *copy)
+static int join_verified(struct copy *copy, struct error *error)
 {
-    if (!copy)
-        return;
+    pthread_mutex_lock(&verified_copies.lock);
+    struct hash_table *table = &verified_copies.table;
+    struct verified *shared = hash_table_add(table, sizeof(*shared), copy->file.version.key);
+    if (shared && !shared->bitmap)
+        shared->bitmap = calloc(1, block_bitmap_size(MAX(copy->size, 1)));
+    if (shared && (copy->verified = shared->bitmap))
+        shared->users++;
+    else
+        hash_table_remove(table, sizeof(*shared), shared);
+    pthread_mutex_unlock(&verified_copies.lock);
+    return copy->verified ? 0 : fail_no_memory(error);
+}
+
+static void leave_verified(const struct copy *copy)
+{
+    pthread_mutex_lock(&verified_copies.lock);
+    struct hash_table *table = &verified_copies.table;
+    struct verified *shared = hash_table_find(table, sizeof(*shared), copy->file.version.key);
+    if (--shared->users == 0) {
+        free((void *)shared->bitmap);
+        hash_table_remove(table, sizeof(*shared), shared);
+    }
+    pthread_mutex_unlock(&verified_copies.lock);
+}
+
+/* Removes the copy's file, unless another file has taken its place. */
+static int fail_damaged(const struct copy *copy, struct error *error)
+{
+    struct file_status status;
+    if (store_stat(copy->lower, copy->entry.path, &status) == 0 &&
+        !file_version_is_rewritten(&copy->file.version, &status.version))
+        unlink(copy->entry.path);
+    return fail(error, EUCLEAN, "the unpacked copy %s is damaged: check the cache folder's disk",
+                copy->entry.path);
+}
+
+static void copy_prepare(struct store *store, struct read_request *read)
+{
+    const struct copy *copy = copy_of(store);
+    read->file_size = copy->size;
+    if (read->length > 0 && !block_bitmap_has(copy->verified, read->offset, read->length))
+        read_widen_to_blocks(read);
+    read->file_size = copy->file.size;
+    copy->lower->ops->prepare(copy->lower, read);
+}
+
+static int verify(const struct copy *copy, const struct read_request *read)
+{
+    AUTO_CLOSE int fd = open(copy->entry.path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && (errno == ENOMEM || errno == EMFILE))
+        return fail(read->error, errno, "cannot open %s: %m", copy->entry.path);
+    struct blocks blocks = {copy->entry.key, read->offset, read->length, read->data};
+    if (!checksums_match(&blocks, fd, copy->size))
+        return fail_damaged(copy, read->error);
+    block_bitmap_add(copy->verified, read->offset, read->length);
+    return 0;
+}
+
+static bool copy_finish(struct store *store, struct read_request *read)
+{
+    if (read->error->code == -EIO)
+        fail_damaged(copy_of(store), read->error);
+    else if (read->error->code == 0 && read->must_verify)
+        verify(copy_of(store), read);
+    return false;
+}
+
+static int copy_read(struct store *store, struct read_request *read)
+{
+    struct read_request wide = *read;
+    copy_prepare(store, &wide);
+    AUTO_FREE uint8_t *blocks = NULL;
+    if (wide.must_verify && !(wide.data = blocks = malloc(wide.length)))
+        return fail_no_memory(read->error);
+    read->error->code = read_blocking(&wide);
+    read->fd = wide.fd;
+    read->found = wide.found;
+    copy_finish(store, &wide);
+    if (blocks && read->error->code == 0)
+        memcpy(read->data, blocks + (read->offset - wide.offset), read->length);
+    return read->error->code;
+}
+
+static void copy_free(struct store *store)
+{
+    struct copy *copy = copy_of(store);
+    if (copy->verified)
+        leave_verified(copy);
     cache_entry_cleanup(&copy->entry);
-    store_free(copy->store);
+    store_free(copy->lower);
     free(copy);
 }
 
+/* A copy is never looked up or listed. */
+static const struct store_ops copy_ops = {
+    .read = copy_read,
+    .prepare = copy_prepare,
+    .finish = copy_finish,
+    .free = copy_free,
+};
+
 void unpacked_free(struct unpacked *unpacked)
 {
-    for (size_t i = 0; unpacked && i < unpacked->count; i++)
-        copy_free(copy_of(&unpacked->files[i]));
+    for (size_t i = 0; unpacked && i < unpacked->count; i++) {
+        if (unpacked->files[i].is_copy)
+            store_free(unpacked->files[i].store);
+    }
     free(unpacked);
 }
 DEFINE_AUTO(unpacked)
@@ -54,152 +170,89 @@ const struct source_file *unpacked_files(const struct unpacked *unpacked)
     return unpacked->files;
 }
 
-static void checksum_cleanup(XXH3_state_t **state)
+/* Sets the copy's file and size. Fails if there is no file, or it is not whole. */
+static int find_copy(struct copy *copy, struct error *error)
 {
-    XXH3_freeState(*state);
-}
-
-static XXH3_state_t *checksum_new(void)
-{
-    XXH3_state_t *state = XXH3_createState();
-    if (state)
-        XXH3_64bits_reset(state);
-    return state;
-}
-
-/* 1 if the entry's file has that checksum, and 0 if it differs or cannot be read. */
-static int has_checksum(const struct cache_request *request, const struct cache_entry *entry,
-                        uint64_t checksum, struct error *error)
-{
-    AUTO(checksum) XXH3_state_t *state = checksum_new();
-    AUTO_FREE uint8_t *buffer = malloc(READ_SIZE);
-    if (!state || !buffer)
-        return fail_no_memory(error);
-    AUTO_CLOSE int fd = open(entry->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return errno == ENOENT ? 0 : fail(error, EIO, "cannot open %s: %m", entry->path);
-    for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(fd, buffer, READ_SIZE)));) {
-        if (count < 0)
-            return 0;
-        if (cache_advance(request, 1, error) < 0)
-            return error->code;
-        XXH3_64bits_update(state, buffer, (size_t)count);
-    }
-    return XXH3_64bits_digest(state) == checksum;
-}
-
-int unpacked_verify(const struct source_file *file, struct error *error)
-{
-    struct copy *copy = copy_of(file);
-    if (!copy || copy->is_verified)
-        return 0;
-    struct cache_seal seal = cache_read_seal(&copy->entry);
-    int result = seal.version
-                     ? has_checksum(&(struct cache_request){0}, &copy->entry, seal.checksum, error)
-                     : 0;
-    if (result == 0) {
-        cache_write_seal(&copy->entry, (struct cache_seal){0});
-        return fail(error, EIO, "its unpacked copy %s is damaged: the next loader unpacks it again",
-                    copy->path);
-    }
-    copy->is_verified = result > 0;
-    return MIN(result, 0);
+    struct trailer trailer;
+    struct source_file *file = &copy->file;
+    if (source_file_find(copy->lower, copy->entry.path, file, error) < 0 ||
+        source_file_read(file, &trailer, sizeof(trailer), file->size - sizeof(trailer), error) < 0)
+        return error->code;
+    copy->size = trailer.size;
+    if (trailer.key != copy->entry.key ||
+        trailer.size + checksums_size(trailer.size) + sizeof(trailer) != file->size)
+        return fail_damaged(copy, error);
+    return 0;
 }
 
 /* One compressed file, on its way to a copy. */
 struct unpacking {
-    const struct cache_request *request;
-    struct copy *copy;
-    struct source_file found; /* the copy, once it exists */
+    const struct cache_entry *entry;
     struct cache_claim claim;
-    XXH3_state_t *checksum;
     uint64_t written;
+    uint8_t *checksums;
+    size_t checksums_capacity;
 };
 
 static void unpacking_cleanup(struct unpacking *unpacking)
 {
-    XXH3_freeState(unpacking->checksum);
     cache_claim_cleanup(&unpacking->claim);
-    copy_free(unpacking->copy);
+    free(unpacking->checksums);
 }
 
-static int find_copy(struct unpacking *unpacking, struct error *error)
+static int append(struct unpacking *unpacking, const void *bytes, size_t size, struct error *error)
 {
-    return source_file_find(unpacking->copy->store, unpacking->copy->path, &unpacking->found,
-                            error);
-}
-
-static int append(void *context, const uint8_t *bytes, size_t size, struct error *error)
-{
-    struct unpacking *unpacking = context;
-    if (cache_advance(unpacking->request, 1, error) < 0 ||
-        cache_grow_draft(&unpacking->claim, unpacking->written + size, error) < 0)
+    if (cache_grow_draft(&unpacking->claim, unpacking->written + size, error) < 0)
         return error->code;
     if (pwrite_all(unpacking->claim.draft.fd, bytes, size, unpacking->written) < 0)
-        return fail(error, ENOSPC, "cannot unpack it into %s: %m", unpacking->copy->path);
-    XXH3_64bits_update(unpacking->checksum, bytes, size);
+        return fail(error, ENOSPC, "cannot unpack it into %s: %m", unpacking->entry->path);
     unpacking->written += size;
     return 0;
+}
+
+static int append_blocks(void *context, const uint8_t *bytes, size_t size, struct error *error)
+{
+    struct unpacking *unpacking = context;
+    struct blocks blocks = {unpacking->entry->key, unpacking->written, size, bytes};
+    /* With room for the trailer. */
+    if (array_reserve(&unpacking->checksums, &unpacking->checksums_capacity,
+                      checksums_size(blocks.offset + size) + sizeof(struct trailer), 1) < 0)
+        return fail_no_memory(error);
+    checksums_compute(&blocks, unpacking->checksums + checksums_size(blocks.offset));
+    return cache_advance(unpacking->claim.request, 1, error)
+               ?: append(unpacking, bytes, size, error);
 }
 
 static int write_copy(struct unpacking *unpacking, const struct decompressor *codec,
                       const struct source_file *file, struct error *error)
 {
-    unlink(unpacking->copy->entry.path); /* a damaged copy would count against its replacement */
-    if (!(unpacking->checksum = checksum_new()))
-        return fail_no_memory(error);
-    if (decompress_file(codec, file, append, unpacking, error) < 0)
+    unlink(unpacking->entry->path); /* a damaged copy would count against its replacement */
+    if (decompress_file(codec, file, append_blocks, unpacking, error) < 0)
+        return error->code;
+    struct trailer trailer = {unpacking->entry->key, unpacking->written};
+    size_t size = checksums_size(trailer.size);
+    memcpy(unpacking->checksums + size, &trailer, sizeof(trailer));
+    if (append(unpacking, unpacking->checksums, size + sizeof(trailer), error) < 0)
         return error->code;
     /* Backdated, so that even a write within this tick of the clock changes the copy's version. */
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                      {.tv_sec = time(NULL) - BACKDATING_SECONDS}};
     futimens(unpacking->claim.draft.fd, times);
-    return cache_publish(&unpacking->claim, error) ?: find_copy(unpacking, error);
+    return cache_publish(&unpacking->claim, error);
 }
 
-/* Sets `found` if there is a copy. Gives its seal, or else zeroes. */
-static struct cache_seal look_for_copy(struct unpacking *unpacking)
-{
-    bool exists = find_copy(unpacking, &(struct error){0}) == 0;
-    return exists ? cache_read_seal(&unpacking->copy->entry) : (struct cache_seal){0};
-}
-
-static int ensure_copy(struct unpacking *unpacking, const char *source,
+static int ensure_copy(const struct cache_request *request, struct copy *copy, const char *source,
                        const struct decompressor *codec, const struct source_file *file,
                        struct error *error)
 {
-    const struct cache_entry *entry = &unpacking->copy->entry;
-    struct cache_seal seal = look_for_copy(unpacking);
-    if (seal.version && seal.version == unpacking->found.version.key)
+    if (find_copy(copy, error) == 0)
         return 0;
-    if (cache_claim(unpacking->request, entry, source, &unpacking->claim, error) < 0)
+    AUTO(unpacking) struct unpacking unpacking = {&copy->entry, .claim = CACHE_CLAIM_INIT};
+    if (cache_claim(request, &copy->entry, source, &unpacking.claim, error) < 0)
         return error->code;
-    seal = look_for_copy(unpacking);
-    if (seal.version && seal.version == unpacking->found.version.key)
+    if (find_copy(copy, error) == 0)
         return 0;
-    int is_sound = seal.version ? has_checksum(unpacking->request, entry, seal.checksum, error) : 0;
-    if (is_sound < 0 || (!is_sound && write_copy(unpacking, codec, file, error) < 0))
-        return error->code;
-    uint64_t checksum = is_sound ? seal.checksum : XXH3_64bits_digest(unpacking->checksum);
-    cache_write_seal(entry, (struct cache_seal){checksum, unpacking->found.version.key});
-    unpacking->copy->is_verified = true;
-    return 0;
-}
-
-static int hold_copy(struct unpacking *unpacking, uint64_t key, struct error *error)
-{
-    AUTO(cache_entry) struct cache_entry entry = {0};
-    if (cache_hold(unpacking->request, CACHE_SHARDS, key, &entry, error) < 0)
-        return error->code;
-    size_t path_size = strlen(entry.path) + 1;
-    struct copy *copy = unpacking->copy = calloc(1, sizeof(*copy) + path_size);
-    if (!copy)
-        return fail_no_memory(error);
-    memcpy(copy->path, entry.path, path_size);
-    copy->entry = entry;
-    entry = (struct cache_entry){0};
-    copy->store = posix_store_borrowing(disk_cache_root_fd(unpacking->request->cache));
-    return copy->store ? 0 : fail_no_memory(error);
+    return write_copy(&unpacking, codec, file, error) ?: find_copy(copy, error);
 }
 
 /* Replaces `file` with its copy, if it is compressed. */
@@ -214,14 +267,23 @@ static int unpack_file(const struct unpack_request *request, struct source_file 
 
     char path[PATH_MAX];
     source_file_path(file, path);
-    AUTO(unpacking) struct unpacking unpacking = {&request->cache, .claim = CACHE_CLAIM_INIT};
-    if (hold_copy(&unpacking, XXH64(path, strlen(path), file->version.key), error) < 0)
+    struct copy *copy = calloc(1, sizeof(*copy));
+    if (!copy)
+        return fail_no_memory(error);
+    copy->store = (struct store){&copy_ops, .references = 1};
+    AUTO(store) struct store *store = &copy->store;
+    uint64_t key = XXH64(path, strlen(path), file->version.key);
+    if (cache_hold(&request->cache, CACHE_SHARDS, key, &copy->entry, error) < 0)
         return error_prefix(error, "it is compressed, and needs a cache folder to be unpacked in");
-    if (ensure_copy(&unpacking, path, decompressor_for(head), file, error) < 0)
+    if (!(copy->lower = posix_store_borrowing(disk_cache_root_fd(request->cache.cache))))
+        return fail_no_memory(error);
+    if (ensure_copy(&request->cache, copy, path, decompressor_for(head), file, error) < 0 ||
+        join_verified(copy, error) < 0)
         return error->code;
-    *file = unpacking.found;
+    *file = copy->file;
+    file->store = TAKE(store);
+    file->size = copy->size;
     file->is_copy = true;
-    unpacking.copy = NULL;
     return 0;
 }
 

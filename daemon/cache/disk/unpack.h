@@ -1,7 +1,7 @@
 /*
  * A shard that is compressed whole cannot be read in place, so the disk cache keeps an unpacked
- * copy. Reading every copy at each open would take hours, so a copy is compared with its checksum
- * only when its file has changed, and before its data is called damaged.
+ * copy. Each block of a copy is compared with its checksum when the engine first reads it. A read
+ * of a damaged copy removes the copy and fails with -EUCLEAN, and the next open unpacks it again.
  */
 #pragma once
 
@@ -26,10 +26,3 @@ void unpacked_free(struct unpacked *unpacked);
 
 /* What to read in place of each file: its copy, or itself. */
 const struct source_file *unpacked_files(const struct unpacked *unpacked);
-
-/*
- * Call before bytes from `file` are reported as damaged. If `file` is a damaged copy, this fails
- * with -EIO, and the next open unpacks it again. Otherwise `error` is left alone. Any thread; the
- * first call for a copy reads all of it.
- */
-int unpacked_verify(const struct source_file *file, struct error *error);

@@ -34,7 +34,7 @@ static void prepare_read(struct job *job)
     read->is_direct = job->batch->pipeline->reads_direct && !read->is_check;
     read->store->ops->prepare(read->store, read);
     if (read->length > range->length) /* the store wants more of the file than the sample does */
-        *range = (struct range){range->file, read->offset, read->length};
+        *range = (struct range){range->file, read->offset - read->lent_offset, read->length};
 }
 
 /* Stays in JOB_PLANNING if seek tables must come from the disk, unless it may block. */
@@ -206,6 +206,9 @@ static bool finish_in_store(struct job *job)
     struct store *store = job->read.store;
     if (!store->ops->finish)
         return false;
+    /* Anything else is quicker than reading the clock. */
+    if (!job->read.must_verify && !job->read.is_mirrored)
+        return store->ops->finish(store, &job->read);
     uint64_t began = now_ns();
     bool asks_again = store->ops->finish(store, &job->read);
     uint64_t spent_ns = now_ns() - began;
@@ -262,10 +265,6 @@ static enum job_state handle_failure(struct job *job)
     const char *path = job->sample.id < batch->pipeline->source->samples ? blamed : NULL;
     if (path)
         sample_blame(&job->sample, batch->pipeline, blamed, &job->error);
-    /* Values from a damaged copy must not stay in memory, where they would pass for the original.
-     */
-    if (job->error.code == -EIO && job->lookup.state == LOOKUP_HIT)
-        cache_table_withdraw(job->lookup.entry);
     bool skippable = job->error.code == -EBADMSG && batch->pipeline->skip_damaged;
     if (!skippable || job->failures == MAX_FAILURES_PER_ROW) {
         if (skippable)

@@ -4,8 +4,6 @@
 
 #include "field/image.h"
 
-#include "cache/disk/unpack.h"
-
 /* A source that needs more reads than this is looping on damaged data. */
 #define MAX_READS_PER_FIELD 64
 
@@ -216,13 +214,6 @@ void sample_reset(struct sample *sample, const struct pipeline *pipeline)
 void sample_blame(const struct sample *sample, const struct pipeline *pipeline, char path[PATH_MAX],
                   struct error *error)
 {
-    /* Damage to an unpacked copy must not be blamed on the original, or skipped. */
-    const struct chunk *chunk;
-    SLIST_FOREACH(chunk, &sample->fetch.chunks, link)
-    {
-        if (error->code == -EBADMSG)
-            unpacked_verify(&chunk->range.file, error);
-    }
     struct sample_name name = {0};
     pipeline->source->format->describe(pipeline->source, sample->id, &name);
     if (*name.label)

@@ -89,8 +89,6 @@ static int index_shard(void *context, size_t number, struct index_part *part, st
                     file->name);
     if (read_offsets(shard, file, part, error) == 0)
         return 0;
-    if (error->code == -EBADMSG)
-        unpacked_verify(file, error);
     return error_prefix(error, "%s", shard->file.name);
 }
 

@@ -162,11 +162,8 @@ static int index_shard(void *context, size_t number, struct index_part *part, st
     const struct webdataset *dataset = context;
     AUTO(tar) struct tar tar = {0};
     if (tar_list(dataset->request, &dataset->shards[number], &tar, error) < 0 ||
-        group_members(&tar, part, error) < 0) {
-        if (error->code == -EBADMSG)
-            unpacked_verify(&dataset->shards[number], error);
+        group_members(&tar, part, error) < 0)
         return error_prefix(error, "%s", dataset->request->files[number].name);
-    }
     return 0;
 }
 

@@ -1,10 +1,12 @@
-/* Makes a mirror's copies, and checks them against their originals and their checksums. */
+/*
+ * Makes a mirror's copies. Large files are copied in pieces. Small ones are kept as they are read,
+ * and a thread writes them, so that a slow disk holds up no worker.
+ */
 #include <string.h>
 
 #include "base/log.h"
 #include "base/shared_bytes.h"
 #include "base/thread.h"
-#include "common/io.h"
 #include "store/mirror/internal.h"
 #include "store/mirror/mirror.h"
 
@@ -15,8 +17,21 @@
 /* How long to assume that the disk quota stays full, since asking lists the cache folder. */
 #define FULL_FOR_NS (60 * NS_PER_S)
 
-/* A younger stamp may be from another daemon's write, or be shared by a write yet to come. */
-#define STAMP_SETTLES_NS (100 * NS_PER_MS)
+/* With more bytes than this waiting to be written, a small file is left to the next epoch. */
+#define MAX_WAITING_BYTES (128 * MIB)
+
+/* One file, being copied. */
+struct mirror_copy {
+    struct pack_record record; /* its offset is 0 until it has room */
+    struct file_version original;
+    uint64_t checked_ns;
+};
+
+struct pending_write {
+    STAILQ_ENTRY(pending_write) link;
+    struct mirror_copy copy;
+    uint8_t bytes[]; /* the file, and room for its checksums */
+};
 
 struct copy_task {
     STAILQ_ENTRY(copy_task) link;
@@ -56,7 +71,7 @@ bool mirror_has_room(const struct mirror *mirror)
            now_ns() >= mirror->full_until_ns;
 }
 
-struct mirror_copy mirror_copy_of(const struct read_request *read)
+static struct mirror_copy copy_of(const struct read_request *read)
 {
     return (struct mirror_copy){
         {mirrored_name(read->path), read->found.key, .size = read->file_size},
@@ -64,7 +79,8 @@ struct mirror_copy mirror_copy_of(const struct read_request *read)
         read->began_ns};
 }
 
-int mirror_begin_copy(struct mirror *mirror, struct mirror_copy *copy)
+/* Returns 1 if the caller must copy and call end_copy(), 0 if a copy exists, -EBUSY or -ENOMEM. */
+static int begin_copy(struct mirror *mirror, struct mirror_copy *copy)
 {
     AUTO(held_file)
     struct held_file held = mirror_table_hold(&mirror->table, copy->record.name, true);
@@ -78,7 +94,8 @@ int mirror_begin_copy(struct mirror *mirror, struct mirror_copy *copy)
     return 1;
 }
 
-int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int result,
+/* Returns `result`. */
+static int end_copy(struct mirror *mirror, const struct mirror_copy *copy, int result,
                     const struct error *error)
 {
     if (result == -ENOSPC && atomic_exchange(&mirror->full_until_ns, now_ns() + FULL_FOR_NS) == 0)
@@ -86,13 +103,17 @@ int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int r
     AUTO(held_file)
     struct held_file held = mirror_table_hold(&mirror->table, copy->record.name, false);
     held.file->is_being_copied = false;
-    /* While a copy was verified, another daemon may have replaced it. */
-    if (result == 0 && pack_record_is_later(&copy->record, &held.file->record)) {
+    if (result == 0) {
         mirror_record(mirror, &held, &copy->record);
         held.file->original = copy->original;
         held.file->checked_ns = copy->checked_ns;
     }
     return result;
+}
+
+static uint64_t size_in_pack(const struct pack_record *record)
+{
+    return record->size + checksums_size(record->size);
 }
 
 /* Reserves space in the pack, and records it so that a retry can reuse it. */
@@ -102,7 +123,7 @@ static int take_room(struct mirror *mirror, struct pack_record *record, struct e
         return fail(error, EBUSY, "another daemon is staging this dataset, or its copies failed");
     if (record->offset)
         return 0;
-    if (pack_reserve(mirror->pack, record->size, &record->offset, error) < 0)
+    if (pack_reserve(mirror->pack, size_in_pack(record), &record->offset, error) < 0)
         return error->code;
     AUTO(held_file) struct held_file held = mirror_table_hold(&mirror->table, record->name, false);
     mirror_record(
@@ -111,9 +132,17 @@ static int take_room(struct mirror *mirror, struct pack_record *record, struct e
     return 0;
 }
 
-static void checksum_cleanup(XXH3_state_t **state)
+static int write_piece(struct mirror *mirror, const struct read_request *piece,
+                       struct pack_record *record)
 {
-    XXH3_freeState(*state);
+    uint8_t checksums[PIECE_SIZE / CHECKSUM_BLOCK_SIZE * sizeof(uint64_t)];
+    struct blocks blocks = {record->version, piece->offset, piece->length, piece->data};
+    record->checksum += checksums_compute(&blocks, checksums);
+    uint64_t checksums_offset = record->offset + record->size + checksums_size(piece->offset);
+    return pack_write(mirror->pack, record->offset + piece->offset, piece->data, piece->length,
+                      piece->error)
+               ?: pack_write(mirror->pack, checksums_offset, checksums,
+                             checksums_size(piece->length), piece->error);
 }
 
 /* `original` has been opened once, and fails from now on if the file is written to. */
@@ -123,11 +152,8 @@ static int copy_pieces(struct mirror *mirror, struct read_request original,
     struct error *error = original.error;
     uint64_t piece_size = MIN(PIECE_SIZE, align_up(record->size, DIRECT_ALIGNMENT));
     AUTO_FREE struct shared_bytes *buffer = shared_bytes_new(piece_size, DIRECT_ALIGNMENT);
-    AUTO(checksum) XXH3_state_t *checksum = XXH3_createState();
-    if (!buffer || !checksum)
+    if (!buffer)
         return fail_no_memory(error);
-    XXH3_64bits_reset(checksum);
-    record->stamp = pack_stamp(mirror->pack);
     original.data = buffer->bytes;
     original.version = original.found;
     original.tolerated_before_ns = 0;
@@ -138,78 +164,11 @@ static int copy_pieces(struct mirror *mirror, struct read_request original,
             return error->code;
         if (original.found.key != record->version)
             return fail(error, EIO, "the file changed while it was being copied");
-        if (pack_write(mirror->pack, record->offset + original.offset, original.data,
-                       original.length, error) < 0)
+        if (write_piece(mirror, &original, record) < 0)
             return error->code;
-        XXH3_64bits_update(checksum, original.data, original.length);
         mirror->pieces_copied++;
     }
-    record->checksum = XXH3_64bits_digest(checksum);
     return 0;
-}
-
-/* Fails with -EBADMSG if the copy differs from its checksum, or cannot be read. */
-static int verify_pieces(struct mirror *mirror, const struct pack_record *record,
-                         const struct copy_order *order, struct error *error)
-{
-    AUTO_FREE uint8_t *buffer = malloc(MIN(PIECE_SIZE, record->size));
-    AUTO(checksum) XXH3_state_t *checksum = XXH3_createState();
-    if (!buffer || !checksum)
-        return fail_no_memory(error);
-    XXH3_64bits_reset(checksum);
-    int fd = pack_fd(mirror->pack, &(bool){false});
-    for (uint64_t done = 0; done < record->size; done += PIECE_SIZE) {
-        size_t size = MIN(PIECE_SIZE, record->size - done);
-        if (order->advance(order->context, 1, error) < 0)
-            return error->code;
-        if (pread_all(fd, buffer, size, record->offset + done) != 0)
-            return -EBADMSG;
-        XXH3_64bits_update(checksum, buffer, size);
-        mirror->pieces_copied++;
-    }
-    return XXH3_64bits_digest(checksum) == record->checksum ? 0 : -EBADMSG;
-}
-
-static bool is_settled(uint64_t stamp)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return nanoseconds_of(now) - stamp >= STAMP_SETTLES_NS;
-}
-
-/*
- * Returns 1 if the caller must verify `copy` and call mirror_end_copy(), 0 if there is nothing to
- * verify, or -EBUSY for later.
- */
-static int begin_verifying(struct mirror *mirror, const char *path, struct mirror_copy *copy)
-{
-    uint64_t stamp = pack_stamp(mirror->pack);
-    AUTO(held_file)
-    struct held_file held = mirror_table_hold(&mirror->table, mirrored_name(path), false);
-    struct mirrored_file *file = held.file;
-    if (!mirrored_file_has_copy(file) || file->record.stamp == stamp)
-        return 0;
-    if (file->is_being_copied || !is_settled(stamp))
-        return -EBUSY;
-    file->is_being_copied = true;
-    *copy = (struct mirror_copy){file->record, file->original, file->checked_ns};
-    copy->record.stamp = stamp;
-    copy->record.revision++;
-    return 1;
-}
-
-/* Gives a sound copy the pack's stamp, and removes a damaged one. Returns as try_copy() does. */
-static int try_verify(struct mirror *mirror, const struct copy_order *order, struct error *error)
-{
-    struct mirror_copy copy;
-    int result = begin_verifying(mirror, order->path, &copy);
-    if (result <= 0)
-        return result == -EBUSY;
-    result = verify_pieces(mirror, &copy.record, order, error);
-    if (result == -EBADMSG)
-        mirror_drop_damaged(mirror, &copy.record, order->path);
-    mirror_end_copy(mirror, &copy, result, error);
-    return result == -EBADMSG ? 0 : result;
 }
 
 static bool has_good_copy(struct mirror *mirror, const struct copy_order *order)
@@ -222,9 +181,8 @@ static bool has_good_copy(struct mirror *mirror, const struct copy_order *order)
 /* Returns 0, a negative errno, or 1 to try again shortly. */
 static int try_copy(struct mirror *mirror, const struct copy_order *order, struct error *error)
 {
-    int result = try_verify(mirror, order, error);
-    if (result != 0 || order->size == 0 || has_good_copy(mirror, order))
-        return result;
+    if (order->size == 0 || has_good_copy(mirror, order))
+        return 0;
     /* Whatever the file holds now is copied. Each loader judges the copy for itself. */
     struct read_request original = {mirror->lower,        order->path,
                                     .began_ns = now_ns(), .file_size = order->size,
@@ -233,15 +191,15 @@ static int try_copy(struct mirror *mirror, const struct copy_order *order, struc
     if (store_read(&original) < 0)
         return error->code;
     mirror_note_checked(mirror, &original);
-    struct mirror_copy copy = mirror_copy_of(&original);
+    struct mirror_copy copy = copy_of(&original);
     if (!file_version_is_cacheable(&copy.original))
         return 1;
-    result = mirror_begin_copy(mirror, &copy);
+    int result = begin_copy(mirror, &copy);
     if (result <= 0)
         return result == -ENOMEM ? fail_no_memory(error) : result == -EBUSY && order->awaits_others;
     result = take_room(mirror, &copy.record, error)
                  ?: copy_pieces(mirror, original, &copy.record, order);
-    return mirror_end_copy(mirror, &copy, result, error);
+    return end_copy(mirror, &copy, result, error);
 }
 
 int mirror_copy_file(struct mirror *mirror, const struct copy_order *order, struct error *error)
@@ -267,14 +225,6 @@ static int check_in_use(void *context, uint64_t pieces, struct error *error)
     return is_in_use ? 0 : fail(error, ECANCELED, "no loader needs it any more");
 }
 
-/* The pack's stamp may change again while the same loader runs. */
-static void allow_asking_again(struct mirror *mirror, const char *path)
-{
-    AUTO(held_file)
-    struct held_file held = mirror_table_hold(&mirror->table, mirrored_name(path), false);
-    held.file->asked_ns = 0;
-}
-
 /* Ignores errors: the loader either meets them in its own read, or does without the copy. */
 static void *run_copy_tasks(void *argument)
 {
@@ -288,8 +238,7 @@ static void *run_copy_tasks(void *argument)
         pthread_mutex_unlock(&mirror->lock);
         struct copy_order order = {task->path, task->size, task->version, .advance = check_in_use,
                                    mirror};
-        if (mirror_copy_file(mirror, &order, &(struct error){0}) == 0)
-            allow_asking_again(mirror, task->path);
+        mirror_copy_file(mirror, &order, &(struct error){0});
         pthread_mutex_lock(&mirror->lock);
     }
     mirror->copiers--;
@@ -319,4 +268,78 @@ bool mirror_queue_copy(struct mirror *mirror, const struct read_request *read)
     }
     pthread_mutex_unlock(&mirror->lock);
     return !task;
+}
+
+static void write_copy(struct mirror *mirror, struct pending_write *pending)
+{
+    struct pack_record *record = &pending->copy.record;
+    struct error error;
+    struct blocks blocks = {record->version, 0, record->size, pending->bytes};
+    record->checksum = checksums_compute(&blocks, pending->bytes + record->size);
+    int result = mirror_has_room(mirror) ? 0 : -ECANCELED;
+    if (result == 0 && !record->offset)
+        result = pack_reserve(mirror->pack, size_in_pack(record), &record->offset, &error);
+    result = result
+                 ?: pack_write(mirror->pack, record->offset, pending->bytes, size_in_pack(record),
+                               &error);
+    end_copy(mirror, &pending->copy, result, &error);
+}
+
+static void *run_writes(void *argument)
+{
+    struct mirror *mirror = argument;
+    pthread_setname_np(pthread_self(), "feedd-stage");
+    pthread_mutex_lock(&mirror->lock);
+    for (struct pending_write *pending;
+         (pending = STAILQ_FIRST(&mirror->pending_writes)) || mirror->users > 0;) {
+        if (!pending) {
+            pthread_cond_wait(&mirror->has_writes, &mirror->lock);
+            continue;
+        }
+        STAILQ_REMOVE_HEAD(&mirror->pending_writes, link);
+        pthread_mutex_unlock(&mirror->lock);
+        write_copy(mirror, pending);
+        uint64_t size = pending->copy.record.size;
+        free(pending);
+        pthread_mutex_lock(&mirror->lock);
+        mirror->pending_bytes -= size;
+    }
+    mirror->has_writer = false;
+    pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
+    return NULL;
+}
+
+static bool post(struct mirror *mirror, struct pending_write *pending)
+{
+    pthread_mutex_lock(&mirror->lock);
+    pthread_t thread;
+    if (!mirror->has_writer &&
+        (mirror->has_writer = thread_start(&thread, run_writes, mirror) == 0))
+        pthread_detach(thread);
+    bool is_taken = mirror->has_writer && mirror->pending_bytes < MAX_WAITING_BYTES;
+    if (is_taken) {
+        mirror->pending_bytes += pending->copy.record.size;
+        STAILQ_INSERT_TAIL(&mirror->pending_writes, pending, link);
+        pthread_cond_signal(&mirror->has_writes);
+    }
+    pthread_mutex_unlock(&mirror->lock);
+    return is_taken;
+}
+
+void mirror_keep(struct mirror *mirror, const struct read_request *read)
+{
+    struct mirror_copy copy = copy_of(read);
+    if (!mirror_has_room(mirror) || !file_version_is_cacheable(&copy.original) ||
+        begin_copy(mirror, &copy) <= 0)
+        return;
+    struct pending_write *pending = malloc(sizeof(*pending) + size_in_pack(&copy.record));
+    if (pending) {
+        pending->copy = copy;
+        memcpy(pending->bytes, read->data, read->length);
+    }
+    if (!pending || !post(mirror, pending)) {
+        free(pending);
+        end_copy(mirror, &copy, -ECANCELED, NULL);
+    }
 }

@@ -48,7 +48,7 @@ void mirror_give_up(struct mirror *mirror, const struct error *error);
 /* Removes a copy that does not match its checksum, so that it is made again. */
 void mirror_drop_damaged(struct mirror *mirror, const struct pack_record *record, const char *path);
 
-/* Makes a file's copy, or verifies the one there is if the pack's stamp has changed. */
+/* Makes a file's copy, unless it has a current one. Blocks. */
 int mirror_copy_file(struct mirror *mirror, const struct copy_order *order, struct error *error);
 
 /* Sets a file's record, and has it published. */
@@ -60,22 +60,3 @@ bool mirror_queue_copy(struct mirror *mirror, const struct read_request *read);
 
 /* Whether new copies can be made. */
 bool mirror_has_room(const struct mirror *mirror);
-
-/* One file, being copied. */
-struct mirror_copy {
-    struct pack_record record; /* its offset is 0 until it has room */
-    struct file_version original;
-    uint64_t checked_ns;
-};
-
-struct mirror_copy mirror_copy_of(const struct read_request *read);
-
-/*
- * Returns 1 if the caller must copy the file and call mirror_end_copy(), 0 if a copy exists, or
- * -EBUSY or -ENOMEM.
- */
-int mirror_begin_copy(struct mirror *mirror, struct mirror_copy *copy);
-
-/* Returns `result`. `error` is only read. */
-int mirror_end_copy(struct mirror *mirror, const struct mirror_copy *copy, int result,
-                    const struct error *error);

@@ -1,7 +1,6 @@
 #include "store/mirror/pack.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,9 +12,10 @@
 
 #include "common/io.h"
 #include "common/util.h"
+#include "store/file_version.h"
 #include "store/rootfs.h"
 
-#define MAGIC UINT64_C(0x326b636170646566) /* "fedpack2", whose last byte is the version */
+#define MAGIC UINT64_C(0x336b636170646566) /* "fedpack3", whose last byte is the version */
 #define HEADER_ROOM (4 * KIB)
 #define LONGEST_LIST GIB
 #define LARGEST_STEP (64 * MIB)
@@ -36,8 +36,6 @@ struct header {
     uint64_t hash; /* of the rest */
     uint64_t magic, files;
     struct pointer last;
-    /* Eviction needs a recent time on a used pack. This time stands for that older stamp. */
-    uint64_t used_ns, used_stamp;
     char source[PACK_SOURCE_SIZE];
 };
 
@@ -48,11 +46,7 @@ struct pack {
     int fd, direct_fd;
     struct header header; /* as far as it has been read or written */
     atomic_bool is_writable;
-    _Atomic uint64_t used_ns, used_stamp; /* the header's, for any thread */
-    _Atomic uint64_t last_stamp, looked_ns;
-
-    pthread_mutex_t changing; /* held during a change of our own, and taken after `lock` */
-    _Atomic uint64_t changes; /* odd during one */
+    _Atomic uint64_t version, version_ns; /* the latest that was found, and when */
 
     pthread_mutex_t lock; /* guards the rest */
     uint64_t end, size;
@@ -66,10 +60,8 @@ static unsigned phase_of(const struct pack_record *record)
 
 bool pack_record_is_later(const struct pack_record *record, const struct pack_record *other)
 {
-    if (record->offset != other->offset)
-        return record->offset > other->offset;
-    return phase_of(record) != phase_of(other) ? phase_of(record) > phase_of(other)
-                                               : record->revision > other->revision;
+    return record->offset != other->offset ? record->offset > other->offset
+                                           : phase_of(record) > phase_of(other);
 }
 
 bool pack_suits(const struct disk_quota *quota)
@@ -106,121 +98,38 @@ void pack_summarise(int fd, struct pack_summary *summary)
     }
 }
 
-/* If the time cannot be had, gives one that is no record's stamp. */
-static uint64_t modified_ns(const struct pack *pack)
+static uint64_t find_version(int fd)
 {
     struct stat status;
-    return fstat(pack->fd, &status) == 0 ? nanoseconds_of(status.st_mtim) : now_ns();
+    struct timespec now;
+    if (clock_gettime(CLOCK_REALTIME, &now) < 0 || fstat(fd, &status) < 0)
+        return 0;
+    struct file_version version = file_version_of(&status, true);
+    return file_version_predates(&version, nanoseconds_of(now) - KERNEL_TICK_NS) ? version.key : 0;
 }
 
-/* A failure only has the copies verified again. */
-static void set_modified_ns(const struct pack *pack, uint64_t time_ns)
+uint64_t pack_version(struct pack *pack, uint64_t time_ns)
 {
-    futimens(pack->fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, timespec_of(time_ns)});
+    if (time_ns < pack->version_ns + RECENT_NS)
+        return pack->version;
+    uint64_t now = now_ns(), version = find_version(pack->fd);
+    pack->version = version;
+    pack->version_ns = now;
+    return version;
 }
 
-static uint64_t stamp_for(const struct pack *pack, uint64_t time_ns)
-{
-    return time_ns == pack->used_ns ? pack->used_stamp : time_ns;
-}
-
-uint64_t pack_stamp(struct pack *pack)
-{
-    uint64_t changes = pack->changes, stamp = stamp_for(pack, modified_ns(pack));
-    if (changes % 2 || changes != pack->changes)
-        return pack->last_stamp;
-    if (stamp != pack->last_stamp) /* a needless store would slow every worker */
-        pack->last_stamp = stamp;
-    return stamp;
-}
-
-uint64_t pack_recent_stamp(struct pack *pack)
-{
-    uint64_t now = now_ns();
-    if (now < pack->looked_ns + RECENT_NS)
-        return pack->last_stamp;
-    uint64_t stamp = pack_stamp(pack);
-    pack->looked_ns = now;
-    return stamp;
-}
-
-uint64_t pack_last_stamp(const struct pack *pack)
-{
-    return pack->last_stamp;
-}
-
-/* A change of our own to the file, while in scope. It leaves the stamp as it was. */
-struct change {
-    struct pack *pack;
-    uint64_t time_ns; /* that the file has afterwards */
-};
-
-static struct change change_begin(struct pack *pack)
-{
-    pthread_mutex_lock(&pack->changing);
-    uint64_t time_ns = modified_ns(pack);
-    pack->last_stamp = stamp_for(pack, time_ns);
-    pack->changes++;
-    return (struct change){pack, time_ns};
-}
-
-static void change_cleanup(struct change *change)
-{
-    set_modified_ns(change->pack, change->time_ns);
-    change->pack->changes++;
-    pthread_mutex_unlock(&change->pack->changing);
-}
-
-static int write_at(struct pack *pack, uint64_t offset, const void *bytes, size_t size,
-                    struct error *error)
+int pack_write(struct pack *pack, uint64_t offset, const void *bytes, size_t size,
+               struct error *error)
 {
     if (pwrite_all(pack->fd, bytes, size, offset) < 0)
         return fail(error, ENOSPC, "cannot write %s: %m", pack->path);
     return 0;
 }
 
-int pack_write(struct pack *pack, uint64_t offset, const void *bytes, size_t size,
-               struct error *error)
-{
-    AUTO(change) struct change change = change_begin(pack);
-    return write_at(pack, offset, bytes, size, error);
-}
-
-static void set_header(struct pack *pack, const struct header *header)
-{
-    pack->header = *header;
-    pack->used_stamp = header->used_stamp;
-    pack->used_ns = header->used_ns;
-}
-
 static int write_header(struct pack *pack, struct error *error)
 {
     pack->header.hash = hash_of(&pack->header);
     return pack_write(pack, 0, &pack->header, sizeof(pack->header), error);
-}
-
-/* For the writer. Gives the file the present time, and keeps its stamp. */
-static void mark_used(struct pack *pack)
-{
-    AUTO(change) struct change change = change_begin(pack);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct header header = pack->header;
-    header.used_ns = nanoseconds_of(now);
-    header.used_stamp = stamp_for(pack, change.time_ns);
-    header.hash = hash_of(&header);
-    if (write_at(pack, 0, &header, sizeof(header), &(struct error){0}) < 0)
-        return;
-    set_header(pack, &header);
-    change.time_ns = header.used_ns;
-}
-
-/* A hold sets the file's time, which would hide a write. So this looks before there is a path. */
-static bool stat_before_hold(const struct disk_quota *quota, uint64_t key, struct stat *status)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/staged/%016" PRIx64, quota->cache_dir, key);
-    return stat(path, status) == 0;
 }
 
 static int open_direct(const struct pack *pack)
@@ -242,18 +151,13 @@ int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
                           .fd = -1,
                           .direct_fd = -1,
                           .header.magic = MAGIC,
-                          .changing = PTHREAD_MUTEX_INITIALIZER,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     snprintf(pack->header.source, PACK_SOURCE_SIZE, "%s", source);
-    struct stat before, after;
-    bool existed = stat_before_hold(quota, key, &before);
     if (quota->hold(quota, key, pack->path, error) < 0)
         return error->code;
     pack->quota = quota;
     if ((pack->fd = open(pack->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return fail(error, ENOSPC, "cannot write in %s: %m", quota->cache_dir);
-    if (existed && fstat(pack->fd, &after) == 0 && after.st_ino == before.st_ino)
-        set_modified_ns(pack, nanoseconds_of(before.st_mtim));
     /* No read-ahead: the next copy in the pack is seldom the next one wanted. */
     posix_fadvise(pack->fd, 0, 0, POSIX_FADV_RANDOM);
     pack->direct_fd = open_direct(pack);
@@ -265,12 +169,8 @@ void pack_free(struct pack *pack)
 {
     if (!pack)
         return;
-    if (pack->is_writable)
-        mark_used(pack);
-    if (pack->quota) {
-        AUTO(change) struct change change = change_begin(pack); /* a release sets the time */
+    if (pack->quota)
         pack->quota->release(pack->quota, pack->key);
-    }
     close_fd(&pack->fd);
     close_fd(&pack->direct_fd);
     free(pack);
@@ -310,7 +210,7 @@ static bool read_news(struct pack *pack, const struct header *header,
         }
         at = list->previous;
     }
-    set_header(pack, header);
+    pack->header = *header;
     return true;
 }
 
@@ -333,8 +233,6 @@ bool pack_catch_up(struct pack *pack, bool (*take)(void *context, const struct p
     pack->end = MAX(pack->header.last.offset + pack->header.last.size, HEADER_ROOM);
     pack->size = MAX((uint64_t)status.st_size, HEADER_ROOM);
     pthread_mutex_unlock(&pack->lock);
-    if (is_ours)
-        mark_used(pack);
     pack->is_writable = is_ours;
     return true;
 }
@@ -357,7 +255,6 @@ void pack_discard(struct pack *pack)
 /* In steps, as each takes a lock that other processes share. */
 static int grow(struct pack *pack, uint64_t extra, struct error *error)
 {
-    AUTO(change) struct change change = change_begin(pack);
     uint64_t step = MAX(extra, MIN(pack->size / 8, LARGEST_STEP));
     int result = pack->quota->grow(pack->quota, pack->fd, pack->size + step, error);
     if (result < 0 && step > extra)

@@ -1,13 +1,11 @@
 /*
- * One file in the cache folder that holds copies of a dataset's files, back to back. It only grows.
- * One process at a time writes it, and any may read what has been published.
+ * One file in the cache folder that holds copies of a dataset's files, back to back, each followed
+ * by its checksums. It only grows. One process at a time writes it, and any may read what has been
+ * published.
  *
  * Lists of records lie among the copies, each pointing to the one before, and the header points to
  * the last. That is written only when the rest is on disk, so a kill or a power cut loses no more
  * than what was not yet published.
- *
- * A pack's stamp changes when another program writes to it. The stamp is the file's modification
- * time, which feedd puts back after each write of its own.
  */
 #pragma once
 
@@ -27,9 +25,7 @@ struct pack_record {
     uint64_t version; /* the key of the original's file_version */
     uint64_t offset;
     uint64_t size;     /* 0: there is no copy any more */
-    uint64_t checksum; /* XXH3 of the copy */
-    uint64_t stamp;    /* the pack's, when the copy was made or last verified */
-    uint64_t revision; /* counts the changes of `stamp` */
+    uint64_t checksum; /* the sum of the copy's checksums, which spares a whole read the list */
 };
 
 /* Compares two records for one name. Records may be met in any order. */
@@ -40,7 +36,7 @@ struct pack;
 /* False for shared storage, which gains nothing, and for memory, which others need. */
 bool pack_suits(const struct disk_quota *quota);
 
-/* Every call blocks, except pack_fd(), pack_is_writable() and the stamps. `quota` must last. */
+/* Every call blocks, except pack_fd(), pack_is_writable() and the versions. `quota` must last. */
 int pack_open(const struct disk_quota *quota, uint64_t key, const char *source,
               struct pack **opened, struct error *error);
 void pack_free(struct pack *pack);
@@ -50,14 +46,12 @@ DEFINE_AUTO(pack)
 int pack_fd(const struct pack *pack, bool *is_direct);
 bool pack_is_writable(const struct pack *pack);
 
-/* Any thread. A stamp is a time on the wall clock, in nanoseconds. */
-uint64_t pack_stamp(struct pack *pack);
-
-/* The stamp of at most 0.1 ms ago. A system call for each small read would slow it by a fifth. */
-uint64_t pack_recent_stamp(struct pack *pack);
-
-/* What either of those last found. */
-uint64_t pack_last_stamp(const struct pack *pack);
+/*
+ * Any thread. A number that changes whenever the file is written to, by any program, or 0 if the
+ * last write is so recent that the next might not change it. It is as of at most 0.1 ms before
+ * `time_ns`, since a system call for each small read would slow the read by a fifth.
+ */
+uint64_t pack_version(struct pack *pack, uint64_t time_ns);
 
 /*
  * One thread at a time. Gives the records that are new since the last call, the latest first, and

@@ -1,8 +1,8 @@
 /*
  * The mirror's table of operations, which decides for each read between a file and its copy.
  *
- * A read of a whole copy is compared with its checksum. A read of a part is trusted only while the
- * pack has the stamp under which the copy was made or verified.
+ * Each block of a copy is compared with its checksum when it is first read, and again after any
+ * write to the pack.
  */
 #include "common/util.h"
 #include "store/mirror/internal.h"
@@ -54,16 +54,14 @@ static void route_to_copy(const struct mirror_store *view, struct mirrored_file 
     if (file->record.size != read->file_size || read_finds_rewritten(read, &file->original))
         return;
     struct pack *pack = view->mirror->pack;
-    if (read->length < file->record.size && file->record.stamp != pack_last_stamp(pack) &&
-        file->record.stamp != pack_stamp(pack)) {
-        ask_for_news(view->mirror);
-        ask_for_copy(view, file, read);
-        return;
+    /* An outdated version is good enough here: mirror_finish() looks again. */
+    read->lent_version = pack_version(pack, 0);
+    if (!mirrored_file_is_verified(file, read->lent_version, read->offset, read->length)) {
+        read->lent_version = pack_version(pack, now_ns());
+        read_widen_to_blocks(read);
     }
     read->lent_fd = pack_fd(pack, &read->is_direct);
-    /* A read of a lent file has no other use for these two, and they spare finish() a lookup. */
-    read->identity = file->record.offset;
-    read->found_size = file->record.stamp;
+    read->lent_offset = file->record.offset;
     read->offset += file->record.offset;
     read->is_local = true;
     read->found = file->original;
@@ -109,30 +107,46 @@ static struct pack_record record_of(struct mirror *mirror, const char *path)
     return held.file->record;
 }
 
-/* Whether the bytes that were read from a copy can be used. Removes a copy that is damaged. */
-static bool check_copy_read(struct mirror *mirror, const struct read_request *read)
+static bool is_copy_that_was_read(const struct pack_record *record, const struct read_request *read)
 {
-    if (read->length < read->file_size)
-        return read->found_size == pack_recent_stamp(mirror->pack);
+    return record->offset == read->lent_offset && record->size > 0;
+}
+
+/* Whether the bytes that were read from a copy match its checksums. Removes a damaged copy. */
+static bool verify(struct mirror *mirror, const struct read_request *read)
+{
     struct pack_record record = record_of(mirror, read->path);
-    if (record.offset != read->identity || record.size == 0) /* removed during the read */
+    if (!is_copy_that_was_read(&record, read))
         return false;
-    if (XXH3_64bits(read->data, read->length) == record.checksum)
-        return true;
-    mirror_drop_damaged(mirror, &record, read->path);
-    return false;
+    struct blocks blocks = {record.version, read->offset - record.offset, read->length, read->data};
+    int fd = pack_fd(mirror->pack, &(bool){false});
+    if (read->length == record.size ? checksums_compute(&blocks, NULL) != record.checksum
+                                    : !checksums_match(&blocks, fd, record.offset + record.size)) {
+        mirror_drop_damaged(mirror, &record, read->path);
+        return false;
+    }
+    AUTO(held_file) struct held_file held = mirror_table_hold(&mirror->table, record.name, false);
+    if (is_copy_that_was_read(&held.file->record, read))
+        mirrored_file_note_verified(held.file, read->lent_version, blocks.offset, blocks.length);
+    return true;
+}
+
+/* Returns true if the bytes must be asked for again. */
+static bool finish_copy_read(struct mirror *mirror, const struct read_request *read)
+{
+    if (read->error->code == -EIO)
+        mirror_give_up(mirror, read->error);
+    if (read->error->code)
+        return read->error->code == -EIO;
+    return read->must_verify ? !verify(mirror, read)
+                             : read->lent_version != pack_version(mirror->pack, read->began_ns);
 }
 
 static bool mirror_finish(struct store *store, struct read_request *read)
 {
     struct mirror_store *view = view_of(store);
-    if (read->lent_fd) {
-        if (read->error->code == -EIO) {
-            mirror_give_up(view->mirror, read->error);
-            return true;
-        }
-        return read->error->code == 0 && !check_copy_read(view->mirror, read);
-    }
+    if (read->lent_fd)
+        return finish_copy_read(view->mirror, read);
     if (view->lower->ops->finish && view->lower->ops->finish(view->lower, read))
         return true;
     if (read->error->code)

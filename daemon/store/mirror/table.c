@@ -11,6 +11,45 @@ uint64_t mirrored_name(const char *path)
     return XXH64(path, strlen(path), 0) ?: 1;
 }
 
+static bool has_long_bitmap(const struct mirrored_file *file)
+{
+    return block_bitmap_size(file->record.size) > sizeof(file->short_bitmap);
+}
+
+static _Atomic uint64_t *bitmap_of(struct mirrored_file *file)
+{
+    return has_long_bitmap(file) ? file->long_bitmap : &file->short_bitmap;
+}
+
+static void forget_verified(struct mirrored_file *file)
+{
+    if (has_long_bitmap(file))
+        free((void *)file->long_bitmap);
+    file->verified_version = file->short_bitmap = 0;
+}
+
+bool mirrored_file_is_verified(struct mirrored_file *file, uint64_t pack_version, uint64_t offset,
+                               uint64_t length)
+{
+    return pack_version && file->verified_version == pack_version &&
+           block_bitmap_has(bitmap_of(file), offset, length);
+}
+
+void mirrored_file_note_verified(struct mirrored_file *file, uint64_t pack_version, uint64_t offset,
+                                 uint64_t length)
+{
+    if (!pack_version)
+        return;
+    if (file->verified_version != pack_version) {
+        forget_verified(file);
+        if (has_long_bitmap(file) &&
+            !(file->long_bitmap = calloc(1, block_bitmap_size(file->record.size))))
+            return;
+        file->verified_version = pack_version;
+    }
+    block_bitmap_add(bitmap_of(file), offset, length);
+}
+
 void mirror_table_init(struct mirror_table *table)
 {
     table->copies = table->bytes = 0;
@@ -20,8 +59,15 @@ void mirror_table_init(struct mirror_table *table)
 
 void mirror_table_clear(struct mirror_table *table)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(table->parts); i++)
-        hash_table_cleanup(&table->parts[i].files);
+    for (size_t i = 0; i < ARRAY_SIZE(table->parts); i++) {
+        struct hash_table *files = &table->parts[i].files;
+        for (size_t slot = 0; slot < files->capacity; slot++) {
+            struct mirrored_file *file = hash_table_at(files, sizeof(*file), slot);
+            if (file)
+                forget_verified(file);
+        }
+        hash_table_cleanup(files);
+    }
     mirror_table_init(table);
 }
 
@@ -44,6 +90,7 @@ void held_file_set(const struct held_file *held, const struct pack_record *recor
     struct mirrored_file *file = held->file, old = *file;
     if (!pack_record_is_later(record, &old.record))
         return;
+    forget_verified(file);
     *file = (struct mirrored_file){*record, .asked_ns = record->size > 0 ? old.asked_ns : 0,
                                    old.is_being_copied};
     held->table->copies += mirrored_file_has_copy(file) - mirrored_file_has_copy(&old);

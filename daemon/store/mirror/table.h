@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "common/hash_table.h"
-#include "store/file_version.h"
+#include "store/checksums.h"
 #include "store/mirror/pack.h"
 
 /* 256 parts, so that threads seldom contend and growing one part takes milliseconds. */
@@ -17,12 +17,27 @@ struct mirrored_file {
     uint64_t checked_ns; /* when the original was last found to have that version, or 0 */
     uint64_t asked_ns;   /* when a background copy was last asked for */
     bool is_being_copied;
+
+    /* A bitmap of the copy's blocks that were verified while the pack had this version. */
+    uint64_t verified_version;
+    union {
+        _Atomic uint64_t short_bitmap; /* if one word is enough */
+        _Atomic uint64_t *long_bitmap;
+    };
 };
 
 static inline bool mirrored_file_has_copy(const struct mirrored_file *file)
 {
     return file && file->record.size > 0 && file->record.version != PACK_UNFINISHED;
 }
+
+/* Whether a range of the copy has been verified since the pack got this version. */
+bool mirrored_file_is_verified(struct mirrored_file *file, uint64_t pack_version, uint64_t offset,
+                               uint64_t length);
+
+/* Takes whole blocks. Without memory for the bitmap, the blocks are only verified again. */
+void mirrored_file_note_verified(struct mirrored_file *file, uint64_t pack_version, uint64_t offset,
+                                 uint64_t length);
 
 struct mirror_table {
     _Atomic uint64_t copies, bytes; /* `bytes` includes unfinished copies */

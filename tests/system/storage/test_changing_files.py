@@ -15,7 +15,7 @@ from torchvision.transforms import ToTensor
 
 import feedd
 import feedd.torch
-from feedd._text.stamps import stamp
+from feedd._text.versions import file_version
 
 LONG = 10_010  # a listing that is kept, and not compared with each file
 
@@ -75,9 +75,9 @@ def test_a_rewrite_within_one_whole_second_changes_a_text_files_version(server, 
     local, remote = paths
     with server.keeping_whole_seconds():
         (local / "a.txt").write_text("old")
-        before = stamp(remote / "a.txt")
+        before = file_version(remote / "a.txt")
         (local / "a.txt").write_text("new")
-        assert stamp(remote / "a.txt") != before
+        assert file_version(remote / "a.txt") != before
 
 
 def test_a_running_loader_bears_chmod_and_links_but_no_replacement(tmp_path):

@@ -9,6 +9,7 @@ import pickle
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,6 @@ import feedd
 from feedd import _cache_folder, _drafts
 
 QUOTA = 256 << 10
-CHECKSUM_OFFSET = 104  # in a sidecar
 LABEL = {"cls": feedd.Int()}
 
 
@@ -65,6 +65,25 @@ def labels(source, **options):
 def copy_in(cache):
     (copy,) = cache.glob("shards/" + "?" * 16)
     return copy
+
+
+@contextmanager
+def rotting(path, target):
+    """Gives a function that flips a bit of the last `target`, and leaves the file's times alone.
+
+    Only the first write to a mapped page moves the times, and that is made before the yield.
+    """
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        place = mapped.rfind(target)
+        mapped[place] ^= 0
+        changed_ns = os.fstat(file.fileno()).st_ctime_ns
+
+        def rot():
+            mapped[place] ^= 1
+            if os.fstat(file.fileno()).st_ctime_ns != changed_ns:
+                pytest.skip("the page was written back")
+
+        yield rot
 
 
 def corpus(path, size, **options):
@@ -112,7 +131,7 @@ def test_files_of_an_earlier_release_are_counted_and_others_left_alone(small, ca
     assert not any((cache / name).exists() for name in old) and (cache / "text/notes.txt").exists()
 
 
-@pytest.mark.parametrize("damage", ["bit", "bit_and_old_time", "cut", "no_seal"])
+@pytest.mark.parametrize("damage", ["bit", "bit_and_old_time", "cut"])
 def test_a_damaged_copy_is_unpacked_again(small, cache, tmp_path, damage):
     labels(shard := packed(tmp_path / "a.tgz"))
     copy = copy_in(cache)
@@ -120,28 +139,19 @@ def test_a_damaged_copy_is_unpacked_again(small, cache, tmp_path, damage):
     copy.write_bytes(sound[:999] if damage == "cut" else sound.replace(b"77777", b"77776", 1))
     if damage == "bit_and_old_time":
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
-    if damage == "no_seal":
-        copy.with_suffix(".lock").unlink()
     assert labels(shard) == [77777] * 40 and copy.read_bytes() == sound
 
 
-def test_a_copy_is_read_whole_only_after_it_has_changed(cache, start_daemon, tmp_path):
+def test_each_block_of_a_copy_is_verified_once_for_all_loaders(cache, start_daemon, tmp_path):
     daemon = start_daemon("--cache-dir", cache)
-    write_tar(shard := tmp_path / "a.tgz", [("0.cls", b"1"), ("0.bin", bytes(8 << 20))])
-    shard.write_bytes(gzip.compress(shard.read_bytes(), 1))
-
-    def mib_read_by_a_loader():
-        counters = Path(f"/proc/{daemon.engine.pid}/io")
-        before = int(counters.read_text().split()[1])
-        assert labels(shard) == [1]
-        return (int(counters.read_text().split()[1]) - before) >> 20
-
-    labels(shard)
-    with open(copy := copy_in(cache)) as original:
-        assert mib_read_by_a_loader() == 0
-        copy.touch()
-        assert [mib_read_by_a_loader(), mib_read_by_a_loader()] == [8, 0]
-        assert os.path.samestat(os.fstat(original.fileno()), copy.stat())
+    labels(shard := packed(tmp_path / "a.tgz", 400))
+    listed(daemon)
+    with load(shard, fields=LABEL) as first:
+        contents(first)
+        assert first.stats()["bytes_read"] > 300 * 1024
+        with load(shard, fields=LABEL) as second:
+            contents(second)
+            assert second.stats()["bytes_read"] < 400 * 10
 
 
 def test_a_timeout_names_the_process_that_has_the_lock(small, cache, tmp_path):
@@ -211,46 +221,48 @@ def test_a_drop_in_manifest_is_listed_checked_and_dropped(small, cache, tmp_path
     assert not any((cache / "manifests").iterdir())
 
 
-def test_a_copy_that_is_damaged_under_a_loader_is_named_and_never_skipped(small, cache, tmp_path):
+def test_a_copy_that_is_damaged_under_a_loader_is_unpacked_again(small, cache, tmp_path):
     shard = packed(tmp_path / "a.tgz")
     with load(shard, fields=LABEL, on_error="skip") as loader:
-        len(loader)
+        expected = contents(loader)
         copy = copy_in(cache)
-        copy.write_bytes(copy.read_bytes().replace(b"77777", b"7x777"))
-        with pytest.raises(feedd.Error, match=copy.name):
-            contents(loader), contents(loader)
-    assert labels(shard) == [77777] * 40
+        sound = copy.read_bytes()
+        copy.write_bytes(sound.replace(b"77777", b"7x777"))
+        assert [contents(loader) for _ in range(9)] == [expected] * 9
+    assert copy.read_bytes() == sound
 
 
-def test_a_copy_is_checked_before_the_original_is_blamed(small, cache, tmp_path):
+def test_a_damaged_original_is_blamed(small, cache, tmp_path):
     write_tar(shard := tmp_path / "a.tgz", [("0.cls", b"junk")])
     shard.write_bytes(gzip.compress(shard.read_bytes()))
     with pytest.raises(feedd.DataError, match=f"{shard}: sample '0'"):
         labels(shard)
-    # Like rot on the disk, another checksum leaves the copy's size and times as they were.
-    with open(copy_in(cache).with_suffix(".lock"), "r+b") as sidecar:
-        sidecar.seek(CHECKSUM_OFFSET)
-        sidecar.write(bytes(8))
-    with pytest.raises(feedd.Error, match=f"copy {copy_in(cache)} is damaged"):
-        labels(shard)
-    with pytest.raises(feedd.DataError, match=f"{shard}: sample '0'"):
-        labels(shard)
 
 
-def test_a_sample_from_a_damaged_copy_does_not_stay_in_memory(small, cache, tmp_path):
-    labels(shard := packed(tmp_path / "a.tgz"))
-    with open(copy_in(cache), "r+b") as file, mmap.mmap(file.fileno(), 0) as copy:
-        # Only the first write to a mapped page moves the file's times, so the second is like rot.
-        place = copy.find(b"77777")
-        copy[place] = ord("7")
+@pytest.mark.parametrize("memory", [None, "encoded"])
+@pytest.mark.parametrize(("target", "has_index"), [(b"77777", True), (b"199.cls", False)])
+def test_rot_in_a_copy_reaches_no_batch_cache_or_index(
+    cache, start_daemon, tmp_path, memory, target, has_index
+):
+    daemon = start_daemon("--cache-dir", cache)
+    labels(shard := packed(tmp_path / "a.tgz", 200))
+    with rotting(copy_in(cache), target) as rot:
         labels(shard)
-        changed = os.fstat(file.fileno()).st_ctime_ns
-        copy[place] = ord("x")
-        if os.fstat(file.fileno()).st_ctime_ns != changed:
-            pytest.skip("the page was written back")
-    with pytest.raises(feedd.Error, match=r"copy .* is damaged"):
-        labels(shard, cache="encoded")
-    assert labels(shard, cache="encoded") == [77777] * 40
+        listed(daemon)
+        rot()
+    for index in [] if has_index else cache.glob("indexes/*"):
+        index.unlink()
+    assert labels(shard, cache=memory) == labels(shard, cache=memory) == [77777] * 200
+
+
+def test_rot_in_tokenised_text_is_mended(small, tmp_path):
+    text = corpus(tmp_path / "a.txt", 20_000)
+    expected = contents(load(text, 1))
+    (part,) = text.prepare().source
+    with rotting(part, part.read_bytes()[5000:5040]) as rot:
+        text.prepare()
+        rot()
+    assert contents(load(text, 1)) == expected
 
 
 def test_the_users_files_with_hashes_in_their_names_are_left_alone(small, cache):

@@ -176,8 +176,9 @@ def test_what_is_over_the_budget_stays_where_it_is(start_daemon, server, cache):
     with rows_of(remote) as loader:
         assert [contents(loader), contents(loader)] == epochs(rows_of(local))
         await_copies(daemon, 5)
-        read, from_copies = added_by_a_pass(loader, "bytes_read", "bytes_read_staged")
-        assert from_copies / read == pytest.approx(0.5, abs=0.05)
+        server.take_log()
+        contents(loader)
+        assert len({path for path, _, _ in server.take_reads()}) == 5
     assert sum(path.stat().st_size for path in cache.glob("staged/*")) <= 1400 << 10
     assert wait_for(lambda: daemon.log.count("stays on shared storage"), "the log") == 1
 
@@ -332,13 +333,13 @@ def test_a_large_copy_that_is_overwritten_in_use_is_mended(start_daemon, server,
 
 
 @pytest.mark.parametrize("rows", [21, 501])
-def test_a_shard_copy_that_is_overwritten_between_jobs_is_mended(stager, server, cache, rows):
+def test_a_shard_copy_that_is_silently_damaged_between_jobs_is_mended(stager, server, cache, rows):
     local, remote = large_files(server, 2, rows)
     (expected,) = epochs(rows_of(local, 2 * rows), 1)
     stager.caches("warm", remote)
     await_idle(stager)
     stager.restart(signal.SIGTERM)
-    flip_a_bit(cache, local.replace("*", "1"))
+    flip_a_bit(cache, local.replace("*", "1"), keeps_time=True)
     with rows_of(remote, 2 * rows) as loader:
         await_passes_from_copies(loader, server, expected)
     await_idle(stager)
@@ -348,7 +349,18 @@ def test_a_shard_copy_that_is_overwritten_between_jobs_is_mended(stager, server,
         assert contents(loader) == expected and server.take_reads() == []
 
 
-def test_sound_copies_are_verified_once_and_kept(start_daemon, stager, server, cache):
+def test_the_blocks_of_a_copy_are_verified_once(stager, server):
+    _, remote = large_files(server)
+    stager.caches("warm", remote)
+    await_idle(stager)
+    with rows_of(remote) as loader:
+        len(loader)
+        time.sleep(0.1)  # opening sets the pack's time, and a recent time vouches for nothing
+        first, second = (added_by_a_pass(loader, "bytes_read_staged")[0] for _ in range(2))
+        assert second < 1.1 * 200 * 10_000 < first
+
+
+def test_sound_copies_are_kept(start_daemon, stager, server, cache):
     local, remote = large_files(server)
     (expected,) = epochs(rows_of(local), 1)
     stager.caches("warm", remote)

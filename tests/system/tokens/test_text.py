@@ -565,7 +565,6 @@ def test_a_read_only_copy_of_the_cache_serves(tmp_path, text, tokenised, monkeyp
     before = {file: file.stat().st_ctime_ns for file in copy.iterdir()}
     monkeypatch.setattr(os, "access", lambda *_: False)  # modes would not stop root
     assert stored_texts(text(path, cache_dir=copy.parent)) == ["good"] == tokenised
-    (copy / "progress").unlink()  # whose writing may fail
     assert {file: file.stat().st_ctime_ns for file in copy.iterdir()} == before
     with pytest.raises(feedd.Error, match=r"cannot keep tokens in .*a\.jsonl"):
         text(path, cache_dir=path).prepare()

@@ -6,6 +6,8 @@ serves again after an interruption, a copy of the corpus, or a change further on
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
@@ -14,17 +16,18 @@ from .._drafts import draft, publish, remove_abandoned
 from ..errors import DataError, Error
 from .corpus import Corpus
 from .encoder import Encoded, Encoder
-from .ledger import Ledger, Part, files_of, read_ledger, stamps_of, write_ledger
+from .ledger import Ledger, Part, files_of, read_ledger, write_ledger
 from .megatron import Writer
-from .progress import Progress
+from .progress import Log, Progress
 from .reader import Place, Reader
-from .stamps import digest, digest_of_files
 from .turns import Waiter, try_turn
+from .versions import digest, digest_of_files, file_version
 
 # Saved states record the parts, so a change to their bytes or their bounds needs a new version.
 VERSION = 1
 SMALLEST_PART, _LARGEST_PART = 1 << 22, 1 << 28  # tokens
 _MOST_DOCUMENTS = 1 << 20
+_CHECKING_THREADS = 8
 
 
 def _part_size(tokens_before: int) -> int:
@@ -39,16 +42,23 @@ class Cache:
         first = corpus.entries[0]
         key = digest(encoder.digest, astuple(reader), os.path.basename(first.path), first.size)
         self.folder = root / f"v{VERSION}-{key}"
-        self._ledger = self.folder / f"{corpus.stamp}.json"
+        self._ledger = self.folder / f"{corpus.version}.json"
         self._notice = self.folder / "progress"
         self._progress = Progress(corpus, self._notice)
+        self._verdicts: dict[tuple[str | None, ...], bool] = {}  # by name and file versions
 
     def find(self) -> list[Part] | None:
-        """Takes no lock, and reads only the ledger."""
+        """Takes no lock. Reads every part, since a failing disk leaves sizes and times alone."""
         _, parts, is_complete = read_ledger(self._ledger)
-        if is_complete and all(part.stamps == stamps_of(self.folder, part.name) for part in parts):
-            return parts
-        return None
+        if not is_complete:
+            return None
+        log = Log()
+
+        def is_sound(part: Part) -> bool:
+            return self._is_sound(part.name, lambda: log(f"checking the tokens in {self.folder}"))
+
+        with ThreadPoolExecutor(_CHECKING_THREADS) as threads:
+            return parts if all(threads.map(is_sound, parts)) else None
 
     def make(self, timeout: float) -> list[Part]:
         waiter = Waiter(self._notice, timeout)
@@ -83,7 +93,7 @@ class Cache:
             self._progress.tokens = tokens = sum(part.tokens for part in parts)
             if part := next(filter(self._serves, earlier[place]), None):
                 self._progress.enter(part.end.entry)
-                parts.append(part._replace(stamps=stamps_of(self.folder, part.name)))
+                parts.append(part)
                 encoded = None
             else:
                 if encoded is None:
@@ -110,15 +120,18 @@ class Cache:
                 by_start[part.start].append(part)
         return by_start
 
-    def _is_sound(self, name: str) -> bool:
+    def _is_sound(self, name: str, tick: Callable[[], None]) -> bool:
+        files = files_of(self.folder, name)
         with suppress(OSError):
-            return digest_of_files(files_of(self.folder, name), self._progress.tick) == name
+            if (key := (name, *map(file_version, files))) not in self._verdicts:
+                self._verdicts[key] = digest_of_files(files, tick) == name
+            return self._verdicts[key]
         return False
 
     def _serves(self, part: Part) -> bool:
         if part.text_digest != self._corpus.digest_through(part.end.entry, self._progress.tick):
             return False
-        return part.stamps == stamps_of(self.folder, part.name) or self._is_sound(part.name)
+        return self._is_sound(part.name, self._progress.tick)
 
     def _write_part(self, encoded: Encoded, start: Place, size: int) -> Part | None:
         progress = self._progress
@@ -138,11 +151,11 @@ class Cache:
                 return None
             writer.finish(index)
             name = digest_of_files([data.name, index.name], progress.tick)
-            if not self._is_sound(name):  # else a running job may have it open
+            if not self._is_sound(name, progress.tick):  # else a running job may have it open
                 for file, path in zip((data, index), files_of(self.folder, name), strict=True):
                     publish(file, path)
         text_digest = self._corpus.digest_through(end.entry, progress.tick)
-        return Part(name, start, end, text_digest, writer.tokens, stamps_of(self.folder, name))
+        return Part(name, start, end, text_digest, writer.tokens)
 
     def _record(self, parts: list[Part], is_complete: bool) -> None:
         self._corpus.refuse_changes(self._progress.tick)

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from ..errors import DataError, SpecError
 from .files import extension
 from .patterns import expand, visible_names
-from .stamps import digest, digest_of_files, stamp
+from .versions import digest, digest_of_files, file_version
 
 
 class Entry(NamedTuple):
     """A file, or the folder of a dataset."""
 
     path: str
-    stamps: dict[str, str | None]  # of each file that it is read from
+    versions: dict[str, str | None]  # of each file that it is read from
     size: int
 
 
@@ -63,7 +63,9 @@ def _files_of_dataset(folder: str) -> list[str]:
 
 
 def _entry(path: str, files: list[str]) -> Entry:
-    return Entry(path, {file: stamp(file) for file in files}, sum(map(os.path.getsize, files)))
+    return Entry(
+        path, {file: file_version(file) for file in files}, sum(map(os.path.getsize, files))
+    )
 
 
 def _entries(path: str) -> Iterator[Entry]:
@@ -100,7 +102,7 @@ class Corpus:
         if not self.entries:
             raise SpecError(f"{paths[0] if paths else 'the source'} has no files")
         self.name = os.fsdecode(patterns[0])
-        self.stamp = digest(self.entries)
+        self.version = digest(self.entries)
         self.known_digests: dict[int, str] = {}
 
     def digest_through(self, last: int, tick: Callable[[], None]) -> str:
@@ -113,7 +115,7 @@ class Corpus:
             else:
                 entry = self.entries[number]
                 with _reading():
-                    content = digest_of_files(entry.stamps, tick)
+                    content = digest_of_files(entry.versions, tick)
                 chain = digest(chain, extension(entry.path), content)
             self.known_digests[number] = chain
         return chain
@@ -122,8 +124,8 @@ class Corpus:
         with _reading():
             for entry in self.entries:
                 tick()
-                for path, before in entry.stamps.items():
-                    if stamp(path) != before:
+                for path, before in entry.versions.items():
+                    if file_version(path) != before:
                         raise DataError(
                             f"{path} changed while it was being tokenised: try again when "
                             "nothing writes to it",

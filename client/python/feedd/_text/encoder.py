@@ -6,8 +6,8 @@ from ..errors import DataError, SpecError
 from .corpus import Corpus
 from .cutting import recut
 from .reader import Passage, Place
-from .stamps import digest
 from .tokenizer import Tokenizer
+from .versions import digest
 
 _BATCH_CHARACTERS = 1 << 22
 _BATCH_PASSAGES = 1 << 13

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._drafts import write_whole
 from .reader import Place
-from .stamps import digest, stamp
+from .versions import digest
 
 
 class Part(NamedTuple):
@@ -15,7 +15,6 @@ class Part(NamedTuple):
     end: Place
     text_digest: str  # of the corpus, up to the entry that it ends in
     tokens: int
-    stamps: list[str | None]
 
 
 class Ledger(NamedTuple):
@@ -28,10 +27,6 @@ def files_of(folder: Path, name: str) -> list[Path]:
     return [folder / f"{name}.bin", folder / f"{name}.idx"]
 
 
-def stamps_of(folder: Path, name: str) -> list[str | None]:
-    return [*map(stamp, files_of(folder, name))]
-
-
 def read_ledger(path: Path) -> Ledger:
     """A missing or damaged file reads as an empty record."""
     try:
@@ -41,7 +36,7 @@ def read_ledger(path: Path) -> Ledger:
     if checksum != digest(content):
         return Ledger("", [], False)
     source, rows, is_complete = content
-    parts = [Part(name, Place(*start), Place(*end), *rest) for name, start, end, *rest in rows]
+    parts = [Part(row[0], Place(*row[1]), Place(*row[2]), row[3], row[4]) for row in rows]
     return Ledger(source, parts, is_complete)
 
 

@@ -10,7 +10,7 @@ from .._checks import unsigned
 from ..errors import SpecError
 from .files import require
 from .pretrained import Pretrained, is_path
-from .stamps import digest
+from .versions import digest
 
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 

@@ -18,7 +18,7 @@ def _wait_for_next_tick(changed_ns: int) -> None:
         time.sleep(left + 0.02)  # file times lag behind the clock by a kernel tick
 
 
-def stamp(path: str | os.PathLike[str]) -> str | None:
+def file_version(path: str | os.PathLike[str]) -> str | None:
     """The file's version, which vouches for whatever is read from it after this returns.
 
     It has ctime, since `cp -p` and rsync put mtime back, and no inode, which changes on FUSE.
