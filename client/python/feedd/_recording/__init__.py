@@ -1,0 +1,1 @@
+"""Records what a Dataset does to its images, so that the daemon can make the pixels."""
