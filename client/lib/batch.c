@@ -310,3 +310,9 @@ uint64_t feedd_batch_position(const struct feedd_batch *batch)
 {
     return batch->step.place.position;
 }
+
+bool batch_met_shortage(const struct feedd_batch *batch)
+{
+    uint32_t code = batch->report && batch->report->error ? batch->report->error->code : 0;
+    return code == ENOMEM || code == EMFILE || code == EBUSY;
+}

@@ -34,3 +34,6 @@ struct feedd_batch *batch_new_failed(const struct step *step, Wire__Error *cause
 struct feedd_tensor batch_tensor_of(uint32_t dtype, void *data);
 
 int batch_copy(const struct feedd_batch *original, struct feedd_batch **batch, struct error *error);
+
+/* Whether the batch failed because the engine lacked memory, descriptors or room in a budget. */
+bool batch_met_shortage(const struct feedd_batch *batch);

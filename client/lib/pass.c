@@ -79,12 +79,15 @@ int feedd_loader_set_mixing(struct feedd_loader *loader, bool enabled)
     return 0;
 }
 
-/* The storage may recover, so the next call requests this batch and later ones again. */
-static int refuse_if_storage_failed(struct feedd_loader *loader)
+/* Storage may recover and a shortage end, so the next call requests this batch and later ones. */
+static int refuse_if_retryable(struct feedd_loader *loader)
 {
     const Wire__Report *report = loader->prefetch.front->report;
-    if (!report || !report->error || report->error->code != ECOMM)
+    if (!report || !report->error ||
+        (report->error->code != ECOMM && !batch_met_shortage(loader->prefetch.front)))
         return 0;
+    if (report->error->code == EBUSY) /* as when a budget refuses a new loader */
+        report->error->code = EINVAL;
     int result = publish_wire(report->error, "");
     prefetch_restart(&loader->prefetch, loader->prefetch.front->step.place);
     return result;
@@ -106,7 +109,7 @@ static int bring_to_front(struct feedd_loader *loader, struct place place, int w
     prefetch_aim(&loader->prefetch, place);
     if (prefetch_await_front(&loader->prefetch, wait_ms, &error) < 0)
         return publish(&error);
-    return refuse_if_storage_failed(loader) ?: 1;
+    return refuse_if_retryable(loader) ?: 1;
 }
 
 static int check_report(const struct feedd_loader *loader, const Wire__Report *report)

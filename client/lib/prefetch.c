@@ -9,6 +9,8 @@
 /* Slots that the caller may not hold, so that one can be filled while another is copied out. */
 #define ENGINE_SLOTS 2
 
+#define MAX_RETRIES 2
+
 static struct ring *ring_of(const struct prefetch *prefetch)
 {
     return prefetch->link->slots->ring;
@@ -94,12 +96,19 @@ static bool has_arrived(struct prefetch *prefetch, unsigned slot)
     return check_gpu(prefetch, arrived, &error) && arrived;
 }
 
+/* A retry waits for the cancelled batches to end, since they may have what it lacked. */
+static unsigned allowed_depth(const struct prefetch *prefetch)
+{
+    unsigned depth = recovery_depth(prefetch->recovery);
+    return prefetch->retries == 0 ? depth : prefetch->abandoned ? 0 : MIN(depth, 1);
+}
+
 static bool request_one(struct prefetch *prefetch, uint64_t released)
 {
     struct slots *slots = prefetch->link->slots;
     uint64_t free_slots = released & ~prefetch->in_use;
     struct requested *next = queued(prefetch, prefetch->count);
-    if (prefetch->count >= recovery_depth(prefetch->recovery) || !free_slots ||
+    if (prefetch->count >= allowed_depth(prefetch) || !free_slots ||
         !plan_step_ahead(prefetch->plan, prefetch->ahead, &next->step))
         return false;
 
@@ -249,7 +258,13 @@ static int take_head(struct prefetch *prefetch, struct error *error)
     prefetch->count--;
     prefetch->front = batch;
     prefetch->engine_froze = false;
-    recovery_note_batch(prefetch->recovery);
+    if (batch_met_shortage(batch) && prefetch->retries < MAX_RETRIES) {
+        prefetch->retries++;
+        prefetch_restart(prefetch, batch->step.place);
+    } else {
+        prefetch->retries = 0;
+        recovery_note_batch(prefetch->recovery);
+    }
     prefetch_top_up(prefetch);
     leftovers_sweep(slots->handoff, prefetch->consumer_stream);
     return 0;

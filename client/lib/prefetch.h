@@ -23,6 +23,7 @@ struct prefetch {
     struct place ahead; /* where the next request starts */
     uint64_t in_use;    /* slots that are queued or abandoned */
     uint64_t abandoned; /* slots of cancelled requests, until the engine returns them */
+    unsigned retries;   /* of the next batch after a shortage. It is then requested alone. */
 
     void *consumer_stream;
     bool awaits_gpu;          /* progress depends on the GPU, so it must be polled */

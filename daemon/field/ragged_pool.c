@@ -64,8 +64,9 @@ static int charge(struct spill_budget *budget, size_t size, struct error *error)
     if (budget->is_closed) {
         result = fail(error, ECANCELED, "the daemon closed the stream");
     } else if (budget->used + size > budget->granted) {
-        *error = budget->refusal;
-        result = error_prefix(error, "a row of %zu bytes does not fit", size);
+        /* Other batches may have the room, so the client asks for this one again, alone. */
+        result =
+            fail(error, EBUSY, "a row of %zu bytes does not fit: %s", size, budget->refusal.text);
     } else {
         budget->used += size;
         budget->peak = MAX(budget->peak, budget->used);

@@ -52,7 +52,7 @@ struct ragged_pool {
     _Atomic uint64_t used, spilled;
 };
 
-/* Any thread. Copies a row in. May wait for the supervisor, and fails with its refusal. */
+/* Any thread. Copies a row in. May wait for the supervisor, and fails with -EBUSY if refused. */
 int ragged_pool_add(struct ragged_pool *pool, const uint8_t *bytes, size_t size,
                     struct ring_extent *extent, struct error *error);
 

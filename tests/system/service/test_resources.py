@@ -142,6 +142,20 @@ def test_an_engine_out_of_descriptors_keeps_its_streams(start_daemon, folder):
     assert count_samples(bystander) == count_samples(open_loader(folder)) == 50
 
 
+def test_a_read_without_a_descriptor_loses_no_batch(start_daemon, folder):
+    daemon = start_daemon()
+    with open_loader(folder) as loader:
+        batches, ids = iter(loader), []
+        ids += next(batches).ids.tolist()
+        with (
+            spare_descriptors(daemon.engine, 0),
+            pytest.raises(feedd.DaemonError, match="many open"),
+        ):
+            for batch in batches:
+                ids += batch.ids.tolist()
+        assert sorted(ids + [id for batch in batches for id in batch.ids.tolist()]) == [*range(50)]
+
+
 def test_a_supervisor_out_of_descriptors_accepts_later(start_daemon, folder):
     daemon = start_daemon()
     with spare_descriptors(psutil.Process(daemon.process.pid), 0):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -59,9 +60,25 @@ def test_long_rows_over_the_budget_are_refused(start_daemon, tmp_path, section):
     with loader:
         batches = iter(loader)
         assert next(batches)["bin"] == rows[:64]
-        with pytest.raises(feedd.SpecError, match=rf"budget is 8.0 MiB.*\[{section}\] memory"):
-            next(batches)
+        for _ in range(2):  # the batch is not lost
+            with pytest.raises(feedd.SpecError, match=rf"budget is 8.0 MiB.*\[{section}\] memory"):
+                next(batches)
         assert spilled(daemon) <= charged(daemon) <= 8 * MIB
+
+
+def test_later_batches_leave_an_earlier_one_its_room(start_daemon, tmp_path):
+    """The long rows of any one batch fit the budget, and those of two do not."""
+    start_daemon(config="[node]\nmemory = 8M\n")
+    long_rows = {n for first in (70, 134, 198) for n in (first, first + 1)}
+    rows = [random.Random(n).randbytes(5 * MIB // 2 if n in long_rows else 16) for n in range(640)]
+    write_tar(path := tmp_path / "a.tar", [(f"{n:03}.bin", row) for n, row in enumerate(rows)])
+    with load(path, 64, fields={"bin": feedd.Bytes()}, shuffle=False, prefetch=4) as loader:
+        for _ in range(3):
+            batches = []
+            for batch in loader:
+                batches.append(batch["bin"])
+                time.sleep(0.02)  # for the engine to get ahead
+            assert [row for batch in batches for row in batch] == rows
 
 
 @pytest.fixture(scope="module", params=["zstd", "lz4"])
