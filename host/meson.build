@@ -1,7 +1,6 @@
 host_files = files(
   'cgroup.c',
   'gpu_sampler.c',
-  'memory.c',
   'node.c',
   'nvml_use.c',
   'procfs.c',

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "common/unmapped_uid.h"
+#include "common/kernel_file.h"
 #include "proto/socket.h"
 
 static bool is_closed_to_others(const char *directory, uid_t owner, mode_t rights)

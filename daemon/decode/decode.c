@@ -6,7 +6,7 @@
 #include "decode/baseline/baseline.h"
 #include "decode/codec.h"
 #include "decode/convert.h"
-#include "decode/foreign.h"
+#include "decode/file_kind.h"
 #include "decode/turn.h"
 
 /*

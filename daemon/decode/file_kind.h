@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/error.h"
+
 /* Whether the bytes are an image, intact or not, in a format that the decoder supports. */
 bool is_image_file(const uint8_t *data, size_t size);
 
@@ -16,3 +18,6 @@ const char *other_file_kind(const uint8_t *data, size_t size);
 
 /* Whether the bytes are text between [ and ], or { and }. */
 bool looks_like_json(const uint8_t *data, size_t size);
+
+/* For a file that no codec takes: fails with -EBADMSG, and says what the file is. */
+int fail_foreign_file(const uint8_t *data, size_t size, struct error *error);

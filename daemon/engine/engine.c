@@ -1,16 +1,17 @@
 #include "engine/engine.h"
 
 #include <fcntl.h>
+#include <jansson.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "cache/memory/memory_caches.h"
 #include "common/util.h"
-#include "engine/json_memory.h"
 #include "engine/sandbox/confine.h"
 #include "engine/session.h"
 #include "engine/workers/cpus.h"
@@ -20,6 +21,9 @@
 #include "store/mirror/mirror.h"
 #include "store/rootfs.h"
 #include "transform/mix/mix.h"
+
+#define TRIES 100
+#define PAUSE_US 10000
 
 struct engine {
     const Wire__EngineSetup *setup;
@@ -143,6 +147,26 @@ static int select_kernels(const char *limit, struct error *error)
     transform_select_kernels(level);
     mixer_select_kernels(level);
     return 0;
+}
+
+static void *allocate(size_t size)
+{
+    for (unsigned tries = 0; tries < TRIES; usleep(tries++ ? PAUSE_US : 0)) {
+        void *block = malloc(size);
+        if (block)
+            return block;
+    }
+    log_fault(BLAME_SYSTEM, "out of memory for JSON, which ends this engine");
+    _exit(EXIT_FAILURE);
+}
+
+/*
+ * Call before any use of jansson, which takes a failed allocation for a syntax error, or drops a
+ * character and parses on. Allocations then retry for a second, after which the engine exits.
+ */
+static void json_insist_on_memory(void)
+{
+    json_set_alloc_funcs(allocate, free);
 }
 
 static void prepare_process(void)

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "common/util.h"
-#include "engine/dataset.h"
 #include "field/image.h"
+#include "field/setup.h"
 #include "source/parts.h"
 
 /* A loop holds one batch while it asks for the next. */
@@ -182,6 +182,30 @@ static void describe_source(const struct pipeline *pipeline, uint32_t options[OR
     dataset->part_ends = (uint64_t *)parts.first_ids + 1;
 }
 
+/* Fills in `dataset`, borrowing from `source`. Returns a block to free after sending, or NULL. */
+static Wire__Column **describe_columns(const struct source *source, Wire__Dataset *dataset)
+{
+    size_t count = source->column_count;
+    dataset->columns = calloc(count + 1, sizeof(Wire__Column *) + sizeof(Wire__Column));
+    if (!dataset->columns)
+        return NULL;
+    dataset->n_columns = count;
+    dataset->format = (char *)source->format->name;
+    dataset->has_unlisted_columns = source->has_unlisted_columns;
+    Wire__Column *wires = (Wire__Column *)(dataset->columns + count);
+    for (size_t i = 0; i < count; i++) {
+        const struct column *column = &source->columns[i];
+        Wire__Column *wire = dataset->columns[i] = &wires[i];
+        wire__column__init(wire);
+        wire->name = string_to_wire(column->name);
+        wire->type = (char *)field_type_for(column)->name;
+        wire->refusal = string_to_wire(column->refusal ?: "");
+        wire->hidden = column->hidden;
+        wire->untyped = column->untyped;
+    }
+    return dataset->columns;
+}
+
 int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
                 const struct strings *warnings, struct peer *peer)
 {
@@ -196,7 +220,7 @@ int layout_send(const struct pipeline *pipeline, Wire__RingPlacement *placement,
     describe_source(pipeline, options, &dataset);
     dataset.n_classes = source->classes.count;
     dataset.classes = classes;
-    AUTO_FREE Wire__Column **columns = dataset_describe_columns(source, &dataset);
+    AUTO_FREE Wire__Column **columns = describe_columns(source, &dataset);
     if (!columns)
         return -ENOMEM;
 

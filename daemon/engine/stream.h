@@ -4,7 +4,6 @@
 #include "engine/batch.h"
 #include "engine/device/copier.h"
 #include "engine/stats/meter.h"
-#include "engine/stats/setup.h"
 #include "store/page_cache_hint.h"
 
 #define CLAIM_MAX_ROWS 256

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/context.h"
 #include "gpu/import_private.h"
+#include "gpu/runtime.h"
 
 static_assert(sizeof(cudaIpcMemHandle_t) == GPU_HANDLE_SIZE, "handles cross the wire as bytes");
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "gpu/context.h"
 #include "gpu/runtime.h"
 
 #define LIBRARY "libcufile.so.0"

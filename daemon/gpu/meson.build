@@ -5,7 +5,7 @@ if have_cuda
   last_resort = get_option('remember_cudart') ? cudart_path : import('fs').name(cudart_path)
   gpu_import_library = static_library(
     'gpu_import',
-    files('context.c', 'import.c', 'runtime.c'),
+    files('import.c', 'runtime.c'),
     gds_sources,
     c_args: '-DCUDART_PATH="@0@"'.format(last_resort),
     dependencies: [base, cuda, cufile, threads],

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 
 #include "common/dynamic.h"
 #include "common/error.h"
@@ -38,3 +39,19 @@ int runtime_load(struct error *error);
 
 /* Returns 0, or an error code as in import.h with the text "the engine cannot <action>: ...". */
 int runtime_check(cudaError_t result, const char *action, struct error *error);
+
+/*
+ * Counts the users of each GPU's CUDA context, which takes hundreds of MiB and is freed when
+ * unused.
+ */
+
+#define MAX_GPUS 64
+
+/* Makes the GPU this thread's current device, and adds a user. Fails as runtime_check() does. */
+int context_enter(int ordinal, struct error *error);
+
+/*
+ * Removes a user of the GPU, which must be this thread's current device. Returns true if that
+ * destroyed the context, and with it all memory opened or pinned there.
+ */
+bool context_leave(int ordinal);

@@ -7,11 +7,13 @@
 #include "base/hash.h"
 #include "base/value.h"
 #include "cache/disk/disk_cache.h"
+#include "cache/disk/index.h"
 #include "common/cleanup.h"
 #include "common/list.h"
 #include "common/order_options.h"
 #include "order/draw.h"
 #include "source/fetch.h"
+#include "store/file.h"
 
 enum column_kind {
     COLUMN_IMAGE, /* encoded, or raw pixels */
@@ -212,3 +214,23 @@ static inline struct cache_request source_cache_request(const struct source_requ
 
 /* For formats. Notes progress, and fails if the client has gone. */
 int source_advance(const struct source_request *request, uint64_t count, struct error *error);
+
+/* For formats. Blocks. Fails with -EINVAL if the file is over `max_size`. Errors do not name the
+ * file. */
+int source_file_read_json(const struct source_file *file, size_t max_size, json_t **json,
+                          struct error *error);
+
+/*
+ * Up to this many sample files, an open checks each, which is quick and notices a file that was
+ * rewritten in place. With more, a file is checked only when it is read.
+ */
+#define INDEX_AUDITED_FILES 10000
+
+/* For formats. Opens the index of the request's files. */
+static inline int index_open(const struct source_request *request,
+                             const struct index_recipe *recipe, struct strings *warnings,
+                             struct index **opened, struct error *error)
+{
+    return index_load(source_cache_request(request), request->files, request->file_count, recipe,
+                      warnings, opened, error);
+}

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/unmapped_uid.h"
+#include "common/kernel_file.h"
 
 /* The id of PID 1's root mount. Unlike /proc/1/root, mountinfo needs no ptrace access. */
 static uint64_t find_init_mount(void)

@@ -12,7 +12,6 @@ supervisor_files = files(
   'node_alerts.c',
   'options.c',
   'pending_connections.c',
-  'private.c',
   'quarantine.c',
   'runtime_dir.c',
   'service.c',

@@ -2,7 +2,7 @@
 
 #include "common/util.h"
 #include "host/cgroup.h"
-#include "host/memory.h"
+#include "host/node.h"
 #include "host/topology.h"
 
 #define SUBJECT "the node"

@@ -1,18 +1,26 @@
 #include "supervisor/supervisor.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
+#include "base/descriptors.h"
 #include "base/log.h"
+#include "common/cleanup.h"
+#include "common/cpuset.h"
 #include "host/gpu_sampler.h"
 #include "proto/socket.h"
 #include "supervisor/admin.h"
 #include "supervisor/exporter.h"
-#include "supervisor/private.h"
+#include "supervisor/runtime_dir.h"
 #include "supervisor/service.h"
 
 /* A socket that cannot be accepted stays readable, and would spin the loop. */
 #define ACCEPT_RETRY_SECONDS 0.1
+
+#define LOG_NAME "feedd.log"
 
 enum {
     ON_CLIENT,
@@ -206,6 +214,46 @@ static int start_listening(struct supervisor *supervisor, struct error *error)
             return fail_no_memory(error);
     }
     return 0;
+}
+
+/* A private daemon: one that a client started. It detaches, and cleans up when it exits. */
+
+/* Returns in a new process, in a session of its own. The calling process exits. */
+static int private_detach(struct error *error)
+{
+    close_descriptors_above(STDERR_FILENO);
+    /* So that a launcher that kills a rank's children or process group spares the other ranks. */
+    pid_t child = fork();
+    if (child < 0)
+        return fail(error, errno, "cannot fork: %m");
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    if (setsid() < 0 || chdir("/") < 0)
+        return fail(error, errno, "cannot detach: %m");
+    umask(077);
+    struct cpuset all;
+    memset(&all, 0xff, sizeof(all));
+    sched_setaffinity(0, sizeof(all), all.parts);
+    return 0;
+}
+
+/* Moves standard error to a log file. The client sees EOF on its pipe, which means "ready". */
+static int private_announce_ready(const struct runtime_dir *directory, struct error *error)
+{
+    AUTO_CLOSE int log =
+        openat(directory->fd, LOG_NAME, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (log < 0 || dup2(log, STDERR_FILENO) < 0)
+        return fail(error, errno, "cannot open %s/" LOG_NAME ": %m", directory->path);
+    return 0;
+}
+
+/* Removes the directory, unless something was logged. */
+static void private_remove_directory(const struct runtime_dir *directory)
+{
+    struct stat log;
+    if (fstatat(directory->fd, LOG_NAME, &log, 0) == 0 && log.st_size == 0 &&
+        unlinkat(directory->fd, LOG_NAME, 0) == 0)
+        rmdir(directory->path);
 }
 
 static int start(struct supervisor *supervisor, struct error *error)

@@ -6,9 +6,25 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "common/error.h"
-#include "decode/audio/memory_file.h"
+
+/* Bytes that a codec's library reads as a file. A few of them can be replaced without a copy. */
+struct memory_file {
+    const uint8_t *data;
+    size_t size;
+    int64_t position;
+
+    /* Reads return `patch` at this offset, to fill in a length that the writer left unset. */
+    size_t patch_offset, patch_size;
+    uint8_t patch[8];
+};
+
+/* As lseek() and read(). */
+int64_t memory_file_seek(struct memory_file *file, int64_t offset, int whence);
+int64_t memory_file_read(struct memory_file *file, void *out, int64_t count);
 
 struct container {
     struct memory_file file;  /* the bytes for the decoder to read */
@@ -24,6 +40,5 @@ struct container {
 int container_inspect(const uint8_t *data, size_t size, struct container *container,
                       struct error *error);
 
-/* The steps of container_inspect() for a `container->file` that starts as FLAC or Ogg. */
+/* The step of container_inspect() for a `container->file` that starts as FLAC. */
 int flac_inspect(struct container *container, struct error *error);
-int ogg_inspect(struct container *container, struct error *error);

@@ -8,9 +8,7 @@ audio_sources = files(
   'audio.c',
   'container.c',
   'flac_end.c',
-  'memory_file.c',
   'mpeg_decoder.c',
-  'ogg_link.c',
   'sndfile_decoder.c',
   'tags.c',
 )

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "common/util.h"
-#include "decode/baseline/layout.h"
+#include "decode/baseline/kernels.h"
 
 /* The loop loads a lane's bits once per STEPS symbols, which limits a symbol to MAX_STEP_BITS. */
 #define STEPS 4

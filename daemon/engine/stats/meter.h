@@ -47,3 +47,11 @@ void meter_report_cleanup(struct meter_report *report);
 void meter_describe(struct meter *meter, const struct pipeline *pipeline, const struct ring *ring,
                     uint64_t trace_since_ns, struct meter_report *report,
                     Wire__StreamStatus *status);
+
+/* A stream's options and data, for status replies. */
+struct setup_report {
+    Wire__StreamSetup message;
+    double gain[IMAGE_CHANNELS], bias[IMAGE_CHANNELS];
+};
+
+Wire__StreamSetup *setup_describe(const struct pipeline *pipeline, struct setup_report *report);

@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 
-#include "engine/stats/cpu_mark.h"
 #include "engine/stats/work.h"
 #include "proto/channel.h"
 #include "source/source.h"

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "common/util.h"
 #include "store/reader.h"
 
 #define WORK_COUNTS 15
@@ -62,4 +63,32 @@ static inline struct work work_collect(struct shared_work *sum)
     for (unsigned i = 0; i < WORK_COUNTS; i++)
         work.counts[i] = atomic_exchange_explicit(&sum->counts[i], 0, memory_order_relaxed);
     return work;
+}
+
+/* Measures a thread's CPU time without a system call for each sample. */
+
+#define CPU_MARK_INTERVAL_NS NS_PER_MS
+
+/* One for each thread. Starts zeroed. */
+struct cpu_mark {
+    uint64_t time_ns, cpu_ns;
+};
+
+static inline uint64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return nanoseconds_of(used);
+}
+
+static inline void cpu_mark_renew(struct cpu_mark *mark, uint64_t now)
+{
+    if (now - mark->time_ns > CPU_MARK_INTERVAL_NS)
+        *mark = (struct cpu_mark){now, thread_cpu_ns()};
+}
+
+/* CPU time since the last cpu_mark_renew(), plus up to CPU_MARK_INTERVAL_NS from before it. */
+static inline uint64_t cpu_mark_used_ns(const struct cpu_mark *mark)
+{
+    return thread_cpu_ns() - mark->cpu_ns;
 }

@@ -1,7 +1,7 @@
 /* One row of a batch, as a state machine that a reading thread and the workers advance in turn. */
 #pragma once
 
-#include "engine/stats/cpu_mark.h"
+#include "engine/stats/work.h"
 #include "engine/stream.h"
 #include "engine/workers/cache_lookup.h"
 

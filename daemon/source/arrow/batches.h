@@ -5,7 +5,7 @@
 #pragma once
 
 #include "source/arrow/schema.h"
-#include "source/index.h"
+#include "source/source.h"
 
 enum codec {
     CODEC_NONE,

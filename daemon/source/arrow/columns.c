@@ -1,7 +1,7 @@
 #include "source/arrow/columns.h"
 
 #include "common/text.h"
-#include "source/arrow/feature.h"
+#include "source/arrow/schema.h"
 
 static bool is_list(const struct arrow_field *field)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "common/dtype.h"
 #include "common/error.h"
@@ -60,3 +61,14 @@ size_t arrow_schema_child(const struct arrow_schema *schema, size_t parent, cons
 /* Fails unless `features` and `first` agree on the schema's columns. */
 int arrow_schema_compare_features(const struct arrow_schema *schema, const json_t *features,
                                   const json_t *first, struct error *error);
+
+/* Queries Hugging Face's `features`, a JSON object that describes each column. It may be NULL. */
+
+/* Whether the column's feature has this type, such as "Image". */
+bool feature_is(const json_t *features, const char *column, const char *type);
+
+/* The Pillow mode that an Image column is converted to, or NULL. */
+const char *feature_image_mode(const json_t *features, const char *column);
+
+/* The names of a ClassLabel column, or of lists of ClassLabel. NULL for any other. */
+const json_t *feature_classes(const json_t *features, const char *column);

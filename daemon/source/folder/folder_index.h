@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "source/index.h"
+#include "source/source.h"
 
 struct folder_entry {
     uint64_t label;

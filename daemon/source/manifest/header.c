@@ -1,6 +1,7 @@
 #include "source/manifest/header.h"
 
 #include <ctype.h>
+#include <string.h>
 
 #include "source/manifest/paths.h"
 

@@ -1,8 +1,8 @@
 /* The index of one or more manifests: the samples, and after them a record for each class name. */
 #pragma once
 
-#include "source/index.h"
 #include "source/manifest/table.h"
+#include "source/source.h"
 
 struct manifest_entry {
     const char *path; /* as listed, with the suffix appended */

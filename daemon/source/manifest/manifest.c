@@ -1,6 +1,8 @@
 /* Manifests: tables that list a path, and perhaps a label and other values, for each sample. */
 #include <inttypes.h>
+#include <string.h>
 
+#include "common/cleanup.h"
 #include "common/text.h"
 #include "common/util.h"
 #include "order/order.h"
@@ -9,8 +11,11 @@
 #include "source/manifest/columns.h"
 #include "source/manifest/index.h"
 #include "source/manifest/json_lines.h"
-#include "source/manifest/metadata.h"
 #include "source/manifest/paths.h"
+#include "store/file.h"
+
+#define HEAD_SIZE (64 * KIB)
+#define PATH_COLUMN_NAME "file_name"
 
 struct manifest {
     struct source source;
@@ -22,6 +27,89 @@ struct manifest {
     struct manifest_schema schema;
     struct manifest_columns columns;
 };
+
+/* Hugging Face's folders of images or audio, which have a manifest called metadata. */
+
+static const char *const file_names[] = {"metadata.csv", "metadata.jsonl"};
+static const char *const split_folders[] = {"train/", "validation/", "val/", "test/",
+                                            "data/train/"};
+
+/* Other datasets have a metadata.csv too, with other columns. */
+static int has_path_column(struct store *store, const char *path, struct error *error)
+{
+    struct source_file file;
+    if (source_file_find(store, path, &file, error) < 0)
+        return error->code;
+    size_t size = MIN(file.size, HEAD_SIZE);
+    AUTO_FREE char *head = malloc(size + 1);
+    if (!head)
+        return fail_no_memory(error);
+    if (source_file_read(&file, head, size, 0, error) < 0)
+        return error_prefix(error, "%s", path);
+    return memmem(head, size, PATH_COLUMN_NAME, strlen(PATH_COLUMN_NAME)) != NULL;
+}
+
+/* Counts the metadata files in `split`, which is "" or ends in a slash. Gives the last one's path.
+ */
+static int count_in(const struct source_file *folder, const char *split, char **found,
+                    struct error *error)
+{
+    int count = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(file_names); i++) {
+        AUTO_FREE char *path = text_format("%s/%s%s", folder->name, split, file_names[i]);
+        if (!path)
+            return fail_no_memory(error);
+        int result = folder_has(folder, path + strlen(folder->name) + 1, error);
+        if (result > 0)
+            result = has_path_column(folder->store, path, error);
+        if (result < 0)
+            return result;
+        if (result > 0) {
+            free(*found);
+            *found = TAKE(path);
+            count++;
+        }
+    }
+    return count;
+}
+
+static int count_in_splits(const struct source_file *folder, char **found, struct error *error)
+{
+    int count = 0;
+    for (size_t i = 0; count == 0 && i < ARRAY_SIZE(split_folders); i++)
+        count = count_in(folder, split_folders[i], found, error);
+    return count;
+}
+
+/* Returns 1 if the folder or one of its splits has a metadata file with a file_name column. */
+static int metadata_recognise(const struct source_file *folder, struct error *error)
+{
+    AUTO_FREE char *path = NULL;
+    int count = count_in(folder, "", &path, error) ?: count_in_splits(folder, &path, error);
+    return MIN(count, 1);
+}
+
+/* Gives the path of the folder's own metadata file, which the caller frees. */
+static int metadata_find(const struct source_file *folder, char **path, struct error *error)
+{
+    AUTO_FREE char *found = NULL;
+    int count = count_in(folder, "", &found, error);
+    if (count == 1) {
+        *path = TAKE(found);
+        return 0;
+    }
+    if (count > 1)
+        return fail(error, EINVAL, "%s has both metadata.csv and metadata.jsonl: give one of them",
+                    folder->name);
+    if (count < 0 || count_in_splits(folder, &found, error) < 0)
+        return error->code;
+    if (found)
+        return fail(error, EINVAL,
+                    "the folders in %s are splits, not classes: give one, as in %.*s", folder->name,
+                    (int)(strrchr(found, '/') - found), found);
+    return fail(error, EINVAL, "%s has no metadata.csv or metadata.jsonl with a file_name column",
+                folder->name);
+}
 
 static int recognises(const struct source_file *file, const uint8_t *head, struct error *error)
 {
@@ -61,6 +149,44 @@ static int find_folder(struct manifest *manifest, size_t number, const char *roo
     manifest->folders[number] =
         (struct source_file){base.store, .directory = directory, .version = base.version,
                              .is_local = base.is_local, .device = base.device};
+    return 0;
+}
+
+static bool is_list_of_names(const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!json_is_string(json_array_get(list, i)))
+            return false;
+    }
+    return json_array_size(list) > 0;
+}
+
+static int manifest_options_parse(const struct source_request *request,
+                                  struct manifest_options *options, struct error *error)
+{
+    *options = (struct manifest_options){.suffix = ""};
+    if (!json_object_get(request->options, "manifest"))
+        return source_refuse_options(request, error);
+    int exact_names = false;
+    json_error_t problem;
+    if (json_unpack_ex(request->options, &problem, JSON_STRICT,
+                       "{s:{s?s, s?s, s?s, s?s, s?s, s?o, s?b}}", "manifest", "root",
+                       &options->root, "suffix", &options->suffix, "path_column",
+                       &options->path_column, "label_column", &options->label_column,
+                       "label_separator", &options->label_separator, "columns", &options->columns,
+                       "exact_names", &exact_names) < 0)
+        return fail(error, EINVAL,
+                    "a manifest takes root, suffix, columns, path_column, label_column, "
+                    "label_separator and exact_names: %s",
+                    problem.text);
+    options->exact_names = exact_names;
+    if (options->root && *options->root != '/')
+        return fail(error, EINVAL, "a manifest's root must be absolute, unlike '%s'",
+                    options->root);
+    if (options->columns && !is_list_of_names(options->columns))
+        return fail(error, EINVAL, "a manifest's columns must be a list of names");
+    if (options->label_separator && !*options->label_separator)
+        return fail(error, EINVAL, "a manifest's label_separator must not be empty");
     return 0;
 }
 

@@ -1,7 +1,8 @@
 /* What a user can say about a manifest, as {"manifest": {...}} in the source's options. */
 #pragma once
 
-#include "source/source.h"
+#include <jansson.h>
+#include <stdbool.h>
 
 /* Borrows from the request's options. NULL stands for an option that was not given. */
 struct manifest_options {
@@ -14,6 +15,3 @@ struct manifest_options {
     bool exact_names;            /* each label is a class name, whatever it looks like */
     bool is_metadata;            /* the manifests are those of Hugging Face folders */
 };
-
-int manifest_options_parse(const struct source_request *request, struct manifest_options *options,
-                           struct error *error);

@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
-#include "source/json_file.h"
+#include "source/source.h"
 
 #define MAX_COLUMNS 4096
 

@@ -9,8 +9,8 @@
 
 #include "common/util.h"
 #include "source/formats.h"
-#include "source/index.h"
 #include "source/mds/catalog.h"
+#include "source/source.h"
 #include "source/unpack.h"
 
 #define WORD sizeof(uint32_t)

@@ -1,7 +1,7 @@
 /* An index of the token at which each document starts. */
 #pragma once
 
-#include "source/index.h"
+#include "source/source.h"
 
 /* What the indexes of one corpus share. */
 struct indexing {

@@ -5,10 +5,12 @@
 #include "common/util.h"
 #include "source/tokens/bounds.h"
 #include "source/tokens/corpus.h"
-#include "source/tokens/unused_targets.h"
 
 #define SAMPLES_PER_PART 65536
 #define SAMPLES_PER_REPORT 1024
+
+#define NUMBERS_PER_READ 4096
+#define MAX_TOKENS_COMPARED (UINT64_C(1) << 24)
 
 struct track_column {
     const char *name;
@@ -200,6 +202,53 @@ static int open_track(struct columns *columns, const struct token_options *optio
     if (corpus_check_dtype(options, track, column->dtype, error) < 0)
         return error_prefix(error, "%s: '%s'", path, column->name);
     return 0;
+}
+
+/* Detects whether labels or a mask that the user did not select would change the targets. */
+
+/* Returns as parallel_track_changes_targets() does. */
+static int compare_stretch(const struct corpus *corpus, bool is_mask, uint64_t first,
+                           uint64_t count, struct fetch *fetch, struct error *error)
+{
+    int64_t tokens[NUMBERS_PER_READ], parallel[NUMBERS_PER_READ];
+    int result =
+        is_mask ? 0
+                : corpus_read_blocking(corpus, TRACK_TOKENS, first, count, tokens, fetch, error);
+    if (result < 0)
+        return result == -EBADMSG ? 0 : result; /* damage is reported by the batch that reads it */
+    result = corpus_read_blocking(corpus, TRACK_PARALLEL, first, count, parallel, fetch, error);
+    if (result < 0)
+        return result == -EBADMSG ? !is_mask : result; /* labels may be of another length */
+    for (uint64_t i = 0; i < count; i++) {
+        if (is_mask ? parallel[i] == 0 : parallel[i] != tokens[i])
+            return 1;
+    }
+    return 0;
+}
+
+/*
+ * Blocks. Checks a sample of the stored documents. Returns 1 if the parallel track is a mask with a
+ * 0, or is labels that differ from the tokens. Otherwise returns 0 or a negative errno.
+ */
+static int parallel_track_changes_targets(const struct corpus *corpus, bool is_mask,
+                                          struct error *error)
+{
+    AUTO(fetch) struct fetch fetch = {0};
+    uint64_t compared = 0;
+    int result = 0;
+    for (uint64_t i = 0; result == 0 && i < MIN(corpus->documents, SAMPLED_DOCUMENTS); i++) {
+        uint64_t ends[2] = {0};
+        result = corpus->kind->list_starts(corpus, sampled_document(i, corpus->documents), 2, ends,
+                                           error);
+        for (uint64_t at = ends[0];
+             result == 0 && at < ends[1] && compared < MAX_TOKENS_COMPARED;) {
+            uint64_t count = MIN(ends[1] - at, NUMBERS_PER_READ);
+            result = compare_stretch(corpus, is_mask, at, count, &fetch, error);
+            at += count;
+            compared += count;
+        }
+    }
+    return result;
 }
 
 /* 1 if the dataset has that column, and using it would change the targets. */

@@ -10,7 +10,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
-#include "source/json_file.h"
+#include "source/source.h"
 
 #define INDEX_NAME "index.json"
 #define CHUNK_PREFIX "chunk-"

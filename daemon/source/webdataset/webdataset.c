@@ -6,19 +6,25 @@
  */
 #include <ctype.h>
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <stdio.h>
 
+#include "base/value.h"
+#include "common/cleanup.h"
+#include "common/error.h"
+#include "common/list.h"
 #include "common/text.h"
 #include "common/util.h"
 #include "source/formats.h"
-#include "source/index.h"
+#include "source/source.h"
 #include "source/unpack.h"
-#include "source/webdataset/gzip.h"
 #include "source/webdataset/tar_samples.h"
 
 #define MAX_LISTED_FIELDS 64
 #define MAX_MEMBERS_PER_SAMPLE 65536
 #define KEY_COLUMN "__key__"
+
+#define MAX_UNPACKED_SIZE GIB
 
 struct webdataset {
     struct source source;
@@ -268,6 +274,42 @@ static void free_shards(struct source *source)
     index_free(dataset->index);
     unpacked_free(dataset->unpacked);
     free(dataset);
+}
+
+static void decompressor_cleanup(struct libdeflate_decompressor **decompressor)
+{
+    libdeflate_free_decompressor(*decompressor);
+}
+
+/* Unpacks a gzipped member into `value`, which owns the result. Returns 0, -EBADMSG or -ENOMEM. */
+static int gunzip_value(const uint8_t *bytes, size_t size, struct value *value, struct error *error)
+{
+    AUTO(decompressor)
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    AUTO_FREE uint8_t *unpacked = NULL;
+    size_t capacity = 0, used = 0;
+    /* A gzip file may be several, joined. */
+    for (size_t wanted = 4 * size + KIB; size > 0 || !unpacked;) {
+        if (!decompressor || array_reserve(&unpacked, &capacity, wanted, 1) < 0)
+            return fail_no_memory(error);
+        size_t consumed, produced;
+        enum libdeflate_result result = libdeflate_gzip_decompress_ex(
+            decompressor, bytes, size, unpacked + used, capacity - used, &consumed, &produced);
+        if (result == LIBDEFLATE_INSUFFICIENT_SPACE && capacity < MAX_UNPACKED_SIZE) {
+            wanted = MIN(4 * capacity, MAX_UNPACKED_SIZE);
+            continue;
+        }
+        if (result != LIBDEFLATE_SUCCESS)
+            return fail(error, EBADMSG,
+                        result == LIBDEFLATE_INSUFFICIENT_SPACE ? "it unpacks to over 1 GiB"
+                                                                : "its gzip data is damaged");
+        bytes += consumed;
+        size -= consumed;
+        used += produced;
+    }
+    value->bytes = value->owned = TAKE(unpacked);
+    value->size = used;
+    return 0;
 }
 
 static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "host/memory.h"
 #include "host/node.h"
 #include "host/usage.h"
 #include "tests/unit/daemon/scratch.h"
