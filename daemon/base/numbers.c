@@ -4,6 +4,8 @@
 
 #include "common/util.h"
 
+#define MAX_TEXT_SIZE 128
+
 #define FLOAT16_FRACTION_BITS 10
 #define BFLOAT16_FRACTION_BITS 7
 #define SIGN_BIT 0x8000
@@ -181,4 +183,23 @@ int numbers_convert(const struct value *from, size_t count, enum dtype to, enum 
             return fail_lossy(number, from->dtype, to, error);
     }
     return 0;
+}
+
+bool numbers_parse(struct value *value, bool is_float)
+{
+    char text[MAX_TEXT_SIZE] = "", *end;
+    if (value->size >= sizeof(text))
+        return false;
+    memcpy(text, value->bytes, value->size);
+    size_t size = value->size;
+    errno = 0;
+    if (is_float) {
+        double real = strtod(text, &end);
+        errno = isinf(real) ? errno : 0; /* an underflow is only rounding */
+        value_set_number(value, DTYPE_FLOAT64, &real);
+    } else {
+        int64_t integer = strtoll(text, &end, 10);
+        value_set_number(value, DTYPE_INT64, &integer);
+    }
+    return !errno && end != text && (size_t)(end - text) + strspn(end, " \t\r\n") == size;
 }

@@ -1,4 +1,4 @@
-/* Converts elements from one dtype to another, and detects loss. */
+/* Parses numbers, and converts elements from one dtype to another without silent loss. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,3 +19,9 @@ enum rounding {
  */
 int numbers_convert(const struct value *from, size_t count, enum dtype to, enum rounding rounding,
                     uint8_t *out, struct error *error);
+
+/*
+ * Replaces a text value with the int64 or float64 that it spells, with any white space around it.
+ * False if it spells none; the value is then invalid.
+ */
+bool numbers_parse(struct value *value, bool is_float);

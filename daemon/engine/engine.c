@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/descriptors.h"
 #include "base/log.h"
 #include "cache/memory/memory_caches.h"
 #include "common/util.h"
@@ -174,7 +173,6 @@ static void prepare_process(void)
     /* The supervisor's libraries, such as NVML, may open what a tenant must not inherit. */
     closefrom(ENGINE_CONTROL_FD + 1);
     prctl(PR_SET_NAME, "feedd-engine");
-    close_descriptors_above(ENGINE_CONTROL_FD);
     /* These signals reach the whole process group, and the supervisor handles them. */
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);

@@ -1,31 +1,8 @@
 /* The Int, Float and MultiHot fields. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/numbers.h"
 #include "field/value.h"
-
-#define MAX_TEXT_SIZE 128
-
-/* Replaces a text value with the int64 or float64 that it spells. */
-static bool parse_number(struct value *value, bool is_float)
-{
-    char text[MAX_TEXT_SIZE] = "", *end;
-    if (value->size >= sizeof(text))
-        return false;
-    memcpy(text, value->bytes, value->size);
-    size_t size = value->size;
-    errno = 0;
-    if (is_float) {
-        double real = strtod(text, &end);
-        errno = isinf(real) ? errno : 0; /* an underflow is only rounding */
-        value_set_number(value, DTYPE_FLOAT64, &real);
-    } else {
-        int64_t integer = strtoll(text, &end, 10);
-        value_set_number(value, DTYPE_INT64, &integer);
-    }
-    return !errno && end != text && (size_t)(end - text) + strspn(end, " \t\r\n") == size;
-}
 
 static int convert(const struct field *field, const struct value *value, enum dtype dtype,
                    uint8_t *out, struct error *error)
@@ -34,7 +11,7 @@ static int convert(const struct field *field, const struct value *value, enum dt
     AUTO(value) struct value number = {0};
     if (field_view_value(value, &number, error) < 0)
         return error->code;
-    if (!number.dtype && !parse_number(&number, is_float))
+    if (!number.dtype && !numbers_parse(&number, is_float))
         return fail(error, EBADMSG, "it is not %s", is_float ? "a number" : "an integer");
     if (number.size != dtype_size(number.dtype) || (dtype_is_float(number.dtype) && !is_float))
         return field_refuse_value(field, &number, is_float ? "one number" : "one integer", error);
@@ -132,7 +109,7 @@ static int fill_multi_hot(const struct field *field, struct field_worker *worker
     AUTO(value) struct value list = {0};
     if (field_view_value(input->value, &list, error) < 0)
         return error->code;
-    if ((!list.dtype && !parse_number(&list, false)) || dtype_is_float(list.dtype) ||
+    if ((!list.dtype && !numbers_parse(&list, false)) || dtype_is_float(list.dtype) ||
         list.dtype == DTYPE_BOOL || list.ndim > 1)
         return field_refuse_value(field, &list, "a list of class numbers", error);
     float *weights = memset(output.data, 0, field->row_size);

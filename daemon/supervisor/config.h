@@ -48,3 +48,6 @@ int config_parse(struct config *config, const char *bytes, size_t size, struct e
 /* Sets the key that a flag such as "--cache-size" stands for. */
 int config_set_flag(struct config *config, const char *flag, const char *value,
                     struct error *error);
+
+/* Parses a time as the settings do, for a flag that is no setting. */
+int config_parse_seconds(const char *flag, const char *text, double *seconds, struct error *error);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "proto/socket.h"
-#include "supervisor/config_value.h"
 
 #define PRIVATE_IDLE_SECONDS 10
 #define SHORT_OPTIONS "+:h"
@@ -77,8 +76,7 @@ static int set_option(struct options *options, int option, const char *value, st
         options->has_delegated_cgroup = true;
         return 0;
     case 'x':
-        return value_parse(&seconds_kind, "--idle-exit", value, &options->idle_exit_seconds,
-                           sizeof(options->idle_exit_seconds), error);
+        return config_parse_seconds("--idle-exit", value, &options->idle_exit_seconds, error);
     case 'p':
         options->private_daemon = true;
         options->idle_exit_seconds = PRIVATE_IDLE_SECONDS;

@@ -1,14 +1,16 @@
 #include "supervisor/quarantine.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
-#include "base/descriptors.h"
 #include "common/util.h"
 
 #define MAX_STUCK_PER_USER 64
@@ -38,6 +40,20 @@ static void await(sem_t *semaphore)
 {
     while (sem_wait(semaphore) < 0)
         continue;
+}
+
+/* Not closefrom(), which would loop until the main thread's table, in /proc/self/fd, is empty. */
+static void close_descriptors_above(int last_kept)
+{
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors)
+        return;
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > last_kept && fd != dirfd(descriptors))
+            close(fd);
+    }
+    closedir(descriptors);
 }
 
 static bool keep_only(int fd)

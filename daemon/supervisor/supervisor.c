@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "base/descriptors.h"
 #include "base/log.h"
 #include "common/cleanup.h"
 #include "common/cpuset.h"
@@ -221,7 +221,7 @@ static int start_listening(struct supervisor *supervisor, struct error *error)
 /* Returns in a new process, in a session of its own. The calling process exits. */
 static int private_detach(struct error *error)
 {
-    close_descriptors_above(STDERR_FILENO);
+    closefrom(STDERR_FILENO + 1);
     /* So that a launcher that kills a rank's children or process group spares the other ranks. */
     pid_t child = fork();
     if (child < 0)

@@ -1,9 +1,13 @@
 #include "supervisor/tenant.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <xxhash.h>
 
 #include "base/control.h"
 #include "base/log.h"
@@ -34,18 +38,15 @@ static const struct config *config_of(const struct tenant *tenant)
     return &tenant->tenancy->access->settings->config;
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *argument);
-
-/* 0 seconds only stops the timer. */
-static void set_timer(struct tenant *tenant, double seconds, event_callback_fn callback)
+/* Replaces the timer with one that `start` makes: watch() or watch_timeout(). 0 seconds stops it.
+ */
+static void set_timer(struct tenant *tenant, __typeof__(watch) *start, double seconds,
+                      event_callback_fn callback)
 {
     unwatch(&tenant->timer);
     if (seconds <= 0)
         return;
-    /* The ping timer needs no suspension-aware clock, since a suspension costs it one tick. */
-    tenant->timer = (callback == on_tick ? watch : watch_timeout)(
-        tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant);
-    if (!tenant->timer)
+    if (!(tenant->timer = start(tenant->tenancy->base, -1, EV_PERSIST, seconds, callback, tenant)))
         log_fault(BLAME_SYSTEM, "engine %d goes unwatched: out of memory", tenant->pid);
 }
 
@@ -105,7 +106,7 @@ void tenant_retire(struct tenant *tenant)
     /* SIGCONT goes first: sent to an exiting engine, it could cancel a leak checker's stop. */
     kill(tenant->pid, SIGCONT);
     release_engine(tenant);
-    set_timer(tenant, 2 * ENGINE_EXIT_SECONDS, on_slow_exit);
+    set_timer(tenant, watch_timeout, 2 * ENGINE_EXIT_SECONDS, on_slow_exit);
 }
 
 static void on_idle_timeout(evutil_socket_t fd, short what, void *tenant)
@@ -131,7 +132,7 @@ static void begin_idling(struct tenant *tenant)
     /* The daemon's own engine never idles out. A trial engine exits right after this handler. */
     bool stays = access_is_self(tenant->tenancy->access, &tenant->identity);
     double seconds = stays ? 0 : config_of(tenant)->engine_idle_exit;
-    set_timer(tenant, tenant->is_trial ? 1e-6 : seconds, on_idle_timeout);
+    set_timer(tenant, watch_timeout, tenant->is_trial ? 1e-6 : seconds, on_idle_timeout);
 }
 
 static int handle_ended(struct tenant *tenant, const Wire__Ended *ended, struct error *error)
@@ -227,6 +228,90 @@ static void on_closed(void *owner, const struct error *error)
     kill_engine(tenant);
 }
 
+/* Through /proc/self/exe, so that an upgrade on disk cannot pair us with another version. */
+static int spawn(int control_fd, pid_t *pid)
+{
+    char *argv[] = {program_invocation_name, ENGINE_FLAG, NULL};
+    posix_spawn_file_actions_t actions;
+    int errnum = posix_spawn_file_actions_init(&actions);
+    if (errnum)
+        return errnum;
+    errnum = posix_spawn_file_actions_adddup2(&actions, control_fd, ENGINE_CONTROL_FD);
+    for (int fd = STDIN_FILENO; errnum == 0 && fd <= STDOUT_FILENO; fd++)
+        errnum = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    if (errnum == 0)
+        errnum = posix_spawn(pid, "/proc/self/exe", &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return errnum;
+}
+
+/* Starts a process. Returns our end of the engine's control connection, or a negative errno. */
+static int launch_engine(pid_t *pid, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(error, errno, "cannot create a socket pair: %m");
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    int errnum = spawn(theirs, pid);
+    if (errnum)
+        return fail(error, errnum, "cannot start an engine: %s", strerror(errnum));
+    return take_fd(&ours);
+}
+
+/* Names a tenant's cache folder, stably across reboots. The engine adds any foreign mount. */
+static void name_cache(const struct identity *identity, char *name, size_t size)
+{
+    const uint64_t numbers[] = {identity->gid, identity->root.inode};
+    uint64_t hash = XXH64(numbers, sizeof(numbers), 0);
+    hash = XXH64(identity->groups, identity->group_count * sizeof(gid_t), hash);
+    snprintf(name, size, "%u-%016" PRIx64, identity->uid, hash);
+}
+
+/* Sends the credentials and settings: the first message that an engine must get. */
+static int launch_send_setup(const struct tenant *tenant, int root_fd, struct error *error)
+{
+    const struct access *access = tenant->tenancy->access;
+    const struct config *config = &access->settings->config;
+    const struct identity *identity = &tenant->identity;
+    AUTO_FREE char *cgroup = NULL;
+    if (delegation_provide(&tenant->tenancy->delegation, identity->uid, config->engine_memory,
+                           &cgroup, error))
+        return error->code;
+    char cache_name[32] = "";
+    if (!access_is_self(access, identity))
+        name_cache(identity, cache_name, sizeof(cache_name));
+
+    Wire__Credentials credentials = WIRE__CREDENTIALS__INIT;
+    credentials.uid = identity->uid;
+    credentials.gid = identity->gid;
+    credentials.n_groups = identity->group_count;
+    credentials.groups = identity->groups;
+    Wire__EngineSetup setup = WIRE__ENGINE_SETUP__INIT;
+    setup.credentials = identity_same_credentials(identity, &access->self) ? NULL : &credentials;
+    setup.guest = access->serves_all && !access_is_self(access, identity);
+    setup.private_daemon = tenant->tenancy->is_private;
+    setup.seccomp = config->seccomp;
+    setup.cgroup = cgroup ?: "";
+    setup.cache_dir = (char *)config->cache_dir;
+    setup.cache_name = cache_name;
+    setup.foreign_mount = access_is_foreign(access, identity->root) ? identity->root.mount : 0;
+    setup.shares_root = root_id_same(identity->root, access->self.root);
+    setup.seek_tables = config->seek_tables;
+    setup.cache_size = config->cache_size;
+    setup.staging = config->staging;
+    setup.memory_cache = config->memory_cache;
+    setup.direct_io = (char *)config->direct_io;
+    setup.workers = tenant->is_trial ? 1 : (uint32_t)config->workers;
+    setup.io = (char *)config->io;
+    setup.simd = (char *)config->simd;
+
+    int copy = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+    int result =
+        copy < 0 ? -errno : peer_send(tenant->engine, WIRE_MESSAGE(SETUP, setup, &setup), copy);
+    return result < 0 ? fail(error, -result, "cannot set an engine up: %s", strerror(-result)) : 0;
+}
+
 int tenant_start(struct tenant *tenant, int root_fd, struct error *error)
 {
     static const struct peer_handlers handlers = {on_message, on_closed};
@@ -244,10 +329,8 @@ int tenant_start(struct tenant *tenant, int root_fd, struct error *error)
     /* Each connection may be owed one answer, and no answer may be lost. */
     peer_set_queue_limit(tenant->engine,
                          MAX_BACKLOG + config_of(tenant)->node[RESOURCE_CONNECTIONS]);
-    const struct launch launch = {tenancy->access, &tenancy->delegation, &tenant->identity,
-                                  root_fd,         tenancy->is_private,  tenant->is_trial};
     begin_idling(tenant);
-    return launch_send_setup(&launch, tenant->engine, error);
+    return launch_send_setup(tenant, root_fd, error);
 }
 
 static int send_adopt(struct tenant *tenant, uint64_t connection, int client_fd,
@@ -291,8 +374,9 @@ int tenant_adopt(struct tenant *tenant, int client_fd, struct error *error)
             kill_engine(tenant);
         return error->code;
     }
+    /* The ping timer needs no suspension-aware clock, since a suspension costs it one tick. */
     if (was_idle)
-        set_timer(tenant, config_of(tenant)->engine_timeout / TICKS_PER_TIMEOUT, on_tick);
+        set_timer(tenant, watch, config_of(tenant)->engine_timeout / TICKS_PER_TIMEOUT, on_tick);
     return 0;
 }
 

@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "base/peer.h"
+#include "supervisor/access.h"
 #include "supervisor/budgets.h"
-#include "supervisor/launch.h"
+#include "supervisor/delegation.h"
 
 struct tenant;
 

@@ -29,19 +29,26 @@ static void advance_marks(struct meter *meter, uint64_t now)
 static void tell_client(const struct meter *meter, struct ring *ring)
 {
     const struct work *totals = &meter->totals;
-    ring_set_counter(ring, RING_BYTES_COPIED, meter->bytes_copied);
-    ring_set_counter(ring, RING_BYTES_READ_GDS, meter->bytes_read_gds);
-    ring_set_counter(ring, RING_COPY_NS, meter->copy_ns);
-    ring_set_counter(ring, RING_SAMPLES, totals->samples);
-    ring_set_counter(ring, RING_BYTES_READ, totals->bytes_read);
-    ring_set_counter(ring, RING_READS, totals->reads);
-    ring_set_counter(ring, RING_BYTES_READ_STAGED, totals->bytes_read_staged);
-    ring_set_counter(ring, RING_CACHE_HITS, totals->cache_hits);
-    ring_set_counter(ring, RING_READ_NS, totals->read_ns);
-    ring_set_counter(ring, RING_CACHED_READ_NS, totals->cached_read_ns);
-    ring_set_counter(ring, RING_DECODE_NS, totals->decode_ns);
-    ring_set_counter(ring, RING_TRANSFORM_NS, totals->transform_ns);
-    ring_set_counter(ring, RING_COLLATE_NS, totals->collate_ns);
+    const struct {
+        enum ring_counter counter;
+        uint64_t value;
+    } counters[] = {
+        {RING_BYTES_COPIED, meter->bytes_copied},
+        {RING_BYTES_READ_GDS, meter->bytes_read_gds},
+        {RING_COPY_NS, meter->copy_ns},
+        {RING_SAMPLES, totals->samples},
+        {RING_BYTES_READ, totals->bytes_read},
+        {RING_READS, totals->reads},
+        {RING_BYTES_READ_STAGED, totals->bytes_read_staged},
+        {RING_CACHE_HITS, totals->cache_hits},
+        {RING_READ_NS, totals->read_ns},
+        {RING_CACHED_READ_NS, totals->cached_read_ns},
+        {RING_DECODE_NS, totals->decode_ns},
+        {RING_TRANSFORM_NS, totals->transform_ns},
+        {RING_COLLATE_NS, totals->collate_ns},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
+        ring_set_counter(ring, counters[i].counter, counters[i].value);
 }
 
 void meter_add(struct meter *meter, const struct finished_batch *batch, struct ring *ring)

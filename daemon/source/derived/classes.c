@@ -29,13 +29,6 @@ static const struct numbered *numbered_of(const struct source *source)
     return CONTAINER_OF(source, struct numbered, source);
 }
 
-static bool parse_integer(const char *text, size_t size, int64_t *number)
-{
-    char digits[MAX_DIGITS] = "";
-    return size < sizeof(digits) && strlen(memcpy(digits, text, size)) == size &&
-           cell_number_kind(digits, number) == PLAIN_INTEGER;
-}
-
 static int look_up(const struct numbered *numbered, const char *name, size_t size, int64_t *number,
                    struct error *error)
 {
@@ -67,6 +60,19 @@ static int renumber(const struct numbered *numbered, int64_t *number, struct err
     return 0;
 }
 
+/* Reads a label as an Int field would without classes=. A manifest's cells have their own rules. */
+static bool read_integer(const struct numbered *numbered, const struct value *stored,
+                         int64_t *number)
+{
+    if (numbered->label_text)
+        return cell_number_kind((const char *)stored->bytes, number) == PLAIN_INTEGER;
+    struct value parsed = {stored->bytes, .size = stored->size};
+    if (stored->size == 0 || !numbers_parse(&parsed, false))
+        return false;
+    memcpy(number, parsed.bytes, sizeof(*number));
+    return true;
+}
+
 static int number_text(const struct numbered *numbered, const struct value *stored,
                        struct value *value, struct error *error)
 {
@@ -77,7 +83,7 @@ static int number_text(const struct numbered *numbered, const struct value *stor
     int64_t number = 0;
     name = size ? name : "";
     bool is_name =
-        json_object_getn(numbered->numbers, name, size) || !parse_integer(name, size, &number);
+        json_object_getn(numbered->numbers, name, size) || !read_integer(numbered, stored, &number);
     if ((is_name ? look_up(numbered, name, size, &number, error)
                  : renumber(numbered, &number, error)) < 0)
         return error->code;
@@ -178,7 +184,7 @@ static int take_names(struct numbered *numbered, const json_t *names, struct err
             strings_add(&numbered->source.classes, strdup(name)) < 0)
             return fail_no_memory(error);
         int64_t integer = 0;
-        bool is_integer = parse_integer(name, strlen(name), &integer);
+        bool is_integer = cell_number_kind(name, &integer) == PLAIN_INTEGER;
         all_are_integers &= is_integer;
         /* Treat integers alike: with ["+", "0", "1"], 1 cannot be a name and 2 an index. */
         numbered->integers_are_names |=
