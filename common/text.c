@@ -89,6 +89,18 @@ size_t text_bom_size(const void *bytes, size_t size)
     return size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+void text_add_to_list(char *list, size_t size, const char *format, ...)
+{
+    size_t used = strlen(list);
+    if (used > 0)
+        snprintf(list + used, size - used, ", ");
+    used = strlen(list);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(list + used, size - used, format, args);
+    va_end(args);
+}
+
 /* Not vasprintf(): in glibc 2.36 that can write past its buffer when memory is short. */
 char *text_format(const char *format, ...)
 {

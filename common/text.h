@@ -21,5 +21,10 @@ size_t text_utf8_prefix(const unsigned char *bytes, size_t size);
 /* The size of UTF-8's byte-order mark if the bytes start with it, or else 0. */
 size_t text_bom_size(const void *bytes, size_t size);
 
+/* Appends an item to the text in `list`, after ", " unless it is the first. Cuts it short to fit.
+ */
+void text_add_to_list(char *list, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 /* asprintf() that returns the string, or NULL. */
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

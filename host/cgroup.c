@@ -9,22 +9,17 @@
 #include "common/cleanup.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "host/kernel_files.h"
 
 #define MOUNT "/sys/fs/cgroup"
 #define UNLIMITED UINT64_MAX
 
 typedef uint64_t (*limit_reader)(const char *directory);
 
-static FILE *open_in(const char *directory, const char *name)
-{
-    AUTO_FREE char *path = text_format("%s/%s", directory, name);
-    return path ? fopen(path, "re") : NULL;
-}
-
 /* The number at `index` on a file's first line. 0 if there is none, as for "max". */
 static long long read_number(const char *directory, const char *name, unsigned index)
 {
-    AUTO(file) FILE *file = open_in(directory, name);
+    AUTO(file) FILE *file = procfs_open(directory, name);
     char line[64], *next = line;
     if (!file || !fgets(line, sizeof(line), file))
         return 0;
@@ -59,13 +54,9 @@ static uint64_t read_memory_limit(const char *directory)
 /* The number after `key` at the start of a line. UNLIMITED if there is none. */
 static uint64_t read_keyed(const char *directory, const char *name, const char *key)
 {
-    AUTO(file) FILE *file = open_in(directory, name);
-    char line[128];
-    while (file && fgets(line, sizeof(line), file)) {
-        if (strncmp(line, key, strlen(key)) == 0)
-            return strtoull(line + strlen(key), NULL, 10);
-    }
-    return UNLIMITED;
+    uint64_t number = UNLIMITED;
+    procfs_read_keys(directory, name, &(struct procfs_key){key, &number}, 1);
+    return number;
 }
 
 static uint64_t read_memory_left(const char *directory)
@@ -116,7 +107,7 @@ static bool has_controller(char *controllers, const char *controller)
 /* The cgroup's path below its mount, in `line`. NULL if there is no such hierarchy. */
 static char *find_cgroup(const char *root, const char *controller, char line[PATH_MAX])
 {
-    AUTO(file) FILE *cgroups = open_in(root, "proc/self/cgroup");
+    AUTO(file) FILE *cgroups = procfs_open(root, "proc/self/cgroup");
     while (cgroups && fgets(line, PATH_MAX, cgroups)) {
         /* "number:controllers:path" */
         char *rest = line;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "host/nvml_use.h"
+#include "host/nvml.h"
 
 /* Call once. Returns an eventfd that is signalled after each sample, or -1 with errno set. */
 int gpu_sampler_init(void);

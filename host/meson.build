@@ -1,13 +1,11 @@
 host_files = files(
   'cgroup.c',
   'gpu_sampler.c',
+  'kernel_files.c',
   'node.c',
-  'nvml_use.c',
-  'procfs.c',
+  'nvml.c',
   'topology.c',
-  'topology_nvml.c',
   'topology_pci.c',
-  'topology_sysfs.c',
   'usage.c',
 )
 host_needs = [daemon_includes, common, proto, threads, dependency('dl')]

@@ -11,7 +11,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "host/gpu_sampler.h"
-#include "host/procfs.h"
+#include "host/kernel_files.h"
 #include "proto/channel.h"
 
 #define SECTOR_SIZE 512 /* in diskstats, whatever the disk's own */
@@ -71,7 +71,7 @@ static bool parse_cpu(const char *line, Wire__Cpu *cpu)
 static bool describe_cpus(const char *root, Wire__Node *node)
 {
     static const char running_key[] = "procs_running ";
-    AUTO(file) FILE *file = procfs_open(root, "stat");
+    AUTO(file) FILE *file = procfs_open(root, "proc/stat");
     AUTO_FREE char *line = NULL;
     uint64_t running = 0;
     for (size_t size = 0, capacity = 0; file && getline(&line, &size, file) > 0;) {
@@ -100,10 +100,10 @@ static bool read_pressure(const char *root, const char *name, double *seconds)
 static bool describe_pressure(const char *root, Wire__Node *node)
 {
     Wire__Pressure pressure = WIRE__PRESSURE__INIT;
-    if (!read_pressure(root, "pressure/cpu", &pressure.cpu_seconds))
+    if (!read_pressure(root, "proc/pressure/cpu", &pressure.cpu_seconds))
         return true;
-    read_pressure(root, "pressure/memory", &pressure.memory_seconds);
-    read_pressure(root, "pressure/io", &pressure.io_seconds);
+    read_pressure(root, "proc/pressure/memory", &pressure.memory_seconds);
+    read_pressure(root, "proc/pressure/io", &pressure.io_seconds);
     return (node->pressure = wire_copy(&pressure.base));
 }
 
@@ -122,7 +122,7 @@ static bool is_whole_disk(const char *root, const char *name)
 
 static bool describe_disks(const char *root, Wire__Node *node)
 {
-    AUTO(file) FILE *file = procfs_open(root, "diskstats");
+    AUTO(file) FILE *file = procfs_open(root, "proc/diskstats");
     AUTO_FREE char *line = NULL;
     for (size_t size = 0, capacity = 0; file && getline(&line, &size, file) > 0;) {
         char name[64];
@@ -168,7 +168,7 @@ struct node_memory node_memory_read(const char *root)
         {"SwapTotal:", &swap},
         {"SwapFree:", &free_swap},
     };
-    procfs_read_keys(root, "meminfo", sizes, ARRAY_SIZE(sizes));
+    procfs_read_keys(root, "proc/meminfo", sizes, ARRAY_SIZE(sizes));
 
     uint64_t swapped_in = 0, swapped_out = 0, faults = 0, refaulted = 0;
     const struct procfs_key events[] = {
@@ -178,7 +178,7 @@ struct node_memory node_memory_read(const char *root)
         {"workingset_refault_file ", &refaulted},
         {"workingset_refault ", &refaulted}, /* its name before Linux 5.9 */
     };
-    procfs_read_keys(root, "vmstat", events, ARRAY_SIZE(events));
+    procfs_read_keys(root, "proc/vmstat", events, ARRAY_SIZE(events));
 
     uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
     return (struct node_memory){

@@ -6,7 +6,7 @@
 
 #include "common/cleanup.h"
 #include "common/util.h"
-#include "host/topology_sysfs.h"
+#include "host/kernel_files.h"
 
 /* What ACPI assumes where a machine gives no distances. */
 #define LOCAL_DISTANCE 10

@@ -7,9 +7,9 @@
 #include "common/list.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "host/kernel_files.h"
+#include "host/nvml.h"
 #include "host/topology.h"
-#include "host/topology_nvml.h"
-#include "host/topology_sysfs.h"
 
 #define PCI_DEVICES "sys/bus/pci/devices"
 #define VENDOR_NVIDIA 0x10de

@@ -6,7 +6,7 @@
 #include "common/cpuset.h"
 #include "common/util.h"
 #include "host/cgroup.h"
-#include "host/procfs.h"
+#include "host/kernel_files.h"
 
 #define BLOCK_SIZE 512
 
@@ -30,7 +30,7 @@ static void describe_memory(const char *root, Wire__EngineUsage *usage)
 {
     uint64_t resident = 0, peak = 0;
     const struct procfs_key keys[] = {{"VmRSS:", &resident}, {"VmHWM:", &peak}};
-    procfs_read_keys(root, "self/status", keys, ARRAY_SIZE(keys));
+    procfs_read_keys(root, "proc/self/status", keys, ARRAY_SIZE(keys));
     usage->resident_bytes = resident * KIB;
     usage->peak_resident_bytes = peak * KIB;
     usage->cgroup_bytes = cgroup_used_memory(root);

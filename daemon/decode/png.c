@@ -71,7 +71,6 @@ static bool next_pixel_chunk(struct png *png)
 
 static int supply_bytes(spng_ctx *context, void *state, void *destination, size_t size)
 {
-    (void)context;
     struct png *png = state;
     for (size_t done = 0; done < size;) {
         if (png->position == png->chunk_end && !next_pixel_chunk(png))

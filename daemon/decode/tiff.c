@@ -39,7 +39,6 @@ static tmsize_t read_bytes(thandle_t handle, void *destination, tmsize_t size)
 
 static tmsize_t refuse_write(thandle_t handle, void *source, tmsize_t size)
 {
-    (void)handle, (void)source, (void)size;
     return -1;
 }
 
@@ -52,7 +51,6 @@ static toff_t seek(thandle_t handle, toff_t offset, int whence)
 
 static int keep_open(thandle_t handle)
 {
-    (void)handle;
     return 0;
 }
 
@@ -65,7 +63,6 @@ static toff_t file_size(thandle_t handle)
 __attribute__((format(printf, 4, 0))) static int
 on_error(TIFF *handle, void *state, const char *module, const char *format, va_list args)
 {
-    (void)handle, (void)module;
     struct tiff_file *file = state;
     file->out_of_memory |= errno == ENOMEM;
     if (!file->complaint[0])
@@ -89,7 +86,6 @@ static bool means_invented_pixels(const char *warning)
 __attribute__((format(printf, 4, 0))) static int
 on_warning(TIFF *handle, void *state, const char *module, const char *format, va_list args)
 {
-    (void)handle, (void)module;
     struct tiff_file *file = state;
     file->out_of_memory |= errno == ENOMEM;
     char text[sizeof(file->complaint)];

@@ -1,6 +1,7 @@
 #include "source/open.h"
 
 #include "common/util.h"
+#include "order/order.h"
 #include "source/formats.h"
 #include "store/patterns.h"
 
@@ -29,6 +30,27 @@ static int detect_format(const struct source_file *file, const struct source_for
                 file->name);
 }
 
+/* feedd.ImageFolder ignores a folder's metadata, and so does a state of order version 1. */
+static bool wants_image_folder(const struct source_request *request)
+{
+    return request->files->is_folder &&
+           (request->options || request->order_version == FIRST_ORDER_VERSION);
+}
+
+static int choose_format(const struct source_request *request, const struct source_format **format,
+                         struct error *error)
+{
+    if (json_is_true(json_object_get(request->options, "paired")))
+        *format = &paired_folders_format;
+    else if (json_object_get(request->options, "manifest"))
+        *format = &manifest_format;
+    else if (detect_format(request->files, format, error) < 0)
+        return error->code;
+    else if (*format == &manifest_format && wants_image_folder(request))
+        *format = &image_folder_format;
+    return 0;
+}
+
 static int open_files(struct source_request request, const struct strings *patterns,
                       struct source **opened, struct error *error)
 {
@@ -54,12 +76,14 @@ static int open_files(struct source_request request, const struct strings *patte
     bool has_unchecked_listing = false;
     request.has_unchecked_listing = &has_unchecked_listing;
 
-    bool paired = json_is_true(json_object_get(request.options, "paired"));
-    bool listed = json_object_get(request.options, "manifest") != NULL;
-    const struct source_format *format = paired ? &paired_folders_format : &manifest_format;
-    AUTO(source) struct source *source = NULL;
-    if ((!paired && !listed && detect_format(&files[0], &format, error) < 0) ||
-        format->open(&request, &source, error) < 0)
+    const struct source_format *format = NULL;
+    if (choose_format(&request, &format, error) < 0)
+        return error->code;
+    AUTO(source) struct source *source = calloc(1, format->size);
+    if (!source)
+        return fail_no_memory(error);
+    source->format = format;
+    if (format->open(&request, source, error) < 0)
         return error->code;
     if (source->samples == 0)
         return fail(error, EINVAL, "%s%s has no samples", request.path,

@@ -12,6 +12,15 @@ bool column_is_called(const struct column *column, const char *name)
            (!column->name[length] || strcmp(column->name + length, ".gz") == 0);
 }
 
+const struct column *source_find_column(const struct source *source, const char *name)
+{
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (strcmp(source->columns[i].name, name) == 0)
+            return &source->columns[i];
+    }
+    return NULL;
+}
+
 void source_free(struct source *source)
 {
     if (!source)

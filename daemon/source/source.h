@@ -145,13 +145,15 @@ struct source_parts {
 
 struct source_format {
     const char *name;
+    size_t size; /* of the struct that open() fills, whose first member is the struct source */
     /*
      * Whether the first file has this format: returns 1, 0, or a negative errno if it cannot tell.
      * `head` is the file's first bytes, padded with zeros; all zeros for a folder.
      */
     int (*recognises)(const struct source_file *file, const uint8_t *head, struct error *error);
-    /* Blocks. Errors name the file. */
-    int (*open)(const struct source_request *request, struct source **source, struct error *error);
+    /* Blocks. `source` is zeroed but for its format, and is freed on failure. Errors name the file.
+     */
+    int (*open)(const struct source_request *request, struct source *source, struct error *error);
     void (*free)(struct source *source);
     /*
      * Gets one value. Thread-safe; never blocks, and is quick until `fetch` has bytes. Returns 0;
@@ -183,6 +185,9 @@ struct source_format {
 
 void source_free(struct source *source);
 DEFINE_AUTO(source)
+
+/* The listed column of exactly this name, or NULL. */
+const struct column *source_find_column(const struct source *source, const char *name);
 
 /* Call after a read of one of the source's files failed. See source_format.invalidate. */
 void source_invalidate(const struct source *source);

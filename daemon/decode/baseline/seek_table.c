@@ -159,13 +159,20 @@ static void write_points(struct seek_table *table, const struct survey *survey)
     }
 }
 
+/* The bytes that a row's MCUs lie in. */
+static struct byte_span row_span(const struct seek_table *table, uint32_t row)
+{
+    size_t start = table->rows[row].offset;
+    return (struct byte_span){start, table->rows[row + 1].offset - start + ROW_OVERLAP};
+}
+
 static void write_rows(struct seek_table *table, const struct survey *survey, const uint8_t *file)
 {
     size_t rows = grid_rows(&table->grid), surveyed = points_per_row(&table->grid, survey->spacing);
     for (size_t row = 0; row <= rows; row++)
         table->rows[row] = (struct seek_row){.offset = survey->points[row * surveyed].offset};
     for (uint32_t row = 0; row < rows; row++) {
-        struct byte_span span = seek_table_row_span(table, row);
+        struct byte_span span = row_span(table, row);
         table->rows[row].checksum = checksum(file + span.offset, span.size);
     }
 }
@@ -247,12 +254,6 @@ struct image_size seek_table_image_size(const struct seek_table *table, bool exi
     return turned_size(stored_size(table), orientation_of(table, exif_transpose));
 }
 
-struct byte_span seek_table_row_span(const struct seek_table *table, uint32_t row)
-{
-    size_t start = table->rows[row].offset;
-    return (struct byte_span){start, table->rows[row + 1].offset - start + ROW_OVERLAP};
-}
-
 struct byte_span seek_table_span(const struct seek_table *table, bool exif_transpose,
                                  struct image_rect crop)
 {
@@ -293,7 +294,7 @@ bool seek_table_matches_rows(const struct seek_table *table, struct file_part pa
                              uint32_t count)
 {
     for (uint32_t row = first; row < first + count; row++)
-        if (!part_matches(part, seek_table_row_span(table, row), table->rows[row].checksum))
+        if (!part_matches(part, row_span(table, row), table->rows[row].checksum))
             return false;
     return true;
 }

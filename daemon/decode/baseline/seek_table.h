@@ -64,9 +64,6 @@ bool seek_table_open(const struct seek_table *table, struct file_part part, stru
 bool seek_table_matches_rows(const struct seek_table *table, struct file_part part, uint32_t first,
                              uint32_t count);
 
-/* The bytes that a row's MCUs lie in. */
-struct byte_span seek_table_row_span(const struct seek_table *table, uint32_t row);
-
 /* The point at a multiple of the spacing. Its offset is within the row's span. */
 struct seek_point seek_table_point(const struct seek_table *table, uint32_t row, uint32_t column);
 

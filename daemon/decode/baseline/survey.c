@@ -15,7 +15,6 @@ static_assert(MAX_MCU_BLOCKS * (MAX_BLOCK_BYTES + 8) <= WINDOW_REACH, "an MCU fi
 #define SKIP_BITS_MASK ((1 << ADVANCE_SHIFT) - 1)
 #define LONG_CODE 256
 #define BLOCK_ENDED 512
-#define MAX_SKIP (SKIP_BITS + MAX_AC_BITS)
 
 static_assert(16 * SKIP_BITS + BLOCK_VALUES <= LONG_CODE, "no true advance looks like a flag");
 

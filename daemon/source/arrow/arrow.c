@@ -55,11 +55,9 @@ static int refuse_splits(const struct source_file *folder, struct error *error)
         return error->code;
     const json_t *splits = json_object_get(root, "splits");
     char list[512] = "";
-    for (size_t i = 0; i < json_array_size(splits); i++) {
-        size_t used = strlen(list);
-        snprintf(list + used, sizeof(list) - used, "%s%s", i ? ", " : "",
-                 json_string_value(json_array_get(splits, i)) ?: "?");
-    }
+    for (size_t i = 0; i < json_array_size(splits); i++)
+        text_add_to_list(list, sizeof(list), "%s",
+                         json_string_value(json_array_get(splits, i)) ?: "?");
     return fail(error, EINVAL, "%s is a DatasetDict: give the folder of one of its splits (%s)",
                 folder->name, list);
 }
@@ -176,7 +174,7 @@ struct arrow {
 
 static int read_schema(struct arrow *dataset, struct error *error)
 {
-    AUTO(arrow_file) struct arrow_file file = ARROW_FILE_INIT;
+    AUTO(arrow_file) struct arrow_file file = {0};
     if (arrow_file_open(&dataset->files[0], &file, &dataset->schema, error) < 0)
         return error_prefix(error, "%s", dataset->files[0].name);
     return 0;
@@ -270,14 +268,10 @@ static int read_options(struct arrow *dataset, const struct source_request *requ
     return 0;
 }
 
-static int open_dataset(const struct source_request *request, struct source **opened,
+static int open_dataset(const struct source_request *request, struct source *source,
                         struct error *error)
 {
-    struct arrow *dataset = calloc(1, sizeof(*dataset));
-    if (!dataset)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &dataset->source;
-    source->format = request->files[0].is_folder ? &huggingface_format : &arrow_format;
+    struct arrow *dataset = CONTAINER_OF(source, struct arrow, source);
     if (read_options(dataset, request, error) < 0)
         return error->code;
     struct source_request of_files = *request;
@@ -290,7 +284,6 @@ static int open_dataset(const struct source_request *request, struct source **op
     if (load(dataset, &of_files, error) < 0 ||
         saved_dataset_compare(request, &dataset->saved, &dataset->schema, error) < 0)
         return error->code;
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -360,6 +353,7 @@ static int recognises_folder(const struct source_file *file, const uint8_t *head
 
 const struct source_format arrow_format = {
     .name = "Arrow",
+    .size = sizeof(struct arrow),
     .recognises = recognises_file,
     .open = open_dataset,
     .free = free_dataset,
@@ -369,6 +363,7 @@ const struct source_format arrow_format = {
 
 const struct source_format huggingface_format = {
     .name = "Hugging Face",
+    .size = sizeof(struct arrow),
     .recognises = recognises_folder,
     .open = open_dataset,
     .free = free_dataset,

@@ -249,7 +249,7 @@ int batches_index(const struct source_request *request, size_t number,
                   const struct arrow_schema *expected, bool compare_features,
                   struct index_part *part, struct error *error)
 {
-    AUTO(arrow_file) struct arrow_file file = ARROW_FILE_INIT;
+    AUTO(arrow_file) struct arrow_file file = {0};
     AUTO(arrow_schema) struct arrow_schema schema = {0};
     if (arrow_file_open(&request->files[number], &file, &schema, error) < 0 ||
         arrow_schema_compare(&schema, expected, error) < 0 ||

@@ -22,15 +22,13 @@ struct arrow_message {
     uint64_t body, end; /* offsets in the file */
 };
 
-/* Starts as ARROW_FILE_INIT, and is never moved. */
+/* Starts zeroed, and is never moved. */
 struct arrow_file {
     struct file_reader reader;
     uint64_t size;
     struct flatbuffer footer; /* empty in a stream */
     uint64_t first_message;   /* of a stream, after its schema */
 };
-#define ARROW_FILE_INIT {0}
-
 bool arrow_head_is_sound(const uint8_t *head, size_t size);
 
 int arrow_file_open(const struct source_file *source, struct arrow_file *file,

@@ -247,26 +247,14 @@ static int list(const struct source_request *request, bool lists_maps, bool is_t
     return result;
 }
 
-static int open_listing(const struct source_request *request, bool lists_maps,
-                        struct strings *warnings, struct index **index, struct error *error)
+int folder_index_open(const struct source_request *request, bool lists_maps,
+                      struct strings *warnings, struct index **index, struct error *error)
 {
     struct source_request trial = *request;
     trial.disk_cache = NULL;
     trial.progress = &(struct source_progress){0};
     int result = list(&trial, lists_maps, true, warnings, index, error);
     return result == -ECANCELED ? list(request, lists_maps, false, warnings, index, error) : result;
-}
-
-int folder_index_open(const struct source_request *request, struct strings *warnings,
-                      struct index **index, struct error *error)
-{
-    return open_listing(request, false, warnings, index, error);
-}
-
-int folder_index_open_maps(const struct source_request *request, struct strings *warnings,
-                           struct index **index, struct error *error)
-{
-    return open_listing(request, true, warnings, index, error);
 }
 
 uint64_t folder_index_loose_images(const struct index *index)

@@ -13,16 +13,15 @@ struct folder_entry {
     const char *name;
 };
 
-/* Also accepts a single image, whose name is then relative to its folder. */
-int folder_index_open(const struct source_request *request, struct strings *warnings,
-                      struct index **index, struct error *error);
-
 /* Extensions of masks and depth maps that ImageFolder skips. */
 #define MAP_EXTENSIONS ".gif .pbm .pnm .pfm .npy"
 
-/* Like folder_index_open(), but lists the files with MAP_EXTENSIONS. */
-int folder_index_open_maps(const struct source_request *request, struct strings *warnings,
-                           struct index **index, struct error *error);
+/*
+ * Lists the images or, with `lists_maps`, the files with MAP_EXTENSIONS. Also accepts a single
+ * image, whose name is then relative to its folder.
+ */
+int folder_index_open(const struct source_request *request, bool lists_maps,
+                      struct strings *warnings, struct index **index, struct error *error);
 
 struct folder_entry folder_index_entry(const struct index *index, uint64_t number);
 uint64_t folder_index_loose_images(const struct index *index);

@@ -1,5 +1,4 @@
 /* A folder of images, with the labels and the order of torchvision's ImageFolder. */
-#include <endian.h>
 #include <xxhash.h>
 
 #include "common/util.h"
@@ -77,17 +76,14 @@ static int take_fingerprint(struct image_folder *folder, struct error *error)
         struct folder_entry entry = folder_index_entry(folder->index, folder->first + id);
         struct source_file file = file_of(folder, entry);
         source_add_file(source, &file);
-        uint64_t size = htole64(file.size);
         XXH64_update(names, entry.name, strlen(entry.name) + 1);
-        source->sizes_hash = XXH64(&size, sizeof(size), source->sizes_hash);
+        source->sizes_hash = hash_number(file.size, source->sizes_hash);
     }
     source->names_hash = XXH64_digest(names);
     XXH64_freeState(names);
     /* An empty class shifts the labels without appearing in any file name. */
-    for (size_t i = 0; i < source->classes.count; i++) {
-        const char *name = source->classes.items[i];
-        source->names_hash = XXH64(name, strlen(name), source->names_hash);
-    }
+    for (size_t i = 0; i < source->classes.count; i++)
+        source->names_hash = hash_text(source->classes.items[i], source->names_hash);
     return 0;
 }
 
@@ -96,7 +92,7 @@ static int recognises(const struct source_file *file, const uint8_t *head, struc
     return file->is_folder || has_extension(file->name, IMAGE_EXTENSIONS);
 }
 
-static int open_folder(const struct source_request *request, struct source **opened,
+static int open_folder(const struct source_request *request, struct source *source,
                        struct error *error)
 {
     if (request->file_count > 1)
@@ -110,11 +106,7 @@ static int open_folder(const struct source_request *request, struct source **ope
         return fail(error, EINVAL, "an image folder's one option is allow_empty, true or false: %s",
                     problem.text);
 
-    struct image_folder *folder = calloc(1, sizeof(*folder));
-    if (!folder)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &folder->source;
-    source->format = &image_folder_format;
+    struct image_folder *folder = CONTAINER_OF(source, struct image_folder, source);
     folder->top = *request->files;
     const char *name = source_file_base_name(request->files);
     folder->base = request->files->is_folder
@@ -122,10 +114,9 @@ static int open_folder(const struct source_request *request, struct source **ope
                        : strndup(request->path, (size_t)(name - 1 - request->path));
     if (!folder->base)
         return fail_no_memory(error);
-    if (folder_index_open(request, &source->warnings, &folder->index, error) < 0 ||
+    if (folder_index_open(request, false, &source->warnings, &folder->index, error) < 0 ||
         find_classes(folder, allow_empty, error) < 0 || take_fingerprint(folder, error) < 0)
         return error->code;
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -171,6 +162,7 @@ static void invalidate(const struct source *source)
 
 const struct source_format image_folder_format = {
     .name = "image folder",
+    .size = sizeof(struct image_folder),
     .recognises = recognises,
     .open = open_folder,
     .free = free_folder,

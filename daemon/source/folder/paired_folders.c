@@ -1,8 +1,5 @@
 /* A folder of images and a folder of their masks, matched by relative name without the extension.
  */
-#include <endian.h>
-#include <xxhash.h>
-
 #include "common/util.h"
 #include "source/folder/folder_index.h"
 #include "source/formats.h"
@@ -84,14 +81,14 @@ static int open_side(struct paired_folders *folders, struct source_request reque
     if (!side->top.is_folder)
         return fail(error, EINVAL, "%s is not a folder", request.path);
     struct strings *warnings = &folders->source.warnings;
-    if (folder_index_open(&request, warnings, &side->index, error) < 0 ||
+    if (folder_index_open(&request, false, warnings, &side->index, error) < 0 ||
         list_members(side, suffix, error) < 0)
         return error->code;
     /* Only as a fallback: beside ordinary images, such files are previews or annotations. */
     if (side->count == 0) {
         index_free(TAKE(side->index));
         free(TAKE(side->members));
-        if (folder_index_open_maps(&request, warnings, &side->index, error) < 0 ||
+        if (folder_index_open(&request, true, warnings, &side->index, error) < 0 ||
             list_members(side, suffix, error) < 0)
             return error->code;
     }
@@ -161,15 +158,14 @@ static void take_fingerprint(struct source *source)
     for (uint64_t id = 0; id < source->samples; id++) {
         for (size_t which = 0; which < SIDES; which++) {
             struct source_file file = file_of(source, which, id);
-            uint64_t size = htole64(file.size);
-            source->names_hash = XXH64(file.name, strlen(file.name), source->names_hash);
-            source->sizes_hash = XXH64(&size, sizeof(size), source->sizes_hash);
+            source->names_hash = hash_text(file.name, source->names_hash);
+            source->sizes_hash = hash_number(file.size, source->sizes_hash);
             source_add_file(source, &file);
         }
     }
 }
 
-static int open_folders(const struct source_request *request, struct source **opened,
+static int open_folders(const struct source_request *request, struct source *source,
                         struct error *error)
 {
     int paired = true, allow_unpaired = false;
@@ -184,12 +180,9 @@ static int open_folders(const struct source_request *request, struct source **op
     if (request->file_count != SIDES)
         return fail(error, EINVAL, "give one folder of images and one of masks, not %zu paths",
                     request->file_count);
-    struct paired_folders *folders = calloc(1, sizeof(*folders));
-    if (!folders)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &folders->source;
-    *source = (struct source){&paired_folders_format, .columns = columns,
-                              .column_count = ARRAY_SIZE(columns)};
+    struct paired_folders *folders = CONTAINER_OF(source, struct paired_folders, source);
+    source->columns = columns;
+    source->column_count = ARRAY_SIZE(columns);
     if (open_side(folders, *request, IMAGE, suffixes[IMAGE], error) < 0 ||
         open_side(folders, *request, MASK, suffixes[MASK], error) < 0)
         return error->code;
@@ -198,7 +191,6 @@ static int open_folders(const struct source_request *request, struct source **op
         report_unpaired(folders, MASK, allow_unpaired, error) < 0)
         return error->code;
     take_fingerprint(source);
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -240,6 +232,7 @@ static void invalidate(const struct source *source)
 
 const struct source_format paired_folders_format = {
     .name = "paired folders",
+    .size = sizeof(struct paired_folders),
     .open = open_folders,
     .free = free_folders,
     .get = get,

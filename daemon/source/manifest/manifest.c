@@ -297,29 +297,15 @@ static int describe_dataset(struct manifest *manifest, const struct manifest_set
     return 0;
 }
 
-/* feedd.ImageFolder ignores a folder's metadata, and so does a state of order version 1. */
-static bool wants_image_folder(const struct source_request *request)
-{
-    return request->files->is_folder && !json_object_get(request->options, "manifest") &&
-           (request->options || request->order_version == FIRST_ORDER_VERSION);
-}
-
-static int open_manifest(const struct source_request *request, struct source **opened,
+static int open_manifest(const struct source_request *request, struct source *source,
                          struct error *error)
 {
-    if (wants_image_folder(request))
-        return image_folder_format.open(request, opened, error);
-    struct manifest *manifest = calloc(1, sizeof(*manifest));
-    if (!manifest)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &manifest->source;
-    source->format = &manifest_format;
+    struct manifest *manifest = CONTAINER_OF(source, struct manifest, source);
     struct manifest_set set;
     if (find_manifests(manifest, request, &set, error) < 0 ||
         manifest_index_open(&set, &source->warnings, &manifest->index, error) < 0 ||
         describe_dataset(manifest, &set, error) < 0)
         return error->code;
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -435,6 +421,7 @@ static void invalidate(const struct source *source)
 
 const struct source_format manifest_format = {
     .name = "manifest",
+    .size = sizeof(struct manifest),
     .recognises = recognises,
     .open = open_manifest,
     .free = free_manifest,

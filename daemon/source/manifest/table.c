@@ -28,8 +28,8 @@ static int refuse_name(const char *option, const char *name, const struct cells 
         return fail(error, EINVAL, "%s is '%.200s', but it has no header: pass columns= too",
                     option, name);
     char list[600] = "";
-    for (size_t i = 0, used = 0; i < header->count; i++, used = strlen(list))
-        snprintf(list + used, sizeof(list) - used, "%s'%s'", i ? ", " : "", header->items[i]);
+    for (size_t i = 0; i < header->count; i++)
+        text_add_to_list(list, sizeof(list), "'%s'", header->items[i]);
     return fail(error, EINVAL, "%s is '%.200s', but its columns are %s", option, name, list);
 }
 

@@ -1,7 +1,6 @@
 #include "source/mds/catalog.h"
 
 #include <inttypes.h>
-#include <xxhash.h>
 
 #include "common/text.h"
 #include "common/util.h"
@@ -124,9 +123,8 @@ static int add_shard(struct mds_catalog *catalog, const struct source_file *inde
     catalog->shards[catalog->count++] = shard;
     catalog->version = hash_number(shard.file.version.key, catalog->version);
     /* Hash the unpacked size, so that unpacking a dataset by hand keeps its fingerprint. */
-    uint64_t plain_size = htole64(shard.plain_size);
-    source->names_hash = XXH64(name, strlen(name), source->names_hash);
-    source->sizes_hash = XXH64(&plain_size, sizeof(plain_size), source->sizes_hash);
+    source->names_hash = hash_text(name, source->names_hash);
+    source->sizes_hash = hash_number(shard.plain_size, source->sizes_hash);
     source_add_file(source, &shard.file);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/text.h"
 #include "common/util.h"
 #include "source/formats.h"
 #include "source/mds/catalog.h"
@@ -163,14 +164,10 @@ static int read_catalog(struct mds *dataset, const struct source_request *reques
     return list_columns(dataset, error);
 }
 
-static int open_mds(const struct source_request *request, struct source **opened,
+static int open_mds(const struct source_request *request, struct source *source,
                     struct error *error)
 {
-    struct mds *dataset = calloc(1, sizeof(*dataset));
-    if (!dataset)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &dataset->source;
-    source->format = &mds_format;
+    struct mds *dataset = CONTAINER_OF(source, struct mds, source);
     if (source_refuse_options(request, error) < 0 || read_catalog(dataset, request, error) < 0 ||
         unpack_shards(dataset, request, error) < 0)
         return error->code;
@@ -179,7 +176,6 @@ static int open_mds(const struct source_request *request, struct source **opened
     if (index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0)
         return error->code;
     source->samples = index_count(dataset->index);
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -252,15 +248,14 @@ static void describe(const struct source *source, uint64_t id, struct sample_nam
     const struct mds_shard *shard = &dataset->catalog.shards[record.part];
     source_file_path(&shard->file, name->path);
     snprintf(name->label, sizeof(name->label), "sample %" PRIu64, record.row);
-    for (size_t i = 0; i < shard->layout->count; i++) {
-        size_t used = strlen(name->fields);
-        snprintf(name->fields + used, sizeof(name->fields) - used, "%s'%s'", used ? ", " : "",
-                 shard->layout->columns[i].column.name);
-    }
+    for (size_t i = 0; i < shard->layout->count; i++)
+        text_add_to_list(name->fields, sizeof(name->fields), "'%s'",
+                         shard->layout->columns[i].column.name);
 }
 
 const struct source_format mds_format = {
     .name = "MDS",
+    .size = sizeof(struct mds),
     .recognises = recognises,
     .open = open_mds,
     .free = free_mds,

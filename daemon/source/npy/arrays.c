@@ -67,10 +67,8 @@ int arrays_read_header(const struct source_file *file, struct npy_header *header
 static enum column_kind kind_of(const struct npy_header *header)
 {
     enum dtype dtype = header->dtype;
-    if (header->ndim == 1) {
-        bool is_float = dtype == DTYPE_FLOAT16 || dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64;
-        return is_float ? COLUMN_FLOAT : COLUMN_INT;
-    }
+    if (header->ndim == 1)
+        return dtype_is_float(dtype) ? COLUMN_FLOAT : COLUMN_INT;
     int64_t channels = header->ndim == 3 ? 1 : header->ndim == 4 ? header->shape[3] : 0;
     bool is_image = dtype == DTYPE_UINT8 && (channels == 1 || channels == 3 || channels == 4);
     return is_image ? COLUMN_IMAGE : COLUMN_ARRAY;
@@ -86,11 +84,10 @@ static int add_column(struct arrays *dataset, const struct source_file *file, st
     char *stem = strndup(base, strlen(base) - (has_extension(base, ".npy") ? strlen(".npy") : 0));
     if (strings_add(&dataset->stems, stem) < 0)
         return fail_no_memory(error);
-    for (size_t i = 0; i < source->column_count; i++) {
-        if (strcmp(dataset->columns[i].name, stem) == 0)
-            return fail(error, EINVAL, "it and %s would both be the column '%s'",
-                        dataset->files[i].name, stem);
-    }
+    const struct column *twin = source_find_column(source, stem);
+    if (twin)
+        return fail(error, EINVAL, "it and %s would both be the column '%s'",
+                    dataset->files[twin - source->columns].name, stem);
     if (header->shape[0] != dataset->headers[0].shape[0])
         return fail(error, EINVAL,
                     "it has %" PRId64 " rows, but %s has %" PRId64
@@ -107,14 +104,10 @@ static int recognises(const struct source_file *file, const uint8_t *head, struc
            (has_extension(file->name, ".npy") || npy_has_magic(head, SOURCE_HEAD_SIZE));
 }
 
-static int open_arrays(const struct source_request *request, struct source **opened,
+static int open_arrays(const struct source_request *request, struct source *source,
                        struct error *error)
 {
-    struct arrays *dataset = calloc(1, sizeof(*dataset));
-    if (!dataset)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &dataset->source;
-    source->format = &npy_format;
+    struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
     dataset->files = request->files;
     dataset->headers = calloc(request->file_count, sizeof(*dataset->headers));
     source->columns = dataset->columns = calloc(request->file_count, sizeof(*dataset->columns));
@@ -127,7 +120,6 @@ static int open_arrays(const struct source_request *request, struct source **ope
             return error_prefix(error, "%s", request->files[i].name);
     }
     source->samples = (uint64_t)dataset->headers[0].shape[0];
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -140,22 +132,14 @@ static void free_arrays(struct source *source)
     free(dataset);
 }
 
-/* The column's index, or `column_count` if there is no such column. */
-static size_t index_of(const struct source *source, const char *column)
-{
-    size_t i = 0;
-    while (i < source->column_count && strcmp(source->columns[i].name, column) != 0)
-        i++;
-    return i;
-}
-
 static int get(const struct source *source, uint64_t id, const char *column, struct fetch *fetch,
                struct value *value, struct error *error)
 {
     const struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
-    size_t i = index_of(source, column);
-    if (i == source->column_count)
+    const struct column *found = source_find_column(source, column);
+    if (!found)
         return -ENOENT;
+    ptrdiff_t i = found - source->columns;
     const struct npy_header *header = &dataset->headers[i];
     value->dtype = header->dtype;
     value->ndim = header->ndim - 1;
@@ -178,13 +162,14 @@ static bool find_record(const struct source *source, uint64_t id, const char *co
                         struct record *record)
 {
     const struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
-    size_t i = index_of(source, column);
-    if (i == source->column_count || dataset->headers[i].swapped)
+    const struct column *found = source_find_column(source, column);
+    if (!found)
         return false;
+    ptrdiff_t i = found - source->columns;
     const struct npy_header *header = &dataset->headers[i];
     *record = (struct record){&dataset->files[i], header->dtype, row_size(header),
                               header->data_offset + id * row_size(header)};
-    return true;
+    return !header->swapped;
 }
 
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
@@ -195,6 +180,7 @@ static void describe(const struct source *source, uint64_t id, struct sample_nam
 
 const struct source_format npy_format = {
     .name = "NumPy",
+    .size = sizeof(struct arrays),
     .recognises = recognises,
     .open = open_arrays,
     .free = free_arrays,

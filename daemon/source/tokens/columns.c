@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/text.h"
 #include "common/util.h"
 #include "source/tokens/bounds.h"
 #include "source/tokens/corpus.h"
@@ -154,27 +155,17 @@ static int index_lengths(void *context, size_t number, struct index_part *part, 
     return bounds_put(part, total, error);
 }
 
-static const struct column *find_column(const struct source *dataset, const char *name)
-{
-    for (size_t i = 0; i < dataset->column_count; i++) {
-        if (strcmp(dataset->columns[i].name, name) == 0)
-            return &dataset->columns[i];
-    }
-    return NULL;
-}
-
 static int choose_column(const struct source *dataset, const char *name, const char **chosen,
                          struct error *error)
 {
     const struct column *only = dataset->column_count == 1 ? dataset->columns : NULL;
     const struct column *column =
-        name ? find_column(dataset, name)
-             : find_column(dataset, "input_ids") ?: find_column(dataset, "tokens") ?: only;
+        name ? source_find_column(dataset, name)
+             : source_find_column(dataset, "input_ids") ?: source_find_column(dataset, "tokens") ?: only;
     if (!column) {
         char list[600] = "";
-        for (size_t i = 0, used = 0; i < dataset->column_count; i++, used = strlen(list))
-            snprintf(list + used, sizeof(list) - used, "%s'%s'", i ? ", " : "",
-                     dataset->columns[i].name);
+        for (size_t i = 0; i < dataset->column_count; i++)
+            text_add_to_list(list, sizeof(list), "'%s'", dataset->columns[i].name);
         return fail(error, EINVAL, "it has no column '%s': name one of %s", name ?: "input_ids",
                     list);
     }
@@ -256,7 +247,7 @@ static int changes_targets(const struct columns *columns, const char *name, bool
                            struct error *error)
 {
     const struct track_column *tokens = &columns->tracks[TRACK_TOKENS];
-    const struct column *column = find_column(columns->dataset, name);
+    const struct column *column = source_find_column(columns->dataset, name);
     if (!column || column->refusal || column->name == tokens->name ||
         (column->kind != COLUMN_ARRAY && column->kind != COLUMN_BYTES))
         return 0;

@@ -21,14 +21,14 @@ static int get(const struct source *source, uint64_t id, const char *column, str
                struct value *value, struct error *error)
 {
     const struct rows *rows = &CONTAINER_OF(source, struct tokens, source)->rows;
-    size_t i = 0;
-    while (i < source->column_count && strcmp(source->columns[i].name, column) != 0)
-        i++;
-    if (i == source->column_count)
+    const struct column *found = source_find_column(source, column);
+    if (!found)
         return -ENOENT;
     const struct row *row = NULL;
     int result = row_gather(rows, id, fetch, &row, error);
-    return result < 0 ? result : row_output(rows, row, rows->options.outputs[i], value, error);
+    return result < 0 ? result
+                      : row_output(rows, row, rows->options.outputs[found - source->columns], value,
+                                   error);
 }
 
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)

@@ -201,10 +201,8 @@ static struct column column_for(const char *field)
 static void add_column(struct webdataset *dataset, const char *field)
 {
     struct source *source = &dataset->source;
-    for (size_t i = 0; i < source->column_count; i++) {
-        if (strcmp(dataset->columns[i].name, field) == 0)
-            return;
-    }
+    if (source_find_column(source, field))
+        return;
     if (source->column_count < ARRAY_SIZE(dataset->columns))
         dataset->columns[source->column_count++] = column_for(field);
     else
@@ -244,14 +242,10 @@ static int recognises(const struct source_file *file, const uint8_t *head, struc
            (has_extension(file->name, ".tar") || tar_header_is_sound(head) || is_compressed(head));
 }
 
-static int open_shards(const struct source_request *request, struct source **opened,
+static int open_shards(const struct source_request *request, struct source *source,
                        struct error *error)
 {
-    struct webdataset *dataset = calloc(1, sizeof(*dataset));
-    if (!dataset)
-        return fail_no_memory(error);
-    AUTO(source) struct source *source = &dataset->source;
-    source->format = &webdataset_format;
+    struct webdataset *dataset = CONTAINER_OF(source, struct webdataset, source);
     dataset->request = request;
     if (source_refuse_options(request, error) < 0 ||
         unpack_files(request, request->files, NULL, request->file_count, &dataset->unpacked,
@@ -264,7 +258,6 @@ static int open_shards(const struct source_request *request, struct source **ope
         sum_up(dataset, error) < 0)
         return error->code;
     dataset->request = NULL;
-    *opened = TAKE(source);
     return 0;
 }
 
@@ -340,15 +333,13 @@ static void describe(const struct source *source, uint64_t id, struct sample_nam
     source_file_path(&source->files[record.part], name->path);
     snprintf(name->label, sizeof(name->label), "sample '%.240s'", key);
     const uint8_t *cursor = record.bytes + strlen(key) + 1;
-    for (struct member member = {0}; take_member(&cursor, record.bytes + record.size, &member);) {
-        size_t used = strlen(name->fields);
-        snprintf(name->fields + used, sizeof(name->fields) - used, "%s'%s'", used ? ", " : "",
-                 member.field);
-    }
+    for (struct member member = {0}; take_member(&cursor, record.bytes + record.size, &member);)
+        text_add_to_list(name->fields, sizeof(name->fields), "'%s'", member.field);
 }
 
 const struct source_format webdataset_format = {
     .name = "WebDataset",
+    .size = sizeof(struct webdataset),
     .recognises = recognises,
     .open = open_shards,
     .free = free_shards,

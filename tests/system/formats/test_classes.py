@@ -84,6 +84,11 @@ def test_integers_are_numbers_already_if_the_classes_are_words(tmp_path, write):
         labels(source, classes=["a", "b"])
 
 
+def test_a_stored_integer_is_read_alike_with_and_without_classes(tmp_path):
+    source = shard_of(tmp_path, [" 2", "0 ", "\t+1\r"])
+    assert labels(source, classes=["a", "b", "c"]) == labels(source) == [2, 0, 1]
+
+
 def test_lists_of_labels_and_missing_labels_keep_their_meaning(tmp_path):
     label = datasets.ClassLabel(names=["cat", "dog"])
     for name, feature, rows in (

@@ -1,4 +1,4 @@
-#include "host/topology_sysfs.h"
+#include "host/kernel_files.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -10,6 +10,38 @@
 #include "common/util.h"
 
 #define MAX_FILE_SIZE (32 * KIB) /* a list of every other CPU */
+
+FILE *procfs_open(const char *directory, const char *name)
+{
+    AUTO_FREE char *path = text_format("%s/%s", directory, name);
+    return path ? fopen(path, "re") : NULL;
+}
+
+void procfs_read_keys(const char *directory, const char *name, const struct procfs_key *keys,
+                      size_t count)
+{
+    AUTO(file) FILE *file = procfs_open(directory, name);
+    AUTO_FREE char *line = NULL;
+    for (size_t size = 0; file && getline(&line, &size, file) > 0;) {
+        for (const struct procfs_key *key = keys; key < keys + count; key++) {
+            if (strncmp(line, key->start, strlen(key->start)) == 0)
+                procfs_numbers(line + strlen(key->start), key->value, 1);
+        }
+    }
+}
+
+size_t procfs_numbers(const char *text, uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char *end;
+        uint64_t number = strtoull(text, &end, 10);
+        if (end == text)
+            return i;
+        numbers[i] = number;
+        text = end;
+    }
+    return count;
+}
 
 char *sysfs_text(const char *directory, const char *name)
 {

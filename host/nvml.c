@@ -1,9 +1,13 @@
-#include "host/nvml_use.h"
+#include "host/nvml.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 #include "common/dynamic.h"
 #include "common/util.h"
+
+#define AFFINITY_SCOPE_NODE 0
+#define WORD_BITS (8 * sizeof(unsigned long))
 
 /* Declared here, since NVML's header is not among CUDA's. */
 struct nvml_pci_info {
@@ -26,6 +30,12 @@ static struct {
     int (*get_utilization)(void *device, struct nvml_utilization *utilization);
 } nvml;
 
+static bool bind_symbols(const struct dynamic_symbol *symbols, size_t count)
+{
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+    return library && !dynamic_bind(library, symbols, count);
+}
+
 bool nvml_use_open(void)
 {
     const struct dynamic_symbol symbols[] = {
@@ -36,9 +46,7 @@ bool nvml_use_open(void)
         {"nvmlDeviceGetPciInfo_v3", &nvml.get_pci_info},
         {"nvmlDeviceGetUtilizationRates", &nvml.get_utilization},
     };
-    static void *library;
-    library = library ?: dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
-    return library && !dynamic_bind(library, symbols, ARRAY_SIZE(symbols)) && nvml.init() == 0;
+    return bind_symbols(symbols, ARRAY_SIZE(symbols)) && nvml.init() == 0;
 }
 
 void nvml_use_close(void)
@@ -68,4 +76,42 @@ void nvml_use_sample(struct gpu_samples *samples)
         return;
     for (unsigned index = 0; index < MIN(devices, MAX_SAMPLED_GPUS); index++)
         samples->count += sample_device(index, &samples->items[samples->count]);
+}
+
+/* Bound apart from `nvml`, since another thread uses these, and never shuts NVML down. */
+static struct {
+    int (*init)(void);
+    int (*find_device)(const char *bus_id, void **device);
+    /* nvmlDeviceGetNumaNodeId would give the node of the GPU's own memory instead. */
+    int (*memory_affinity)(void *device, unsigned words, unsigned long *nodes, unsigned scope);
+    bool usable;
+} locator;
+
+static void load_locator(void)
+{
+    const struct dynamic_symbol symbols[] = {
+        {"nvmlInit_v2", &locator.init},
+        {"nvmlDeviceGetHandleByPciBusId_v2", &locator.find_device},
+        {"nvmlDeviceGetMemoryAffinity", &locator.memory_affinity},
+    };
+    locator.usable = bind_symbols(symbols, ARRAY_SIZE(symbols)) && locator.init() == 0;
+}
+
+int nvml_node_of_gpu(const char *address)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_locator);
+    void *device;
+    unsigned long nodes[(TOPOLOGY_MAX_NODE_ID + 1) / WORD_BITS] = {0};
+    if (!locator.usable || locator.find_device(address, &device) != 0 ||
+        locator.memory_affinity(device, ARRAY_SIZE(nodes), nodes, AFFINITY_SCOPE_NODE) != 0)
+        return -1;
+    int found = -1, count = 0;
+    for (int id = 0; id <= TOPOLOGY_MAX_NODE_ID; id++) {
+        if (nodes[id / WORD_BITS] >> id % WORD_BITS & 1) {
+            found = id;
+            count++;
+        }
+    }
+    return count == 1 ? found : -1;
 }

@@ -1,4 +1,5 @@
-/* GPU utilisation from NVIDIA's management library (NVML). Any of these calls may block forever. */
+/* NVIDIA's management library (NVML): GPUs' utilisation and nodes. Any of these calls may block
+ * forever. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,3 +23,9 @@ void nvml_use_close(void);
 
 /* Omits any GPU that reports no utilisation, as under MIG. */
 void nvml_use_sample(struct gpu_samples *samples);
+
+/*
+ * The id of the one node that is nearest the GPU at this PCI address, or -1. NVML may know it where
+ * a hypervisor hides it. Needs no nvml_use_open().
+ */
+int nvml_node_of_gpu(const char *address);
