@@ -1,6 +1,5 @@
 #include "host/gpu_sampler.h"
 
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
@@ -74,20 +73,6 @@ static void *run_sampler(void *unused)
     return NULL;
 }
 
-/* Starts the thread with all signals blocked, since the event loop handles them. */
-static bool start_thread(void)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    int errnum = thread_start(&thread, run_sampler, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (errnum == 0)
-        pthread_detach(thread);
-    return errnum == 0;
-}
-
 int gpu_sampler_init(void)
 {
     return sampler.signal_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -97,7 +82,7 @@ void gpu_sampler_ask(void)
 {
     pthread_mutex_lock(&sampler.lock);
     if (!sampler.asked_ns && now_ns() >= sampler.fresh_until_ns) {
-        sampler.has_thread = sampler.has_thread || start_thread();
+        sampler.has_thread = sampler.has_thread || thread_start_masked(run_sampler, NULL) == 0;
         sampler.asked_ns = sampler.has_thread ? now_ns() : 0;
         pthread_cond_signal(&sampler.asked);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 
 #include "common/util.h"
 
@@ -17,4 +18,16 @@ static inline int thread_start(pthread_t *thread, void *(*run)(void *), void *ar
     int errnum = pthread_create(thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     return errnum;
+}
+
+/* The same, detached and with all signals blocked, which leaves them to the event loop. */
+static inline int thread_start_masked(void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    int errnum = thread_start(&thread, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return errnum ?: pthread_detach(thread);
 }

@@ -9,7 +9,6 @@
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
-#include "decode/decode.h"
 #include "decode/orientation.h"
 #include "decode/pixels.h"
 

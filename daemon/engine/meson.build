@@ -2,7 +2,6 @@ engine_files = files(
   'engine.c',
   'layout.c',
   'mapping.c',
-  'measure.c',
   'mixing.c',
   'opener.c',
   'pipeline_open.c',

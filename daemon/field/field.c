@@ -37,10 +37,9 @@ const struct column *field_column_of(const struct field *field, uint64_t id)
     if (part == field->source)
         return field->column;
     for (size_t i = 0; i < field->columns.count; i++) {
-        for (size_t j = 0; j < part->column_count; j++) {
-            if (strcmp(part->columns[j].name, field->columns.items[i]) == 0)
-                return &part->columns[j];
-        }
+        const struct column *column = source_find_column(part, field->columns.items[i]);
+        if (column)
+            return column;
     }
     return NULL;
 }

@@ -1,6 +1,5 @@
 #include "field/setup.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "common/text.h"
@@ -25,9 +24,8 @@ const char *field_list_columns(const struct source *source, char *list, size_t s
     *list = '\0';
     for (size_t i = 0; i < source->column_count; i++) {
         const struct column *column = &source->columns[i];
-        size_t used = strlen(list);
-        snprintf(list + used, size - used, "%s%s (%s)", i ? ", " : "", column->name,
-                 column->refusal ? "unsupported" : field_type_for(column)->name);
+        text_add_to_list(list, size, "%s (%s)", column->name,
+                         column->refusal ? "unsupported" : field_type_for(column)->name);
     }
     return list;
 }

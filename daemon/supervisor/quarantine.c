@@ -2,15 +2,14 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "common/util.h"
 
 #define MAX_STUCK_PER_USER 64
@@ -110,18 +109,6 @@ static size_t count_stuck(uid_t uid)
     return count;
 }
 
-/* Blocks all signals in the thread, which has closed the descriptor that the handler writes to. */
-static int start_masked_thread(struct helper *helper)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    int errnum = pthread_create(&thread, NULL, run_helper, helper);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return errnum ?: pthread_detach(thread);
-}
-
 /* Waits only for steps that cannot block. The caller must post `may_exit`. NULL sets errno. */
 static struct helper *start_helper(int fd, size_t peek_size, uid_t uid)
 {
@@ -131,7 +118,8 @@ static struct helper *start_helper(int fd, size_t peek_size, uid_t uid)
     *helper = (struct helper){.uid = uid, .began_ns = now_ns(), .fd = fd, .peek_size = peek_size};
     sem_init(&helper->ready, 0, 0);
     sem_init(&helper->may_exit, 0, 0);
-    if ((errno = start_masked_thread(helper)))
+    /* The thread closes the descriptor that the signal handler writes to. */
+    if ((errno = thread_start_masked(run_helper, helper)))
         return NULL;
     await(&helper->ready);
     LIST_INSERT_HEAD(&helpers, helper, link);

@@ -13,7 +13,7 @@
  * before.
  */
 
-/* daemon/engine/baseline.c reads these files too. */
+/* daemon/engine/stats/baseline.c reads these files too. */
 #define FORMAT "feedd-baseline"
 #define VERSION 1
 #define MAX_SIZE (16 * MIB) /* that a loader takes */

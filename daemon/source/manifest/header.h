@@ -1,7 +1,7 @@
 /* Recognises column names, ignoring case, spaces, '_' and '-'. */
 #pragma once
 
-#include "source/manifest/options.h"
+#include "source/manifest/schema.h"
 #include "source/manifest/text.h"
 
 #define NO_COLUMN SIZE_MAX

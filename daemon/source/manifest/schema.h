@@ -1,5 +1,8 @@
-/* The columns of a set of manifests, and what each holds. */
+/* What a set of manifests holds: its columns, and what the user has said of them. */
 #pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
 
 #include "source/source.h"
 
@@ -33,4 +36,16 @@ struct manifest_schema {
     bool path_is_unnamed; /* no header or option names the column of the samples' paths */
     struct manifest_column *columns;
     size_t column_count;
+};
+
+/* Borrows from {"manifest": {...}} in the request's options. NULL for an option not given. */
+struct manifest_options {
+    const char *root;            /* the absolute folder that paths are relative to */
+    const char *suffix;          /* added to each sample's path; never NULL */
+    const char *path_column;     /* the name of the column that has the samples' paths */
+    const char *label_column;    /* the name of the column that has the labels */
+    const char *label_separator; /* what stands between the labels of one cell */
+    const json_t *columns;       /* an array of names, which takes the place of a header */
+    bool exact_names;            /* each label is a class name, whatever it looks like */
+    bool is_metadata;            /* the manifests are those of Hugging Face folders */
 };

@@ -1,7 +1,6 @@
 /* Manifests, parsed into one table. */
 #pragma once
 
-#include "source/manifest/options.h"
 #include "source/manifest/schema.h"
 #include "source/manifest/text.h"
 
