@@ -1,7 +1,6 @@
-/*
- * Linked into a program, fails its Nth allocation or read. The test says which, while the program
- * runs, through the file that $FEEDD_TEST_ORDERS names.
- */
+/* Linked into a program, fails its Nth allocation or read. The test says which as it runs. */
+#include "tests/faults/inject.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -19,12 +18,8 @@ enum kind {
     READ,       /* of a file or a folder, and the open before it */
 };
 
-static struct orders {
-    _Atomic int32_t pid, kind;
-    _Atomic int32_t countdown; /* the call that takes it from 1 to 0 fails */
-} *orders;
-
-static _Thread_local bool spared;
+struct orders *orders;
+_Thread_local bool spared;
 
 __attribute__((constructor)) static void map_orders(void)
 {
@@ -37,8 +32,9 @@ __attribute__((constructor)) static void map_orders(void)
 
 static bool must_fail(enum kind kind)
 {
-    if (!orders || spared || orders->countdown <= 0 || orders->kind != (int)kind ||
-        orders->pid != getpid() || atomic_fetch_sub(&orders->countdown, 1) != 1)
+    if (!orders || spared || orders->skips_start_up || orders->countdown <= 0 ||
+        orders->kind != (int)kind || orders->pid != getpid() ||
+        atomic_fetch_sub(&orders->countdown, 1) != 1)
         return false;
     errno = kind == ALLOCATION ? ENOMEM : EIO;
     return true;
@@ -58,12 +54,6 @@ static bool must_fail(enum kind kind)
 HEAP_FUNCTION(malloc, (size_t size), (size))
 HEAP_FUNCTION(calloc, (size_t count, size_t size), (count, size))
 HEAP_FUNCTION(realloc, (void *block, size_t size), (block, size))
-
-/* The linker sends feedd's own calls to these: see meson.build. */
-#define WRAP(type, name, parameters)                         \
-    type real_##name parameters __asm__("__real_" #name);    \
-    type wrapped_##name parameters __asm__("__wrap_" #name); \
-    type wrapped_##name parameters
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 WRAP(void *, aligned_alloc, (size_t alignment, size_t size))

@@ -20,11 +20,22 @@ endforeach
 liburing = dependency('liburing')
 inject = declare_dependency(
   # Not instrumented, since a sanitizer allocates before it is ready.
-  link_whole: static_library('inject', 'inject.c', c_args: '-fno-sanitize=all', dependencies: liburing),
+  link_whole: static_library(
+    'inject',
+    'inject.c',
+    c_args: '-fno-sanitize=all',
+    include_directories: '../..',
+    dependencies: liburing,
+  ),
   link_args: wraps,
   dependencies: liburing,
 )
-executable('feedd', dependencies: [feedd_main, inject])
+executable(
+  'feedd',
+  'skips.c',
+  link_args: ['-Wl,--wrap=json_set_alloc_funcs', '-Wl,--wrap=source_open'],
+  dependencies: [feedd_main, inject, jansson],
+)
 executable(
   'digest_stream',
   'digest_stream.c',

@@ -21,7 +21,7 @@ from raw_client import RawClient
 
 from feedd.sources import request_of, with_classes
 
-PID, KIND, COUNTDOWN = range(3)  # as in tests/faults/inject.c
+PID, KIND, COUNTDOWN, SKIPS_START_UP, SKIPS_JSON = range(5)  # as in tests/faults/inject.h
 ALLOCATION, READ = range(2)
 
 # An error must name its cause, and blame neither the request nor the data's bytes.
@@ -59,7 +59,7 @@ class Rig:
             for name, spec in fields.items()
         ]
         with open(directory / "orders", "w+b") as file:
-            file.truncate(12)
+            file.truncate(20)
             self.orders = memoryview(mmap.mmap(file.fileno(), 0)).cast("i")
         environment = {**os.environ, "FEEDD_TEST_ORDERS": file.name}
         programs = build_under_test() / "tests" / "faults"
@@ -127,14 +127,15 @@ class Rig:
             client.send_with_root(cache_query={"drop_all": True})
             return not any(cache.in_use for cache in client.receive()[0].caches.caches)
 
-    def fail_call(self, victim, kind, nth):
+    def fail_call(self, victim, kind, nth, skips_start_up):
         """Gives the error's text, which is empty if all came right; or None if N is too high."""
         wait_for(lambda: self.is_at_rest(victim, descriptors), f"rest before {nth}", pause=0.001)
         if not self.warm:
             shutil.rmtree(self.cache, ignore_errors=True)
         if self.all_caches:
             wait_for(self.drop_caches, "the caches to go", pause=0.001)
-        self.orders[PID], self.orders[KIND], self.orders[COUNTDOWN] = self.pid_of(victim), kind, nth
+        self.orders[PID], self.orders[KIND] = self.pid_of(victim), kind
+        self.orders[SKIPS_START_UP], self.orders[COUNTDOWN] = skips_start_up, nth
         code, text = outcome = self.run_stream()
         wait_for(lambda: self.is_at_rest(victim, descriptors), f"rest after {nth}", pause=0.001)
         reached, self.orders[COUNTDOWN] = self.orders[COUNTDOWN] <= 0, 0
@@ -146,10 +147,11 @@ class Rig:
             assert self.run_stream() == self.right, f"call {nth} spoiled the cache"
         return text
 
-    def fail_each(self, victim, kind):
-        """Gives the texts of the errors."""
+    def fail_each(self, victim, kind, skips_start_up=False, skips_json=True):
+        """Gives the texts of the errors. See tests/faults/skips.c for what can be skipped."""
         self.await_rest()
-        trials = (self.fail_call(victim, kind, nth) for nth in itertools.count(1))
+        self.orders[SKIPS_JSON] = skips_json
+        trials = (self.fail_call(victim, kind, nth, skips_start_up) for nth in itertools.count(1))
         texts = list(itertools.takewhile(lambda text: text is not None, trials))
         self.await_rest()
         errors = list(filter(None, texts))
@@ -165,8 +167,9 @@ def start_rig(tmp_path):
 
 @pytest.mark.parametrize("dataset", [*DATASETS, "views_and_mask"])
 def test_each_allocation_in_the_engine(start_rig, dataset):
-    rig = start_rig(dataset)
-    assert len(rig.fail_each("engine", ALLOCATION)) > 50
+    """What all datasets share is swept once, with a request that has options and several paths."""
+    rig, skips = start_rig(dataset), dataset != "mix_of_splits"
+    assert len(rig.fail_each("engine", ALLOCATION, skips_start_up=skips, skips_json=skips)) > 50
     assert not re.search("Segmentation|Aborted", rig.daemon.log)
 
 
@@ -174,7 +177,7 @@ def test_each_allocation_in_the_engine(start_rig, dataset):
 @pytest.mark.parametrize("dataset", ["audio", "webp_and_tiff"])
 def test_each_allocation_in_libraries_that_crash_for_it(start_rig, dataset):
     """libsndfile, soxr, libwebp and libtiff do, and the client then goes on with a new engine."""
-    assert len(start_rig(dataset).fail_each("engine", ALLOCATION)) > 50
+    assert len(start_rig(dataset).fail_each("engine", ALLOCATION, skips_start_up=True)) > 50
 
 
 @pytest.mark.parametrize("victim", ["client", "supervisor"])
@@ -195,10 +198,11 @@ def test_each_read_through_io_uring(start_rig):
 
 @pytest.mark.parametrize("kind", [ALLOCATION, READ], ids=["allocation", "read"])
 def test_each_with_an_index_and_seek_tables_in_the_cache(start_rig, kind):
-    assert len(start_rig("photos", warm=True).fail_each("engine", kind)) > 5
+    assert len(start_rig("photos", warm=True).fail_each("engine", kind, skips_start_up=True)) > 5
 
 
 def test_each_allocation_where_workers_read_for_themselves(start_rig):
+    """This also sweeps the start-up of a stream that has a transform."""
     assert len(start_rig("photos", io=None).fail_each("engine", ALLOCATION)) > 50
 
 
