@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from daemons import PROGRAM_SOURCES, Daemon
+from file_server import server  # noqa: F401 (a fixture)
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,8 +18,8 @@ SLOW_FILES = {"each_failure", "numa_guest", "install", "bench", "handoff_faults"
 FOR_BOTH_BUILDS = {"decode", "seek_tables", "masks", "values", "audio", "order", "stored_formats"}
 FOR_BOTH_BUILDS |= {"transform", "pixel_steps", "warps", "augmented_bytes", "mixing", "tokens"}
 
-# A plugin that is also imported.
-pytest.register_assert_rewrite("simulator")
+# Helpers that assert. The first is also a plugin.
+pytest.register_assert_rewrite("simulator", "token_rows")
 
 # Tests run side by side, and PyTorch's threads would spin while they wait for a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -62,9 +63,8 @@ def cache_dir(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared_daemon(cache_dir):
-    daemon = Daemon()
-    yield daemon
-    daemon.stop()
+    with Daemon() as daemon:
+        yield daemon
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,6 @@ from daemons import (
     ring_mappings,
     wait_for,
 )
-from file_server import serving
 from loading import ids, numbered
 from raw_client import RawClient, frame
 from shards import TEXT, text_tar
@@ -31,12 +30,11 @@ import feedd
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("fuse")) as server:
-        numbered(server.files / "images", 300)
-        for shard in range(3):
-            text_tar(server.files / f"{shard}.tar", [f"{shard}-{n}" for n in range(5)])
-        yield server
+def server(server):
+    numbered(server.files / "images", 300)
+    for shard in range(3):
+        text_tar(server.files / f"{shard}.tar", [f"{shard}-{n}" for n in range(5)])
+    return server
 
 
 @pytest.fixture(autouse=True)

@@ -55,9 +55,8 @@ def pictures(tmp_path, photos):
 @pytest.fixture(scope="module")
 def library_only(cache_dir):
     """At this level libjpeg-turbo decodes everything, and there are no tables."""
-    daemon = Daemon("--simd", "scalar")
-    yield daemon
-    daemon.stop()
+    with Daemon("--simd", "scalar") as daemon:
+        yield daemon
 
 
 @pytest.fixture

@@ -11,15 +11,14 @@ import pytest
 from loading import digest, ids, load, rows
 from token_files import arrow, counting, joined, megatron, npy, save
 from token_rows import (
+    EACH_DOCUMENT,
     EXTRAS,
     all_rows,
     as_lists,
+    check_layouts,
     documents_of,
     padded,
-    pieces_in,
-    pieces_to_pack,
     stream_of,
-    windows,
 )
 
 import feedd
@@ -27,7 +26,6 @@ import feedd
 MARK = 1
 LENGTHS = [n * n % 23 + 2 for n in range(100)]
 EACH_TOKEN = {"seq_len": 1, "shift": False}
-EACH_DOCUMENT = {"seq_len": 32, "shift": False, "layout": "padded"}
 
 split_by_position = partial(feedd.split, by="position")
 
@@ -161,18 +159,11 @@ def test_rows_of_any_layout_are_made_after_the_split(tmp_path, kind, bounds):
     documents, source = corpus(tmp_path, kind)
     own = documents_of(feedd.Split(replace(source, **EACH_DOCUMENT), **bounds))
     first = as_lists(documents).index(own[0])
-    assert own == as_lists(part := documents[first : first + len(own)])
+    part = documents[first : first + len(own)]
+    assert own == as_lists(part)
     assert (first, first + len(own)) == bounds.get("range", pytest.approx((31, 77), abs=3))
-
-    def given(layout, seq_len):
-        tokens = replace(source, layout=layout, seq_len=seq_len, shift=True, extras=EXTRAS)
-        return all_rows(feedd.Split(tokens, **bounds))
-
     for seq_len in (7, 50):
-        assert given("windows", seq_len) == windows(part, part, seq_len)
-        assert given("padded", seq_len) == padded(part, part, seq_len)
-        pieces = [piece for row in given("packed", seq_len) for piece in pieces_in(row)]
-        assert sorted(pieces) == sorted(pieces_to_pack(part, part, seq_len))
+        check_layouts(feedd.Split(source, **bounds), part, seq_len)
 
 
 def test_labels_and_statistics_are_split_with_the_tokens(tmp_path):

@@ -11,22 +11,17 @@ from loading import digest, load, write_images
 from shards import text_tar
 from token_files import arrow, arrow_table, counting, flat, joined, mds, megatron, save
 from token_rows import (
-    EXTRAS,
-    all_rows,
+    EACH_DOCUMENT,
     as_lists,
+    check_layouts,
     documents_of,
-    padded,
-    pieces_in,
-    pieces_to_pack,
     stream_of,
-    windows,
 )
 
 import feedd
 
 MARK = 1
 WEIGHTS = (7, 2, 1)
-EACH_DOCUMENT = {"seq_len": 32, "shift": False, "layout": "padded"}
 
 
 def column(source, field, **options):
@@ -185,15 +180,7 @@ def test_rows_of_any_layout_are_made_after_the_split(tmp_path, kind):
     for part in feedd.split(source, 1, 1):
         own = [*map(np.array, documents_of(replace(part, source=replace(source, **EACH_DOCUMENT))))]
         assert stream_of(part) == joined(own).tolist()
-
-        def given(layout, part=part):
-            tokens = replace(source, layout=layout, seq_len=25, shift=True, extras=EXTRAS)
-            return all_rows(replace(part, source=tokens))
-
-        assert given("windows") == windows(own, own, 25)
-        assert given("padded") == padded(own, own, 25)
-        pieces = [piece for row in given("packed") for piece in pieces_in(row)]
-        assert sorted(pieces) == sorted(pieces_to_pack(own, own, 25))
+        check_layouts(part, own, 25)
 
 
 def test_labels_go_with_their_tokens_and_damage_is_named_in_its_file(tmp_path):

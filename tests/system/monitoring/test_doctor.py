@@ -23,7 +23,6 @@ from doctoring import (
     verdicts,
     write_photos,
 )
-from file_server import serving
 from shards import write_tar
 from sysfs_trees import add_node
 
@@ -39,15 +38,8 @@ BYTES = {"bin": feedd.Bytes()}
 @pytest.fixture(scope="module")
 def shared_daemon(cache_dir):
     """One worker is full on any machine."""
-    daemon = Daemon("--workers", 1, config="[daemon]\nstaging = no\n")
-    yield daemon
-    daemon.stop()
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("fuse")) as server:
-        yield server
+    with Daemon("--workers", 1, config="[daemon]\nstaging = no\n") as daemon:
+        yield daemon
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from daemons import feedctl, wait_for
-from file_server import serving
 from loading import AUGMENT, augmented, contents, indexed, load, numbered
 from PIL import Image
 
@@ -18,10 +17,9 @@ STAGES = "cached_read", "decode", "transform", "collate"
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("fuse")) as server:
-        numbered(server.files / "images", 200)
-        yield server
+def server(server):
+    numbered(server.files / "images", 200)
+    return server
 
 
 def from_server(server, count, batch_size=1, **options):

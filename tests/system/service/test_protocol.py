@@ -17,9 +17,8 @@ from raw_client import HEADER, RawClient, frame
 @pytest.fixture(scope="module")
 def own_daemon():
     # One test keeps thousands of streams without a ring.
-    daemon = Daemon("--workers", 3, config="[daemon]\nclient_timeout = 600")
-    yield daemon
-    daemon.stop()
+    with Daemon("--workers", 3, config="[daemon]\nclient_timeout = 600") as daemon:
+        yield daemon
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pytest
-from file_server import serving
 from PIL import Image
 from shards import write_tar
 from torchvision.datasets import ImageFolder
@@ -18,12 +17,6 @@ import feedd.torch
 from feedd._text.versions import file_version
 
 LONG = 10_010  # a listing that is kept, and not compared with each file
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("fuse")) as server:
-        yield server
 
 
 @pytest.fixture

@@ -19,7 +19,6 @@ from daemons import (
     wait_for,
     with_own_mounts,
 )
-from file_server import serving
 from loading import (
     AUGMENT,
     added_by_a_pass,
@@ -53,10 +52,9 @@ def write_noise(root, count, side):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("fuse")) as server:
-        numbered(server.files / "images", 120)
-        yield server
+def server(server):
+    numbered(server.files / "images", 120)
+    return server
 
 
 @pytest.mark.parametrize("kind", small_datasets.KINDS)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import small_datasets
 from daemons import FOREIGN_ROOT, Daemon, wait_for, with_own_mounts
-from file_server import serving
 from loading import AUGMENT, augmented, contents, epochs, ids, joined, load, numbered, ranks, rows
 from shards import write_tar
 
@@ -19,15 +18,8 @@ BYTES = {"bin": feedd.Bytes()}
 
 @pytest.fixture(scope="module", params=["uring", "threads"])
 def direct_daemon(request, cache_dir):
-    daemon = Daemon("--io", request.param, config="[daemon]\ndirect_io = always\n")
-    yield daemon
-    daemon.stop()
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("fuse")) as server:
-        yield server
+    with Daemon("--io", request.param, config="[daemon]\ndirect_io = always\n") as daemon:
+        yield daemon
 
 
 def write_records(path, sizes):

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 import small_datasets
 from daemons import feedctl, program, wait_for
-from file_server import serving
 from loading import AUGMENT, added_by_a_pass, augmented, contents, epochs, indexed, numbered
 from PIL import Image
 from shards import write_tar
@@ -24,12 +23,10 @@ NAMES = (f"data{number}" for number in itertools.count())
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    root = tmp_path_factory.mktemp("fuse")
-    if subprocess.check_output(["stat", "-fc", "%T", root]).strip() == b"tmpfs":
+def server(server):
+    if subprocess.check_output(["stat", "-fc", "%T", server.files]).strip() == b"tmpfs":
         pytest.skip("nothing is staged in a tmpfs, and the temporary folder is one")
-    with serving(root) as server:
-        yield server
+    return server
 
 
 @pytest.fixture

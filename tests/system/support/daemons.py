@@ -118,6 +118,12 @@ class Daemon:
         self.expects_faults = False
         self.start()
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
     def start(self):
         starts = self.log.count("is ready")
         self.process = self._spawn()

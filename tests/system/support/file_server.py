@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 
+import pytest
 from daemons import PROGRAM_SOURCES, wait_for
 
 
@@ -73,3 +74,10 @@ def serving(root):
             yield server
         finally:
             process.terminate()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """One for each file of tests, which may override it to put files there."""
+    with serving(tmp_path_factory.mktemp("fuse")) as server:
+        yield server

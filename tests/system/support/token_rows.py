@@ -4,6 +4,7 @@ A row is a dict of lists. Its "cu_seqlens" are the ends of its documents, counte
 """
 
 import bisect
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ import feedd
 
 IGNORED = -100
 EXTRAS = "positions", "cu_seqlens", "loss_mask", "attention_mask"
+EACH_DOCUMENT = {"seq_len": 32, "shift": False, "layout": "padded"}
 
 
 def row_of(pieces, seq_len, pad_id=0):
@@ -137,3 +139,16 @@ def documents_in(source, **options):
 
 def as_lists(documents):
     return [np.asarray(document).tolist() for document in documents]
+
+
+def check_layouts(part, documents, seq_len):
+    """In each layout, the Split `part` must give the rows that its own `documents` make."""
+
+    def given(layout):
+        tokens = replace(part.source, layout=layout, seq_len=seq_len, shift=True, extras=EXTRAS)
+        return all_rows(replace(part, source=tokens))
+
+    assert given("windows") == windows(documents, documents, seq_len)
+    assert given("padded") == padded(documents, documents, seq_len)
+    pieces = [piece for row in given("packed") for piece in pieces_in(row)]
+    assert sorted(pieces) == sorted(pieces_to_pack(documents, documents, seq_len))
