@@ -2,7 +2,13 @@
 #pragma once
 
 #include "client/lib/plan.h"
-#include "client/lib/ragged.h"
+#include "client/lib/slots.h"
+
+/* A batch's own copy of its spilled rows. */
+struct spill {
+    uint8_t *bytes;
+    size_t size;
+};
 
 struct batch_tensor {
     struct feedd_tensor tensor;

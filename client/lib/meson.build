@@ -29,7 +29,6 @@ client_library = static_library(
     'poller.c',
     'prefetch.c',
     'private_daemon.c',
-    'ragged.c',
     'recovery.c',
     'request.c',
     'sameness.c',

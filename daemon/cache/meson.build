@@ -2,7 +2,6 @@ cache_files = files(
   'disk/decompress.c',
   'disk/disk_cache.c',
   'disk/index.c',
-  'disk/index_build.c',
   'disk/quota.c',
   'disk/seek_store.c',
   'disk/unpack.c',

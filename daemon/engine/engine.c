@@ -13,7 +13,7 @@
 #include "common/util.h"
 #include "engine/sandbox/confine.h"
 #include "engine/session.h"
-#include "engine/workers/cpus.h"
+#include "engine/workers/affinity.h"
 #include "engine/workers/pools.h"
 #include "host/cgroup.h"
 #include "host/usage.h"
@@ -244,9 +244,9 @@ static struct pipeline_settings settings_of(const Wire__EngineSetup *setup,
                                          .staging = setup->staging,
                                          .workers_read = !*setup->io};
     if (strcmp(setup->direct_io, "always") == 0)
-        settings.page_cache_room = 1;
+        settings.direct_io_threshold = 1;
     else if (strcmp(setup->direct_io, "never") == 0)
-        settings.page_cache_room = UINT64_MAX;
+        settings.direct_io_threshold = UINT64_MAX;
     return settings;
 }
 

@@ -21,8 +21,9 @@ struct slot_layout {
 struct pipeline_settings {
     struct disk_cache *disk_cache; /* NULL for none */
     bool seek_tables, staging;
-    bool workers_read;        /* from the page cache; otherwise the reading threads do every read */
-    uint64_t page_cache_room; /* larger datasets are read past the page cache; 0 for free memory */
+    bool workers_read; /* from the page cache; otherwise the reading threads do every read */
+    uint64_t
+        direct_io_threshold; /* larger datasets are read past the page cache; 0 for free memory */
 };
 
 struct pipeline {

@@ -87,7 +87,7 @@ static int open_source(struct pipeline *pipeline, const Wire__Open *request,
         return result;
     if (pipeline->shuffle_block > 1)
         pipeline->source->order_options[OPTION_SHUFFLE_BLOCK] = pipeline->shuffle_block;
-    pipeline->reads_direct = pipeline->source->bytes > source.page_cache_room;
+    pipeline->reads_direct = pipeline->source->bytes > source.direct_io_threshold;
     return 0;
 }
 
@@ -313,7 +313,7 @@ int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_
         .opened_ns = now_ns(),
     };
     struct source_request source = {pipeline->store, settings->disk_cache, .progress = progress};
-    source.page_cache_room = settings->page_cache_room ?: cgroup_available_memory("") + 1;
+    source.direct_io_threshold = settings->direct_io_threshold ?: cgroup_available_memory("") + 1;
     source.order_version = request->order_version;
     source.shuffle = request->shuffle;
     int result = build(pipeline, request, source, error);

@@ -3,7 +3,6 @@
 #include "common/util.h"
 #include "order/order.h"
 #include "source/formats.h"
-#include "store/patterns.h"
 
 /* The image folder comes last, as it accepts any folder. */
 static const struct source_format *const formats[] = {
@@ -69,7 +68,7 @@ static int open_files(struct source_request request, const struct strings *patte
             return error->code;
         bytes += files[i].size;
     }
-    request.is_oversized = request.page_cache_room && bytes > request.page_cache_room;
+    request.is_oversized = request.direct_io_threshold && bytes > request.direct_io_threshold;
     request.files = files;
     request.file_count = paths.count;
     request.path = files[0].name;

@@ -100,8 +100,9 @@ struct source_request {
     struct disk_cache *disk_cache; /* NULL for none */
     json_t *options;               /* an object, or NULL */
     struct source_progress *progress;
-    uint64_t page_cache_room; /* a scan of more bytes drops its pages from cache; 0 for no limit */
-    uint32_t order_version;   /* whose defaults apply, as a saved state needs; 0 for the latest */
+    uint64_t
+        direct_io_threshold; /* a scan of more bytes drops its pages from cache; 0 for no limit */
+    uint32_t order_version;  /* whose defaults apply, as a saved state needs; 0 for the latest */
     bool shuffle;
     const json_t *fields; /* field specs, or NULL; they decide which column has the classes */
 
@@ -110,7 +111,7 @@ struct source_request {
     const struct source_file *files; /* at least one; they last as long as the source */
     size_t file_count;
     const char *path;            /* of the first */
-    bool is_oversized;           /* the files exceed page_cache_room */
+    bool is_oversized;           /* the files exceed direct_io_threshold */
     bool *has_unchecked_listing; /* for source_note_unchecked_listing() */
 };
 

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/list.h"
 #include "store/store.h"
 
 /* The strings must outlive every read. Files are compared by the address of `name`. */
@@ -53,6 +54,10 @@ int path_exists(struct store *store, const char *path, size_t length, struct err
 
 /* Whether the folder has a file of this name. Returns as lookup_outcome() does. */
 int folder_has(const struct source_file *folder, const char *name, struct error *error);
+
+/* pattern_expand_in(), among the store's files. */
+int pattern_expand(struct store *store, const char *pattern, struct strings *paths,
+                   struct error *error);
 
 void source_file_path(const struct source_file *file, char path[PATH_MAX]);
 const char *source_file_base_name(const struct source_file *file);

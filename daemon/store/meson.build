@@ -4,7 +4,6 @@ store_files = files(
   'depth.c',
   'file.c',
   'names.c',
-  'patterns.c',
   'posix.c',
   'reader.c',
   'rootfs.c',

@@ -134,3 +134,9 @@ int read_check_progress(struct read_request *request, long count_or_errno);
 
 /* For back ends: the last step, whatever the outcome. */
 void read_close(struct read_request *request);
+
+/* For back ends: the threads back end as a helper, which wakes `owner` after each request. */
+int threads_create_helper(struct reader *owner, struct reader **reader, struct error *error);
+
+/* As the helper's wait(), but never sleeps. */
+void threads_collect(struct reader *reader, struct read_list *finished);

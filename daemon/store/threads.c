@@ -1,6 +1,4 @@
 /* Blocking reads on threads that start as needed: where io_uring is blocked, or would block. */
-#include "store/threads.h"
-
 #include <pthread.h>
 #include <stdbool.h>
 #include <string.h>

@@ -10,8 +10,8 @@
 #include <sys/eventfd.h>
 
 #include "common/util.h"
+#include "store/reader.h"
 #include "store/rootfs.h"
-#include "store/threads.h"
 
 #define QUEUE_ENTRIES (2 * READER_MAX_DEPTH)
 

@@ -44,6 +44,27 @@ struct decompressor {
     void (*end)(struct flow *flow);
 };
 
+/* zlib, bzip2 and liblzma have streams whose members are named alike, but differ in type. */
+#define RUN_STREAM(flow, stream, call)                    \
+    ({                                                    \
+        (stream)->next_in = (void *)(flow)->in;           \
+        (stream)->avail_in = (unsigned)(flow)->in_left;   \
+        (stream)->next_out = (void *)(flow)->out;         \
+        (stream)->avail_out = (unsigned)(flow)->out_left; \
+        int returned = (call);                            \
+        (flow)->in_left = (stream)->avail_in;             \
+        (flow)->out_left = (stream)->avail_out;           \
+        returned;                                         \
+    })
+
+static enum step step_for(bool lacks_memory, bool has_ended, bool is_sound)
+{
+    return lacks_memory ? STEP_NO_MEMORY
+           : has_ended  ? STEP_END
+           : is_sound   ? STEP_MORE
+                        : STEP_DAMAGED;
+}
+
 static bool gzip_begin(struct flow *flow)
 {
     flow->gzip = (z_stream){0};
@@ -52,19 +73,9 @@ static bool gzip_begin(struct flow *flow)
 
 static enum step gzip_step(struct flow *flow)
 {
-    z_stream *stream = &flow->gzip;
-    stream->next_in = flow->in;
-    stream->avail_in = (unsigned)flow->in_left;
-    stream->next_out = flow->out;
-    stream->avail_out = (unsigned)flow->out_left;
-    int result = inflate(stream, Z_NO_FLUSH);
-    flow->in_left = stream->avail_in;
-    flow->out_left = stream->avail_out;
-    if (result == Z_MEM_ERROR)
-        return STEP_NO_MEMORY;
-    if (result == Z_STREAM_END)
-        return STEP_END;
-    return result == Z_OK || result == Z_BUF_ERROR ? STEP_MORE : STEP_DAMAGED;
+    int result = RUN_STREAM(flow, &flow->gzip, inflate(&flow->gzip, Z_NO_FLUSH));
+    return step_for(result == Z_MEM_ERROR, result == Z_STREAM_END,
+                    result == Z_OK || result == Z_BUF_ERROR);
 }
 
 static void gzip_end(struct flow *flow)
@@ -86,11 +97,8 @@ static enum step zstd_step(struct flow *flow)
     size_t result = ZSTD_decompressStream(flow->zstd, &out, &in);
     flow->in_left -= in.pos;
     flow->out_left -= out.pos;
-    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
-        return STEP_NO_MEMORY;
-    if (result == 0)
-        return STEP_END;
-    return ZSTD_isError(result) ? STEP_DAMAGED : STEP_MORE;
+    return step_for(ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation, result == 0,
+                    !ZSTD_isError(result));
 }
 
 static void zstd_end(struct flow *flow)
@@ -106,19 +114,8 @@ static bool bzip2_begin(struct flow *flow)
 
 static enum step bzip2_step(struct flow *flow)
 {
-    bz_stream *stream = &flow->bzip2;
-    stream->next_in = (char *)flow->in;
-    stream->avail_in = (unsigned)flow->in_left;
-    stream->next_out = (char *)flow->out;
-    stream->avail_out = (unsigned)flow->out_left;
-    int result = BZ2_bzDecompress(stream);
-    flow->in_left = stream->avail_in;
-    flow->out_left = stream->avail_out;
-    if (result == BZ_MEM_ERROR)
-        return STEP_NO_MEMORY;
-    if (result == BZ_STREAM_END)
-        return STEP_END;
-    return result == BZ_OK ? STEP_MORE : STEP_DAMAGED;
+    int result = RUN_STREAM(flow, &flow->bzip2, BZ2_bzDecompress(&flow->bzip2));
+    return step_for(result == BZ_MEM_ERROR, result == BZ_STREAM_END, result == BZ_OK);
 }
 
 static void bzip2_end(struct flow *flow)
@@ -134,19 +131,9 @@ static bool xz_begin(struct flow *flow)
 
 static enum step xz_step(struct flow *flow)
 {
-    lzma_stream *stream = &flow->xz;
-    stream->next_in = flow->in;
-    stream->avail_in = flow->in_left;
-    stream->next_out = flow->out;
-    stream->avail_out = flow->out_left;
-    lzma_ret result = lzma_code(stream, LZMA_RUN);
-    flow->in_left = stream->avail_in;
-    flow->out_left = stream->avail_out;
-    if (result == LZMA_MEM_ERROR)
-        return STEP_NO_MEMORY;
-    if (result == LZMA_STREAM_END)
-        return STEP_END;
-    return result == LZMA_OK || result == LZMA_BUF_ERROR ? STEP_MORE : STEP_DAMAGED;
+    int result = RUN_STREAM(flow, &flow->xz, lzma_code(&flow->xz, LZMA_RUN));
+    return step_for(result == LZMA_MEM_ERROR, result == LZMA_STREAM_END,
+                    result == LZMA_OK || result == LZMA_BUF_ERROR);
 }
 
 static void xz_end(struct flow *flow)

@@ -275,12 +275,17 @@ int cache_claim(const struct cache_request *request, const struct cache_entry *e
     return 0;
 }
 
-int cache_grow_draft(const struct cache_claim *claim, uint64_t size, struct error *error)
+void cache_share_progress(const struct cache_claim *claim)
 {
     const struct cache_request *request = claim->request;
     uint64_t progress = request->progress ? *request->progress : 0;
     pwrite_all(claim->sidecar_fd, &progress, sizeof(progress), 0);
-    return cache_grow(request, claim->kind, claim->draft.fd, size, error);
+}
+
+int cache_grow_draft(const struct cache_claim *claim, uint64_t size, struct error *error)
+{
+    cache_share_progress(claim);
+    return cache_grow(claim->request, claim->kind, claim->draft.fd, size, error);
 }
 
 int cache_publish(struct cache_claim *claim, struct error *error)

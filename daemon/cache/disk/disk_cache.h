@@ -98,7 +98,10 @@ struct cache_claim {
 int cache_claim(const struct cache_request *request, const struct cache_entry *entry,
                 const char *source, struct cache_claim *claim, struct error *error);
 
-/* cache_grow() for the draft. Also passes the request's progress on to those who wait. */
+/* Passes the request's progress on to those who wait for the entry. */
+void cache_share_progress(const struct cache_claim *claim);
+
+/* cache_grow() for the draft. Also shares the progress. */
 int cache_grow_draft(const struct cache_claim *claim, uint64_t size, struct error *error);
 int cache_publish(struct cache_claim *claim, struct error *error);
 void cache_claim_cleanup(struct cache_claim *claim);

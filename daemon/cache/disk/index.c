@@ -1,14 +1,192 @@
+/*
+ * An index's file, in this machine's byte order: the header, the table of parts, and then each
+ * part in the order in which it was finished. A part is a uint32 for the end of each record, the
+ * records, and its meta as JSON.
+ */
 #include "cache/disk/index.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <xxhash.h>
 
-#include "cache/disk/index_file.h"
+#include "base/parallel.h"
+#include "common/io.h"
 #include "common/text.h"
 #include "common/util.h"
+
+#define INDEX_MAGIC UINT64_C(0x3130786469646566) /* "fedidx01" */
+
+/* The most that a draft grows beyond its need. */
+#define LARGEST_STEP (64 * KIB)
+
+struct index_header {
+    uint64_t magic;
+    uint64_t version; /* of the recipe and the files */
+    uint64_t parts;
+    uint64_t table_checksum;
+};
+
+struct index_table_entry {
+    uint64_t offset, count, records_size, meta_size;
+    uint64_t checksum;
+};
+
+int index_put(struct index_part *part, const void *bytes, size_t size, struct error *error)
+{
+    if (part->size + size > UINT32_MAX)
+        return fail(error, EINVAL, "one shard's index would be over 4 GiB: split the shard");
+    if (array_reserve(&part->records, &part->capacity, part->size + size + 1, 1) < 0)
+        return fail_no_memory(error);
+    memcpy(part->records + part->size, bytes, size);
+    part->size += size;
+    return 0;
+}
+
+int index_put_number(struct index_part *part, uint64_t number, struct error *error)
+{
+    uint8_t bytes[10];
+    size_t size = 0;
+    for (; number >= 0x80; number >>= 7)
+        bytes[size++] = (uint8_t)(number | 0x80);
+    bytes[size++] = (uint8_t)number;
+    return index_put(part, bytes, size, error);
+}
+
+uint64_t index_take_number(const uint8_t **cursor)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0;; shift += 7) {
+        uint8_t byte = *(*cursor)++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+}
+
+int index_put_file(struct index_part *part, struct listed_file file, struct error *error)
+{
+    return index_put_number(part, file.size, error) ?: index_put_number(part, file.traits, error);
+}
+
+struct listed_file index_take_file(const uint8_t **cursor)
+{
+    uint64_t size = index_take_number(cursor);
+    return (struct listed_file){size, index_take_number(cursor)};
+}
+
+int index_end_record(struct index_part *part, struct error *error)
+{
+    if (array_reserve(&part->ends, &part->ends_capacity, part->count + 1, sizeof(*part->ends)) < 0)
+        return fail_no_memory(error);
+    part->ends[part->count++] = (uint32_t)part->size;
+    return 0;
+}
+
+static void index_part_cleanup(struct index_part *part)
+{
+    json_decref(part->meta);
+    free(part->records);
+    free(part->ends);
+}
+
+struct build {
+    const struct cache_request *request;
+    const struct cache_claim *claim;
+    int fd;
+    const struct index_recipe *recipe;
+    struct index_table_entry *table;
+    _Atomic uint64_t end, reserved;
+};
+
+/* In steps, since each takes a lock that all processes share, and a part may be 100 bytes. */
+static int grow(struct build *build, uint64_t size, struct error *error)
+{
+    if (!build->claim)
+        return 0;
+    if (size <= build->reserved) {
+        cache_share_progress(build->claim);
+        return 0;
+    }
+    uint64_t stepped = size + MIN(size / 16, LARGEST_STEP);
+    if (cache_grow_draft(build->claim, stepped, error) < 0)
+        return cache_grow_draft(build->claim, size, error);
+    build->reserved = stepped; /* a store lost in a race only costs another step */
+    return 0;
+}
+
+/* Where the last part ends. */
+static uint64_t end_of_parts(const struct index_table_entry *table, size_t parts)
+{
+    uint64_t end = sizeof(struct index_header) + parts * sizeof(*table);
+    for (const struct index_table_entry *entry = table; entry < table + parts; entry++)
+        end = MAX(end, entry->offset + entry->count * sizeof(uint32_t) + entry->records_size +
+                           entry->meta_size);
+    return end;
+}
+
+static int write_at(int fd, const void *bytes, size_t size, uint64_t offset, struct error *error)
+{
+    if (pwrite_all(fd, bytes, size, offset) < 0)
+        return fail(error, ENOSPC, "cannot write the index: %m");
+    return 0;
+}
+
+static int build_part(void *context, size_t number, struct error *error)
+{
+    struct build *build = context;
+    AUTO(index_part) struct index_part part = {.meta = json_object()};
+    if (!part.meta)
+        return fail_no_memory(error);
+    if (cache_advance(build->request, 1, error) < 0 ||
+        build->recipe->build(build->recipe->context, number, &part, error) < 0)
+        return error->code;
+    AUTO_FREE char *meta = json_dumps(part.meta, JSON_COMPACT);
+    if (!meta)
+        return fail_no_memory(error);
+
+    const struct iovec pieces[] = {{part.ends, part.count * sizeof(*part.ends)},
+                                   {part.records, part.size},
+                                   {meta, strlen(meta)}};
+    uint64_t size = pieces[0].iov_len + pieces[1].iov_len + pieces[2].iov_len;
+    uint64_t offset = atomic_fetch_add(&build->end, align_up(size, sizeof(uint64_t)));
+    if (grow(build, offset + size, error) < 0)
+        return error->code;
+    struct index_table_entry *entry = &build->table[number];
+    *entry = (struct index_table_entry){offset, part.count, part.size, pieces[2].iov_len, 0};
+    for (size_t i = 0; i < ARRAY_SIZE(pieces); offset += pieces[i++].iov_len) {
+        entry->checksum =
+            XXH3_64bits_withSeed(pieces[i].iov_base, pieces[i].iov_len, entry->checksum);
+        if (write_at(build->fd, pieces[i].iov_base, pieces[i].iov_len, offset, error) < 0)
+            return error->code;
+    }
+    return 0;
+}
+
+/*
+ * Builds every part, and writes the whole file to `fd`, which is the claim's draft unless `claim`
+ * is NULL. Fails with -ENOSPC if the file cannot be written.
+ */
+static int write_index(const struct cache_request *request, const struct cache_claim *claim, int fd,
+                       uint64_t version, const struct index_recipe *recipe, struct error *error)
+{
+    size_t table_size = recipe->parts * sizeof(struct index_table_entry);
+    AUTO_FREE struct index_table_entry *table = calloc(1, table_size + 1);
+    if (!table)
+        return fail_no_memory(error);
+    struct build build = {request, claim, fd,
+                          recipe,  table, .end = sizeof(struct index_header) + table_size};
+    if (parallel_for(recipe->parts, build_part, &build, error) < 0)
+        return error->code;
+    if (ftruncate(fd, (off_t)end_of_parts(table, recipe->parts)) < 0)
+        return fail(error, ENOSPC, "cannot write the index: %m");
+    struct index_header header = {INDEX_MAGIC, version, recipe->parts,
+                                  XXH3_64bits(table, table_size)};
+    int result = write_at(fd, table, table_size, sizeof(header), error);
+    return result < 0 ? result : write_at(fd, &header, sizeof(header), 0, error);
+}
 
 struct mapped_part {
     uint64_t first; /* sample */
@@ -68,7 +246,7 @@ static bool is_cut(const struct index *index)
 }
 
 /* NULL unless the file is whole, and is the index that is wanted. */
-static struct index *map_index(int fd, uint64_t stamp, size_t parts,
+static struct index *map_index(int fd, uint64_t version, size_t parts,
                                const struct cache_request *request)
 {
     size_t table_size = parts * sizeof(struct index_table_entry);
@@ -85,7 +263,7 @@ static struct index *map_index(int fd, uint64_t stamp, size_t parts,
 
     const struct index_header *header = base;
     const struct index_table_entry *table = (const struct index_table_entry *)(header + 1);
-    if (header->magic != INDEX_MAGIC || header->stamp != stamp || header->parts != parts ||
+    if (header->magic != INDEX_MAGIC || header->version != version || header->parts != parts ||
         header->table_checksum != XXH3_64bits(table, table_size))
         return NULL;
     for (size_t i = 0; i < parts; i++) {
@@ -103,20 +281,20 @@ struct wanted {
     struct cache_request request;
     const struct index_recipe *recipe;
     const char *source;
-    uint64_t key, stamp;
+    uint64_t key, version;
 };
 
 /* The key is of the paths alone, so an index of changed data takes the old one's place. */
 static void identify(struct wanted *wanted, const struct source_file *files, size_t count)
 {
     wanted->key = XXH64(wanted->recipe->kind, strlen(wanted->recipe->kind), 0);
-    wanted->stamp = wanted->recipe->stamp;
+    wanted->version = wanted->recipe->version;
     for (size_t i = 0; i < count; i++) {
         const struct source_file *file = &files[i];
         wanted->key = XXH64(file->name, strlen(file->name), wanted->key);
-        wanted->stamp = XXH64(&file->version.key, sizeof(file->version.key), wanted->stamp);
+        wanted->version = XXH64(&file->version.key, sizeof(file->version.key), wanted->version);
     }
-    wanted->stamp ^= wanted->key;
+    wanted->version ^= wanted->key;
 }
 
 static struct index *find_index(const struct wanted *wanted, const char *path)
@@ -125,7 +303,7 @@ static struct index *find_index(const struct wanted *wanted, const char *path)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO(index)
     struct index *index =
-        fd < 0 ? NULL : map_index(fd, wanted->stamp, recipe->parts, &wanted->request);
+        fd < 0 ? NULL : map_index(fd, wanted->version, recipe->parts, &wanted->request);
     if (!index || (recipe->is_current && !recipe->is_current(recipe->context, index)))
         return NULL;
     return TAKE(index);
@@ -134,9 +312,9 @@ static struct index *find_index(const struct wanted *wanted, const char *path)
 static int build_in(const struct wanted *wanted, const struct cache_claim *claim, int fd,
                     struct index **index, struct error *error)
 {
-    if (index_write(&wanted->request, claim, fd, wanted->stamp, wanted->recipe, error) < 0)
+    if (write_index(&wanted->request, claim, fd, wanted->version, wanted->recipe, error) < 0)
         return error->code;
-    *index = map_index(fd, wanted->stamp, wanted->recipe->parts, &wanted->request);
+    *index = map_index(fd, wanted->version, wanted->recipe->parts, &wanted->request);
     return *index ? 0 : fail(error, ENOMEM, "no memory to map the index that was just built");
 }
 

@@ -36,7 +36,7 @@ struct index;
 
 struct index_recipe {
     const char *kind; /* names the format and the version of its records, as in "webdataset-1" */
-    uint64_t stamp;   /* of whatever matters besides the files */
+    uint64_t version; /* of whatever matters besides the files */
     size_t parts;
     /* Called from several threads at once. Errors name the file. */
     int (*build)(void *context, size_t number, struct index_part *part, struct error *error);

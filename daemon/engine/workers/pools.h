@@ -1,7 +1,7 @@
 /* A pool for each NUMA node, and the streams placed on them. For the event loop's thread. */
 #pragma once
 
-#include "engine/workers/pages.h"
+#include "engine/workers/affinity.h"
 #include "engine/workers/placement.h"
 #include "engine/workers/pool.h"
 

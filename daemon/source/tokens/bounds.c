@@ -19,7 +19,7 @@ int indexing_open(struct indexing indexing, struct index_recipe recipe, uint64_t
     snprintf(kind, sizeof(kind), "%s %" PRIx64 " %" PRIx64, recipe.kind, indexing.owner->place_hash,
              variant);
     recipe.kind = kind;
-    recipe.stamp = indexing.owner->version;
+    recipe.version = indexing.owner->version;
     return index_open(indexing.request, &recipe, &indexing.owner->warnings, opened, error);
 }
 

@@ -8,7 +8,6 @@
 #include "source/tokens/corpus.h"
 #include "source/tokens/detect.h"
 #include "source/tokens/litdata.h"
-#include "store/patterns.h"
 
 #define MAX_TOKENS (UINT64_C(1) << 60)
 

@@ -7,7 +7,6 @@
 #include "source/tokens/detect.h"
 #include "source/tokens/row.h"
 #include "source/tokens/stripes.h"
-#include "store/patterns.h"
 
 #define NUMBERS_PER_READ 4096
 

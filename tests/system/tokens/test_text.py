@@ -589,7 +589,7 @@ def test_a_source_that_changes_meanwhile(tmp_path, text, small_parts, monkeypatc
 def test_a_write_that_fails_loses_no_part(tmp_path, text, small_parts, tokenised, monkeypatch):
     corpus = [*numbered(60), "x" * 100_000]
     source = text(write(tmp_path / "a.jsonl", lines_of(corpus)))
-    monkeypatch.setattr(preparing, "try_rows", lambda *_: None)  # its ring is a file too
+    monkeypatch.setattr(preparing, "_try_rows", lambda *_: None)  # its ring is a file too
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:

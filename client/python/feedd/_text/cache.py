@@ -18,9 +18,8 @@ from .corpus import Corpus
 from .encoder import Encoded, Encoder
 from .ledger import Ledger, Part, files_of, read_ledger, write_ledger
 from .megatron import Writer
-from .progress import Log, Progress
+from .progress import Log, Progress, Waiter, try_lock
 from .reader import Place, Reader
-from .turns import Waiter, try_turn
 from .versions import digest, digest_of_files, file_version
 
 # Saved states record the parts, so a change to their bytes or their bounds needs a new version.
@@ -66,7 +65,7 @@ class Cache:
             self.folder.mkdir(parents=True, exist_ok=True)
             if not os.access(self.folder, os.W_OK):  # a read-only copy serves once it is checked
                 return self._complete()
-            with try_turn(self.folder / "lock") as is_ours:
+            with try_lock(self.folder / "lock") as is_ours:
                 if is_ours:
                     remove_abandoned(self.folder)
                     return self.find() or self._complete()

@@ -1,13 +1,14 @@
 """From the options of a `Text` to the `Tokens` that serve it."""
 
 import os
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from .._cache_folder import cache_folder, hold, register
-from .._checks import one_of
+from .._checks import one_of, unsigned
 from ..errors import Error, SpecError
-from ..loader import _seconds
+from ..loader import Loader, _seconds
 from ..sources import absolute_paths
 from ..text import Text
 from ..tokens import Tokens
@@ -15,10 +16,12 @@ from .cache import Cache
 from .corpus import Corpus
 from .encoder import Encoder
 from .ledger import files_of
+from .megatron import Writer
 from .reader import Reader
 from .records import TEXT_READERS
 from .tokenizer import Tokenizer, end_of_document
-from .trial import try_rows
+
+_LONGEST_ROW = 1 << 24
 
 
 def _reader(text: Text) -> Reader:
@@ -43,6 +46,23 @@ def _cache_root(text: Text) -> Path:
     return Path(os.fsdecode(absolute_paths([text.cache_dir])[0]))
 
 
+def _try_rows(rows: Tokens, vocab_size: int) -> None:
+    """Has the daemon check the row options on a dummy document, before any time is spent."""
+    length = min(unsigned("seq_len", rows.seq_len, 63), _LONGEST_ROW) + bool(rows.shift)
+    with tempfile.TemporaryDirectory(prefix="feedd-") as folder:
+        path = Path(folder, "trial.bin")
+        with open(path, "wb") as data, open(path.with_suffix(".idx"), "wb") as index:
+            writer = Writer(data, vocab_size)
+            writer.add([0] * length)
+            writer.end_document()
+            writer.finish(index)
+        trial = replace(rows, source=path)
+        with Loader(
+            trial, batch_size=1, prefetch=1, rank=0, world_size=1, output="numpy"
+        ) as loader:
+            len(loader)
+
+
 def prepare(text: Text, rows: Tokens) -> Tokens:
     reader, timeout, root = _reader(text), _seconds(text.timeout), _cache_root(text)
     corpus = Corpus(absolute_paths(text.source))
@@ -52,7 +72,7 @@ def prepare(text: Text, rows: Tokens) -> Tokens:
     held = hold(cache.folder) if text.cache_dir is None else None  # the user's own is never evicted
     try:
         if (parts := cache.find()) is None:
-            try_rows(rows, encoder.vocab_size)
+            _try_rows(rows, encoder.vocab_size)
             # Private by default, since the tokens are the user's data.
             root.mkdir(0o700 if text.cache_dir is None else 0o777, parents=True, exist_ok=True)
             try:

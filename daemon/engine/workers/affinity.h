@@ -1,8 +1,10 @@
-/* Sets and queries the NUMA node of pages. Containers often forbid both. */
+/* Ties threads to CPUs and pages to NUMA nodes, as far as a container allows. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
+
+#include "common/cpuset.h"
 
 #define PAGE_SAMPLES 128
 
@@ -10,6 +12,9 @@ struct page_census {
     uint32_t nodes[PAGE_SAMPLES], counts[PAGE_SAMPLES];
     size_t node_count; /* 0 if the kernel will not say */
 };
+
+/* Moves every thread of this process. CPUs that its cpuset forbids are ignored. */
+void cpus_confine_process(const struct cpuset *cpus);
 
 /* Prefers `node` for the calling thread's new pages. -1 restores the default policy. */
 void pages_prefer(int node);
