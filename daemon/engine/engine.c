@@ -263,7 +263,10 @@ static int set_up(struct engine *engine, int root_fd, struct error *error)
         pools_new(engine->backend, &engine->pools, error) < 0)
         return error->code;
     sessions->settings = settings_of(setup, disk_cache);
-    memory_caches_set_budget(setup->memory_cache);
+    static struct memory_caches *memory_caches; /* never freed, like the disk cache */
+    if (memory_caches_new(setup->memory_cache, &memory_caches, error) < 0)
+        return error->code;
+    sessions->settings.memory_caches = memory_caches;
     sessions->pools = engine->pools;
     sessions->scheduler = &engine->pools->scheduler;
     if (!(sessions->base = event_base_new()))
@@ -284,7 +287,8 @@ static void engine_cleanup(struct engine *engine)
     sessions_end_all(&engine->sessions);
     copiers_wait();
     pools_free(engine->pools);
-    memory_caches_stop();
+    if (engine->sessions.settings.memory_caches)
+        memory_caches_stop(engine->sessions.settings.memory_caches);
     mirrors_wait();
     peer_free(engine->sessions.supervisor);
     if (engine->sessions.base)

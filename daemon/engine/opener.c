@@ -131,16 +131,16 @@ static int add_disk_entry(void *listing, const struct scanned_entry *entry, stru
 }
 
 /* Drops what the query names, and lists the caches in memory and on disk. Blocks. */
-static int caches_answer(const Wire__CacheQuery *query, struct disk_cache *disk_cache,
+static int caches_answer(const Wire__CacheQuery *query, const struct pipeline_settings *settings,
                          Wire__Caches **answer, struct error *error)
 {
     AUTO(cache_listing) struct cache_listing listing = {query, WIRE__CACHES__INIT, 0};
     struct cache_scan scan = {is_dropped, add_disk_entry, .context = &listing};
     struct memory_cache_visitor visitor = {is_dropped, add_cache, &listing};
-    if (memory_caches_visit(&visitor, error) < 0 ||
-        (disk_cache && cache_scan(disk_cache, &scan, error) < 0))
+    if (memory_caches_visit(settings->memory_caches, &visitor, error) < 0 ||
+        (settings->disk_cache && cache_scan(settings->disk_cache, &scan, error) < 0))
         return error->code;
-    listing.caches.memory_budget = memory_caches_budget();
+    listing.caches.memory_budget = memory_caches_budget(settings->memory_caches);
     listing.caches.disk_budget = scan.quota;
     return (*answer = wire_copy(&listing.caches.base)) ? 0 : fail_no_memory(error);
 }
@@ -152,8 +152,8 @@ static void *serve_request(void *argument)
     const Wire__Message *request = opener->request;
     int result = request->body_case == WIRE__MESSAGE__BODY_OPEN
                      ? open_pipeline(opener, request->open)
-                     : caches_answer(request->cache_query, opener->settings.disk_cache,
-                                     &opener->caches, &opener->error);
+                     : caches_answer(request->cache_query, &opener->settings, &opener->caches,
+                                     &opener->error);
     atomic_store(&opener->result, result);
     eventfd_write(opener->done_fd, 1);
     opener_release(opener);

@@ -20,10 +20,11 @@ struct slot_layout {
 /* What the daemon's configuration decides for every pipeline. */
 struct pipeline_settings {
     struct disk_cache *disk_cache; /* NULL for none */
+    struct memory_caches *memory_caches;
     bool seek_tables, staging;
     bool workers_read; /* from the page cache; otherwise the reading threads do every read */
-    uint64_t
-        direct_io_threshold; /* larger datasets are read past the page cache; 0 for free memory */
+    /* Larger datasets are read past the page cache. 0 stands for the free memory. */
+    uint64_t direct_io_threshold;
 };
 
 struct pipeline {

@@ -312,7 +312,8 @@ int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_
         .first_opened_ns = request->first_opened_ns,
         .opened_ns = now_ns(),
     };
-    struct source_request source = {pipeline->store, settings->disk_cache, .progress = progress};
+    struct source_request source = {pipeline->store, settings->disk_cache,
+                                    .memory_caches = settings->memory_caches, .progress = progress};
     source.direct_io_threshold = settings->direct_io_threshold ?: cgroup_available_memory("") + 1;
     source.order_version = request->order_version;
     source.shuffle = request->shuffle;
@@ -330,7 +331,7 @@ void pipeline_free(struct pipeline *pipeline)
         field_cleanup(&pipeline->fields[i]);
     free(pipeline->fields);
     mixer_free(pipeline->mixer);
-    memory_cache_close(pipeline->cache_table);
+    memory_cache_close(pipeline->settings.memory_caches, pipeline->cache_table);
     source_free(pipeline->source);
     store_free(pipeline->store);
     close_fd(&pipeline->spill_fd);

@@ -99,10 +99,11 @@ struct source_request {
     struct store *store;
     struct disk_cache *disk_cache; /* NULL for none */
     json_t *options;               /* an object, or NULL */
+    struct memory_caches *memory_caches;
     struct source_progress *progress;
-    uint64_t
-        direct_io_threshold; /* a scan of more bytes drops its pages from cache; 0 for no limit */
-    uint32_t order_version;  /* whose defaults apply, as a saved state needs; 0 for the latest */
+    /* A scan of more bytes drops its pages from the page cache. 0 for no limit. */
+    uint64_t direct_io_threshold;
+    uint32_t order_version; /* whose defaults apply, as a saved state needs; 0 for the latest */
     bool shuffle;
     const json_t *fields; /* field specs, or NULL; they decide which column has the classes */
 

@@ -127,6 +127,7 @@ static struct source *open_source(const struct strings *patterns, json_t *option
     REQUIRE(store);
     struct source_request request = {.store = store,
                                      .disk_cache = disk_cache,
+                                     .memory_caches = fuzz_memory_caches(),
                                      .options = json_deep_copy(options),
                                      .progress = &progress};
     struct source *source = NULL;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cache/disk/disk_cache.h"
+#include "cache/memory/memory_caches.h"
 #include "common/cleanup.h"
 #include "common/util.h"
 
@@ -105,4 +106,11 @@ void fuzz_remove_tree(const char *path)
     char whole[PATH_MAX];
     snprintf(whole, sizeof(whole), "%s/%s", fuzz_folder(), path);
     REQUIRE(nftw(whole, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT);
+}
+
+struct memory_caches *fuzz_memory_caches(void)
+{
+    static struct memory_caches *caches;
+    REQUIRE(caches || memory_caches_new(0, &caches, &(struct error){0}) == 0);
+    return caches;
 }

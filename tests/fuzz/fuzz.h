@@ -27,6 +27,9 @@ size_t fuzz_mutate_text(uint8_t *data, size_t size, size_t capacity, unsigned se
 const char *fuzz_folder(void);
 int fuzz_folder_fd(void);
 
+/* The same for every input, as in an engine. */
+struct memory_caches *fuzz_memory_caches(void);
+
 /* Makes the folders above it too. Does nothing if a file or a folder is in the way. */
 void fuzz_write_file(const char *path, const void *bytes, size_t size);
 void fuzz_remove_tree(const char *path);

@@ -72,7 +72,7 @@ void block_cache_allow_growth(struct block_cache *cache, bool is_allowed)
 
 void block_cache_shrink(struct block_cache *cache, uint64_t total_bytes)
 {
-    while (cache_tables_bytes() > total_bytes &&
+    while (cache_table_budget(cache->cache_table)->bytes > total_bytes &&
            evict_above(cache, cache->reserve + cache->largest))
         continue;
 }
@@ -94,7 +94,8 @@ static void make_room(struct block_cache *cache, uint64_t bytes)
     /* One more large block stays, since workers finish one batch while others begin the next. */
     while (!cache->may_grow && evict_above(cache, kept + largest))
         continue;
-    while (!cache_tables_have_room(bytes) && evict_above(cache, kept))
+    while (!cache_budget_has_room(cache_table_budget(cache->cache_table), bytes) &&
+           evict_above(cache, kept))
         cache->was_full = true;
 }
 

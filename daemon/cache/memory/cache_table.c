@@ -49,6 +49,7 @@ struct stripe {
 };
 
 struct cache_table {
+    struct cache_budget *budget;
     _Atomic uint64_t bytes, entries;
     _Atomic uint64_t refused_bytes; /* of the last entry that did not fit */
     _Atomic uint64_t checked_ns;    /* for overdue entries */
@@ -56,27 +57,9 @@ struct cache_table {
     struct stripe stripes[1 << STRIPE_BITS];
 };
 
-static _Atomic uint64_t total_bytes, total_limit;
-static atomic_bool was_full;
-
-uint64_t cache_tables_bytes(void)
+const struct cache_budget *cache_table_budget(const struct cache_table *cache_table)
 {
-    return total_bytes;
-}
-
-void cache_tables_set_limit(uint64_t bytes)
-{
-    total_limit = bytes;
-}
-
-bool cache_tables_have_room(uint64_t bytes)
-{
-    return total_bytes + bytes <= total_limit;
-}
-
-bool cache_tables_were_full(void)
-{
-    return atomic_exchange(&was_full, false);
+    return cache_table->budget;
 }
 
 uint64_t cache_table_bytes(const struct cache_table *cache_table)
@@ -89,10 +72,13 @@ uint64_t cache_table_entries(const struct cache_table *cache_table)
     return cache_table->entries;
 }
 
-struct cache_table *cache_table_new(void)
+struct cache_table *cache_table_new(struct cache_budget *budget)
 {
     struct cache_table *cache_table = calloc(1, sizeof(*cache_table));
-    for (size_t i = 0; cache_table && i < ARRAY_SIZE(cache_table->stripes); i++)
+    if (!cache_table)
+        return NULL;
+    cache_table->budget = budget;
+    for (size_t i = 0; i < ARRAY_SIZE(cache_table->stripes); i++)
         pthread_mutex_init(&cache_table->stripes[i].lock, NULL);
     return cache_table;
 }
@@ -122,14 +108,15 @@ static struct stripe *lock_stripe(struct cache_table *cache_table, uint64_t key)
 
 static bool charge(struct cache_table_entry *entry, size_t size)
 {
+    struct cache_budget *budget = entry->cache_table->budget;
     size += OVERHEAD;
-    if (atomic_fetch_add(&total_bytes, size) + size > total_limit &&
+    if (atomic_fetch_add(&budget->bytes, size) + size > budget->limit &&
         !entry->cache_table->may_overdraw) {
-        total_bytes -= size;
+        budget->bytes -= size;
         /* One huge entry must not keep smaller ones out. */
         uint64_t usual = entry->cache_table->bytes / (entry->cache_table->entries + 1);
         entry->cache_table->refused_bytes = MIN(entry->bytes + size, 4 * usual);
-        was_full = true;
+        budget->was_full = true;
         return false;
     }
     entry->cache_table->bytes += size;
@@ -140,10 +127,11 @@ static bool charge(struct cache_table_entry *entry, size_t size)
 static struct cache_table_entry *claim(struct cache_table *cache_table, struct stripe *stripe,
                                        uint64_t key)
 {
+    struct cache_budget *budget = cache_table->budget;
     /* Refuse early: filling an entry needs the whole sample, where a crop would read less. */
-    if (!cache_table->may_overdraw && !cache_tables_have_room(cache_table->refused_bytes)) {
-        if (!was_full)
-            was_full = true;
+    if (!cache_table->may_overdraw && !cache_budget_has_room(budget, cache_table->refused_bytes)) {
+        if (!budget->was_full)
+            budget->was_full = true;
         return NULL;
     }
     struct item *item = hash_table_add(&stripe->items, sizeof(*item), key);
@@ -211,7 +199,7 @@ void cache_table_release(struct cache_table_entry *entry)
         free(allocation);
     }
     entry->cache_table->bytes -= entry->bytes;
-    total_bytes -= entry->bytes;
+    entry->cache_table->budget->bytes -= entry->bytes;
     free(entry);
 }
 

@@ -1,12 +1,13 @@
 /*
  * The table behind each memory cache: entries by id, each filled once by the thread that claims it,
- * and all charged to one limit. Any thread.
+ * and charged to a budget. Any thread.
  *
  * The table never evicts to admit. A shuffled epoch asks for every sample once before it asks for
  * any again, so a sample cache that did would lose each sample before its turn.
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,8 +16,20 @@
 struct cache_table;
 struct cache_table_entry;
 
-/* NULL if memory is short. */
-struct cache_table *cache_table_new(void);
+/* Starts zeroed. Tables share it. Lowering the limit frees nothing. */
+struct cache_budget {
+    _Atomic uint64_t bytes, limit;
+    atomic_bool was_full; /* set when the limit refuses an entry, and cleared by the owner */
+};
+
+static inline bool cache_budget_has_room(const struct cache_budget *budget, uint64_t bytes)
+{
+    return budget->bytes + bytes <= budget->limit;
+}
+
+/* `budget` must outlive the table. NULL if memory is short. */
+struct cache_table *cache_table_new(struct cache_budget *budget);
+const struct cache_budget *cache_table_budget(const struct cache_table *cache_table);
 
 /* Accepts NULL. No entry may be in use. */
 void cache_table_free(struct cache_table *cache_table);
@@ -67,11 +80,3 @@ uint64_t cache_table_shed(struct cache_table *cache_table, uint64_t wanted);
 
 uint64_t cache_table_bytes(const struct cache_table *cache_table);
 uint64_t cache_table_entries(const struct cache_table *cache_table);
-
-/* These are about all tables together. Lowering the limit frees nothing. */
-uint64_t cache_tables_bytes(void);
-void cache_tables_set_limit(uint64_t bytes);
-bool cache_tables_have_room(uint64_t bytes);
-
-/* Whether the limit has refused an entry since the last call. */
-bool cache_tables_were_full(void);

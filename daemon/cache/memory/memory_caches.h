@@ -6,20 +6,22 @@
 
 #include "cache/memory/blocks.h"
 
-/* Before any cache opens. 0 is the default: half of the usable memory. */
-void memory_caches_set_budget(uint64_t bytes);
-uint64_t memory_caches_budget(void);
+struct memory_caches;
+
+/* A `budget` of 0 is the default: half of the usable memory. */
+int memory_caches_new(uint64_t budget, struct memory_caches **created, struct error *error);
+uint64_t memory_caches_budget(const struct memory_caches *caches);
 
 /* Opens a sample cache: the same one for the same key. `kind` must last; `source` is a label. */
-int memory_cache_open(uint64_t key, const char *kind, const char *source,
-                      struct cache_table **cache_table, struct error *error);
+int memory_cache_open(struct memory_caches *caches, uint64_t key, const char *kind,
+                      const char *source, struct cache_table **cache_table, struct error *error);
 
 /* Like memory_cache_open(), for a cache of unpacked blocks. */
-int memory_cache_open_blocks(uint64_t key, const char *source, struct block_cache **blocks,
-                             struct error *error);
+int memory_cache_open_blocks(struct memory_caches *caches, uint64_t key, const char *source,
+                             struct block_cache **blocks, struct error *error);
 
 /* Closes a cache of either type. Accepts NULL. The contents stay for a while, for the next job. */
-void memory_cache_close(const void *opened);
+void memory_cache_close(struct memory_caches *caches, const void *opened);
 
 struct memory_cache_summary {
     uint64_t key;
@@ -35,7 +37,8 @@ struct memory_cache_visitor {
     void *context;
 };
 
-int memory_caches_visit(const struct memory_cache_visitor *visitor, struct error *error);
+int memory_caches_visit(struct memory_caches *caches, const struct memory_cache_visitor *visitor,
+                        struct error *error);
 
-/* Ends the evictor, before the process exits. */
-void memory_caches_stop(void);
+/* Ends the evictor at exit. Frees nothing, since an abandoned opener may still use the caches. */
+void memory_caches_stop(struct memory_caches *caches);

@@ -72,7 +72,7 @@ int sample_cache_enable(struct pipeline *pipeline, const Wire__Open *request, co
     pipeline->caches_pixels = request->cache == CACHE_DECODED;
     if (pipeline->caches_pixels && split_chains(pipeline, error) < 0)
         return error->code;
-    return memory_cache_open(key_of(pipeline, request),
+    return memory_cache_open(pipeline->settings.memory_caches, key_of(pipeline, request),
                              pipeline->caches_pixels ? "decoded" : "encoded", label,
                              &pipeline->cache_table, error);
 }

@@ -13,6 +13,7 @@
 #define STORED_AS_IS UINT64_MAX
 
 struct buffer_cache {
+    struct memory_caches *caches;
     const struct source_file *files;
     const char *label;
     uint64_t key;
@@ -29,26 +30,27 @@ struct buffer_cache *buffer_cache_for(const struct source_request *request)
     }
     struct buffer_cache *cache = malloc(sizeof(*cache));
     if (cache)
-        *cache = (struct buffer_cache){request->files, request->path, key, request->shuffle, NULL};
+        *cache = (struct buffer_cache){
+            request->memory_caches, request->files, request->path, key, request->shuffle, NULL};
     return cache;
 }
 
 void buffer_cache_free(struct buffer_cache *cache)
 {
     if (cache)
-        memory_cache_close(cache->blocks);
+        memory_cache_close(cache->caches, cache->blocks);
     free(cache);
 }
 
 static int open_blocks(struct buffer_cache *cache, struct error *error)
 {
     struct block_cache *blocks, *none = NULL;
-    if (memory_cache_open_blocks(cache->key, cache->label, &blocks, error) < 0)
+    if (memory_cache_open_blocks(cache->caches, cache->key, cache->label, &blocks, error) < 0)
         return error->code;
     if (cache->is_shuffled)
         block_cache_allow_growth(blocks, true);
     if (!atomic_compare_exchange_strong(&cache->blocks, &none, blocks))
-        memory_cache_close(blocks);
+        memory_cache_close(cache->caches, blocks);
     return 0;
 }
 

@@ -12,6 +12,7 @@
 #define THREADS 4
 
 static struct block_cache *cache;
+static struct cache_budget budget;
 static atomic_uint fills, wrong;
 
 static int fill(const void *context, uint8_t *bytes, size_t size, struct error *error)
@@ -41,8 +42,8 @@ START_TEST(threads_fill_each_block_once_unless_room_is_short)
     bool is_short = _i;
     uint64_t limit = is_short ? 10 * BLOCK_SIZE : GIB;
     fills = 0;
-    cache_tables_set_limit(limit);
-    struct cache_table *cache_table = cache_table_new();
+    budget.limit = limit;
+    struct cache_table *cache_table = cache_table_new(&budget);
     cache = block_cache_new(cache_table);
     block_cache_allow_growth(cache, true);
     pthread_t threads[THREADS];
@@ -53,9 +54,9 @@ START_TEST(threads_fill_each_block_once_unless_room_is_short)
     ck_assert_uint_eq(wrong, 0);
     ck_assert(is_short ? fills > BLOCKS : fills == BLOCKS - 1);
     ck_assert(block_cache_was_full(cache) == is_short);
-    ck_assert_uint_le(cache_tables_bytes(), limit + THREADS * BLOCK_SIZE);
+    ck_assert_uint_le(budget.bytes, limit + THREADS * BLOCK_SIZE);
     block_cache_free(cache);
-    ck_assert_uint_eq(cache_tables_bytes(), 0);
+    ck_assert_uint_eq(budget.bytes, 0);
     cache_table_free(cache_table);
 }
 

@@ -10,6 +10,7 @@
 #define SAMPLE_SIZE 1000
 
 static struct cache_table *cache_table;
+static struct cache_budget budget;
 static atomic_uint made, wrong;
 static atomic_bool is_shedding;
 
@@ -68,8 +69,8 @@ static void *run_epochs(void *argument)
 
 START_TEST(threads_make_each_entry_once_unless_it_is_shed)
 {
-    cache_table = cache_table_new();
-    cache_tables_set_limit(GIB);
+    cache_table = cache_table_new(&budget);
+    budget.limit = GIB;
     is_shedding = _i;
     pthread_t threads[6];
     for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
@@ -79,39 +80,39 @@ START_TEST(threads_make_each_entry_once_unless_it_is_shed)
     ck_assert_uint_eq(wrong, 0);
     ck_assert(is_shedding ? made > SAMPLES : made == SAMPLES);
     cache_table_free(cache_table);
-    ck_assert_uint_eq(cache_tables_bytes(), 0);
+    ck_assert_uint_eq(budget.bytes, 0);
 }
 
 START_TEST(one_that_is_too_large_keeps_no_other_out)
 {
-    cache_table = cache_table_new();
-    cache_tables_set_limit(MIB);
+    cache_table = cache_table_new(&budget);
+    budget.limit = MIB;
     for (uint64_t id = 0; id < 100; id++)
         get(id, id % 10 == 0 ? 2 * MIB : SAMPLE_SIZE);
     ck_assert_uint_eq(cache_table_entries(cache_table), 90);
-    ck_assert(cache_tables_were_full());
+    ck_assert(atomic_exchange(&budget.was_full, false));
     cache_table_free(cache_table);
 }
 
 START_TEST(an_entry_in_use_outlives_its_shedding)
 {
-    cache_table = cache_table_new();
-    cache_tables_set_limit(MIB);
+    cache_table = cache_table_new(&budget);
+    budget.limit = MIB;
     get(7, SAMPLE_SIZE);
     struct cache_table_entry *entry;
     ck_assert_int_eq(cache_table_find(cache_table, 7, &entry), CACHE_TABLE_FOUND);
     ck_assert_uint_gt(cache_table_shed(cache_table, UINT64_MAX), SAMPLE_SIZE);
     ck_assert_uint_eq(*(uint64_t *)cache_table_content(entry), 7);
-    ck_assert_uint_gt(cache_tables_bytes(), SAMPLE_SIZE);
+    ck_assert_uint_gt(budget.bytes, SAMPLE_SIZE);
     cache_table_release(entry);
-    ck_assert_uint_eq(cache_tables_bytes(), 0);
+    ck_assert_uint_eq(budget.bytes, 0);
     cache_table_free(cache_table);
 }
 
 START_TEST(no_one_waits_for_ever_on_a_maker_that_is_stuck)
 {
-    cache_table = cache_table_new();
-    cache_tables_set_limit(MIB);
+    cache_table = cache_table_new(&budget);
+    budget.limit = MIB;
     struct cache_table_entry *stuck, *awaited;
     ck_assert_int_eq(cache_table_find(cache_table, 7, &stuck), CACHE_TABLE_CLAIMED);
     ck_assert_int_eq(cache_table_find(cache_table, 7, &awaited), CACHE_TABLE_PENDING);
