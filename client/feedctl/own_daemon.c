@@ -74,6 +74,16 @@ static int await_answer(struct own_daemon *daemon, const char *log, struct error
     }
 }
 
+static void own_daemon_stop(struct own_daemon *daemon)
+{
+    if (daemon->pid <= 0)
+        return;
+    kill(daemon->pid, SIGTERM);
+    while (waitpid(daemon->pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    daemon->pid = 0;
+}
+
 int own_daemon_start(struct own_daemon *daemon, const char *settings, const struct cpuset *cpus,
                      struct error *error)
 {
@@ -105,16 +115,6 @@ int own_daemon_kill_engine(const struct own_daemon *daemon, struct error *error)
         kill((pid_t)status->engines[0]->pid, SIGKILL) < 0)
         return fail(error, ESRCH, "found no engine to kill");
     return 0;
-}
-
-void own_daemon_stop(struct own_daemon *daemon)
-{
-    if (daemon->pid <= 0)
-        return;
-    kill(daemon->pid, SIGTERM);
-    while (waitpid(daemon->pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    daemon->pid = 0;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

@@ -23,7 +23,6 @@ int own_daemon_start(struct own_daemon *daemon, const char *settings, const stru
                      struct error *error);
 
 int own_daemon_kill_engine(const struct own_daemon *daemon, struct error *error);
-void own_daemon_stop(struct own_daemon *daemon);
 
 /* Stops the daemon and deletes the scratch folder. */
 void own_daemon_cleanup(struct own_daemon *daemon);

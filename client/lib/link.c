@@ -7,7 +7,6 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/request.h"
-#include "client/lib/sameness.h"
 #include "common/util.h"
 
 #define MAX_REPLY_SIZE GIB /* Opened lists every class */

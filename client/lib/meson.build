@@ -31,7 +31,6 @@ client_library = static_library(
     'private_daemon.c',
     'recovery.c',
     'request.c',
-    'sameness.c',
     'slots.c',
     'state.c',
     'stopwatch.c',

@@ -1,9 +1,14 @@
-/* The Open message of a loader. It is built once, so that every reconnect sends the same. */
+/* The Open message of a loader, which every reconnect sends again, and a check of its replies. */
 #pragma once
 
 #include "client/lib/gpu/gpu.h"
 #include "feedd/feedd.h"
+#include "proto/channel.h"
 
 /* `gpu` may be NULL. */
 int request_new(const struct feedd_options *options, struct gpu_identity *gpu, Wire__Open **created,
                 struct error *error);
+
+/* Checks that another engine will give the same batches. Fails with -EIO if the data has changed,
+ * and with -EPROTO if the daemon has. */
+int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct error *error);
