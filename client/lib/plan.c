@@ -64,7 +64,7 @@ bool step_in_epoch(const struct sharing *sharing, uint64_t samples, struct place
 bool step_in_own_indices(const struct sharing *sharing, uint64_t remaining, struct place place,
                          struct step *step)
 {
-    if (steps_in(remaining, sharing->batch_size, sharing->last_step) == 0)
+    if (remaining == 0 || steps_in(remaining, sharing->batch_size, sharing->last_step) == 0)
         return false;
     uint32_t real_rows = (uint32_t)MIN(remaining, sharing->batch_size);
     uint64_t first = place.position - place.position % sharing->world_size;

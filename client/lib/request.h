@@ -9,6 +9,8 @@
 int request_new(const struct feedd_options *options, struct gpu_identity *gpu, Wire__Open **created,
                 struct error *error);
 
-/* Checks that another engine will give the same batches. Fails with -EIO if the data has changed,
- * and with -EPROTO if the daemon has. */
+/*
+ * Checks that another engine will give the same batches. Fails with -EIO if the data has changed,
+ * and with -EPROTO if the daemon has.
+ */
 int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct error *error);

@@ -102,7 +102,7 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
     int shuffle, own_indices, channels_last, skip_damaged, pin_memory, normalize_on_device, staging;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpOI", names, &PyList_Type, sources,
+            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|I", names, &PyList_Type, sources,
             &options->source_options, &options->fields, &options->transform, &options->name, &seed,
             &options->batch_size, &options->rank, &options->world_size, &options->last_step,
             &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
