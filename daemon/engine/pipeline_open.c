@@ -71,8 +71,9 @@ static int open_source(struct pipeline *pipeline, const Wire__Open *request,
                        struct source_request source, struct strings *paths, struct error *error)
 {
     for (size_t i = 0; i < request->n_paths; i++) {
-        if (add_path(request, i, paths, error) < 0)
-            return error->code;
+        int added = add_path(request, i, paths, error);
+        if (added < 0)
+            return added;
     }
     /* Retry the open, since only reopening a file cures a stale handle. */
     int result;

@@ -22,7 +22,7 @@ static const char *type_of(const char *name)
 
 static void walk_catalog(const struct subjects *subjects, const struct metrics_sink *sink)
 {
-    const char *name = NULL;
+    const char *name = "";
     for (const struct metric *metric = metrics_catalog; metric->read; metric++) {
         if (metric->name) {
             name = metric->name;

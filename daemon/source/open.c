@@ -36,18 +36,19 @@ static bool wants_image_folder(const struct source_request *request)
            (request->options || request->order_version == FIRST_ORDER_VERSION);
 }
 
-static int choose_format(const struct source_request *request, const struct source_format **format,
-                         struct error *error)
+/* Returns NULL and sets the error if no format fits. */
+static const struct source_format *choose_format(const struct source_request *request,
+                                                 struct error *error)
 {
     if (json_is_true(json_object_get(request->options, "paired")))
-        *format = &paired_folders_format;
-    else if (json_object_get(request->options, "manifest"))
-        *format = &manifest_format;
-    else if (detect_format(request->files, format, error) < 0)
-        return error->code;
-    else if (*format == &manifest_format && wants_image_folder(request))
-        *format = &image_folder_format;
-    return 0;
+        return &paired_folders_format;
+    if (json_object_get(request->options, "manifest"))
+        return &manifest_format;
+    const struct source_format *format = NULL;
+    if (detect_format(request->files, &format, error) < 0)
+        return NULL;
+    return format == &manifest_format && wants_image_folder(request) ? &image_folder_format
+                                                                     : format;
 }
 
 static int open_files(struct source_request request, const struct strings *patterns,
@@ -75,8 +76,8 @@ static int open_files(struct source_request request, const struct strings *patte
     bool has_unchecked_listing = false;
     request.has_unchecked_listing = &has_unchecked_listing;
 
-    const struct source_format *format = NULL;
-    if (choose_format(&request, &format, error) < 0)
+    const struct source_format *format = choose_format(&request, error);
+    if (!format)
         return error->code;
     AUTO(source) struct source *source = calloc(1, format->size);
     if (!source)

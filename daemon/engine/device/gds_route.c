@@ -1,5 +1,6 @@
 #include "engine/device/gds_route.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/log.h"
@@ -76,6 +77,7 @@ static struct record record_of(const struct pipeline *pipeline, const struct fie
 {
     struct record record = {0};
     find_record(pipeline->source, field, id, &record);
+    assert(record.file);
     return record;
 }
 

@@ -158,10 +158,11 @@ static int index_lengths(void *context, size_t number, struct index_part *part, 
 static int choose_column(const struct source *dataset, const char *name, const char **chosen,
                          struct error *error)
 {
-    const struct column *only = dataset->column_count == 1 ? dataset->columns : NULL;
-    const struct column *column =
-        name ? source_find_column(dataset, name)
-             : source_find_column(dataset, "input_ids") ?: source_find_column(dataset, "tokens") ?: only;
+    if (!name && dataset->column_count == 1)
+        name = dataset->columns->name;
+    const struct column *column = source_find_column(dataset, name ?: "input_ids");
+    if (!column && !name)
+        column = source_find_column(dataset, "tokens");
     if (!column) {
         char list[600] = "";
         for (size_t i = 0; i < dataset->column_count; i++)
