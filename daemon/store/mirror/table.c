@@ -25,7 +25,8 @@ static void forget_verified(struct mirrored_file *file)
 {
     if (has_long_bitmap(file))
         free((void *)file->long_bitmap);
-    file->verified_version = file->short_bitmap = 0;
+    file->short_bitmap = 0;
+    file->verified_version = 0;
 }
 
 bool mirrored_file_is_verified(struct mirrored_file *file, uint64_t pack_version, uint64_t offset,
