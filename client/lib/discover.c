@@ -164,6 +164,19 @@ int discovery_try(struct discovery *discovery, struct error *error)
     return fd;
 }
 
+int discover_client_socket(struct wait_limit *wait_limit, struct error *error)
+{
+    AUTO(discovery) struct discovery discovery = DISCOVERY_INIT;
+    if (discovery_init(&discovery, wait_limit->seconds, error) < 0)
+        return error->code;
+    int fd;
+    while ((fd = discovery_try(&discovery, error)) == -EAGAIN) {
+        if (wait_limit_wait(wait_limit, -1, 0, "the daemon", error) < 0)
+            return error->code;
+    }
+    return fd;
+}
+
 /* An operator's shell is outside the batch job, so use the only private daemon that runs. */
 static int connect_only_private(const char *parent, struct wait_limit *wait_limit,
                                 struct error *error)

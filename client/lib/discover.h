@@ -27,6 +27,9 @@ void discovery_cleanup(struct discovery *discovery);
  */
 int discovery_try(struct discovery *discovery, struct error *error);
 
+/* Like discovery_try(), but waits for the daemon. */
+int discover_client_socket(struct wait_limit *wait_limit, struct error *error);
+
 /* Returns a socket connected to admin.sock: in `directory`, if not NULL. Starts no daemon. */
 int discover_admin_socket(const char *directory, struct wait_limit *wait_limit,
                           struct error *error);

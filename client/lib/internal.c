@@ -1,7 +1,6 @@
 #include "client/lib/internal.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include "client/lib/boundary.h"
 #include "client/lib/private_daemon.h"
@@ -52,14 +51,7 @@ int client_ask_engine(const struct daemon_request *request, Wire__Message **repl
                       struct error *error)
 {
     struct wait_limit timeout = timeout_of(request);
-    AUTO(discovery) struct discovery discovery = DISCOVERY_INIT;
-    if (discovery_init(&discovery, request->timeout_seconds, error) < 0)
-        return error->code;
-    int fd;
-    while ((fd = discovery_try(&discovery, error)) == -EAGAIN) {
-        if (wait_limit_wait(&timeout, -1, POLLIN, "the daemon", error) < 0)
-            return error->code;
-    }
+    int fd = discover_client_socket(&timeout, error);
     return fd < 0 ? fd : exchange(fd, true, request, &timeout, reply, error);
 }
 

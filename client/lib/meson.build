@@ -30,6 +30,7 @@ client_library = static_library(
     'prefetch.c',
     'private_daemon.c',
     'recovery.c',
+    'renderer.c',
     'request.c',
     'slots.c',
     'state.c',

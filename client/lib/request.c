@@ -32,7 +32,7 @@ static void place_in_job(Wire__Open *request)
     request->job_size = is_told ? (uint32_t)strtoul(size, NULL, 10) : request->world_size;
 }
 
-static size_t list_cpus(uint32_t *cpus)
+size_t list_own_cpus(uint32_t *cpus)
 {
     struct cpuset allowed = {0};
     cpuset_add_affinity(&allowed, 0);
@@ -127,7 +127,7 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
     request.job = job;
     request.baseline = or_empty(baseline);
     place_in_job(&request);
-    request.n_cpus = list_cpus(cpus);
+    request.n_cpus = list_own_cpus(cpus);
     request.cpus = cpus;
     Wire__Gpu wire_gpu;
     request.gpu = gpu ? describe_gpu(gpu, &wire_gpu) : NULL;

@@ -14,3 +14,6 @@ int request_new(const struct feedd_options *options, struct gpu_identity *gpu, W
  * and with -EPROTO if the daemon has.
  */
 int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct error *error);
+
+/* Lists the CPUs on which this process may run. `cpus` has room for CPUSET_MAX. */
+size_t list_own_cpus(uint32_t *cpus);

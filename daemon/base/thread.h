@@ -31,3 +31,28 @@ static inline int thread_start_masked(void *(*run)(void *), void *argument)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return errnum ?: pthread_detach(thread);
 }
+
+/* Counts detached threads, so that the process can wait for them before it exits. */
+struct thread_count {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    unsigned count;
+};
+
+#define THREAD_COUNT_INIT {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0}
+
+static inline void thread_count_add(struct thread_count *threads, int change)
+{
+    pthread_mutex_lock(&threads->lock);
+    threads->count += change;
+    pthread_cond_broadcast(&threads->changed);
+    pthread_mutex_unlock(&threads->lock);
+}
+
+static inline void thread_count_wait(struct thread_count *threads)
+{
+    pthread_mutex_lock(&threads->lock);
+    while (threads->count > 0)
+        pthread_cond_wait(&threads->changed, &threads->lock);
+    pthread_mutex_unlock(&threads->lock);
+}

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "cache/memory/memory_caches.h"
 #include "common/util.h"
+#include "engine/renderer.h"
 #include "engine/sandbox/confine.h"
 #include "engine/session.h"
 #include "engine/workers/affinity.h"
@@ -286,6 +287,7 @@ static void engine_cleanup(struct engine *engine)
     alarm(ENGINE_EXIT_SECONDS);
     sessions_end_all(&engine->sessions);
     copiers_wait();
+    renderers_wait();
     pools_free(engine->pools);
     if (engine->sessions.settings.memory_caches)
         memory_caches_stop(engine->sessions.settings.memory_caches);

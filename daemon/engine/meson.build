@@ -5,6 +5,8 @@ engine_files = files(
   'mixing.c',
   'opener.c',
   'pipeline_open.c',
+  'renderer.c',
+  'renderer_session.c',
   'report.c',
   'session.c',
   'staging.c',

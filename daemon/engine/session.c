@@ -10,6 +10,7 @@
 #include "engine/layout.h"
 #include "engine/opener.h"
 #include "engine/pipeline_open.h"
+#include "engine/renderer_session.h"
 #include "engine/stats/drift.h"
 #include "proto/socket.h"
 
@@ -51,6 +52,9 @@ struct session {
     uint64_t files_reported;
     struct handoff handoff;
     struct drift drift;
+
+    /* In place of a stream. Its `client` is set from OpenRenderer on. */
+    struct renderer_session rendering;
 
     /* From Opened on. */
     bool has_budget;
@@ -126,6 +130,7 @@ static void session_free(struct session *session)
     stream_close(session->turn.stream);
     pipeline_free(session->pipeline);
     opener_free(session->opener);
+    renderer_free(session->rendering.renderer);
     peer_free(session->peer);
     close_fd(&session->pidfd);
     uint64_t id = session->id;
@@ -297,6 +302,11 @@ void sessions_reserved(struct sessions *sessions, const Wire__Reserved *reply)
         return;
     struct session *session = item->session;
     struct error error;
+    if (session->rendering.client) {
+        if (renderer_session_reserved(&session->rendering, reply, &error) < 0)
+            end_with(session, &error);
+        return;
+    }
     if (reply->refusal)
         error_from_wire(&error, reply->refusal);
     if (session->turn.stream) {
@@ -370,6 +380,28 @@ static int start_opener(struct session *session, const Wire__Message *request, i
     return session->next_step ? 0 : fail_no_memory(error);
 }
 
+static void take_cpus(struct session *session, const uint32_t *cpus, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        cpuset_add(&session->cpus, cpus[i]);
+    count_cpus(session, 1);
+}
+
+static int handle_open_renderer(struct session *session, const Wire__OpenRenderer *request,
+                                struct error *error)
+{
+    const struct sessions *sessions = session->sessions;
+    unwatch(&session->next_step);
+    take_cpus(session, request->cpus, request->n_cpus);
+    session->rendering = (struct renderer_session){.connection = session->id,
+                                                   .client = session->peer,
+                                                   .supervisor = sessions->supervisor,
+                                                   .cpus = &session->cpus};
+    struct disk_cache *disk_cache =
+        sessions->settings.seek_tables ? sessions->settings.disk_cache : NULL;
+    return renderer_session_open(&session->rendering, request, disk_cache, error);
+}
+
 static int handle_open(struct session *session, Wire__Open *request, int *root_fd,
                        struct error *error)
 {
@@ -388,9 +420,7 @@ static int handle_open(struct session *session, Wire__Open *request, int *root_f
     session->job_size = request->job_size;
     session->world_size = request->world_size;
     session->batch_size = request->batch_size;
-    for (size_t i = 0; i < request->n_cpus; i++)
-        cpuset_add(&session->cpus, request->cpus[i]);
-    count_cpus(session, 1);
+    take_cpus(session, request->cpus, request->n_cpus);
 
     struct sessions *sessions = session->sessions;
     pools_admit(sessions->pools, &session->place, request, &session->cpus, &session->turn);
@@ -441,13 +471,17 @@ static int on_message(void *owner, const Wire__Message *message, int *passed_fd,
     session->on_trial |= message->body_case == WIRE__MESSAGE__BODY_OPEN_TRIAL;
     if (channel_check_fd(*passed_fd, "the feedd engine", error) < 0)
         return error->code;
-    bool may_ask = !session->asked && !session->opener;
+    bool may_ask = !session->asked && !session->opener && !session->rendering.client;
     if (message->body_case == WIRE__MESSAGE__BODY_OPEN && may_ask)
         return handle_open(session, message->open, passed_fd, error);
     if (message->body_case == WIRE__MESSAGE__BODY_OPEN_TRIAL && may_ask)
         return handle_open(session, message->open_trial, passed_fd, error);
     if (message->body_case == WIRE__MESSAGE__BODY_CACHE_QUERY && may_ask)
         return start_opener(session, message, -1, NULL, error);
+    if (message->body_case == WIRE__MESSAGE__BODY_OPEN_RENDERER && may_ask)
+        return handle_open_renderer(session, message->open_renderer, error);
+    if (message->body_case == WIRE__MESSAGE__BODY_RESERVE_SPILL && session->rendering.client)
+        return renderer_session_reserve(&session->rendering, message->reserve_spill->bytes, error);
     if (message->body_case == WIRE__MESSAGE__BODY_ATTACH && session->pipeline &&
         session->has_budget)
         return handle_attach(session, *passed_fd, error);

@@ -12,6 +12,7 @@ field_files = files(
   'picture.c',
   'ragged.c',
   'ragged_pool.c',
+  'recorded_image.c',
   'seek_hint.c',
   'setup.c',
   'stored_rate.c',

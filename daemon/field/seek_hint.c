@@ -67,14 +67,19 @@ void seek_hint_drop(struct seek_hint *hint)
     *hint = (struct seek_hint){.id = hint->id, .was_looked_up = true};
 }
 
-void seek_hint_keep(const struct seek_hint *hint, struct seek_store *store,
-                    const struct value *value, const struct seek_table *table)
+void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
+                     const struct seek_table *table)
 {
     struct error error;
     if (seek_table_is_worth_keeping(table) &&
-        seek_store_put(store, hint->id, origin_of(value), table, seek_table_size(table), &error) <
-            0)
+        seek_store_put(store, id, origin, table, seek_table_size(table), &error) < 0)
         log_fault(BLAME_SYSTEM,
                   "new JPEG seek tables are not kept for now, so later epochs will be slower: %s",
                   error.text);
+}
+
+void seek_hint_keep(const struct seek_hint *hint, struct seek_store *store,
+                    const struct value *value, const struct seek_table *table)
+{
+    seek_table_keep(store, hint->id, origin_of(value), table);
 }

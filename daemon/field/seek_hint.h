@@ -29,6 +29,10 @@ bool seek_hint_fits(const struct seek_hint *hint, const struct value *value);
 /* Leaves the hint without a table. */
 void seek_hint_drop(struct seek_hint *hint);
 
+/* Stores a table as record `id`, if it is worth keeping. `origin` identifies the file's bytes. */
+void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
+                     const struct seek_table *table);
+
 /* Stores a table that the decoder made from the whole of `value`, if it is worth keeping. */
 void seek_hint_keep(const struct seek_hint *hint, struct seek_store *store,
                     const struct value *value, const struct seek_table *table);

@@ -1,6 +1,6 @@
 #include "transform/chain.h"
 
-static void update_format(struct transform *transform)
+void chain_update_format(struct transform *transform)
 {
     const struct chain_state *state = &transform->state;
     transform->format.channels = state->channels;
@@ -16,7 +16,7 @@ struct transform *transform_new(bool channels_last)
     transform->state =
         (struct chain_state){.dtype = DTYPE_UINT8, .channels = IMAGE_CHANNELS, .gain = {1, 1, 1}};
     transform->channels_last = channels_last;
-    update_format(transform);
+    chain_update_format(transform);
     return transform;
 }
 
@@ -34,7 +34,7 @@ int transform_append(struct transform *transform, const json_t *steps, uint32_t 
     if (steps_append(&transform->steps, steps, draw_base, &state, error) < 0)
         return error->code;
     transform->state = state;
-    update_format(transform);
+    chain_update_format(transform);
     return 0;
 }
 
@@ -82,7 +82,7 @@ struct normalization transform_take_normalization(struct transform *transform)
         state->bias[channel] = 0;
     }
     state->dtype = DTYPE_UINT8;
-    update_format(transform);
+    chain_update_format(transform);
     return taken;
 }
 

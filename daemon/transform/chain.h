@@ -14,6 +14,9 @@ struct transform {
     uint8_t mask_fill;
 };
 
+/* Call after changing `state`. */
+void chain_update_format(struct transform *transform);
+
 /* Makes one sample's random draws, and fills `geometry`. Returns 0 or -EINVAL. */
 int chain_plan(const struct transform *transform, struct draw_key key, struct image_size input,
                struct geometry *geometry, struct error *error);

@@ -193,6 +193,20 @@ static void look_up(const struct tables *tables, const struct canvas *canvas)
     }
 }
 
+static void apply_look_up(const void *args, const struct canvas *canvas)
+{
+    const double *levels = *(const double *const *)args;
+    struct tables tables;
+    for (size_t i = 0; i < sizeof(tables); i++)
+        tables.of[i / LEVELS][i % LEVELS] = (uint8_t)levels[i];
+    look_up(&tables, canvas);
+}
+
+void plan_look_up(struct geometry *geometry, const double *levels)
+{
+    add_in_place(geometry, apply_look_up, &levels, sizeof(levels));
+}
+
 static void tabulate_stretch(uint8_t *table, int lowest, int highest)
 {
     double scale = highest > lowest ? 255.0 / (highest - lowest) : 1;

@@ -26,6 +26,9 @@ void plan_solarize(struct geometry *geometry, double threshold);
 /* Adds to the levels below `threshold`, up to 255. */
 void plan_solarize_add(struct geometry *geometry, uint32_t add, double threshold);
 
+/* Maps levels through 256 numbers for each channel, which must outlast the plan. */
+void plan_look_up(struct geometry *geometry, const double *levels);
+
 void plan_invert(struct geometry *geometry);
 void plan_autocontrast(struct geometry *geometry);
 void plan_equalize(struct geometry *geometry);

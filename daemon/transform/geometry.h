@@ -23,11 +23,14 @@ enum filter {
     FILTER_TORCH_NEAREST_EXACT, /* as FILTER_NEAREST, with torch's tie-breaking */
     FILTER_BILINEAR,
     FILTER_BICUBIC,
+    FILTER_LANCZOS,
+    FILTER_HAMMING,
+    FILTER_BOX,
 };
 
 static inline bool filter_is_nearest(enum filter filter)
 {
-    return filter != FILTER_BILINEAR && filter != FILTER_BICUBIC;
+    return filter < FILTER_BILINEAR;
 }
 
 struct resize_style {

@@ -10,6 +10,7 @@ transform_sources = files(
   'noise.c',
   'padding.c',
   'patch.c',
+  'recorded.c',
   'resampler.c',
   'steps.c',
   'taps.c',

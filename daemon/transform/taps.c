@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "transform/exact_math.h"
+
 /* No weight reaches 2 / stretch, so these shifts keep it in 16 bits and a weighted sum in 32. */
 #define MIN_SHIFT 14
 #define MAX_SHIFT 22
@@ -18,12 +20,18 @@ struct window {
     uint32_t width, source_length;
 };
 
+static const double filter_radii[] = {[FILTER_BILINEAR] = 1,
+                                      [FILTER_BICUBIC] = 2,
+                                      [FILTER_LANCZOS] = 3,
+                                      [FILTER_HAMMING] = 1,
+                                      [FILTER_BOX] = 0.5};
+
 static struct window window_of(const struct taps *taps)
 {
     struct window window = {.source_length = taps->axis->source.length};
     window.scale = (double)window.source_length / taps->axis->resized;
     window.stretch = MAX(window.scale, 1.0);
-    window.radius = (taps->filter == FILTER_BICUBIC ? 2 : 1) * window.stretch;
+    window.radius = filter_radii[taps->filter] * window.stretch;
     window.width = (uint32_t)MIN(ceil(2 * window.radius), window.source_length);
     return window;
 }
@@ -155,11 +163,49 @@ static inline double curve(enum filter filter, double distance)
     return inner + outer;
 }
 
+static double sinc(double x)
+{
+    return x == 0 ? 1 : exact_sin(x * M_PI) / (x * M_PI);
+}
+
+/* The filters that only recordings use. A box includes its right edge, but not its left. */
+static double rare_curve(enum filter filter, double x)
+{
+    if (filter == FILTER_BOX)
+        return x > -0.5 && x <= 0.5;
+    if (fabs(x) >= filter_radii[filter])
+        return 0;
+    return sinc(x) * (filter == FILTER_LANCZOS ? sinc(x / 3) : 0.54 + 0.46 * exact_cos(x * M_PI));
+}
+
+/* Follows Pillow's order of operations, whose rounding decides a pixel on the edge of a box. */
+static void sum_rare_curve(struct taps *taps, const struct window *window, uint32_t index,
+                           uint32_t start)
+{
+    struct span span = window_span(window, index);
+    double centre = window_centre(window, index), step = 1 / window->stretch, sum = 0;
+    for (uint32_t tap = 0, pixel = start; tap < taps->width; tap++, pixel++) {
+        if (pixel - span.start < span.length)
+            sum += rare_curve(taps->filter, (pixel - centre + 0.5) * step);
+        taps->sums[tap] = sum;
+    }
+}
+
+static inline void sum_curve(struct taps *taps, double offset, double step)
+{
+    double sum = 0;
+    for (uint32_t tap = 0; tap < taps->width; tap++) {
+        sum += curve(taps->filter, fabs((offset + tap) * step));
+        taps->sums[tap] = sum;
+    }
+}
+
 /* Rounding the running sum, not each weight, keeps flat areas exact and errors from piling up. */
 static void round_weights(const struct taps *taps, int16_t *weights)
 {
     uint32_t count = taps->width;
-    double unit = (1 << taps->shift) / taps->sums[count - 1];
+    /* Rounding can leave a box with no pixel in it, and then Pillow gives black too. */
+    double unit = taps->sums[count - 1] != 0 ? (1 << taps->shift) / taps->sums[count - 1] : 0;
     int32_t before = 0;
     for (uint32_t i = 0; i < count; i++) {
         /* The offset makes the cast round down, though a bicubic sum can be negative. */
@@ -178,11 +224,10 @@ static void compute_weighted(struct taps *taps)
     for (uint32_t i = 0; i < taps->shown.length; i++) {
         uint32_t index = taps->shown.start + i, start = window_span(&window, index).start;
         start = MIN(start, last_start);
-        double offset = start + 0.5 - window_centre(&window, index), sum = 0;
-        for (uint32_t tap = 0; tap < taps->width; tap++) {
-            sum += curve(taps->filter, fabs((offset + tap) * step));
-            taps->sums[tap] = sum;
-        }
+        if (taps->filter <= FILTER_BICUBIC)
+            sum_curve(taps, start + 0.5 - window_centre(&window, index), step);
+        else
+            sum_rare_curve(taps, &window, index, start);
         round_weights(taps, add_entry(taps, index, start));
     }
 }

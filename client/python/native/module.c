@@ -33,7 +33,11 @@ void free_object(PyObject *self)
     Py_DECREF(type);
 }
 
-static PyMethodDef functions[] = {{"expand_pattern", expand_pattern, METH_VARARGS, NULL}, {0}};
+static PyMethodDef functions[] = {
+    {"expand_pattern", expand_pattern, METH_VARARGS, NULL},
+    {"look_up_levels", look_up_levels, METH_VARARGS, NULL},
+    {0},
+};
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedd._native",
                                         .m_size = -1, .m_methods = functions};
@@ -44,10 +48,12 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     AUTO(reference) PyObject *module = PyModule_Create(&definition);
     AUTO(reference) PyObject *loader_type = module ? PyType_FromSpec(&loader_spec) : NULL;
-    if (!loader_type || !prepare_batch_keys() ||
+    AUTO(reference) PyObject *renderer_type = loader_type ? PyType_FromSpec(&renderer_spec) : NULL;
+    if (!renderer_type || !prepare_batch_keys() ||
         !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
         PyModule_AddType(module, tensor_type) < 0 ||
         PyModule_AddType(module, (PyTypeObject *)loader_type) < 0 ||
+        PyModule_AddType(module, (PyTypeObject *)renderer_type) < 0 ||
         PyModule_AddStringConstant(module, "version", feedd_version()) < 0)
         return NULL;
     return TAKE(module);

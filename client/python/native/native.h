@@ -12,7 +12,7 @@ static inline void reference_cleanup(PyObject **owner)
     Py_XDECREF(*owner);
 }
 
-extern PyType_Spec loader_spec, tensor_spec;
+extern PyType_Spec loader_spec, renderer_spec, tensor_spec;
 extern PyTypeObject *tensor_type;
 
 /* Raises the feedd.Error that libfeedd's last failure calls for. Returns NULL. */
@@ -20,6 +20,12 @@ PyObject *raise_feedd_error(int code);
 
 /* _native.expand_pattern(). Raises ValueError for a bad pattern. */
 PyObject *expand_pattern(PyObject *module, PyObject *arguments);
+
+/*
+ * _native.look_up_levels(). Writes packed pixels to an address as planes, through a table of 256
+ * values for each channel.
+ */
+PyObject *look_up_levels(PyObject *module, PyObject *arguments);
 
 /* For tp_dealloc. */
 void free_object(PyObject *self);

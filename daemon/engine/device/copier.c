@@ -6,6 +6,7 @@
 #include <sysexits.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "common/cleanup.h"
 #include "common/util.h"
 #include "engine/device/gds_route.h"
@@ -21,26 +22,11 @@ struct copier {
     struct error outcome; /* of the import */
 };
 
-static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t ended;
-    unsigned count;
-} running = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
-
-static void count_running(int change)
-{
-    pthread_mutex_lock(&running.lock);
-    running.count += change;
-    pthread_cond_broadcast(&running.ended);
-    pthread_mutex_unlock(&running.lock);
-}
+static struct thread_count running = THREAD_COUNT_INIT;
 
 void copiers_wait(void)
 {
-    pthread_mutex_lock(&running.lock);
-    while (running.count > 0)
-        pthread_cond_wait(&running.ended, &running.lock);
-    pthread_mutex_unlock(&running.lock);
+    thread_count_wait(&running);
 }
 
 /* After a fatal GPU fault every CUDA call fails, so exit. Clients reconnect to a new engine. */
@@ -116,7 +102,7 @@ static void *serve_copies(void *argument)
     close_fd(&copier->lease);
     copier->request.finished(copier->request.owner);
     gds_reader_free(reader);
-    count_running(-1);
+    thread_count_add(&running, -1);
     return NULL;
 }
 
@@ -139,10 +125,10 @@ int copier_start(const struct copier_request *request, int lease, struct copier 
         .queue = STAILQ_HEAD_INITIALIZER(copier->queue),
     };
     pthread_t thread;
-    count_running(1);
+    thread_count_add(&running, 1);
     int errnum = pthread_create(&thread, NULL, serve_copies, copier);
     if (errnum) {
-        count_running(-1);
+        thread_count_add(&running, -1);
         copier_free(copier);
         return fail(error, errnum, "cannot start a thread: %s", strerror(errnum));
     }

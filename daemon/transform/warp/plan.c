@@ -56,8 +56,8 @@ static int64_t within(double offset, uint32_t side)
     return (int64_t)MIN(MAX(offset, -(double)side), side);
 }
 
-static void add_warp(struct geometry *geometry, struct affine_map map, struct image_size output,
-                     struct warp_style style)
+void plan_warp_to(struct geometry *geometry, struct affine_map map, struct image_size output,
+                  struct warp_style style)
 {
     struct warp warp = {map, geometry_size(geometry), output, style.filter, .edge = style.edge};
     if (is_whole_translation(&map)) {
@@ -84,7 +84,7 @@ static void add_warp(struct geometry *geometry, struct affine_map map, struct im
 
 void plan_warp(struct geometry *geometry, struct affine_map map, struct warp_style style)
 {
-    add_warp(geometry, map, geometry_size(geometry), style);
+    plan_warp_to(geometry, map, geometry_size(geometry), style);
 }
 
 static struct pivot placed(struct pivot pivot, struct image_size size)
@@ -140,7 +140,7 @@ void plan_rotation(struct geometry *geometry, struct rotation rotation, struct w
         start_from(&map, ((double)input.width - output.width) / 2,
                    ((double)input.height - output.height) / 2);
     }
-    add_warp(geometry, map, output, style);
+    plan_warp_to(geometry, map, output, style);
 }
 
 void plan_motion(struct geometry *geometry, struct motion motion, struct warp_style style)

@@ -37,5 +37,7 @@ struct motion {
 };
 
 void plan_warp(struct geometry *geometry, struct affine_map map, struct warp_style style);
+void plan_warp_to(struct geometry *geometry, struct affine_map map, struct image_size output,
+                  struct warp_style style);
 void plan_rotation(struct geometry *geometry, struct rotation rotation, struct warp_style style);
 void plan_motion(struct geometry *geometry, struct motion motion, struct warp_style style);

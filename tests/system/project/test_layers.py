@@ -34,7 +34,7 @@ MAY_USE = {
     "supervisor": BOTTOM | {"host", "store", "metrics"},
     "daemon": {"base", "engine", "supervisor"},  # main.c
     "lib": {"common", "proto", "include"},
-    "python": {"common", "include"},
+    "python": {"common", "include", "lib"},
     "feedctl": {"common", "proto", "include", "host", "metrics", "lib"},
 }
 
@@ -68,10 +68,13 @@ def test_each_layer_uses_only_those_below(includes):
     assert [pair for pair in includes if not is_allowed(*map(layer_of, pair))] == []
 
 
-def test_feedctl_uses_one_internal_header_of_the_library(includes):
-    layers = "feedctl", "lib"
+@pytest.mark.parametrize(
+    ("user", "stated"), [("feedctl", {"internal.h"}), ("python", {"renderer.h"})]
+)
+def test_clients_use_only_stated_internal_headers_of_the_library(includes, user, stated):
+    layers = user, "lib"
     used = {header for file, header in includes if (layer_of(file), layer_of(header)) == layers}
-    assert used == {"client/lib/internal.h"}
+    assert used == {f"client/lib/{name}" for name in stated}
 
 
 def test_no_module_uses_itself_through_others(includes):

@@ -21,6 +21,7 @@ class Counts:
     images: int = 0  # that were recorded at all
     recorded: int = 0  # of those, the ones that stayed so until they were tensors
     made_real: Counter[CallSite] = field(default_factory=Counter)  # the others
+    converted: int = 0  # real images whose steps to a tensor were merged into one
     bytes_read: int = 0  # of the files that the daemon decoded
     decode_ns: int = 0  # the daemon's time
     transform_ns: int = 0

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
+from torch.utils.data import default_collate
 from torch.utils.data.dataloader import _DatasetKind
 
+from .connection import Connection
 from .counts import Counts
+from .hooks import hook_imported_libraries
+from .recorder import Fetch, Recorder, active
+from .transport import send_in_buffers
 
 
-@dataclass
 class RecordingCollate:
     """Stands for a loader's `collate_fn`, and asks for its fetches to be recorded.
 
     A spawned worker imports this module when it unpickles one.
     """
 
-    collate_fn: Callable[[Any], Any]
-    prefetch: int  # batches that a worker makes ahead
+    def __init__(self, collate_fn: Callable[[Any], Any], prefetch: int, in_worker: bool) -> None:
+        self.collate_fn = collate_fn
+        self.prefetch = prefetch  # batches that a worker makes ahead
+        self.in_worker = in_worker
+        self.recorder: Recorder | None = None  # a persistent worker keeps it for all epochs
+
+    def __call__(self, samples: Any) -> Any:
+        return self.collate_fn(samples)
 
 
 class Fetched(NamedTuple):
@@ -29,15 +41,57 @@ class Fetched(NamedTuple):
     counts: Counts
 
 
+def _describe(kind: int, dataset: Any) -> tuple[str, int]:
+    """The name and size under which the daemon keeps the dataset's seek tables."""
+    samples = 0
+    if kind == _DatasetKind.Map:
+        with suppress(Exception):  # a sampler of the script's own needs no length
+            samples = len(dataset)
+    return ascii(type(dataset).__qualname__), samples
+
+
+class _RecordingFetcher:
+    def __init__(self, stock: Any, recorder: Recorder, in_worker: bool) -> None:
+        self._stock, self._recorder = stock, recorder
+        self._must_set_up_sending = in_worker
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stock, name)
+
+    def fetch(self, indices: Any) -> Any:
+        hook_imported_libraries()
+        stock = self._stock
+        samples = len(indices) if stock.auto_collation and type(indices) in (list, tuple) else 0
+        fetch = Fetch(self._recorder, samples, stock.collate_fn is default_collate)
+        outer, active.fetch = active.fetch, fetch
+        try:
+            batch = stock.fetch(indices)
+        finally:
+            active.fetch = outer
+            fetch.finish()
+        counts = fetch.counts
+        if not (counts.images or counts.converted or counts.no_daemon):
+            return batch
+        if self._must_set_up_sending:
+            self._must_set_up_sending = False
+            send_in_buffers(self._recorder)
+        return Fetched(batch, counts)
+
+
 _create_stock_fetcher: Any = _DatasetKind.create_fetcher
 
 
 def _create_fetcher(
     kind: int, dataset: Any, auto_collation: bool, collate_fn: Any, drop_last: bool
 ) -> Any:
-    if isinstance(collate_fn, RecordingCollate):
-        collate_fn = collate_fn.collate_fn
-    return _create_stock_fetcher(kind, dataset, auto_collation, collate_fn, drop_last)
+    if not isinstance(marker := collate_fn, RecordingCollate):
+        return _create_stock_fetcher(kind, dataset, auto_collation, collate_fn, drop_last)
+    if marker.recorder is None:
+        connection = Connection(partial(_describe, kind, dataset), marker.prefetch)
+        marker.recorder = Recorder(connection)
+        weakref.finalize(marker, connection.close)
+    stock = _create_stock_fetcher(kind, dataset, auto_collation, marker.collate_fn, drop_last)
+    return _RecordingFetcher(stock, marker.recorder, marker.in_worker)
 
 
 _DatasetKind.create_fetcher = staticmethod(_create_fetcher)

@@ -7,7 +7,10 @@ from typing import Any
 
 from torch.utils.data import dataloader
 
+from .._startup import reach_new_processes
+from .._stock import is_stock_function
 from .fetcher import Fetched, RecordingCollate
+from .transport import forget_workers
 
 _has_warned = False
 
@@ -48,13 +51,33 @@ class _MultiProcessingDataLoaderIter(dataloader._MultiProcessingDataLoaderIter):
     def _next_data(self) -> Any:
         return _unwrapped(super()._next_data())
 
+    def _shutdown_workers(self) -> None:
+        try:
+            super()._shutdown_workers()
+        finally:
+            if forget_workers is not None:  # at exit, Python may have cleared this module
+                forget_workers(worker.pid for worker in getattr(self, "_workers", ()))
+
 
 def recording_iterator(loader: Any, **replaced: Any) -> Any:
     """As DataLoader._get_iterator(). `replaced` overrides attributes, such as `_index_sampler`."""
-    collate_fn = replaced.get("collate_fn", loader.collate_fn)
-    replaced["collate_fn"] = RecordingCollate(collate_fn, loader.prefetch_factor or 0)
-    overlay = _Overlay(loader, replaced)
-    if overlay.num_workers == 0:
+    overlay: Any = _Overlay(loader, replaced)
+    has_workers = overlay.num_workers > 0
+    overlay.collate_fn = RecordingCollate(
+        overlay.collate_fn, overlay.prefetch_factor or 0, has_workers
+    )
+    if not has_workers:
         return _SingleProcessDataLoaderIter(overlay)
     loader.check_worker_number_rationality()
     return _MultiProcessingDataLoaderIter(overlay)
+
+
+def install() -> None:
+    """Speeds up every PyTorch DataLoader in this process, and in Python processes that it starts.
+
+    The class is changed in place, so loaders that exist already, subclasses and libraries that
+    have imported it are all reached.
+    """
+    if is_stock_function(dataloader.DataLoader._get_iterator, "_get_iterator", ("torch",)):
+        dataloader.DataLoader._get_iterator = recording_iterator
+    reach_new_processes()

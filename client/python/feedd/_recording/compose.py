@@ -1,0 +1,189 @@
+"""Runs the steps of a Compose, and merges those that turn an image into a normalised tensor."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from PIL import Image
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from .._stock import is_stock_function, is_stock_step
+from .conversions import conversion_for, convert
+from .hooks import LIBRARIES
+from .lazy import adopted
+from .recorder import Fetch
+
+
+class _Kind(NamedTuple):
+    """What a step is, by the name of its class."""
+
+    makes_tensor: bool = False
+    keeps_uint8: bool = False
+    settings: tuple[str, ...] = ()  # the attributes that decide its values
+    functions: tuple[str, ...] = ()  # of torchvision's functional modules, which it may call
+    moves_pixels: bool = False
+
+
+_TO_UINT8 = _Kind(True, True, functions=("pil_to_tensor", "to_image"))
+_TO_FLOAT = _Kind(True, functions=("to_tensor",))
+_DTYPE_FUNCTIONS = ("convert_image_dtype", "to_dtype")
+_RESIZE = _Kind(keeps_uint8=True, moves_pixels=True, functions=("resize", "resized_crop"))
+_CROP = _Kind(keeps_uint8=True, moves_pixels=True, functions=("crop", "center_crop", "pad"))
+_FLIP = _Kind(keeps_uint8=True, moves_pixels=True, functions=("hflip", "horizontal_flip"))
+_KINDS = {
+    "ToTensor": _TO_FLOAT,
+    "MaybeToTensor": _TO_FLOAT,
+    "PILToTensor": _TO_UINT8,
+    "MaybePILToTensor": _TO_UINT8,
+    "ToImage": _TO_UINT8,
+    "ToNumpy": _Kind(True),
+    "ToPureTensor": _Kind(keeps_uint8=True),
+    "Identity": _Kind(keeps_uint8=True),
+    "ConvertImageDtype": _Kind(settings=("dtype",), functions=_DTYPE_FUNCTIONS),
+    "ToDtype": _Kind(settings=("dtype", "scale"), functions=_DTYPE_FUNCTIONS),
+    "Normalize": _Kind(settings=("mean", "std"), functions=("normalize",)),
+    "Resize": _RESIZE,
+    "RandomResizedCrop": _RESIZE,
+    "CenterCrop": _CROP,
+    "RandomCrop": _CROP,
+    "RandomHorizontalFlip": _FLIP,
+}
+_STEP_MODULES = ("torchvision.transforms.", "timm.data.", "torch.nn.")
+_FUNCTIONAL_MODULES = ("torchvision.transforms.functional", "torchvision.transforms.v2.functional")
+
+
+def _kind_of(cls: type) -> _Kind | None:
+    kind = _KINDS.get(cls.__name__)
+    return kind if kind and cls.__module__.startswith(_STEP_MODULES) else None
+
+
+def are_stock(*names: str) -> bool:
+    """Whether torchvision's functions of these names are unpatched."""
+    modules = [sys.modules[name] for name in _FUNCTIONAL_MODULES if name in sys.modules]
+    functions = [
+        getattr(module, name) for module in modules for name in names if name in vars(module)
+    ]
+    return all(
+        is_stock_function(each, getattr(each, "__name__", ""), LIBRARIES) for each in functions
+    )
+
+
+def _stock_kind(step: Any, fetch: Fetch) -> _Kind | None:
+    if (kind := _kind_of(type(step))) is None:
+        return None
+    if (is_stock := fetch.is_stock.get(step)) is None:
+        is_stock = fetch.is_stock[step] = is_stock_step(step) and are_stock(*kind.functions)
+    return kind if is_stock else None
+
+
+def frozen(setting: Any) -> Hashable:
+    """Raises TypeError for a mean or deviation that could vary within a channel."""
+    if hasattr(setting, "tolist"):
+        setting = setting.tolist()
+    if isinstance(setting, dict):
+        return tuple(setting.items())
+    return tuple(map(float, setting)) if isinstance(setting, list | tuple) else setting
+
+
+def _suits_pillow(step: Any, kind: _Kind) -> bool:
+    """Whether a step gives on an image what it gives on a uint8 tensor, within rounding."""
+    if kind is _RESIZE:
+        filters = ("bilinear", "bicubic") if ".v2." in type(step).__module__ else ("bilinear",)
+        name = getattr(step.interpolation, "value", step.interpolation)
+        return step.antialias is True and name in filters
+    is_padded = getattr(step, "padding", None) or getattr(step, "pad_if_needed", False)
+    return not is_padded or (step.padding_mode == "constant" and step.fill == 0)
+
+
+class _Run(NamedTuple):
+    """The steps from the one that makes a tensor, for as long as they can be merged."""
+
+    moving: list[Any]  # these run first, on the image
+    mapping: list[Any]
+    signature: tuple[Hashable, ...]
+
+
+def _find_run(steps: Sequence[Any], fetch: Fetch, may_move: bool) -> _Run:
+    moving: list[Any] = []
+    mapping, signature, is_uint8 = [], [], True
+    for step in steps:
+        if (kind := _stock_kind(step, fetch)) is None:
+            break
+        if kind.moves_pixels:
+            is_numpy = type(steps[0]).__name__ == "ToNumpy"
+            if is_numpy or not (
+                may_move and (kind is _FLIP or (is_uint8 and _suits_pillow(step, kind)))
+            ):
+                break
+            moving.append(step)
+            continue
+        try:
+            signature.append((type(step), *[frozen(getattr(step, name)) for name in kind.settings]))
+        except (TypeError, ValueError):
+            break
+        mapping.append(step)
+        is_uint8 &= kind.keeps_uint8 or getattr(step, "dtype", None) is torch.uint8
+    return _Run(moving, mapping, tuple(signature))
+
+
+def _apply(steps: Sequence[Any], value: Any) -> Any:
+    for step in steps:
+        value = step(value)
+    return value
+
+
+def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[Any, int]:
+    """The result of the first few steps, and their number."""
+    run = _find_run(steps, fetch, may_move=True)
+    mapped = partial(_apply, run.mapping)
+    conversion = conversion_for(image, run.signature, mapped) if run.mapping else None
+    if conversion is None:
+        return steps[0](image), 1
+    if any(_kind_of(type(step)) is _RESIZE for step in run.moving):
+        # Only the daemon resizes an image faster than PyTorch resizes a tensor.
+        if (core := adopted(image)) is None:
+            return steps[0](image), 1
+        image = image._new(core.copy())
+    image = _apply(run.moving, image)
+    result = convert(image, conversion, fetch)
+    return mapped(image) if result is None else result, len(run.moving) + len(run.mapping)
+
+
+def _merge_for_sample(steps: Sequence[Any], sample: Any, fetch: Fetch) -> tuple[Any, int]:
+    """The same for an image among boxes and masks. The steps run on those, beside one pixel."""
+    leaves, structure = tree_flatten(sample)
+    places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Image.Image)]
+    run = _find_run(steps, fetch, may_move=False)
+    # After ToImage, no step can take another tensor for the image.
+    names = [type(step).__name__ for step in run.mapping]
+    is_v2 = all(".v2." in type(step).__module__ for step in run.mapping)
+    if len(places) != 1 or names[:1] != ["ToImage"] or "ToPureTensor" in names[:-1] or not is_v2:
+        return None, 0
+    image = leaves[places[0]]
+    conversion = conversion_for(image, run.signature, partial(_apply, run.mapping))
+    if conversion is None or (result := convert(image, conversion, fetch)) is None:
+        return None, 0
+    leaves[places[0]] = Image.new(image.mode, (1, 1))
+    leaves, structure = tree_flatten(_apply(run.mapping, tree_unflatten(leaves, structure)))
+    leaves[places[0]] = result
+    return tree_unflatten(leaves, structure), len(run.mapping)
+
+
+def run_steps(steps: Sequence[Any], inputs: tuple[Any, ...], fetch: Fetch) -> Any:
+    """As Compose does it. With several inputs, each step is given them unpacked."""
+    is_packed = len(inputs) > 1
+    value, place = inputs if is_packed else inputs[0], 0
+    while place < len(steps):
+        step, count = steps[place], 0
+        if (kind := _kind_of(type(step))) is not None and kind.makes_tensor:
+            if isinstance(value, Image.Image):
+                result, count = _merge_for_image(steps[place:], value, fetch)
+            elif isinstance(value, tuple | list | dict) and (len(value) > 1 or not is_packed):
+                result, count = _merge_for_sample(steps[place:], value, fetch)
+        value = result if count else step(*value) if is_packed else step(value)
+        place += count or 1
+    return value

@@ -1,0 +1,199 @@
+"""One worker's renderer in the daemon, and the buffers that they share.
+
+Nothing here raises when the daemon is missing, lost or out of budget. It returns None, and Pillow
+or PyTorch does the work.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from .. import _native
+from .buffers import Buffer
+from .counts import Counts
+
+_Result = TypeVar("_Result")
+
+MAX_INPUT = 32 << 20
+_INPUT, _SCRATCH, _FIRST_POOLED, _BUFFERS = 0, 1, 2, 256
+_SIZE_STEP = 1 << 18
+_SPARE_BATCHES = 4  # that the loop and its queues may hold, beyond those that are made ahead
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds between tries to reach the daemon
+
+
+class Input(NamedTuple):
+    """An image's first form."""
+
+    data: bytes
+    description: tuple[int, int, int]  # the size of a JPEG, or the width and height of packed RGB
+
+
+class Format(NamedTuple):
+    """How a level is written: as level * gain + bias."""
+
+    channels: int
+    channels_last: bool
+    dtype: str
+    gain: tuple[float, ...] = (1, 1, 1)
+    bias: tuple[float, ...] = (0, 0, 0)
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    for connection in _connections:
+        connection.lock = threading.RLock()
+        connection.drop()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
+
+
+class Connection:
+    """Connects at first use. Hold `lock` around every call, and while using the scratch buffer."""
+
+    def __init__(self, describe_dataset: Callable[[], tuple[str, int]], prefetch: int) -> None:
+        self.lock = threading.RLock()
+        self.problem = ""  # why the daemon cannot be used
+        self.takes_jpeg = False
+        self._describe_dataset = describe_dataset
+        self._most_batches = prefetch + _SPARE_BATCHES
+        self._next_try, self._pause = 0.0, 0.0
+        self.drop()
+        _connections.add(self)
+
+    def drop(self) -> None:
+        """Forgets the buffers too, since a stuck engine may still write to them."""
+        self._renderer: _native.Renderer | None = None
+        self._buffers: dict[int, Buffer] = {}
+        self._input: Input | None = None
+
+    def close(self) -> None:
+        self._next_try = float("inf")
+        self.drop()
+
+    def _note_failure(self, error: OSError) -> None:
+        self.drop()
+        self._next_try = time.monotonic() + self._pause
+        if self._pause:  # an engine that is replaced at once is not worth a word
+            self.problem = str(error)
+        self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+
+    def is_up(self) -> bool:
+        while self._renderer is None and time.monotonic() >= self._next_try:
+            try:
+                self._renderer = _native.Renderer(*self._describe_dataset())
+                self.takes_jpeg = self._renderer.takes_jpeg()
+            except ConnectionError as error:
+                self._pause = self._pause or _FIRST_PAUSE
+                self._note_failure(error)
+                self._next_try = max(self._next_try, time.monotonic() + _FIRST_PAUSE)
+        return self._renderer is not None
+
+    def _call(self, method: Callable[..., _Result], *arguments: Any) -> _Result | None:
+        try:
+            return method(self._renderer, *arguments)
+        except ValueError:  # a refusal, after which the connection goes on
+            return None
+        except OSError as error:
+            self._note_failure(error)
+            return None
+        except BaseException:  # such as KeyboardInterrupt, which leaves an answer unread
+            self.drop()
+            raise
+
+    # Buffers
+
+    def _replace(self, renderer: _native.Renderer, index: int, size: int) -> Buffer:
+        size = -(-size // _SIZE_STEP) * _SIZE_STEP
+        sizes = {number: buffer.size for number, buffer in self._buffers.items()} | {index: size}
+        renderer.reserve(sum(sizes.values()) + sizes.get(_INPUT, 0))
+        buffer = self._buffers[index] = Buffer(index, size)
+        renderer.map(index, buffer.fd, size)
+        return buffer
+
+    def _at_least(self, index: int, size: int) -> Buffer | None:
+        buffer = self._buffers.get(index)
+        if buffer is not None and buffer.size >= size:
+            return buffer
+        return self._call(self._replace, index, size + size // 2) if self.is_up() else None
+
+    def scratch(self, size: int) -> Buffer | None:
+        """A buffer whose contents the caller copies out at once."""
+        return self._at_least(_SCRATCH, size)
+
+    def take_buffer(self, size: int, batch: int) -> Buffer | None:
+        """An empty buffer for rows of the batch with this number."""
+        if not self.is_up():
+            return None
+        pooled = [buffer for index, buffer in self._buffers.items() if index >= _FIRST_POOLED]
+        free = [buffer for buffer in pooled if buffer.batch != batch and buffer.is_free()]
+        fitting = [each for each in free if each.size >= size and not each.may_be_inherited()]
+        buffer: Buffer | None
+        if fitting:
+            buffer = min(fitting, key=lambda each: each.size)
+        elif free:  # sizes vary, so leave room for larger ones
+            largest = max(free, key=lambda each: each.size)
+            buffer = self._call(self._replace, largest.index, size + size // 4)
+        else:
+            # One kept row holds a whole buffer, so a program that keeps many gets copies.
+            is_hoarded = len({each.batch for each in pooled} | {batch}) > self._most_batches
+            index = _FIRST_POOLED + len(pooled)
+            if is_hoarded or index == _BUFFERS:
+                return None
+            buffer = self._call(self._replace, index, size)
+        if buffer is not None:
+            buffer.begin_batch(batch)
+        return buffer
+
+    def has(self, buffer: Buffer) -> bool:
+        return self._buffers.get(buffer.index) is buffer
+
+    def buffer_at(self, address: int) -> Buffer | None:
+        buffers = self._buffers.values()
+        return next((each for each in buffers if 0 <= address - each.address < each.size), None)
+
+    # Requests
+
+    def _ask(
+        self, image: Input, counts: Counts, steps: Any, output: Any, has_more_views: bool
+    ) -> tuple[int, int] | None:
+        description = None
+        if self._input is not image:
+            self._input = None
+            if (buffer := self._at_least(_INPUT, len(image.data))) is None:
+                return None
+            buffer.memory[: len(image.data)] = image.data
+            description = image.description
+        answer = self._call(_native.Renderer.render, description, steps, output, has_more_views)
+        if answer is None:
+            return None
+        self._input, self._pause = image, 0.0
+        counts.decode_ns += answer[1]
+        counts.transform_ns += answer[2]
+        return answer[0]
+
+    def check(self, image: Input, counts: Counts) -> tuple[int, int] | None:
+        """A JPEG's size, if the daemon can decode any part of it."""
+        return self._ask(image, counts, (), None, False)
+
+    def render(
+        self,
+        image: Input,
+        steps: tuple[Any, ...],
+        output: tuple[Buffer, int, tuple[int, int], Format],
+        counts: Counts,
+        has_more_views: bool,
+    ) -> bool:
+        """`output` is a buffer, an offset in it, the size that `steps` give, and a format."""
+        place = (output[0].index, *output[1:])
+        return (
+            self.has(output[0])
+            and self._ask(image, counts, steps, place, has_more_views) is not None
+        )

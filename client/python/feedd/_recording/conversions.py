@@ -1,0 +1,151 @@
+"""Turns an image into a tensor in one pass, for any run of steps that maps each level to a value.
+
+There are no lazy tensors: pixels are written before the tensor exists, so nothing can read one
+unfilled. What the steps do is found by running them once, on an image of all 256 levels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+import torch
+from PIL import Image
+
+from .. import _native
+from .connection import Format
+from .lazy import LazyCore, is_size, lazy_core
+from .recorder import Fetch, active
+
+_MAX_REMEMBERED = 256
+_LEVELS = torch.arange(256, dtype=torch.float64, device="cpu")
+
+# How each is stored in NumPy, which lacks bfloat16.
+STORED_AS: dict[Any, Any] = {
+    torch.uint8: numpy.dtype("uint8"),
+    torch.float32: numpy.dtype("float32"),
+    torch.float16: numpy.dtype("float16"),
+    torch.bfloat16: numpy.dtype("int16"),
+}
+
+
+def as_tensor(array: Any, dtype: Any) -> Any:
+    tensor = torch.from_numpy(array)
+    return tensor.view(dtype) if dtype is torch.bfloat16 else tensor
+
+
+@dataclass(frozen=True)
+class Conversion:
+    cls: Any  # of the result: an ndarray, a Tensor or a subclass
+    dtype: Any
+    tables: bytes  # 256 values for each channel
+    form: Format | None  # None if the daemon's arithmetic would not give those values
+
+    def result(self, array: Any) -> Any:
+        if self.cls is numpy.ndarray:
+            return array
+        tensor = as_tensor(array, self.dtype)
+        return tensor if self.cls is torch.Tensor else tensor.as_subclass(self.cls)
+
+
+def _fitted_format(values: Any) -> Format | None:
+    """The gain and bias for each channel, if they give `values` within float32's rounding."""
+    wanted = values.double()
+    bias = wanted[:, :1]
+    gain = (wanted[:, -1:] - bias) / 255
+    error = (_LEVELS * gain + bias - wanted).abs().amax(1)
+    is_close = bool((error <= 4e-7 * wanted.abs().amax(1)).all())
+    if not is_close or (values.dtype is torch.uint8 and not torch.equal(wanted[0], _LEVELS)):
+        return None
+    repeats = 3 // len(values)
+    gains, biases = (tuple(each.flatten().tolist()) * repeats for each in (gain, bias))
+    return Format(len(values), False, str(values.dtype).removeprefix("torch."), gains, biases)
+
+
+def _probe(steps: Callable[[Any], Any], mode: str) -> Conversion | None:
+    ramp = Image.frombytes("L", (256, 1), bytes(range(256))).convert(mode)
+    fetch, active.fetch = active.fetch, None
+    try:
+        result = steps(ramp)
+    except Exception:  # the steps will raise it again, on the script's own image
+        return None
+    finally:
+        active.fetch = fetch
+    if not isinstance(result, torch.Tensor | numpy.ndarray):
+        return None
+    values = torch.from_numpy(result) if isinstance(result, numpy.ndarray) else result
+    values = values.as_subclass(torch.Tensor)
+    is_plain = values.device.type == "cpu" and not values.requires_grad
+    if not is_plain or values.shape != (len(mode), 1, 256) or values.dtype not in STORED_AS:
+        return None
+    values = values[:, 0].contiguous()
+    tables = values.view(torch.uint8).numpy().tobytes()
+    return Conversion(type(result), values.dtype, tables, _fitted_format(values))
+
+
+_known: dict[Hashable, Conversion | None] = {}
+
+
+def conversion_for(
+    image: Any, signature: Hashable, steps: Callable[[Any], Any]
+) -> Conversion | None:
+    """`signature` must differ whenever what `steps` do may differ."""
+    if image.mode not in ("RGB", "L") or not is_size(*image.size):
+        return None
+    key = signature, image.mode, torch.get_default_dtype()
+    if key not in _known:
+        if len(_known) == _MAX_REMEMBERED:
+            _known.clear()
+        _known[key] = _probe(steps, image.mode)
+    return _known[key]
+
+
+def _rendered(core: LazyCore, conversion: Conversion, fetch: Fetch) -> Any:
+    """An array with the image's values, or None."""
+    form, stored = conversion.form, STORED_AS[conversion.dtype]
+    if form is None:
+        return None
+    source, shape = core.source, (form.channels, core.size[1], core.size[0])
+    if (new := fetch.new_row((source.views, stored), shape, stored)) is not None:
+        array, row = new
+        if not core.render(row.buffer, row.offset, form):
+            del fetch.rows[row.buffer.address + row.offset]
+            return None
+    else:
+        size = shape[0] * shape[1] * shape[2] * stored.itemsize
+        array = core.copy_out(form, size, lambda data: numpy.ndarray(shape, stored, data).copy())
+    if array is not None and not source.is_counted:
+        source.is_counted = True
+        fetch.counts.recorded += 1
+    return array
+
+
+def _looked_up(image: Any, conversion: Conversion, fetch: Fetch) -> Any:
+    """An array with exactly the values that the steps give."""
+    pixels, stored = Image.Image.tobytes(image), STORED_AS[conversion.dtype]
+    shape = (len(image.mode), image.size[1], image.size[0])
+    if len(pixels) != shape[0] * shape[1] * shape[2]:
+        return None
+    if (new := fetch.new_row((image.mode, stored), shape, stored)) is not None:
+        array, address = new[0], new[1].buffer.address + new[1].offset
+    else:
+        array = numpy.empty(shape, stored)
+        address = array.ctypes.data
+    _native.look_up_levels(pixels, shape[0], conversion.tables, address)
+    fetch.counts.converted += 1
+    return array
+
+
+def convert(image: Any, conversion: Conversion, fetch: Fetch) -> Any:
+    """What the steps would make of the image. None if they must run after all."""
+    mode = image.mode
+    if (core := lazy_core(image)) is not None:
+        array = _rendered(core, conversion, fetch)
+    else:
+        array = None
+        image.load()
+    if array is None and image.mode == mode:
+        array = _looked_up(image, conversion, fetch)
+    return None if array is None else conversion.result(array)

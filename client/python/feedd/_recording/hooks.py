@@ -1,0 +1,47 @@
+"""Wraps the functions of Pillow and torchvision, once a script has imported them.
+
+The wrappers stay for the life of the process. Outside a fetch, they only pass each call on.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from functools import update_wrapper
+from importlib import import_module
+from typing import Any
+
+from .._stock import is_stock_function, mark_as_stock
+
+LIBRARIES = ("PIL", "torchvision", "timm", "torch")
+
+# A library's module, and the module of ours whose import hooks it.
+_pending = {
+    "PIL.Image": "pillow_hooks",
+    "torchvision.transforms": "torchvision_hooks",
+}
+_lock = threading.Lock()
+
+
+def hook_imported_libraries() -> None:
+    for library in [name for name in _pending if name in sys.modules]:
+        # Pillow keeps its pixels behind a property since version 11.
+        is_supported = isinstance(getattr(sys.modules["PIL.Image"].Image, "im", None), property)
+        with _lock:
+            if (ours := _pending.pop(library, None)) and is_supported:
+                import_module(f"{__package__}.{ours}")
+
+
+def wrap(owner: Any, name: str, defined_as: str = "") -> Callable[[Callable[..., Any]], None]:
+    """Decorates a function that is given the stock one, and returns its replacement.
+
+    A function that the script has patched is left alone, so that the patch always runs.
+    """
+
+    def install(make_wrapper: Callable[..., Any]) -> None:
+        stock = getattr(owner, name, None)
+        if is_stock_function(stock, defined_as or name, LIBRARIES):
+            setattr(owner, name, mark_as_stock(update_wrapper(make_wrapper(stock), stock)))  # type: ignore[arg-type]
+
+    return install

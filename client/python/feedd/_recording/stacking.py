@@ -1,0 +1,93 @@
+"""Importing this module lets PyTorch's default collation stack rendered rows where they lie."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils.data._utils import collate
+from torchvision import tv_tensors
+
+from .._stock import is_stock_function
+from .conversions import STORED_AS, as_tensor
+from .recorder import Fetch, Row, active
+
+_stock = collate.default_collate_fn_map[torch.Tensor]
+
+
+def _are_alike(tensors: Sequence[Any]) -> bool:
+    first = tensors[0]
+    shape, dtype = first.shape, first.dtype
+    return dtype in STORED_AS and all(
+        each.shape == shape and each.dtype is dtype and each.is_cpu and not each.requires_grad
+        for each in tensors
+    )
+
+
+def _stack_in_place(tensors: Sequence[Any], addresses: list[int], fetch: Fetch) -> Any:
+    """A row that a later step replaced, as erasing does, is copied back over the dropped one."""
+    first = tensors[0]
+    size = first.numel() * first.element_size()
+    place, anchor = next((n, fetch.rows[at]) for n, at in enumerate(addresses) if at in fetch.rows)
+    start = addresses[place] - place * size
+    rows: list[Row] = []
+    strays = []
+    for place, (tensor, address) in enumerate(zip(tensors, addresses, strict=True)):
+        row = fetch.rows.get(start + place * size)
+        if row is None or row.buffer is not anchor.buffer or row.size != size:
+            return None
+        if address != start + place * size or not tensor.is_contiguous():
+            if row.array() is not None:
+                return None
+            strays.append(place)
+        rows.append(row)
+    for row in rows:  # so that no second output shares them
+        del fetch.rows[row.buffer.address + row.offset]
+    array = anchor.buffer.array(rows[0].offset, (len(rows), *first.shape), STORED_AS[first.dtype])
+    batch = as_tensor(array, first.dtype)
+    for place in strays:
+        batch[place] = tensors[place]
+    fetch.stacked_in_place.append((batch, rows))
+    return batch
+
+
+def _stack_in_new_buffer(tensors: Sequence[Any], fetch: Fetch) -> Any:
+    """That still spares the page faults of new shared memory."""
+    first = tensors[0]
+    with fetch.connection.lock:
+        size = len(tensors) * first.numel() * first.element_size()
+        if (buffer := fetch.connection.take_buffer(size, fetch.number)) is None:
+            return None
+    array = buffer.array(0, (len(tensors), *first.shape), STORED_AS[first.dtype])
+    return torch.stack(tuple(tensors), out=as_tensor(array, first.dtype))
+
+
+def _stack(tensors: Sequence[Any], fetch: Fetch) -> Any:
+    plain = (torch.Tensor, tv_tensors.Image)
+    if not all(type(each) in plain for each in tensors):
+        return None
+    if (
+        type(tensors[0]) is not torch.Tensor
+        and tv_tensors._torch_function_helpers._must_return_subclass()
+    ):
+        return None
+    with torch._C.DisableTorchFunctionSubclass():
+        if not all(each.layout is torch.strided and not each.is_nested for each in tensors):
+            return None
+        addresses = [each.data_ptr() for each in tensors]
+        if fetch.rows.keys().isdisjoint(addresses) or not _are_alike(tensors):
+            return None
+        # Any other collate_fn may go on using the samples.
+        batch = _stack_in_place(tensors, addresses, fetch) if fetch.is_default_collate else None
+        return _stack_in_new_buffer(tensors, fetch) if batch is None else batch
+
+
+def _collate_tensors(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
+    fetch = active.fetch
+    stacked = _stack(batch, fetch) if fetch is not None and fetch.rows else None
+    return _stock(batch, collate_fn_map=collate_fn_map) if stacked is None else stacked
+
+
+if is_stock_function(_stock, "collate_tensor_fn", ("torch",)):
+    collate.default_collate_fn_map[torch.Tensor] = _collate_tensors

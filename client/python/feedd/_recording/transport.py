@@ -1,0 +1,87 @@
+"""Sends tensors from a worker to the trainer in buffers that both keep mapped.
+
+PyTorch makes new shared memory for each batch, whose page faults cost nearly as much as rendering.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import weakref
+from collections.abc import Iterable
+from multiprocessing.reduction import DupFd, ForkingPickler
+from typing import Any
+
+import numpy
+import torch
+from torch.multiprocessing import get_sharing_strategy, reductions
+
+from .buffers import reopen
+from .recorder import Recorder
+
+_SMALLEST_COPIED = 1 << 20
+
+# In the trainer: the inode and mapping for each worker's pid and buffer's index.
+_mappings: dict[tuple[int, int], tuple[int, mmap.mmap]] = {}
+os.register_at_fork(after_in_child=_mappings.clear)
+
+
+def forget_workers(pids: Iterable[int]) -> None:
+    """Batches that are still held keep their own mappings."""
+    ended = set(pids)
+    for key in [*_mappings]:
+        if key[0] in ended:
+            _mappings.pop(key, None)
+
+
+def _receive(handle: Any, key: tuple[int, int], offset: int, size: int) -> Any:
+    lease = handle.detach()
+    try:
+        os.set_inheritable(lease, False)
+        inode, mapping = os.fstat(lease).st_ino, _mappings.get(key)
+        if mapping is None or mapping[0] != inode:
+            # A mapping of the lease itself would hold its lock for ever.
+            with open(reopen(lease), "r+b", buffering=0) as file:
+                mapping = _mappings[key] = inode, mmap.mmap(file.fileno(), 0)
+        array = numpy.ndarray(size, "uint8", mapping[1], offset)
+    except BaseException:
+        os.close(lease)
+        raise
+    weakref.finalize(array, os.close, lease).atexit = False
+    return torch.from_numpy(array).untyped_storage()
+
+
+def _leased(storage: Any, recorder: Recorder) -> Any:
+    connection, size = recorder.connection, storage.nbytes()
+    with connection.lock:
+        if (buffer := connection.buffer_at(storage.data_ptr())) is not None:
+            offset = storage.data_ptr() - buffer.address
+        elif size >= _SMALLEST_COPIED and not storage.is_shared():  # made by a collate_fn
+            if (buffer := connection.take_buffer(size, recorder.batches)) is None:
+                return None
+            offset, copy = 0, buffer.array(0, (size,), "uint8")
+            torch.from_numpy(copy).untyped_storage().copy_(storage)
+        else:
+            return None
+        lease = buffer.lease()
+    try:
+        return _receive, (DupFd(lease), (os.getpid(), buffer.index), offset, size)
+    finally:
+        os.close(lease)
+
+
+def send_in_buffers(recorder: Recorder) -> None:
+    """Call in a worker, once it has recorded an image."""
+    pid = os.getpid()
+
+    def reduce(storage: Any) -> Any:
+        # A script chooses the other strategy to save descriptors, and each lease is one.
+        suits = get_sharing_strategy() == "file_descriptor" and os.getpid() == pid
+        if suits and storage.device.type == "cpu" and storage.nbytes():
+            try:
+                return _leased(storage, recorder) or reductions.reduce_storage(storage)
+            except FileNotFoundError:  # /proc is not mounted
+                pass
+        return reductions.reduce_storage(storage)
+
+    ForkingPickler.register(torch.UntypedStorage, reduce)
