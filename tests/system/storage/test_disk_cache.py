@@ -10,7 +10,6 @@ import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from daemons import wait_for
