@@ -167,6 +167,7 @@ static void print_trainer(const Wire__Trainer *trainer)
         "    trainer     stalled %.1f%% of its time%s; steps of %.1f ms found %.1f batches ready\n",
         100 * stall_ratio, stall_ratio > CRITICAL_STALL_RATIO ? " (critical)" : "",
         1e3 * trainer->step_seconds / (double)MAX(trainer->steps, 1), trainer_mean_depth(trainer));
+    printf("    epoch       %" PRIu64 "\n", trainer->epoch);
     printf("    waits       p50 %.1f ms, p99 %.1f ms, longest %.1f ms; %.1f s in all, %.1f s "
            "between epochs\n",
            1e3 * trainer_wait_quantile(trainer, 0.5), 1e3 * trainer_wait_quantile(trainer, 0.99),
@@ -177,8 +178,8 @@ static void print_stream(const Wire__StreamStatus *stream)
 {
     printf("\n  stream %" PRIu64 "%s%s: %s\n", stream->id, *stream->name ? " " : "", stream->name,
            stream->source);
-    printf("    client      pid %u, rank %u of %u, batches of %u\n", stream->pid, stream->rank,
-           stream->world_size, stream->batch_size);
+    printf("    client      pid %u, rank %u of %u, batches of %u\n", stream->pid, stream->job_rank,
+           MAX(stream->job_size, 1), stream->batch_size);
     if (stream->opening) {
         puts("    opening");
         return;

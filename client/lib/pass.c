@@ -173,6 +173,12 @@ int feedd_loader_next(struct feedd_loader *loader, int wait_ms, struct feedd_bat
     return result;
 }
 
+void feedd_loader_show_epoch(struct feedd_loader *loader, uint64_t epoch)
+{
+    loader->prefetch.stopwatch.has_shown_epoch = true;
+    loader->prefetch.stopwatch.shown_epoch = epoch;
+}
+
 void feedd_loader_begin_step(struct feedd_loader *loader)
 {
     if (loader->link.process == process_generation())

@@ -24,8 +24,13 @@ static void describe_job(char *job, size_t size)
 }
 
 /* A loader whose sampler shards is rank 0 of 1, so take the job's rank from the environment. */
-static void place_in_job(Wire__Open *request)
+static void place_in_job(Wire__Open *request, const struct feedd_options *options)
 {
+    if (options->job_size) {
+        request->job_rank = (uint32_t)options->job_rank;
+        request->job_size = (uint32_t)options->job_size;
+        return;
+    }
     const char *rank = getenv("RANK"), *size = getenv("WORLD_SIZE");
     bool is_told = request->world_size == 1 && rank && size;
     request->job_rank = is_told ? (uint32_t)strtoul(rank, NULL, 10) : request->rank;
@@ -126,7 +131,7 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
     request.name = or_empty(options->name);
     request.job = job;
     request.baseline = or_empty(baseline);
-    place_in_job(&request);
+    place_in_job(&request, options);
     request.n_cpus = list_own_cpus(cpus);
     request.cpus = cpus;
     Wire__Gpu wire_gpu;

@@ -56,7 +56,7 @@ void stopwatch_deliver(struct stopwatch *watch, uint64_t epoch, uint32_t rows)
     stopwatch_give_up(watch);
     struct delivery *delivery = &watch->next;
     delivery->given_ns = watch->counted_ns;
-    delivery->epoch = epoch;
+    delivery->epoch = watch->has_shown_epoch ? watch->shown_epoch : epoch;
     delivery->rows = rows;
     tally_add_delivery(&watch->tally, delivery);
     if (shared_tally(watch))

@@ -10,6 +10,8 @@ struct stopwatch {
     uint64_t counted_ns; /* time is counted up to here; 0 between passes */
     bool is_asking, is_waiting;
     struct delivery next;
+    bool has_shown_epoch;
+    uint64_t shown_epoch; /* stands for the batches' own */
 };
 
 /* The trainer asks for a batch, with `depth` ready. Repeats for the same batch do nothing. */

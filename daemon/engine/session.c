@@ -348,6 +348,9 @@ static void on_opener(evutil_socket_t fd, short what, void *argument)
         wire__caches__free_unpacked(caches, NULL);
         result = await_client(session, 0, &error);
     } else if (result == 0) {
+        const char *shown_path = session->pipeline->source->shown_path;
+        if (shown_path)
+            text_escape(session->source, sizeof(session->source), shown_path);
         result = session->pipeline->field_count ? ask_for_budget(session, &error)
                                                 : send_opened(session, &error);
     }

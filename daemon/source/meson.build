@@ -15,6 +15,7 @@ source_files = files(
   'derived/classes.c',
   'derived/mixture.c',
   'derived/split.c',
+  'file_list/file_list.c',
   'folder/folder_index.c',
   'folder/image_folder.c',
   'folder/paired_folders.c',

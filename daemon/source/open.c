@@ -6,8 +6,8 @@
 
 /* The image folder comes last, as it accepts any folder. */
 static const struct source_format *const formats[] = {
-    &mds_format,         &npy_format,      &webdataset_format,   &arrow_format,
-    &huggingface_format, &manifest_format, &image_folder_format,
+    &file_list_format, &mds_format,         &npy_format,      &webdataset_format,
+    &arrow_format,     &huggingface_format, &manifest_format, &image_folder_format,
 };
 
 static int detect_format(const struct source_file *file, const struct source_format **format,

@@ -75,6 +75,9 @@ struct source {
     /* The file list came from the cache, and was too long to check file by file. */
     bool has_unchecked_listing;
 
+    /* Where operators are told that the data is. NULL for the request's first path. */
+    const char *shown_path;
+
     /* For rows of tokens: the fractions that are padding, and that were cut off. */
     double padding_share, truncated_share;
 

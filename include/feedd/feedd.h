@@ -132,6 +132,12 @@ struct feedd_options {
 
     /* The order version of a state to be loaded, which saves a reopen; default 0, the latest. */
     uint32_t order_version;
+
+    /*
+     * Shown to operators, for a loader whose own indices do the sharding. With the default
+     * job_size, 0, they are rank and world_size; or, if world_size is 1, $RANK and $WORLD_SIZE.
+     */
+    uint64_t job_rank, job_size;
 };
 
 /* Sets the defaults: feedd_options_init(&options, sizeof(options)). */
@@ -330,6 +336,9 @@ struct feedd_stats {
 };
 
 FEEDD_API int feedd_loader_stats(const struct feedd_loader *loader, struct feedd_stats *stats);
+
+/* Optional. Shows operators this epoch from now on, for a caller whose epochs are random seeds. */
+FEEDD_API void feedd_loader_show_epoch(struct feedd_loader *loader, uint64_t epoch);
 
 /* Optional. Counts the time since the last batch was given as client time, not step time. */
 FEEDD_API void feedd_loader_begin_step(struct feedd_loader *loader);

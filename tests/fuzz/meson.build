@@ -2,6 +2,7 @@
 fuzz_targets = {
   'arrow': 3000,
   'config': 10000,
+  'file_list': 1000,
   'jpeg': 2000,
   'manifest': 2000,
   'mds': 2000,

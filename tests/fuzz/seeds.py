@@ -213,6 +213,16 @@ def tokens() -> Seeds:
         next(splits)
 
 
+def file_list() -> Seeds:
+    for folder, names in (
+        ("/data", ["a.jpg", "d/e\n.png", "gone.jpg", "d"]),
+        ("", ["data/a.jpg"] * 20),
+    ):
+        numbers = struct.pack(f"<Q{len(names)}q", len(names), *range(-1, len(names) - 1))
+        strings = "".join(f"{name}\0" for name in [folder, *names]).encode()
+        yield files(b"FEEDDLS1" + numbers + strings, {"a.jpg": b"1", "d/f.png": b""})
+
+
 def manifest() -> Seeds:
     listed = {"a.jpg": b"1", "b c.png": b"2", "d/e.jpg": b"", "f.wav": b"3"}
     for text in [

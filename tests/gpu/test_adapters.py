@@ -39,5 +39,9 @@ def test_python_steps_come_before_the_copy(images):
 
 def test_a_data_loader_pins(images):
     torchvision = pytest.importorskip("torchvision")
-    dataset = torchvision.datasets.ImageFolder(images, torchvision.transforms.ToTensor())
-    assert next(iter(feedd.torch.DataLoader(dataset, 16, pin_memory=True)))[0].is_pinned()
+    for transform in (
+        transforms.CenterCrop(32),
+        torchvision.transforms.ToTensor(),
+    ):  # native, and not
+        dataset = torchvision.datasets.ImageFolder(images, transform)
+        assert next(iter(feedd.torch.DataLoader(dataset, 16, pin_memory=True)))[0].is_pinned()

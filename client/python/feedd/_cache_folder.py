@@ -16,7 +16,7 @@ from pathlib import Path
 
 _HOLD_FILES = 16
 _SIDECAR_HEADER = bytes(128)
-_ENTRY = re.compile(rb"/(?:text|manifests)/[\w-]*[0-9a-f]{16}(?:\.csv$|(?=/))")
+_ENTRY = re.compile(rb"/(?:text|manifests)/[\w-]*[0-9a-f]{16}(?:\.files$|(?=/))")
 
 
 @cache

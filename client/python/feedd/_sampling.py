@@ -80,7 +80,7 @@ class SamplerFeed:
                     assert history.run is not None
                     wanted = max(wanted, self._least_read)
                     count = len(indices := history.run.take(wanted))
-                    native.supply_indices(indices.tobytes(), count < wanted)
+                    native.supply_indices(pack(indices), count < wanted)
                 self._supplied = supplied + count
 
     def _restart(self, epoch: int, delivered: int, supplied: int) -> None:

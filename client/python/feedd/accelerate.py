@@ -10,6 +10,7 @@ from typing import Any
 import accelerate
 import torch
 from accelerate.data_loader import DataLoaderDispatcher
+from accelerate.utils import is_torchdata_stateful_dataloader_available
 
 from ._frameworks import version_of
 from .errors import SpecError
@@ -40,12 +41,9 @@ class _WrapperState:
     def save(self) -> dict[str, Any]:
         """Also saves the wrapper's iteration count, which it gives the sampler as the epoch."""
         loader, iteration = self._wrapper.base_dataloader, self._wrapper.iteration
-        progress = loader._runner.progress
-        state = progress.save(
-            loader,
-            batches_ahead=progress.order.delivered - self._yielded if progress.order else 0,
-            ends_pass=self._finished_iteration is not None,
-        )
+        order = loader._runner.progress.order
+        ahead = order.delivered - self._yielded if order else 0
+        state = loader._save(ahead, ends_pass=self._finished_iteration is not None)
         return {**state, "iteration": iteration + (iteration == self._finished_iteration)}
 
     def load(self, state: Mapping[str, Any]) -> None:
@@ -54,9 +52,13 @@ class _WrapperState:
         self._finished_iteration = None
 
 
-def _put_back(wrapper: Any) -> Any:
-    """Puts feedd's DataLoader, and its state, back inside Accelerate's wrapper."""
-    wrapper.base_dataloader = rebuild(wrapper.base_dataloader)
+def _put_back(wrapper: Any, original: Any) -> Any:
+    """Puts feedd's DataLoader, and its state, back inside what Accelerate made of `original`."""
+    if type(wrapper) is torch.utils.data.DataLoader:
+        return rebuild(wrapper, DataLoader, original)
+    if "base_dataloader" not in vars(wrapper):  # as for a TPU
+        return wrapper
+    wrapper.base_dataloader = rebuild(wrapper.base_dataloader, DataLoader, original)
     state = _WrapperState(wrapper)
     wrapper._update_state_dict = state.update
     wrapper.state_dict, wrapper.load_state_dict = state.save, state.load
@@ -67,7 +69,7 @@ def skip_first_batches(dataloader: Any, num_batches: int = 0) -> Any:
     skipping = accelerate.skip_first_batches(dataloader, num_batches)
     if not isinstance(dataloader, DataLoader):  # a wrapper passes for what it wraps
         return skipping
-    return _put_back(skipping) if hasattr(skipping, "base_dataloader") else rebuild(skipping)
+    return _put_back(skipping, dataloader)
 
 
 def _state_file(folder: str, number: int, rank: int) -> Path:
@@ -90,8 +92,11 @@ class Accelerator(accelerate.Accelerator):
                 "pip install 'feedd[accelerate]'"
             )
         stock = rebuild(data_loader, torch.utils.data.DataLoader)
-        # feedd's loader has a state already, so Accelerate need not ask torchdata for one.
         config: Any = self.dataloader_config  # type: ignore[has-type]
+        needs_torchdata = config.use_stateful_dataloader and not data_loader._has_position
+        if needs_torchdata and is_torchdata_stateful_dataloader_available():
+            return super().prepare_data_loader(stock, *arguments, **options)
+        # feedd's loader has a state already, so Accelerate need not ask torchdata for one.
         self.dataloader_config = replace(config, use_stateful_dataloader=False)
         try:
             wrapper = super().prepare_data_loader(stock, *arguments, **options)
@@ -101,7 +106,7 @@ class Accelerator(accelerate.Accelerator):
             self._has_hooks = True
             self.register_save_state_pre_hook(self._save_loaders)
             self.register_load_state_pre_hook(self._load_loaders)
-        return _put_back(wrapper)
+        return _put_back(wrapper, data_loader)
 
     def _loaders_with_state(self) -> Iterator[tuple[int, Any]]:
         for number, wrapper in enumerate(self._dataloaders):

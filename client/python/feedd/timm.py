@@ -1,24 +1,32 @@
-"""timm's create_loader, with the daemon in place of its workers and its prefetcher."""
+"""timm's create_loader, with the daemon doing as much of its work as it can."""
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import wraps
+from operator import length_hint
 from typing import Any
 
-from timm.data.loader import PrefetchLoader
+from timm.data.loader import MultiEpochsDataLoader, PrefetchLoader
 from timm.data.loader import create_loader as _create_stock
 
 from . import transforms
+from ._recording.iterators import recording_iterator
+from ._resume import lightning
+from ._torch.native_pass import NativePass
 from ._torch.order import epoch_keeper
+from ._torch.plan import Epilogue
+from ._torch.spec import save_spec
 from .errors import SpecError
 from .torch import DataLoader, rebuild
 
 __all__ = ["create_loader"]
 
-# Any other argument must keep its default, so that one which a later timm adds is not ignored.
-_HONOURED = """
+# With any other argument, such as one that a later timm adds, timm's own code does the loading.
+_KNOWN = """
     dataset input_size batch_size is_training no_aug re_prob re_mode re_count re_split
     train_crop_mode scale ratio hflip vflip color_jitter color_jitter_prob grayscale_prob
     gaussian_blur_prob auto_augment num_aug_repeats interpolation mean std num_workers distributed
@@ -37,7 +45,8 @@ class _Normalising:
         self._mean, self._std, self._erasing = stock.mean, stock.std, stock.random_erasing
         self.steps: list[object] | None = None
         erases_some_rows = self._erasing is not None and self._erasing.num_splits > 1
-        if self.device.type == "cpu" and not erases_some_rows and len(mean) == len(std) == 3:
+        has_3_channels = all(length_hint(each) == 3 for each in (mean, std, stock.mean[0]))
+        if self.device.type == "cpu" and not erases_some_rows and has_3_channels:
             scaling = transforms.ToDtype("float32", scale=True)
             conversion = transforms.ToDtype(self._dtype)
             self.steps = [scaling, transforms.Normalize(mean, std), conversion, self._erasing]
@@ -49,16 +58,40 @@ class _Normalising:
 
 
 class _PrefetchLoader(PrefetchLoader):
-    """Keeps timm's attributes, `mixup_enabled` among them. Its loader does all the work."""
+    """timm's prefetcher, which leaves its work to the daemon on the native path."""
 
-    def __init__(self, stock: Any, loader: DataLoader) -> None:
+    def __init__(self, stock: Any, loader: DataLoader[Any], epilogue: _Normalising) -> None:
         self.__dict__ = {**vars(stock), "loader": loader}
+        self._epilogue = epilogue
+        self._yielded: int | None = None  # in a pass of timm's, which fetches a batch ahead
 
     def __iter__(self) -> Iterator[Any]:
-        return map(tuple, self.loader)
+        lightning.watch_trainer()
+        return self._batches()
+
+    def _batches(self) -> Iterator[Any]:
+        """Begins at the first `next`, as timm's does."""
+        loader, self._yielded = self.loader, None
+        if not loader._has_position:
+            yield from super().__iter__()
+            return
+        batches = loader._begin(self._epilogue)
+        if isinstance(batches, NativePass):
+            yield from map(tuple, batches)
+            return
+        progress, prefetcher = loader._runner.progress, copy.copy(self)
+        progress.note_trainer_draws()  # for erasing
+        prefetcher.loader, self._yielded = batches, progress.order.delivered
+        for self._yielded, batch in enumerate(
+            PrefetchLoader.__iter__(prefetcher), self._yielded + 1
+        ):
+            self.stream = getattr(prefetcher, "stream", None)  # timm keeps one for all passes
+            yield batch
 
     def state_dict(self) -> dict[str, Any]:
-        return self.loader.state_dict()  # type: ignore[no-any-return]
+        order = self.loader._runner.progress.order
+        ahead = 0 if order is None or self._yielded is None else order.delivered - self._yielded
+        return self.loader._state_dict(ahead)  # type: ignore[no-any-return]
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.loader.load_state_dict(state)
@@ -67,23 +100,23 @@ class _PrefetchLoader(PrefetchLoader):
         self.loader.end_pass()
 
     def save_spec(self, path: Any) -> None:
-        self.loader.save_spec(path)
+        save_spec(self.loader, path, self._epilogue)
 
 
-class _MultiEpochsLoader(DataLoader):
+class _MultiEpochsLoader(DataLoader[Any]):
     """Moves the sampler on to the next epoch unless the script has, as timm's does."""
 
     _last_epoch = None
 
-    def __iter__(self) -> Iterator[Any]:
-        if (sampler := epoch_keeper(self)) is not None:
+    def _begin(self, epilogue: Epilogue | None = None) -> Iterator[Any]:
+        if (sampler := epoch_keeper(self.batch_sampler)) is not None:
             if sampler.epoch == self._last_epoch:
                 sampler.set_epoch(sampler.epoch + 1)
             self._last_epoch = sampler.epoch
-        return super().__iter__()
+        return super()._begin(epilogue)
 
-    def state_dict(self) -> dict[str, Any]:
-        state = super().state_dict()
+    def _save(self, batches_ahead: int, *, ends_pass: bool) -> dict[str, Any]:
+        state = super()._save(batches_ahead, ends_pass=ends_pass)
         # A pass that is resumed keeps its epoch.
         return state | {"last_epoch": None if state["is_inside"] else self._last_epoch}
 
@@ -92,25 +125,51 @@ class _MultiEpochsLoader(DataLoader):
         self._last_epoch = state.get("last_epoch")
 
 
+class _RecordedMultiEpochsLoader(MultiEpochsDataLoader):
+    """timm's own. One iterator runs through all epochs, so there is no state to save."""
+
+    def _get_iterator(self) -> Any:
+        return recording_iterator(self)
+
+
+def _is_known(name: str, value: object, default: object) -> bool:
+    return name in _KNOWN.split() or name.startswith(_DEPENDENT) or value == default
+
+
+def _multi_epochs_loader(stock: Any, is_known: bool) -> Any:
+    # timm's has one iterator, and so draws one seed, as if its workers were persistent.
+    once = copy.copy(stock)
+    vars(once).update(batch_sampler=stock.batch_sampler.sampler, persistent_workers=True)
+    loader = rebuild(once, _MultiEpochsLoader)
+    with suppress(SpecError):
+        if is_known and loader._runner.plan(loader, None):
+            return loader
+    return rebuild(stock, _RecordedMultiEpochsLoader)
+
+
 @wraps(_create_stock, assigned=("__doc__",))
 def create_loader(*arguments: Any, **options: Any) -> Any:
+    # timm's loader starts nothing until it is iterated, so build it to read its settings.
+    stock = _create_stock(*arguments, **options)
     signature = inspect.signature(_create_stock)
     call = signature.bind(*arguments, **options)
-    for name, value in call.arguments.items():
-        is_harmless = name in _HONOURED.split() or name.startswith(_DEPENDENT)
-        if not is_harmless and value != signature.parameters[name].default:
-            raise SpecError(f"feedd cannot honour {name}={value!r}: keep timm's create_loader")
     call.apply_defaults()
     given = call.arguments
-    if callable(given["worker_seeding"]):
-        raise SpecError("feedd cannot honour worker_seeding=FUNCTION, since it starts no workers")
+    unknown = [
+        name
+        for name in given
+        if not _is_known(name, given[name], signature.parameters[name].default)
+    ]
 
-    # timm's loader starts nothing until it is iterated, so build it to read its settings.
-    stock = _create_stock(**given | {"use_multi_epochs_loader": False})
-    cls = _MultiEpochsLoader if given["use_multi_epochs_loader"] else DataLoader
-    loader = rebuild(stock.loader if given["use_prefetcher"] else stock, cls)
-    loader._runner.harmless_init = loader.worker_init_fn  # it only seeds NumPy
-    if not given["use_prefetcher"]:
+    inner = stock.loader if isinstance(stock, PrefetchLoader) else stock
+    if isinstance(inner, MultiEpochsDataLoader):
+        loader = _multi_epochs_loader(inner, is_known=not unknown)
+    else:
+        loader = rebuild(inner, DataLoader)
+        loader._runner.needs_python = f"create_loader has {unknown[0]}=" if unknown else ""
+    if inner is stock:
         return loader
-    loader._runner.epilogue = _Normalising(stock, given["mean"], given["std"])
-    return _PrefetchLoader(stock, loader)
+    if not isinstance(loader, DataLoader):
+        stock.loader = loader
+        return stock
+    return _PrefetchLoader(stock, loader, _Normalising(stock, given["mean"], given["std"]))

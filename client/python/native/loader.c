@@ -96,22 +96,26 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
                             "staging",
                             "baseline",
                             "order_version",
+                            "job_rank",
+                            "job_size",
                             NULL};
     PyObject *baseline;
-    wide seed, epoch_size;
+    wide seed, epoch_size, job_rank = 0, job_size = 0;
     int shuffle, own_indices, channels_last, skip_damaged, pin_memory, normalize_on_device, staging;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|I", names, &PyList_Type, sources,
+            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|IKK", names, &PyList_Type, sources,
             &options->source_options, &options->fields, &options->transform, &options->name, &seed,
             &options->batch_size, &options->rank, &options->world_size, &options->last_step,
             &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
             &options->handoff, &shuffle, &own_indices, &channels_last, &skip_damaged, &pin_memory,
             &normalize_on_device, &options->timeout_seconds, &options->batch_transform,
             &options->repeats, &epoch_size, &options->shuffle_block, &options->cache, &staging,
-            &baseline, &options->order_version))
+            &baseline, &options->order_version, &job_rank, &job_size))
         return false;
     options->seed = seed;
+    options->job_rank = job_rank;
+    options->job_size = job_size;
     options->staging = staging;
     options->baseline = PyBytes_Check(baseline) ? PyBytes_AsString(baseline) : NULL;
     options->epoch_size = epoch_size;
@@ -312,6 +316,15 @@ static PyObject *loader_set_epoch(struct loader *self, PyObject *args)
     return none_or_error(feedd_loader_set_epoch(self->handle, epoch));
 }
 
+static PyObject *loader_show_epoch(struct loader *self, PyObject *args)
+{
+    wide epoch;
+    if (!PyArg_ParseTuple(args, "K", &epoch) || !is_open(self))
+        return NULL;
+    feedd_loader_show_epoch(self->handle, epoch);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *loader_set_mixing(struct loader *self, PyObject *enabled)
 {
     return is_open(self) ? none_or_error(feedd_loader_set_mixing(self->handle, enabled == Py_True))
@@ -465,6 +478,7 @@ static PyMethodDef methods[] = {
     {"peek", (PyCFunction)loader_peek, METH_O, NULL},
     {"save", (PyCFunction)loader_save, METH_NOARGS, NULL},
     {"set_epoch", (PyCFunction)loader_set_epoch, METH_VARARGS, NULL},
+    {"show_epoch", (PyCFunction)loader_show_epoch, METH_VARARGS, NULL},
     {"set_mixing", (PyCFunction)loader_set_mixing, METH_O, NULL},
     {"set_stream", (PyCFunction)loader_set_stream, METH_O, NULL},
     {"begin_step", (PyCFunction)loader_begin_step, METH_NOARGS, NULL},

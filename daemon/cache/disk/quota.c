@@ -63,7 +63,9 @@ static bool is_entry_name(enum cache_kind kind, const char *name)
     case CACHE_TEXT:
         return fnmatch("v[0-9]*-" KEY_PATTERN KEY_PATTERN, name, 0) == 0;
     case CACHE_MANIFESTS:
-        return fnmatch(KEY_PATTERN KEY_PATTERN ".csv", name, 0) == 0 ||
+        /* Earlier releases left CSV files, which must be evicted too. */
+        return fnmatch(KEY_PATTERN KEY_PATTERN ".files", name, 0) == 0 ||
+               fnmatch(KEY_PATTERN KEY_PATTERN ".csv", name, 0) == 0 ||
                fnmatch(KEY_PATTERN KEY_PATTERN ".draft", name, 0) == 0;
     default:
         return fnmatch(KEY_PATTERN, name, 0) == 0;

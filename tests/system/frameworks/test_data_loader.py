@@ -1,19 +1,24 @@
 """feedd.torch.DataLoader against PyTorch's own, given the same arguments."""
 
+import functools
 import inspect
 import json
+import logging
 import pickle
-import shutil
+import signal
 from itertools import islice
 
 import numpy as np
 import pytest
 import torch
+from daemons import feedctl
 from loading import write_images
-from PIL import Image
+from PIL import Image, ImageFile, ImageOps
 from torch.utils import data
 from torchvision import transforms as v1
-from torchvision.datasets import ImageFolder
+from torchvision.datasets import DatasetFolder, ImageFolder
+from torchvision.datasets import folder as folder_module
+from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import feedd
@@ -24,6 +29,14 @@ pytestmark = pytest.mark.plain_build_only
 
 PLAIN = v2.Compose([v2.CenterCrop(8), v2.PILToTensor()])
 RANDOM = v2.Compose([v2.RandomCrop(8), v2.PILToTensor()])
+FLOATS = v1.Compose([v1.CenterCrop(4), v1.ToTensor()])
+
+
+@pytest.fixture(autouse=True)
+def reasons_are_logged(caplog):
+    """So a test that finds no record knows that the daemon did all the work."""
+    caplog.set_level(logging.INFO, "feedd")
+    caplog.handler.addFilter(lambda record: not record.getMessage().startswith("rank "))
 
 
 @pytest.fixture
@@ -64,7 +77,9 @@ ORDERS = {
 
 
 def test_the_signature_is_pytorchs():
-    assert inspect.signature(DataLoader).parameters == inspect.signature(data.DataLoader).parameters
+    *shared, cache, on_error, name = inspect.signature(DataLoader).parameters.values()
+    assert shared == [*inspect.signature(data.DataLoader).parameters.values()]
+    assert (cache.default, on_error.default, name.default) == (None, "raise", None)
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -73,12 +88,33 @@ def test_batches_are_pytorchs(dataset, order, caplog):
     assert not caplog.records
 
 
-def test_the_daemon_does_the_work_in_one_stream(dataset, start_daemon, monkeypatch):
+def test_the_daemon_does_the_work_in_one_stream(dataset, start_daemon):
     daemon = start_daemon()
-    monkeypatch.delattr(Image, "open")
     loader = DataLoader(dataset, 8, True, num_workers=2, persistent_workers=True)
     assert sum(len(images) for _ in range(3) for images, _ in loader) == 150
     assert [stream["samples"] for stream in daemon.status()["engines"][0]["streams"]] == [150]
+
+
+@pytest.mark.parametrize("name", [None, "train"])
+def test_operators_see_the_name_epoch_and_rank(dataset, folder, daemon, monkeypatch, name):
+    monkeypatch.setenv("PMI_RANK", "2")
+    monkeypatch.setenv("PMI_SIZE", "3")
+    sampler = data.DistributedSampler(dataset, 3, 2) if name else None
+    loader = DataLoader(data.Subset(dataset, range(50)), 8, sampler=sampler, name=name)
+    for epoch in range(2):
+        if sampler:
+            sampler.set_epoch(epoch + 6)
+        list(loader)
+    shown = feedctl("status").stdout.rpartition("  stream ")[2]
+    assert f" {name or f'ImageFolder({folder})'}: {folder}\n" in shown
+    assert "rank 2 of 3" in shown and f"epoch       {7 if sampler else 1}\n" in shown
+
+
+def test_the_cache_is_the_daemons(dataset, daemon):
+    loader = DataLoader(dataset, 10, cache="decoded", name="cached")
+    assert listed(loader) == listed(loader)
+    (stream,) = (stream for stream in daemon.streams() if stream["name"] == "cached")
+    assert stream["cache_hits"] == 50
 
 
 def test_subsets_of_subsets(dataset):
@@ -108,11 +144,13 @@ def test_edits_between_passes_count(dataset):
     assert listed(ours) == listed(stock)
 
 
-def test_awkward_names_in_a_relative_folder(tmp_path, monkeypatch):
+def test_awkward_names_in_a_relative_folder(tmp_path, monkeypatch, caplog):
     names = ['.hidden/a,"b".png', "10/ lead;ing.png", "2/new\nline.png", "2/caf\udce9\\x.png"]
+    names += ["2/0.png", "2/0.png ", "2/1\r.png"]
     write_images(tmp_path / "set", names)
     monkeypatch.chdir(tmp_path)
-    assert_as_stock(ORDERS["sequential"], ImageFolder("set", PLAIN))
+    assert_as_stock(ORDERS["sequential"], ImageFolder("set", PLAIN, is_valid_file=bool))
+    assert not caplog.records
 
 
 def test_a_cache_folder_that_cannot_be_written(dataset, monkeypatch, tmp_path):
@@ -140,11 +178,23 @@ def test_the_seed_and_the_rank_decide_the_draws(folder, monkeypatch):
     assert [labels for _, labels in other] == [labels for _, labels in first]  # not sharded
 
 
-def test_set_epoch_counts_until_the_first_batch(dataset):
+def test_without_workers_set_epoch_counts_until_the_first_batch(dataset):
     sampler = data.DistributedSampler(dataset, 2, 0)
     batches = iter(DataLoader(dataset, 8, sampler=sampler))
     sampler.set_epoch(4)
     assert listed(batches) == listed(data.DataLoader(dataset, 8, sampler=sampler))
+
+
+def test_loaders_that_are_seeded_alike_before_iter_are_paired(dataset, caplog):
+    def orders(cls):
+        passes = []
+        for _ in range(2):
+            torch.manual_seed(1)
+            passes.append(iter(cls(dataset, 50, shuffle=True, num_workers=1)))
+        return [next(batches)[1].tolist() for batches in passes]
+
+    assert orders(DataLoader) == orders(data.DataLoader)
+    assert not caplog.records
 
 
 def test_passes_may_overlap_or_be_left(dataset):
@@ -186,21 +236,8 @@ def test_a_state_between_passes_goes_on_with_persistent_workers(folder):
     assert listed(resumed) == listed(loader)
 
 
-def test_random_python_steps_resume_and_leave_the_global_generator_alone(folder):
-    noisy = v2.Compose([PLAIN, lambda image: image + torch.rand(1)])
-    loader = DataLoader(ImageFolder(folder, noisy), 8)
-    batches = iter(loader)
-    first, _ = next(batches)
-    state, untouched = loader.state_dict(), torch.get_rng_state()
-    rest = listed(batches)
-    assert torch.equal(torch.get_rng_state(), untouched)
-    assert (first % 1).max() != (torch.tensor(rest[0][0]) % 1).max()
-    loader.load_state_dict(state)
-    assert listed(loader) == rest
-
-
 def test_mixing_stays_within_a_batch_samplers_batches(tmp_path):
-    dataset = ImageFolder(write_images(tmp_path, [f"{n}/0.png" for n in range(9)]), v1.ToTensor())
+    dataset = ImageFolder(write_images(tmp_path, [f"{n}/0.png" for n in range(9)]), FLOATS)
     mix = v2.MixUp(alpha=50.0, num_classes=9)
 
     def make(sampler):
@@ -234,16 +271,6 @@ def test_a_state_at_the_last_batch_or_of_another_epoch_gives_a_whole_pass(datase
         DataLoader(data.Subset(dataset, [0, 1])).load_state_dict(states[0])
     with pytest.raises(feedd.SpecError, match="not what DataLoader"):
         loader.load_state_dict({"version": 1})
-
-
-def test_a_damaged_file_fails_only_its_batch(folder, tmp_path):
-    dataset = ImageFolder(shutil.copytree(folder, tmp_path / "copy"), PLAIN)
-    expected = listed(data.DataLoader(dataset, 8))
-    (tmp_path / "copy/class0/03.ppm").write_bytes(b"P6 nonsense")
-    batches = iter(DataLoader(dataset, 8))
-    with pytest.raises(feedd.DataError, match=r"03\.ppm"):
-        next(batches)
-    assert listed(batches) == expected[1:]
 
 
 def test_16_bit_images_are_clipped_as_pillow_does(tmp_path):
@@ -281,17 +308,16 @@ def test_a_mixing_collate_fn_is_recognised_only_if_it_does_nothing_else():
 
 
 @pytest.mark.parametrize("target_transform", [None, int], ids=["daemon", "trainer"])
-def test_mixed_labels_match_mixed_images(tmp_path, target_transform, monkeypatch):
+def test_mixed_labels_match_mixed_images(tmp_path, target_transform, caplog):
     write_images(tmp_path, [f"{label}/0.png" for label in range(7)])  # each filled with its label
     mix = v2.RandomChoice([v2.MixUp(num_classes=7), v2.CutMix(num_classes=7)])
-    if target_transform is None:
-        monkeypatch.delattr(v2.RandomChoice, "forward")
-    dataset = ImageFolder(tmp_path, v1.ToTensor(), target_transform)
+    dataset = ImageFolder(tmp_path, FLOATS, target_transform)
     loader = DataLoader(dataset, 4, True, collate_fn=lambda b: mix(*data.default_collate(b)))
     batches = [batch for _ in range(8) for batch in loader]
     images, labels = map(torch.cat, zip(*batches, strict=True))
     torch.testing.assert_close(images.mean((1, 2, 3)) * 255, labels @ torch.arange(7.0))
     assert (labels.max(1).values < 1).sum() > 20
+    assert bool(caplog.records) == bool(target_transform)
 
 
 def test_a_mixer_of_the_scripts_own_runs_on_the_batch(folder):
@@ -304,32 +330,168 @@ def test_a_mixer_of_the_scripts_own_runs_on_the_batch(folder):
     )
 
 
-def test_images_of_several_sizes_go_to_pytorchs_workers(tmp_path, caplog):
+def test_images_of_several_sizes_go_to_pytorch(tmp_path, caplog):
     write_images(tmp_path, ["a/0.png"], (8, 6))
     write_images(tmp_path, ["a/1.png"], (5, 9))
     assert_as_stock(dict, ImageFolder(tmp_path, v2.PILToTensor()))
-    late = v2.Compose([lambda image: image.rotate(90), PLAIN])
-    assert_as_stock(lambda: {"batch_size": 2, "num_workers": 1}, ImageFolder(tmp_path, late))
-    first, second = caplog.messages
-    assert "batch_size=1" in first
-    assert "<lambda>" in second
+    assert "one size" in caplog.text
 
 
-class Indexed(ImageFolder):
-    def __getitem__(self, index):
-        return *super().__getitem__(index), index
+def patch(owner, name, make):
+    """Replaces a function with what `make` makes of it."""
+    return lambda monkeypatch, step: monkeypatch.setattr(owner, name, make(getattr(owner, name)))
 
 
-def test_refusals_name_their_cause(folder, dataset, caplog):
-    for cause, refused, options in [
-        ("TensorDataset", data.TensorDataset(torch.ones(3)), {}),
-        ("ConcatDataset", dataset + dataset, {}),
-        ("__getitem__ of Indexed", data.Subset(Indexed(folder), [0]), {}),
-        ("loader=open", ImageFolder(folder, loader=Image.open), {}),
-        ("batch_size=None", dataset, {"batch_size": None}),
-        ("pin_memory_device", dataset, {"pin_memory_device": "xpu"}),
-    ]:
-        with pytest.raises(feedd.SpecError, match=cause):
-            DataLoader(refused, **options)
-    list(DataLoader(dataset, 8, num_workers=1, worker_init_fn=print))
-    assert caplog.messages == ["worker_init_fn is not called, since no workers are started"]
+def inverting(function):
+    return functools.wraps(function)(lambda *arguments: ImageOps.invert(function(*arguments)))
+
+
+PATCHES = {
+    "pil_loader": patch(folder_module, "pil_loader", inverting),
+    "__getitem__": patch(DatasetFolder, "__getitem__", lambda get: lambda *a: (get(*a)[0], 9)),
+    "a functional": patch(v1.functional, "center_crop", inverting),
+    "a class's forward": patch(v1.CenterCrop, "forward", inverting),
+    "Pillow's convert": patch(Image.Image, "convert", inverting),
+    "a step's forward": lambda _, step: setattr(step, "forward", ImageOps.flip),
+    "a hook": lambda _, step: step.register_forward_hook(lambda *a: ImageOps.flip(a[2])),
+}
+
+
+@pytest.mark.parametrize("name", PATCHES)
+def test_patches_and_hooks_run(folder, monkeypatch, name):
+    step = v1.RandomHorizontalFlip(0)
+    nested = v1.RandomApply([step], 1)
+    dataset = ImageFolder(folder, v1.Compose([v1.CenterCrop(8), nested, v1.PILToTensor()]))
+    loader = DataLoader(dataset, 25)
+    unpatched = listed(loader)
+    PATCHES[name](monkeypatch, step)
+    assert listed(loader) == listed(data.DataLoader(dataset, 25)) != unpatched
+
+
+LANCZOS = v1.Resize((9, 9), v1.InterpolationMode.LANCZOS)
+NOT_NATIVE = {
+    "Lanczos": {"transform": v1.Compose([LANCZOS, v1.ToTensor()])},
+    "late jitter": {"transform": v1.Compose([FLOATS, v1.Normalize(0.5, 0.5), v1.ColorJitter(0.5)])},
+    "decode_image": {"transform": v1.RandomCrop(4), "loader": decode_image},
+    "Python step": {"transform": v2.Compose([RANDOM, lambda image: image + torch.rand(1)])},
+}
+
+
+@pytest.mark.parametrize("name", NOT_NATIVE)
+def test_what_the_daemon_lacks_has_pytorchs_pixels_and_draws(tmp_path, name):
+    write_images(tmp_path, [f"{n % 2}/{n}.png" for n in range(20)], (9, 9))
+    assert_as_stock(ORDERS["shuffled"], ImageFolder(tmp_path, **NOT_NATIVE[name]))
+
+
+def test_a_transform_that_ends_in_pillow_raises_as_in_pytorch(folder):
+    with pytest.raises(TypeError, match="default_collate"):
+        next(iter(DataLoader(ImageFolder(folder, v1.CenterCrop(4)))))
+
+
+def outcomes(loader):
+    """Each batch of a loop that goes on after errors."""
+    batches, seen = iter(loader), []
+    while len(seen) < 99:
+        try:
+            seen += listed([next(batches)])
+        except StopIteration:
+            break
+        except Exception as error:
+            seen.append(type(error))
+    return seen
+
+
+@pytest.fixture
+def twelve(tmp_path):
+    return ImageFolder(write_images(tmp_path, [f"{n:02}/a.png" for n in range(12)]), PLAIN)
+
+
+def failing_sampler():
+    yield from [[0], [1]]
+    raise KeyError
+
+
+@pytest.mark.parametrize(
+    "make_batches",
+    [
+        lambda: [[0, 1], [3, 4, 2], [5], [6, 7, 8], [9, 10, 11]],
+        lambda: [[0, 1, 3], [5], [2, 6], [7, 8], [9, 10, 11]],
+        lambda: [[0, 1, 3], [2]],
+        lambda: [[0, 1], [], [3, 12], [4, 5]],
+        lambda: [["a"], iter([6, 7]), [8]],
+        failing_sampler,
+    ],
+)
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_an_error_is_pytorchs_and_loses_only_its_batch(
+    twelve, tmp_path, caplog, make_batches, is_missing
+):
+    damaged = tmp_path / "02/a.png"
+    damaged.unlink() if is_missing else damaged.write_bytes(b"junk")
+    ours, stock = (
+        cls(twelve, batch_sampler=make_batches()) for cls in (DataLoader, data.DataLoader)
+    )
+    assert outcomes(ours) == outcomes(stock)
+    assert "the rest of this pass" not in caplog.text
+
+
+def test_a_missing_file_matters_only_if_it_is_picked(twelve, tmp_path, caplog):
+    (tmp_path / "11/a.png").unlink()
+    assert_as_stock(lambda: {"batch_size": 4, "sampler": range(11)}, twelve)
+    assert not caplog.records
+    assert outcomes(DataLoader(twelve, sampler=[11])) == [FileNotFoundError]
+    assert f"{tmp_path}/11/a.png: " in caplog.text and "line" not in caplog.text
+
+
+def test_pillow_reads_what_the_daemon_will_not(twelve, tmp_path, monkeypatch, caplog):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+    noise.save(cut := tmp_path / "01/a.png", "JPEG")
+    cut.write_bytes(cut.read_bytes()[:-40])
+    noise.save(tmp_path / "05/a.png", "GIF")
+    noise.save(tmp_path / "09/a.png", "PCX")
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert_as_stock(ORDERS["generator"], twelve, passes=1)
+    assert_as_stock(lambda: {"batch_size": 2}, twelve, passes=1)
+    assert "Python loads a batch" in caplog.text and "the rest of this pass" not in caplog.text
+
+
+def test_workers_take_over_if_pillow_is_often_needed(twelve, tmp_path, caplog):
+    for number in range(1, 12):
+        Image.new("RGB", (8, 8), (number,) * 3).save(tmp_path / f"{number:02}/a.png", "PCX")
+    (tmp_path / "07/a.png").write_bytes(b"junk")
+    expected = outcomes(data.DataLoader(twelve))
+    assert outcomes(DataLoader(twelve, num_workers=1)) == expected
+    assert caplog.text.count("the rest of this pass") == 1
+    loader, resumed = DataLoader(twelve), DataLoader(twelve)
+    list(islice(loader, 6))
+    resumed.load_state_dict(loader.state_dict())
+    assert outcomes(resumed) == expected[6:]
+
+
+@pytest.mark.parametrize("transform", [PLAIN, feedd.transforms.CenterCrop(4)])
+def test_skipping_on_the_native_path(twelve, tmp_path, caplog, transform):
+    (tmp_path / "02/a.png").write_bytes(b"junk")
+    twelve.transform = transform
+    images, labels = next(iter(DataLoader(twelve, 4, on_error="skip")))
+    assert labels.tolist() == images[:, 0, 2, 2].tolist() == [0, 1, 3, 3]
+    assert "skipped sample 2" in caplog.text
+
+
+def test_without_a_daemon_the_script_runs_and_is_told_once(folder, tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FEEDD_RUNTIME_DIR", str(tmp_path / "file"))
+    monkeypatch.setattr("feedd._recording.iterators._has_warned", False)
+    assert_as_stock(ORDERS["shuffled"], ImageFolder(folder, RANDOM))
+    (warning,) = caplog.messages
+    assert "without the daemon" in warning
+
+
+def test_a_pass_goes_on_if_the_daemon_is_lost_for_good(dataset, start_daemon, caplog, monkeypatch):
+    daemon = start_daemon()
+    monkeypatch.setattr("feedd._recording.iterators._has_warned", False)
+    batches = iter(DataLoader(dataset, 2, num_workers=1, timeout=1))
+    first = listed([next(batches)])
+    daemon.expects_faults = True
+    daemon.end(signal.SIGKILL)
+    assert first + listed(batches) == listed(data.DataLoader(dataset, 2))
+    assert "without the daemon" in caplog.text

@@ -1,17 +1,19 @@
 """feedd.timm.create_loader against timm's own, given the same arguments."""
 
 import inspect
+import logging
+import random
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
 import timm.data
 import torch
 from loading import write_images
-from PIL import Image
+from PIL import Image, ImageFile
 from timm.data import FastCollateMixup, ImageDataset
 
-import feedd
 from feedd.timm import create_loader
 
 pytestmark = pytest.mark.plain_build_only
@@ -32,9 +34,17 @@ def folder(folder, tmp_path_factory):
     return root
 
 
+@pytest.fixture(autouse=True)
+def reasons_are_logged(caplog):
+    """So a test that finds no record knows that the daemon did all the work."""
+    caplog.set_level(logging.INFO, "feedd")
+    caplog.handler.addFilter(lambda record: not record.getMessage().startswith("rank "))
+
+
 def make(create, root, **options):
     torch.manual_seed(0)
     np.random.seed(0)
+    random.seed(0)
     defaults = {"input_size": 16, "batch_size": 8, "num_workers": 0, "device": torch.device("cpu")}
     return create(ImageDataset(str(root)), **defaults | options)
 
@@ -94,10 +104,7 @@ def test_a_multi_epochs_loader_moves_its_sampler_on(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("auto_augment", [None, "rand-m9-mstd0.5-inc1", "v0"])
-def test_the_daemon_runs_whole_recipes(folder, auto_augment, caplog, monkeypatch):
-    monkeypatch.delattr(Image, "open")
-    monkeypatch.delattr(FastCollateMixup, "_mix_batch_collate")
-    monkeypatch.delattr(timm.data.random_erasing.RandomErasing, "_erase")
+def test_the_daemon_runs_whole_recipes(folder, auto_augment, caplog):
     options = {"is_training": True, "interpolation": "random", "re_prob": 0.5, "re_mode": "pixel"}
     options |= {"num_workers": 1, "collate_fn": FastCollateMixup(0.8, 1.0, num_classes=5)}
     batches = list(make(create_loader, folder, auto_augment=auto_augment, **options))
@@ -128,35 +135,39 @@ def test_erasing_follows_mixing(folder, re_split):
     assert ((erased[:, :4] > 0.015) != re_split).all()
 
 
-def test_a_policy_that_the_daemon_lacks_runs_in_the_trainer(folder, caplog):
-    loader = make(create_loader, folder, is_training=True, auto_augment="augmix-m3-w2")
-    images, _ = next(iter(loader))
-    assert (images.shape, images.dtype) == ((8, 3, 16, 16), torch.float32)
-    assert -2.2 < images.min() < 0 < images.max() < 2.7
-    assert "AugMixAugment" in caplog.text
-
-
-def test_a_damaged_file_is_replaced(folder, tmp_path, caplog):
+def test_only_a_file_that_timm_cannot_read_is_replaced(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     root = shutil.copytree(folder, tmp_path / "copy")
-    (root / "class0/00.png").write_bytes(b"nonsense")
-    assert sum(len(images) for images, _ in make(create_loader, root)) == 50
-    assert "00.png" in caplog.text
+    (root / "class0/09.png").write_bytes(b"nonsense")
+    with Image.open(root / "class1/10.png") as image:
+        image.save(root / "class1/11.png", "GIF")
+        image.convert("F").save(root / "class1/12.png", "TIFF")
+        image.save(cut := root / "class1/13.png", "JPEG")
+    cut.write_bytes(cut.read_bytes()[:-200])
+    assert_as_timm(root)
 
 
 @pytest.mark.parametrize(
-    "option",
+    "options",
     [
-        {"num_aug_splits": 2},
-        {"tf_preprocessing": True},
+        {"auto_augment": "augmix-m3-w2", "re_prob": 0.5},
+        {"auto_augment": "augmix-m3-w2", "use_multi_epochs_loader": True},
         {"input_size_choices": [8, 16]},
-        {"worker_seeding": abs},
+        {"worker_seeding": lambda worker: 7, "num_workers": 1},
     ],
 )
-def test_refused_arguments_are_named(folder, option):
-    with pytest.raises(feedd.SpecError, match=next(iter(option))):
-        make(create_loader, folder, is_training=True, **option)
+def test_what_the_daemon_lacks_has_timms_draws(folder, options):
+    assert_as_timm(folder, is_training=True, **options)
 
 
-def test_a_refused_dataset_is_named(folder):
-    with pytest.raises(feedd.SpecError, match="input_img_mode='L'"):
-        create_loader(ImageDataset(str(folder), input_img_mode="L"), 16, 8, use_prefetcher=False)
+def test_timms_own_prefetcher_resumes_at_the_next_batch(folder):
+    def make_grey():
+        dataset = ImageDataset(str(folder), input_img_mode="L")
+        options = {"num_workers": 0, "device": torch.device("cpu"), "mean": (0.5,), "std": (0.5,)}
+        return create_loader(dataset, (1, 16, 16), 8, is_training=True, **options)
+
+    loader, resumed = make_grey(), make_grey()
+    list(islice(batches := iter(loader), 2))
+    resumed.load_state_dict(loader.state_dict())
+    rest = [labels.tolist() for _, labels in batches]
+    assert len(rest) == 4 and [labels.tolist() for _, labels in resumed] == rest

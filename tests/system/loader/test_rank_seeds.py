@@ -10,7 +10,7 @@ import pytest
 pytestmark = pytest.mark.plain_build_only
 
 SCRIPT = """
-import json, sys, feedd
+import io, json, logging, sys, feedd
 framework, folder, address, rank = *sys.argv[1:4], int(sys.argv[4])
 
 def load(seed, **options):
@@ -36,7 +36,9 @@ if framework == "torch":
     dataset = ImageFolder(folder, feedd.transforms.CenterCrop(4))
     apart, alike = (DistributedSampler(dataset, seed=seed) for seed in (rank, 3))
     found["refused: sampler"] = refusal(load(0, shuffle=False, sampler=apart))
-    found["refused: drop-in"] = refusal(DataLoader(dataset, 5, sampler=apart))
+    logging.basicConfig(stream=(log := io.StringIO()))
+    found["the drop-in only warns"] = refusal(DataLoader(dataset, 5, sampler=apart))
+    found["refused: in a warning"] = log.getvalue()
     found["draws apart"] = refusal(load(rank, shuffle=False, sampler=alike))
 else:
     import jax

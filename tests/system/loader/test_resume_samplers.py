@@ -29,12 +29,14 @@ def root(tmp_path_factory):
     return write_images(tmp_path_factory.mktemp("set"), [f"{n:03}/a.png" for n in range(COUNT)])
 
 
-@pytest.fixture(params=["Loader", "DataLoader"])
+@pytest.fixture(params=["Loader", "DataLoader", "any dataset"])
 def make(request, root):
     def make_loader(sampler, batch_size=4):
         if request.param == "Loader":
             return feedd.Loader(root, batch_size=batch_size, sampler=sampler)
-        return DataLoader(ImageFolder(root, PLAIN), batch_size, sampler=sampler)
+        is_native = request.param == "DataLoader"
+        dataset = ImageFolder(root, PLAIN) if is_native else [(0, n) for n in range(COUNT)]
+        return DataLoader(dataset, batch_size, sampler=sampler)
 
     return make_loader
 
@@ -300,18 +302,9 @@ def add_noise(image):
     return image + torch.rand(1) + np.random.rand() + random.random()
 
 
-@pytest.mark.parametrize("where", ["Loader", "DataLoader", "collate_fn", "workers", "no workers"])
-def test_python_draws_resume(root, where):
+def test_python_draws_resume_in_a_loader(root):
     def make():
-        if where == "Loader":
-            return feedd.Loader(root, batch_size=10, transform=[PLAIN, add_noise])
-        if where == "collate_fn":
-            return DataLoader(
-                ImageFolder(root, PLAIN), 10, collate_fn=lambda rows: [add_noise(rows[0][0])]
-            )
-        first = PLAIN if where == "DataLoader" else v2.PILToTensor()
-        dataset = ImageFolder(root, v2.Compose([first, add_noise]))
-        return DataLoader(dataset, 10, num_workers=2 if where == "workers" else 0)
+        return feedd.Loader(root, batch_size=10, transform=[PLAIN, add_noise])
 
     state, iterator = cut(make(), passes=0)
     expected = [batch[0].tolist() for batch in iterator]

@@ -269,12 +269,6 @@ def drop_in(folder, **options):
     return DataLoader(ImageFolder(folder, steps), **options)
 
 
-def test_a_collate_fn_of_the_drop_in_loader(folder):
-    loader = drop_in(folder, batch_size=2, collate_fn=lambda rows: time.sleep(0.03))
-    with training(loader, sleeping(0.005)):
-        expect("trainer_python")
-
-
 def test_the_drop_in_loader_counts_no_step_as_input_when_rows_are_left_over(folder, daemon):
     loader = drop_in(folder, batch_sampler=[range(10), *([index] for index in range(10, 20))])
     known = {stream["id"] for stream in daemon.streams()}

@@ -261,12 +261,13 @@ def test_the_drop_in_loader_saves_a_spec(folder):
 
     from feedd.torch import DataLoader
 
-    steps = transforms.Compose([transforms.RandomCrop(16), transforms.ToTensor(), lambda x: x])
+    steps = transforms.Compose([transforms.RandomCrop(16), transforms.ToTensor()])
     DataLoader(datasets.ImageFolder(folder, steps), 4, shuffle=True).save_spec("spec.json")
     found = findings("spec.json", *ONE_SETTING)
     assert "RandomCrop" in found["conditions"]["Transform"]
     assert "prefetch_factor=1" in found["verdict"][-1]
-    assert any("Not measured: the Python steps" in caveat for caveat in found["caveats"])
+    with pytest.raises(feedd.SpecError, match="native path can be tuned, and list is no"):
+        DataLoader([1, 2]).save_spec("other.json")
 
 
 @plain

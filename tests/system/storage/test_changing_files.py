@@ -10,7 +10,6 @@ import pytest
 from PIL import Image
 from shards import write_tar
 from torchvision.datasets import ImageFolder
-from torchvision.transforms import ToTensor
 
 import feedd
 import feedd.torch
@@ -159,13 +158,14 @@ def test_a_lasting_error_loses_no_batch(server, paths, code):
         assert labels_of([*taken, *batches]) == [*range(40)]
 
 
-def test_a_lasting_error_loses_no_batch_of_the_drop_in(start_daemon, server, paths):
+def test_a_lasting_error_loses_one_batch_of_the_drop_in_as_in_pytorch(start_daemon, server, paths):
     start_daemon(config="[daemon]\nstaging = no\n")
     local, remote = paths
     for level in range(40):
         write_image(local / f"{level:02}/a.ppm", level)
-    batches = iter(feedd.torch.DataLoader(ImageFolder(remote, ToTensor()), 2))
+    batches = iter(feedd.torch.DataLoader(ImageFolder(remote, feedd.transforms.CenterCrop(1)), 2))
     taken = [next(batches)]
-    with server.failing_reads(errno.EIO):
-        taken += take_until_storage_fails(batches)
-    assert [int(label) for _, labels in (*taken, *batches) for label in labels] == [*range(40)]
+    with server.failing_reads(errno.EIO), pytest.raises(OSError, match="Input/output"):
+        taken.extend(batches)
+    labels = [int(label) for _, labels in (*taken, *batches) for label in labels]
+    assert labels == [label for label in range(40) if label // 2 != len(taken)]

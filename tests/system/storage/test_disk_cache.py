@@ -213,8 +213,8 @@ def test_a_drop_in_manifest_is_listed_checked_and_dropped(small, cache, tmp_path
 
     numbered(tmp_path / "images", 4)
     expected = targets()
-    (manifest,) = cache.glob("manifests/*.csv")
-    manifest.write_bytes(manifest.read_bytes()[:-2] + b"9\n")
+    (manifest,) = cache.glob("manifests/*.files")
+    manifest.write_bytes(manifest.read_bytes()[:-2] + b"9\0")
     assert targets() == expected
     assert {entry["kind"] for entry in listed(small, "drop", "--all")} == {"indexes", "manifests"}
     assert not any((cache / "manifests").iterdir())

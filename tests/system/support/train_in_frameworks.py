@@ -10,7 +10,7 @@ from pathlib import Path
 
 import accelerate
 import torch
-from PIL import Image
+import torchvision
 
 import feedd
 from feedd.accelerate import Accelerator, skip_first_batches
@@ -21,7 +21,7 @@ import train_accelerate
 import train_lightning
 
 folder, output = sys.argv[1], Path(sys.argv[2])
-del Image.open  # so that a stock loader fails
+del torchvision.datasets.folder.Image  # so that a stock loader fails
 
 
 def record(name, *values):
@@ -44,7 +44,7 @@ def resume_in_accelerate():
     def prepare():
         config = accelerate.DataLoaderConfiguration(use_stateful_dataloader=True)
         accelerator = Accelerator(dataloader_config=config)
-        dataset = train_accelerate.ImageFolder(folder, train_accelerate.v2.PILToTensor())
+        dataset = train_accelerate.ImageFolder(folder, feedd.transforms.CenterCrop(4))
         return accelerator, accelerator.prepare(DataLoader(dataset, 8, shuffle=True))
 
     accelerator, loader = prepare()

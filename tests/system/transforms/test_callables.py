@@ -30,14 +30,6 @@ def all_images(loader):
 
 
 @pytest.mark.parametrize(
-    "make",
-    [
-        lambda folder, steps: load(folder, output="torch", transform=steps),
-        lambda folder, steps: feedd.torch.DataLoader(ImageFolder(folder, v1.Compose(steps)), 8),
-    ],
-    ids=["Loader", "DataLoader"],
-)
-@pytest.mark.parametrize(
     ("before", "kind"),
     [
         ([], Image.Image),
@@ -47,7 +39,7 @@ def all_images(loader):
         ([v2.ToImage(), v2.ToPureTensor()], torch.Tensor),
     ],
 )
-def test_a_callable_gets_what_it_would_have_got(folder, make, before, kind, caplog, monkeypatch):
+def test_a_callable_gets_what_it_would_have_got(folder, before, kind, caplog, monkeypatch):
     kinds = set()
 
     def invert(image):
@@ -57,7 +49,7 @@ def test_a_callable_gets_what_it_would_have_got(folder, make, before, kind, capl
     steps = [v2.CenterCrop((9, 7)), *before, invert, v2.RandomVerticalFlip(1), v2.ToImage()]
     expected = stock_images(folder, steps)
     monkeypatch.delattr(Image, "open")  # so the daemon decodes
-    loader = make(folder, steps)
+    loader = load(folder, output="torch", transform=steps)
     for _ in range(2):
         assert torch.equal(all_images(loader), expected)
     assert kinds == {kind}

@@ -81,12 +81,21 @@ class SamplerHistory:
     def begin(self, epoch: int | None = None) -> Run:
         with self.lock:
             history = _extended(self.run.history, self.run.asked) if self.run else []
-            variables = {n: each for n, each in self._variables().items() if not each.is_inherited}
-            if is_stock(self.sampler):
-                del variables["numpy.random"], variables["random"]
-            run = self._new_run(get_values(variables), history, epoch=epoch)
+            run = self._new_run(self._starting_values(), history, epoch=epoch)
             self.previous_run, self.run = self.run, run
             return run
+
+    def open(self, run: Run, epoch: int | None) -> None:
+        """Starts a run that has read nothing from the variables and epoch of this moment."""
+        with self.lock:
+            run.start, run.epoch = self._starting_values(), epoch
+            run.open()
+
+    def _starting_values(self) -> Values:
+        variables = {n: each for n, each in self._variables().items() if not each.is_inherited}
+        if is_stock(self.sampler):
+            del variables["numpy.random"], variables["random"]
+        return get_values(variables)
 
     def save(self, share: tuple[int, int], *, previous: bool = False) -> Record:
         """Records the sampler now or, with `previous`, just before its last run began."""

@@ -99,6 +99,10 @@ def own_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**state["ranks"][rank], **edits}
 
 
+def is_calling() -> bool:
+    return next(_lightning_frames(), None) is not None
+
+
 def watch_trainer() -> None:
     """If Lightning is setting up a training loader, hooks `reset` to load states it would drop."""
     for name, frame in _lightning_frames():
@@ -146,6 +150,7 @@ def _load_states(loop: Any) -> None:
     for loader, state in zip(loaders, states, strict=True):
         if _is_ours(loader) and gets_new_loaders:
             _load_global_generators(own_state(state))
+            _repeat_set_up(loader)
         elif _is_ours(loader) and loop.restarting:
             loader.load_state_dict(state)
         elif _is_ours(loader):
@@ -158,6 +163,14 @@ def _load_global_generators(state: Mapping[str, Any]) -> None:
     text = from_dict(state).sampler if "extra" in state else state.get("sampler")
     if text and ((record := Record.from_json(text)).rank, record.world_size) == process_share():
         set_values(global_variables(), record.now)
+
+
+def _repeat_set_up(loader: Any) -> None:
+    """Lightning calls `iter` on a new loader before it sets the epoch and, unless resuming, after."""
+    if runner := getattr(loader, "_runner", None):  # a DataLoader, for which each call draws
+        runner.progress.is_just_loaded = False
+        iter(loader)
+        runner.progress.is_just_loaded = True
 
 
 def _load_next_epoch(loader: Any, state: Mapping[str, Any]) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 import zlib
-from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
+from operator import length_hint
 from typing import Any
 
 from .._lock import Lock
@@ -34,9 +35,23 @@ def pack(indices: Sequence[Any]) -> bytes:
         raise SpecError(f"the sampler must give single dataset indices: {error}") from None
 
 
+def digestible(keys: Any) -> bytes:
+    """The same bytes for equal keys in any process, however they are nested or divided."""
+    if isinstance(keys, list | tuple | range):
+        with suppress(struct.error, TypeError, ValueError):
+            return struct.pack(f"{len(keys)}q", *keys)
+        return b"".join(map(digestible, keys))
+    if hasattr(keys, "tolist") and not isinstance(keys, type):
+        return digestible(keys.tolist())
+    if isinstance(keys, int) and abs(keys) < 2**63:
+        return pack([keys])
+    # The text of other objects may hold an address, and reading an iterator would use it up.
+    return ascii(keys).encode() if isinstance(keys, int | float | str | bytes | slice) else b""
+
+
 @dataclass
 class Run:
-    """One iteration over a sampler. Items are indices, or with `is_batched` lists of indices."""
+    """One iteration over a sampler. Items are keys, or with `is_batched` whole batches."""
 
     sampler: Any
     is_batched: bool
@@ -52,7 +67,7 @@ class Run:
     globals_drawn: set[str] = field(default_factory=set)
     _items: Iterator[Any] | None = None
     _undigested: bytearray = field(default_factory=bytearray)  # indices not yet in `crc`
-    _ahead: Any = ()  # read by `rewind`, and not yet taken
+    _ahead: list[Any] = field(default_factory=list)  # read by `rewind`, and not yet taken
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_items": None}
@@ -66,7 +81,7 @@ class Run:
             self.crc, self._undigested = zlib.crc32(self._undigested, self.crc or 0), bytearray()
         return self.crc
 
-    def take(self, count: int) -> Any:
+    def take(self, count: int) -> list[Any]:
         """The next items. Fewer than `count` means that the sampler has ended."""
         with self.lock:
             if not self._ahead:
@@ -74,49 +89,54 @@ class Run:
             items, self._ahead = self._ahead[:count], self._ahead[count:]
             return items if len(items) == count else items + self._read(count - len(items))
 
-    def _read(self, count: int) -> Any:
-        is_first = self._items is None
-        if self._items is None:
-            self._items = iter(self.sampler)
-        items: Any = list(islice(self._items, count))
-        try:
-            indices = pack([*chain.from_iterable(items)] if self.is_batched else items)
-        except TypeError as error:
-            raise SpecError(f"the batch sampler must give lists of indices: {error}") from None
-        self._undigested += indices
+    def open(self) -> Iterator[Any]:
+        with self._noting_draws():
+            items: Iterator[Any] = iter(self.sampler)
+        self._items = items
+        return items
+
+    def _read(self, count: int) -> list[Any]:
+        source = self.open() if self._items is None else self._items
+        if self.asked:
+            items = [*islice(source, count)]
+        else:
+            with self._noting_draws():
+                items = [*islice(source, count)]
+        self._undigested += digestible(items)
         if len(self._undigested) > CHUNK:  # one CRC over many batches is faster than one for each
             self.digest()
         self.asked += count
         self.is_exhausted = len(items) < count
-        if is_first:
-            self._note_draws()
-        return items if self.is_batched else array("q", indices)
+        return items
 
-    def _note_draws(self) -> None:
-        for name, variable in global_variables().items():
-            is_in_doubt = name in self.start and name not in self.globals_drawn
-            if is_in_doubt and variable.get() != self.start[name]:
-                self.globals_drawn.add(name)
+    @contextmanager
+    def _noting_draws(self) -> Iterator[None]:
+        variables = global_variables()
+        in_doubt = variables.keys() & self.start.keys() - self.globals_drawn
+        before = {name: variables[name].get() for name in in_doubt}
+        yield
+        self.globals_drawn.update(name for name in before if variables[name].get() != before[name])
 
     def skip(self, count: int) -> int:
         """Returns the number of indices skipped."""
         skipped = 0
         for done in range(0, count, CHUNK):
             items = self.take(min(count - done, CHUNK))
-            skipped += sum(map(len, items)) if self.is_batched else len(items)
+            skipped += sum(map(length_hint, items)) if self.is_batched else len(items)
             if self.is_exhausted and not self._ahead:
                 break
         return skipped
 
-    def rewind(self, delivered: int) -> int:
+    def rewind(self, delivered: int, *, was_opened: bool = False) -> int:
         """Replays the sampler, so that `take` continues after the first `delivered` items.
 
         Returns the number of indices in those items. Raises SpecError if the order differs.
+        `was_opened` says that `iter(sampler)` was called even if nothing was read.
         """
         with self.lock:
             asked, digest = self.asked, self.digest()
             try:
-                skipped = self._replay(min(delivered, asked))
+                skipped = self._replay(min(delivered, asked), was_opened)
                 if digest not in (None, self.digest()):
                     raise SpecError(_NOT_REPEATED)
             except BaseException:
@@ -125,7 +145,7 @@ class Run:
                 raise
             return skipped + self.skip(delivered - asked)
 
-    def _replay(self, delivered: int) -> int:
+    def _replay(self, delivered: int, was_opened: bool) -> int:
         """Rereads all that was read, then restores the generators, which the trainer may share."""
         variables = find_variables(self.sampler)
         generators = {
@@ -134,11 +154,13 @@ class Run:
             if name in GLOBALS or (variables[name].is_generator and value != self.start.get(name))
         }
         ahead = self.asked - delivered
-        self.asked, self.crc, self._items, self._ahead = 0, 0, None, ()
+        self.asked, self.crc, self._items, self._ahead = 0, 0, None, []
         try:
             set_values(variables, self.start)
+            if was_opened:
+                self.open()
             skipped = self.skip(delivered)
-            self._ahead = self._read(ahead) if ahead else ()
+            self._ahead = self._read(ahead) if ahead else []
             self.asked = delivered + ahead
         finally:
             set_values(variables, generators)

@@ -34,7 +34,7 @@ def nested_samplers(sampler: Any) -> list[Any]:
         if isinstance(several := getattr(outer, "samplers", None), list | tuple):
             inner += several
         # Lightning's DistributedSamplerWrapper keeps it there.
-        inner.append(getattr(getattr(outer, "dataset", None), "_sampler", None))
+        inner.append(_attributes(_attributes(outer).get("dataset")).get("_sampler"))
         found += [each for each in inner if _attributes(each) and id(each) not in map(id, found)]
     return found
 

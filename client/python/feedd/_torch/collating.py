@@ -9,6 +9,7 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
+from .._stock import is_stock_function
 from .._transforms.mixing import is_mixer, to_batch_steps
 from ..errors import SpecError
 
@@ -63,18 +64,28 @@ def after_stacking(collate_fn: Any) -> Any:
     return None
 
 
-def _is_timms(function: object, name: str) -> bool:
-    named = function if inspect.isfunction(function) else type(function)
-    return str(named.__module__).startswith("timm.") and named.__name__ == name
+def _is_fast_collate(collate_fn: object) -> bool:
+    return is_stock_function(collate_fn, "fast_collate", ("timm",))
+
+
+def _is_fast_mixup(collate_fn: object) -> bool:
+    return is_mixer(collate_fn) and type(collate_fn).__name__ == "FastCollateMixup"
+
+
+def takes_bytes(collate_fn: object) -> bool:
+    """timm's make uint8 of whatever they are given."""
+    return _is_fast_collate(collate_fn) or _is_fast_mixup(collate_fn)
 
 
 def only_stacks(collate_fn: object) -> bool:
-    return collate_fn is default_collate or _is_timms(collate_fn, "fast_collate")
+    return is_stock_function(collate_fn, "default_collate", ("torch",)) or _is_fast_collate(
+        collate_fn
+    )
 
 
 def mixer_of(collate_fn: Any) -> Any:
     """What the daemon can run in place of `collate_fn`, or None."""
-    mix = collate_fn if _is_timms(collate_fn, "FastCollateMixup") else after_stacking(collate_fn)
+    mix = collate_fn if _is_fast_mixup(collate_fn) else after_stacking(collate_fn)
     if not is_mixer(mix) or "half" in getattr(mix, "mode", ""):
         return None
     try:

@@ -1,93 +1,168 @@
-"""Runs a DataLoader's own samplers for one pass."""
+"""Runs a DataLoader's own samplers for one pass, and follows which batches were delivered."""
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain
-from typing import Any
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
 
-import torch
+from torch.utils.data import BatchSampler
 
-from .._resume.runs import Run
+from .._resume.history import SamplerHistory
 from .._resume.variables import nested_samplers
-from ..errors import SpecError
+from .._stock import is_stock_function
+
+_MAX_BATCHES_AHEAD = 4096  # that a wrapper may hold. Accelerate's dispatcher holds two a rank.
 
 
-def plain_batch_size(batch_sampler: Any) -> int | None:
+def plain_batch_size(sampler: Any) -> int | None:
     """Set if batches are mere slices of the sampler's indices, which resume at any batch size."""
-    is_plain = type(batch_sampler) is torch.utils.data.BatchSampler
-    return int(batch_sampler.batch_size) if is_plain else None
+    is_plain = type(sampler) is BatchSampler and is_stock_function(
+        BatchSampler.__iter__, "__iter__", ("torch",)
+    )
+    return int(sampler.batch_size) if is_plain else None
 
 
-def fixed_batch_size(batch_sampler: Any) -> int | None:
+def fixed_batch_size(sampler: Any) -> int | None:
     """The size of every batch but the last, where that is certain."""
-    if not type(batch_sampler).__module__.startswith("accelerate."):
-        return plain_batch_size(batch_sampler)
-    size = fixed_batch_size(batch_sampler.batch_sampler)
-    is_split = size and getattr(batch_sampler, "split_batches", False)
-    return size // batch_sampler.num_processes if is_split else size
+    if not type(sampler).__module__.startswith("accelerate."):
+        return plain_batch_size(sampler)
+    size = fixed_batch_size(getattr(sampler, "batch_sampler", None))
+    is_split = size and getattr(sampler, "split_batches", False)
+    return size // sampler.num_processes if is_split else size
 
 
-def epoch_keeper(loader: Any) -> Any:
-    keepers = (each for each in nested_samplers(loader.batch_sampler) if hasattr(each, "set_epoch"))
-    return next((keeper for keeper in keepers if hasattr(keeper, "epoch")), None)
+def epoch_keeper(sampler: Any) -> Any:
+    """The outermost of the nested samplers that has `set_epoch` and an `epoch`, or None."""
+    keepers = (each for each in nested_samplers(sampler) if hasattr(each, "set_epoch"))
+    return next(
+        (each for each in keepers if hasattr(getattr(each, "epoch", None), "__index__")), None
+    )
 
 
-def sampler_epoch(loader: Any) -> int | None:
-    return None if (keeper := epoch_keeper(loader)) is None else int(keeper.epoch)
+def sampler_epoch(sampler: Any) -> int | None:
+    return None if (keeper := epoch_keeper(sampler)) is None else int(keeper.epoch)
+
+
+class Position(NamedTuple):
+    """The first batch of a pass that was not delivered."""
+
+    batches: int
+    items: int  # indices of a plain BatchSampler's sampler, or batches of any other
+    early: Sequence[int] = ()  # later batches that were, as `in_order=False` allows
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """One batch that has been read from the sampler."""
+
+    indices: Any
+    number: int  # in the pass
+    items_before: int
+    ticket: int | None = None  # its number in the iterator that has taken it, if one has
 
 
 class Order:
-    """The index batches of one pass. Reading runs ahead of delivery."""
+    """Stands for a loader's index sampler during one pass, and reads it at the same moments."""
 
-    def __init__(
-        self, batch_sampler: Any, run: Run, seed: int, batches: int = 0, samples: int = 0
-    ) -> None:
-        """`batches` and `samples` were delivered before a resume. `run` goes on after them."""
-        self.run, self.seed = run, seed
-        self.batches_before, self.samples_before = batches, samples
-        self.delivered = batches
-        self.sizes: deque[int] = deque()  # of the batches read but not yet delivered
-        self._total: int | None = None  # the pass's batches, once all are read
-        self._size = plain_batch_size(batch_sampler)
-        rest = (
-            self._batches_of(self._size, batch_sampler.drop_last) if self._size else self._given()
-        )
-        head = next(rest, None)
-        self.first_size = 0 if head is None else len(head)
-        self._batches = rest if head is None else chain([head], rest)
+    def __init__(self, sampler: Any, history: SamplerHistory, resumed: Position | None) -> None:
+        """With `resumed`, the history's last run goes on. Raises SpecError if it cannot."""
+        self.seed: int | None = None
+        self.is_resumed = resumed is not None
+        self.pending: deque[Task] = deque()  # read, and not yet delivered
+        self.samples_before = 0  # that were delivered before a resume
+        self._sampler, self._history = sampler, history
+        self._is_plain = plain_batch_size(sampler) is not None
+        # A generator's code runs at the first `next`. Any other __iter__ may draw at once.
+        self._is_eager = not inspect.isgeneratorfunction(getattr(type(sampler), "__iter__", None))
+        self._batches_read, self._items_read, early = resumed or Position(0, 0)
+        self._to_skip = {*early}
+        self._has_ended = False
+        self._latest: deque[Task] = deque(maxlen=_MAX_BATCHES_AHEAD)
+        self.delivered = self._batches_read
+        if resumed and history.run:
+            self.run = history.run
+            self.samples_before = self.run.rewind(resumed.items, was_opened=self._is_eager)
+        else:
+            self.run = history.begin(sampler_epoch(sampler))
 
-    def _batches_of(self, size: int, drop_last: bool) -> Iterator[Sequence[Any]]:
-        while len(batch := self.run.take(size)) == size:
-            yield batch.tolist()
-        if batch and not drop_last:
-            yield batch.tolist()
+    def __len__(self) -> int:
+        return len(self._sampler)
 
-    def _given(self) -> Iterator[Sequence[Any]]:
-        for (batch,) in iter(partial(self.run.take, 1), []):
-            if len(batch) == 0:
-                raise SpecError("the batch sampler gave a batch with no indices")
-            yield batch
+    def __iter__(self) -> Iterator[Any]:
+        self.open()
+        return (task.indices for task in self.tasks())
 
-    def __iter__(self) -> Iterator[Sequence[Any]]:
-        count = self.batches_before
-        for batch in self._batches:
-            self.sizes.append(len(batch))
-            count += 1
-            yield batch
-        self._total = count
+    @property
+    def epoch(self) -> int:
+        """The sampler's epoch if it has one, and otherwise the number of earlier passes."""
+        earlier_passes = sum(runs for _, runs in self.run.history)
+        return earlier_passes if self.run.epoch is None else self.run.epoch
 
-    def count_delivered(self) -> None:
-        self.sizes.popleft()
-        self.delivered += 1
+    def open(self) -> None:
+        """Has the effects of `iter(sampler)`, which PyTorch calls twice if it has workers."""
+        if self._is_eager and not (self.is_resumed or self.run.asked):
+            self._open_run()
 
-    def is_over_after(self, batches: int) -> bool:
-        return not self.first_size or batches == self._total
+    def _open_run(self) -> None:
+        self._history.open(self.run, sampler_epoch(self._sampler))
 
-    def items_in(self, batches: int) -> int:
-        """How many of the run's items make the first `batches` of the pass."""
-        if self._size is None:
-            return batches
-        return self.samples_before + (batches - self.batches_before) * self._size
+    def peek(self) -> Task | None:
+        """The first batch that was not delivered, or None at the end of the pass."""
+        return self.pending[0] if self.pending else self._read()
+
+    def tasks(self) -> Iterator[Task]:
+        """The batches that were not delivered. Takes them over from any earlier iterator."""
+        tickets, left = count(), deque(self.pending)
+        for each in left:
+            each.ticket = None
+        while task := left.popleft() if left else self._read():
+            task.ticket = next(tickets)
+            yield task
+
+    def _read(self) -> Task | None:
+        with self._history.lock:
+            if not self.run.is_open:
+                self._open_run()
+            while not self._has_ended:
+                size = self._sampler.batch_size if self._is_plain else 1
+                items = self.run.take(size)
+                self._has_ended = len(items) < size
+                if not items or (self._has_ended and self._sampler.drop_last):
+                    break
+                indices = items if self._is_plain else items[0]
+                task = Task(indices, self._batches_read, self._items_read)
+                self._batches_read += 1
+                self._items_read += len(items)
+                if task.number not in self._to_skip:
+                    self.pending.append(task)
+                    return task
+            return None
+
+    def deliver(self, task: Task) -> None:
+        """Counts a batch as delivered, as is one that was lost to an error."""
+        with self._history.lock:
+            self.pending.remove(task)
+            task.indices = None
+            self._latest.append(task)
+            self.delivered += 1
+
+    def deliver_all_but(self, tickets: Container[int]) -> None:
+        """Counts the batches that an iterator took, and no longer waits for, as delivered."""
+        for task in [*self.pending]:
+            if task.ticket is not None and task.ticket not in tickets:
+                self.deliver(task)
+
+    def position(self, batches_ahead: int) -> Position | None:
+        """None if the pass is over. The last `batches_ahead` deliveries do not count."""
+        waiting = [*self.pending, *([*self._latest][-batches_ahead:] if batches_ahead > 0 else [])]
+        if self._has_ended and not waiting:
+            return None
+        unread = Task(None, self._batches_read, self._items_read)
+        first = min(waiting, key=lambda task: task.number, default=unread)
+        early = {*range(first.number, unread.number)} - {task.number for task in waiting}
+        early |= {number for number in self._to_skip if number >= first.number}
+        return Position(first.number, first.items_before, sorted(early))

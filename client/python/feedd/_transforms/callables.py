@@ -88,11 +88,11 @@ def _is_ours(step: object) -> bool:
     return type(step).__module__.startswith("feedd.")
 
 
-def _runnable(step: Any) -> Any:
+def runnable(step: Any) -> Any:
     """Replaces feedd.transforms objects, which only describe steps, with torchvision's."""
     cls = type(step)
     if cls in (list, tuple):
-        return cls(map(_runnable, step))
+        return cls(map(runnable, step))
     if not _is_ours(step):
         return step
     v2 = require("torchvision.transforms.v2", step)
@@ -100,7 +100,7 @@ def _runnable(step: Any) -> Any:
         raise SpecError(f"{cls.__name__} runs only in the daemon: put it before any Python step")
     if isinstance(step, Enum):
         return getattr(v2, cls.__name__)(step.value)
-    arguments = {key: _runnable(value) for key, value in vars(step).items()}
+    arguments = {key: runnable(value) for key, value in vars(step).items()}
     if isinstance(arguments.get("interpolation"), str):
         arguments["interpolation"] = v2.InterpolationMode(arguments["interpolation"])
     if isinstance(arguments.get("policy"), str):
@@ -157,7 +157,7 @@ class Tail:
         """If the trainer decodes, `after_decoding` has the steps before `rest`."""
         self.steps = [*(after_decoding or []), *rest]
         self.first_unknown = name_of(rest[0]) if rest else ""
-        self._runnable = [_runnable(step) for step in self.steps]
+        self._runnable = [runnable(step) for step in self.steps]
         self._decodes = after_decoding is not None
         self._has_warned = False
 

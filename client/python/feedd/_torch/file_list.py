@@ -1,0 +1,86 @@
+"""Tells the daemon which files a Python dataset lists, through a file in the cache folder.
+
+The dataset's own list is the truth: a script may have filtered, relabelled or reordered it.
+daemon/source/file_list/file_list.c describes the format.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from .._cache_folder import cache_folder, hold, register, scratch_folder
+from .._drafts import write_whole
+from ..errors import SpecError
+
+_MAGIC = b"FEEDDLS1"
+_INT64_LABELS = {int, numpy.int64}  # the types that PyTorch collates as int64
+
+
+def _publish(path: Path, content: bytes) -> bool:
+    """Writes the file. Returns False if it exists already with this content."""
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == content:
+            return False
+        path.unlink()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Ranks race here. The loser must not replace the file, which the daemon may have open.
+    write_whole(path, content, replace=False)
+    return True
+
+
+class FileList:
+    """The paths and labels of samples. It is named by content, so ranks and runs share its index."""
+
+    def __init__(self, samples: Sequence[Any]) -> None:
+        self._samples = [*map(tuple, samples)]
+        self._directory = os.path.join(os.getcwd(), "")
+        self._path: Path | None = None
+        if not {type(label) for _, label in self._samples} <= _INT64_LABELS:
+            raise SpecError("the dataset's labels are not all integers")
+
+    def lists(self, samples: Sequence[Any]) -> bool:
+        if len(samples) != len(self._samples) or os.path.join(os.getcwd(), "") != self._directory:
+            return False
+        return all(
+            now is before or (now[0] is before[0] and now[1] is before[1])
+            for now, before in zip(samples, self._samples, strict=True)
+        )
+
+    def _content(self) -> tuple[bytes, str]:
+        """The file's bytes, and the folder that holds all the samples."""
+        names = (os.fsdecode(path) for path, _ in self._samples)
+        paths = [name if name.startswith("/") else self._directory + name for name in names]
+        folder = os.path.commonprefix(paths).rpartition("/")[0]
+        labels = [label for _, label in self._samples]
+        numbers = struct.pack(f"<Q{len(labels)}q", len(labels), *labels)
+        strings = "\0".join([folder, *(path[len(folder) + 1 :] for path in paths), ""])
+        return _MAGIC + numbers + os.fsencode(strings), folder
+
+    def write_beside(self, file: Path) -> Path:
+        """Writes a copy beside `file`, named by its content, that outlasts the cache."""
+        content, _ = self._content()
+        name = f"{file.stem}.{hashlib.sha256(content).hexdigest()[:12]}.files"
+        _publish(path := file.with_name(name), content)
+        return path
+
+    def write(self) -> Path:
+        if self._path is None or not self._path.exists():
+            content, folder = self._content()
+            name = f"{hashlib.sha256(content).hexdigest()[:32]}.files"
+            path = cache_folder() / "manifests" / name
+            try:
+                held = hold(path)
+                if _publish(path, content) and held:
+                    register(path, folder)
+            except OSError:
+                _publish(path := scratch_folder() / name, content)
+            self._path = path
+        return self._path
