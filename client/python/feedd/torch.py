@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset
 
 from ._checks import one_of
 from ._lock import Lock
-from ._recording.iterators import recording_iterator
+from ._recording.iterators import install, recording_iterator
 from ._resume import lightning
 from ._torch.plan import Epilogue
 from ._torch.runner import PassRunner
@@ -20,7 +20,7 @@ from ._torch.spec import save_spec
 from .errors import SpecError
 from .sources import Path
 
-__all__ = ["DataLoader"]
+__all__ = ["DataLoader", "install"]
 
 _Sample_co = TypeVar("_Sample_co", covariant=True)
 _Loader = TypeVar("_Loader")

@@ -25,7 +25,7 @@ def call_site() -> CallSite:
     site, has_step = CallSite("Image.im", "", 0), False
     while frame is not None and (module := frame.f_globals.get("__name__", "")) != _OUTERMOST:
         package, code = module.partition(".")[0], frame.f_code
-        if package == "feedd":
+        if package == "feedd" or code.co_name == "_pass_on":
             if code.co_name == "tobytes":
                 site = site._replace(call="Image.tobytes")
         elif package not in _LIBRARIES:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from functools import update_wrapper
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 from .._stock import is_stock_function, mark_as_stock
@@ -33,15 +34,26 @@ def hook_imported_libraries() -> None:
                 import_module(f"{__package__}.{ours}")
 
 
+def _pass_on(*arguments: Any, _feedd_to: Any = None, **options: Any) -> Any:
+    return _feedd_to(*arguments, **options)
+
+
 def wrap(owner: Any, name: str, defined_as: str = "") -> Callable[[Callable[..., Any]], None]:
     """Decorates a function that is given the stock one, and returns its replacement.
 
-    A function that the script has patched is left alone, so that the patch always runs.
+    The function object stays the same, so names that were imported from it are reached, and it
+    still pickles. A function that the script has patched is left alone, so that the patch runs.
     """
 
     def install(make_wrapper: Callable[..., Any]) -> None:
-        stock = getattr(owner, name, None)
-        if is_stock_function(stock, defined_as or name, LIBRARIES):
-            setattr(owner, name, mark_as_stock(update_wrapper(make_wrapper(stock), stock)))  # type: ignore[arg-type]
+        function: Any = getattr(owner, name, None)
+        if not is_stock_function(function, defined_as or name, LIBRARIES) or function.__closure__:
+            return
+        stock = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+        stock.__kwdefaults__ = function.__kwdefaults__
+        update_wrapper(stock, function).__dict__.pop("__wrapped__")
+        function.__kwdefaults__ = {**(stock.__kwdefaults__ or {}), "_feedd_to": make_wrapper(stock)}
+        function.__wrapped__, function.__code__ = stock, _pass_on.__code__
+        mark_as_stock(function)
 
     return install

@@ -196,9 +196,17 @@ _hook_whole_image_step("autocontrast")
 _hook_whole_image_step("equalize")
 
 
-def _hook_enhancer(cls: Any, name: str, keeps_info: bool) -> None:
+# The daemon's step for each enhancer, and whether its result keeps the image's metadata.
+_ENHANCERS = {
+    ImageEnhance.Brightness: ("brightness", False),
+    ImageEnhance.Contrast: ("contrast", False),
+    ImageEnhance.Color: ("saturation", True),
+    ImageEnhance.Sharpness: ("sharpness", True),
+}
+
+
+def _hook_enhancer(cls: Any) -> None:
     """An enhancer blends the image with a `degenerate` one, which needs pixels: so that waits."""
-    stock_init = cls.__init__
 
     @wrap(cls, "__init__")
     def _(stock: _Function) -> _Function:
@@ -210,33 +218,30 @@ def _hook_enhancer(cls: Any, name: str, keeps_info: bool) -> None:
 
         return initialize
 
-    @wrap(cls, "enhance")
-    def _(stock: _Function) -> _Function:
-        def enhance(self: Any, factor: Any) -> Any:
-            core: Any = vars(self).get("_lazy", [None])[0]
-            is_untouched = core is not None and "degenerate" not in vars(self)
-            if not (
-                is_untouched and isinstance(factor, int | float) and core is lazy_core(self.image)
-            ):
-                return stock(self, factor)
-            replay = on_image(lambda image: cls(image).enhance(factor))
-            result = core.then((name, (factor,), replay))
-            return self.image._new(result) if keeps_info else image_of(result)
-
-        return enhance
-
     def get_missing(self: Any, attribute: str) -> Any:
         if "_lazy" not in vars(self) or attribute.startswith("__"):
             raise AttributeError(f"{cls.__name__!r} object has no attribute {attribute!r}")
         twin = cls.__new__(cls)
-        stock_init(twin, vars(self).pop("_lazy")[1])
+        cls.__init__.__wrapped__(twin, vars(self).pop("_lazy")[1])
         self.__dict__ = vars(twin) | vars(self)
         return getattr(self, attribute)
 
     cls.__getattr__ = get_missing
 
 
-_hook_enhancer(ImageEnhance.Brightness, "brightness", keeps_info=False)
-_hook_enhancer(ImageEnhance.Contrast, "contrast", keeps_info=False)
-_hook_enhancer(ImageEnhance.Color, "saturation", keeps_info=True)
-_hook_enhancer(ImageEnhance.Sharpness, "sharpness", keeps_info=True)
+for _enhancer in _ENHANCERS:
+    _hook_enhancer(_enhancer)
+
+
+@wrap(ImageEnhance._Enhance, "enhance")
+def _(stock: _Function) -> _Function:
+    def enhance(self: Any, factor: Any) -> Any:
+        is_untouched = "_lazy" in vars(self) and "degenerate" not in vars(self)
+        core = lazy_core(self.image) if is_untouched and isinstance(factor, int | float) else None
+        if core is None or core is not self._lazy[0]:
+            return stock(self, factor)
+        name, keeps_info = _ENHANCERS[cls := type(self)]
+        result = core.then((name, (factor,), on_image(lambda image: cls(image).enhance(factor))))
+        return self.image._new(result) if keeps_info else image_of(result)
+
+    return enhance

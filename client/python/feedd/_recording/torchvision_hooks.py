@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
+from functools import update_wrapper
 from typing import Any
 
 import torch
 from PIL import Image
 from torchvision import transforms
 from torchvision.transforms import _functional_pil, _presets, functional, v2
-from torchvision.transforms.v2.functional._utils import _KERNEL_REGISTRY
 
-from .._stock import has_hooks, is_stock_function
+from .._stock import has_hooks, is_stock_function, mark_as_stock
 from . import stacking  # noqa: F401 (only torchvision's steps make rows)
 from .compose import are_stock, frozen, run_steps
 from .conversions import conversion_for, convert
@@ -61,21 +60,10 @@ def _(stock: _Function) -> _Function:
     return lambda pic: _merged(pic, "to_tensor", stock)
 
 
-# Kernels for Pillow's images, which v2 has registered by now.
+# Kernels for Pillow's images, which v1 and v2 share.
 
 
-def _wrap_kernel(name: str) -> Callable[[_Function], None]:
-    def install(make_wrapper: _Function) -> None:
-        stock = getattr(_functional_pil, name)
-        wrap(_functional_pil, name)(make_wrapper)
-        for kernels in _KERNEL_REGISTRY.values():
-            if kernels.get(Image.Image) is stock:
-                kernels[Image.Image] = getattr(_functional_pil, name)
-
-    return install
-
-
-@_wrap_kernel("adjust_hue")
+@wrap(_functional_pil, "adjust_hue")
 def _(stock: _Function) -> _Function:
     def adjust_hue(img: Any, hue_factor: Any) -> Any:
         is_known = isinstance(hue_factor, int | float) and abs(hue_factor) <= 0.5
@@ -86,7 +74,7 @@ def _(stock: _Function) -> _Function:
     return adjust_hue
 
 
-@_wrap_kernel("to_grayscale")
+@wrap(_functional_pil, "to_grayscale")
 def _(stock: _Function) -> _Function:
     def to_grayscale(img: Any, num_output_channels: Any) -> Any:
         if num_output_channels != 3 or (core := lazy_core(img)) is None:
@@ -96,7 +84,7 @@ def _(stock: _Function) -> _Function:
     return to_grayscale
 
 
-@_wrap_kernel("pad")
+@wrap(_functional_pil, "pad")
 def _(stock: _Function) -> _Function:
     def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant") -> Any:
         is_known = type(padding_mode) is str and padding_mode in _PADDING_MODES
@@ -120,21 +108,14 @@ def _intercept(cls: Any, run: Callable[[Any, Any], Any], *functions: str) -> Non
     if "__call__" in vars(cls) or not is_stock_function(stock_forward, "forward", LIBRARIES):
         return
 
-    @wrap(cls, "__call__", "_wrapped_call_impl")
-    def _(stock: _Function) -> _Function:
-        def call(self: Any, *inputs: Any, **options: Any) -> Any:
-            is_ours = active.fetch is not None and len(inputs) == 1 and not options
-            if (
-                is_ours
-                and isinstance(inputs[0], Image.Image)
-                and getattr(self.forward, "__func__", None) is stock_forward
-                and not has_hooks(self)
-                and are_stock(*functions)
-            ):
-                return run(self, inputs[0])
-            return torch.nn.Module.__call__(self, *inputs, **options)
+    def call(self: Any, *inputs: Any, **options: Any) -> Any:
+        is_one_image = len(inputs) == 1 and not options and isinstance(inputs[0], Image.Image)
+        is_stock = getattr(self.forward, "__func__", None) is stock_forward and not has_hooks(self)
+        if active.fetch is not None and is_one_image and is_stock and are_stock(*functions):
+            return run(self, inputs[0])
+        return super(cls, self).__call__(*inputs, **options)
 
-        return call
+    cls.__call__ = mark_as_stock(update_wrapper(call, cls.__call__))
 
 
 def _blurred(image: Any, kernel: Any, sigma: float, stock: _Function) -> Any:
@@ -158,16 +139,15 @@ def _blur(step: Any, image: Any) -> Any:
 _intercept(transforms.GaussianBlur, _blur, "gaussian_blur")
 
 
-def _blur_kernel(image: Any, kernel_size: Any, sigma: Any = None) -> Any:
-    is_round = type(sigma) is list and len(sigma) == 2 and type(sigma[0]) is float
-    if is_round and sigma[0] == sigma[1] and type(kernel_size) in (list, tuple):
-        return _blurred(image, kernel_size, sigma[0], _stock_blur_kernel)
-    return _stock_blur_kernel(image, kernel_size, sigma)
+@wrap(v2.functional._misc, "_gaussian_blur_image_pil")
+def _(stock: _Function) -> _Function:
+    def gaussian_blur(image: Any, kernel_size: Any, sigma: Any = None) -> Any:
+        is_round = type(sigma) is list and len(sigma) == 2 and type(sigma[0]) is float
+        if is_round and sigma[0] == sigma[1] and type(kernel_size) in (list, tuple):
+            return _blurred(image, kernel_size, sigma[0], stock)
+        return stock(image, kernel_size, sigma)
 
-
-_blur_kernels = _KERNEL_REGISTRY[sys.modules[f"{v2.__name__}.functional._misc"].gaussian_blur]
-_stock_blur_kernel = _blur_kernels[Image.Image]
-_blur_kernels[Image.Image] = _blur_kernel
+    return gaussian_blur
 
 
 def _classification_preset(preset: Any, image: Any) -> Any:
