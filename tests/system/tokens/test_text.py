@@ -683,3 +683,23 @@ def test_time_in_which_the_whole_job_is_suspended_is_no_timeout(
 
     monkeypatch.setattr(time, "sleep", suspended_at_first)
     assert stored_texts(text(tmp_path / "a.gz", timeout=0.5)) == numbered(100) and len(pauses) >= 3
+
+
+def test_a_large_corpus_is_checked_once_a_day(tmp_path, text, monkeypatch):
+    (path := tmp_path / "a.jsonl").write_text(lines_of(["good"]))
+    monkeypatch.setattr(cache, "_ALWAYS_CHECKED_TOKENS", 0)
+    text(path).prepare()
+    reads, stock, now = [], cache.digest_of_files, time.time()
+    monkeypatch.setattr(cache, "digest_of_files", lambda *given: reads.append(1) or stock(*given))
+
+    def checks(later=0):
+        monkeypatch.setattr(cache, "time", SimpleNamespace(time=lambda: now + later))
+        reads.clear()
+        assert stored_texts(text(path)) == ["good"]
+        return len(reads)
+
+    checks()
+    assert [checks(), checks(cache._DAY), checks(cache._DAY)] == [0, 1, 0]
+    (part,) = tmp_path.rglob("*.bin")
+    part.write_bytes(bytes(part.stat().st_size))
+    assert checks(cache._DAY) > 0

@@ -5,6 +5,7 @@ serves again after an interruption, a copy of the corpus, or a change further on
 """
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 
-from .._drafts import draft, publish, remove_abandoned
+from .._drafts import draft, publish, remove_abandoned, write_whole
 from ..errors import DataError, Error
 from .corpus import Corpus
 from .encoder import Encoded, Encoder
@@ -27,6 +28,8 @@ VERSION = 1
 SMALLEST_PART, _LARGEST_PART = 1 << 22, 1 << 28  # tokens
 _MOST_DOCUMENTS = 1 << 20
 _CHECKING_THREADS = 8
+_ALWAYS_CHECKED_TOKENS = 1 << 26
+_DAY = 24 * 60 * 60
 
 
 def _part_size(tokens_before: int) -> int:
@@ -47,17 +50,37 @@ class Cache:
         self._verdicts: dict[tuple[str | None, ...], bool] = {}  # by name and file versions
 
     def find(self) -> list[Part] | None:
-        """Takes no lock. Reads every part, since a failing disk leaves sizes and times alone."""
+        """Takes no lock. Reads the parts, since a failing disk leaves sizes and times alone."""
         _, parts, is_complete = read_ledger(self._ledger)
         if not is_complete:
             return None
+        if sum(part.tokens for part in parts) < _ALWAYS_CHECKED_TOKENS:
+            return parts if self._are_sound(parts) else None
+        versions = [
+            file_version(file) for part in parts for file in files_of(self.folder, part.name)
+        ]
+        # The date makes this a daily check, so that restarts do not read a large corpus again.
+        proof, path = (
+            digest(versions, time.time() // _DAY).encode(),
+            self._ledger.with_suffix(".checked"),
+        )
+        with suppress(OSError):
+            if path.read_bytes() == proof:
+                return parts
+        if not self._are_sound(parts):
+            return None
+        with suppress(OSError):  # the folder may be read-only
+            write_whole(path, proof)
+        return parts
+
+    def _are_sound(self, parts: list[Part]) -> bool:
         log = Log()
 
         def is_sound(part: Part) -> bool:
             return self._is_sound(part.name, lambda: log(f"checking the tokens in {self.folder}"))
 
         with ThreadPoolExecutor(_CHECKING_THREADS) as threads:
-            return parts if all(threads.map(is_sound, parts)) else None
+            return all(threads.map(is_sound, parts))
 
     def make(self, timeout: float) -> list[Part]:
         waiter = Waiter(self._notice, timeout)
