@@ -187,6 +187,7 @@ int renderer_render(struct renderer *renderer, const struct render *request,
             WIRE__MESSAGE__BODY_RENDERED, &reply, error) != 0)
         return error->code;
     const Wire__Rendered *done = reply->rendered;
-    *rendered = (struct rendered){done->width, done->height, done->decode_ns, done->transform_ns};
+    *rendered = (struct rendered){done->width, done->height, done->channels, done->decode_ns,
+                                  done->transform_ns};
     return *done->refusal ? fail(error, EDOM, "%s", done->refusal) : 0;
 }

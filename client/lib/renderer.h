@@ -67,7 +67,7 @@ struct render {
 };
 
 struct rendered {
-    uint32_t width, height;
+    uint32_t width, height, channels;
     uint64_t decode_ns, transform_ns;
 };
 

@@ -28,6 +28,8 @@ size_t seek_table_size(const struct seek_table *table);
 size_t seek_table_file_size(const struct seek_table *table);
 bool seek_table_is_worth_keeping(const struct seek_table *table);
 
+bool seek_table_is_grey(const struct seek_table *table);
+
 /* What decoder_open() would report. */
 struct image_size seek_table_image_size(const struct seek_table *table, bool exif_transpose);
 

@@ -167,6 +167,7 @@ static int answer(struct renderer *renderer, const Wire__Render *request, struct
     reply.decode_ns = now_ns() - began - reply.transform_ns;
     reply.width = recorded_image_size(renderer->image).width;
     reply.height = recorded_image_size(renderer->image).height;
+    reply.channels = recorded_image_channels(renderer->image);
     int result = channel_send(renderer->channel, WIRE_MESSAGE(RENDERED, rendered, &reply), -1);
     return result < 0 ? fail(error, -result, "cannot answer: %s", strerror(-result)) : 0;
 }

@@ -72,6 +72,11 @@ struct image_size recorded_image_size(const struct recorded_image *image)
     return image->size;
 }
 
+uint32_t recorded_image_channels(const struct recorded_image *image)
+{
+    return image->table && seek_table_is_grey(image->table) ? 1 : IMAGE_CHANNELS;
+}
+
 /* Sets the image's table if the store has it. Otherwise returns the slot for a new one. */
 static uint64_t find_table(struct recorded_image *image, uint64_t hash)
 {

@@ -40,6 +40,9 @@ void recorded_image_drop(struct recorded_image *image);
 /* 0 by 0 if there is no image. */
 struct image_size recorded_image_size(const struct recorded_image *image);
 
+/* The channels that its file has: 1 or 3. */
+uint32_t recorded_image_channels(const struct recorded_image *image);
+
 struct render_target {
     uint8_t *pixels;
     struct image_size size; /* the chain must give exactly this */

@@ -18,25 +18,26 @@ PyObject *look_up_levels(PyObject *module, PyObject *arguments)
 {
     const uint8_t *pixels, *tables;
     Py_ssize_t pixel_bytes, table_bytes, channels;
+    int is_planar;
     unsigned long long address;
-    if (!PyArg_ParseTuple(arguments, "y#ny#K", &pixels, &pixel_bytes, &channels, &tables,
-                          &table_bytes, &address))
+    if (!PyArg_ParseTuple(arguments, "y#npy#K", &pixels, &pixel_bytes, &channels, &is_planar,
+                          &tables, &table_bytes, &address))
         return NULL;
-    size_t step = (size_t)channels,
-           element = channels > 0 ? (size_t)table_bytes / step / LEVELS : 0;
+    size_t element = channels > 0 ? (size_t)(table_bytes / channels) / LEVELS : 0;
     if (element != 1 && element != 2 && element != 4)
         return PyErr_Format(PyExc_ValueError, "the tables do not fit the channels");
-    size_t count = (size_t)pixel_bytes / step;
-    for (size_t channel = 0; channel < step; channel++) {
+    size_t count = (size_t)(pixel_bytes / channels), step = is_planar ? 1 : (size_t)channels;
+    for (size_t channel = 0; channel < (size_t)channels; channel++) {
+        const uint8_t *first = pixels + (is_planar ? channel * count : channel);
         const uint8_t *table = tables + channel * LEVELS * element;
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): Python 3.10's limited API has no buffers */
         uint8_t *plane = (uint8_t *)(uintptr_t)address + channel * count * element;
         if (element == 4)
-            look_up_plane(pixels + channel, step, count, table, 4, plane);
+            look_up_plane(first, step, count, table, 4, plane);
         else if (element == 2)
-            look_up_plane(pixels + channel, step, count, table, 2, plane);
+            look_up_plane(first, step, count, table, 2, plane);
         else
-            look_up_plane(pixels + channel, step, count, table, 1, plane);
+            look_up_plane(first, step, count, table, 1, plane);
     }
     Py_RETURN_NONE;
 }

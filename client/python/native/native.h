@@ -22,8 +22,8 @@ PyObject *raise_feedd_error(int code);
 PyObject *expand_pattern(PyObject *module, PyObject *arguments);
 
 /*
- * _native.look_up_levels(). Writes packed pixels to an address as planes, through a table of 256
- * values for each channel.
+ * _native.look_up_levels(). Writes packed or planar pixels to an address as planes, through a table
+ * of 256 values for each channel.
  */
 PyObject *look_up_levels(PyObject *module, PyObject *arguments);
 

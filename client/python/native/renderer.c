@@ -174,8 +174,8 @@ static PyObject *render(struct renderer_object *self, PyObject *arguments)
     struct error error;
     if (UNLOCKED(self, renderer_render(self->handle, &request, &done, &error)) < 0)
         return raise_error(&error);
-    return Py_BuildValue("(II)KK", done.width, done.height, (unsigned long long)done.decode_ns,
-                         (unsigned long long)done.transform_ns);
+    return Py_BuildValue("(III)KK", done.width, done.height, done.channels,
+                         (unsigned long long)done.decode_ns, (unsigned long long)done.transform_ns);
 }
 
 static PyMethodDef methods[] = {

@@ -249,6 +249,11 @@ static struct image_size stored_size(const struct seek_table *table)
     return (struct image_size){table->grid.width, table->grid.height};
 }
 
+bool seek_table_is_grey(const struct seek_table *table)
+{
+    return table->grid.components == 1;
+}
+
 struct image_size seek_table_image_size(const struct seek_table *table, bool exif_transpose)
 {
     return turned_size(stored_size(table), orientation_of(table, exif_transpose));

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 import timm.data
 import torch
+import transformers
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
-from recording import MEAN, STD, assert_alike, encoded, photo, recorded
+from recording import MEAN, STD, assert_alike, encoded, photo, recorded, write_assorted_images
 from torchvision import transforms as v1
 from torchvision import tv_tensors
+from torchvision.io import decode_image, read_file
 from torchvision.models import ResNet18_Weights
 from torchvision.transforms import functional, v2
 
@@ -110,6 +112,7 @@ RECIPES = {
     "v1": v1.Compose([v1.RandomResizedCrop(64), v1.RandomHorizontalFlip(), *NORMALIZE.transforms]),
     "v2": v2_chain(v2.RandomResizedCrop(64), v2.RandomHorizontalFlip(), v2.ToImage()),
     "v2 on tensors": v2_chain(v2.ToImage(), v2.RandomResizedCrop(64), v2.RandomHorizontalFlip()),
+    "v2 bicubic on tensors": v2_chain(v2.ToImage(), v2.Resize((20, 150), Image.BICUBIC)),
     "bfloat16": v2.Compose([v2.ToImage(), v2.ToDtype(torch.bfloat16)]),
     "a model's preset": ResNet18_Weights.DEFAULT.transforms(),
     "ToTensor alone": v1.ToTensor(),
@@ -160,6 +163,41 @@ def test_hugging_faces_image_feature(orientation):
     exif[0x0112] = orientation
     stored = {"bytes": encoded(photo(), exif=exif), "path": None}
     assert_recorded(lambda _: TO_LEVELS(datasets.Image(mode="RGB").decode_example(stored)), 0)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("name", ["ViT", "CLIP", "Siglip"])
+def test_hugging_faces_processors(name, mode):
+    processor = getattr(transformers, f"{name}ImageProcessor")(do_convert_rgb=True)
+    tall = encoded(photo(171, 555).convert(mode))
+    tolerance = 2 / 255 / min(processor.image_std)
+    for options in {"return_tensors": "pt"}, {}:
+        assert_recorded(lambda image, o=options: dict(processor(image, **o)), tolerance, tall, 1)
+
+
+@pytest.mark.parametrize("name", ["ConvNextImageProcessor", "ViTImageProcessorPil"])
+def test_processors_with_other_steps_give_what_they_did(name):
+    processor = getattr(transformers, name)()
+    run = seeded(lambda image: processor([image, image], return_tensors="pt").pixel_values)
+    assert_alike(recorded(run)[0], run(), 2 / 255 + 1e-6)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "UNCHANGED", "GRAY"])
+def test_decode_image(tmp_path, mode):
+    steps = v2_chain(v2.RandomResizedCrop(30), v2.RandomHorizontalFlip())
+
+    def load(source):
+        try:
+            torch.manual_seed(0)
+            return (levels := decode_image(source, mode)), levels.stride(), steps(levels)
+        except RuntimeError as error:
+            return str(error).splitlines()[0]
+
+    paths = write_assorted_images(tmp_path)
+    sources = [*paths, read_file(paths[0])]
+    ours, counts = recorded(lambda: [*map(load, sources)])
+    assert_alike(ours, [*map(load, sources)])
+    assert (counts.images, counts.converted > 6) == ((0, False) if mode == "GRAY" else (6, True))
 
 
 def test_several_views_of_one_image():
@@ -236,6 +274,7 @@ def test_torchscript_still_compiles_the_hooked_steps():
     steps = torch.nn.Sequential(
         v1.Pad([1]), v1.GaussianBlur(3, 1.0), v1.ColorJitter(hue=(0.1, 0.1))
     )
+    assert torch.jit.script(decode_image)(torch.tensor([*JPEG], dtype=torch.uint8)).shape[0] == 3
     image = torch.rand(3, 8, 8)
     torch.testing.assert_close(torch.jit.script(steps)(image), steps(image))
 

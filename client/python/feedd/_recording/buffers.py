@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy
 
+SMALLEST_COPIED = 1 << 20  # a smaller tensor is not worth copying into a buffer
+
 _forks = 0
 
 

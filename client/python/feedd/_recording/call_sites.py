@@ -12,6 +12,7 @@ _LIBRARIES = {
     *("torchvision", "transformers", "webdataset"),
 }
 _STEP_METHODS = ("__call__", "forward", "transform")
+_HOOKS = {"tobytes": "Image.tobytes", "decode_image": "decode_image"}  # feedd's, that make pixels
 _OUTERMOST = "feedd._recording.fetcher"
 
 
@@ -26,8 +27,7 @@ def call_site() -> CallSite:
     while frame is not None and (module := frame.f_globals.get("__name__", "")) != _OUTERMOST:
         package, code = module.partition(".")[0], frame.f_code
         if package == "feedd" or code.co_name == "_pass_on":
-            if code.co_name == "tobytes":
-                site = site._replace(call="Image.tobytes")
+            site = site._replace(call=_HOOKS.get(code.co_name, site.call))
         elif package not in _LIBRARIES:
             return CallSite(site.call, code.co_filename, frame.f_lineno)
         elif not has_step and not module.startswith("torch."):

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image
 from torch.utils._pytree import tree_flatten, tree_unflatten
+from torchvision import tv_tensors
+from torchvision.transforms import functional
 
 from .._stock import is_stock_function, is_stock_step
-from .conversions import conversion_for, convert
+from .conversions import conversion_for, convert, convert_levels
 from .hooks import LIBRARIES
 from .lazy import adopted
 from .recorder import Fetch
@@ -52,6 +54,8 @@ _KINDS = {
     "RandomCrop": _CROP,
     "RandomHorizontalFlip": _FLIP,
 }
+_MODES = {1: "L", 3: "RGB"}
+_IMAGE_TENSORS = (torch.Tensor, tv_tensors.Image)
 _STEP_MODULES = ("torchvision.transforms.", "timm.data.", "torch.nn.")
 _FUNCTIONAL_MODULES = ("torchvision.transforms.functional", "torchvision.transforms.v2.functional")
 
@@ -140,7 +144,7 @@ def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[An
     """The result of the first few steps, and their number."""
     run = _find_run(steps, fetch, may_move=True)
     mapped = partial(_apply, run.mapping)
-    conversion = conversion_for(image, run.signature, mapped) if run.mapping else None
+    conversion = conversion_for(image.mode, run.signature, mapped) if run.mapping else None
     if conversion is None:
         return steps[0](image), 1
     if any(_kind_of(type(step)) is _RESIZE for step in run.moving):
@@ -148,9 +152,33 @@ def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[An
         if (core := adopted(image)) is None:
             return steps[0](image), 1
         image = image._new(core.copy())
-    image = _apply(run.moving, image)
+    try:
+        fetch.resizes_as_torch = True
+        image = _apply(run.moving, image)
+    finally:
+        fetch.resizes_as_torch = False
     result = convert(image, conversion, fetch)
     return mapped(image) if result is None else result, len(run.moving) + len(run.mapping)
+
+
+def _merge_for_tensor(steps: Sequence[Any], tensor: Any, fetch: Fetch) -> tuple[Any, int]:
+    """The same for levels that are a tensor already, as decode_image() gives them."""
+    cls: Any = type(tensor)
+    with torch._C.DisableTorchFunctionSubclass():
+        is_plain = tensor.layout is torch.strided and tensor.is_cpu and not tensor.is_nested
+        if not is_plain or tensor.dtype is not torch.uint8 or tensor.ndim != 3:
+            return None, 0
+        levels = tensor.numpy()
+    run = _find_run(steps, fetch, may_move=False)
+
+    def mapped(image: Any) -> Any:
+        return _apply(run.mapping, functional.pil_to_tensor(image).as_subclass(cls))
+
+    conversion = conversion_for(_MODES.get(len(levels), ""), (cls, run.signature), mapped)
+    if conversion is None or conversion.dtype is torch.uint8:
+        return None, 0
+    result = convert_levels(levels, conversion, fetch)
+    return result, 0 if result is None else len(run.mapping)
 
 
 def _merge_for_sample(steps: Sequence[Any], sample: Any, fetch: Fetch) -> tuple[Any, int]:
@@ -164,7 +192,7 @@ def _merge_for_sample(steps: Sequence[Any], sample: Any, fetch: Fetch) -> tuple[
     if len(places) != 1 or names[:1] != ["ToImage"] or "ToPureTensor" in names[:-1] or not is_v2:
         return None, 0
     image = leaves[places[0]]
-    conversion = conversion_for(image, run.signature, partial(_apply, run.mapping))
+    conversion = conversion_for(image.mode, run.signature, partial(_apply, run.mapping))
     if conversion is None or (result := convert(image, conversion, fetch)) is None:
         return None, 0
     leaves[places[0]] = Image.new(image.mode, (1, 1))
@@ -179,7 +207,10 @@ def run_steps(steps: Sequence[Any], inputs: tuple[Any, ...], fetch: Fetch) -> An
     value, place = inputs if is_packed else inputs[0], 0
     while place < len(steps):
         step, count = steps[place], 0
-        if (kind := _kind_of(type(step))) is not None and kind.makes_tensor:
+        kind = _kind_of(type(step))
+        if kind is not None and "dtype" in kind.settings and type(value) in _IMAGE_TENSORS:
+            result, count = _merge_for_tensor(steps[place:], value, fetch)
+        elif kind is not None and kind.makes_tensor:
             if isinstance(value, Image.Image):
                 result, count = _merge_for_image(steps[place:], value, fetch)
             elif isinstance(value, tuple | list | dict) and (len(value) > 1 or not is_packed):

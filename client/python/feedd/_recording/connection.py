@@ -24,6 +24,7 @@ _INPUT, _SCRATCH, _FIRST_POOLED, _BUFFERS = 0, 1, 2, 256
 _SIZE_STEP = 1 << 18
 _SPARE_BATCHES = 4  # that the loop and its queues may hold, beyond those that are made ahead
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds between tries to reach the daemon
+_QUICK_TRIES, _QUICK_PAUSE = 5, 0.02
 
 
 class Input(NamedTuple):
@@ -64,7 +65,7 @@ class Connection:
         self.takes_jpeg = False
         self._describe_dataset = describe_dataset
         self._most_batches = prefetch + _SPARE_BATCHES
-        self._next_try, self._pause = 0.0, 0.0
+        self._next_try, self._pause, self._quick_tries = 0.0, _FIRST_PAUSE, 1
         self.drop()
         _connections.add(self)
 
@@ -78,22 +79,25 @@ class Connection:
         self._next_try = float("inf")
         self.drop()
 
-    def _note_failure(self, error: OSError) -> None:
+    def _note_failure(self, error: OSError, began: float) -> None:
         self.drop()
-        self._next_try = time.monotonic() + self._pause
-        if self._pause:  # an engine that is replaced at once is not worth a word
-            self.problem = str(error)
-        self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+        if self._quick_tries:  # a dead engine is replaced within moments
+            self._quick_tries -= 1
+            time.sleep(_QUICK_PAUSE)
+            return
+        now, self.problem = time.monotonic(), str(error)
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        # Waiting for a stuck daemon may take a tenth of the time at most.
+        self._next_try = now + max(self._pause, 10 * (now - began))
 
     def is_up(self) -> bool:
-        while self._renderer is None and time.monotonic() >= self._next_try:
+        while self._renderer is None and (now := time.monotonic()) >= self._next_try:
             try:
                 self._renderer = _native.Renderer(*self._describe_dataset())
                 self.takes_jpeg = self._renderer.takes_jpeg()
             except ConnectionError as error:
-                self._pause = self._pause or _FIRST_PAUSE
-                self._note_failure(error)
-                self._next_try = max(self._next_try, time.monotonic() + _FIRST_PAUSE)
+                self._quick_tries *= time.monotonic() - now < _FIRST_PAUSE
+                self._note_failure(error, now)
         return self._renderer is not None
 
     def _call(self, method: Callable[..., _Result], *arguments: Any) -> _Result | None:
@@ -102,7 +106,7 @@ class Connection:
         except ValueError:  # a refusal, after which the connection goes on
             return None
         except OSError as error:
-            self._note_failure(error)
+            self._note_failure(error, time.monotonic())
             return None
         except BaseException:  # such as KeyboardInterrupt, which leaves an answer unread
             self.drop()
@@ -163,7 +167,7 @@ class Connection:
 
     def _ask(
         self, image: Input, counts: Counts, steps: Any, output: Any, has_more_views: bool
-    ) -> tuple[int, int] | None:
+    ) -> tuple[int, int, int] | None:
         description = None
         if self._input is not image:
             self._input = None
@@ -174,13 +178,13 @@ class Connection:
         answer = self._call(_native.Renderer.render, description, steps, output, has_more_views)
         if answer is None:
             return None
-        self._input, self._pause = image, 0.0
+        self._input, self._pause, self._quick_tries = image, _FIRST_PAUSE, _QUICK_TRIES
         counts.decode_ns += answer[1]
         counts.transform_ns += answer[2]
         return answer[0]
 
-    def check(self, image: Input, counts: Counts) -> tuple[int, int] | None:
-        """A JPEG's size, if the daemon can decode any part of it."""
+    def check(self, image: Input, counts: Counts) -> tuple[int, int, int] | None:
+        """A JPEG's width, height and channels, if the daemon can decode any part of it."""
         return self._ask(image, counts, (), None, False)
 
     def render(

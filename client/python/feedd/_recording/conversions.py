@@ -16,7 +16,7 @@ from PIL import Image
 
 from .. import _native
 from .connection import Format
-from .lazy import LazyCore, is_size, lazy_core
+from .lazy import LazyCore, lazy_core
 from .recorder import Fetch, active
 
 _MAX_REMEMBERED = 256
@@ -89,16 +89,16 @@ _known: dict[Hashable, Conversion | None] = {}
 
 
 def conversion_for(
-    image: Any, signature: Hashable, steps: Callable[[Any], Any]
+    mode: str, signature: Hashable, steps: Callable[[Any], Any]
 ) -> Conversion | None:
-    """`signature` must differ whenever what `steps` do may differ."""
-    if image.mode not in ("RGB", "L") or not is_size(*image.size):
+    """`signature` must differ whenever what `steps` do to an image of this mode may differ."""
+    if mode not in ("RGB", "L"):
         return None
-    key = signature, image.mode, torch.get_default_dtype()
+    key = signature, mode, torch.get_default_dtype()
     if key not in _known:
         if len(_known) == _MAX_REMEMBERED:
             _known.clear()
-        _known[key] = _probe(steps, image.mode)
+        _known[key] = _probe(steps, mode)
     return _known[key]
 
 
@@ -122,30 +122,36 @@ def _rendered(core: LazyCore, conversion: Conversion, fetch: Fetch) -> Any:
     return array
 
 
-def _looked_up(image: Any, conversion: Conversion, fetch: Fetch) -> Any:
-    """An array with exactly the values that the steps give."""
-    pixels, stored = Image.Image.tobytes(image), STORED_AS[conversion.dtype]
-    shape = (len(image.mode), image.size[1], image.size[0])
-    if len(pixels) != shape[0] * shape[1] * shape[2]:
+def _looked_up(
+    pixels: bytes, shape: tuple[int, ...], is_planar: bool, conversion: Conversion, fetch: Fetch
+) -> Any:
+    """Has exactly the values that the steps give."""
+    stored = STORED_AS[conversion.dtype]
+    if not pixels or len(pixels) != shape[0] * shape[1] * shape[2]:
         return None
-    if (new := fetch.new_row((image.mode, stored), shape, stored)) is not None:
+    if (new := fetch.new_row((len(conversion.tables), stored), shape, stored)) is not None:
         array, address = new[0], new[1].buffer.address + new[1].offset
     else:
         array = numpy.empty(shape, stored)
         address = array.ctypes.data
-    _native.look_up_levels(pixels, shape[0], conversion.tables, address)
+    _native.look_up_levels(pixels, shape[0], is_planar, conversion.tables, address)
     fetch.counts.converted += 1
-    return array
+    return conversion.result(array)
 
 
 def convert(image: Any, conversion: Conversion, fetch: Fetch) -> Any:
-    """What the steps would make of the image. None if they must run after all."""
-    mode = image.mode
-    if (core := lazy_core(image)) is not None:
-        array = _rendered(core, conversion, fetch)
-    else:
-        array = None
-        image.load()
-    if array is None and image.mode == mode:
-        array = _looked_up(image, conversion, fetch)
-    return None if array is None else conversion.result(array)
+    """What the steps would make of a Pillow image. None if they must run after all."""
+    core, mode = lazy_core(image), image.mode
+    if core is not None and (array := _rendered(core, conversion, fetch)) is not None:
+        return conversion.result(array)
+    pixels = image.tobytes("raw")  # which loads it, and that may change its mode and size
+    width, height = image.size
+    shape = len(mode), height, width
+    return _looked_up(pixels, shape, False, conversion, fetch) if image.mode == mode else None
+
+
+def convert_levels(levels: Any, conversion: Conversion, fetch: Fetch) -> Any:
+    """The same for a uint8 array of shape (channels, height, width)."""
+    is_planar = levels.strides[0] != 1
+    pixels = (levels if is_planar else levels.transpose(1, 2, 0)).tobytes()
+    return _looked_up(pixels, levels.shape, is_planar, conversion, fetch)

@@ -5,6 +5,7 @@ The wrappers stay for the life of the process. Outside a fetch, they only pass e
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -15,23 +16,34 @@ from typing import Any
 
 from .._stock import is_stock_function, mark_as_stock
 
-LIBRARIES = ("PIL", "torchvision", "timm", "torch")
+LIBRARIES = ("PIL", "torchvision", "timm", "torch", "transformers")
 
 # A library's module, and the module of ours whose import hooks it.
 _pending = {
     "PIL.Image": "pillow_hooks",
     "torchvision.transforms": "torchvision_hooks",
+    "transformers.image_processing_backends": "transformers_hooks",
 }
 _lock = threading.Lock()
+_log = logging.getLogger("feedd")
+
+
+def _import_hooks(ours: str, library: str) -> None:
+    """Each hook stands alone, so those before a failure may stay."""
+    try:
+        import_module(f"{__package__}.{ours}")
+    except (ImportError, AttributeError) as error:
+        _log.warning("this version of %s is not sped up: %s", library.partition(".")[0], error)
 
 
 def hook_imported_libraries() -> None:
     for library in [name for name in _pending if name in sys.modules]:
         # Pillow keeps its pixels behind a property since version 11.
-        is_supported = isinstance(getattr(sys.modules["PIL.Image"].Image, "im", None), property)
+        image_class = getattr(sys.modules.get("PIL.Image"), "Image", None)
+        is_supported = isinstance(getattr(image_class, "im", None), property)
         with _lock:
             if (ours := _pending.pop(library, None)) and is_supported:
-                import_module(f"{__package__}.{ours}")
+                _import_hooks(ours, library)
 
 
 def _pass_on(*arguments: Any, _feedd_to: Any = None, **options: Any) -> Any:

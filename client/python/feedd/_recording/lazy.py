@@ -147,7 +147,7 @@ class LazyCore:
                 return None
             return take(memoryview(scratch.memory)[:size])
 
-    def _packed(self, take: Callable[[memoryview], Any]) -> Any:
+    def packed(self, take: Callable[[memoryview], Any]) -> Any:
         source = self.source
         if not source.is_counted and source.fetch is active.fetch:
             source.is_counted = True
@@ -166,14 +166,14 @@ class LazyCore:
 
     def real(self) -> Any:
         if self.pixels is None:
-            image = self._packed(lambda data: Image.frombytes(self.mode, self.size, data))
+            image = self.packed(lambda data: Image.frombytes(self.mode, self.size, data))
             self.pixels = self._replayed() if image is None else image.im
         return self.pixels
 
     def tobytes(self) -> bytes | None:
         """Spares a first np.array() the detour through Pillow's layout."""
         self.uses += _MAX_USES // 2
-        return self._packed(bytes)  # type: ignore[no-any-return]
+        return self.packed(bytes)  # type: ignore[no-any-return]
 
     # ImagingCore
 
@@ -212,11 +212,23 @@ class LazyCore:
         is_known = isinstance(resample, int) and resample in _FILTERS
         if not (is_whole and is_known and len(size) == 2 and is_size(*size)):
             return self.real().resize(size, resample, box)
+        if self.source.fetch.resizes_as_torch:
+            return self.resized_as_torch(size, resample)
         # Without overshoot, the order of the two directions changes only the rounding.
         numbers = *size, resample, _MAY_GO_VERTICALLY_FIRST and resample in _OVERSHOOTING
         return self.then(
             ("resize", numbers, methodcaller("resize", size, resample, box)), size=size
         )
+
+    def resized_as_torch(self, size: tuple[int, int], resample: int) -> LazyCore:
+        """PyTorch always resizes horizontally first."""
+
+        def replay(core: Any) -> Any:
+            for step_size in (size[0], core.size[1]), size:
+                core = core.resize(step_size, resample, (0, 0, *core.size))
+            return core
+
+        return self.then(("resize", (*size, resample, False), replay), size=size)
 
     def transpose(self, method: Any) -> Any:
         if not isinstance(method, int) or method not in range(7):
@@ -248,6 +260,16 @@ class LazyCore:
         if arguments or not isinstance(radius, int | float) or not 1e-6 <= radius <= _MAX_BOX_BLUR:
             return self.real().gaussian_blur(radii, *arguments)
         return self.then(("box_blur", (radius,), methodcaller("gaussian_blur", radii)))
+
+
+def checked_jpeg(data: bytes, fetch: Fetch) -> LazyCore | None:
+    """Lazy pixels, if the daemon proves the whole file sound. Call `fetch.takes_jpeg()` first."""
+    image = Input(data, (len(data), 0, 0))
+    with fetch.connection.lock:
+        if (shape := fetch.connection.check(image, fetch.counts)) is None:
+            return None
+    fetch.counts.bytes_read += len(data)
+    return LazyCore(Source(fetch, image), "L" if shape[2] == 1 else "RGB", shape[:2])
 
 
 def lazy_core(image: Any) -> LazyCore | None:

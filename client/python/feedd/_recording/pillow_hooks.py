@@ -11,9 +11,10 @@ from PIL import Image, ImageEnhance, ImageFile, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 
 from .._stock import is_stock_function, mark_as_stock
-from .connection import MAX_INPUT, Input
+from . import stacking  # noqa: F401 (it hooks the collation of images)
+from .connection import MAX_INPUT
 from .hooks import LIBRARIES, wrap
-from .lazy import LazyCore, Source, adopted, color_of, image_of, is_size, lazy_core, on_image
+from .lazy import LazyCore, adopted, checked_jpeg, color_of, image_of, is_size, lazy_core, on_image
 from .recorder import Fetch, active
 
 _Function = Callable[..., Any]
@@ -75,15 +76,11 @@ def _defer_decoding(jpeg: Any, fetch: Fetch) -> None:
 
     Otherwise Pillow decodes it now, with the script's settings, and raises where it always did.
     """
-    connection = fetch.connection
-    if not (fetch.has_daemon() and connection.takes_jpeg) or (data := _read_whole(jpeg.fp)) is None:
+    data = _read_whole(jpeg.fp) if fetch.takes_jpeg() else None
+    core = None if data is None else checked_jpeg(data, fetch)
+    if core is None or (core.mode, core.size) != (jpeg.mode, jpeg.size):
         return
-    image = Input(data, (len(data), 0, 0))
-    with connection.lock:
-        if connection.check(image, fetch.counts) != jpeg.size:
-            return
-    fetch.counts.bytes_read += len(data)
-    jpeg._im = LazyCore(Source(fetch, image), jpeg.mode, jpeg.size)
+    jpeg._im = core
     jpeg.tile, jpeg.readonly, jpeg.map = [], 0, None
     if jpeg._exclusive_fp:
         jpeg.fp.close()

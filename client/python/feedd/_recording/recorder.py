@@ -55,6 +55,7 @@ class Fetch:
         self.rows_in_column: dict[object, int] = {}
         self.stacked_in_place: list[tuple[Any, list[Row]]] = []
         self.is_stock: dict[object, bool] = {}  # of each step that has been asked about
+        self.resizes_as_torch = False  # while steps that were meant for a tensor run on an image
         self._buffers: dict[object, Buffer | None] = {}
 
     def has_daemon(self) -> bool:
@@ -63,6 +64,9 @@ class Fetch:
                 return True
         self.counts.no_daemon = self.connection.problem
         return False
+
+    def takes_jpeg(self) -> bool:
+        return self.has_daemon() and self.connection.takes_jpeg
 
     def new_row(self, column: object, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Row] | None:
         """An unfilled array in shared memory. None if there is no room."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.utils.data._utils import collate
-from torchvision import tv_tensors
 
 from .._stock import is_stock_function
+from .buffers import SMALLEST_COPIED
 from .conversions import STORED_AS, as_tensor
 from .recorder import Fetch, Row, active
 
@@ -17,12 +18,15 @@ _stock = collate.default_collate_fn_map[torch.Tensor]
 
 
 def _are_alike(tensors: Sequence[Any]) -> bool:
-    first = tensors[0]
-    shape, dtype = first.shape, first.dtype
-    return dtype in STORED_AS and all(
-        each.shape == shape and each.dtype is dtype and each.is_cpu and not each.requires_grad
+    dtype = tensors[0].dtype
+    are_plain = dtype in STORED_AS and all(
+        each.dtype is dtype
+        and each.is_cpu
+        and each.layout is torch.strided
+        and not (each.requires_grad or each.is_nested)
         for each in tensors
     )
+    return are_plain and len({each.shape for each in tensors}) == 1
 
 
 def _stack_in_place(tensors: Sequence[Any], addresses: list[int], fetch: Fetch) -> Any:
@@ -63,21 +67,24 @@ def _stack_in_new_buffer(tensors: Sequence[Any], fetch: Fetch) -> Any:
     return torch.stack(tuple(tensors), out=as_tensor(array, first.dtype))
 
 
+def _stacks_to_plain_tensor(cls: type) -> bool:
+    if cls is torch.Tensor:
+        return True
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")
+    is_image = tv_tensors is not None and cls is tv_tensors.Image
+    return is_image and not tv_tensors._torch_function_helpers._must_return_subclass()  # type: ignore[union-attr]
+
+
 def _stack(tensors: Sequence[Any], fetch: Fetch) -> Any:
-    plain = (torch.Tensor, tv_tensors.Image)
-    if not all(type(each) in plain for each in tensors):
-        return None
-    if (
-        type(tensors[0]) is not torch.Tensor
-        and tv_tensors._torch_function_helpers._must_return_subclass()
-    ):
+    if not all(map(_stacks_to_plain_tensor, {*map(type, tensors)})):
         return None
     with torch._C.DisableTorchFunctionSubclass():
-        if not all(each.layout is torch.strided and not each.is_nested for each in tensors):
+        if not _are_alike(tensors):
             return None
         addresses = [each.data_ptr() for each in tensors]
-        if fetch.rows.keys().isdisjoint(addresses) or not _are_alike(tensors):
-            return None
+        if fetch.rows.keys().isdisjoint(addresses):
+            is_large = len(tensors) * tensors[0].nbytes >= SMALLEST_COPIED
+            return _stack_in_new_buffer(tensors, fetch) if is_large else None
         # Any other collate_fn may go on using the samples.
         batch = _stack_in_place(tensors, addresses, fetch) if fetch.is_default_collate else None
         return _stack_in_new_buffer(tensors, fetch) if batch is None else batch
@@ -85,7 +92,8 @@ def _stack(tensors: Sequence[Any], fetch: Fetch) -> Any:
 
 def _collate_tensors(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
     fetch = active.fetch
-    stacked = _stack(batch, fetch) if fetch is not None and fetch.rows else None
+    has_images = fetch is not None and (fetch.counts.images or fetch.counts.converted)
+    stacked = _stack(batch, fetch) if fetch is not None and has_images else None
     return _stock(batch, collate_fn_map=collate_fn_map) if stacked is None else stacked
 
 

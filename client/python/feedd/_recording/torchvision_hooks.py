@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import update_wrapper
 from typing import Any
 
 import torch
 from PIL import Image
-from torchvision import transforms
+from torchvision import io, transforms
 from torchvision.transforms import _functional_pil, _presets, functional, v2
 
 from .._stock import has_hooks, is_stock_function, mark_as_stock
-from . import stacking  # noqa: F401 (only torchvision's steps make rows)
 from .compose import are_stock, frozen, run_steps
+from .connection import MAX_INPUT
 from .conversions import conversion_for, convert
 from .hooks import LIBRARIES, wrap
-from .lazy import adopted, image_of, lazy_core, on_image
+from .lazy import adopted, checked_jpeg, image_of, lazy_core, on_image
 from .pillow_hooks import padded
 from .recorder import active
 
@@ -24,6 +26,7 @@ _Function = Callable[..., Any]
 
 _PADDING_MODES = {"edge": 1, "reflect": 2, "symmetric": 3}
 _MAX_EXACT_KERNEL = 63
+_JPEG_START = b"\xff\xd8"
 
 
 @wrap(transforms.Compose, "__call__")
@@ -49,7 +52,7 @@ def _(stock: _Function) -> _Function:
 
 def _merged(image: Any, signature: Any, steps: _Function) -> Any:
     if (fetch := active.fetch) is not None and isinstance(image, Image.Image):
-        conversion = conversion_for(image, signature, steps)
+        conversion = conversion_for(image.mode, signature, steps)
         if conversion is not None and (result := convert(image, conversion, fetch)) is not None:
             return result
     return steps(image)
@@ -58,6 +61,40 @@ def _merged(image: Any, signature: Any, steps: _Function) -> Any:
 @wrap(functional, "to_tensor")
 def _(stock: _Function) -> _Function:
     return lambda pic: _merged(pic, "to_tensor", stock)
+
+
+def _file_bytes(source: Any) -> bytes:
+    """Empty unless `source` is a JPEG, or the path of one, that the daemon could take."""
+    if type(source) is torch.Tensor:
+        is_bytes = source.dtype is torch.uint8 and source.ndim == 1 and source.is_cpu
+        levels = source.numpy() if is_bytes and len(source) <= MAX_INPUT else None
+        return b"" if levels is None or bytes(levels[:2]) != _JPEG_START else bytes(levels)
+    with suppress(OSError, ValueError):  # torchvision raises its own error
+        if os.path.isfile(path := str(source)) and os.path.getsize(path) <= MAX_INPUT:
+            with open(path, "rb") as file:
+                return file.read() if file.peek(2)[:2] == _JPEG_START else b""
+    return b""
+
+
+@wrap(io.image, "decode_image")
+def _(stock: _Function) -> _Function:
+    def decode_image(
+        input: Any, mode: Any = io.ImageReadMode.UNCHANGED, apply_exif_orientation: Any = False
+    ) -> Any:
+        """The result goes straight to the script's own code, so it cannot be lazy."""
+        name = mode.upper() if type(mode) is str else getattr(mode, "name", "")
+        fetch, core = active.fetch, None
+        if fetch is not None and name in ("UNCHANGED", "RGB") and not apply_exif_orientation:
+            data = _file_bytes(input) if fetch.takes_jpeg() else b""
+            core = checked_jpeg(data, fetch) if data else None
+        if core is not None:
+            core = core.convert("RGB") if name == "RGB" and core.mode == "L" else core
+            if (pixels := core.packed(bytearray)) is not None:
+                levels = torch.frombuffer(pixels, dtype=torch.uint8)
+                return levels.view(core.size[1], core.size[0], -1).permute(2, 0, 1)
+        return stock(input, mode, apply_exif_orientation)
+
+    return decode_image
 
 
 # Kernels for Pillow's images, which v1 and v2 share.

@@ -16,10 +16,8 @@ import numpy
 import torch
 from torch.multiprocessing import get_sharing_strategy, reductions
 
-from .buffers import reopen
+from .buffers import SMALLEST_COPIED, reopen
 from .recorder import Recorder
-
-_SMALLEST_COPIED = 1 << 20
 
 # In the trainer: the inode and mapping for each worker's pid and buffer's index.
 _mappings: dict[tuple[int, int], tuple[int, mmap.mmap]] = {}
@@ -56,7 +54,7 @@ def _leased(storage: Any, recorder: Recorder) -> Any:
     with connection.lock:
         if (buffer := connection.buffer_at(storage.data_ptr())) is not None:
             offset = storage.data_ptr() - buffer.address
-        elif size >= _SMALLEST_COPIED and not storage.is_shared():  # made by a collate_fn
+        elif size >= SMALLEST_COPIED and not storage.is_shared():  # made by a collate_fn
             if (buffer := connection.take_buffer(size, recorder.batches)) is None:
                 return None
             offset, copy = 0, buffer.array(0, (size,), "uint8")
