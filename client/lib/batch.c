@@ -191,7 +191,7 @@ static int batch_new(const struct feedd_batch *model, struct feedd_batch **creat
     return 0;
 }
 
-int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step, bool copy,
+int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step, enum slot_use use,
                     struct feedd_batch **batch, struct error *error)
 {
     uint8_t *memory = slots_memory(slots, slot);
@@ -200,7 +200,8 @@ int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step,
     if (size && !(report = wire__report__unpack(NULL, size, memory + slots->layout->report_offset)))
         return fail(error, EPROTO, "cannot read the daemon's report on a batch");
     struct feedd_batch model = {.slots = slots,
-                                .slot = copy ? -1 : (int)slot,
+                                .slot = use == SLOT_COPY ? -1 : (int)slot,
+                                .is_view = use == SLOT_VIEW,
                                 .memory = memory,
                                 .device_memory = slots_device_memory(slots, slot),
                                 .step = *step,
@@ -212,9 +213,9 @@ int batch_from_slot(struct slots *slots, unsigned slot, const struct step *step,
     }
     if (batch_new(&model, batch, error) < 0)
         return error->code;
-    if (copy)
+    if (use == SLOT_COPY)
         ring_mark(slots->ring, slot, RING_SLOT_FREE);
-    else
+    else if (use == SLOT_HOLD)
         slots_hold(slots, slot);
     return 0;
 }
@@ -271,7 +272,8 @@ static void release(struct feedd_batch *batch, struct last_use use)
         use.kind = USE_ANYWHERE;
     struct slots *slots = batch->slots;
     if (batch->slot >= 0) {
-        slots_let_go(slots, (unsigned)batch->slot, use);
+        if (!batch->is_view)
+            slots_let_go(slots, (unsigned)batch->slot, use);
     } else {
         if (batch->device_memory)
             slots->handoff->ops->free_clone(slots->handoff, batch->device_memory, use);

@@ -4,6 +4,7 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/loader.h"
+#include "client/lib/look_ahead.h"
 
 void loader_move(struct feedd_loader *loader, struct place place)
 {
@@ -204,6 +205,30 @@ int feedd_loader_peek(struct feedd_loader *loader, int wait_ms, struct feedd_bat
         return result;
     struct error error;
     return batch_copy(loader->prefetch.front, batch, &error) < 0 ? publish(&error) : 1;
+}
+
+int loader_await_next(struct feedd_loader *loader, int wait_ms)
+{
+    int result = loader_check_process(loader);
+    if (result < 0)
+        return result;
+    loader->last = NULL;
+    result = bring_to_front(loader, loader->cursor.place, wait_ms);
+    if (result < 0 && result != -EAGAIN)
+        stopwatch_give_up(&loader->prefetch.stopwatch);
+    return result;
+}
+
+int loader_look_ahead(struct feedd_loader *loader, uint64_t position, struct feedd_batch **view)
+{
+    int result = loader_check_process(loader);
+    if (result < 0)
+        return result;
+    loader->last = NULL;
+    struct error error;
+    struct place from = {loader->cursor.place.epoch, position};
+    result = prefetch_view(&loader->prefetch, from, view, &error);
+    return result < 0 ? publish(&error) : result;
 }
 
 int feedd_loader_unget(struct feedd_loader *loader, struct feedd_batch *batch)

@@ -246,7 +246,8 @@ static int take_head(struct prefetch *prefetch, struct error *error)
     unsigned may_hold = slots->layout->slots - MIN(prefetch->depth, ENGINE_SLOTS);
     bool copy = (unsigned)__builtin_popcountll(slots->held) >= may_hold;
     struct feedd_batch *batch;
-    if (batch_from_slot(slots, head->slot, &head->step, copy, &batch, error) < 0)
+    if (batch_from_slot(slots, head->slot, &head->step, copy ? SLOT_COPY : SLOT_HOLD, &batch,
+                        error) < 0)
         return error->code;
     if (engine_gave_up(batch, prefetch->link, error)) {
         feedd_batch_release(batch);
@@ -315,6 +316,37 @@ int prefetch_try_front(struct prefetch *prefetch, struct error *error)
             prefetch->link->state == LINK_UP ? try_head(prefetch, error) : reopen(prefetch, error);
     }
     return result;
+}
+
+static bool is_at_or_after(struct place place, struct place from)
+{
+    return place.epoch == from.epoch && place.position >= from.position;
+}
+
+int prefetch_view(struct prefetch *prefetch, struct place from, struct feedd_batch **view,
+                  struct error *error)
+{
+    struct feedd_batch *batch = prefetch->front;
+    if (batch && is_at_or_after(batch->step.place, from) && !batch_has_failed(batch)) {
+        feedd_batch_retain(*view = batch);
+        return 1;
+    }
+    for (unsigned i = 0; i < prefetch->count; i++) {
+        const struct requested *next = queued(prefetch, i);
+        if (!is_at_or_after(next->step.place, from))
+            continue;
+        if (!ring_is_ready(ring_of(prefetch), next->slot))
+            break;
+        if (batch_from_slot(prefetch->link->slots, next->slot, &next->step, SLOT_VIEW, &batch,
+                            error) < 0)
+            return error->code;
+        if (!batch_has_failed(batch)) {
+            *view = batch;
+            return 1;
+        }
+        feedd_batch_release(batch);
+    }
+    return 0;
 }
 
 unsigned prefetch_count_ready(const struct prefetch *prefetch)

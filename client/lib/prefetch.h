@@ -60,4 +60,8 @@ int prefetch_try_front(struct prefetch *prefetch, struct error *error);
 /* In wait.c. Like prefetch_try_front(), but waits up to `wait_ms` (-1: up to the timeout). */
 int prefetch_await_front(struct prefetch *prefetch, int wait_ms, struct error *error);
 
+/* As loader_look_ahead(), for the batches from `from` to the end of its epoch. */
+int prefetch_view(struct prefetch *prefetch, struct place from, struct feedd_batch **view,
+                  struct error *error);
+
 unsigned prefetch_count_ready(const struct prefetch *prefetch);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,8 @@ class Pass(Iterator[Batch]):
             if stream is None:
                 stream, self._number = loader._begin_pass()
                 self._stream = stream
+                if loader._steps is not None:  # workers end with their iterator, as in PyTorch
+                    weakref.finalize(self, loader._steps.end_pass, self._number).atexit = False
             if self._number != loader._pass_number:
                 raise SpecError(_OUT_OF_DATE)
             if stream.cuda is not None:
@@ -53,15 +56,19 @@ class Pass(Iterator[Batch]):
             if (feed := loader._feed) is not None:
                 stream.native.end_step()
                 feed.top_up(stream)
+            if (steps := loader._steps) is not None:
+                steps.await_next(stream)
             batch = stream.native.next(stream.recipe)
             if feed is not None:
                 feed.takes += 1
             if batch is None:
                 self._finished = True
+                if steps is not None:
+                    steps.end_pass(self._number)
                 raise StopIteration
             loader._last_place = batch._place
-            if loader._has_python_steps:
-                batch = loader._finish(batch)
+            if steps is not None:
+                batch = steps.finish(stream, batch)
                 stream.native.begin_step()
             return batch
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from . import _native
 from ._agreement import Conventions
@@ -118,6 +118,7 @@ class Stream:
             {"names": tuple(names), "_convert": framework.convert},
             partial(_log.warning, "skipped %s"),
         )
+        self._quiet_recipe = self.recipe._replace(report_skipped=lambda report: None)
 
         if not options["own_indices"] and self.native.length(0) == 0:
             rows = options["epoch_size"] or len(self.dataset)
@@ -136,6 +137,14 @@ class Stream:
             if warning not in self._warnings:
                 _log.warning("%s", warning)
         self._warnings = warnings
+
+    @property
+    def prefetch(self) -> int:
+        return cast(int, self._options["prefetch"])
+
+    def look_ahead(self, position: int) -> Batch | None:
+        """A view of the first coming batch from `position` on, if it is ready. Copy it at once."""
+        return self.native.look_ahead(self._quiet_recipe, position)
 
     def load(self, state: Numbers) -> None:
         """Loads a state. For one of another order version, libfeedd reopens the dataset."""

@@ -25,6 +25,7 @@ from ._stream import Dataset, Share, Stream, resolve_gpu
 from ._transforms.finishing import Delivery, Finishing
 from ._transforms.masks import check_masks
 from ._transforms.mixing import MixingSwitch, to_batch_steps
+from ._transforms.runner import MAX_WORKERS, StepRunner
 from ._transforms.steps import to_steps
 from .batch import Batch
 from .errors import Error, SpecError
@@ -84,6 +85,7 @@ class Loader:
         handoff: Literal["auto", "ipc", "upload", "gds"] = "auto",
         normalize_on_device: bool = False,
         prefetch: int = 3,
+        num_workers: int | None = None,
         timeout: float | None = 300,
         name: str | None = None,
         on_error: Literal["raise", "skip"] = "raise",
@@ -109,6 +111,9 @@ class Loader:
             raise SpecError(f"repeats must be a number, not {repeats!r}")
         if epoch_size is not None and unsigned("epoch_size", epoch_size, 64) == 0:
             raise SpecError("epoch_size must be at least 1, or None for the size of the dataset")
+        if num_workers is not None and unsigned("num_workers", num_workers) > MAX_WORKERS:
+            raise SpecError(f"num_workers must be at most {MAX_WORKERS}, not {num_workers}")
+        seed, prefetch = unsigned("seed", seed, 64), unsigned("prefetch", prefetch)
         self._is_for_jax = output == "jax"
         batch_steps = to_batch_steps(batch_transform)
         if is_endless(source):
@@ -118,7 +123,7 @@ class Loader:
         request = with_classes(request_of(source), classes)
         check_masks(leaves_of(request), transform, fields)
         self._finishing = finishing = Finishing(transform, fields, leaves_of(request))
-        self._has_python_steps = bool(finishing)
+        self._steps: StepRunner | None = None
         transform, fields = finishing.transform, finishing.fields
         if finishing:
             finishing.refuse(batch_transform=batch_steps)
@@ -127,6 +132,9 @@ class Loader:
             finishing.delivery = Delivery(output, self._device, channels_last, pin_memory)
             self._device, output = parse_device("cpu"), "torch"
             channels_last = pin_memory = False
+            self._steps = StepRunner(finishing, num_workers, seed, _seconds(timeout))
+            if self._steps.count:  # a batch for each worker, and two that wait
+                prefetch = max(prefetch, self._steps.count + 2)
         self.batch_size = unsigned("batch_size", batch_size)
         self.drop_last = bool(drop_last)
         self._epoch_size = int(epoch_size or 0)
@@ -139,10 +147,10 @@ class Loader:
             "repeats": float(repeats),
             "epoch_size": self._epoch_size,
             "name": None if name is None else str(name),
-            "seed": unsigned("seed", seed, 64),
+            "seed": seed,
             "batch_size": self.batch_size,
             "last_step": _DROP if drop_last else _PAD if pad_last else _SPLIT,
-            "prefetch": unsigned("prefetch", prefetch),
+            "prefetch": prefetch,
             "max_errors": unsigned("max_errors", max_errors),
             "shuffle": bool(shuffle),
             "shuffle_block": unsigned("shuffle_block", shuffle_block),
@@ -179,6 +187,8 @@ class Loader:
         self._order_version = 0  # to open with: the latest, until a state is loaded
 
     def _suspend(self) -> None:
+        if self._steps is not None:
+            self._steps.close()
         if self._stream is not None:
             self._state = self._stream.native.save()
             self._stream.close()
@@ -270,12 +280,9 @@ class Loader:
             stream = self._open_to_read()
             self._follow_sampler()
             self._pass_number += 1
+            if self._steps is not None:
+                self._steps.begin_pass(self._pass_number)
             return stream, self._pass_number
-
-    def _finish(self, batch: Batch) -> Batch:
-        """Runs the Python steps, with draws that repeat on a resume."""
-        key: Any = self._options["seed"], *(batch._place or ()), self._share[0]
-        return self._finishing(batch, key)
 
     def _refuse_endless(self) -> None:
         if self._epoch_size == _ENDLESS:
@@ -307,7 +314,7 @@ class Loader:
         batch = stream.native.peek(stream.recipe)
         if batch is None:
             raise SpecError("there is no batch to peek at")
-        return self._finish(batch) if self._has_python_steps else batch
+        return batch if self._steps is None else self._steps.finish_here(stream, batch)
 
     @property
     def dataset(self) -> Dataset:

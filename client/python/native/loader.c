@@ -6,6 +6,8 @@
 
 #include <poll.h>
 
+#include "client/lib/look_ahead.h"
+
 /* Ctrl-C may be delivered to another thread, and then interrupts no poll(). */
 #define SIGNAL_CHECK_MS 50
 #define QUIET_SECONDS 2
@@ -267,12 +269,9 @@ static int await_batch(struct loader *self, batch_call call, struct feedd_batch 
     return -1;
 }
 
-static PyObject *give_batch(struct loader *self, batch_call call, PyObject *recipe)
+/* Builds a Batch, and drops the reference to `batch`. */
+static PyObject *wrap_batch(struct loader *self, struct feedd_batch *batch, PyObject *recipe)
 {
-    struct feedd_batch *batch = NULL;
-    int result = await_batch(self, call, &batch);
-    if (result <= 0)
-        return result < 0 ? NULL : Py_NewRef(Py_None);
     /* Building runs Python code, during which another thread's load may replace the list. */
     AUTO(reference) PyObject *is_text = Py_NewRef(self->is_text);
     struct outputs outputs = {(size_t)PyBytes_Size(is_text), (bool *)PyBytes_AsString(is_text)};
@@ -282,6 +281,38 @@ static PyObject *give_batch(struct loader *self, batch_call call, PyObject *reci
     if (built || !self->handle || feedd_loader_unget(self->handle, batch) < 0)
         feedd_batch_release_on(batch, self->stream);
     return built;
+}
+
+static PyObject *give_batch(struct loader *self, batch_call call, PyObject *recipe)
+{
+    struct feedd_batch *batch = NULL;
+    int result = await_batch(self, call, &batch);
+    if (result <= 0)
+        return result < 0 ? NULL : Py_NewRef(Py_None);
+    return wrap_batch(self, batch, recipe);
+}
+
+static int await_without_taking(struct feedd_loader *loader, int wait_ms,
+                                struct feedd_batch **Py_UNUSED(batch))
+{
+    return loader_await_next(loader, wait_ms);
+}
+
+static PyObject *loader_await(struct loader *self, PyObject *Py_UNUSED(nothing))
+{
+    int result = await_batch(self, await_without_taking, NULL);
+    return result < 0 ? NULL : PyBool_FromLong(result);
+}
+
+static PyObject *loader_view(struct loader *self, PyObject *args)
+{
+    PyObject *recipe;
+    wide position;
+    if (!PyArg_ParseTuple(args, "OK", &recipe, &position) || !is_open(self))
+        return NULL;
+    struct feedd_batch *view;
+    int result = loader_look_ahead(self->handle, position, &view);
+    return result <= 0 ? none_or_error(result) : wrap_batch(self, view, recipe);
 }
 
 static PyObject *loader_set_stream(struct loader *self, PyObject *address)
@@ -467,11 +498,13 @@ static PyObject *loader_describe(struct loader *self, PyObject *Py_UNUSED(nothin
 }
 
 static PyMethodDef methods[] = {
+    {"await_next", (PyCFunction)loader_await, METH_NOARGS, NULL},
     {"close", (PyCFunction)loader_close, METH_NOARGS, NULL},
     {"describe", (PyCFunction)loader_describe, METH_NOARGS, NULL},
     {"indices_wanted", (PyCFunction)loader_indices_wanted, METH_NOARGS, NULL},
     {"length", (PyCFunction)loader_length, METH_VARARGS, NULL},
     {"load", (PyCFunction)loader_load, METH_VARARGS, NULL},
+    {"look_ahead", (PyCFunction)loader_view, METH_VARARGS, NULL},
     {"new_pass", (PyCFunction)loader_new_pass, METH_NOARGS, NULL},
     {"next", (PyCFunction)loader_next, METH_O, NULL},
     {"normalization", (PyCFunction)loader_normalization, METH_VARARGS, NULL},

@@ -98,7 +98,7 @@ def test_a_step_that_holds_a_callable_moves_whole(folder, caplog):
     loader = load(folder, output="torch", transform=[crops, own.RandomApply([ImageOps.flip], 1)])
     expected = stock_images(folder, [v1.CenterCrop(9), ImageOps.flip, v1.PILToTensor()])
     assert torch.equal(all_images(loader), expected)
-    assert "so the trainer runs RandomApply. " in caplog.text
+    assert "so Python runs RandomApply. " in caplog.text
 
 
 def test_a_preset_is_looked_into_only_if_it_does_nothing_else(folder, caplog):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import random
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +12,12 @@ from enum import Enum
 from importlib import import_module
 from typing import Any
 
+from .._lock import Lock
 from ..errors import SpecError
 from .image_types import Kind
 from .steps import Translator, UnknownStepError, parts_of, to_steps
 
-_generators_lock = threading.RLock()
+_generators_lock = Lock()
 
 
 def name_of(step: object) -> str:

@@ -1,4 +1,4 @@
-"""Completes a Loader's batches in the trainer, when its transforms hold Python callables."""
+"""Completes a Loader's batches, when its transforms hold Python callables."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 from .._devices import Device, jax_gpu
@@ -16,7 +17,7 @@ from ..batch import Batch, rebuilt
 from ..errors import DataError, SpecError
 from ..fields import Bytes, Field, Image, Int, Mask
 from ..sources import Request
-from .callables import Tail, as_left_by, fixes_size, keyed_draws, name_of, require, split
+from .callables import as_left_by, fixes_size, keyed_draws, name_of, require, runnable, split
 from .masks import masks_of
 from .steps import MisplacedStepError, Translated, Translator, UnknownStepError, parts_of, to_steps
 
@@ -87,8 +88,22 @@ def _scaled(image: Any) -> Any:
     return scaled
 
 
+def _as_tensor(image: Any) -> Any:
+    torch, numpy = import_module("torch"), import_module("numpy")
+    if hasattr(image, "getbands"):  # Pillow's
+        return torch.from_numpy(numpy.atleast_3d(numpy.array(image))).permute(2, 0, 1)
+    return image.as_subclass(torch.Tensor) if torch.is_tensor(image) else image
+
+
+def _collate(samples: list[Any]) -> Any:
+    """As default_collate does in the trainer. In a worker, that would stack into /dev/shm."""
+    torch, stock = import_module("torch"), import_module("torch.utils.data._utils.collate")
+    stacking = {torch.Tensor: lambda tensors, **_: torch.stack(tensors)}
+    return stock.collate(samples, collate_fn_map=stock.default_collate_fn_map | stacking)
+
+
 class _Column:
-    """The steps of one Image field that run in the trainer."""
+    """The Python steps of one Image field."""
 
     def __init__(
         self, field: Image, before: list[object], rest: list[object], file: ImageFile | None
@@ -96,10 +111,12 @@ class _Column:
         """With `file`, the trainer decodes."""
         _advise_if_misplaced(before, rest[0])
         self._field, self._before, self._file = field, before, file
-        self._tail = Tail(rest, after_decoding=before if file else None)
+        self._first = name_of(rest[0])
+        self._steps = [*before, *rest] if file else rest
+        self._runnable = [runnable(step) for step in self._steps]
 
     def _decode(self, file: ImageFile, data: bytes, index: int) -> Any:
-        pillow = require("PIL.Image", self._tail.steps[0])
+        pillow = require("PIL.Image", self._steps[0])
         try:
             image = pillow.open(io.BytesIO(data))
             if file.mode not in (None, image.mode):
@@ -107,35 +124,41 @@ class _Column:
             image = _to_8_bits(image, self._field.to_8_bits, index)
             asked = self._field.exif_transpose
             if file.exif_transpose if asked is None else asked:
-                image = require("PIL.ImageOps", self._tail.steps[0]).exif_transpose(image)
+                image = require("PIL.ImageOps", self._steps[0]).exif_transpose(image)
             return image.convert("RGB")
         except OSError as error:
             raise DataError(f"Pillow cannot decode sample {index}: {error}") from None
 
-    def __call__(self, rows: Any, ids: Any) -> Any:
-        torch, numpy = (require(name, self._tail.steps[0]) for name in ("torch", "numpy"))
+    def _apply(self, image: Any) -> Any:
+        for step in self._runnable:
+            image = step(image)
+        return _as_tensor(image)
 
-        def as_tensor(image: Any) -> Any:
-            if hasattr(image, "getbands"):  # Pillow's
-                return torch.from_numpy(numpy.atleast_3d(numpy.array(image))).permute(2, 0, 1)
-            return image.as_subclass(torch.Tensor) if torch.is_tensor(image) else image
-
+    def __call__(self, rows: Any, ids: list[int]) -> Any:
         if self._file:
-            images = self._tail(map(partial(self._decode, self._file), rows, ids.tolist()))
+            images = map(partial(self._decode, self._file), rows, ids)
         else:
-            images = self._tail(map(as_left_by(self._before), rows))
+            images = map(as_left_by(self._before), rows)
+        results = [*map(self._apply, images)]
         try:
-            return torch.utils.data.default_collate([as_tensor(image) for image in images])
+            return _collate(results)
         except (RuntimeError, TypeError) as error:
             raise SpecError(
-                f"what {name_of(self._tail.steps[-1])} gives does not make a batch: {error}"
+                f"what {name_of(self._steps[-1])} gives does not make a batch: {error}"
             ) from None
+
+    def describe(self) -> str:
+        names = ", ".join(map(name_of, self._steps))
+        decoding = ", and decodes too, for want of a crop before it" if self._file else ""
+        return (
+            f"the daemon cannot run the transform {self._first}, so Python runs {names}{decoding}"
+        )
 
 
 class Finishing:
-    """Splits the transforms between the daemon and the trainer, and runs the trainer's steps.
+    """Splits the transforms between the daemon and Python, and runs the Python steps.
 
-    `transform` and `fields` are for the daemon. The object is false if the trainer has no steps.
+    `transform` and `fields` are for the daemon. The object is false if there are no Python steps.
     """
 
     delivery: Delivery
@@ -198,6 +221,7 @@ class Finishing:
 
     def refuse(self, **options: object) -> None:
         require("torch", self.first)
+        require("numpy", self.first)
         for option, is_set in options.items():
             if is_set:
                 raise SpecError(
@@ -205,13 +229,24 @@ class Finishing:
                     "leave one of them out"
                 )
 
-    def __call__(self, batch: Batch, key: tuple[int, ...]) -> Batch:
-        """`key` seeds the random draws of the Python steps."""
-        values = list(batch)
+    def describe(self) -> str:
+        return "; ".join(column.describe() for column in self._columns.values())
+
+    def rows_of(self, batch: Batch) -> list[Any]:
+        """The fields that have Python steps, as the daemon gave them."""
+        return [batch[name] for name in self._columns]
+
+    def run(self, rows: list[Any], ids: list[int], key: tuple[int, ...]) -> list[Any]:
+        """Runs the steps on `rows_of` a batch, in any process. `key` seeds their random draws."""
         with keyed_draws(key):
-            for name, column in self._columns.items():
-                index = name if isinstance(name, int) else batch.names.index(name)
-                values[index] = column(values[index], batch.ids)
+            columns = zip(self._columns.values(), rows, strict=True)
+            return [column(values, ids) for column, values in columns]
+
+    def deliver(self, batch: Batch, results: list[Any]) -> Batch:
+        """Puts what `run` gave into the batch, in the form that the user chose."""
+        values = list(batch)
+        for name, result in zip(self._columns, results, strict=True):
+            values[name if isinstance(name, int) else batch.names.index(name)] = result
         tree_map = require("torch.utils._pytree", self.first).tree_map
         return tree_map(self.delivery, rebuilt(batch, values))  # type: ignore[no-any-return]
 
