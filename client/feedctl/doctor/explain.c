@@ -71,7 +71,8 @@ void explain_python(const struct subject *subject, struct finding *finding)
                  MS * figures_idle_wait_seconds(f) / f->steps);
     add_remedy(finding,
                "Replace Python callables in transform= with steps that the daemon has, or put them "
-               "last: all that follows one runs in the trainer too. Drop a custom collate_fn, and "
+               "last: all that follows one runs in Python too. Raise num_workers=, whose processes "
+               "run them. Drop a custom collate_fn, and "
                "speed up a custom sampler. If there is none of these, hold fewer batches at once "
                "or raise prefetch=, so that none is copied out.");
 }

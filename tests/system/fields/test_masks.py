@@ -225,7 +225,7 @@ def test_mistakes_are_named(tmp_path, field, file, message):
 
 def test_a_mask_cannot_follow_python_code(pairs):
     fields = {"image": feedd.Image(transform=np.fliplr), "mask": feedd.Mask()}
-    with pytest.raises(feedd.SpecError, match="in the trainer, where 'mask' cannot follow it"):
+    with pytest.raises(feedd.SpecError, match="in Python, where 'mask' cannot follow it"):
         load(pairs, fields=fields)
 
 

@@ -1,4 +1,4 @@
-"""Chains that hold Python callables: the daemon runs what comes before, the trainer the rest."""
+"""Chains that hold Python callables: the daemon runs what comes before, Python the rest."""
 
 import io
 import random
@@ -122,7 +122,7 @@ def test_a_preset_is_looked_into_only_if_it_does_nothing_else(folder, caplog):
 def test_what_cannot_follow_a_callable_is_refused(folder):
     two = {"a": feedd.Image(key="image"), "b": feedd.Image(key="image")}
     for message, options in [
-        ("flip runs in the trainer, where images and masks", {"fields": two}),
+        ("flip runs in Python, where images and masks", {"fields": two}),
         ("batch_transform cannot follow flip", {"batch_transform": own.MixUp(num_classes=5)}),
         ("normalize_on_device cannot follow flip", {"normalize_on_device": True}),
     ]:

@@ -1,1 +1,1 @@
-"""Translates transforms into the daemon's steps, and runs the rest in the trainer."""
+"""Translates transforms into the daemon's steps, and runs the rest in Python."""

@@ -1,12 +1,10 @@
-"""The fallback: from the first step that the daemon lacks, a transform runs in the trainer."""
+"""The fallback: from the first step that the daemon lacks, a transform runs in Python."""
 
 from __future__ import annotations
 
-import logging
 import random
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from importlib import import_module
@@ -29,7 +27,7 @@ def require(module: str, step: object) -> Any:
         return import_module(module)
     except ImportError as error:
         raise SpecError(
-            f"{name_of(step)} runs in the trainer, and that needs {module}: install it"
+            f"{name_of(step)} runs in Python, and that needs {module}: install it"
         ) from error
 
 
@@ -49,7 +47,7 @@ def _unwrapped(transform: object) -> Iterator[object]:
 
 
 def split(transform: object, after: Translator | None = None) -> tuple[list[object], list[object]]:
-    """Returns the daemon's steps and the trainer's. `after` has translated any earlier steps."""
+    """Returns the daemon's steps and Python's. `after` has translated any earlier steps."""
     steps, translator = list(_unwrapped(transform)), after.fork() if after else Translator()
     for count, step in enumerate(steps):
         try:
@@ -148,40 +146,3 @@ def keyed_draws(key: tuple[int, ...]) -> Iterator[None]:
         finally:
             numpy.random.set_state(numpy_state)
             random.setstate(python_state)
-
-
-class Tail:
-    """Runs the trainer's steps on each image, and warns once about their cost."""
-
-    def __init__(self, rest: list[object], *, after_decoding: list[object] | None = None) -> None:
-        """If the trainer decodes, `after_decoding` has the steps before `rest`."""
-        self.steps = [*(after_decoding or []), *rest]
-        self.first_unknown = name_of(rest[0]) if rest else ""
-        self._runnable = [runnable(step) for step in self.steps]
-        self._decodes = after_decoding is not None
-        self._has_warned = False
-
-    def __call__(self, images: Iterable[Any]) -> list[Any]:
-        began = time.perf_counter()
-        results = list(self._apply(images))
-        if self.steps and not self._has_warned:
-            self._has_warned = True
-            self._warn((time.perf_counter() - began) / len(results))
-        return results
-
-    def _apply(self, images: Iterable[Any]) -> Iterator[Any]:
-        for image in images:
-            for step in self._runnable:
-                image = step(image)
-            yield image
-
-    def _warn(self, seconds: float) -> None:
-        names = ", ".join(map(name_of, self.steps))
-        logging.getLogger("feedd").warning(
-            "the daemon cannot run the transform %s, so the trainer runs %s. That takes %.0f µs an "
-            "image, which limits this process to %.0f images/s",
-            self.first_unknown,
-            f"{names}, and decodes too, for want of a crop before it" if self._decodes else names,
-            seconds * 1e6,
-            1 / seconds,
-        )

@@ -55,7 +55,7 @@ def _advise_if_misplaced(before: list[object], step: object) -> None:
     try:
         to_steps([before, step])
     except MisplacedStepError as advice:
-        logging.getLogger("feedd").warning("%s. Until then it runs in the trainer", advice)
+        logging.getLogger("feedd").warning("%s. Until then it runs in Python", advice)
     except UnknownStepError:
         pass
 
@@ -108,7 +108,7 @@ class _Column:
     def __init__(
         self, field: Image, before: list[object], rest: list[object], file: ImageFile | None
     ):
-        """With `file`, the trainer decodes."""
+        """With `file`, Pillow decodes."""
         _advise_if_misplaced(before, rest[0])
         self._field, self._before, self._file = field, before, file
         self._first = name_of(rest[0])
@@ -192,7 +192,7 @@ class Finishing:
         spatial = [field for field in fields.values() if isinstance(field, Image | Mask)]
         if rest and (spatial[1:] or not all(isinstance(field, Image) for field in spatial)):
             raise SpecError(
-                f"{name_of(rest[0])} runs in the trainer, where images and masks cannot share its "
+                f"{name_of(rest[0])} runs in Python, where images and masks cannot share its "
                 "draws: move it to the transform of each Image field"
             )
         self.fields = dict(fields)
@@ -225,7 +225,7 @@ class Finishing:
         for option, is_set in options.items():
             if is_set:
                 raise SpecError(
-                    f"{option} cannot follow {name_of(self.first)}, which runs in the trainer: "
+                    f"{option} cannot follow {name_of(self.first)}, which runs in Python: "
                     "leave one of them out"
                 )
 

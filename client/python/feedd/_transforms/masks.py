@@ -61,7 +61,7 @@ def check_masks(
         own, in_trainer = split(followed.transform, translator)
         if in_trainer:
             raise SpecError(
-                f"{name_of(in_trainer[0])} runs in the trainer, where '{name}' cannot follow it: "
+                f"{name_of(in_trainer[0])} runs in Python, where '{name}' cannot follow it: "
                 "apply it to each batch in the training loop"
             )
         for step in _steps_within([shared, own]):

@@ -56,7 +56,7 @@ def _set_up_worker(number: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-class _Processes(dataloader._MultiProcessingDataLoaderIter):
+class _Processes(dataloader._MultiProcessingDataLoaderIter):  # type: ignore[misc]
     """Starts and ends the processes. It has no sampler, since jobs come when the daemon is done."""
 
     def __init__(self, function: _Function, count: int, seed: int) -> None:
