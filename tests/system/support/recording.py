@@ -281,6 +281,7 @@ class RandomDataset(torch.utils.data.Dataset):
     def _view(self, image):
         for call in self.calls:
             image = call(image)
+        image.load()  # raises if it was closed
         described = f"{type(image).__name__} {image.mode} {image.size} {sorted(image.info)}"
         return self.ending(image), described
 
