@@ -158,7 +158,7 @@ MOVES = [
     lambda image: Image.fromarray(np.array(image)[::-1]),
     copy.deepcopy,
     ImageOps.exif_transpose,
-    v1.RandomCrop(24, padding=2),
+    v1.Compose([v1.RandomCrop(24, padding=2)]),
     v2.RandomCrop(30, pad_if_needed=True, padding_mode="edge"),
     v1.CenterCrop(40),
     v1.RandomHorizontalFlip(),

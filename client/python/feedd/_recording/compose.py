@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image
 from torch.utils._pytree import tree_flatten, tree_unflatten
-from torchvision import tv_tensors
+from torchvision import transforms, tv_tensors
 from torchvision.transforms import functional
 
 from .._stock import is_stock_function, is_stock_step
@@ -86,11 +86,11 @@ def _stock_kind(step: Any, fetch: Fetch) -> _Kind | None:
 
 def frozen(setting: Any) -> Hashable:
     """Raises TypeError for a mean or deviation that could vary within a channel."""
+    if isinstance(setting, (list, tuple)):
+        return tuple(map(float, setting))
     if hasattr(setting, "tolist"):
-        setting = setting.tolist()
-    if isinstance(setting, dict):
-        return tuple(setting.items())
-    return tuple(map(float, setting)) if isinstance(setting, list | tuple) else setting
+        return frozen(setting.tolist())
+    return tuple(setting.items()) if isinstance(setting, dict) else setting
 
 
 def _suits_pillow(step: Any, kind: _Kind) -> bool:
@@ -147,7 +147,7 @@ def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[An
     conversion = conversion_for(image.mode, run.signature, mapped) if run.mapping else None
     if conversion is None:
         return steps[0](image), 1
-    if any(_kind_of(type(step)) is _RESIZE for step in run.moving):
+    if run.moving and any(_kind_of(type(step)) is _RESIZE for step in run.moving):
         # Only the daemon resizes an image faster than PyTorch resizes a tensor.
         if (core := adopted(image)) is None:
             return steps[0](image), 1
@@ -201,6 +201,25 @@ def _merge_for_sample(steps: Sequence[Any], sample: Any, fetch: Fetch) -> tuple[
     return tree_unflatten(leaves, structure), len(run.mapping)
 
 
+def _crop_with_padding(step: Any, image: Any, fetch: Fetch) -> tuple[Any, int]:
+    """v1's RandomCrop in one call of Pillow, whose crop pads with black too.
+
+    On images as small as CIFAR's, padding first takes a quarter of a sample's time.
+    """
+    padding = step.padding
+    is_black = step.padding_mode == "constant" and type(step.fill) is int and step.fill == 0
+    is_plain = type(padding) is int and padding > 0 and is_black and not step.pad_if_needed
+    if not (is_plain and image.mode in ("RGB", "L") and _stock_kind(step, fetch)):
+        return None, 0
+    padded = Image.Image()  # of which the draws read only the size and the mode
+    padded._mode, padded._size = image.mode, (image.width + 2 * padding, image.height + 2 * padding)
+    top, left, height, width = step.get_params(padded, step.size)
+    top, left = top - padding, left - padding
+    result = image.crop((left, top, left + width, top + height))
+    result.info = {}
+    return result, 1
+
+
 def run_steps(steps: Sequence[Any], inputs: tuple[Any, ...], fetch: Fetch) -> Any:
     """As Compose does it. With several inputs, each step is given them unpacked."""
     is_packed = len(inputs) > 1
@@ -210,6 +229,8 @@ def run_steps(steps: Sequence[Any], inputs: tuple[Any, ...], fetch: Fetch) -> An
         kind = _kind_of(type(step))
         if kind is not None and "dtype" in kind.settings and type(value) in _IMAGE_TENSORS:
             result, count = _merge_for_tensor(steps[place:], value, fetch)
+        elif type(step) is transforms.RandomCrop and type(value) is Image.Image:
+            result, count = _crop_with_padding(step, value, fetch)
         elif kind is not None and kind.makes_tensor:
             if isinstance(value, Image.Image):
                 result, count = _merge_for_image(steps[place:], value, fetch)
