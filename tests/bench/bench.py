@@ -19,6 +19,8 @@ import chart
 import node
 import overheads
 import report
+import script_race
+import script_report
 import token_corpus
 import token_race
 import token_report
@@ -29,10 +31,14 @@ from contenders import (
     FORMAT_CONTENDERS,
     RECIPE_CONTENDERS,
     TOKEN_CONTENDERS,
+    build_of,
+    entered,
 )
+from environments import NotInstalledError
 from loaders import CPUS, Task, TokenTask, list_samples
 from pictures import SETS, make_set, read_set
 from race import FIRST_PASS_BATCHES, Race, Rules
+from script_rows import ROWS
 from token_checks import ROWS_TO_CHECK
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -57,6 +63,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--cases", **names, help=f"of {', '.join(CASES)} (default: all)")
     add("--contenders", **names, help=f"of {', '.join(CONTENDERS)} (default: those for each set)")
     add("--parts", **names, help=f"of {', '.join(node.PARTS)}, for --node (default: all)")
+    add("--rows", **names, help=f"of {', '.join(ROWS)}, for --datasets (default: all)")
+    add(
+        "--against",
+        type=lambda text: Path(text).absolute(),
+        metavar="DIR",
+        help="another checkout, built by its ./dev: its feedd takes the place of the other loaders",
+    )
     add("--images", type=int, help="files in each set (default: some hundreds of MB)")
     add("--rounds", type=int, help="timed turns each (default: 5, or 3 for --node)")
     add("--seconds", type=float, default=0.6, help="spent taking batches in a turn (default: 0.6)")
@@ -78,6 +91,7 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--recipes", action="store_true", help="whole training recipes, against their stock loaders"
     )
+    add("--datasets", action="store_true", help="scripts' own Datasets, with and without feedd")
     add("--overheads", action="store_true", help="memory, and the time to take a ready batch")
     add("--tokens", action="store_true", help=f"tokens, with {', '.join(TOKEN_CONTENDERS)}")
     add("--node", action="store_true", help="storage, caches, and ranks and jobs that share cores")
@@ -96,10 +110,16 @@ def choose(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
         known |= {"cases": ["first", "later"], "contenders": RECIPE_CONTENDERS}
     elif arguments.tokens:
         known = {"contenders": TOKEN_CONTENDERS}
+    elif arguments.datasets:
+        known = {"rows": ROWS}
     elif arguments.node:
         known = {"sets": ["original"], "parts": node.PARTS, "contenders": CACHE_CONTENDERS}
     if arguments.parts and not arguments.node:
         fail("--parts is for --node")
+    if arguments.rows and not arguments.datasets:
+        fail("--rows is for --datasets")
+    if arguments.datasets and (arguments.contenders or arguments.sets or arguments.cases):
+        fail("--datasets takes --rows, not --contenders, --sets or --cases")
     arguments.contenders_are_named = arguments.contenders is not None
     for flag, names in known.items():
         chosen = getattr(arguments, flag) or names
@@ -111,8 +131,11 @@ def choose(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
 def check_picture_arguments(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
     if not arguments.folder.is_dir() or not list_samples(arguments.folder):
         fail(f"{arguments.folder} has no JPEGs: name a folder with one for each class")
-    batch = max(SETS[name].batch_size for name in arguments.sets)
-    least = batch if arguments.node else FIRST_PASS_BATCHES * batch
+    if arguments.datasets:
+        batch, least = script_race.FILE_BATCH, script_race.LEAST_FILES
+    else:
+        batch = max(SETS[name].batch_size for name in arguments.sets)
+        least = batch if arguments.node else FIRST_PASS_BATCHES * batch
     if arguments.images is not None and (arguments.images < least or arguments.images % batch):
         fail(f"--images takes a multiple of {batch}, from {least} up")
 
@@ -126,6 +149,15 @@ def check_token_arguments(arguments: argparse.Namespace, fail: Callable[[str], N
         fail(f"with these shapes, --megabytes takes {least} to {most}")
 
 
+def check_other_checkout(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
+    if arguments.node or arguments.datasets or arguments.chart:
+        fail("--against does not go with --node, --datasets or --chart")
+    if not (build_of(arguments.against) / "stage/bin/feedd").exists():
+        fail(f"{arguments.against} is not a built checkout: run ./dev run true there")
+    if not any("feedd" in name for name in arguments.contenders):
+        fail("--against takes --contenders that are feedd's")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser()
     arguments = parser.parse_args()
@@ -136,6 +168,8 @@ def parse_arguments() -> argparse.Namespace:
     (check_token_arguments if arguments.tokens else check_picture_arguments)(
         arguments, parser.error
     )
+    if arguments.against:
+        check_other_checkout(arguments, parser.error)
     if arguments.rounds < 1 or not arguments.seconds > 0 or arguments.takes < 2:
         parser.error("it takes at least 1 round, turns longer than 0 seconds, and 2 takes")
     for output in filter(None, (arguments.json, arguments.chart)):
@@ -167,19 +201,20 @@ def cpu_name() -> str:
 def compare(arguments: argparse.Namespace) -> dict[str, Any]:
     contenders = FORMAT_CONTENDERS if arguments.formats else CONTENDERS
     contenders = RECIPE_CONTENDERS if arguments.recipes else contenders
+    contenders = entered(contenders, arguments.contenders, arguments.against)
     fields = {
         pictures: [
             name
-            for name in arguments.contenders
+            for name in contenders
             if arguments.contenders_are_named or pictures in contenders[name].default_sets
         ]
         for pictures in arguments.sets
     }
-    entered = [name for name in contenders if any(name in field for field in fields.values())]
+    names = [name for name in contenders if any(name in field for field in fields.values())]
     rules = Rules(arguments.rounds, arguments.seconds, arguments.formats, arguments.daemon_flags)
     sets = {}
     with Race(contenders, rules, arguments.cache) as race:
-        race.check(entered, arguments.formats)
+        race.check(names, arguments.formats)
         for name, field in fields.items():
             with task_for(name, arguments) as task:
                 about = {"title": SETS[name].title, "batch_size": task.batch_size}
@@ -201,16 +236,18 @@ def compare(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def compare_on_tokens(arguments: argparse.Namespace) -> dict[str, Any]:
     rules = Rules(arguments.rounds, arguments.seconds, False, arguments.daemon_flags)
+    contenders = entered(TOKEN_CONTENDERS, arguments.contenders, arguments.against)
     shapes = {}
     with (
         tempfile.TemporaryDirectory(prefix="feedd-bench-") as scratch,
-        token_race.TokenRace(arguments.contenders, rules, arguments.takes) as race,
+        token_race.TokenRace(contenders, rules, arguments.takes) as race,
     ):
         corpus = Path(scratch, "tokens.bin")
         token_corpus.write_corpus(corpus, arguments.megabytes * 10**6 // 2)
         for rows, seq_len in arguments.shapes:
             task = TokenTask(corpus, rows, seq_len)
-            shapes[f"{rows}x{seq_len}"] = figures = token_report.summarise(race.run(task), task)
+            figures = token_report.summarise(race.run(task), contenders, task)
+            shapes[f"{rows}x{seq_len}"] = figures
             token_report.print_shape(figures)
             sys.stdout.flush()
     return {
@@ -219,6 +256,27 @@ def compare_on_tokens(arguments: argparse.Namespace) -> dict[str, Any]:
         "left_out": {},
         "rounds": rules.rounds,
         "shapes": shapes,
+    }
+
+
+def compare_on_scripts(arguments: argparse.Namespace) -> dict[str, Any]:
+    rules = Rules(arguments.rounds, arguments.seconds, False, arguments.daemon_flags)
+    files, rows, left_out = arguments.images or script_race.DEFAULT_FILES, {}, {}
+    with script_race.ScriptRace(rules, arguments.folder, files, arguments.cache) as race:
+        script_report.print_heading()
+        for name in arguments.rows:
+            try:
+                rows[name] = script_report.summarise(ROWS[name], race.run(name))
+            except NotInstalledError as error:
+                left_out[name] = str(error)
+            else:
+                script_report.print_row(rows[name])
+    return {
+        "machine": {"cpu": cpu_name(), "cpus": CPUS, "simd": arguments.simd},
+        "versions": race.versions,
+        "left_out": left_out,
+        "rounds": rules.rounds,
+        "rows": rows,
     }
 
 
@@ -237,15 +295,17 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the daemons are stopped
     if arguments.overheads:
         results: dict[str, Any] = {"sets": {}}
+        contenders = entered(CONTENDERS, arguments.contenders, arguments.against)
         for name in arguments.sets:
             with task_for(name, arguments) as task:
                 results["sets"][name] = overheads.measure(
-                    arguments.contenders, task, arguments.takes, arguments.daemon_flags
+                    contenders, task, arguments.takes, arguments.daemon_flags
                 )
             print(f"\n== {SETS[name].title}")
             overheads.print_overheads(results["sets"][name])
     else:
         measure = compare_on_tokens if arguments.tokens else compare
+        measure = compare_on_scripts if arguments.datasets else measure
         results = (measure_node if arguments.node else measure)(arguments)
         report.print_setting(results)
     if arguments.json:

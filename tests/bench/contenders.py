@@ -23,10 +23,38 @@ class Contender:
     charted: bool = True
     augments: bool = False  # beyond a crop and a flip
     mixes: bool = False
+    checkout: Path | None = None  # another one, whose build and loaders are run
 
     @property
     def is_feedd(self) -> bool:
         return self.package == "feedd"
+
+    @property
+    def version_label(self) -> str:
+        return f"{self.package} in {self.checkout}" if self.checkout else self.package
+
+
+OTHER = "@other"  # ends the name of a contender from another checkout
+
+
+def build_of(checkout: Path) -> Path:
+    return checkout / "build" / "main"
+
+
+def entered(
+    contenders: dict[str, Contender], names: list[str], against: Path | None
+) -> dict[str, Contender]:
+    """Those named. Against another checkout, only feedd's, each followed by its twin from there."""
+    field = {}
+    for name in names:
+        contender = contenders[name]
+        if against is None:
+            field[name] = contender
+        elif contender.is_feedd:
+            field[name] = contender
+            title = f"{contender.title} (other)"
+            field[name + OTHER] = replace(contender, title=title, baseline=name, checkout=against)
+    return field
 
 
 def _lesser_simd_levels() -> list[str]:
@@ -107,6 +135,11 @@ RECIPE_CONTENDERS = {
     **_recipe("torchvision", "torchvision's recipe", "torchvision", mixes=True),
     **_recipe("timm-default", "timm's default", "timm", mixes=False),
     **_recipe("timm-randaugment", "timm's RandAugment", "timm", mixes=True),
+}
+
+SCRIPT_CONTENDERS = {
+    "stock": Contender("PyTorch", "scripts.stock", "torch"),
+    "feedd": Contender("feedd", "scripts.with_feedd"),
 }
 
 TOKEN_CONTENDERS = {

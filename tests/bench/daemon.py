@@ -7,15 +7,20 @@ import time
 from pathlib import Path
 from typing import Any
 
+from contenders import build_of
+
 
 class Daemon:
-    def __init__(self, *flags: str, **settings: str) -> None:
+    def __init__(self, *flags: str, checkout: Path | None = None, **settings: str) -> None:
         """The settings are those of the configuration's [daemon]."""
+        programs = f"{build_of(checkout)}/stage/bin/" if checkout else ""
+        self._feedctl = f"{programs}feedctl"
         self._directory = tempfile.TemporaryDirectory(prefix="feedd-bench-")
         root = Path(self._directory.name)
         self._runtime, self._cache, log = root / "run", root / "cache", root / "log"
         self.environment = {"FEEDD_RUNTIME_DIR": str(self._runtime)}
-        command = ["feedd", "--runtime-dir", self._runtime, "--cache-dir", self._cache, *flags]
+        command = [f"{programs}feedd", "--runtime-dir", self._runtime, "--cache-dir", self._cache]
+        command += flags
         if settings:
             lines = ["[daemon]", *(f"{key} = {value}" for key, value in settings.items()), ""]
             (root / "feedd.conf").write_text("\n".join(lines))
@@ -29,7 +34,7 @@ class Daemon:
             time.sleep(0.01)
 
     def engine(self) -> dict[str, Any]:
-        command = ["feedctl", "--runtime-dir", self._runtime, "--json", "status"]
+        command = [self._feedctl, "--runtime-dir", self._runtime, "--json", "status"]
         return json.loads(subprocess.check_output(command))["engines"][0]
 
     def seek_table_bytes(self) -> int:

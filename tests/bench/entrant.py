@@ -14,8 +14,8 @@ from typing import Any
 import accounting
 import numpy as np
 import psutil
-from contenders import Contender
-from loaders import Task, TokenTask
+from contenders import Contender, build_of
+from loaders import ScriptTask, Task, TokenTask
 
 from daemon import Daemon
 
@@ -34,9 +34,14 @@ class Entrant:
         self._daemon_flags = [*daemon_flags, *contender.daemon_flags]
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._connection, theirs = Pipe()
+        trainer, environment = Path(__file__).with_name("trainer.py"), dict(os.environ)
+        if contender.checkout:  # its own loaders suit its own interface
+            trainer = contender.checkout / "tests" / "bench" / "trainer.py"
+            environment["PYTHONPATH"] = str(build_of(contender.checkout) / "stage" / "python")
         with theirs:
             self._process = subprocess.Popen(
-                [*python, Path(__file__).with_name("trainer.py"), str(theirs.fileno())],
+                [*python, trainer, str(theirs.fileno())],
+                env=environment,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -69,9 +74,13 @@ class Entrant:
         return answer
 
     @contextmanager
-    def loading(self, task: Task | TokenTask) -> Iterator[None]:
+    def loading(self, task: Task | TokenTask | ScriptTask) -> Iterator[None]:
         """Each time in a new daemon, which has seen no file."""
-        with Daemon(*self._daemon_flags) if self.contender.is_feedd else nullcontext() as daemon:
+        with (
+            Daemon(*self._daemon_flags, checkout=self.contender.checkout)
+            if self.contender.is_feedd
+            else nullcontext()
+        ) as daemon:
             self.daemon = daemon
             self.ask("open", task, daemon.environment if daemon else {})
             yield

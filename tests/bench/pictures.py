@@ -3,14 +3,15 @@
 import hashlib
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from loaders import list_samples
-from PIL import Image
+from PIL import Image, ImageOps
 
 CAMERA_SIZE = (4000, 3000)
+COCO_SIDE = 640  # the longer one
 
 
 def _resave(source: Path, target: Path) -> None:
@@ -27,6 +28,21 @@ def _photograph(source: Path, target: Path) -> None:
     Image.fromarray(noisy).save(target, "JPEG", quality=90, subsampling="4:2:0")
 
 
+def _as_in_coco(source: Path, target: Path) -> None:
+    image = ImageOps.contain(Image.open(source).convert("RGB"), (COCO_SIDE, COCO_SIDE))
+    image.save(target, "JPEG", quality=95, subsampling="4:4:4")
+
+
+def _as_png(source: Path, target: Path) -> None:
+    Image.open(source).convert("RGB").save(target, "PNG")
+
+
+def _add_comment(jpeg: Path, text: str) -> None:
+    data, comment = jpeg.read_bytes(), text.encode()
+    segment = b"\xff\xfe" + (2 + len(comment)).to_bytes(2) + comment
+    jpeg.write_bytes(data[:2] + segment + data[2:])
+
+
 @dataclass(frozen=True)
 class PictureSet:
     title: str
@@ -34,6 +50,8 @@ class PictureSet:
     originals: int  # at most
     files: int  # by default
     batch_size: int
+    suffix: str = ".jpg"
+    is_numbered: bool = False  # so that no two files have the same bytes
 
 
 SETS = {
@@ -42,14 +60,22 @@ SETS = {
     "12mp": PictureSet("12-megapixel photos", _photograph, 32, 96, 4),
 }
 
+# A Dataset's seek tables are found by a file's contents, so copies would share one.
+SCRIPT_SETS = {
+    "numbered": replace(SETS["original"], is_numbered=True),
+    "coco": PictureSet("Sized as COCO's", _as_in_coco, 3072, 3072, 4, is_numbered=True),
+    "png": PictureSet("Re-saved as PNG", _as_png, 3072, 3072, 64, ".png"),
+}
+
 
 def make_set(name: str, folder: Path, count: int, cache: Path) -> Path:
     """Made once. Copies, not links, so that it outgrows the CPU's caches.
 
     Each original is a class, so a label tells which picture a loader should have given.
     """
+    pictures = (SETS | SCRIPT_SETS)[name]
     paths = [path for path, _ in list_samples(folder)]
-    distinct = min(len(paths), SETS[name].originals, count)
+    distinct = min(len(paths), pictures.originals, count)
     paths = [paths[index * len(paths) // distinct] for index in range(distinct)]
     identity = hashlib.sha256(Path(__file__).read_bytes())
     identity.update(repr([(path.resolve(), path.stat().st_mtime) for path in paths]).encode())
@@ -62,10 +88,14 @@ def make_set(name: str, folder: Path, count: int, cache: Path) -> Path:
     for index in range(count):
         copy, label = divmod(index, distinct)
         (directory := partial / f"{label:04}").mkdir(parents=True, exist_ok=True)
+        path = directory / f"{copy}{pictures.suffix}"
         if copy == 0:
-            SETS[name].convert(paths[label], directory / "0.jpg")
+            pictures.convert(paths[label], path)
         else:
-            shutil.copyfile(directory / "0.jpg", directory / f"{copy}.jpg")
+            shutil.copyfile(path.with_stem("0"), path)
+    if pictures.is_numbered:
+        for number, (path, _) in enumerate(list_samples(partial)):
+            _add_comment(path, str(number))
     return partial.rename(target)
 
 

@@ -86,8 +86,8 @@ class Race(ExitStack):
                     checks.check_shifted_crops(np.concatenate(images), labels)
                 else:
                     checks.check_random_crops(np.concatenate(images), labels)
-                package = entrant.contender.package
-                self.versions[package] = entrant.ask("version", package)
+                contender = entrant.contender
+                self.versions[contender.version_label] = entrant.ask("version", contender.package)
                 if entrant.daemon and not entrant.contender.daemon_flags:
                     self.simd = entrant.daemon.engine()["simd"]
 

@@ -58,11 +58,11 @@ def _print_costs(costs: dict[str, float], mean_bytes: float) -> None:
 
 
 def _print_case(title: str, figures: dict[str, Any], mean_bytes: float) -> None:
-    print(f"\n{title:34}{'images/CPU-s':>22}{'CPU µs':>9}{'images/s':>10}{'feedd against it':>24}")
+    print(f"\n{title:36}{'images/CPU-s':>22}{'CPU µs':>9}{'images/s':>10}{'feedd against it':>24}")
     for entry in figures.values():
         efficiency, rate = entry["images_per_cpu_second"], entry["images_per_second"]["median"]
         lead = shown(entry["baseline_lead"], 2, "x") if "baseline" in entry else ""
-        row = f"{entry['title']:34}{shown(efficiency, 0 if efficiency['min'] >= 100 else 1):>22}"
+        row = f"{entry['title']:36}{shown(efficiency, 0 if efficiency['min'] >= 100 else 1):>22}"
         print(f"{row}{1e6 / efficiency['median']:9.0f}{rate:10.0f}{lead:>24}".rstrip())
     if "feedd" in figures:
         _print_costs(figures["feedd"]["per_image"], mean_bytes)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import token_checks
-from contenders import TOKEN_CONTENDERS
+from contenders import OTHER, Contender
 from entrant import ContenderError, Entrant, Turn
 from loaders import TokenTask
 from race import Rules
@@ -47,26 +47,26 @@ def _answerable(name: str) -> Iterator[None]:
 
 
 class TokenRace(ExitStack):
-    def __init__(self, names: list[str], rules: Rules, takes: int) -> None:
+    def __init__(self, contenders: dict[str, Contender], rules: Rules, takes: int) -> None:
         super().__init__()
-        self._names, self._rules, self._takes = names, rules, takes
+        self._contenders, self._rules, self._takes = contenders, rules, takes
         self._entrants: dict[str, Entrant] = {}
         self.versions: dict[str, str] = {}
         self.simd: str | None = None
 
     def _entrant(self, name: str) -> Entrant:
         if name not in self._entrants:
-            contender = TOKEN_CONTENDERS[name]
+            contender = self._contenders[name]
             entrant = Entrant(contender, [sys.executable], self._rules.daemon_flags)
             self._entrants[name] = self.enter_context(entrant)
             entrant.ask("choose", contender.loader)
-            self.versions[contender.package] = entrant.ask("version", contender.package)
+            self.versions[contender.version_label] = entrant.ask("version", contender.package)
         return self._entrants[name]
 
     def _check_and_warm_up(self, name: str, task: TokenTask) -> Record:
         entrant = self._entrant(name)
         batches = token_checks.collect(partial(entrant.ask, "show_tensors"), task)
-        token_checks.check(name, batches, task)
+        token_checks.check(name.removesuffix(OTHER), batches, task)
         entrant.ask("take", math.inf, self._rules.seconds)
         if entrant.daemon:
             self.simd = entrant.daemon.engine()["simd"]
@@ -81,7 +81,7 @@ class TokenRace(ExitStack):
     def run(self, task: TokenTask) -> dict[str, Record]:
         records = {}
         with ExitStack() as stack:
-            for name in self._names:
+            for name in self._contenders:
                 with _answerable(name):
                     stack.enter_context(self._entrant(name).loading(task))
                     records[name] = self._check_and_warm_up(name, task)

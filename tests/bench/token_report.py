@@ -5,7 +5,7 @@ from dataclasses import asdict
 from statistics import median, quantiles
 from typing import Any
 
-from contenders import TOKEN_CONTENDERS
+from contenders import Contender
 from entrant import Turn
 from figures import Spread, rates, ratio, shown, spread
 from loaders import TokenTask
@@ -41,12 +41,14 @@ def _figures(record: Record, task: TokenTask) -> dict[str, Any]:
     return figures
 
 
-def summarise(records: dict[str, Record], task: TokenTask) -> dict[str, Any]:
+def summarise(
+    records: dict[str, Record], contenders: dict[str, Contender], task: TokenTask
+) -> dict[str, Any]:
     entries = {}
     for name, record in records.items():
-        contender = TOKEN_CONTENDERS[name]
+        contender = contenders[name]
         entries[name] = entry = {"title": contender.title, **_figures(record, task)}
-        if not contender.is_feedd and contender.baseline in records:
+        if (contender.checkout or not contender.is_feedd) and contender.baseline in records:
             entry["feedd_lead"] = _ratios(records[contender.baseline].turns, record.turns)
         entry |= asdict(record)
     shape = {"batch_size": task.batch_size, "seq_len": task.seq_len}
@@ -54,7 +56,7 @@ def summarise(records: dict[str, Record], task: TokenTask) -> dict[str, Any]:
 
 
 def _print_row(title: str, *cells: str) -> None:
-    print(f"{title:32}" + "".join(f"{cell:>26}" for cell in cells))
+    print(f"{title:36}" + "".join(f"{cell:>26}" for cell in cells))
 
 
 def _having(key: str, figures: dict[str, Any]) -> Iterator[dict[str, Any]]:

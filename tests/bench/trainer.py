@@ -1,6 +1,6 @@
 """Stands in for a training process: takes one loader's batches when an Entrant tells it to.
 
-It runs in the contender's own environment, so only built-in types and tasks cross the connection.
+A peer runs it in its own environment, so only built-in types and tasks cross a peer's connection.
 """
 
 import gc
@@ -14,7 +14,7 @@ from importlib import import_module, metadata
 from multiprocessing.connection import Connection
 
 import numpy as np
-from loaders import MEAN, MIXED, STD, Task, TokenTask
+from loaders import MEAN, MIXED, STD, ScriptTask, Task, TokenTask
 
 
 @cache
@@ -40,7 +40,7 @@ class Trainer:
         except metadata.PackageNotFoundError:
             return import_module(package).__version__
 
-    def open(self, task: Task | TokenTask, environment: dict[str, str]) -> None:
+    def open(self, task: Task | TokenTask | ScriptTask, environment: dict[str, str]) -> None:
         os.environ.update(environment)
         self._batches = self._load(task)
 
@@ -77,6 +77,11 @@ class Trainer:
         self._next()
         arrays = [tensor.numpy() for tensor in self._held]
         return [(a.tobytes(), a.dtype.name, a.shape, a.flags.c_contiguous) for a in arrays]
+
+    def show_parts(self) -> dict[str, object]:
+        """The arrays and other values in a script's next batch, by their places in it."""
+        self._next()
+        return dict(import_module("loaders.scripts").parts(self._held[1]))
 
     def time_take(self, after_step: bool) -> int:
         """Nanoseconds to take a batch and to let go of the last one."""

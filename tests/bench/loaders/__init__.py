@@ -2,7 +2,8 @@
 
 A loader is a function from a Task to a generator of (images, labels) that never ends. It shuffles
 in evaluation too: otherwise a short turn would see only a few pictures, in runs of their copies.
-One that is given a TokenTask yields inputs and targets.
+One that is given a TokenTask yields inputs and targets, and one that is given a ScriptTask yields
+the numbers of a batch's rows and the batch, whatever its structure.
 """
 
 import os
@@ -17,6 +18,7 @@ SIZE = 224
 FIXED_RESIZE = 256
 CROP_AREA, CROP_ASPECT = (0.08, 1.0), (3 / 4, 4 / 3)
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+PREFETCH = 2  # batches that each of DataLoader's workers makes ahead
 MIXED = -1  # stands for a label that blends two classes
 END_OF_TEXT = 50256
 MIX_WEIGHTS = (0.7, 0.3)  # of the two halves of a corpus
@@ -48,6 +50,15 @@ class TokenTask:
     corpus: Path  # flat uint16, with END_OF_TEXT after each document
     batch_size: int
     seq_len: int
+
+
+@dataclass(frozen=True)
+class ScriptTask:
+    script: str  # of SCRIPTS, in scripts.py
+    batch_size: int
+    workers: int
+    folder: Path | None  # has a folder for each class
+    packages: Path | None  # that only this script imports
 
 
 def list_samples(folder: Path) -> list[tuple[Path, int]]:

@@ -216,6 +216,63 @@ def test_wrong_tokens_are_noticed(bench_module, token_task, token_batches):
             checks.collect([(b"", dtype, (32, 256), is_contiguous)].copy, token_task)
 
 
+def test_a_script_with_feedd_is_checked_and_its_daemon_counted(bench_module, cards, tmp_path):
+    """PyTorch's batch is made here, which spares a second process its imports."""
+    folder = bench_module("pictures").make_set("numbered", tmp_path / "cards", 300, tmp_path)
+    assert len({path.read_bytes() for path in folder.glob("*/*")}) == 300
+    task = bench_module("loaders").ScriptTask("image_folder", 4, 1, folder, None)
+    contender = bench_module("contenders").SCRIPT_CONTENDERS["feedd"]
+    with bench_module("script_race").ScriptEntrant(contender, [sys.executable], []) as entrant:
+        entrant.ask("choose", contender.loader)
+        with entrant.loading(task):
+            ours, turn = entrant.ask("show_parts"), entrant.turn(32, 60)
+    scripts = bench_module("loaders.scripts")
+    stock = dict(scripts.parts(next(scripts.stock(task))[1]))
+    bench_module("script_checks").check(ours, stock, is_exact=False)
+
+    slower = turn | {"cpu_seconds": 3 * turn["cpu_seconds"]}
+    row = bench_module("script_rows").ROWS["photos"]
+    figures = bench_module("script_report").summarise(row, {"stock": [slower], "feedd": [turn]})
+    assert turn["samples"] == 32
+    assert figures["gain_per_cpu_second"]["median"] == pytest.approx(3)
+    assert figures["daemon_share"]["median"] > 0.02
+
+
+def test_wrong_batches_of_a_script_are_noticed(bench_module, cards, tmp_path):
+    checks, parts = bench_module("script_checks"), bench_module("loaders.scripts").parts
+    task = bench_module("loaders").ScriptTask("image_folder", 4, 0, tmp_path / "cards", None)
+    _, (images, labels) = next(bench_module("loaders.scripts").stock(task))
+    stock, spotted = dict(parts([images, labels])), images.clone()
+    spotted[-1, :, :10, :10] += 1
+    checks.check(dict(parts([images + 0.005, labels])), stock, is_exact=False)
+    faults = [
+        ([images + 0.005, labels], True, "differs"),
+        ([images.flip(3), labels], False, "from PyTorch's"),
+        ([spotted, labels], False, "far off"),
+        ([images, labels + 1], False, "differs"),
+        ([images.half(), labels], False, "float16"),
+        ((images, labels), False, "tuple"),
+    ]
+    for batch, is_exact, complaint in faults:
+        with pytest.raises(checks.WrongBatchError, match=complaint):
+            checks.check(dict(parts(batch)), stock, is_exact)
+
+
+def test_another_checkout_runs_its_own_daemon_and_package(bench_module, tmp_path):
+    contenders, stage = bench_module("contenders"), tmp_path / "build/main/stage"
+    (tmp_path / "tests").symlink_to(BENCH.parent)
+    (stage / "python").mkdir(parents=True)
+    (stage / "python/feedd.py").write_text("__version__ = 'theirs'")
+    (stage / "bin").mkdir()
+    (stage / "bin/feedd").write_text("#!/bin/sh\necho their daemon >&2\n")
+    (stage / "bin/feedd").chmod(0o755)
+    _, other = contenders.entered(contenders.CONTENDERS, ["feedd", "pillow"], tmp_path).values()
+    with bench_module("entrant").Entrant(other, [sys.executable], []) as entrant:
+        assert entrant.ask("version", "feedd") == "theirs"
+        with pytest.raises(RuntimeError, match="their daemon"), entrant.loading(None):
+            pass
+
+
 def test_token_start_up_script():
     small = ["--files=3", "--step=1000", "--documents=5000", "--rounds=1"]
     printed = subprocess.check_output([sys.executable, BENCH / "token_scale.py", *small], text=True)
