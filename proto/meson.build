@@ -8,7 +8,7 @@ proto = declare_dependency(
   link_with: static_library(
     'proto',
     generated,
-    files('channel.c', 'histogram.c', 'jobs.c', 'ring.c', 'socket.c', 'tally.c'),
+    files('channel.c', 'histogram.c', 'jobs.c', 'monitor.c', 'ring.c', 'socket.c', 'tally.c'),
     dependencies: [common, protobuf_c],
   ),
   sources: generated[1],

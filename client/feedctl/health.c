@@ -29,7 +29,8 @@ static void check_engine(const Wire__EngineStatus *engine, json_t *problems)
         json_array_append_new(problems, json_sprintf("engine %u is not answering", engine->pid));
     for (size_t i = 0; i < engine->n_streams; i++) {
         const Wire__StreamStatus *stream = engine->streams[i];
-        if (stream->no_progress_seconds > STALL_SECONDS)
+        /* A Dataset may take long over a batch, and its code is not the daemon's. */
+        if (stream->no_progress_seconds > STALL_SECONDS && !stream->recording)
             json_array_append_new(
                 problems, json_sprintf("stream %" PRIu64 " (%s) has finished no sample for %.0f s",
                                        stream->id, stream->source, stream->no_progress_seconds));

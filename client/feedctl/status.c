@@ -6,7 +6,7 @@
 #include "client/feedctl/feedctl.h"
 #include "common/util.h"
 #include "proto/jobs.h"
-#include "proto/tally.h"
+#include "proto/monitor.h"
 
 /* Protobuf messages as JSON, under their fields' own names. */
 
@@ -104,6 +104,10 @@ static json_t *stream_json(const Wire__StreamStatus *stream)
                                            "total", stream->slots, "filling", stream->slots_filling,
                                            "ready", stream->slots_ready, "held", stream->slots_held,
                                            "trainer", trainer_json(stream->trainer)));
+    if (stream->recording)
+        json_object_set_new(
+            json_object_get(json, "recording"), "recorded_share",
+            json_real(stream_recording_share(stream, stream->recording->recorded_images)));
     return json;
 }
 
@@ -174,16 +178,31 @@ static void print_trainer(const Wire__Trainer *trainer)
            1e3 * trainer->longest_wait_seconds, trainer->wait_seconds, trainer->epoch_gap_seconds);
 }
 
-static void print_stream(const Wire__StreamStatus *stream)
+static void print_recording(const Wire__StreamStatus *stream)
 {
-    printf("\n  stream %" PRIu64 "%s%s: %s\n", stream->id, *stream->name ? " " : "", stream->name,
-           stream->source);
-    printf("    client      pid %u, rank %u of %u, batches of %u\n", stream->pid, stream->job_rank,
-           MAX(stream->job_size, 1), stream->batch_size);
-    if (stream->opening) {
-        puts("    opening");
-        return;
-    }
+    const Wire__Recording *recording = stream->recording;
+    printf("    PyTorch     num_workers=%u", recording->num_workers);
+    if (recording->num_workers > 0)
+        printf(", prefetch_factor=%u, persistent_workers=%s", recording->prefetch_factor,
+               recording->persistent_workers ? "True" : "False");
+    printf("\n    rate        %.0f samples/s; %" PRIu64 " so far\n", stream->samples_per_second,
+           stream->samples);
+    printf("    recorded    %.0f%% of samples",
+           100 * stream_recording_share(stream, recording->recorded_images));
+    double to_us = stream->samples ? 1e6 / (double)stream->samples : 0;
+    if (recording->images > 0)
+        printf("; per sample, decode %.0f us, transform %.0f us", stream->decode_seconds * to_us,
+               stream->transform_seconds * to_us);
+    putchar('\n');
+    const Wire__CallSite *sites[MONITOR_CALL_SITES];
+    for (size_t i = 0, count = recording_rank_sites(recording, sites); i < count; i++)
+        printf("    made real   %.0f%% by %s at %s:%u\n",
+               100 * stream_recording_share(stream, sites[i]->images), sites[i]->call,
+               sites[i]->file, sites[i]->line);
+}
+
+static void print_pipeline(const Wire__StreamStatus *stream)
+{
     printf("    queue       %u ready, %u filling, %u held, of %u slots (%.1f MiB)\n",
            stream->slots_ready, stream->slots_filling, stream->slots_held, stream->slots,
            (double)stream->ring_bytes / MIB);
@@ -205,6 +224,22 @@ static void print_stream(const Wire__StreamStatus *stream)
     if (*stream->gds_reason)
         printf("    GPUDirect   %s, since %s; %.1f MiB read by cuFile\n", stream->gds,
                stream->gds_reason, (double)stream->bytes_read_gds / MIB);
+}
+
+static void print_stream(const Wire__StreamStatus *stream)
+{
+    printf("\n  stream %" PRIu64 "%s%s: %s\n", stream->id, *stream->name ? " " : "", stream->name,
+           stream->source);
+    printf("    client      pid %u, rank %u of %u, batches of %u\n", stream->pid, stream->job_rank,
+           MAX(stream->job_size, 1), stream->batch_size);
+    if (stream->opening) {
+        puts("    opening");
+        return;
+    }
+    if (stream->recording)
+        print_recording(stream);
+    else
+        print_pipeline(stream);
     if (stream->trainer)
         print_trainer(stream->trainer);
     if (stream->n_slowest > 0)

@@ -10,6 +10,16 @@
 
 #define SUBTRACT(member) SUBTRACT_TOTAL(now, then, member)
 
+static void subtract_recording(Wire__Recording *now, const Wire__Recording *then)
+{
+    SUBTRACT(images);
+    SUBTRACT(recorded_images);
+    SUBTRACT(real_images);
+    SUBTRACT(samples_without_daemon);
+    for (size_t i = 0; i < MIN(now->n_call_sites, then->n_call_sites); i++)
+        SUBTRACT(call_sites[i]->images);
+}
+
 static void subtract_stream(Wire__StreamStatus *now, const Wire__StreamStatus *then)
 {
     SUBTRACT(seconds);
@@ -34,6 +44,8 @@ static void subtract_stream(Wire__StreamStatus *now, const Wire__StreamStatus *t
     SUBTRACT(copy_seconds);
     if (now->placement && then->placement)
         SUBTRACT(placement->borrowed_rows);
+    if (now->recording && then->recording)
+        subtract_recording(now->recording, then->recording);
     if (now->trainer && then->trainer)
         trainer_subtract(now->trainer, then->trainer);
     now->samples_per_second = now->seconds > 0 ? (double)now->samples / now->seconds : 0;

@@ -24,6 +24,8 @@ client_library = static_library(
     'internal.c',
     'link.c',
     'loader.c',
+    'monitor.c',
+    'monitor_link.c',
     'pass.c',
     'plan.c',
     'poller.c',

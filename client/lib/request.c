@@ -11,8 +11,7 @@
 
 #define MAX_BASELINE_SIZE (16 * MIB)
 
-/* Names the job, with a name that all its ranks share. */
-static void describe_job(char *job, size_t size)
+void describe_job(char *job, size_t size)
 {
     const char *port = getenv("MASTER_PORT"), *id = batch_job_id();
     if (port)

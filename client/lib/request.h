@@ -15,5 +15,8 @@ int request_new(const struct feedd_options *options, struct gpu_identity *gpu, W
  */
 int check_sameness(const Wire__Opened *first, const Wire__Opened *again, struct error *error);
 
+/* Names the job, with a name that all its ranks share. */
+void describe_job(char *job, size_t size);
+
 /* Lists the CPUs on which this process may run. `cpus` has room for CPUSET_MAX. */
 size_t list_own_cpus(uint32_t *cpus);

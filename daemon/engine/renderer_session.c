@@ -6,12 +6,6 @@
 
 #define MAX_RESERVED (1024 * GIB)
 
-/* Failures other than a lack of memory mean that the peer has gone, which the loop reports. */
-static int send_to(struct peer *peer, const Wire__Message *message, int fd, struct error *error)
-{
-    return peer_send(peer, message, fd) == -ENOMEM ? fail_no_memory(error) : 0;
-}
-
 int renderer_session_open(struct renderer_session *session, const Wire__OpenRenderer *request,
                           struct disk_cache *disk_cache, struct error *error)
 {
@@ -19,9 +13,10 @@ int renderer_session_open(struct renderer_session *session, const Wire__OpenRend
         (struct table_place){disk_cache, hash_text(request->dataset, 0), request->samples};
     session->awaits_supervisor = true;
     Wire__Reserve reserve = WIRE__RESERVE__INIT;
-    reserve.connection = session->connection;
+    reserve.connection = session->connection->id;
     reserve.ring_bytes = RENDERER_OWN_BYTES;
-    return send_to(session->supervisor, WIRE_MESSAGE(RESERVE, reserve, &reserve), -1, error);
+    return connection_send(session->connection->supervisor,
+                           WIRE_MESSAGE(RESERVE, reserve, &reserve), -1, error);
 }
 
 int renderer_session_reserve(struct renderer_session *session, uint64_t bytes, struct error *error)
@@ -31,10 +26,10 @@ int renderer_session_reserve(struct renderer_session *session, uint64_t bytes, s
     session->awaits_supervisor = true;
     session->asked_bytes = bytes;
     Wire__ReserveSpill reserve = WIRE__RESERVE_SPILL__INIT;
-    reserve.connection = session->connection;
+    reserve.connection = session->connection->id;
     reserve.bytes = bytes;
-    return send_to(session->supervisor, WIRE_MESSAGE(RESERVE_SPILL, reserve_spill, &reserve), -1,
-                   error);
+    return connection_send(session->connection->supervisor,
+                           WIRE_MESSAGE(RESERVE_SPILL, reserve_spill, &reserve), -1, error);
 }
 
 int renderer_session_reserved(struct renderer_session *session, const Wire__Reserved *reply,
@@ -44,15 +39,18 @@ int renderer_session_reserved(struct renderer_session *session, const Wire__Rese
     if (session->renderer) {
         if (!reply->refusal)
             renderer_allow(session->renderer, session->asked_bytes);
-        return send_to(session->client, WIRE_MESSAGE(RESERVED, reserved, (Wire__Reserved *)reply),
-                       -1, error);
+        return connection_send(session->connection->client,
+                               WIRE_MESSAGE(RESERVED, reserved, (Wire__Reserved *)reply), -1,
+                               error);
     }
     if (reply->refusal)
         return error_from_wire(error, reply->refusal);
     int client_fd = -1;
-    if (renderer_start(session->tables, session->cpus, &session->renderer, &client_fd, error) < 0)
+    if (renderer_start(session->tables, &session->connection->cpus, &session->renderer, &client_fd,
+                       error) < 0)
         return error->code;
     Wire__Started started = WIRE__STARTED__INIT;
     started.takes_jpeg = decoder_has_seek_tables();
-    return send_to(session->client, WIRE_MESSAGE(STARTED, started, &started), client_fd, error);
+    return connection_send(session->connection->client, WIRE_MESSAGE(STARTED, started, &started),
+                           client_fd, error);
 }

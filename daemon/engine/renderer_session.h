@@ -1,14 +1,12 @@
 /* The event loop's side of a renderer: its start, and its share of the memory budget. */
 #pragma once
 
-#include "base/peer.h"
+#include "engine/connection.h"
 #include "engine/renderer.h"
 
-/* The owner zeroes it and sets the first four members. */
+/* The owner zeroes it and sets `connection`. */
 struct renderer_session {
-    uint64_t connection;
-    struct peer *client, *supervisor;
-    const struct cpuset *cpus;
+    struct connection *connection;
 
     struct table_place tables;
     struct renderer *renderer; /* NULL until the supervisor has admitted it */

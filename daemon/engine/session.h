@@ -1,4 +1,4 @@
-/* One client's connection, from Open to its end. It belongs to the event loop's thread. */
+/* Clients' connections, each to a stream, a renderer or a monitor. Event loop's thread only. */
 #pragma once
 
 #include "base/peer.h"
@@ -23,9 +23,9 @@ struct sessions {
     TAILQ_HEAD(, session) list;
     size_t count;
 
-    /* So that opening a stream never walks the list. The tables hold a struct session_item. */
+    /* So that opening a stream never walks the list. */
     struct hash_table by_id;
-    struct hash_table rank_groups;  /* the shuffling ranks of one job, loader name and dataset */
+    struct hash_table rank_groups;  /* see rank_groups.h */
     struct cpuset cpus;             /* on which any client may run */
     uint32_t cpu_users[CPUSET_MAX]; /* how many sessions have each of those */
 };

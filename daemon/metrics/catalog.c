@@ -59,6 +59,7 @@ static double read_slowest_rank(const void *job)
 #define USAGE(member) MEMBER(OF_USAGE, Wire__EngineUsage, member)
 #define STREAM(member) MEMBER(OF_STREAM, Wire__StreamStatus, member)
 #define TRAINER(member) MEMBER(OF_TRAINER, Wire__Trainer, member)
+#define RECORDING(member) MEMBER(OF_RECORDING, Wire__Recording, member)
 #define JOB(member) MEMBER(OF_JOB, struct job_skew, member)
 
 const struct metric metrics_catalog[] = {
@@ -180,6 +181,15 @@ const struct metric metrics_catalog[] = {
      TRAINER(epoch_gap_seconds)},
     {"feedd_trainer_longest_epoch_gap_seconds", "The longest of those.",
      TRAINER(longest_epoch_gap_seconds)},
+
+    /* Loaders that PyTorch runs */
+    {"feedd_recording_workers", "The loader's num_workers.", RECORDING(num_workers)},
+    {"feedd_recording_images_total",
+     "Images that the daemon made into tensors, or whose pixels Python needed.",
+     RECORDING(recorded_images), "outcome", "recorded"},
+    {NULL, NULL, RECORDING(real_images), "outcome", "real"},
+    {"feedd_recording_unserved_samples_total", "Samples for which the daemon could not be used.",
+     RECORDING(samples_without_daemon)},
 
     /* Jobs, counting only their ranks on this node */
     {"feedd_job_ranks", "Ranks of the loader on this node, if there are several.", JOB(ranks)},

@@ -95,6 +95,7 @@ static void add_stream(struct subjects *subjects, const Wire__EngineStatus *engi
     labels = labels_with_number(labels, "rank", stream->job_rank);
     add(subjects, OF_STREAM, stream, labels);
     add(subjects, OF_TRAINER, stream->trainer, labels);
+    add(subjects, OF_RECORDING, stream->recording, labels);
     add_alerts(subjects, OF_STREAM_ALERT, stream->alerts, stream->n_alerts, labels);
 
     labels = labels_with(labels, "handoff", stream->handoff);

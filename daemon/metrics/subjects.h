@@ -40,6 +40,7 @@ enum subject_kind {
     OF_USAGE,
     OF_STREAM,
     OF_TRAINER,
+    OF_RECORDING,
     OF_STREAM_ALERT,
     OF_JOB,     /* a struct job_skew */
     OF_OMITTED, /* a uint64_t: the streams that are left out */

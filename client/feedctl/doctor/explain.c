@@ -56,8 +56,13 @@ void explain_cpu_ahead(const struct subject *subject, struct finding *finding)
 void explain_model(const struct subject *subject, struct finding *finding)
 {
     const struct figures *f = &subject->figures;
-    add_evidence(finding, "A step takes %.1f ms, and finds %.1f of %.0f batches ready on average.",
-                 MS * f->step_seconds / f->steps, f->mean_ready_batches, f->prefetch);
+    if (f->prefetch > 0)
+        add_evidence(finding,
+                     "A step takes %.1f ms, and finds %.1f of %.0f batches ready on average.",
+                     MS * f->step_seconds / f->steps, f->mean_ready_batches, f->prefetch);
+    else
+        add_evidence(finding, "A step takes %.1f ms, and making its batch %.1f ms.",
+                     MS * f->step_seconds / f->steps, MS * f->wait_seconds / f->steps);
     add_remedy(finding, "Leave the loader as it is, and profile the step, as with torch.profiler.");
 }
 

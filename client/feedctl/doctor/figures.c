@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/util.h"
+#include "proto/monitor.h"
 
 #define LARGEST_AMOUNT 1e20 /* over any 64-bit count */
 #define LARGEST_EXACT 0x1p53
@@ -86,6 +87,12 @@ static const struct figure {
     {NAMED(busiest_cpu_share), AMOUNT_OR_UNKNOWN},
     {NAMED(steal_share), AMOUNT_OR_UNKNOWN},
     {NAMED(gpu_idle_share), AMOUNT_OR_UNKNOWN},
+    {NAMED(num_workers), AMOUNT_OR_UNKNOWN},
+    {NAMED(persistent_workers), AMOUNT_OR_UNKNOWN},
+    {NAMED(images), AMOUNT_OR_UNKNOWN},
+    {NAMED(recorded_images), AMOUNT_OR_UNKNOWN},
+    {NAMED(real_images), AMOUNT_OR_UNKNOWN},
+    {NAMED(samples_without_daemon), AMOUNT_OR_UNKNOWN},
 };
 
 _Static_assert(sizeof(struct figures) == ARRAY_SIZE(table) * sizeof(double), "each has a row");
@@ -131,6 +138,16 @@ int figures_from_json(const json_t *json, struct figures *figures, struct error 
         *place_of(figures, figure) = value;
     }
     return 0;
+}
+
+bool figures_are_of_recording(const struct figures *f)
+{
+    return !isnan(f->num_workers);
+}
+
+double figures_recording_share(const struct figures *f, double images)
+{
+    return images > 0 ? recording_share(images, f->images, f->samples) : 0;
 }
 
 double figures_total_seconds(const struct figures *f)

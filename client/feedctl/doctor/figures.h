@@ -41,6 +41,10 @@ struct figures {
     double usable_cpus, cpu_quota, throttled_share;
     double usable_bytes, disk_bytes_per_second, refaulted_bytes_per_second;
     double busiest_cpu_share, steal_share, gpu_idle_share;
+
+    /* NAN unless PyTorch runs the loader. */
+    double num_workers, persistent_workers;
+    double images, recorded_images, real_images, samples_without_daemon;
 };
 
 /* Zeroes, and NAN for whatever may be unknown. */
@@ -51,6 +55,12 @@ int figures_from_json(const json_t *json, struct figures *figures, struct error 
 
 /* An integer if it is whole, and null if it is not finite. */
 json_t *figure_json(double value);
+
+/* Whether PyTorch runs the loader, and the daemon makes only its recorded images. */
+bool figures_are_of_recording(const struct figures *f);
+
+/* `images` as a share of such a loader's samples. */
+double figures_recording_share(const struct figures *f, double images);
 
 /* The trainer's total time: waiting, handling batches and computing. */
 double figures_total_seconds(const struct figures *f);

@@ -4,7 +4,7 @@
 #include "client/feedctl/doctor/report.h"
 #include "common/text.h"
 #include "common/util.h"
-#include "proto/tally.h"
+#include "proto/monitor.h"
 
 static void observe_trainer(const Wire__Trainer *trainer, struct figures *f)
 {
@@ -65,6 +65,16 @@ static void observe_setup(const Wire__StreamStatus *stream, struct figures *f)
     }
 }
 
+static void observe_recording(const Wire__Recording *recording, struct figures *f)
+{
+    f->num_workers = recording->num_workers;
+    f->persistent_workers = recording->persistent_workers;
+    f->images = (double)recording->images;
+    f->recorded_images = (double)recording->recorded_images;
+    f->real_images = (double)recording->real_images;
+    f->samples_without_daemon = (double)recording->samples_without_daemon;
+}
+
 static void observe_placement(const Wire__StreamPlacement *placement, struct figures *f)
 {
     double pages = 0, remote = 0;
@@ -99,6 +109,8 @@ static void observe_workers(const Wire__EngineStatus *engine, const Wire__Stream
     }
     for (size_t i = 0; i < engine->n_streams; i++) {
         const Wire__StreamStatus *other = engine->streams[i];
+        if (other->recording) /* its images are made by threads of its own */
+            continue;
         bool shares_pool = pool_of(other) == pool_of(stream);
         struct figures theirs = {0};
         observe_work(other, &theirs);
@@ -154,6 +166,19 @@ static void observe_gpus(const Wire__Node *node, const Wire__StreamStatus *strea
     }
 }
 
+static void observe_calls(const Wire__Recording *recording, struct names *names)
+{
+    const Wire__CallSite *sites[MONITOR_CALL_SITES];
+    size_t count = recording_rank_sites(recording, sites);
+    for (size_t i = 0; i < MIN(count, NAMED_CALLS); i++) {
+        struct named_call *call = &names->calls[i];
+        text_escape(call->call, sizeof(call->call), sites[i]->call);
+        text_escape(call->file, sizeof(call->file), sites[i]->file);
+        call->line = sites[i]->line;
+        call->images = (double)sites[i]->images;
+    }
+}
+
 static void observe_names(const Wire__Node *node, const Wire__StreamStatus *stream,
                           struct names *names)
 {
@@ -166,6 +191,8 @@ static void observe_names(const Wire__Node *node, const Wire__StreamStatus *stre
         text_escape(sample->name, sizeof(sample->name), stream->slowest[i]->name);
         sample->seconds = stream->slowest[i]->seconds;
     }
+    if (stream->recording)
+        observe_calls(stream->recording, names);
 }
 
 /*
@@ -198,6 +225,8 @@ static void observe_stream(const Wire__Status *window, const Wire__EngineStatus 
     observe_workers(engine, stream, f);
     if (stream->trainer)
         observe_trainer(stream->trainer, f);
+    if (stream->recording)
+        observe_recording(stream->recording, f);
     if (stream->placement)
         observe_placement(stream->placement, f);
     if (engine->usage)

@@ -4,11 +4,12 @@
 #include "client/feedctl/doctor/figures.h"
 #include "proto/channel.h"
 
-/* The version of the JSON report. Bump it when a figure is added, removed or redefined. */
+/* The version of the JSON report. Bump it when a figure is removed or redefined. */
 #define REPORT_VERSION 1
 #define REPORT_VERSION_KEY "feedd_doctor"
 
 #define NAMED_SAMPLES 3
+#define NAMED_CALLS 3
 #define MAX_FINDINGS 4
 
 /* Escaped, and empty if unknown. --public erases them before anything is judged. */
@@ -18,6 +19,10 @@ struct names {
         char name[512];
         double seconds;
     } slowest[NAMED_SAMPLES];
+    struct named_call {
+        char call[128], file[256];
+        double line, images;
+    } calls[NAMED_CALLS]; /* that made the most images real */
 };
 
 struct finding {

@@ -19,6 +19,16 @@ static json_t *findings_json(const struct finding *findings, size_t count)
     return list;
 }
 
+static json_t *calls_json(const struct named_call *calls)
+{
+    json_t *list = json_array();
+    for (const struct named_call *call = calls; call < calls + NAMED_CALLS && *call->call; call++)
+        json_array_append_new(list, json_pack("{s:s, s:s, s:o, s:o}", "call", call->call, "file",
+                                              call->file, "line", figure_json(call->line), "images",
+                                              figure_json(call->images)));
+    return list;
+}
+
 static json_t *names_json(const struct names *names)
 {
     if (!*names->host && !*names->job && !*names->name && !*names->source)
@@ -28,8 +38,9 @@ static json_t *names_json(const struct names *names)
         json_array_append_new(slowest,
                               json_pack("{s:s, s:o}", "name", names->slowest[i].name, "seconds",
                                         figure_json(names->slowest[i].seconds)));
-    return json_pack("{s:s, s:s, s:s, s:s, s:o}", "host", names->host, "job", names->job, "name",
-                     names->name, "source", names->source, "slowest", slowest);
+    return json_pack("{s:s, s:s, s:s, s:s, s:o, s:o}", "host", names->host, "job", names->job,
+                     "name", names->name, "source", names->source, "slowest", slowest, "call_sites",
+                     calls_json(names->calls));
 }
 
 static json_t *is_starved_json(enum input_state state)
@@ -42,13 +53,20 @@ static json_t *number_json(const struct report *report, const struct subject *su
     return json_integer(subject - report->subjects + 1);
 }
 
+static json_t *recorded_share_json(const struct figures *f)
+{
+    return figures_are_of_recording(f) ? figure_json(figures_recording_share(f, f->recorded_images))
+                                       : json_null();
+}
+
 static json_t *subject_json(const struct report *report, const struct subject *subject)
 {
-    return json_pack("{s:o, s:o, s:o, s:f, s:b, s:o, s:o, s:o}", "number",
+    return json_pack("{s:o, s:o, s:o, s:f, s:b, s:o, s:o, s:o, s:o}", "number",
                      number_json(report, subject), "names", names_json(&subject->names),
                      "input_bound", is_starved_json(subject->state), "stall_ratio",
                      subject_stall_ratio(subject), "critical", subject_is_critical(subject),
-                     "verdict", finding_json(subject->findings), "also",
+                     "recorded_share", recorded_share_json(&subject->figures), "verdict",
+                     finding_json(subject->findings), "also",
                      findings_json(subject->findings + 1, subject->finding_count - 1), "figures",
                      figures_json(&subject->figures));
 }
@@ -102,6 +120,14 @@ static void read_names(const json_t *json, struct names *names)
         const json_t *sample = json_array_get(json_object_get(json, "slowest"), i);
         read_name(sample, "name", names->slowest[i].name, sizeof(names->slowest[i].name));
         names->slowest[i].seconds = json_number_value(json_object_get(sample, "seconds"));
+    }
+    for (size_t i = 0; i < NAMED_CALLS; i++) {
+        const json_t *site = json_array_get(json_object_get(json, "call_sites"), i);
+        struct named_call *call = &names->calls[i];
+        read_name(site, "call", call->call, sizeof(call->call));
+        read_name(site, "file", call->file, sizeof(call->file));
+        call->line = json_number_value(json_object_get(site, "line"));
+        call->images = json_number_value(json_object_get(site, "images"));
     }
 }
 

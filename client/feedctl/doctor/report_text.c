@@ -1,7 +1,7 @@
 /* A report for a terminal. */
 #include <string.h>
 
-#include "client/feedctl/doctor/report.h"
+#include "client/feedctl/doctor/explain_recording.h"
 
 #define LABEL_WIDTH 12
 #define TEXT_WIDTH 88
@@ -45,6 +45,11 @@ static void print_subject(const struct report *report, const struct subject *sub
                LABEL_WIDTH - 2, "stall", 100 * subject_stall_ratio(subject),
                subject_is_critical(subject) ? " (critical)" : "", f->steps,
                1e3 * f->wait_p50_seconds, 1e3 * f->wait_p99_seconds, 1e3 * f->longest_wait_seconds);
+    if (figures_are_of_recording(f) && f->samples > 0) {
+        struct finding images = {0};
+        describe_recording(subject, &images);
+        print_labelled("images", images.evidence);
+    }
     print_finding("verdict", verdict);
     for (size_t i = 1; i < subject->finding_count; i++)
         print_finding("also", &subject->findings[i]);

@@ -1,5 +1,6 @@
 /* Finds what limits a stream, and then why: one rule for each cause. */
 #include "client/feedctl/doctor/explain.h"
+#include "client/feedctl/doctor/explain_recording.h"
 #include "common/util.h"
 
 /* The first and the last step of a window are each partly outside it. */
@@ -57,6 +58,10 @@ enum limit {
     NO_STAGE = 1 << 7, /* the trainer waits, but no stage is busy */
     STUCK = 1 << 8,
 
+    /* For a loader that PyTorch runs, these replace all from TRAINER on. */
+    DATASET = 1 << 9,
+    STUCK_DATASET = 1 << 10,
+
     SAMPLES = WORKERS | STORAGE | NO_STAGE,
     WAITS = COPY | SAMPLES,
 };
@@ -79,14 +84,17 @@ static bool copy_is_saturated(const struct figures *f)
 
 static enum limit find_limit(const struct figures *f)
 {
+    enum limit stuck = figures_are_of_recording(f) ? STUCK_DATASET : STUCK;
     if (f->steps < FEWEST_STEPS)
-        return f->no_progress_seconds > MAX(f->seconds, STUCK_SECONDS) ? STUCK : UNSEEN;
+        return f->no_progress_seconds > MAX(f->seconds, STUCK_SECONDS) ? stuck : UNSEEN;
     if (figures_stall_ratio(f) <= NOTABLE_SHARE)
         return f->gpu_busy_wait_seconds > NOTABLE_SHARE * figures_total_seconds(f) ? GPU : MODEL;
     if (figures_lost_seconds(f) <= NOTABLE_SHARE * f->seconds) /* as in a short evaluation */
         return UNSEEN;
     if (f->gpu_idle_share <= NOTABLE_SHARE)
         return GPU;
+    if (figures_are_of_recording(f))
+        return DATASET;
     if (f->client_seconds > figures_idle_wait_seconds(f))
         return TRAINER;
     if (copy_is_saturated(f))
@@ -224,6 +232,45 @@ static bool waits_for_requests(const struct figures *f)
     return !lacks_bandwidth(f);
 }
 
+/* The causes for a loader that PyTorch runs. */
+
+static bool has_no_workers(const struct figures *f)
+{
+    return f->num_workers == 0;
+}
+
+/* When the trainer asks, the batch that it took last is still being made again. */
+static bool queue_is_full(const struct figures *f)
+{
+    return f->num_workers > 0 && f->mean_ready_batches >= SATURATED * MAX(f->prefetch - 1, 1);
+}
+
+/* One slow batch also fills the queue behind it, but then most steps do not wait. */
+static bool is_slow_to_receive(const struct figures *f)
+{
+    return queue_is_full(f) && !waits_are_rare(f);
+}
+
+static bool workers_fall_behind(const struct figures *f)
+{
+    return f->num_workers > 0 && !is_slow_to_receive(f) && !waits_between_epochs(f);
+}
+
+static bool lacks_renderer(const struct figures *f)
+{
+    return f->samples_without_daemon > NOTABLE_SHARE * f->samples;
+}
+
+static bool most_images_are_real(const struct figures *f)
+{
+    return figures_recording_share(f, f->real_images) > MOST;
+}
+
+static bool some_images_are_real(const struct figures *f)
+{
+    return figures_recording_share(f, f->real_images) > NOTABLE_SHARE && !most_images_are_real(f);
+}
+
 /* The first matching rule is the verdict, so causes are listed before their symptoms. */
 static const struct rule {
     const char *id, *title;
@@ -253,12 +300,21 @@ static const struct rule {
     {"storage_bandwidth", "storage bandwidth", STORAGE, lacks_bandwidth, explain_bandwidth},
     {"small_file_latency", "small-file latency", STORAGE, waits_for_requests, explain_latency},
     {"late_batches", "batches come late, though no stage is full", NO_STAGE, NULL, explain_late},
+
+    {"stuck", "the Dataset is stuck", STUCK_DATASET, NULL, explain_stuck_dataset},
+    {"epoch_gaps", "gaps between epochs", DATASET, waits_between_epochs, explain_worker_starts},
+    {"no_workers", "the trainer runs the Dataset", DATASET, has_no_workers, explain_no_workers},
+    {"receiving", "receiving batches", DATASET, is_slow_to_receive, explain_receiving},
+    {"no_renderer", "workers without the daemon", DATASET, lacks_renderer, explain_no_renderer},
+    {"real_images", "a call needs the pixels", DATASET, most_images_are_real, explain_real_images},
+    {"slow_dataset", "the workers fall behind", DATASET, workers_fall_behind, explain_slow_dataset},
+    {"real_images", "a call needs the pixels", DATASET, some_images_are_real, explain_real_images},
 };
 
 void judge_stream(struct subject *subject)
 {
     enum limit limit = find_limit(&subject->figures);
-    subject->is_stuck = limit == STUCK;
+    subject->is_stuck = limit & (STUCK | STUCK_DATASET);
     subject->state = limit == UNSEEN ? TOO_LITTLE_SEEN : limit & (GPU | MODEL) ? FED : STARVED;
     for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
         bool is_needless = rule->limits == NO_STAGE && subject->finding_count > 0;

@@ -1,11 +1,12 @@
 #include "client/feedctl/top/table.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "client/feedctl/share.h"
 #include "client/feedctl/top/units.h"
 #include "common/util.h"
-#include "proto/tally.h"
+#include "proto/monitor.h"
 
 #define MARKER_WIDTH 2
 #define MIN_NAME_WIDTH 6
@@ -132,7 +133,7 @@ static struct cell stall_cell(const struct row *row)
 static struct cell queue_cell(const struct row *row)
 {
     const Wire__Trainer *trainer = row->window->trainer;
-    if (!trainer || !row->now->setup)
+    if (!trainer || !row->now->setup || row->now->setup->prefetch == 0)
         return faint("-");
     double depth = trainer->steps ? trainer_mean_depth(trainer) : row->now->slots_ready;
     return plain(brief_format("%.*f/%u", depth < 9.95, depth, row->now->setup->prefetch));
@@ -154,7 +155,9 @@ static struct cell trainer_cell(const Wire__Trainer *trainer, enum column column
 
 static struct cell work_cell(const Wire__StreamStatus *window, enum column column)
 {
-    if (window->samples == 0 || (column == CACHE && !(window->setup && *window->setup->cache)))
+    /* Of a recorded loader, the daemon sees only its own part of a sample's time. */
+    if (window->samples == 0 || window->recording ||
+        (column == CACHE && !(window->setup && *window->setup->cache)))
         return faint("-");
     if (column == CACHE)
         return plain(brief_share(share_of((double)window->cache_hits, (double)window->samples)));
@@ -244,6 +247,7 @@ void draw_table(struct canvas *canvas, const struct view *view, int lines)
 /* More about the selected stream, and its slowest samples. */
 
 #define FIXED_LINES 3
+#define FIXED_RECORDING_LINES 2
 #define TIME_WIDTH 7
 #define NOTE_WIDTH 13
 
@@ -308,14 +312,56 @@ static void draw_slow_sample(struct canvas *canvas, const Wire__SlowSample *samp
     canvas_end_line(canvas);
 }
 
+static void draw_call_site(struct canvas *canvas, const Wire__StreamStatus *window,
+                           const Wire__CallSite *site, bool is_first)
+{
+    char place[512];
+    snprintf(place, sizeof(place), "%.480s:%u", site->file, site->line);
+    canvas_label(canvas, LABEL, is_first ? "Real" : "");
+    canvas_figure(canvas, "", WARNING, "%s",
+                  brief_share(stream_recording_share(window, site->images)).text);
+    canvas_put(canvas, PLAIN, "  ");
+    canvas_cell(canvas, STRONG, site->call,
+                MIN(glyphs_width(site->call), canvas_columns_left(canvas) / 2), KEEP_END);
+    canvas_put(canvas, PLAIN, "  ");
+    canvas_cell(canvas, PLAIN, place, canvas_columns_left(canvas), KEEP_END);
+    canvas_end_line(canvas);
+}
+
+static void draw_recording(struct canvas *canvas, const Wire__StreamStatus *window)
+{
+    const Wire__Recording *recording = window->recording;
+    canvas_label(canvas, LABEL, "PyTorch");
+    canvas_figure(canvas, "workers", PLAIN, "%u", recording->num_workers);
+    if (window->samples > 0)
+        canvas_figure(canvas, "recorded", STRONG, "%s",
+                      brief_share(stream_recording_share(window, recording->recorded_images)).text);
+    for (enum stage stage = STAGE_DECODE; recording->images > 0 && stage <= STAGE_TRANSFORM;
+         stage++)
+        canvas_figure(
+            canvas, stage_name(stage), PLAIN, "%s",
+            brief_time(share_of(stage_seconds(window, stage), (double)window->samples)).text);
+    canvas_end_line(canvas);
+    const Wire__CallSite *sites[MONITOR_CALL_SITES];
+    for (size_t i = 0, count = recording_rank_sites(recording, sites); i < count; i++)
+        draw_call_site(canvas, window, sites[i], i == 0);
+}
+
 int count_details(const struct row *row)
 {
+    const Wire__CallSite *sites[MONITOR_CALL_SITES];
+    if (row->window->recording)
+        return FIXED_RECORDING_LINES + (int)recording_rank_sites(row->window->recording, sites);
     return FIXED_LINES + (int)row->now->n_slowest;
 }
 
 void draw_details(struct canvas *canvas, const struct row *row)
 {
     draw_identity(canvas, row->now);
+    if (row->window->recording) {
+        draw_recording(canvas, row->window);
+        return;
+    }
     draw_stages(canvas, row->window);
     draw_reads(canvas, row->window);
     for (size_t i = 0; i < row->now->n_slowest; i++)

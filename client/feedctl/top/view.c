@@ -154,7 +154,7 @@ enum stage longest_stage(const Wire__StreamStatus *stream)
 
 const char *stream_title(const Wire__StreamStatus *stream)
 {
-    const char *slash = strrchr(stream->source, '/');
+    const char *slash = stream->recording ? NULL : strrchr(stream->source, '/');
     return *stream->name ? stream->name : slash && slash[1] ? slash + 1 : stream->source;
 }
 

@@ -56,7 +56,7 @@ double stage_seconds(const Wire__StreamStatus *stream, enum stage stage);
 double stage_share(const Wire__StreamStatus *stream, enum stage stage);
 enum stage longest_stage(const Wire__StreamStatus *stream);
 
-/* The stream's name, or else the last part of its dataset's path. */
+/* The stream's name, or else its Dataset's, or the last part of its dataset's path. */
 const char *stream_title(const Wire__StreamStatus *stream);
 
 /* Starts zeroed. */

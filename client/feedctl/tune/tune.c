@@ -145,7 +145,8 @@ static const char *misuse(const struct command *command)
     if (flags->compare && shapes_sweep)
         return "--compare keeps the baseline's setting, step and ranks, and writes no file";
     if (paths[0] ? paths[1] != NULL : !flags->compare)
-        return "tune takes one spec: the file that loader.save_spec() writes";
+        return "tune takes one spec: the file that loader.save_spec() writes. It cannot tune a "
+               "loader whose Dataset runs in PyTorch's workers: ask feedctl doctor about that";
     return NULL;
 }
 

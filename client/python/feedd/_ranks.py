@@ -129,3 +129,11 @@ def process_share() -> tuple[int, int]:
         return task.rank, task.tasks
     rank, world_size = resolve_share(None, None)
     return rank or 0, world_size
+
+
+def guess_share() -> tuple[int, int]:
+    """Like process_share(), but logs nothing, for a loader that only shows its rank."""
+    if task := unranked_task(None):
+        return task.rank, task.tasks
+    rank, world_size, _ = _infer(asks_jax=False)
+    return rank or 0, world_size or 1

@@ -16,8 +16,8 @@ from timm.data.loader import create_loader as _create_stock
 from . import transforms
 from ._recording.iterators import recording_iterator
 from ._resume import lightning
+from ._resume.variables import epoch_keeper
 from ._torch.native_pass import NativePass
-from ._torch.order import epoch_keeper
 from ._torch.plan import Epilogue
 from ._torch.spec import save_spec
 from .errors import SpecError

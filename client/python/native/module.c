@@ -49,11 +49,13 @@ PyMODINIT_FUNC PyInit__native(void)
     AUTO(reference) PyObject *module = PyModule_Create(&definition);
     AUTO(reference) PyObject *loader_type = module ? PyType_FromSpec(&loader_spec) : NULL;
     AUTO(reference) PyObject *renderer_type = loader_type ? PyType_FromSpec(&renderer_spec) : NULL;
-    if (!renderer_type || !prepare_batch_keys() ||
+    AUTO(reference) PyObject *monitor_type = renderer_type ? PyType_FromSpec(&monitor_spec) : NULL;
+    if (!monitor_type || !prepare_batch_keys() ||
         !(tensor_type = (PyTypeObject *)PyType_FromSpec(&tensor_spec)) ||
         PyModule_AddType(module, tensor_type) < 0 ||
         PyModule_AddType(module, (PyTypeObject *)loader_type) < 0 ||
         PyModule_AddType(module, (PyTypeObject *)renderer_type) < 0 ||
+        PyModule_AddType(module, (PyTypeObject *)monitor_type) < 0 ||
         PyModule_AddStringConstant(module, "version", feedd_version()) < 0)
         return NULL;
     return TAKE(module);

@@ -12,7 +12,7 @@ static inline void reference_cleanup(PyObject **owner)
     Py_XDECREF(*owner);
 }
 
-extern PyType_Spec loader_spec, renderer_spec, tensor_spec;
+extern PyType_Spec loader_spec, monitor_spec, renderer_spec, tensor_spec;
 extern PyTypeObject *tensor_type;
 
 /* Raises the feedd.Error that libfeedd's last failure calls for. Returns NULL. */

@@ -2,9 +2,6 @@
 
 #include "field/image.h"
 
-/* The rate is taken over the last one to two of these. */
-#define RATE_WINDOW_NS (5 * NS_PER_S)
-
 struct stream_trace {
     Wire__StepTrace steps[TALLY_RECENT_STEPS], *step_pointers[TALLY_RECENT_STEPS];
     Wire__BatchTrace batches[METER_RECENT_BATCHES], *batch_pointers[METER_RECENT_BATCHES];
@@ -12,18 +9,10 @@ struct stream_trace {
 
 void meter_init(struct meter *meter)
 {
-    meter->began_ns = meter->older_mark.time_ns = meter->newer_mark.time_ns = now_ns();
+    meter->began_ns = now_ns();
+    rate_init(&meter->rate, meter->began_ns, 0);
     meter->outliers = (struct outliers)OUTLIERS_INIT;
     pthread_mutex_init(&meter->lock, NULL);
-}
-
-/* The lock must be held. */
-static void advance_marks(struct meter *meter, uint64_t now)
-{
-    if (now < meter->newer_mark.time_ns + RATE_WINDOW_NS)
-        return;
-    meter->older_mark = meter->newer_mark;
-    meter->newer_mark = (struct rate_mark){now, meter->totals.samples};
 }
 
 static void tell_client(const struct meter *meter, struct ring *ring)
@@ -56,7 +45,7 @@ void meter_add(struct meter *meter, const struct finished_batch *batch, struct r
     pthread_mutex_lock(&meter->lock);
     /* Read the time under the lock, so that batches are recorded in time order. */
     uint64_t now = now_ns();
-    advance_marks(meter, now);
+    rate_note(&meter->rate, now, meter->totals.samples);
     for (unsigned i = 0; i < WORK_COUNTS; i++)
         meter->totals.counts[i] += batch->work.counts[i];
     meter->skipped += batch->skipped;
@@ -80,12 +69,10 @@ static double to_seconds(uint64_t ns)
 static void describe_totals(struct meter *meter, Wire__StreamStatus *status)
 {
     uint64_t now = now_ns();
-    advance_marks(meter, now);
     const struct work *totals = &meter->totals;
     status->seconds = to_seconds(now - meter->began_ns);
     status->samples = totals->samples;
-    status->samples_per_second = (double)(totals->samples - meter->older_mark.samples) /
-                                 to_seconds(now - meter->older_mark.time_ns + 1);
+    status->samples_per_second = rate_per_second(&meter->rate, now, totals->samples);
     status->skipped = meter->skipped;
     status->cache_hits = totals->cache_hits;
     status->reads = totals->reads;

@@ -3,6 +3,7 @@
 
 #include "engine/pipeline.h"
 #include "engine/stats/outliers.h"
+#include "engine/stats/rate.h"
 #include "proto/ring.h"
 
 #define METER_RECENT_BATCHES 128
@@ -22,9 +23,7 @@ struct meter {
     pthread_mutex_t lock; /* guards the rest */
     struct work totals;
     uint64_t batches, skipped, bytes_copied, bytes_read_gds, copy_ns;
-    struct rate_mark {
-        uint64_t time_ns, samples;
-    } older_mark, newer_mark;
+    struct rate rate;
     struct finished_batch recent[METER_RECENT_BATCHES];
 };
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import logging
+from collections import deque
 from typing import Any
 
 from torch.utils.data import dataloader
 
+from .._native import Monitor
 from .._startup import reach_new_processes
 from .._stock import is_stock_function
 from .fetcher import Fetched, RecordingCollate
+from .monitor import add_counts, begin_pass, follow_epoch
 from .transport import forget_workers
+
+_SIZED = (list, tuple, range)
 
 _has_warned = False
 
@@ -33,23 +38,81 @@ class _Overlay:
         return getattr(self._loader, name)
 
 
-def _unwrapped(data: Any) -> Any:
-    if type(data) is not Fetched:
-        return data
-    if data.counts.no_daemon:
-        warn_of_no_daemon(data.counts.no_daemon)
-    return data.batch
+def _rows_of(indices: Any, is_batched: bool) -> int:
+    """1 for what has no certain size. An IterableDataset's last batch counts as full."""
+    return len(indices) if is_batched and type(indices) in _SIZED else 1
 
 
-# These keep PyTorch's names, which its profiler shows.
+def _unwrapped(fetched: Fetched, monitor: Monitor, rows: int) -> Any:
+    add_counts(monitor, fetched.counts, rows)
+    if fetched.counts.no_daemon:
+        warn_of_no_daemon(fetched.counts.no_daemon)
+    return fetched.batch
+
+
+# These keep PyTorch's names, which its profiler shows. A batch of a few tensors takes only tens of
+# microseconds, so each `_next_data` makes as few calls as it can.
 class _SingleProcessDataLoaderIter(dataloader._SingleProcessDataLoaderIter):
+    def __init__(self, overlay: _Overlay, monitor: Monitor) -> None:
+        self._monitor, self._rows = monitor, 0
+        super().__init__(overlay)
+
+    def _next_index(self) -> Any:
+        indices = super()._next_index()
+        self._rows = _rows_of(indices, self._auto_collation)
+        return indices
+
     def _next_data(self) -> Any:
-        return _unwrapped(super()._next_data())
+        monitor = self._monitor
+        monitor.ask(0)
+        try:
+            data = super()._next_data()
+        except BaseException:
+            monitor.give_up()
+            raise
+        monitor.deliver(self._rows)
+        return _unwrapped(data, monitor, self._rows) if type(data) is Fetched else data
 
 
 class _MultiProcessingDataLoaderIter(dataloader._MultiProcessingDataLoaderIter):
+    def __init__(self, overlay: _Overlay, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._rows: deque[int] = deque()  # of the batches that were asked of the workers
+        super().__init__(overlay)
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        """Persistent workers begin each later pass here."""
+        self._rows.clear()
+        self._is_endless = self._auto_collation and not hasattr(self._index_sampler, "__len__")
+        if not first_iter:
+            self._monitor = begin_pass(loader, self._index_sampler)
+        try:
+            super()._reset(loader, first_iter)
+        finally:
+            self._monitor.give_up()
+
+    def _next_index(self) -> Any:
+        indices = super()._next_index()
+        self._rows.append(_rows_of(indices, self._auto_collation))
+        return indices
+
+    def _process_data(self, *arguments: Any) -> Any:
+        """PyTorch calls this once for each batch, also for one that raises."""
+        rows = self._rows.popleft() if self._rows else 0
+        data = super()._process_data(*arguments)
+        if self._is_endless:
+            follow_epoch(self._monitor, self._index_sampler)
+        self._monitor.deliver(rows)
+        return _unwrapped(data, self._monitor, rows) if type(data) is Fetched else data
+
     def _next_data(self) -> Any:
-        return _unwrapped(super()._next_data())
+        received = len(self._task_info) - self._tasks_outstanding  # ahead of their turn
+        self._monitor.ask(max(received, 0) + self._data_queue.qsize())
+        try:
+            return super()._next_data()
+        except BaseException:
+            self._monitor.give_up()
+            raise
 
     def _shutdown_workers(self) -> None:
         try:
@@ -66,10 +129,14 @@ def recording_iterator(loader: Any, **replaced: Any) -> Any:
     overlay.collate_fn = RecordingCollate(
         overlay.collate_fn, overlay.prefetch_factor or 0, has_workers
     )
-    if not has_workers:
-        return _SingleProcessDataLoaderIter(overlay)
-    loader.check_worker_number_rationality()
-    return _MultiProcessingDataLoaderIter(overlay)
+    monitor = begin_pass(loader, overlay._index_sampler)
+    try:
+        if not has_workers:
+            return _SingleProcessDataLoaderIter(overlay, monitor)
+        loader.check_worker_number_rationality()
+        return _MultiProcessingDataLoaderIter(overlay, monitor)
+    finally:
+        monitor.give_up()
 
 
 def install() -> None:

@@ -39,6 +39,18 @@ def nested_samplers(sampler: Any) -> list[Any]:
     return found
 
 
+def epoch_keeper(sampler: Any) -> Any:
+    """The outermost of the nested samplers that has `set_epoch` and an `epoch`, or None."""
+    keepers = (each for each in nested_samplers(sampler) if hasattr(each, "set_epoch"))
+    return next(
+        (each for each in keepers if hasattr(getattr(each, "epoch", None), "__index__")), None
+    )
+
+
+def sampler_epoch(sampler: Any) -> int | None:
+    return None if (keeper := epoch_keeper(sampler)) is None else int(keeper.epoch)
+
+
 def is_distributed_sampler(sampler: Any) -> bool:
     """Whether it iterates as DistributedSampler does: ranks stride through one shared order."""
     iterate = getattr(type(sampler), "__iter__", None)

@@ -46,14 +46,6 @@ def beneath_subsets(dataset: Any) -> tuple[Any, list[Any]]:
     return dataset, subsets
 
 
-def dataset_name(dataset: Any) -> str:
-    """Such as "ImageFolder(/data/train)"."""
-    dataset, _ = beneath_subsets(dataset)
-    root = getattr(getattr(dataset, "reader", dataset), "root", "")
-    name = f"{type(dataset).__name__}({root})"
-    return name if name.isprintable() else ascii(name)[1:-1]
-
-
 def _samples_of_timm(dataset: Any) -> Any:
     reader = "timm.data.readers.reader_image_folder", "ReaderImageFolder"
     if not _has_stock_method(dataset, _TIMM, "ImageDataset", "__getitem__"):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from torch.utils.data import BatchSampler
 
 from .._resume.history import SamplerHistory
-from .._resume.variables import nested_samplers
+from .._resume.variables import sampler_epoch
 from .._stock import is_stock_function
 
 _MAX_BATCHES_AHEAD = 4096  # that a wrapper may hold. Accelerate's dispatcher holds two a rank.
@@ -33,18 +33,6 @@ def fixed_batch_size(sampler: Any) -> int | None:
     size = fixed_batch_size(getattr(sampler, "batch_sampler", None))
     is_split = size and getattr(sampler, "split_batches", False)
     return size // sampler.num_processes if is_split else size
-
-
-def epoch_keeper(sampler: Any) -> Any:
-    """The outermost of the nested samplers that has `set_epoch` and an `epoch`, or None."""
-    keepers = (each for each in nested_samplers(sampler) if hasattr(each, "set_epoch"))
-    return next(
-        (each for each in keepers if hasattr(getattr(each, "epoch", None), "__index__")), None
-    )
-
-
-def sampler_epoch(sampler: Any) -> int | None:
-    return None if (keeper := epoch_keeper(sampler)) is None else int(keeper.epoch)
 
 
 class Position(NamedTuple):

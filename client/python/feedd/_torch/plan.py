@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import torch
 from torch.utils.data import default_collate
 
+from .._dataset_names import dataset_name
 from .._ranks import process_share
 from .._sampling import DirectFeed
 from .._stock import is_stock_function
@@ -18,7 +19,7 @@ from ..errors import SpecError
 from ..fields import Image, Int
 from ..loader import Loader
 from .collating import mixer_of, only_stacks, takes_bytes
-from .folder import Folder, dataset_name
+from .folder import Folder
 from .order import fixed_batch_size
 from .patches import find_patch
 from .stand_ins import has_feedd_steps

@@ -16,11 +16,18 @@ from .._ranks import process_share
 from .._resume.history import SamplerHistory
 from .._resume.record import Record, refuse
 from .._resume.runs import digestible
-from .._resume.variables import GLOBAL_TORCH, GLOBALS, nested_samplers, torch_variable
+from .._resume.variables import (
+    GLOBAL_TORCH,
+    GLOBALS,
+    epoch_keeper,
+    nested_samplers,
+    sampler_epoch,
+    torch_variable,
+)
 from ..errors import SpecError
 from .collating import after_stacking
 from .folder import beneath_subsets
-from .order import Order, Position, epoch_keeper, fixed_batch_size, plain_batch_size, sampler_epoch
+from .order import Order, Position, fixed_batch_size, plain_batch_size
 
 VERSION = 2
 
