@@ -53,7 +53,7 @@ struct ring_request {
 #define RING_SPILLED (UINT64_C(1) << 63)
 #define RING_SPILL_SPAN (UINT64_C(1) << 36)
 
-/* Where one row of a ragged field lies. */
+/* Where one row of a ragged field lies. With 2 or 3 dimensions, its strides follow its shape. */
 struct ring_extent {
     uint64_t offset; /* from the field's offset, or from the start of the slot's span */
     int64_t shape[RING_MAX_DIMS];

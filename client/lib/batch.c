@@ -27,14 +27,20 @@ struct feedd_tensor batch_tensor_of(uint32_t dtype, void *data)
     };
 }
 
+static void point_at_gpu(const struct feedd_batch *batch, struct feedd_tensor *tensor,
+                         uint64_t offset)
+{
+    tensor->data = batch->device_memory + offset;
+    tensor->device.type = FEEDD_DEVICE_CUDA;
+    tensor->device.id = batch->slots->handoff->ordinal;
+}
+
 static void describe_rows(const struct feedd_batch *batch, struct batch_tensor *view,
                           enum dtype dtype, uint64_t offset)
 {
-    view->tensor = batch_tensor_of(dtype, (batch->device_memory ?: batch->memory) + offset);
-    if (batch->device_memory) {
-        view->tensor.device.type = FEEDD_DEVICE_CUDA;
-        view->tensor.device.id = batch->slots->handoff->ordinal;
-    }
+    view->tensor = batch_tensor_of(dtype, batch->memory + offset);
+    if (batch->device_memory)
+        point_at_gpu(batch, &view->tensor, offset);
     view->tensor.ndim = 1;
     view->tensor.shape = view->shape;
     view->tensor.strides = view->strides;
@@ -75,6 +81,12 @@ static void describe(struct feedd_batch *batch)
 static const struct ring_extent *ragged_extents(const Wire__Field *field, const uint8_t *memory)
 {
     return (const struct ring_extent *)(memory + field->extents_offset);
+}
+
+/* Unlike Str and Bytes, images and masks have strides, and go to the GPU. */
+static bool has_pixels(const Wire__Field *ragged)
+{
+    return ragged->n_shape > 1;
 }
 
 static uint64_t row_size(const Wire__Field *field, const struct ring_extent *extent)
@@ -121,6 +133,8 @@ static void ragged_copy_rows(const Wire__Layout *layout, const Wire__Field *fiel
 {
     const struct ring_extent *extents = ragged_extents(field, memory);
     memcpy(copy + field->extents_offset, extents, rows * sizeof(*extents));
+    if (layout->device_bytes && has_pixels(field))
+        return;
     uint64_t room = layout->slot_size - field->offset;
     for (uint32_t row = 0; row < rows; row++) {
         uint64_t offset = extents[row].offset, size = row_size(field, &extents[row]);
@@ -300,7 +314,7 @@ int feedd_batch_copy_tensor(const struct feedd_batch *batch, const struct feedd_
 {
     struct error error;
     struct handoff *handoff = batch->slots->handoff;
-    if (!batch->device_memory || tensor->device.type != FEEDD_DEVICE_CUDA) {
+    if (!batch->device_memory) {
         fail(&error, EINVAL, "the tensor is not on a GPU");
         return publish(&error);
     }
@@ -308,8 +322,11 @@ int feedd_batch_copy_tensor(const struct feedd_batch *batch, const struct feedd_
         fail(&error, ECHILD, "a batch on a GPU cannot be used in a forked child");
         return publish(&error);
     }
-    size_t size = (size_t)(tensor->shape[0] * tensor->strides[0]) * tensor->dtype.bits / 8;
-    int result = handoff->ops->copy(handoff, target, tensor->data, size, stream, &error);
+    size_t size = tensor->dtype.bits / 8;
+    for (int32_t dim = 0; dim < tensor->ndim; dim++)
+        size *= (size_t)tensor->shape[dim];
+    int result = handoff->ops->copy(handoff, target, tensor->data,
+                                    tensor->device.type == FEEDD_DEVICE_CPU, size, stream, &error);
     return result < 0 ? publish(&error) : 0;
 }
 
@@ -343,6 +360,10 @@ int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32
     *tensor = batch_tensor_of(ragged->dtype, base + (extent->offset & ~RING_SPILLED));
     tensor->ndim = (int32_t)ragged->n_shape;
     tensor->shape = extent->shape;
+    if (has_pixels(ragged))
+        tensor->strides = extent->shape + ragged->n_shape;
+    if (has_pixels(ragged) && batch->device_memory && !(extent->offset & RING_SPILLED))
+        point_at_gpu(batch, tensor, ragged->offset + extent->offset);
     return 0;
 }
 

@@ -124,6 +124,7 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
     request.no_staging = !options->staging;
     request.seed = options->seed;
     request.channels_last = options->channels_last;
+    request.ragged = options->ragged;
     request.skip_damaged = options->skip_damaged;
     request.rank = options->rank;
     request.world_size = options->world_size;

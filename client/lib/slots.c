@@ -89,7 +89,8 @@ static bool field_is_sound(const Wire__Layout *layout, const Wire__Field *field,
            fits(layout, field->offset, rows, field->row_size) &&
            fits(layout, field->count_offset, 1, sizeof(uint64_t)) &&
            (!field->ragged ||
-            fits(layout, field->extents_offset, rows, sizeof(struct ring_extent)));
+            (2 * field->n_shape <= RING_MAX_DIMS &&
+             fits(layout, field->extents_offset, rows, sizeof(struct ring_extent))));
 }
 
 static int check_layout(const Wire__Layout *layout, uint32_t rows, struct error *error)

@@ -37,22 +37,35 @@ static uint64_t place(uint64_t *end, uint64_t size)
     return offset;
 }
 
-/* Places the ragged fields. They stay on the host, so they come after the payload. */
+/*
+ * Places the ragged fields, and ends the payload: the part of a slot that goes to a GPU. The pool
+ * is in it only if it has images or masks.
+ */
 static int place_ragged(struct pipeline *pipeline, uint64_t *end, struct error *error)
 {
     struct slot_layout *layout = &pipeline->layout;
     uint64_t rows = pipeline->batch_size;
     struct field *last = pipeline->fields + pipeline->field_count;
+    bool has_pixels = false;
+    layout->payload_size = *end;
     for (struct field *field = pipeline->fields; field < last; field++) {
         if (field->ragged) {
             field->extents_offset = place(end, rows * sizeof(struct ring_extent));
             layout->pool_size += rows * field->row_size;
+            has_pixels |= field->ndim > 1;
         }
     }
     layout->pool_offset = place(end, layout->pool_size);
+    if (has_pixels)
+        layout->payload_size = *end;
     for (struct field *field = pipeline->fields; field < last; field++)
         field->offset = field->ragged ? layout->pool_offset : field->offset;
-    if (layout->pool_size && (pipeline->spill_fd = memfd_create("feedd-spill", MFD_CLOEXEC)) < 0)
+    if (layout->pool_size == 0)
+        return 0;
+    /* Workers map parts of the file, and the client has it too. */
+    pipeline->spill_fd = memfd_create("feedd-spill", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (pipeline->spill_fd < 0 ||
+        fcntl(pipeline->spill_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
         return fail(error, errno, "cannot create a file for long rows: %m");
     return 0;
 }
@@ -84,7 +97,6 @@ int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct er
         if (field->length_name)
             field->lengths_offset = place(&end, rows * sizeof(int64_t));
     }
-    layout->payload_size = end;
     if (place_ragged(pipeline, &end, error) < 0)
         return error->code;
     layout->report_capacity = REPORT_CAPACITY;

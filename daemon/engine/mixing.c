@@ -25,6 +25,9 @@ static int check_images(const struct pipeline *pipeline, struct error *error)
             return fail(error, EINVAL, "field '%s' is a Mask, which cannot be mixed", field->name);
         if (field->type != &image_field)
             continue;
+        if (field->ragged)
+            return fail(error, EINVAL,
+                        "field '%s' is ragged: images must have one size to be mixed", field->name);
         first = first ?: field;
         if (mixer_needs(pipeline->mixer).one_size &&
             !same_size(field_image_size(field), field_image_size(first)))

@@ -179,18 +179,24 @@ static int gather_blocking(struct sample *sample, const struct pipeline *pipelin
     return result;
 }
 
+static int measure_gathered(const struct pipeline *pipeline, struct field *field,
+                            struct field_worker *worker, const struct sample *sample,
+                            struct error *error)
+{
+    struct field_input input = {&sample->values[field - pipeline->fields],
+                                .key = {.seed = pipeline->seed, .position = sample->id},
+                                .id = sample->id};
+    int result = field->type->measure(field, worker, &input, error);
+    return result < 0 ? field_blame(field, error) : result;
+}
+
 static int measure_on(const struct pipeline *pipeline, struct field *field,
                       struct field_worker *worker, uint64_t id, struct error *error)
 {
     unsigned index = (unsigned)(field - pipeline->fields);
     struct sample sample = {.id = id};
-    int result = gather_blocking(&sample, pipeline, index, error);
-    if (result == 0) {
-        struct field_input input = {&sample.values[index],
-                                    .key = {.seed = pipeline->seed, .position = id}, .id = id};
-        if ((result = field->type->measure(field, worker, &input, error)) < 0)
-            field_blame(field, error);
-    }
+    int result = gather_blocking(&sample, pipeline, index, error)
+                     ?: measure_gathered(pipeline, field, worker, &sample, error);
     struct sample_name name = {0};
     if (result < 0)
         sample_blame(&sample, pipeline, name.path, error);
@@ -219,34 +225,70 @@ static int measure_shape(const struct pipeline *pipeline, struct field *field, s
     return result;
 }
 
+struct row_sizes {
+    uint64_t total, largest, count; /* in elements */
+};
+
+static uint64_t elements_in_row(const struct field *field)
+{
+    uint64_t elements = 1;
+    for (unsigned dim = 0; dim < field->ndim; dim++)
+        elements *= (uint64_t)field->shape[dim];
+    return elements;
+}
+
 /* Only a guess is needed: rows that do not fit are spilled, and errors show at their batches. */
-static int measure_ragged(const struct pipeline *pipeline, struct field *field, struct error *error)
+static int sample_row_sizes(const struct pipeline *pipeline, struct field *field,
+                            struct field_worker *worker, struct row_sizes *sizes,
+                            struct error *error)
 {
     unsigned index = (unsigned)(field - pipeline->fields);
-    uint64_t samples = pipeline->source->samples, rows = pipeline->batch_size;
-    uint64_t total = 0, largest = 0, count = 0;
-    for (uint64_t i = 0; i < MIN(samples, RAGGED_SAMPLES) && total < RAGGED_BYTES; i++) {
+    uint64_t samples = pipeline->source->samples, bytes_read = 0;
+    for (uint64_t i = 0; i < MIN(samples, RAGGED_SAMPLES) && bytes_read < RAGGED_BYTES; i++) {
         struct sample sample = {.id = samples <= RAGGED_SAMPLES ? i : mix64(i) % samples};
         int result = gather_blocking(&sample, pipeline, index, error);
+        if (result == 0 && field->needs_measuring)
+            result = measure_gathered(pipeline, field, worker, &sample, error);
         if (result == 0) {
-            total += sample.values[index].size;
-            largest = MAX(largest, sample.values[index].size);
-            count++;
+            uint64_t stored = sample.values[index].size;
+            uint64_t size = field->needs_measuring ? elements_in_row(field) : stored;
+            bytes_read += stored;
+            sizes->total += size;
+            sizes->largest = MAX(sizes->largest, size);
+            sizes->count++;
         }
         sample_reset(&sample, pipeline);
         if (result == -EUCLEAN) /* the next open would guess otherwise */
             return result;
     }
-    uint64_t room = 2 * (div_round_up(total, MAX(count, 1)) + div_round_up(largest, rows));
-    field->shape[0] = (int64_t)MIN(room + MIN_RAGGED_ROW, MAX_RAGGED_BATCH / rows);
+    return 0;
+}
+
+/* Sets the shape to the room that the pool allows for a row. */
+static int measure_ragged(const struct pipeline *pipeline, struct field *field, struct error *error)
+{
+    AUTO(field_worker) struct field_worker worker = {0};
+    if (field->needs_measuring && field_worker_init(&worker, NULL) < 0)
+        return fail_no_memory(error);
+    struct row_sizes sizes = {0};
+    int result = sample_row_sizes(pipeline, field, &worker, &sizes, error);
+    if (result < 0)
+        return result;
+    uint64_t rows = pipeline->batch_size, mean = div_round_up(sizes.total, MAX(sizes.count, 1));
+    uint64_t room = mean + div_round_up(sizes.largest, rows);
+    /* Pixels get less to spare, since they are large, and the whole pool goes to the GPU. */
+    room = field->needs_measuring ? room + mean / 4 + MIN_RAGGED_ROW
+                                  : MIN(2 * room + MIN_RAGGED_ROW, MAX_RAGGED_BATCH / rows);
+    for (unsigned dim = 0; dim < field->ndim; dim++)
+        field->shape[dim] = dim ? 1 : (int64_t)room;
     return 0;
 }
 
 /* Sets the field's shape, or for a ragged field the room to allow for a row. Blocks on storage. */
 static int measure_field(const struct pipeline *pipeline, struct field *field, struct error *error)
 {
-    if (field->ragged && measure_ragged(pipeline, field, error) < 0)
-        return error->code;
+    if (field->ragged)
+        return measure_ragged(pipeline, field, error);
     return field->needs_measuring ? measure_shape(pipeline, field, error) : 0;
 }
 
@@ -276,7 +318,8 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     struct field_context context = {.source = pipeline->source,
                                     .transform = steps,
                                     .channels_last = request->channels_last,
-                                    .defer_normalization = request->defer_normalization};
+                                    .defer_normalization = request->defer_normalization,
+                                    .ragged = request->ragged};
     struct disk_cache *seek_cache = pipeline->settings.seek_tables ? source.disk_cache : NULL;
     int result = add_fields(pipeline, specs, context, error);
     for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++)

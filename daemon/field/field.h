@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "decode/decode.h"
 #include "field/budget.h"
 #include "field/ragged_pool.h"
@@ -37,7 +39,7 @@ struct field {
     unsigned ndim;
     int64_t shape[RING_MAX_DIMS], strides[RING_MAX_DIMS]; /* of one row */
     bool ragged;
-    bool needs_measuring; /* the shape comes from the first sample */
+    bool needs_measuring; /* the shape, or the room for ragged rows, comes from samples */
     char *measured_on;    /* that sample's path */
     char *length_name;    /* of a second output, if the first dimension is padded or cut */
 
@@ -48,7 +50,7 @@ struct field {
 struct field_context {
     const struct source *source;
     const json_t *transform, *specs;
-    bool channels_last, defer_normalization;
+    bool channels_last, defer_normalization, ragged;
     unsigned index; /* of the field that is being set up, in `specs` */
 };
 
@@ -64,9 +66,7 @@ struct field_output {
     uint8_t *data;
     int64_t *length; /* before padding */
 
-    /* A ragged row goes here instead of to `data`. */
-    struct ragged_pool *pool;
-    struct ring_extent *extent;
+    struct ragged_pool *pool; /* a ragged row goes here instead of to `data` */
 
     /* An Image also fills the rows of its later views, and reports the image's stored size. */
     uint8_t *slot;
@@ -124,6 +124,14 @@ void field_make_one_hot(struct field *field, uint32_t classes);
 static inline uint8_t *field_row(const struct field *field, uint8_t *slot, uint32_t row)
 {
     return slot + field->offset + row * field->row_size;
+}
+
+/* Tells the client where a ragged field's row lies. */
+static inline void field_set_extent(const struct field *field, struct field_output output,
+                                    const struct ring_extent *extent)
+{
+    memcpy(output.slot + field->extents_offset + output.row * sizeof(*extent), extent,
+           sizeof(*extent));
 }
 
 /* For a field whose last two dimensions are a height and a width. */

@@ -6,12 +6,6 @@
 #include "field/picture.h"
 #include "field/seek_hint.h"
 
-enum {
-    CHANNELS,
-    HEIGHT,
-    WIDTH
-};
-
 struct image_state {
     struct picture_options decoding;
     struct transform *transform;
@@ -35,19 +29,10 @@ static const struct image_state *state_or_empty(const struct field *field)
     return field->type == &image_field ? field->state : &empty;
 }
 
-static void set_shape(struct field *field, struct image_size size)
+static struct pixel_layout layout_of(const struct field *field)
 {
     const struct image_state *image = state_of(field);
-    int64_t height = size.height, width = size.width;
-    int64_t channels = transform_channels(image->transform);
-    int64_t pixel_stride = image->channels_last ? channels : 1;
-    field->ndim = 3;
-    field->shape[CHANNELS] = channels;
-    field->shape[HEIGHT] = height;
-    field->shape[WIDTH] = width;
-    field->strides[CHANNELS] = image->channels_last ? 1 : height * width;
-    field->strides[HEIGHT] = width * pixel_stride;
-    field->strides[WIDTH] = pixel_stride;
+    return (struct pixel_layout){transform_channels(image->transform), image->channels_last};
 }
 
 static int set_to_8_bits(struct field *field, const char *choice, struct error *error)
@@ -69,13 +54,15 @@ static int configure(struct field *field, json_t *options, const struct field_co
     image->decoding = (struct picture_options){field, ROWS_RGB, .exif_transpose = EXIF_AS_FORMAT};
     json_t *own_steps = NULL;
     const char *to_8_bits = NULL;
+    int may_vary = context->ragged;
     json_error_t problem;
-    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o, s?s}", "exif_transpose",
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?b, s?o, s?s, s?b}", "exif_transpose",
                        &image->decoding.exif_transpose, "transform", &own_steps, "to_8_bits",
-                       &to_8_bits) < 0)
-        return fail(error, EINVAL,
-                    "field '%s': Image takes key, transform, exif_transpose and to_8_bits: %s",
-                    field->name, problem.text);
+                       &to_8_bits, "ragged", &may_vary) < 0)
+        return fail(
+            error, EINVAL,
+            "field '%s': Image takes key, transform, exif_transpose, to_8_bits and ragged: %s",
+            field->name, problem.text);
     if (to_8_bits && set_to_8_bits(field, to_8_bits, error) < 0)
         return error->code;
     image->channels_last = context->channels_last;
@@ -85,10 +72,7 @@ static int configure(struct field *field, json_t *options, const struct field_co
     if (context->defer_normalization && transform_can_defer_normalization(image->transform))
         image->deferred = transform_take_normalization(image->transform);
     field->dtype = transform_dtype(image->transform);
-    struct image_size size;
-    field->needs_measuring = !transform_fixed_size(image->transform, &size);
-    if (!field->needs_measuring)
-        set_shape(field, size);
+    picture_choose_shape(field, layout_of(field), image->transform, may_vary);
     return 0;
 }
 
@@ -134,7 +118,7 @@ static int measure(struct field *field, struct field_worker *worker,
     struct image_size size;
     int result = picture_measure(&image->decoding, image->transform, worker, input, &size, error);
     if (result == 0)
-        set_shape(field, size);
+        picture_set_shape(field, layout_of(field), size);
     return result;
 }
 
@@ -150,12 +134,14 @@ static int plan_view(const struct field *view, const struct picture *picture,
 }
 
 static int fill_only_view(const struct field *field, const struct picture *picture,
-                          struct field_worker *worker, struct draw_key key, uint8_t *output,
-                          struct error *error)
+                          struct field_worker *worker, struct draw_key key,
+                          struct field_output output, struct error *error)
 {
     struct transform_plan plan;
+    AUTO(row_memory) struct row_memory row = {0};
     return plan_view(field, picture, worker, key, &plan, error)
-               ?: picture_render(picture, worker, &plan, output, error);
+               ?: picture_place_row(field, layout_of(field), plan.output, output, &row, error)
+               ?: picture_render(picture, worker, &plan, row.data, error);
 }
 
 static int fill_views(const struct field *first, const struct picture *picture,
@@ -175,10 +161,12 @@ static int fill_views(const struct field *first, const struct picture *picture,
                                                     held_part_bytes(part.rect));
     int result =
         held_part_place(&part, worker, error) ?: picture_decode(picture, worker, &part, error);
-    for (const struct field *view = first; result == 0 && view; view = state_of(view)->next_view)
+    for (const struct field *view = first; result == 0 && view; view = state_of(view)->next_view) {
+        AUTO(row_memory) struct row_memory row = {0};
         result = plan_view(view, picture, worker, key, &plan, error)
-                     ?: held_part_render(&part, worker, plan.crop,
-                                         field_row(view, output.slot, output.row), error);
+                     ?: picture_place_row(view, layout_of(view), plan.output, output, &row, error)
+                     ?: held_part_render(&part, worker, plan.crop, row.data, error);
+    }
     held_part_drop(worker);
     budget_release(worker->large_images, claim);
     return result;
@@ -193,9 +181,8 @@ static int fill(const struct field *field, struct field_worker *worker,
     if (result != 0)
         return result;
     *output.stored_size = picture.header.size;
-    result = image->next_view
-                 ? fill_views(field, &picture, worker, input->key, output, error)
-                 : fill_only_view(field, &picture, worker, input->key, output.data, error);
+    result = image->next_view ? fill_views(field, &picture, worker, input->key, output, error)
+                              : fill_only_view(field, &picture, worker, input->key, output, error);
     const struct seek_table *table = picture.raw.pixels ? NULL : decoder_new_table(worker->decoder);
     if (result == 0 && table && input->hint && image->seek_store)
         seek_hint_keep(input->hint, image->seek_store, input->value, table);
@@ -323,7 +310,7 @@ bool image_field_is_random(const struct field *field)
 struct mixed_images image_field_rows(const struct field *field, uint8_t *slot)
 {
     return (struct mixed_images){field_row(field, slot, 0), field->dtype, field_image_size(field),
-                                 (uint32_t)field->shape[CHANNELS], state_of(field)->channels_last};
+                                 layout_of(field).channels, state_of(field)->channels_last};
 }
 
 void image_field_defer_erasing(struct field *field)

@@ -14,13 +14,7 @@ struct mask_state {
     const struct field *follows; /* NULL if there is no Image field */
 };
 
-static void set_shape(struct field *field, struct image_size size)
-{
-    field->ndim = 2;
-    field->shape[0] = size.height;
-    field->shape[1] = field->strides[0] = size.width;
-    field->strides[1] = 1;
-}
+static const struct pixel_layout mask_layout = {.channels = 0};
 
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
@@ -77,10 +71,8 @@ static int link_to_image(struct field *field, struct field *fields,
     if (picture_new_chain(context, chain, &mask->chain.transform, error) < 0)
         return error->code;
     transform_make_mask(mask->chain.transform, 0);
-    struct image_size size;
-    field->needs_measuring = !transform_fixed_size(mask->chain.transform, &size);
-    if (!field->needs_measuring)
-        set_shape(field, size);
+    bool may_vary = mask->follows ? mask->follows->ragged : context->ragged;
+    picture_choose_shape(field, mask_layout, mask->chain.transform, may_vary);
     return 0;
 }
 
@@ -100,7 +92,7 @@ static int measure(struct field *field, struct field_worker *worker,
     int result =
         picture_measure(&mask->decoding, mask->chain.transform, worker, input, &size, error);
     if (result == 0)
-        set_shape(field, size);
+        picture_set_shape(field, mask_layout, size);
     return result;
 }
 
@@ -118,8 +110,10 @@ static int fill(const struct field *field, struct field_worker *worker,
                     size.height, size.width, mask->follows->name, input->followed_size.height,
                     input->followed_size.width);
     struct transform_plan plan;
+    AUTO(row_memory) struct row_memory row = {0};
     return picture_plan(&picture, field, mask->chain.transform, worker, input->key, &plan, error)
-               ?: mask_render(&mask->chain, &picture, worker, input->key, &plan, output.data,
+               ?: picture_place_row(field, mask_layout, plan.output, output, &row, error)
+ ?: mask_render(&mask->chain, &picture, worker, input->key, &plan, row.data,
                               error);
 }
 

@@ -230,10 +230,11 @@ static unsigned runs_for(struct index_range range)
     return runs;
 }
 
-/* The transformer holds the plan for the first run. */
+/* The transformer holds the plan for the first run, which gives `count` pixels. */
 static int move_indices(const struct mask_chain *chain, const struct picture *picture,
                         struct field_worker *worker, struct draw_key key,
-                        const struct held_part *part, uint8_t *output, struct error *error)
+                        const struct held_part *part, size_t count, uint8_t *output,
+                        struct error *error)
 {
     struct index_range range;
     AUTO_FREE uint8_t *top_bytes = malloc(is_narrow(chain, picture) ? 1 : area_of(part->rect));
@@ -241,7 +242,6 @@ static int move_indices(const struct mask_chain *chain, const struct picture *pi
         return fail_no_memory(error);
     if (read_indices(chain, picture, worker, part, top_bytes, &range, error) < 0)
         return error->code;
-    size_t count = (size_t)(chain->field->shape[0] * chain->field->shape[1]);
     unsigned runs = runs_for(range);
     AUTO_FREE uint8_t *bytes = malloc(runs * count);
     if (!bytes)
@@ -273,7 +273,7 @@ int mask_render(const struct mask_chain *chain, const struct picture *picture,
         picture_claim_memory(worker, picture->header.scratch_bytes + plan->scratch_bytes +
                                          held_part_bytes(part.rect) + moving_bytes);
     int result = held_part_place(&part, worker, error)
-                     ?: move_indices(chain, picture, worker, key, &part, output, error);
+                     ?: move_indices(chain, picture, worker, key, &part, run_bytes, output, error);
     held_part_drop(worker);
     budget_release(worker->large_images, claim);
     return result;

@@ -105,19 +105,71 @@ int picture_open(struct picture *picture, const struct picture_options *options,
     return decoder_open(worker->decoder, &file, &picture->header, error);
 }
 
+/* Returns the number of dimensions. */
+static unsigned describe_row(struct pixel_layout layout, struct image_size size, int64_t *shape,
+                             int64_t *strides)
+{
+    int64_t height = size.height, width = size.width;
+    int64_t pixel_stride = layout.channels_last ? layout.channels : 1;
+    unsigned ndim = 0;
+    if (layout.channels) {
+        shape[ndim] = layout.channels;
+        strides[ndim++] = layout.channels_last ? 1 : height * width;
+    }
+    shape[ndim] = height;
+    strides[ndim++] = width * pixel_stride;
+    shape[ndim] = width;
+    strides[ndim++] = pixel_stride;
+    return ndim;
+}
+
+void picture_set_shape(struct field *field, struct pixel_layout layout, struct image_size size)
+{
+    field->ndim = describe_row(layout, size, field->shape, field->strides);
+}
+
+void picture_choose_shape(struct field *field, struct pixel_layout layout,
+                          const struct transform *chain, bool may_vary)
+{
+    struct image_size size;
+    field->needs_measuring = !transform_fixed_size(chain, &size);
+    field->ragged = field->needs_measuring && may_vary;
+    if (!field->needs_measuring)
+        picture_set_shape(field, layout, size);
+    else if (field->ragged) /* it needs its number of dimensions even if no sample is sound */
+        picture_set_shape(field, layout, (struct image_size){1, 1});
+}
+
+int picture_place_row(const struct field *field, struct pixel_layout layout, struct image_size size,
+                      struct field_output output, struct row_memory *row, struct error *error)
+{
+    if (!field->ragged) {
+        row->data = field_row(field, output.slot, output.row);
+        return 0;
+    }
+    struct ring_extent extent = {0};
+    describe_row(layout, size, extent.shape, extent.shape + field->ndim);
+    size_t bytes = dtype_size(field->dtype) * MAX(layout.channels, 1) * size.height * size.width;
+    if (ragged_pool_place(output.pool, bytes, &extent.offset, row, error) < 0)
+        return error->code;
+    field_set_extent(field, output, &extent);
+    return 0;
+}
+
 int picture_plan(const struct picture *picture, const struct field *field,
                  const struct transform *chain, struct field_worker *worker, struct draw_key key,
                  struct transform_plan *plan, struct error *error)
 {
     int result =
         transformer_plan(worker->transformer, chain, key, picture->header.size, plan, error);
-    if (result != 0 || field->ndim == 0 || same_size(plan->output, field_image_size(field)))
+    if (result != 0 || field->ndim == 0 || field->ragged ||
+        same_size(plan->output, field_image_size(field)))
         return result;
     struct image_size wanted = field_image_size(field);
     return fail(error, EINVAL,
                 "images of unequal size: this one comes out %u high and %u wide, but %s comes out "
                 "%u high and %u wide. End the transform's geometry with a crop or with "
-                "Resize((height, width))",
+                "Resize((height, width)), or pass ragged=True to get a list of images",
                 plan->output.height, plan->output.width, field->measured_on ?: "another",
                 wanted.height, wanted.width);
 }

@@ -40,7 +40,27 @@ static inline void picture_cleanup(struct picture *picture)
 int picture_open(struct picture *picture, const struct picture_options *options,
                  struct field_worker *worker, const struct field_input *input, struct error *error);
 
-/* Plans `chain`. Fails if the field has a size already, and the result has another. */
+/* The layout of one row of pixels. With `channels` 0, it is H x W. */
+struct pixel_layout {
+    uint32_t channels;
+    bool channels_last;
+};
+
+/* Sets the shape and strides of a field whose rows all have `size`. */
+void picture_set_shape(struct field *field, struct pixel_layout layout, struct image_size size);
+
+/*
+ * Sets the shape if `chain` fixes the size. Otherwise the field needs measuring and, if it
+ * `may_vary`, is ragged.
+ */
+void picture_choose_shape(struct field *field, struct pixel_layout layout,
+                          const struct transform *chain, bool may_vary);
+
+/* Finds the memory for the field's row: in its tensor or, if it is ragged, in the pool. */
+int picture_place_row(const struct field *field, struct pixel_layout layout, struct image_size size,
+                      struct field_output output, struct row_memory *row, struct error *error);
+
+/* Plans `chain`. Fails if the field has one size for all rows, and the result has another. */
 int picture_plan(const struct picture *picture, const struct field *field,
                  const struct transform *chain, struct field_worker *worker, struct draw_key key,
                  struct transform_plan *plan, struct error *error);

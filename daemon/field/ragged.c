@@ -19,7 +19,11 @@ static int fill_bytes(const struct field *field, struct field_worker *worker,
     const struct value *value = input->value;
     if (value->dtype)
         return field_refuse_value(field, value, "text or the bytes of a file", error);
-    return ragged_pool_add(output.pool, value->bytes, value->size, output.extent, error);
+    struct ring_extent extent = {.shape = {(int64_t)value->size}};
+    if (ragged_pool_add(output.pool, value->bytes, value->size, &extent.offset, error) < 0)
+        return error->code;
+    field_set_extent(field, output, &extent);
+    return 0;
 }
 
 static int fill_str(const struct field *field, struct field_worker *worker,

@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "common/io.h"
 #include "common/util.h"
 
 /* The share changes in steps of this size, so that few rows wait for the supervisor. */
 #define SHARE_STEP MIB
+
+#define ROW_ALIGNMENT 64 /* JAX copies what is less aligned */
 
 bool spill_budget_plan(struct spill_budget *budget, bool may_shrink, uint64_t *bytes)
 {
@@ -76,40 +80,77 @@ static int charge(struct spill_budget *budget, size_t size, struct error *error)
 }
 
 /* Reserves `size` bytes. A row that does not fit reserves nothing, so a smaller one still can. */
-static bool reserve(_Atomic uint64_t *used, uint64_t capacity, size_t size, uint64_t *offset)
+static bool reserve(struct ragged_pool *pool, size_t size, size_t alignment, uint64_t *offset)
 {
-    *offset = atomic_load(used);
+    uint64_t used = atomic_load(&pool->used);
     do {
-        if (size > capacity - *offset)
+        *offset = align_up(used, alignment);
+        if (*offset + size > pool->capacity)
             return false;
-    } while (!atomic_compare_exchange_weak(used, offset, *offset + size));
+    } while (!atomic_compare_exchange_weak(&pool->used, &used, *offset + size));
     return true;
 }
 
-static int spill(struct ragged_pool *pool, const uint8_t *bytes, size_t size, uint64_t *offset,
-                 struct error *error)
+/* Reserves `size` bytes of the slot's span in the spill file, and sets their place in the file. */
+static int reserve_spill(struct ragged_pool *pool, size_t size, uint64_t *offset, uint64_t *start,
+                         struct error *error)
 {
+    size = align_up(size, ROW_ALIGNMENT);
     if (pool->budget && charge(pool->budget, size, error) < 0)
         return error->code;
     *offset = atomic_fetch_add(&pool->spilled, size);
     if (*offset + size > RING_SPILL_SPAN)
-        return fail(error, EINVAL,
-                    "a batch's text and bytes would take over %zu GiB: lower batch_size",
+        return fail(error, EINVAL, "a batch's rows would take over %zu GiB: lower batch_size",
                     (size_t)(RING_SPILL_SPAN / GIB));
-    if (pwrite_all(pool->spill_fd, bytes, size, pool->spill_start + *offset) < 0)
-        return fail(error, ENOMEM, "cannot make room for a row of %zu bytes: %m", size);
+    *start = pool->spill_start + *offset;
     *offset |= RING_SPILLED;
     return 0;
 }
 
-int ragged_pool_add(struct ragged_pool *pool, const uint8_t *bytes, size_t size,
-                    struct ring_extent *extent, struct error *error)
+static int fail_no_room(size_t size, struct error *error)
 {
-    extent->shape[0] = (int64_t)size;
-    if (!reserve(&pool->used, pool->capacity, size, &extent->offset))
-        return spill(pool, bytes, size, &extent->offset, error);
-    memcpy(pool->memory + extent->offset, bytes, size);
+    return fail(error, ENOMEM, "cannot make room for a row of %zu bytes: %m", size);
+}
+
+int ragged_pool_add(struct ragged_pool *pool, const uint8_t *bytes, size_t size, uint64_t *offset,
+                    struct error *error)
+{
+    if (reserve(pool, size, 1, offset)) {
+        memcpy(pool->memory + *offset, bytes, size);
+        return 0;
+    }
+    uint64_t start = 0;
+    if (reserve_spill(pool, size, offset, &start, error) < 0)
+        return error->code;
+    return pwrite_all(pool->spill_fd, bytes, size, start) < 0 ? fail_no_room(size, error) : 0;
+}
+
+int ragged_pool_place(struct ragged_pool *pool, size_t size, uint64_t *offset,
+                      struct row_memory *memory, struct error *error)
+{
+    if (reserve(pool, size, ROW_ALIGNMENT, offset)) {
+        memory->data = pool->memory + *offset;
+        return 0;
+    }
+    uint64_t start = 0;
+    if (reserve_spill(pool, size, offset, &start, error) < 0)
+        return error->code;
+    /* Allocate first, so that a shortage is an error and not a SIGBUS. */
+    if (fallocate(pool->spill_fd, 0, (off_t)start, (off_t)size) < 0)
+        return fail_no_room(size, error);
+    size_t lead = start % (size_t)getpagesize();
+    uint8_t *mapping = mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+                            pool->spill_fd, (off_t)(start - lead));
+    if (mapping == MAP_FAILED)
+        return fail_no_room(size, error);
+    *memory = (struct row_memory){mapping + lead, mapping, lead + size};
     return 0;
+}
+
+void row_memory_cleanup(struct row_memory *memory)
+{
+    if (memory->mapping)
+        munmap(memory->mapping, memory->mapped_bytes);
 }
 
 void ragged_pool_reset(struct ragged_pool *pool)

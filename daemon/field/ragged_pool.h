@@ -52,9 +52,25 @@ struct ragged_pool {
     _Atomic uint64_t used, spilled;
 };
 
-/* Any thread. Copies a row in. May wait for the supervisor, and fails with -EBUSY if refused. */
-int ragged_pool_add(struct ragged_pool *pool, const uint8_t *bytes, size_t size,
-                    struct ring_extent *extent, struct error *error);
+/*
+ * Any thread. Copies a row in, and sets `offset` for its extent. May wait for the supervisor, and
+ * fails with -EBUSY if refused.
+ */
+int ragged_pool_add(struct ragged_pool *pool, const uint8_t *bytes, size_t size, uint64_t *offset,
+                    struct error *error);
+
+/* Memory to write one row into. Starts zeroed. */
+struct row_memory {
+    uint8_t *data;
+    uint8_t *mapping; /* of the spill file's pages around `data`, if the row is spilled */
+    size_t mapped_bytes;
+};
+
+void row_memory_cleanup(struct row_memory *memory);
+
+/* As ragged_pool_add(), but the caller writes the row, which is aligned as a tensor is. */
+int ragged_pool_place(struct ragged_pool *pool, size_t size, uint64_t *offset,
+                      struct row_memory *memory, struct error *error);
 
 /* Empties the pool, before each batch. */
 void ragged_pool_reset(struct ragged_pool *pool);

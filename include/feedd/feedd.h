@@ -138,6 +138,9 @@ struct feedd_options {
      * job_size, 0, they are rank and world_size; or, if world_size is 1, $RANK and $WORLD_SIZE.
      */
     uint64_t job_rank, job_size;
+
+    /* Images and masks whose transform does not fix their size may vary in size, and are ragged. */
+    bool ragged;
 };
 
 /* Sets the defaults: feedd_options_init(&options, sizeof(options)). */
@@ -350,8 +353,9 @@ FEEDD_API void feedd_loader_end_step(struct feedd_loader *loader);
 
 /*
  * On a GPU, dense fields, ids and valid are in device memory of its primary context. They are
- * complete when the batch is given, and any stream may use them at once. Ragged rows are on the
- * host.
+ * complete when the batch is given, and any stream may use them at once. So are the rows of ragged
+ * images and masks, but for any that did not fit the batch's memory: check each row's `device`. Str
+ * and Bytes rows are on the host.
  */
 
 /* DLPack's numbers. */
@@ -377,7 +381,7 @@ struct feedd_tensor {
         uint16_t lanes;
     } dtype;
     const int64_t *shape;
-    const int64_t *strides; /* in elements; NULL in a ragged row, which is row-major */
+    const int64_t *strides; /* in elements; NULL in a row of Str or Bytes */
     uint64_t byte_offset;   /* always 0 */
 };
 
@@ -390,7 +394,10 @@ FEEDD_API uint32_t feedd_batch_rows(const struct feedd_batch *batch);
 FEEDD_API const struct feedd_tensor *feedd_batch_field(const struct feedd_batch *batch,
                                                        size_t field);
 
-/* One row of a Str or Bytes field, valid as long as the batch: bytes, with no NUL at the end. */
+/*
+ * One row of a ragged field, valid as long as the batch. An image is C x H x W, and a mask H x W.
+ * Str and Bytes give bytes, with no NUL at the end.
+ */
 FEEDD_API int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32_t row,
                                      struct feedd_tensor *tensor);
 
@@ -407,7 +414,10 @@ FEEDD_API const char *feedd_batch_skipped(const struct feedd_batch *batch, size_
 FEEDD_API uint64_t feedd_batch_epoch(const struct feedd_batch *batch);
 FEEDD_API uint64_t feedd_batch_position(const struct feedd_batch *batch);
 
-/* Queues a copy of one of a GPU batch's tensors, with its strides, to other device memory. */
+/*
+ * Queues a copy of one of a GPU batch's tensors or ragged rows, with its strides, to other device
+ * memory. For a row on the host, it waits for `stream` and for the copy.
+ */
 FEEDD_API int feedd_batch_copy_tensor(const struct feedd_batch *batch,
                                       const struct feedd_tensor *tensor, void *target,
                                       void *stream);

@@ -60,6 +60,10 @@ def compute():
 
 
 def assert_same_tensor(ours, host):
+    if isinstance(host, list):
+        for pair in zip(ours, host, strict=True):
+            assert_same_tensor(*pair)
+        return
     assert ours.is_cuda
     assert (ours.dtype, ours.shape, ours.stride()) == (host.dtype, host.shape, host.stride())
     assert torch.equal(*(t.cpu().contiguous().view(torch.uint8) for t in (ours, host)))
@@ -282,3 +286,17 @@ def test_a_second_gpu(load, load_on_gpu):
     assert torch.cuda.current_device() == 0
     assert_same(current, load())
     assert_same(named, load())
+
+
+def test_ragged_images(load, load_on_gpu):
+    # The enlargement is so rare that some batches outgrow their pool, and spill.
+    enlarge = transforms.RandomApply([transforms.Resize(1500)], 0.02)
+    steps = [transforms.RandomRotation(40, expand=True), enlarge]
+    options = {"transform": steps, "ragged": True, "channels_last": True}
+    batches = []
+    for batch in load_on_gpu(**options):
+        compute()
+        batches.append(batch)
+    assert_same(batches, load(**options))
+    pinned = load(transform=steps[:1], ragged=True, pin_memory=True)
+    assert all(image.is_pinned() for image in next(iter(pinned))[0])

@@ -60,6 +60,7 @@ static const struct key {
     {OPTION(shuffle), .kind = FLAG},
     {OPTION(own_indices), .kind = FLAG},
     {OPTION(channels_last), .kind = FLAG},
+    {OPTION(ragged), .kind = FLAG},
     {OPTION(skip_damaged), .kind = FLAG},
     {OPTION(pin_memory), .kind = FLAG},
     {OPTION(normalize_on_device), .kind = FLAG},

@@ -77,9 +77,12 @@ struct handoff_ops {
     /* Any thread. Waits for the last use, or leaves that to busy_slots(). */
     void (*free_clone)(struct handoff *handoff, uint8_t *copy, struct last_use use);
 
-    /* Any thread. Queues a device-to-device copy. Fails with -EINVAL during a graph capture. */
-    int (*copy)(struct handoff *handoff, void *target, const void *source, size_t size,
-                void *stream, struct error *error);
+    /*
+     * Any thread. Queues a copy to device memory, and waits for it if the source is on the host.
+     * Fails with -EINVAL during a graph capture.
+     */
+    int (*copy)(struct handoff *handoff, void *target, const void *source, bool is_on_host,
+                size_t size, void *stream, struct error *error);
 };
 
 /* Allocates device slots if the layout has any. `ring` and `layout` must outlive the handoff. */

@@ -249,8 +249,19 @@ static void free_clone(struct handoff *handoff, uint8_t *copy, struct last_use u
                    scope.result == CUDA_SUCCESS ? use : (struct last_use){.kind = USE_ANYWHERE});
 }
 
-static int copy(struct handoff *handoff, void *target, const void *source, size_t size,
-                void *stream, struct error *error)
+/*
+ * Work queued on `stream` may still use the target. And a copy from pageable memory may return
+ * before its last part has arrived, on the default stream.
+ */
+static CUresult upload_pageable(CUdeviceptr target, const void *source, size_t size,
+                                CUstream stream)
+{
+    return driver.cuStreamSynchronize(stream)
+               ?: driver.cuMemcpyHtoD(target, source, size) ?: driver.cuStreamSynchronize(NULL);
+}
+
+static int copy(struct handoff *handoff, void *target, const void *source, bool is_on_host,
+                size_t size, void *stream, struct error *error)
 {
     ENTER(cuda_of(handoff));
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -259,8 +270,10 @@ static int copy(struct handoff *handoff, void *target, const void *source, size_
         return fail(error, EINVAL,
                     "a CUDA graph is being captured, and would replay a read of memory that is "
                     "reused: take the batch before the capture begins");
-    result =
-        result ?: driver.cuMemcpyDtoDAsync((CUdeviceptr)target, (CUdeviceptr)source, size, stream);
+    if (result == CUDA_SUCCESS && is_on_host)
+        result = upload_pageable((CUdeviceptr)target, source, size, stream);
+    else if (result == CUDA_SUCCESS)
+        result = driver.cuMemcpyDtoDAsync((CUdeviceptr)target, (CUdeviceptr)source, size, stream);
     return driver_check(result, "copy a batch on the GPU", error);
 }
 

@@ -72,8 +72,14 @@ def normalizing(
             for values in normalization[:2]
         )
         dtype = getattr(torch, normalization[2])
-        # Two operations, since a fused one would round differently.
-        return lambda images: images.mul(gain).add_(bias).to(dtype)
+
+        def normalize(images: Any) -> Any:
+            if isinstance(images, list):
+                return [*map(normalize, images)]
+            # Two operations, since a fused one would round differently.
+            return images.mul(gain).add_(bias).to(dtype)
+
+        return normalize
 
     steps = [step(normalization) for normalization in normalizations]
     return lambda fields: Batch(step(field) for step, field in zip(steps, fields, strict=True))

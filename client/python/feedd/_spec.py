@@ -51,6 +51,7 @@ def describe(loader: Loader) -> dict[str, Any]:
         "sources": [*map(_spelled, options["sources"])],
         **{key: json.loads(options[key]) for key in _IN_JSON if options[key]},
         **{key: options[key] for key in _AS_THEY_ARE.split()},
+        **({"ragged": True} if options["ragged"] else {}),
         **{key: names[options[key]] for key, names in _BY_NAME.items()},
         # Many readers of JSON stop at 63 bits.
         "seed": str(options["seed"]) if options["seed"] >> 63 else options["seed"],

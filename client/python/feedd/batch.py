@@ -57,6 +57,8 @@ class Batch(tuple[Any, ...]):
 
 
 def _move(value: Any, device: Any, non_blocking: bool) -> Any:
+    if isinstance(value, list):
+        return [_move(row, device, non_blocking) for row in value]
     if hasattr(value, "to"):
         return value.to(device, non_blocking=non_blocking)
     return value.to_device(device) if hasattr(value, "to_device") else value
@@ -81,8 +83,8 @@ def _unflatten(leaves: Iterable[Any], frame: _Frame) -> Batch:
     return batch
 
 
-def rebuilt(batch: Batch, values: Iterable[Any]) -> Batch:
-    return _unflatten([*values, batch.ids, batch.valid], _Frame(batch.names, batch._place))
+def rebuilt(batch: Batch, values: Iterable[Any], ids: Any, valid: Any) -> Batch:
+    return _unflatten([*values, ids, valid], _Frame(batch.names, batch._place))
 
 
 def _unpickle(leaves: list[Any], names: tuple[str, ...], place: tuple[int, int] | None) -> Batch:

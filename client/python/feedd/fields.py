@@ -26,12 +26,13 @@ class Image(Field):
 
     By default `exif_transpose` does what the dataset format's own library does. A greyscale image
     of more than 8 bits needs `to_8_bits`: "scale" keeps the top 8 bits, and "clip" caps values at
-    255 as Pillow does.
+    255 as Pillow does. `ragged` overrides the loader's option, for this field and its masks.
     """
 
     transform: object = None
     exif_transpose: bool | None = None
     to_8_bits: Literal["scale", "clip"] | None = None
+    ragged: bool | None = None
 
     def __post_init__(self) -> None:
         if self.to_8_bits not in (None, "scale", "clip"):
@@ -43,6 +44,7 @@ class Image(Field):
             transform=to_steps(self.transform),
             exif_transpose=self.exif_transpose,
             to_8_bits=self.to_8_bits,
+            ragged=None if self.ragged is None else bool(self.ragged),
         )
 
 

@@ -75,6 +75,7 @@ class Loader:
         transform: object = None,
         batch_transform: object = None,
         fields: Mapping[str, Field] | None = None,
+        ragged: bool = False,
         classes: Classes | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -122,7 +123,7 @@ class Loader:
             epoch_size = _ENDLESS
         request = with_classes(request_of(source), classes)
         check_masks(leaves_of(request), transform, fields)
-        self._finishing = finishing = Finishing(transform, fields, leaves_of(request))
+        self._finishing = finishing = Finishing(transform, fields, bool(ragged), leaves_of(request))
         self._steps: StepRunner | None = None
         transform, fields = finishing.transform, finishing.fields
         if finishing:
@@ -159,6 +160,7 @@ class Loader:
             "baseline": None if baseline is None else os.fsencode(os.path.abspath(baseline)),
             "own_indices": sampler is not None,
             "channels_last": bool(channels_last),
+            "ragged": finishing.ragged,
             "skip_damaged": one_of("on_error", on_error, ("raise", "skip")) == "skip",
             "pin_memory": bool(pin_memory),
             "handoff": _HANDOFFS.index(one_of("handoff", handoff, _HANDOFFS)),

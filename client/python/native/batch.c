@@ -1,25 +1,6 @@
 /* Builds a feedd.Batch. Written in C, since Python code runs cache-cold between training steps. */
 #include "client/python/native/native.h"
 
-/* A list of str or of bytes. Paths that are not UTF-8 survive as in os.fsdecode(). */
-static PyObject *rows_of(const struct feedd_batch *batch, size_t field, bool is_text)
-{
-    uint32_t rows = feedd_batch_rows(batch);
-    AUTO(reference) PyObject *list = PyList_New(rows);
-    for (uint32_t row = 0; list && row < rows; row++) {
-        struct feedd_tensor bytes;
-        int result = feedd_batch_ragged_row(batch, field, row, &bytes);
-        if (result < 0)
-            return raise_feedd_error(result);
-        PyObject *item = is_text
-                             ? PyUnicode_DecodeUTF8(bytes.data, bytes.shape[0], "surrogateescape")
-                             : PyBytes_FromStringAndSize(bytes.data, bytes.shape[0]);
-        if (!item || PyList_SetItem(list, row, item) < 0)
-            return NULL;
-    }
-    return TAKE(list);
-}
-
 /* As feedd._stream.Recipe. */
 struct recipe {
     PyObject *convert, *make_batch, *attributes, *report_skipped;
@@ -49,17 +30,51 @@ static PyObject *copy_to_framework(const struct recipe *recipe, const struct fee
     return result < 0 ? raise_feedd_error(result) : Py_NewRef(target);
 }
 
-static PyObject *convert(const struct recipe *recipe, struct feedd_batch *batch,
-                         const struct feedd_tensor *tensor)
+/* Asks the ids, since a spilled row of a GPU batch is on the host. */
+static bool is_on_gpu(const struct feedd_batch *batch)
 {
-    if (tensor->device.type != FEEDD_DEVICE_CPU)
+    return feedd_batch_ids(batch)->device.type != FEEDD_DEVICE_CPU;
+}
+
+static PyObject *convert(const struct recipe *recipe, struct feedd_batch *batch,
+                         const struct feedd_tensor *tensor, enum tensor_scope scope)
+{
+    if (is_on_gpu(batch))
         return copy_to_framework(recipe, batch, tensor);
-    AUTO(reference) PyObject *wrapped = tensor_new(batch, tensor);
+    AUTO(reference) PyObject *wrapped = tensor_new(batch, tensor, scope);
     if (!wrapped)
         return NULL;
     AUTO(reference)
     PyObject *given = recipe->wants_capsules ? tensor_capsule(wrapped) : TAKE(wrapped);
     return given ? PyObject_CallFunctionObjArgs(recipe->convert, given, NULL) : NULL;
+}
+
+/* Paths that are not UTF-8 survive as in os.fsdecode(). */
+static PyObject *convert_row(const struct recipe *recipe, struct feedd_batch *batch,
+                             const struct feedd_tensor *row, bool is_text)
+{
+    if (row->ndim > 1)
+        return convert(recipe, batch, row, ONE_ROW);
+    return is_text ? PyUnicode_DecodeUTF8(row->data, row->shape[0], "surrogateescape")
+                   : PyBytes_FromStringAndSize(row->data, row->shape[0]);
+}
+
+/* A ragged field, as a list of tensors, of str or of bytes. */
+static PyObject *rows_of(const struct recipe *recipe, struct feedd_batch *batch, size_t field,
+                         bool is_text)
+{
+    uint32_t rows = feedd_batch_rows(batch);
+    AUTO(reference) PyObject *list = PyList_New(rows);
+    for (uint32_t row = 0; list && row < rows; row++) {
+        struct feedd_tensor tensor;
+        int result = feedd_batch_ragged_row(batch, field, row, &tensor);
+        if (result < 0)
+            return raise_feedd_error(result);
+        PyObject *item = convert_row(recipe, batch, &tensor, is_text);
+        if (!item || PyList_SetItem(list, row, item) < 0)
+            return NULL;
+    }
+    return TAKE(list);
 }
 
 static PyObject *fields_of(const struct recipe *recipe, struct feedd_batch *batch,
@@ -68,8 +83,8 @@ static PyObject *fields_of(const struct recipe *recipe, struct feedd_batch *batc
     AUTO(reference) PyObject *fields = PyTuple_New((Py_ssize_t)outputs.count);
     for (size_t i = 0; fields && i < outputs.count; i++) {
         const struct feedd_tensor *dense = feedd_batch_field(batch, i);
-        PyObject *field =
-            dense ? convert(recipe, batch, dense) : rows_of(batch, i, outputs.is_text[i]);
+        PyObject *field = dense ? convert(recipe, batch, dense, ALL_ROWS)
+                                : rows_of(recipe, batch, i, outputs.is_text[i]);
         if (!field || PyTuple_SetItem(fields, (Py_ssize_t)i, field) < 0)
             return NULL;
     }
@@ -98,8 +113,8 @@ bool prepare_batch_keys(void)
 static PyObject *convert_later(const struct recipe *recipe, struct feedd_batch *batch,
                                const struct feedd_tensor *tensor)
 {
-    return tensor->device.type == FEEDD_DEVICE_CPU ? tensor_new(batch, tensor)
-                                                   : convert(recipe, batch, tensor);
+    return tensor->device.type == FEEDD_DEVICE_CPU ? tensor_new(batch, tensor, ALL_ROWS)
+                                                   : copy_to_framework(recipe, batch, tensor);
 }
 
 static PyObject *place_of(const struct feedd_batch *batch)

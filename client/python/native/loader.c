@@ -100,20 +100,22 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
                             "order_version",
                             "job_rank",
                             "job_size",
+                            "ragged",
                             NULL};
     PyObject *baseline;
     wide seed, epoch_size, job_rank = 0, job_size = 0;
     int shuffle, own_indices, channels_last, skip_damaged, pin_memory, normalize_on_device, staging;
+    int ragged = false;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|IKK", names, &PyList_Type, sources,
+            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|IKKp", names, &PyList_Type, sources,
             &options->source_options, &options->fields, &options->transform, &options->name, &seed,
             &options->batch_size, &options->rank, &options->world_size, &options->last_step,
             &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
             &options->handoff, &shuffle, &own_indices, &channels_last, &skip_damaged, &pin_memory,
             &normalize_on_device, &options->timeout_seconds, &options->batch_transform,
             &options->repeats, &epoch_size, &options->shuffle_block, &options->cache, &staging,
-            &baseline, &options->order_version, &job_rank, &job_size))
+            &baseline, &options->order_version, &job_rank, &job_size, &ragged))
         return false;
     options->seed = seed;
     options->job_rank = job_rank;
@@ -124,6 +126,7 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
     options->shuffle = shuffle;
     options->own_indices = own_indices;
     options->channels_last = channels_last;
+    options->ragged = ragged;
     options->skip_damaged = skip_damaged;
     options->pin_memory = pin_memory;
     options->normalize_on_device = normalize_on_device;

@@ -30,8 +30,14 @@ PyObject *look_up_levels(PyObject *module, PyObject *arguments);
 /* For tp_dealloc. */
 void free_object(PyObject *self);
 
+enum tensor_scope {
+    ALL_ROWS,
+    ONE_ROW, /* of a ragged field */
+};
+
 /* Wraps one of a batch's tensors, keeping the batch alive or else copying the data. */
-PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor);
+PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor,
+                     enum tensor_scope scope);
 
 PyObject *stats_to_dict(const struct feedd_stats *stats);
 

@@ -26,6 +26,7 @@ struct storage {
 struct tensor {
     PyObject_HEAD
     struct storage *storage;
+    enum tensor_scope scope;
 };
 
 /* DLManagedTensor and DLManagedTensorVersioned. JAX takes only the first. */
@@ -53,10 +54,13 @@ static void storage_release(struct storage *storage)
     free(storage);
 }
 
-static struct storage *storage_new(struct feedd_batch *batch, const struct feedd_tensor *tensor)
+static struct storage *storage_new(struct feedd_batch *batch, const struct feedd_tensor *tensor,
+                                   enum tensor_scope scope)
 {
-    size_t row_size = (size_t)tensor->strides[0] * tensor->dtype.bits / 8;
-    size_t copied = row_size <= SMALL_ROW_BYTES ? row_size * (size_t)tensor->shape[0] : 0;
+    size_t size = tensor->dtype.bits / 8, rows = scope == ONE_ROW ? 1 : (size_t)tensor->shape[0];
+    for (int dim = 0; dim < tensor->ndim; dim++)
+        size *= (size_t)tensor->shape[dim];
+    size_t copied = size <= rows * SMALL_ROW_BYTES ? size : 0;
     struct storage *storage =
         aligned_alloc(alignof(struct storage), sizeof(*storage) + align_up(copied, 64));
     if (!storage)
@@ -71,16 +75,19 @@ static struct storage *storage_new(struct feedd_batch *batch, const struct feedd
     return storage;
 }
 
-PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor)
+PyObject *tensor_new(struct feedd_batch *batch, const struct feedd_tensor *tensor,
+                     enum tensor_scope scope)
 {
-    struct storage *storage = storage_new(batch, tensor);
+    struct storage *storage = storage_new(batch, tensor, scope);
     if (!storage)
         return PyErr_NoMemory();
     struct tensor *self = PyObject_New(struct tensor, tensor_type);
-    if (self)
-        self->storage = storage;
-    else
+    if (!self) {
         storage_release(storage);
+        return NULL;
+    }
+    self->storage = storage;
+    self->scope = scope;
     return (PyObject *)self;
 }
 
@@ -138,17 +145,21 @@ PyObject *tensor_capsule(PyObject *tensor)
     return export(((struct tensor *)tensor)->storage, false);
 }
 
-/* Returns an NHWC view of channels-last images. Any other tensor is returned as it is. */
+/* Returns channels-last images with that dimension last, and any other tensor as it is. */
 static PyObject *tensor_as_nhwc(struct tensor *self, PyObject *Py_UNUSED(nothing))
 {
     struct feedd_tensor view = self->storage->tensor;
-    if (view.ndim != 4 || view.shape[1] != 3 || view.strides[1] != 1)
+    int channel = self->scope == ONE_ROW ? 0 : 1;
+    if (view.ndim != channel + 3 || view.shape[channel] != 3 || view.strides[channel] != 1)
         return Py_NewRef((PyObject *)self);
-    const int64_t shape[] = {view.shape[0], view.shape[2], view.shape[3], view.shape[1]};
-    const int64_t strides[] = {view.strides[0], view.strides[2], view.strides[3], 1};
+    int64_t shape[4] = {view.shape[0]}, strides[4] = {view.strides[0]};
+    for (int i = 0; i < 3; i++) {
+        shape[channel + i] = view.shape[channel + (i + 1) % 3];
+        strides[channel + i] = view.strides[channel + (i + 1) % 3];
+    }
     view.shape = shape;
     view.strides = strides;
-    return tensor_new(self->storage->batch, &view);
+    return tensor_new(self->storage->batch, &view, self->scope);
 }
 
 static PyObject *tensor_dlpack(struct tensor *self, PyObject *args, PyObject *keywords)

@@ -145,16 +145,11 @@ static int fill_field(const struct field *field, struct field_worker *worker,
                       const struct field_input *input, struct field_output output,
                       struct error *error)
 {
-    struct ring_extent extent = {0};
     int64_t length = 0;
     output.data = field_row(field, output.slot, output.row);
     output.length = &length;
-    output.extent = &extent;
     if (field->type->fill(field, worker, input, output, error) < 0)
         return field_blame(field, error);
-    if (field->ragged)
-        memcpy(output.slot + field->extents_offset + output.row * sizeof(extent), &extent,
-               sizeof(extent));
     if (field->length_name)
         memcpy(output.slot + field->lengths_offset + output.row * sizeof(length), &length,
                sizeof(length));

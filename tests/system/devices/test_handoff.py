@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from loading import write_images
 from members import npy, write_tar
 
 pytest_plugins = ["simulator"]
@@ -40,6 +41,28 @@ def test_arrays_go_to_the_gpu_and_bytes_stay_on_the_host(machine, handoff, tmp_p
     assert loader.stats()["device_bytes"] < 5_000_000
     """
     machine.run(script, HANDOFF=handoff, PATH=str(path))
+
+
+def test_ragged_images_go_to_the_gpu_even_if_spilled(machine, handoff, tmp_path):
+    for index, size in enumerate([(90, 70), *((5 + n, 20 - n) for n in range(9))]):
+        write_images(tmp_path, [f"{index}/{n}.png" for n in range(index + 1)], size)
+    script = """
+    fields = {"path": feedd.Str(), "image": feedd.Image(ragged=True)}
+    steps = [transforms.RandomRotation(40, expand=True, fill=99), transforms.ToTensor()]
+    options = {"source": PATH, "fields": fields, "transform": steps, "shuffle": False}
+    for sampler, is_spilled in (range(54, 0, -1), False), ([0, 0, 9, 0, 0, 0] * 2, True):
+        options |= {"sampler": sampler, "channels_last": is_spilled}
+        loader = gpu_loader(handoff=HANDOFF, **options)
+        batches = [loader.peek()]
+        for batch in loader:
+            gpu().compute(10)
+            batches.append(batch)
+        assert {type(row) for batch in batches for row in batch["image"]} == {DeviceTensor}
+        assert any(call.startswith("cuMemcpyHtoD ") for call in calls()) == is_spilled
+        host = list(host_loader(**options))
+        same(batches, [host[0], *host])
+    """
+    machine.run(script, HANDOFF=handoff, PATH=str(tmp_path))
 
 
 def test_every_dtype_and_layout(machine, handoff):

@@ -34,6 +34,19 @@ def test_a_late_read_on_any_stream_or_gpu_is_safe_and_nothing_waits(machine, rea
     assert machine.gpus_used_by(machine.daemon.engine.pid) == []
 
 
+def test_ragged_images_are_pinned_until_the_gpu_has_read_them(machine):
+    script = """
+    options = {"ragged": True, "transform": transforms.RandomRotation(40, expand=True)}
+    uploads = []
+    for images, labels in pinned_loader(**options):
+        gpu().compute(20)
+        uploads += map(gpu().upload, images)
+    assert len({upload.shape for upload in uploads}) > 1
+    same(uploads, [image for batch in host_loader(**options) for image in batch[0]])
+    """
+    machine.run(script)
+
+
 def test_an_old_driver_waits_instead(machine):
     assert int(machine.run(LATE_READS, {"driver_version": 12040}, READER=0)) > 0
 

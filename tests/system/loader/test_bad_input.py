@@ -73,7 +73,7 @@ def test_bad_options(folder, options, named):
 @pytest.mark.parametrize("transform", [None, transforms.Resize(4)])
 def test_unequal_sizes_name_both_images_and_the_cure(tmp_path, transform, on_error):
     write_images(write_images(tmp_path, ["a.png"]), ["b.png"], size=(6, 8))
-    with pytest.raises(feedd.SpecError, match=r"b\.png.*unequal size.*a\.png.*Resize"):
+    with pytest.raises(feedd.SpecError, match=r"b\.png.*unequal size.*a\.png.*Resize.*ragged=True"):
         list(load(tmp_path, transform=transform, on_error=on_error))
 
 

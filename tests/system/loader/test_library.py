@@ -54,7 +54,7 @@ def test_the_header_compiles_alone(stage, language, standard):
     assert result.returncode == 0
 
 
-@pytest.mark.parametrize("scenario", ["next", "poll", "peek", "state", "fork"])
+@pytest.mark.parametrize("scenario", ["next", "poll", "peek", "state", "fork", "ragged"])
 def test_from_c(use_library, folder, scenario):
     result = subprocess.run([use_library, folder, scenario], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

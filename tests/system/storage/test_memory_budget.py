@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from daemons import wait_for
-from loading import load
+from loading import load, write_images
 from shards import write_tar
 
 import feedd
@@ -64,6 +64,22 @@ def test_long_rows_over_the_budget_are_refused(start_daemon, tmp_path, section):
             with pytest.raises(feedd.SpecError, match=rf"budget is 8.0 MiB.*\[{section}\] memory"):
                 next(batches)
         assert spilled(daemon) <= charged(daemon) <= 8 * MIB
+
+
+def test_large_ragged_images_are_charged_and_refused_over_the_budget(start_daemon, tmp_path):
+    daemon = start_daemon(config="[node]\nmemory = 8M\n")
+    write_images(tmp_path, [f"a/{n:03}.png" for n in range(640)])
+    write_images(tmp_path, ["a/070.png"], (1024, 1024))
+    write_images(tmp_path, ["a/134.png"], (2048, 2048))
+    with load(tmp_path, 64, ragged=True, prefetch=1) as loader:
+        batches = iter(loader)
+        next(batches)
+        wait_for(lambda: spilled(daemon) >= 3 * MIB, "the large image")
+        assert charged(daemon) >= daemon.streams()[0]["ring_bytes"] + 3 * MIB
+        assert next(batches)["image"][6].shape == (3, 1024, 1024)
+        with pytest.raises(feedd.SpecError, match=r"134\.png.*budget is 8.0 MiB"):
+            next(batches)
+    wait_for(lambda: charged(daemon) == 0, "the loader's share to come back")
 
 
 def test_later_batches_leave_an_earlier_one_its_room(start_daemon, tmp_path):

@@ -187,7 +187,7 @@ def contents(value):
     if isinstance(value, feedd.Batch):
         return value.names, [contents(part) for part in (*value, value.ids, value.valid)]
     if isinstance(value, list):
-        return value
+        return [row if isinstance(row, str | bytes) else contents(row) for row in value]
     return str(value.dtype), value.shape, value.strides, value.tobytes()
 
 

@@ -45,13 +45,13 @@ def _shared_by(sources: list[Request], ask: Callable[[bytes], _T]) -> _T | None:
 
 
 def _image_file(sources: list[Request], name: str, field: Image) -> ImageFile | None:
-    """How the trainer can decode the field. Images of several sizes can reach it only as files."""
+    """How Pillow can decode the field. A file takes far less memory than a photo that is not cropped."""
     key = field.key or name
     return _shared_by(sources, lambda path: image_file_in(path, key))
 
 
 def _advise_if_misplaced(before: list[object], step: object) -> None:
-    """Warns up front: images of varying size would fail before the trainer's steps ever ran."""
+    """Warns if the daemon could run the step at another place in the chain."""
     try:
         to_steps([before, step])
     except MisplacedStepError as advice:
@@ -108,7 +108,8 @@ class _Column:
     def __init__(
         self, field: Image, before: list[object], rest: list[object], file: ImageFile | None
     ):
-        """With `file`, Pillow decodes."""
+        """With `file`, Pillow decodes. If the field is ragged, the results are not stacked."""
+        self.is_ragged = bool(field.ragged)
         _advise_if_misplaced(before, rest[0])
         self._field, self._before, self._file = field, before, file
         self._first = name_of(rest[0])
@@ -140,6 +141,8 @@ class _Column:
         else:
             images = map(as_left_by(self._before), rows)
         results = [*map(self._apply, images)]
+        if self.is_ragged:
+            return results
         try:
             return _collate(results)
         except (RuntimeError, TypeError) as error:
@@ -158,18 +161,23 @@ class _Column:
 class Finishing:
     """Splits the transforms between the daemon and Python, and runs the Python steps.
 
-    `transform` and `fields` are for the daemon. The object is false if there are no Python steps.
+    `transform`, `fields` and `ragged` are for the daemon, which may always give the Python steps
+    images of several sizes. The object is false if there are no Python steps.
     """
 
     delivery: Delivery
 
     def __init__(
-        self, transform: object, fields: Mapping[str, Field] | None, sources: list[Request]
+        self,
+        transform: object,
+        fields: Mapping[str, Field] | None,
+        ragged: bool,
+        sources: list[Request],
     ) -> None:
         translator = Translator(has_masks=bool(masks_of(sources, fields)))
         shared, rest = split(transform, translator)
         self.transform = Translated(translator.translate(shared))
-        self.fields = fields
+        self.fields, self.ragged = fields, ragged
         self._columns: dict[str | int, _Column] = {}
         self.first: object = rest[0] if rest else None
         if fields is None and rest and not fixes_size(shared):
@@ -177,7 +185,8 @@ class Finishing:
         if fields is None and rest and "paired" in sources[0].options:
             fields = {"image": Image(), "mask": Mask()}
         if fields is None and rest:
-            self._columns[0] = _Column(Image(), shared, rest, None)
+            self._columns[0] = _Column(Image(ragged=ragged), shared, rest, None)
+            self.ragged = True
         elif isinstance(fields, Mapping):
             self._take_fields(fields, shared, rest, translator, sources)
 
@@ -212,6 +221,9 @@ class Finishing:
             is_alone = len(spatial) == 1
             may_decode = (is_alone or not shared) and not fixes_size(shared + own)
             file = _image_file(sources, name, field) if may_decode else None
+            self.fields[name] = dataclasses.replace(field, transform=steps, ragged=True)
+            if field.ragged is None:
+                field = dataclasses.replace(field, ragged=self.ragged)
             self._columns[name] = _Column(field, shared + own, left, file)
             if file:
                 self.fields[name], self.transform = Bytes(key=field.key), Translated([])
@@ -244,11 +256,16 @@ class Finishing:
 
     def deliver(self, batch: Batch, results: list[Any]) -> Batch:
         """Puts what `run` gave into the batch, in the form that the user chose."""
-        values = list(batch)
-        for name, result in zip(self._columns, results, strict=True):
-            values[name if isinstance(name, int) else batch.names.index(name)] = result
-        tree_map = require("torch.utils._pytree", self.first).tree_map
-        return tree_map(self.delivery, rebuilt(batch, values))  # type: ignore[no-any-return]
+        values, is_ragged = list(batch), [isinstance(value, list) for value in batch]
+        for (name, column), result in zip(self._columns.items(), results, strict=True):
+            index = name if isinstance(name, int) else batch.names.index(name)
+            values[index], is_ragged[index] = result, column.is_ragged
+        tree_map, delivery = import_module("torch.utils._pytree").tree_map, self.delivery
+        values = [
+            tree_map(delivery.of_row if has_rows else delivery, value)
+            for value, has_rows in zip(values, is_ragged, strict=True)
+        ]
+        return rebuilt(batch, values, delivery(batch.ids), delivery(batch.valid))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -259,6 +276,10 @@ class Delivery:
     device: Device
     channels_last: bool
     pin_memory: bool
+
+    def of_row(self, value: Any) -> Any:
+        is_image = require("torch", self).is_tensor(value) and value.ndim == 3
+        return self(value[None])[0] if is_image and self.channels_last else self(value)
 
     def __call__(self, value: Any) -> Any:
         torch = require("torch", self)

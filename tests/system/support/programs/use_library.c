@@ -155,12 +155,36 @@ static void outlive_the_daemon(struct feedd_loader *loader)
     exit(EXIT_SUCCESS);
 }
 
+static void read_ragged_rows(struct feedd_loader *loader)
+{
+    struct feedd_batch *stacked = next(loader);
+    const struct feedd_tensor *images = feedd_batch_field(stacked, 0);
+    options.ragged = true;
+    struct feedd_loader *ragged = open_loader();
+    struct feedd_batch *batch = next(ragged);
+    CHECK(!feedd_batch_field(batch, 0) && feedd_batch_field(batch, 1));
+    for (uint32_t row = 0; row < feedd_batch_rows(batch); row++) {
+        struct feedd_tensor image;
+        CHECK(feedd_batch_ragged_row(batch, 0, row, &image) == 0 && image.ndim == 3);
+        for (int dim = 0; dim < 3; dim++)
+            CHECK(image.shape[dim] == images->shape[dim + 1] &&
+                  image.strides[dim] == images->strides[dim + 1]);
+        const uint8_t *expected = (const uint8_t *)images->data + row * images->strides[0];
+        CHECK(memcmp(image.data, expected, (size_t)images->strides[0]) == 0);
+    }
+    feedd_batch_release(stacked);
+    feedd_batch_release(batch);
+    feedd_loader_close(ragged);
+}
+
 static const struct {
     const char *name;
     void (*run)(struct feedd_loader *loader);
 } scenarios[] = {
-    {"next", read_an_epoch}, {"poll", wait_by_polling}, {"peek", peek_and_unget},
-    {"state", resume},       {"fork", survive_a_fork},  {"outlive", outlive_the_daemon},
+    {"next", read_an_epoch},      {"poll", wait_by_polling},
+    {"peek", peek_and_unget},     {"state", resume},
+    {"fork", survive_a_fork},     {"outlive", outlive_the_daemon},
+    {"ragged", read_ragged_rows},
 };
 
 int main(int argc, char **argv)
