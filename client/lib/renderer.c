@@ -13,7 +13,7 @@
 #define MAX_REPLY_SIZE (64 * KIB)
 #define USUAL_WAIT_MS 50
 
-struct renderer {
+struct renderer_client {
     unsigned process;
     struct wait_limit wait_limit;
     struct channel *session; /* to the engine's event loop */
@@ -21,7 +21,7 @@ struct renderer {
     bool takes_jpeg;
 };
 
-void renderer_free(struct renderer *renderer)
+void renderer_client_free(struct renderer_client *renderer)
 {
     if (!renderer)
         return;
@@ -33,12 +33,12 @@ void renderer_free(struct renderer *renderer)
     free(renderer);
 }
 
-DEFINE_AUTO(renderer)
+DEFINE_AUTO(renderer_client)
 
 /* Takes `*fd` to send, and leaves the reply's descriptor there. */
-static int ask(struct renderer *renderer, struct channel *channel, const Wire__Message *request,
-               int *fd, Wire__Message__BodyCase reply_type, Wire__Message **reply,
-               struct error *error)
+static int ask(struct renderer_client *renderer, struct channel *channel,
+               const Wire__Message *request, int *fd, Wire__Message__BodyCase reply_type,
+               Wire__Message **reply, struct error *error)
 {
     /* Any other failure is explained by the reply, or by its absence. */
     if (channel_send(channel, request, take_fd(fd)) == -ENOMEM)
@@ -52,7 +52,7 @@ static int ask(struct renderer *renderer, struct channel *channel, const Wire__M
     return result;
 }
 
-static int start(struct renderer *renderer, const struct renderer_options *options,
+static int start(struct renderer_client *renderer, const struct renderer_options *options,
                  struct error *error)
 {
     AUTO_FREE uint32_t *cpus = calloc(CPUSET_MAX, sizeof(*cpus));
@@ -77,15 +77,16 @@ static int start(struct renderer *renderer, const struct renderer_options *optio
     return renderer->thread ? 0 : fail_no_memory(error);
 }
 
-int renderer_open(const struct renderer_options *options, struct renderer **opened,
+int renderer_open(const struct renderer_options *options, struct renderer_client **opened,
                   struct error *error)
 {
-    AUTO(renderer) struct renderer *renderer = malloc(sizeof(*renderer));
+    AUTO(renderer_client) struct renderer_client *renderer = malloc(sizeof(*renderer));
     if (!renderer)
         return fail_no_memory(error);
-    *renderer = (struct renderer){.process = process_generation(),
-                                  .wait_limit = {options->timeout_seconds, options->interrupted,
-                                                 options->context, awake_ns()}};
+    *renderer =
+        (struct renderer_client){.process = process_generation(),
+                                 .wait_limit = {options->timeout_seconds, options->interrupted,
+                                                options->context, awake_ns()}};
     int fd = discover_client_socket(&renderer->wait_limit, error);
     if (fd < 0)
         return fd;
@@ -97,12 +98,12 @@ int renderer_open(const struct renderer_options *options, struct renderer **open
     return 0;
 }
 
-bool renderer_takes_jpeg(const struct renderer *renderer)
+bool renderer_takes_jpeg(const struct renderer_client *renderer)
 {
     return renderer->takes_jpeg;
 }
 
-int renderer_reserve(struct renderer *renderer, uint64_t bytes, struct error *error)
+int renderer_reserve(struct renderer_client *renderer, uint64_t bytes, struct error *error)
 {
     Wire__ReserveSpill request = WIRE__RESERVE_SPILL__INIT;
     request.bytes = bytes;
@@ -115,7 +116,7 @@ int renderer_reserve(struct renderer *renderer, uint64_t bytes, struct error *er
     return refusal ? fail(error, EDOM, "%s", refusal->text) : 0;
 }
 
-int renderer_map(struct renderer *renderer, uint32_t index, int fd, uint64_t size,
+int renderer_map(struct renderer_client *renderer, uint32_t index, int fd, uint64_t size,
                  struct error *error)
 {
     int copy = size ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
@@ -159,7 +160,7 @@ static Wire__RenderOutput *describe_output(const struct render_output *output,
     return wire;
 }
 
-int renderer_render(struct renderer *renderer, const struct render *request,
+int renderer_render(struct renderer_client *renderer, const struct render *request,
                     struct rendered *rendered, struct error *error)
 {
     AUTO_FREE Wire__RenderStep *steps = calloc(request->step_count + 1, sizeof(*steps));

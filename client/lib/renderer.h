@@ -11,7 +11,7 @@
 
 #include "common/error.h"
 
-struct renderer;
+struct renderer_client;
 
 struct renderer_options {
     const char *dataset;
@@ -22,20 +22,20 @@ struct renderer_options {
 };
 
 /* Starts a private daemon if need be. */
-int renderer_open(const struct renderer_options *options, struct renderer **opened,
+int renderer_open(const struct renderer_options *options, struct renderer_client **opened,
                   struct error *error);
-void renderer_free(struct renderer *renderer);
+void renderer_client_free(struct renderer_client *renderer);
 
-bool renderer_takes_jpeg(const struct renderer *renderer);
+bool renderer_takes_jpeg(const struct renderer_client *renderer);
 
 /*
  * Sets the renderer's share of the memory budget. It must cover all buffers, and the first one
  * twice. Fails with -EDOM if the budget has no room.
  */
-int renderer_reserve(struct renderer *renderer, uint64_t bytes, struct error *error);
+int renderer_reserve(struct renderer_client *renderer, uint64_t bytes, struct error *error);
 
 /* Makes a sealed memfd the renderer's buffer `index`. Borrows `fd`. A size of 0 only unmaps. */
-int renderer_map(struct renderer *renderer, uint32_t index, int fd, uint64_t size,
+int renderer_map(struct renderer_client *renderer, uint32_t index, int fd, uint64_t size,
                  struct error *error);
 
 /* These mirror the messages of the same names in proto/feedd.proto. */
@@ -72,5 +72,5 @@ struct rendered {
 };
 
 /* Fails with -EDOM if the engine refuses the image or the steps. */
-int renderer_render(struct renderer *renderer, const struct render *request,
+int renderer_render(struct renderer_client *renderer, const struct render *request,
                     struct rendered *rendered, struct error *error);

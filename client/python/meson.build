@@ -11,7 +11,7 @@ python.extension_module(
   '_native',
   files('native/batch.c', 'native/loader.c', 'native/module.c', 'native/tensor.c'),
   files('native/patterns.c', 'native/stats.c'),
-  files('native/levels.c', 'native/monitor.c', 'native/renderer.c'),
+  files('native/levels.c', 'native/memory.c', 'native/monitor.c', 'native/renderer.c'),
   dependencies: client,
   # So that a libfeedd of another version in the same process cannot stand in for ours.
   link_args: '-Wl,--exclude-libs,ALL',

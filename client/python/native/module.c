@@ -36,6 +36,9 @@ void free_object(PyObject *self)
 static PyMethodDef functions[] = {
     {"expand_pattern", expand_pattern, METH_VARARGS, NULL},
     {"look_up_levels", look_up_levels, METH_VARARGS, NULL},
+    {"make_private", make_private, METH_VARARGS, NULL},
+    {"map_shared", map_shared, METH_VARARGS, NULL},
+    {"unmap", unmap, METH_VARARGS, NULL},
     {0},
 };
 

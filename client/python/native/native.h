@@ -27,6 +27,11 @@ PyObject *expand_pattern(PyObject *module, PyObject *arguments);
  */
 PyObject *look_up_levels(PyObject *module, PyObject *arguments);
 
+/* _native.map_shared(), unmap() and make_private(), which replaces a range with a private copy. */
+PyObject *map_shared(PyObject *module, PyObject *arguments);
+PyObject *unmap(PyObject *module, PyObject *arguments);
+PyObject *make_private(PyObject *module, PyObject *arguments);
+
 /* For tp_dealloc. */
 void free_object(PyObject *self);
 

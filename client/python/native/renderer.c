@@ -10,7 +10,7 @@
 
 struct renderer_object {
     PyObject_HEAD
-    struct renderer *handle;
+    struct renderer_client *handle;
     PyThreadState *thread; /* during a call */
 };
 
@@ -32,13 +32,16 @@ static bool signal_raised(void *context)
         result_;                              \
     })
 
-/* Raises ValueError for a refusal, and ConnectionError if the renderer is lost. Returns NULL. */
+/* Raises SpecError for a refusal, and DaemonError if the renderer is lost. Returns NULL. */
 static PyObject *raise_error(const struct error *error)
 {
+    AUTO(reference)
+    PyObject *errors = PyErr_Occurred() ? NULL : PyImport_ImportModule("feedd.errors");
+    const char *name = error->code == -EDOM ? "SpecError" : "DaemonError";
+    AUTO(reference) PyObject *type = errors ? PyObject_GetAttrString(errors, name) : NULL;
     char text[2 * sizeof(error->text)];
-    if (!PyErr_Occurred())
-        PyErr_SetString(error->code == -EDOM ? PyExc_ValueError : PyExc_ConnectionError,
-                        text_escape(text, sizeof(text), error->text));
+    if (type)
+        PyErr_SetString(type, text_escape(text, sizeof(text), error->text));
     return NULL;
 }
 
@@ -62,7 +65,7 @@ static PyObject *renderer_new(PyTypeObject *type, PyObject *arguments, PyObject 
 
 static void renderer_dealloc(struct renderer_object *self)
 {
-    renderer_free(self->handle);
+    renderer_client_free(self->handle);
     free_object((PyObject *)self);
 }
 

@@ -5,6 +5,8 @@ import io
 import logging
 import os
 import signal
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -256,3 +258,87 @@ def test_without_a_daemon_it_runs_and_says_so_once(workers, monkeypatch, tmp_pat
         assert_as_pytorch(Calls(tensor_at, 8), 2, batch_size=2, num_workers=workers)
     (record,) = caplog.records
     assert "no feedd daemon is running" in record.message
+
+
+def test_forked_workers_cannot_change_the_trainers_tensors():
+    (batch,) = Swapped(Calls(tensor_at, 8), 8)
+    want = batch.clone()
+    list(DataLoader(Calls(lambda index: batch[index].zero_().sum(), 8), 8, num_workers=1))
+    assert torch.equal(batch, want)
+
+
+def test_a_fork_in_the_middle_of_a_batch():
+    def forking(index):
+        if index == 3:
+            os.waitpid(os.fork() or os._exit(0), 0)
+        return tensor_at(index)
+
+    assert_as_pytorch(Calls(forking, 16), batch_size=8)
+
+
+@pytest.mark.parametrize("raised", [TimeoutError, ValueError])
+def test_a_signals_exception_reaches_the_script(start_daemon, raised):
+    own = start_daemon()
+
+    def interrupt(*_):
+        own.engine.resume()
+        raise raised
+
+    def interrupted(index):
+        image = image_at(index)
+        if index == 1:
+            own.engine.suspend()
+            wait_for(lambda: own.engine.status() == "stopped", "the engine to stop")
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+            with pytest.raises(raised):
+                TO_TENSOR(image)
+        return TO_TENSOR(image)
+
+    before = signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        (batch,) = Swapped(Calls(interrupted, 4), 4)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert_alike(batch, default_collate([*map(tensor_at, range(4))]), 1e-6)
+
+
+def test_a_kept_thumbnail_does_not_keep_its_original():
+    kept = []
+    list(Swapped(Calls(lambda index: kept.append(image_at(index).resize((8, 8))) or 0, 2)))
+    assert all(image._im.pixels and not hasattr(image._im, "source") for image in kept)
+
+
+def test_rows_that_later_steps_replace_share_their_memory():
+    addresses = set()
+
+    def shrunk(index):
+        addresses.add((tensor := tensor_at(index)).data_ptr())
+        return tensor[:, ::8, ::8].clone()
+
+    list(Swapped(Calls(shrunk, 32), 32))
+    assert len(addresses) == 3
+
+
+def test_a_table_that_samples_view_is_shared_once():
+    table = torch.rand(1 << 12, 128)
+    dataset = Calls(lambda index: (tensor_at(index), table[index]), 4)
+    batches = Swapped(dataset, num_workers=1, collate_fn=unchanged)
+    assert [row.is_shared() for ((_, row),) in batches] == [False, True, True, True]
+
+
+def test_collating_inside_a_dataset_copies():
+    def clip(index):
+        frames = [tensor_at(index), tensor_at(index + 1)]
+        return default_collate(frames).zero_(), frames[0]
+
+    assert_as_pytorch(Calls(clip, 2))
+
+
+def test_a_dataset_that_owns_its_iterator_is_freed():
+    dataset = Calls(tensor_at, 4)
+    dataset.batches = iter(Swapped(dataset))
+    next(dataset.batches)
+    reference = weakref.ref(dataset)
+    del dataset
+    gc.collect()
+    assert reference() is None

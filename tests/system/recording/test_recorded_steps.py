@@ -197,7 +197,7 @@ def test_decode_image(tmp_path, mode):
     sources = [*paths, read_file(paths[0])]
     ours, counts = recorded(lambda: [*map(load, sources)])
     assert_alike(ours, [*map(load, sources)])
-    assert (counts.images, counts.converted > 6) == ((0, False) if mode == "GRAY" else (6, True))
+    assert (counts.images, counts.converted > 6) == ((0, False) if mode == "GRAY" else (5, True))
 
 
 def test_several_views_of_one_image():
@@ -295,3 +295,12 @@ def test_the_call_that_needs_pixels_is_named():
     }.items():
         ((site, count),) = recorded(seeded(function))[1].made_real.items()
         assert (site, count) == ((name, *line(function)), 1)
+
+
+def test_levels_keep_their_transposed_layout():
+    assert recorded(run := seeded(TO_LEVELS))[0].stride() == run().stride()
+
+
+def test_a_size_may_be_an_array():
+    run = seeded(lambda image: image.copy().resize(np.array([50, 40])), encoded(photo(), "PNG"))
+    assert_alike(recorded(run)[0], run())

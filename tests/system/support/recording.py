@@ -44,8 +44,8 @@ def counting():
     seen, finish = [], fetcher.Fetch.finish
 
     def spy(fetch):
-        seen.append(fetch.counts)
         finish(fetch)
+        seen.append(fetch.counts)
 
     with mock.patch.object(fetcher.Fetch, "finish", spy):
         yield seen

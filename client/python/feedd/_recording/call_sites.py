@@ -12,7 +12,11 @@ _LIBRARIES = {
     *("torchvision", "transformers", "webdataset"),
 }
 _STEP_METHODS = ("__call__", "forward", "transform")
-_HOOKS = {"tobytes": "Image.tobytes", "decode_image": "decode_image"}  # feedd's, that make pixels
+_HOOKS = {
+    "tobytes": "Image.tobytes",
+    "decode_image": "decode_image",
+    "finish": "keeping or returning a Pillow image",
+}  # feedd's, that make pixels
 _OUTERMOST = "feedd._recording.fetcher"
 
 

@@ -16,7 +16,7 @@ from torchvision.transforms import functional
 from .._stock import is_stock_function, is_stock_step
 from .conversions import conversion_for, convert, convert_levels
 from .hooks import LIBRARIES
-from .lazy import adopted
+from .lazy import lazy_core_or_copy
 from .recorder import Fetch
 
 
@@ -79,8 +79,8 @@ def are_stock(*names: str) -> bool:
 def _stock_kind(step: Any, fetch: Fetch) -> _Kind | None:
     if (kind := _kind_of(type(step))) is None:
         return None
-    if (is_stock := fetch.is_stock.get(step)) is None:
-        is_stock = fetch.is_stock[step] = is_stock_step(step) and are_stock(*kind.functions)
+    if (is_stock := fetch.is_stock.get(id(step))) is None:
+        is_stock = fetch.note_stock(step, is_stock_step(step) and are_stock(*kind.functions))
     return kind if is_stock else None
 
 
@@ -149,7 +149,7 @@ def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[An
         return steps[0](image), 1
     if run.moving and any(_kind_of(type(step)) is _RESIZE for step in run.moving):
         # Only the daemon resizes an image faster than PyTorch resizes a tensor.
-        if (core := adopted(image)) is None:
+        if (core := lazy_core_or_copy(image)) is None:
             return steps[0](image), 1
         image = image._new(core.copy())
     try:

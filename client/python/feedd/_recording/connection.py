@@ -11,17 +11,18 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar
 
 from .. import _native
-from .buffers import Buffer
+from ..errors import DaemonError, SpecError
+from .buffers import SIZE_STEP, Buffer, make_all_private
 from .counts import Counts
 
 _Result = TypeVar("_Result")
 
 MAX_INPUT = 32 << 20
 _INPUT, _SCRATCH, _FIRST_POOLED, _BUFFERS = 0, 1, 2, 256
-_SIZE_STEP = 1 << 18
 _SPARE_BATCHES = 4  # that the loop and its queues may hold, beyond those that are made ahead
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds between tries to reach the daemon
 _QUICK_TRIES, _QUICK_PAUSE = 5, 0.02
@@ -31,7 +32,7 @@ class Input(NamedTuple):
     """An image's first form."""
 
     data: bytes
-    description: tuple[int, int, int]  # the size of a JPEG, or the width and height of packed RGB
+    size: tuple[int, int] | None = None  # of packed RGB; None for a JPEG
 
 
 class Format(NamedTuple):
@@ -47,13 +48,21 @@ class Format(NamedTuple):
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 
 
+def _stop_sharing() -> None:
+    with ExitStack() as locks:
+        for connection in [*_connections]:
+            locks.enter_context(connection.lock)
+            connection.drop()
+        make_all_private()
+
+
 def _leave_to_parent() -> None:
     for connection in _connections:
         connection.lock = threading.RLock()
         connection.drop()
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+os.register_at_fork(before=_stop_sharing, after_in_child=_leave_to_parent)
 
 
 class Connection:
@@ -75,11 +84,7 @@ class Connection:
         self._buffers: dict[int, Buffer] = {}
         self._input: Input | None = None
 
-    def close(self) -> None:
-        self._next_try = float("inf")
-        self.drop()
-
-    def _note_failure(self, error: OSError, began: float) -> None:
+    def _note_failure(self, error: DaemonError, began: float) -> None:
         self.drop()
         if self._quick_tries:  # a dead engine is replaced within moments
             self._quick_tries -= 1
@@ -95,7 +100,7 @@ class Connection:
             try:
                 self._renderer = _native.Renderer(*self._describe_dataset())
                 self.takes_jpeg = self._renderer.takes_jpeg()
-            except ConnectionError as error:
+            except DaemonError as error:
                 self._quick_tries *= time.monotonic() - now < _FIRST_PAUSE
                 self._note_failure(error, now)
         return self._renderer is not None
@@ -103,22 +108,27 @@ class Connection:
     def _call(self, method: Callable[..., _Result], *arguments: Any) -> _Result | None:
         try:
             return method(self._renderer, *arguments)
-        except ValueError:  # a refusal, after which the connection goes on
+        except SpecError:  # a refusal, after which the connection goes on
             return None
-        except OSError as error:
+        except DaemonError as error:
             self._note_failure(error, time.monotonic())
             return None
-        except BaseException:  # such as KeyboardInterrupt, which leaves an answer unread
+        except BaseException:  # from a signal's handler, which leaves an answer unread
             self.drop()
             raise
 
     # Buffers
 
     def _replace(self, renderer: _native.Renderer, index: int, size: int) -> Buffer:
-        size = -(-size // _SIZE_STEP) * _SIZE_STEP
+        size = -(-size // SIZE_STEP) * SIZE_STEP
         sizes = {number: buffer.size for number, buffer in self._buffers.items()} | {index: size}
         renderer.reserve(sum(sizes.values()) + sizes.get(_INPUT, 0))
-        buffer = self._buffers[index] = Buffer(index, size)
+        try:
+            buffer = self._buffers[index] = Buffer(index, size)
+        except OSError as error:
+            if error.errno is None:  # from a signal's handler
+                raise
+            raise SpecError(error) from None  # out of descriptors or of addresses
         renderer.map(index, buffer.fd, size)
         return buffer
 
@@ -138,7 +148,7 @@ class Connection:
             return None
         pooled = [buffer for index, buffer in self._buffers.items() if index >= _FIRST_POOLED]
         free = [buffer for buffer in pooled if buffer.batch != batch and buffer.is_free()]
-        fitting = [each for each in free if each.size >= size and not each.may_be_inherited()]
+        fitting = [each for each in free if each.size >= size]
         buffer: Buffer | None
         if fitting:
             buffer = min(fitting, key=lambda each: each.size)
@@ -173,8 +183,8 @@ class Connection:
             self._input = None
             if (buffer := self._at_least(_INPUT, len(image.data))) is None:
                 return None
-            buffer.memory[: len(image.data)] = image.data
-            description = image.description
+            buffer.start(len(image.data))[:] = image.data
+            description = (len(image.data), 0, 0) if image.size is None else (0, *image.size)
         answer = self._call(_native.Renderer.render, description, steps, output, has_more_views)
         if answer is None:
             return None

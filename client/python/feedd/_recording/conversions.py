@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy
@@ -15,11 +16,13 @@ import torch
 from PIL import Image
 
 from .. import _native
+from .buffers import SMALLEST_SHARED
 from .connection import Format
 from .lazy import LazyCore, lazy_core
 from .recorder import Fetch, active
 
-_MAX_REMEMBERED = 256
+_MAX_REMEMBERED = 64
+_USES_TO_REPAY = 64  # a probe
 _LEVELS = torch.arange(256, dtype=torch.float64, device="cpu")
 
 # How each is stored in NumPy, which lacks bfloat16.
@@ -80,26 +83,36 @@ def _probe(steps: Callable[[Any], Any], mode: str) -> Conversion | None:
     is_plain = values.device.type == "cpu" and not values.requires_grad
     if not is_plain or values.shape != (len(mode), 1, 256) or values.dtype not in STORED_AS:
         return None
+    # Scripts hand PILToTensor's transposed view to OpenCV, which needs just that layout.
+    is_transposed = type(result) is not numpy.ndarray and values.stride(2) == 3
     values = values[:, 0].contiguous()
+    form = _fitted_format(values)
+    if form is not None and is_transposed and values.dtype is torch.uint8:
+        form = form._replace(channels_last=True)
     tables = values.view(torch.uint8).numpy().tobytes()
-    return Conversion(type(result), values.dtype, tables, _fitted_format(values))
+    return Conversion(type(result), values.dtype, tables, form)
 
 
-_known: dict[Hashable, Conversion | None] = {}
+class _Probes:
+    """Remembers what steps do. Stops probing if their settings change with nearly every sample."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Conversion | None] = {}
+        self._credit = _MAX_REMEMBERED * _USES_TO_REPAY
+
+    def get(self, mode: str, signature: Hashable, steps: Callable[[Any], Any]) -> Conversion | None:
+        """`signature` must differ whenever what `steps` do to an image of this mode may differ."""
+        key = signature, mode, torch.get_default_dtype()
+        self._credit = min(self._credit + 1, _MAX_REMEMBERED * _USES_TO_REPAY)
+        if key not in self._known and mode in ("RGB", "L") and self._credit >= _USES_TO_REPAY:
+            if len(self._known) == _MAX_REMEMBERED:
+                self._known.clear()
+            self._credit -= _USES_TO_REPAY
+            self._known[key] = _probe(steps, mode)
+        return self._known.get(key)
 
 
-def conversion_for(
-    mode: str, signature: Hashable, steps: Callable[[Any], Any]
-) -> Conversion | None:
-    """`signature` must differ whenever what `steps` do to an image of this mode may differ."""
-    if mode not in ("RGB", "L"):
-        return None
-    key = signature, mode, torch.get_default_dtype()
-    if key not in _known:
-        if len(_known) == _MAX_REMEMBERED:
-            _known.clear()
-        _known[key] = _probe(steps, mode)
-    return _known[key]
+conversion_for = _Probes().get
 
 
 def _rendered(core: LazyCore, conversion: Conversion, fetch: Fetch) -> Any:
@@ -107,19 +120,22 @@ def _rendered(core: LazyCore, conversion: Conversion, fetch: Fetch) -> Any:
     form, stored = conversion.form, STORED_AS[conversion.dtype]
     if form is None:
         return None
-    source, shape = core.source, (form.channels, core.size[1], core.size[0])
-    if (new := fetch.new_row((source.views, stored), shape, stored)) is not None:
-        array, row = new
-        if not core.render(row.buffer, row.offset, form):
-            del fetch.rows[row.buffer.address + row.offset]
-            return None
-    else:
-        size = shape[0] * shape[1] * shape[2] * stored.itemsize
+    source, (width, height) = core.source, core.size
+    shape = (height, width, 3) if form.channels_last else (form.channels, height, width)
+    # The nth views of a batch's images make one column.
+    array, row = fetch.new_row(("view", source.views, stored), shape, stored) or (None, None)
+    if row is not None and not core.render(row.buffer, row.offset, form):
+        del fetch.rows[row.buffer.address + row.offset]
+        array = None
+    if array is None:
+        size = prod(shape) * stored.itemsize
         array = core.copy_out(form, size, lambda data: numpy.ndarray(shape, stored, data).copy())
-    if array is not None and not source.is_counted:
+    if array is None:
+        return None
+    if not source.is_counted:
         source.is_counted = True
         fetch.counts.recorded += 1
-    return array
+    return array.transpose(2, 0, 1) if form.channels_last else array
 
 
 def _looked_up(
@@ -129,7 +145,8 @@ def _looked_up(
     stored = STORED_AS[conversion.dtype]
     if not pixels or len(pixels) != shape[0] * shape[1] * shape[2]:
         return None
-    if (new := fetch.new_row((len(conversion.tables), stored), shape, stored)) is not None:
+    is_large = len(pixels) * stored.itemsize * max(fetch.counts.samples, 1) >= SMALLEST_SHARED
+    if is_large and (new := fetch.new_row(("real", shape[0], stored), shape, stored)) is not None:
         array, address = new[0], new[1].buffer.address + new[1].offset
     else:
         array = numpy.empty(shape, stored)
@@ -144,6 +161,8 @@ def convert(image: Any, conversion: Conversion, fetch: Fetch) -> Any:
     core, mode = lazy_core(image), image.mode
     if core is not None and (array := _rendered(core, conversion, fetch)) is not None:
         return conversion.result(array)
+    if conversion.dtype is torch.uint8:  # the steps only copy it
+        return None
     pixels = image.tobytes("raw")  # which loads it, and that may change its mode and size
     width, height = image.size
     shape = len(mode), height, width

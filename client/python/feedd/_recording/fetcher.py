@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -29,8 +28,11 @@ class RecordingCollate:
         self.prefetch = prefetch  # batches that a worker makes ahead
         self.in_worker = in_worker
         self.recorder: Recorder | None = None  # a persistent worker keeps it for all epochs
+        hook_imported_libraries()  # now, so that each forked worker need not
 
     def __call__(self, samples: Any) -> Any:
+        if self.collate_fn is default_collate and active.fetch is not None:
+            active.fetch.may_stack_in_place = True
         return self.collate_fn(samples)
 
 
@@ -62,13 +64,13 @@ class _RecordingFetcher:
         hook_imported_libraries()
         stock = self._stock
         samples = len(indices) if stock.auto_collation and type(indices) in (list, tuple) else 0
-        fetch = Fetch(self._recorder, samples, stock.collate_fn is default_collate)
+        fetch = Fetch(self._recorder, samples)
         outer, active.fetch = active.fetch, fetch
         try:
             batch = stock.fetch(indices)
+            fetch.finish()
         finally:
             active.fetch = outer
-            fetch.finish()
         counts = fetch.counts
         if not (counts.images or counts.converted or counts.no_daemon):
             return batch
@@ -89,8 +91,7 @@ def _create_fetcher(
     if marker.recorder is None:
         connection = Connection(partial(_describe, kind, dataset), marker.prefetch)
         marker.recorder = Recorder(connection)
-        weakref.finalize(marker, connection.close)
-    stock = _create_stock_fetcher(kind, dataset, auto_collation, marker.collate_fn, drop_last)
+    stock = _create_stock_fetcher(kind, dataset, auto_collation, marker, drop_last)
     return _RecordingFetcher(stock, marker.recorder, marker.in_worker)
 
 

@@ -7,6 +7,7 @@ the methods that `pillow_hooks` lists ever see a LazyCore. All other code is giv
 from __future__ import annotations
 
 import io
+import weakref
 from collections.abc import Callable
 from operator import methodcaller
 from typing import Any
@@ -24,7 +25,7 @@ Step = tuple[str, tuple[float, ...], Callable[[Any], Any]]
 MAX_SIDE = 65535
 _MAX_STEPS = 200
 _MAX_USES = 16  # beyond that, making an image once is faster than remaking it for each use
-_FEWEST_PIXELS = 4096  # below that, Pillow is faster than a request
+FEWEST_PIXELS = 4096  # below that, Pillow is faster than a request
 _PACKED = {"RGB": Format(3, True, "uint8"), "L": Format(1, False, "uint8")}
 _BLACK = (0, 0, 0)
 
@@ -68,12 +69,12 @@ class Source:
     def pixels(self) -> Any:
         """Pillow's own decode. The caller must not change it."""
         if self._pixels is None:
-            data, (jpeg_size, *size) = self.input
-            if jpeg_size:
+            data, size = self.input
+            if size is None:
                 image: Any = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
                 ImageFile.ImageFile.load(image)
             else:
-                image = Image.frombytes("RGB", (size[0], size[1]), data)
+                image = Image.frombytes("RGB", size, data)
             self._pixels = image.im
         return self._pixels
 
@@ -102,7 +103,7 @@ class _PixelAccess:
 class LazyCore:
     """Has the methods of Pillow's ImagingCore. What it cannot record, it does to real pixels."""
 
-    __slots__ = ("mode", "pixels", "size", "source", "steps", "uses")
+    __slots__ = ("__weakref__", "mode", "pixels", "size", "source", "steps", "uses")
     readonly = 0
 
     def __init__(
@@ -111,6 +112,7 @@ class LazyCore:
         self.source, self.mode, self.size, self.steps = source, mode, size, steps
         self.pixels: Any = None  # once they are real, and may have been changed
         self.uses = 0
+        source.fetch.lazy_images.append(weakref.ref(self))
 
     def may_record(self) -> bool:
         return (
@@ -143,9 +145,10 @@ class LazyCore:
         connection = self.source.fetch.connection
         with connection.lock:
             scratch = connection.scratch(size)
-            if scratch is None or not self.render(scratch, 0, form):
+            if scratch is None:
                 return None
-            return take(memoryview(scratch.memory)[:size])
+            output = scratch.start(size)
+            return take(output) if self.render(scratch, 0, form) else None
 
     def packed(self, take: Callable[[memoryview], Any]) -> Any:
         source = self.source
@@ -168,16 +171,19 @@ class LazyCore:
         if self.pixels is None:
             image = self.packed(lambda data: Image.frombytes(self.mode, self.size, data))
             self.pixels = self._replayed() if image is None else image.im
+            del self.source, self.steps  # or a thumbnail would keep its original alive
         return self.pixels
 
     def tobytes(self) -> bytes | None:
         """Spares a first np.array() the detour through Pillow's layout."""
-        self.uses += _MAX_USES // 2
+        self.uses += _MAX_USES // 2  # so that a third one makes it real, and renders no more
         return self.packed(bytes)  # type: ignore[no-any-return]
 
     # ImagingCore
 
     def __getattr__(self, name: str) -> Any:
+        if name in self.__slots__:
+            raise AttributeError(name)
         return getattr(self.real(), name)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -264,7 +270,7 @@ class LazyCore:
 
 def checked_jpeg(data: bytes, fetch: Fetch) -> LazyCore | None:
     """Lazy pixels, if the daemon proves the whole file sound. Call `fetch.takes_jpeg()` first."""
-    image = Input(data, (len(data), 0, 0))
+    image = Input(data)
     with fetch.connection.lock:
         if (shape := fetch.connection.check(image, fetch.counts)) is None:
             return None
@@ -273,7 +279,7 @@ def checked_jpeg(data: bytes, fetch: Fetch) -> LazyCore | None:
 
 
 def lazy_core(image: Any) -> LazyCore | None:
-    """The image's pixels, if they are lazy and more steps may be recorded on them."""
+    """The image's pixels, if they are lazy and more steps may be recorded. Loads a JPEG first."""
     if active.fetch is None or not isinstance(image, Image.Image):
         return None
     if getattr(image, "tile", None) and type(image) is JpegImagePlugin.JpegImageFile:
@@ -282,7 +288,7 @@ def lazy_core(image: Any) -> LazyCore | None:
     return core if type(core) is LazyCore and core.may_record() else None
 
 
-def adopted(image: Any) -> LazyCore | None:
+def lazy_core_or_copy(image: Any) -> LazyCore | None:
     """As lazy_core(), but real pixels are copied into lazy ones, for a step that repays the copy.
 
     That is how other formats, and arrays in memory, get the daemon's speed. It takes only RGB,
@@ -295,7 +301,7 @@ def adopted(image: Any) -> LazyCore | None:
         return None
     image.load()  # which may change the mode and the size
     width, height = size = image.size
-    is_worthwhile = is_size(*size) and _FEWEST_PIXELS <= width * height <= MAX_INPUT // 3
+    is_worthwhile = is_size(*size) and FEWEST_PIXELS <= width * height <= MAX_INPUT // 3
     if not (is_worthwhile and image.mode == "RGB" and fetch.has_daemon()):
         return None
-    return LazyCore(Source(fetch, Input(Image.Image.tobytes(image), (0, *size))), "RGB", size)
+    return LazyCore(Source(fetch, Input(Image.Image.tobytes(image), size)), "RGB", size)

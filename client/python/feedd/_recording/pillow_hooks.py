@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -14,7 +15,17 @@ from .._stock import is_stock_function, mark_as_stock
 from . import stacking  # noqa: F401 (it hooks the collation of images)
 from .connection import MAX_INPUT
 from .hooks import LIBRARIES, wrap
-from .lazy import LazyCore, adopted, checked_jpeg, color_of, image_of, is_size, lazy_core, on_image
+from .lazy import (
+    FEWEST_PIXELS,
+    LazyCore,
+    checked_jpeg,
+    color_of,
+    image_of,
+    is_size,
+    lazy_core,
+    lazy_core_or_copy,
+    on_image,
+)
 from .recorder import Fetch, active
 
 _Function = Callable[..., Any]
@@ -54,6 +65,7 @@ def _is_plain(jpeg: Any) -> bool:
         and not jpeg.decoderconfig
         and jpeg.fp is not None
         and jpeg._im is None
+        and jpeg.width * jpeg.height > FEWEST_PIXELS
         and "progressive" not in jpeg.info
         and type(jpeg) is JpegImageFile
         and ImageFile.ImageFile.load is _stock_load
@@ -63,7 +75,11 @@ def _is_plain(jpeg: Any) -> bool:
 def _read_whole(file: Any) -> bytes | None:
     try:
         file.seek(0, os.SEEK_END)
-    except (OSError, TypeError, ValueError):  # Pillow itself seeks only from the start
+    except (
+        io.UnsupportedOperation,
+        TypeError,
+        ValueError,
+    ):  # Pillow itself seeks only from the start
         return None
     size = file.tell()
     file.seek(0)
@@ -114,9 +130,10 @@ def _(stock: _Function) -> _Function:
 @wrap(Image.Image, "resize")
 def _(stock: _Function) -> _Function:
     def resize(self: Any, size: Any, resample: Any = None, *arguments: Any, **options: Any) -> Any:
-        is_costly = resample in (None, 1, 2, 3, 4, 5) and not arguments and not options
-        if is_costly and type(getattr(self, "_im", None)) is not LazyCore and size != self.size:
-            core = adopted(self)
+        is_plain = active.fetch is not None and not arguments and not options
+        is_costly = is_plain and type(size) in (tuple, list) and resample in (None, 1, 2, 3, 4, 5)
+        if is_costly and type(getattr(self, "_im", None)) is not LazyCore and (*size,) != self.size:
+            core = lazy_core_or_copy(self)
             self = self if core is None else self._new(core)
         return stock(self, size, resample, *arguments, **options)
 
@@ -131,7 +148,7 @@ def _(stock: _Function) -> _Function:
         is_known = len(matrix) == 6 and all(isinstance(each, int | float) for each in matrix)
         core = None
         if is_known and len(style) == 2 and style[0] in (0, 2, 3) and is_size(*self.size):
-            core = adopted(image) if style[0] else lazy_core(image)
+            core = lazy_core_or_copy(image) if style[0] else lazy_core(image)
         if core is None:
             stock(self, box, image, method, data, *style)
             return

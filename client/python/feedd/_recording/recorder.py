@@ -13,6 +13,9 @@ from .buffers import Buffer
 from .connection import Connection
 from .counts import Counts
 
+_ROWS_BEFORE_REUSE = 3  # rows, since a step such as erasing replaces only some
+_LARGEST_BUFFER = 1 << 30
+
 
 class _Active(threading.local):
     fetch: Fetch | None = None
@@ -42,21 +45,25 @@ class Row(NamedTuple):
 class Fetch:
     """Lays each column's rows side by side, so that collating them copies nothing."""
 
-    def __init__(self, recorder: Recorder, samples: int, is_default_collate: bool) -> None:
+    def __init__(self, recorder: Recorder, samples: int) -> None:
         recorder.batches += 1
-        self.recorder, self.connection, self.number = (
-            recorder,
-            recorder.connection,
-            recorder.batches,
-        )
+        self.recorder, self.connection = recorder, recorder.connection
+        self.number = recorder.batches
         self.counts = Counts(samples)
-        self.is_default_collate = is_default_collate
-        self.rows: dict[int, Row] = {}  # by address
-        self.rows_in_column: dict[object, int] = {}
-        self.stacked_in_place: list[tuple[Any, list[Row]]] = []
-        self.is_stock: dict[object, bool] = {}  # of each step that has been asked about
+        self.lazy_images: list[weakref.ref[Any]] = []
+        self.is_stock: dict[int, bool] = {}  # by the id of each step that has been asked about
         self.resizes_as_torch = False  # while steps that were meant for a tensor run on an image
+        self.may_stack_in_place = False  # once only default collation will see the samples
+        self.rows: dict[int, Row] = {}  # by address
+        self.stacked_in_place: list[tuple[Any, list[Row]]] = []
+        self._rows_in_column: dict[object, int] = {}
+        self._steps: list[object] = []
         self._buffers: dict[object, Buffer | None] = {}
+
+    def note_stock(self, step: object, is_stock: bool) -> bool:
+        self._steps.append(step)  # so that no other object gets its id
+        self.is_stock[id(step)] = is_stock
+        return is_stock
 
     def has_daemon(self) -> bool:
         with self.connection.lock:
@@ -68,19 +75,27 @@ class Fetch:
     def takes_jpeg(self) -> bool:
         return self.has_daemon() and self.connection.takes_jpeg
 
-    def new_row(self, column: object, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Row] | None:
-        """An unfilled array in shared memory. None if there is no room."""
-        size = prod(shape) * dtype.itemsize
-        count = self.rows_in_column.get(column, 0)
-        self.rows_in_column[column] = count + 1
+    def _buffer_for(self, column: object, size: int) -> Buffer | None:
+        count = self._rows_in_column.get(column, 0)
+        self._rows_in_column[column] = count + 1
         buffer = self._buffers.get(column)
+        if buffer is not None and count >= _ROWS_BEFORE_REUSE and buffer.is_free():
+            buffer.begin_batch(self.number)  # a later step replaces every row, so one will do
         if not count or (buffer is not None and buffer.used + size > buffer.size):
             expected = max(self.counts.samples, self.recorder.rows_in_last_batch.get(column, 1))
-            rows = expected - count if expected > count else count
+            rows = min(expected - count if expected > count else count, _LARGEST_BUFFER // size)
             with self.connection.lock:
-                buffer = self.connection.take_buffer(rows * size, self.number)
+                buffer = self.connection.take_buffer(max(rows, 1) * size, self.number)
             self._buffers[column] = buffer
-        if buffer is None:
+        return buffer
+
+    def new_row(self, column: object, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Row] | None:
+        """An unfilled array in shared memory, or None if there is no room.
+
+        `column` is equal for the rows that will probably be stacked together.
+        """
+        size = prod(shape) * dtype.itemsize
+        if (buffer := self._buffer_for(column, size)) is None:
             return None
         offset, buffer.used = buffer.used, buffer.used + size
         array = buffer.array(offset, shape, dtype)
@@ -88,10 +103,12 @@ class Fetch:
         return array, row
 
     def finish(self) -> None:
-        """Call once the samples are dropped. Lazy images may keep this object, so it empties."""
+        """Call once the samples are collated and dropped."""
+        for reference in self.lazy_images:
+            if (core := reference()) is not None and core.pixels is None:
+                core.real()
         for batch, rows in self.stacked_in_place:
             # The dataset has kept a sample, which must not change when the loop changes the batch.
             if any(row.array() is not None for row in rows):
                 batch.set_(batch.clone())
-        self.recorder.rows_in_last_batch = self.rows_in_column
-        self.rows, self.stacked_in_place, self.is_stock, self._buffers = {}, [], {}, {}
+        self.recorder.rows_in_last_batch = self._rows_in_column

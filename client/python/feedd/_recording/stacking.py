@@ -10,7 +10,7 @@ import torch
 from torch.utils.data._utils import collate
 
 from .._stock import is_stock_function
-from .buffers import SMALLEST_COPIED
+from .buffers import SMALLEST_SHARED
 from .conversions import STORED_AS, as_tensor
 from .recorder import Fetch, Row, active
 
@@ -83,10 +83,9 @@ def _stack(tensors: Sequence[Any], fetch: Fetch) -> Any:
             return None
         addresses = [each.data_ptr() for each in tensors]
         if fetch.rows.keys().isdisjoint(addresses):
-            is_large = len(tensors) * tensors[0].nbytes >= SMALLEST_COPIED
+            is_large = len(tensors) * tensors[0].nbytes >= SMALLEST_SHARED
             return _stack_in_new_buffer(tensors, fetch) if is_large else None
-        # Any other collate_fn may go on using the samples.
-        batch = _stack_in_place(tensors, addresses, fetch) if fetch.is_default_collate else None
+        batch = _stack_in_place(tensors, addresses, fetch) if fetch.may_stack_in_place else None
         return _stack_in_new_buffer(tensors, fetch) if batch is None else batch
 
 

@@ -18,7 +18,7 @@ from .compose import are_stock, frozen, run_steps
 from .connection import MAX_INPUT
 from .conversions import conversion_for, convert
 from .hooks import LIBRARIES, wrap
-from .lazy import adopted, checked_jpeg, image_of, lazy_core, on_image
+from .lazy import checked_jpeg, image_of, lazy_core, lazy_core_or_copy, on_image
 from .pillow_hooks import padded
 from .recorder import active
 
@@ -26,6 +26,7 @@ _Function = Callable[..., Any]
 
 _PADDING_MODES = {"edge": 1, "reflect": 2, "symmetric": 3}
 _MAX_EXACT_KERNEL = 63
+_FILE_SIZES = range(2048, MAX_INPUT)  # torchvision decodes smaller ones faster than a request
 _JPEG_START = b"\xff\xd8"
 
 
@@ -64,13 +65,13 @@ def _(stock: _Function) -> _Function:
 
 
 def _file_bytes(source: Any) -> bytes:
-    """Empty unless `source` is a JPEG, or the path of one, that the daemon could take."""
+    """Empty unless `source` is a JPEG, or the path of one, that is worth a request."""
     if type(source) is torch.Tensor:
         is_bytes = source.dtype is torch.uint8 and source.ndim == 1 and source.is_cpu
-        levels = source.numpy() if is_bytes and len(source) <= MAX_INPUT else None
+        levels = source.numpy() if is_bytes and len(source) in _FILE_SIZES else None
         return b"" if levels is None or bytes(levels[:2]) != _JPEG_START else bytes(levels)
-    with suppress(OSError, ValueError):  # torchvision raises its own error
-        if os.path.isfile(path := str(source)) and os.path.getsize(path) <= MAX_INPUT:
+    with suppress(FileNotFoundError, PermissionError):  # torchvision raises its own error
+        if os.path.isfile(path := str(source)) and os.path.getsize(path) in _FILE_SIZES:
             with open(path, "rb") as file:
                 return file.read() if file.peek(2)[:2] == _JPEG_START else b""
     return b""
@@ -85,8 +86,8 @@ def _(stock: _Function) -> _Function:
         name = mode.upper() if type(mode) is str else getattr(mode, "name", "")
         fetch, core = active.fetch, None
         if fetch is not None and name in ("UNCHANGED", "RGB") and not apply_exif_orientation:
-            data = _file_bytes(input) if fetch.takes_jpeg() else b""
-            core = checked_jpeg(data, fetch) if data else None
+            data = _file_bytes(input)
+            core = checked_jpeg(data, fetch) if data and fetch.takes_jpeg() else None
         if core is not None:
             core = core.convert("RGB") if name == "RGB" and core.mode == "L" else core
             if (pixels := core.packed(bytearray)) is not None:
@@ -104,7 +105,11 @@ def _(stock: _Function) -> _Function:
 def _(stock: _Function) -> _Function:
     def adjust_hue(img: Any, hue_factor: Any) -> Any:
         is_known = isinstance(hue_factor, int | float) and abs(hue_factor) <= 0.5
-        if not is_known or getattr(img, "mode", "") != "RGB" or (core := adopted(img)) is None:
+        if (
+            not is_known
+            or getattr(img, "mode", "") != "RGB"
+            or (core := lazy_core_or_copy(img)) is None
+        ):
             return stock(img, hue_factor)
         return image_of(core.then(("hue", (hue_factor,), on_image(stock, hue_factor))))
 
@@ -162,7 +167,7 @@ def _blurred(image: Any, kernel: Any, sigma: float, stock: _Function) -> Any:
         type(side) is int and side % 2 and 0 < side <= _MAX_EXACT_KERNEL and side // 2 < length
         for side, length in zip(sides, image.size, strict=True)
     )
-    if not fits or not 1e-6 <= sigma <= 1e6 or (core := adopted(image)) is None:
+    if not fits or not 1e-6 <= sigma <= 1e6 or (core := lazy_core_or_copy(image)) is None:
         return stock(image, kernel, [sigma, sigma])
     replay = on_image(stock, sides, [sigma, sigma])
     return image_of(core.then(("gaussian_blur", (*sides, sigma), replay)))

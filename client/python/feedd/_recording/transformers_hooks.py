@@ -19,7 +19,7 @@ from .._stock import is_stock_function
 from .compose import frozen
 from .conversions import conversion_for, convert
 from .hooks import LIBRARIES, wrap
-from .lazy import LazyCore, adopted, image_of, is_size
+from .lazy import LazyCore, image_of, is_size, lazy_core_or_copy
 from .recorder import Fetch, active
 
 _Function = Callable[..., Any]
@@ -41,7 +41,7 @@ def _is_standard(processor: Any, fetch: Fetch) -> bool:
         return is_base and is_stock_function(method, name, LIBRARIES)
 
     if (verdict := fetch.is_stock.get(id(processor))) is None:
-        verdict = fetch.is_stock[id(processor)] = all(map(is_inherited, _STANDARD_METHODS))
+        verdict = fetch.note_stock(processor, all(map(is_inherited, _STANDARD_METHODS)))
     return verdict
 
 
@@ -70,7 +70,7 @@ def _pixel_values(
         changed = options | changes | {"return_tensors": None}
         return stock(processor, [image], **changed)["pixel_values"][0]
 
-    core = None if "transparency" in image.info else adopted(image)
+    core = None if "transparency" in image.info else lazy_core_or_copy(image)
     if core is not None and core.mode == "L" and options.get("do_convert_rgb"):
         core = core.convert("RGB")
     if core is not None and (shaped := _shaped(core, processor, options)) is not None:

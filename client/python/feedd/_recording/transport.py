@@ -5,7 +5,6 @@ PyTorch makes new shared memory for each batch, whose page faults cost nearly as
 
 from __future__ import annotations
 
-import mmap
 import os
 import weakref
 from collections.abc import Iterable
@@ -16,11 +15,11 @@ import numpy
 import torch
 from torch.multiprocessing import get_sharing_strategy, reductions
 
-from .buffers import SMALLEST_COPIED, reopen
+from .buffers import SMALLEST_SHARED, map_file, reopen
 from .recorder import Recorder
 
 # In the trainer: the inode and mapping for each worker's pid and buffer's index.
-_mappings: dict[tuple[int, int], tuple[int, mmap.mmap]] = {}
+_mappings: dict[tuple[int, int], tuple[int, Any]] = {}
 os.register_at_fork(after_in_child=_mappings.clear)
 
 
@@ -36,11 +35,12 @@ def _receive(handle: Any, key: tuple[int, int], offset: int, size: int) -> Any:
     lease = handle.detach()
     try:
         os.set_inheritable(lease, False)
-        inode, mapping = os.fstat(lease).st_ino, _mappings.get(key)
-        if mapping is None or mapping[0] != inode:
+        status, mapping = os.fstat(lease), _mappings.get(key)
+        if mapping is None or mapping[0] != status.st_ino:
             # A mapping of the lease itself would hold its lock for ever.
             with open(reopen(lease), "r+b", buffering=0) as file:
-                mapping = _mappings[key] = inode, mmap.mmap(file.fileno(), 0)
+                mapping = _mappings[key] = status.st_ino, map_file(file.fileno(), status.st_size)
+            forget_workers(pid for pid, _ in [*_mappings] if not os.path.exists(f"/proc/{pid}"))
         array = numpy.ndarray(size, "uint8", mapping[1], offset)
     except BaseException:
         os.close(lease)
@@ -49,12 +49,19 @@ def _receive(handle: Any, key: tuple[int, int], offset: int, size: int) -> Any:
     return torch.from_numpy(array).untyped_storage()
 
 
+def _is_new(storage: Any) -> bool:
+    """False for one that the dataset keeps. PyTorch shares that once, and never copies it again."""
+    is_new = not hasattr(storage, "_feedd_was_sent")
+    storage._feedd_was_sent = True
+    return is_new
+
+
 def _leased(storage: Any, recorder: Recorder) -> Any:
     connection, size = recorder.connection, storage.nbytes()
     with connection.lock:
         if (buffer := connection.buffer_at(storage.data_ptr())) is not None:
             offset = storage.data_ptr() - buffer.address
-        elif size >= SMALLEST_COPIED and not storage.is_shared():  # made by a collate_fn
+        elif size >= SMALLEST_SHARED and not storage.is_shared() and _is_new(storage):
             if (buffer := connection.take_buffer(size, recorder.batches)) is None:
                 return None
             offset, copy = 0, buffer.array(0, (size,), "uint8")
