@@ -300,3 +300,11 @@ def test_ragged_images(load, load_on_gpu):
     assert_same(batches, load(**options))
     pinned = load(transform=steps[:1], ragged=True, pin_memory=True)
     assert all(image.is_pinned() for image in next(iter(pinned))[0])
+
+
+def test_python_steps_in_workers(load):
+    steps = [transforms.RandomResizedCrop(64), transforms.ToTensor(), lambda image: 1 - image]
+    compute()  # so that the workers are forked from a process that uses CUDA
+    on_gpu = load(transform=steps, num_workers=2, device="cuda")
+    assert_same(list(on_gpu), load(transform=steps, num_workers=0))
+    assert next(iter(load(transform=steps, num_workers=2, pin_memory=True)))[0].is_pinned()

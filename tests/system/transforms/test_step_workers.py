@@ -162,6 +162,17 @@ def test_a_dead_worker_is_named_and_loses_no_batch(twenty, tmp_path_factory):
         assert ids([*given, *batches]) == [*range(20)]
 
 
+def test_workers_go_on_after_the_engine_is_killed(folder, start_daemon):
+    daemon = start_daemon()
+    (expected,) = epochs(with_noise(folder, num_workers=0), 1)
+    with with_noise(folder) as loader:
+        batches = iter(loader)
+        first = next(batches)
+        daemon.engine.kill()
+        assert contents([first, *batches]) == expected
+        assert loader.stats()["recoveries"] == 1
+
+
 def test_ctrl_c_while_a_worker_is_busy_loses_no_batch(twenty):
     trainer, has_signalled = os.getpid(), multiprocessing.Event()
 

@@ -55,6 +55,7 @@ class Buffer:
         self._fd = os.memfd_create("feedd-steps", os.MFD_CLOEXEC)
         weakref.finalize(self, os.close, self._fd).atexit = False
         self._mapping: mmap.mmap | bytes = b""
+        self._mapped_by = 0
         self._lent: weakref.ref[Any] | None = None
 
     @property
@@ -63,9 +64,11 @@ class Buffer:
         return self._lent is not None and self._lent() is not None
 
     def _bytes(self, size: int) -> Any:
-        if len(self._mapping) < size:
+        # A fork passes on no page tables, and mapping the pages at once is faster than faults.
+        if len(self._mapping) < size or self._mapped_by != os.getpid():
             os.posix_fallocate(self._fd, 0, size)  # so that a shortage raises, and is no SIGBUS
-            self._mapping = mmap.mmap(self._fd, size)
+            self._mapping = mmap.mmap(self._fd, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+            self._mapped_by = os.getpid()
         return numpy.frombuffer(self._mapping, "uint8")
 
     def write(self, value: object, *, after: Spans | None = None) -> Spans:

@@ -31,7 +31,7 @@ _MAX_DEFAULT_WORKERS = 8
 _POLL_SECONDS = 0.005
 
 # By default, workers start once they would save more than they cost:
-_LEAST_PASS_SECONDS = 0.5  # several times what forking and ending them takes
+_LEAST_PASS_SECONDS = 1  # forking and ending a worker takes about 0.1 s
 _LEAST_BATCH_SECONDS = 0.002  # a few times what a job's messages take
 _SECONDS_PER_BYTE = 0.5e-9  # and a few times what copying its rows takes
 
