@@ -164,6 +164,7 @@ def test_a_dead_worker_is_named_and_loses_no_batch(twenty, tmp_path_factory):
 
 def test_workers_go_on_after_the_engine_is_killed(folder, start_daemon):
     daemon = start_daemon()
+    daemon.expects_faults = True
     (expected,) = epochs(with_noise(folder, num_workers=0), 1)
     with with_noise(folder) as loader:
         batches = iter(loader)
