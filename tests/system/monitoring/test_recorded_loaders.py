@@ -369,3 +369,14 @@ def test_a_page_of_nonsense_or_cut_short_harms_only_its_own_figures(daemon):
         assert daemon.streams()[0]["samples"] == 0
         client.send(frame(attach={}), page.fileno())
         assert "only one page" in client.last_words()
+
+
+def test_pytorchs_profiler_and_patches_still_see_each_batch(monkeypatch):
+    def marks(kind):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            list(kind(numbers(), 5))
+        return [event.name for event in profile.events() if "DataLoader" in event.name]
+
+    assert marks(Swapped) == marks(torch.utils.data.DataLoader) != []
+    monkeypatch.setattr(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", lambda _: 7)
+    assert next(iter(Swapped(numbers()))) == 7

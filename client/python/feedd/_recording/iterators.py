@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
+from torch.autograd import _profiler_enabled
 from torch.utils.data import dataloader
 
 from .._native import Monitor
@@ -50,9 +52,34 @@ def _unwrapped(fetched: Fetched, monitor: Monitor, rows: int) -> Any:
     return fetched.batch
 
 
+_stock_next = dataloader._BaseDataLoaderIter.__next__
+_is_next_stock = is_stock_function(_stock_next, "__next__", ("torch",))
+
+
+def _quicker_next(base: Any) -> Callable[[Any], Any]:
+    """PyTorch's `__next__`, without the mark for its profiler unless that runs.
+
+    The mark costs more than all that feedd adds to a batch, so a loader in which nothing can be
+    recorded loses no speed.
+    """
+
+    def __next__(self: Any) -> Any:
+        is_plain = _is_next_stock and base.__next__ is _stock_next
+        # PyTorch warns of an IterableDataset that outruns its length.
+        if not is_plain or _profiler_enabled() or self._IterableDataset_len_called is not None:
+            return base.__next__(self)
+        data = self._next_data()
+        self._num_yielded += 1
+        return data
+
+    return __next__
+
+
 # These keep PyTorch's names, which its profiler shows. A batch of a few tensors takes only tens of
 # microseconds, so each `_next_data` makes as few calls as it can.
 class _SingleProcessDataLoaderIter(dataloader._SingleProcessDataLoaderIter):
+    __next__ = _quicker_next(dataloader._SingleProcessDataLoaderIter)
+
     def __init__(self, overlay: _Overlay, monitor: Monitor) -> None:
         self._monitor, self._rows = monitor, 0
         super().__init__(overlay)
@@ -75,6 +102,8 @@ class _SingleProcessDataLoaderIter(dataloader._SingleProcessDataLoaderIter):
 
 
 class _MultiProcessingDataLoaderIter(dataloader._MultiProcessingDataLoaderIter):
+    __next__ = _quicker_next(dataloader._MultiProcessingDataLoaderIter)
+
     def __init__(self, overlay: _Overlay, monitor: Monitor) -> None:
         self._monitor = monitor
         self._rows: deque[int] = deque()  # of the batches that were asked of the workers
