@@ -9,6 +9,7 @@ fuzz_targets = {
   'media': 2000,
   'npy': 3000,
   'protocol': 3000,
+  'renderer': 2000,
   'tar': 1000,
   'tokens': 3000,
 }

@@ -350,6 +350,7 @@ def protocol() -> Seeds:
     )
     gpu = message((1, bytes(16)), (2, b"0000:01:00.0"), (4, 1 << 30))
     yield open_(b"/imag?s", (3, as_json({"allow_empty": True})), (17, gpu), (18, 1)) + frame(5)
+    yield frame(22, (1, b"train"), (2, b"job"), (3, b"Photos"), (5, 2), (6, 8), (7, 2), (10, 99))
     yield open_(b"list.csv", (50, 1)) + frame(7, (1, 1))
     yield open_(
         b"list.csv", fields({"type": "Str", "key": "path"}, {"type": "Bytes", "key": "x;image"})
@@ -383,6 +384,38 @@ def protocol() -> Seeds:
         b"images", (1, b"list.csv"), (3, as_json({"mix": parts, "separate_classes": True})), (11, 1)
     )
     yield open_(b"images", (3, as_json({"classes": ["b", "c", "a"], **half})))
+
+
+def renderer() -> Seeds:
+    """As its target describes. Each image is 16 by 12."""
+
+    def step(name: str, *numbers: float) -> tuple[int, bytes]:
+        return 2, message((1, name.encode()), (2, struct.pack(f"<{len(numbers)}d", *numbers)))
+
+    def output(width: int, height: int, channels: int, dtype: int) -> tuple[int, bytes]:
+        values = (8, struct.pack("<3f", 1, 1, 1)), (9, bytes(12))
+        size = (3, width), (4, height), (5, channels)
+        return 3, message((1, 2), (2, 64), *size, (6, dtype == 1), (7, dtype), *values)
+
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
+    images = [(message((2, 16), (3, 12)), pixels.tobytes())]
+    if "avx2" in Path("/proc/cpuinfo").read_text():  # which feedd's own decoder needs
+        images.append((message((1, len(file.getvalue()))), file.getvalue()))
+    colors = [step(name, 1.3) for name in ("brightness", "contrast", "saturation", "sharpness")]
+    chains = [
+        [step("crop", -2, 1, 12, 9, 2, 0, 0, 0), step("resize", 7, 5, 3, 1), output(7, 5, 3, 3)],
+        [step("affine", 9, 8, 1, 0.2, -1, 0.1, 0.9, 2, 1, 5, 6, 7), output(9, 8, 3, 4)],
+        [step("flip_left_right"), step("flip_top_bottom"), step("grayscale"), output(16, 12, 1, 1)],
+        [*colors, step("hue", 0.1), step("autocontrast"), step("equalize"), output(16, 12, 3, 5)],
+        [step("box_blur", 1.5), step("gaussian_blur", 3, 5, 0.8), output(16, 12, 3, 1)],
+        [step("look_up", *[*range(256)] * 3), output(16, 12, 3, 1)],
+    ]
+    buffers = frame(18, (1, 0), (2, 4096)) + frame(18, (1, 2), (2, 4096))
+    for image, content in images:
+        for chain in chains:
+            views = frame(19, (1, image), *chain, (4, 1)) + frame(19, output(16, 12, 3, 1))
+            yield buffers + views + b"--buffer\n" + content
 
 
 def jpeg() -> Seeds:

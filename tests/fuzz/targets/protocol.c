@@ -3,11 +3,14 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "engine/device/handoff.h"
+#include "engine/monitor_session.h"
 #include "engine/pipeline_open.h"
 #include "engine/workers/sample.h"
+#include "proto/monitor.h"
 #include "tests/fuzz/fuzz.h"
 
 #define HEADER_SIZE 8
@@ -96,6 +99,45 @@ static int handle_open(const Wire__Open *request, struct error *error)
     return fillable ? fill_last_row(pipeline, error) : 0;
 }
 
+/* A monitor's page, filled with copies of the message that opened it. */
+static int make_page(const Wire__Message *message)
+{
+    static uint8_t page[sizeof(struct monitor_page)];
+    size_t size = wire__message__get_packed_size(message);
+    memset(page, 0, sizeof(page));
+    for (size_t at = 0; at + size <= sizeof(page); at += size)
+        wire__message__pack(message, page + at);
+    int fd = memfd_create("page", 0);
+    REQUIRE(fd >= 0 && write(fd, page, sizeof(page)) == sizeof(page));
+    return fd;
+}
+
+/* Up to the status that the engine would send. */
+static int handle_open_monitor(const Wire__Message *message, struct error *error)
+{
+    static const struct peer_handlers unused;
+    struct connection connection = {
+        .base = event_base_new(), .client_timeout = 1, .alert_window = 1};
+    int ends[2];
+    REQUIRE(connection.base && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    REQUIRE((connection.client = peer_new(connection.base, ends[0], KIB, &unused, NULL)));
+    AUTO_CLOSE int page_fd = make_page(message);
+    struct monitor_session *session;
+    int result = monitor_session_open(&connection, message->open_monitor, &session, error)
+                     ?: monitor_session_attach(session, page_fd, error);
+    if (result == 0) {
+        Wire__StreamStatus status = WIRE__STREAM_STATUS__INIT;
+        monitor_session_describe(session, 1, &status);
+        wire__stream_status__free_unpacked(wire_copy(&status.base), NULL);
+    }
+    monitor_session_free(session);
+    connection_stop_waiting(&connection);
+    peer_free(connection.client);
+    event_base_free(connection.base);
+    close(ends[1]);
+    return result;
+}
+
 /* False once the channel has failed. */
 static bool take_messages(struct channel *channel)
 {
@@ -107,6 +149,8 @@ static bool take_messages(struct channel *channel)
             return true;
         if (result == 0 && message->body_case == WIRE__MESSAGE__BODY_OPEN)
             result = handle_open(message->open, &error);
+        else if (result == 0 && message->body_case == WIRE__MESSAGE__BODY_OPEN_MONITOR)
+            result = handle_open_monitor(message, &error);
         if (result < 0) {
             fuzz_refused(&error);
             return false;
