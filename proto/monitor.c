@@ -8,6 +8,11 @@ double recording_share(double images, double images_seen, double samples)
     return all > 0 ? MIN(images / all, 1) : 0;
 }
 
+const char *recording_unit(double images_seen, double samples)
+{
+    return images_seen > samples ? "images" : "samples";
+}
+
 double stream_recording_share(const Wire__StreamStatus *stream, uint64_t images)
 {
     return recording_share((double)images, (double)stream->recording->images,

@@ -38,7 +38,10 @@ struct monitor_page {
  */
 double recording_share(double images, double images_seen, double samples);
 
-/* The same, for a stream that has a `recording`. */
+/* What those are shares of: "images" or "samples". */
+const char *recording_unit(double images_seen, double samples);
+
+/* As recording_share(), for a stream that has a `recording`. */
 double stream_recording_share(const Wire__StreamStatus *stream, uint64_t images);
 
 /* Lists the call sites that made any image real, the busiest first. Returns their number. */

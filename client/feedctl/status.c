@@ -187,8 +187,9 @@ static void print_recording(const Wire__StreamStatus *stream)
                recording->persistent_workers ? "True" : "False");
     printf("\n    rate        %.0f samples/s; %" PRIu64 " so far\n", stream->samples_per_second,
            stream->samples);
-    printf("    recorded    %.0f%% of samples",
-           100 * stream_recording_share(stream, recording->recorded_images));
+    printf("    recorded    %.0f%% of %s",
+           100 * stream_recording_share(stream, recording->recorded_images),
+           recording_unit((double)recording->images, (double)stream->samples));
     double to_us = stream->samples ? 1e6 / (double)stream->samples : 0;
     if (recording->images > 0)
         printf("; per sample, decode %.0f us, transform %.0f us", stream->decode_seconds * to_us,

@@ -1,6 +1,7 @@
 #include "client/feedctl/doctor/explain_recording.h"
 
 #include "common/util.h"
+#include "proto/monitor.h"
 
 #define PERCENT 100
 #define MS 1e3
@@ -11,7 +12,7 @@ static double wait_ms_a_step(const struct figures *f)
     return MS * share_of(f->wait_seconds, f->steps);
 }
 
-static double percent_of_samples(const struct figures *f, double images)
+static double percent_of_all(const struct figures *f, double images)
 {
     return PERCENT * figures_recording_share(f, images);
 }
@@ -19,20 +20,20 @@ static double percent_of_samples(const struct figures *f, double images)
 void describe_recording(const struct subject *subject, struct finding *finding)
 {
     const struct figures *f = &subject->figures;
-    add_evidence(finding, "%.0f%% of samples were recorded.",
-                 percent_of_samples(f, f->recorded_images));
+    add_evidence(finding, "%.0f%% of %s were recorded.", percent_of_all(f, f->recorded_images),
+                 recording_unit(f->images, f->samples));
     double named = 0;
     for (size_t i = 0; i < NAMED_CALLS && *subject->names.calls[i].call; i++) {
         const struct named_call *call = &subject->names.calls[i];
         add_evidence(finding, "%.0f%% were made real by %s at %s:%.0f.",
-                     percent_of_samples(f, call->images), call->call, call->file, call->line);
+                     percent_of_all(f, call->images), call->call, call->file, call->line);
         named += call->images;
     }
-    if (percent_of_samples(f, f->real_images - named) >= 1)
+    if (percent_of_all(f, f->real_images - named) >= 1)
         add_evidence(finding, "%.0f%% were made real by %s that needed their pixels.",
-                     percent_of_samples(f, f->real_images - named),
+                     percent_of_all(f, f->real_images - named),
                      named > 0 ? "other calls" : "calls");
-    double rest = PERCENT - percent_of_samples(f, f->recorded_images + f->real_images);
+    double rest = PERCENT - percent_of_all(f, f->recorded_images + f->real_images);
     if (rest >= 1)
         add_evidence(finding, "%.0f%% had no image that the daemon could make.", rest);
 }
@@ -94,13 +95,11 @@ void explain_real_images(const struct subject *subject, struct finding *finding)
 {
     const struct figures *f = &subject->figures;
     const struct named_call *call = subject->names.calls;
-    add_evidence(
-        finding,
-        "Python needed the pixels of %.0f%% of samples, and so ran the rest of their steps.",
-        percent_of_samples(f, f->real_images));
+    add_evidence(finding,
+                 "Python needed the pixels of %.0f%% of %s, and ran any later steps itself.",
+                 percent_of_all(f, f->real_images), recording_unit(f->images, f->samples));
     add_remedy(finding,
-               "Move %s after the crop and the resize, or replace it with a step that "
-               "feedd records.",
+               "Move %s after any crop and resize, or replace it with a step that feedd records.",
                *call->call ? call->call : "the call that needs them");
     if (*call->call)
         add_remedy(finding, "It is reached from %s:%.0f.", call->file, call->line);

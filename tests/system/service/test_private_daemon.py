@@ -247,3 +247,23 @@ def test_a_chosen_directory_starts_nothing(folder, tmp_path, monkeypatch):
     with pytest.raises(feedd.DaemonError, match="unset FEEDD_RUNTIME_DIR"):
         open_loader(folder)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pytorch_loader_without_images_starts_a_daemon_to_be_seen_in(new_job):
+    job = new_job()
+    script = """
+        import select, torch, feedd.torch
+        loader = feedd.torch.DataLoader(torch.utils.data.TensorDataset(torch.arange(4)))
+        print(len(list(loader)))
+        while not select.select([sys.stdin], [], [], 0.01)[0]:
+            list(loader)
+    """
+
+    def sources():
+        with contextlib.suppress(subprocess.CalledProcessError):  # until the daemon has started
+            engines = job.status()["engines"]
+            return [stream["source"] for engine in engines for stream in engine["streams"]]
+
+    with job.trainer(script) as trainer:
+        assert trainer.says() == "4"
+        assert wait_for(sources, "the loader to be listed") == ["TensorDataset"]
