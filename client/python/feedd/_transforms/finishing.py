@@ -45,7 +45,7 @@ def _shared_by(sources: list[Request], ask: Callable[[bytes], _T]) -> _T | None:
 
 
 def _image_file(sources: list[Request], name: str, field: Image) -> ImageFile | None:
-    """How Pillow can decode the field. A file takes far less memory than a photo that is not cropped."""
+    """How Pillow can decode the field. Files take far less memory than uncropped photos."""
     key = field.key or name
     return _shared_by(sources, lambda path: image_file_in(path, key))
 
