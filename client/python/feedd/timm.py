@@ -82,9 +82,8 @@ class _PrefetchLoader(PrefetchLoader):
         progress, prefetcher = loader._runner.progress, copy.copy(self)
         progress.note_trainer_draws()  # for erasing
         prefetcher.loader, self._yielded = batches, progress.order.delivered
-        for self._yielded, batch in enumerate(
-            PrefetchLoader.__iter__(prefetcher), self._yielded + 1
-        ):
+        for batch in PrefetchLoader.__iter__(prefetcher):
+            self._yielded += 1
             self.stream = getattr(prefetcher, "stream", None)  # timm keeps one for all passes
             yield batch
 

@@ -165,7 +165,7 @@ class FirstIsSlow(data.Dataset):
 
 def test_batches_that_came_early_do_not_come_again():
     dataset = FirstIsSlow()
-    taken, state, batches = cut(DataLoader(dataset, 2, num_workers=2, in_order=False), 2)
+    taken, state, _workers = cut(DataLoader(dataset, 2, num_workers=2, in_order=False), 2)
     dataset.may_go_on.set()
     loader = DataLoader(dataset, 2)
     loader.load_state_dict(state)

@@ -153,6 +153,17 @@ def test_awkward_names_in_a_relative_folder(tmp_path, monkeypatch, caplog):
     assert not caplog.records
 
 
+def test_a_list_of_files_is_checked(dataset, tmp_path):
+    DataLoader(dataset, 8).save_spec(tmp_path / "spec.json")
+    (path,) = tmp_path.glob("*.files")
+    whole = path.read_bytes()
+    assert len(feedd.Loader(path, batch_size=1).dataset) == 50
+    for damaged in whole[:12], whole[:-1], whole + b"x\0", whole[:8] + b"\xff" * 8 + whole[16:]:
+        path.write_bytes(damaged)
+        with pytest.raises(feedd.DataError, match="damaged list of files"):
+            feedd.Loader(path, batch_size=1).peek()
+
+
 def test_a_cache_folder_that_cannot_be_written(dataset, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("FEEDD_CACHE_DIR", str(tmp_path / "file"))

@@ -166,7 +166,7 @@ def _load_global_generators(state: Mapping[str, Any]) -> None:
 
 
 def _repeat_set_up(loader: Any) -> None:
-    """Lightning calls `iter` on a new loader before it sets the epoch and, unless resuming, after."""
+    """Lightning calls a new loader's `iter` twice, but on a resume only once."""
     if runner := getattr(loader, "_runner", None):  # a DataLoader, for which each call draws
         runner.progress.is_just_loaded = False
         iter(loader)

@@ -37,7 +37,7 @@ def _publish(path: Path, content: bytes) -> bool:
 
 
 class FileList:
-    """The paths and labels of samples. It is named by content, so ranks and runs share its index."""
+    """The paths and labels of samples. Named by content, so ranks and runs share its index."""
 
     def __init__(self, samples: Sequence[Any]) -> None:
         self._samples = [*map(tuple, samples)]
@@ -58,7 +58,8 @@ class FileList:
         """The file's bytes, and the folder that holds all the samples."""
         names = (os.fsdecode(path) for path, _ in self._samples)
         paths = [name if name.startswith("/") else self._directory + name for name in names]
-        folder = os.path.commonprefix(paths).rpartition("/")[0]
+        # Unlike commonpath, this leaves the spelling alone: "link/.." need not be ".".
+        folder = os.path.commonprefix(paths).rpartition("/")[0]  # noqa: RUF071
         labels = [label for _, label in self._samples]
         numbers = struct.pack(f"<Q{len(labels)}q", len(labels), *labels)
         strings = "\0".join([folder, *(path[len(folder) + 1 :] for path in paths), ""])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
@@ -35,8 +34,9 @@ def _is_foreign(value: Any) -> bool:
     """Whether `value` is a function, or acts as one, that none of the libraries has defined."""
     value = getattr(value, "__func__", value) if isinstance(value, staticmethod) else value
     if isinstance(value, FunctionType):
-        name = inspect.unwrap(value).__code__.co_name, value.__code__.co_name
-        return not any(is_stock_function(value, each, _IMPORTED_FROM) for each in name)
+        while vars(value).get("_feedd_wrapper") is value:
+            value = vars(value)["__wrapped__"]
+        return not is_stock_function(value, value.__code__.co_name, _IMPORTED_FROM)
     is_function_like = callable(value) and not isinstance(value, type | ModuleType)
     return is_function_like and type(value).__module__.partition(".")[0] not in _IMPORTED_FROM
 

@@ -119,7 +119,7 @@ class Progress:
 
     def draw_seed(self, owner: Any) -> int:
         """Draws a seed exactly as PyTorch does for its workers, so the samplers' draws match."""
-        seed = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=owner.generator)
+        seed = torch.empty((), dtype=torch.int64).random_(generator=owner.generator)
         self._seed, self._is_workers_seed = int(seed) >> 1, False
         return self._seed
 

@@ -34,7 +34,7 @@ def _with_runnable_steps(dataset: Any) -> Any:
     if type(dataset) is Subset:
         inner = _with_runnable_steps(dataset.dataset)
         return dataset if inner is dataset.dataset else Subset(inner, dataset.indices)
-    if not (is_folder_dataset(dataset) and has_feedd_steps(dataset.transform)):
+    if not (is_folder_dataset(dataset) and has_feedd_steps(getattr(dataset, "transform", None))):
         return dataset
     from torchvision.transforms import Compose, PILToTensor
 

@@ -18,7 +18,8 @@ def start_workers(owner: Any, order: Order, **replaced: Any) -> Any:
     if order.seed is not None:
         # With the position, so that the rest of a pass does not repeat the draws of its start.
         seed = hash((order.seed, order.delivered))
-        replaced["generator"] = torch.Generator().manual_seed(seed)
+        device = torch.empty(()).device  # where PyTorch draws the seed
+        replaced["generator"] = torch.Generator(device).manual_seed(seed)
     dataset = dataset_for_python(owner)
     iterator = recording_iterator(owner, _index_sampler=order, dataset=dataset, **replaced)
     _count_deliveries(iterator, order)
