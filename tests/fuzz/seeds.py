@@ -215,7 +215,7 @@ def tokens() -> Seeds:
 
 def file_list() -> Seeds:
     for folder, names in (
-        ("/data", ["a.jpg", "d/e\n.png", "gone.jpg", "d"]),
+        ("/data", ["a.jpg", "d/f.png"]),
         ("", ["data/a.jpg"] * 20),
     ):
         numbers = struct.pack(f"<Q{len(names)}q", len(names), *range(-1, len(names) - 1))

@@ -6,7 +6,7 @@ import struct
 import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import length_hint
@@ -17,6 +17,7 @@ from ..errors import SpecError
 from .variables import GLOBALS, Values, find_variables, get_values, global_variables, set_values
 
 CHUNK = 65536  # bounds the memory that skipping takes
+_SEQUENCES = (list, tuple, range)
 
 # A sampler's earlier runs, run-length encoded as [items asked for, consecutive runs] pairs.
 History = list[list[int]]
@@ -37,10 +38,11 @@ def pack(indices: Sequence[Any]) -> bytes:
 
 def digestible(keys: Any) -> bytes:
     """The same bytes for equal keys in any process, however they are nested or divided."""
-    if isinstance(keys, list | tuple | range):
-        with suppress(struct.error, TypeError, ValueError):
+    if isinstance(keys, _SEQUENCES):
+        try:
             return struct.pack(f"{len(keys)}q", *keys)
-        return b"".join(map(digestible, keys))
+        except (struct.error, TypeError, ValueError):
+            return b"".join(map(digestible, keys))
     if hasattr(keys, "tolist") and not isinstance(keys, type):
         return digestible(keys.tolist())
     if isinstance(keys, int) and abs(keys) < 2**63:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from torch.utils.data import BatchSampler
@@ -82,7 +83,7 @@ class Order:
 
     def __iter__(self) -> Iterator[Any]:
         self.open()
-        return (task.indices for task in self.tasks())
+        return map(attrgetter("indices"), self.tasks())
 
     @property
     def epoch(self) -> int:
