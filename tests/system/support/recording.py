@@ -14,6 +14,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import functional, v2
 
 from feedd._recording import fetcher
+from feedd._recording.counts import Counts
 from feedd._recording.iterators import recording_iterator
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -40,7 +41,7 @@ class Calls(torch.utils.data.Dataset):
 
 @contextmanager
 def counting():
-    """Gives a list that gets the Counts of each batch that this process fetches."""
+    """Gives a list that gets the Counts of each batch with images that this process fetches."""
     seen, finish = [], fetcher.Fetch.finish
 
     def spy(fetch):
@@ -59,7 +60,7 @@ def recorded(function):
     """The result of `function()` within a fetch, and the fetch's Counts."""
     with counting() as seen:
         (result,) = Swapped(Calls(lambda _: function()), batch_size=None, collate_fn=unchanged)
-    return result, seen[0]
+    return result, seen[0] if seen else Counts()
 
 
 def photo(width=96, height=80, seed=0):

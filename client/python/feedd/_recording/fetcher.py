@@ -56,6 +56,7 @@ class _RecordingFetcher:
     def __init__(self, stock: Any, recorder: Recorder, in_worker: bool) -> None:
         self._stock, self._recorder = stock, recorder
         self._must_set_up_sending = in_worker
+        self._unused: Fetch | None = None  # a new one costs as much as a small batch of tensors
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
@@ -64,16 +65,18 @@ class _RecordingFetcher:
         hook_imported_libraries()
         stock = self._stock
         samples = len(indices) if stock.auto_collation and type(indices) in (list, tuple) else 0
-        fetch = Fetch(self._recorder, samples)
+        fetch, self._unused = self._unused or Fetch(self._recorder), None
+        counts = fetch.counts
+        counts.samples, fetch.may_stack_in_place = samples, False
         outer, active.fetch = active.fetch, fetch
         try:
             batch = stock.fetch(indices)
+            if not (counts.images or counts.converted or counts.no_daemon):
+                self._unused = None if fetch.is_stock else fetch
+                return batch
             fetch.finish()
         finally:
             active.fetch = outer
-        counts = fetch.counts
-        if not (counts.images or counts.converted or counts.no_daemon):
-            return batch
         if self._must_set_up_sending:
             self._must_set_up_sending = False
             send_in_buffers(self._recorder)

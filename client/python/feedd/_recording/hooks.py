@@ -37,6 +37,8 @@ def _import_hooks(ours: str, library: str) -> None:
 
 
 def hook_imported_libraries() -> None:
+    if sys.modules.keys().isdisjoint(_pending):
+        return
     for library in [name for name in _pending if name in sys.modules]:
         # Pillow keeps its pixels behind a property since version 11.
         image_class = getattr(sys.modules.get("PIL.Image"), "Image", None)

@@ -45,11 +45,11 @@ class Row(NamedTuple):
 class Fetch:
     """Lays each column's rows side by side, so that collating them copies nothing."""
 
-    def __init__(self, recorder: Recorder, samples: int) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         recorder.batches += 1
         self.recorder, self.connection = recorder, recorder.connection
         self.number = recorder.batches
-        self.counts = Counts(samples)
+        self.counts = Counts()
         self.lazy_images: list[weakref.ref[Any]] = []
         self.is_stock: dict[int, bool] = {}  # by the id of each step that has been asked about
         self.resizes_as_torch = False  # while steps that were meant for a tensor run on an image
