@@ -21,10 +21,7 @@ PyObject *raise_feedd_error(int code);
 /* _native.expand_pattern(). Raises ValueError for a bad pattern. */
 PyObject *expand_pattern(PyObject *module, PyObject *arguments);
 
-/*
- * _native.look_up_levels(). Writes packed or planar pixels to an address as planes, through a table
- * of 256 values for each channel.
- */
+/* _native.look_up_levels(). Maps an image's levels through 256 values for each channel. */
 PyObject *look_up_levels(PyObject *module, PyObject *arguments);
 
 /* _native.map_shared(), unmap() and make_private(), which replaces a range with a private copy. */

@@ -113,9 +113,12 @@ RECIPES = {
     "v2": v2_chain(v2.RandomResizedCrop(64), v2.RandomHorizontalFlip(), v2.ToImage()),
     "v2 on tensors": v2_chain(v2.ToImage(), v2.RandomResizedCrop(64), v2.RandomHorizontalFlip()),
     "v2 bicubic on tensors": v2_chain(v2.ToImage(), v2.Resize((20, 150), Image.BICUBIC)),
+    "v2 crop and resize": v2_chain(v2.ToImage(), v2.CenterCrop(70), v2.Resize(40)),
+    "v2 resize and crop": v2_chain(v2.PILToTensor(), v2.Resize(70), v2.RandomCrop(40)),
     "bfloat16": v2.Compose([v2.ToImage(), v2.ToDtype(torch.bfloat16)]),
     "a model's preset": ResNet18_Weights.DEFAULT.transforms(),
     "ToTensor alone": v1.ToTensor(),
+    "functions": lambda image: functional.convert_image_dtype(functional.pil_to_tensor(image)),
     "timm's evaluation": timm.data.create_transform(64),
     "timm's erasing": timm.data.create_transform(64, is_training=True, color_jitter=0, re_prob=1),
 }
@@ -295,10 +298,6 @@ def test_the_call_that_needs_pixels_is_named():
     }.items():
         ((site, count),) = recorded(seeded(function))[1].made_real.items()
         assert (site, count) == ((name, *line(function)), 1)
-
-
-def test_levels_keep_their_transposed_layout():
-    assert recorded(run := seeded(TO_LEVELS))[0].stride() == run().stride()
 
 
 def test_a_size_may_be_an_array():

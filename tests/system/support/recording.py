@@ -298,8 +298,14 @@ class RandomDataset(torch.utils.data.Dataset):
         return {"views": views, "draws": draws, "name": self.paths[index].name}
 
 
+def memory_order(array):
+    """The dimensions from the innermost in memory, which decides whether `view` works."""
+    strides = torch.as_tensor(array).stride()
+    return sorted((n for n, size in enumerate(array.shape) if size > 1), key=strides.__getitem__)
+
+
 def assert_alike(ours, theirs, tolerance=0):
-    """The same structure and types, with images within `tolerance` and all else equal."""
+    """The same structure, types and layout, with images within `tolerance` and all else equal."""
     assert type(ours) is type(theirs)
     if isinstance(theirs, dict):
         assert list(ours) == list(theirs)
@@ -312,6 +318,7 @@ def assert_alike(ours, theirs, tolerance=0):
         assert_alike(np.array(ours), np.array(theirs), tolerance)
     elif isinstance(theirs, np.ndarray | torch.Tensor):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert memory_order(ours) == memory_order(theirs)
         difference = (torch.as_tensor(ours).double() - torch.as_tensor(theirs).double()).abs()
         assert difference.numel() == 0 or difference.max() <= (tolerance if theirs.ndim > 1 else 0)
     else:

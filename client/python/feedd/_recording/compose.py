@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Hashable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -94,13 +95,19 @@ def frozen(setting: Any) -> Hashable:
 
 
 def _suits_pillow(step: Any, kind: _Kind) -> bool:
-    """Whether a step gives on an image what it gives on a uint8 tensor, within rounding."""
+    """Whether a step does to an image what it does to a uint8 tensor, whose layout it keeps."""
     if kind is _RESIZE:
-        filters = ("bilinear", "bicubic") if ".v2." in type(step).__module__ else ("bilinear",)
         name = getattr(step.interpolation, "value", step.interpolation)
-        return step.antialias is True and name in filters
-    is_padded = getattr(step, "padding", None) or getattr(step, "pad_if_needed", False)
-    return not is_padded or (step.padding_mode == "constant" and step.fill == 0)
+        is_v2 = ".v2." in type(step).__module__
+        return is_v2 and step.antialias is True and name in ("bilinear", "bicubic")
+    return not (getattr(step, "padding", None) or getattr(step, "pad_if_needed", False))
+
+
+def _resizes_a_crop(steps: Sequence[Any]) -> bool:
+    """PyTorch gives the result of that in planes, whatever the layout was before."""
+    kinds = [_kind_of(type(step)) for step in steps]
+    has_both = any(type(step).__name__ == "RandomResizedCrop" for step in steps)
+    return has_both or any(one is _CROP and other is _RESIZE for one, other in pairwise(kinds))
 
 
 class _Run(NamedTuple):
@@ -152,6 +159,7 @@ def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[An
         if (core := lazy_core_or_copy(image)) is None:
             return steps[0](image), 1
         image = image._new(core.copy())
+        conversion = conversion.in_planes() if _resizes_a_crop(run.moving) else conversion
     try:
         fetch.resizes_as_torch = True
         image = _apply(run.moving, image)
@@ -168,13 +176,19 @@ def _merge_for_tensor(steps: Sequence[Any], tensor: Any, fetch: Fetch) -> tuple[
         is_plain = tensor.layout is torch.strided and tensor.is_cpu and not tensor.is_nested
         if not is_plain or tensor.dtype is not torch.uint8 or tensor.ndim != 3:
             return None, 0
-        levels = tensor.numpy()
+        levels, (channel_step, row_step, column_step) = tensor.numpy(), tensor.stride()
+    is_packed = row_step >= column_step > channel_step
+    if not (is_packed or channel_step >= row_step >= column_step):
+        return None, 0
     run = _find_run(steps, fetch, may_move=False)
 
     def mapped(image: Any) -> Any:
-        return _apply(run.mapping, functional.pil_to_tensor(image).as_subclass(cls))
+        ramp = functional.pil_to_tensor(image)
+        return _apply(run.mapping, (ramp if is_packed else ramp.contiguous()).as_subclass(cls))
 
-    conversion = conversion_for(_MODES.get(len(levels), ""), (cls, run.signature), mapped)
+    conversion = conversion_for(
+        _MODES.get(len(levels), ""), (cls, is_packed, run.signature), mapped
+    )
     if conversion is None or conversion.dtype is torch.uint8:
         return None, 0
     result = convert_levels(levels, conversion, fetch)

@@ -43,17 +43,26 @@ def as_tensor(array: Any, dtype: Any) -> Any:
 class Conversion:
     cls: Any  # of the result: an ndarray, a Tensor or a subclass
     dtype: Any
+    is_packed: bool  # channels are last in memory, as after PILToTensor. Scripts rely on that.
     tables: bytes  # 256 values for each channel
     form: Format | None  # None if the daemon's arithmetic would not give those values
 
+    def in_planes(self) -> Conversion:
+        form = self.form and self.form._replace(channels_last=False)
+        return Conversion(self.cls, self.dtype, False, self.tables, form)
+
+    def stored_shape(self, channels: int, height: int, width: int) -> tuple[int, int, int]:
+        return (height, width, channels) if self.is_packed else (channels, height, width)
+
     def result(self, array: Any) -> Any:
+        array = array.transpose(2, 0, 1) if self.is_packed else array
         if self.cls is numpy.ndarray:
             return array
         tensor = as_tensor(array, self.dtype)
         return tensor if self.cls is torch.Tensor else tensor.as_subclass(self.cls)
 
 
-def _fitted_format(values: Any) -> Format | None:
+def _fitted_format(values: Any, is_packed: bool) -> Format | None:
     """The gain and bias for each channel, if they give `values` within float32's rounding."""
     wanted = values.double()
     bias = wanted[:, :1]
@@ -64,7 +73,7 @@ def _fitted_format(values: Any) -> Format | None:
         return None
     repeats = 3 // len(values)
     gains, biases = (tuple(each.flatten().tolist()) * repeats for each in (gain, bias))
-    return Format(len(values), False, str(values.dtype).removeprefix("torch."), gains, biases)
+    return Format(len(values), is_packed, str(values.dtype).removeprefix("torch."), gains, biases)
 
 
 def _probe(steps: Callable[[Any], Any], mode: str) -> Conversion | None:
@@ -83,14 +92,12 @@ def _probe(steps: Callable[[Any], Any], mode: str) -> Conversion | None:
     is_plain = values.device.type == "cpu" and not values.requires_grad
     if not is_plain or values.shape != (len(mode), 1, 256) or values.dtype not in STORED_AS:
         return None
-    # Scripts hand PILToTensor's transposed view to OpenCV, which needs just that layout.
-    is_transposed = type(result) is not numpy.ndarray and values.stride(2) == 3
+    is_packed = values.stride(2) == 3
     values = values[:, 0].contiguous()
-    form = _fitted_format(values)
-    if form is not None and is_transposed and values.dtype is torch.uint8:
-        form = form._replace(channels_last=True)
     tables = values.view(torch.uint8).numpy().tobytes()
-    return Conversion(type(result), values.dtype, tables, form)
+    return Conversion(
+        type(result), values.dtype, is_packed, tables, _fitted_format(values, is_packed)
+    )
 
 
 class _Probes:
@@ -121,7 +128,7 @@ def _rendered(core: LazyCore, conversion: Conversion, fetch: Fetch) -> Any:
     if form is None:
         return None
     source, (width, height) = core.source, core.size
-    shape = (height, width, 3) if form.channels_last else (form.channels, height, width)
+    shape = conversion.stored_shape(form.channels, height, width)
     # The nth views of a batch's images make one column.
     array, row = fetch.new_row(("view", source.views, stored), shape, stored) or (None, None)
     if row is not None and not core.render(row.buffer, row.offset, form):
@@ -135,23 +142,25 @@ def _rendered(core: LazyCore, conversion: Conversion, fetch: Fetch) -> Any:
     if not source.is_counted:
         source.is_counted = True
         fetch.counts.recorded += 1
-    return array.transpose(2, 0, 1) if form.channels_last else array
+    return array
 
 
 def _looked_up(
-    pixels: bytes, shape: tuple[int, ...], is_planar: bool, conversion: Conversion, fetch: Fetch
+    pixels: bytes, are_packed: bool, shape: tuple[int, ...], conversion: Conversion, fetch: Fetch
 ) -> Any:
-    """Has exactly the values that the steps give."""
-    stored = STORED_AS[conversion.dtype]
-    if not pixels or len(pixels) != shape[0] * shape[1] * shape[2]:
+    """Has exactly the values that the steps give. `shape` is channels, height and width."""
+    channels, stored = shape[0], STORED_AS[conversion.dtype]
+    if not pixels or len(pixels) != prod(shape):
         return None
+    shape = conversion.stored_shape(*shape)
     is_large = len(pixels) * stored.itemsize * max(fetch.counts.samples, 1) >= SMALLEST_SHARED
-    if is_large and (new := fetch.new_row(("real", shape[0], stored), shape, stored)) is not None:
+    if is_large and (new := fetch.new_row(("real", channels, stored), shape, stored)) is not None:
         array, address = new[0], new[1].buffer.address + new[1].offset
     else:
         array = numpy.empty(shape, stored)
-        address = array.ctypes.data
-    _native.look_up_levels(pixels, shape[0], is_planar, conversion.tables, address)
+        address = array.__array_interface__["data"][0]
+    tables, packs = conversion.tables, conversion.is_packed
+    _native.look_up_levels(pixels, are_packed, channels, tables, address, packs)
     fetch.counts.converted += 1
     return conversion.result(array)
 
@@ -166,11 +175,10 @@ def convert(image: Any, conversion: Conversion, fetch: Fetch) -> Any:
     pixels = image.tobytes("raw")  # which loads it, and that may change its mode and size
     width, height = image.size
     shape = len(mode), height, width
-    return _looked_up(pixels, shape, False, conversion, fetch) if image.mode == mode else None
+    return _looked_up(pixels, True, shape, conversion, fetch) if image.mode == mode else None
 
 
 def convert_levels(levels: Any, conversion: Conversion, fetch: Fetch) -> Any:
-    """The same for a uint8 array of shape (channels, height, width)."""
-    is_planar = levels.strides[0] != 1
-    pixels = (levels if is_planar else levels.transpose(1, 2, 0)).tobytes()
-    return _looked_up(pixels, levels.shape, is_planar, conversion, fetch)
+    """The same for a uint8 array of shape (channels, height, width), whose layout is kept."""
+    pixels = (levels.transpose(1, 2, 0) if conversion.is_packed else levels).tobytes()
+    return _looked_up(pixels, conversion.is_packed, levels.shape, conversion, fetch)

@@ -64,6 +64,11 @@ def _(stock: _Function) -> _Function:
     return lambda pic: _merged(pic, "to_tensor", stock)
 
 
+@wrap(functional, "pil_to_tensor")
+def _(stock: _Function) -> _Function:
+    return lambda pic: _merged(pic, "pil_to_tensor", stock)
+
+
 def _file_bytes(source: Any) -> bytes:
     """Empty unless `source` is a JPEG, or the path of one, that is worth a request."""
     if type(source) is torch.Tensor:
