@@ -1,4 +1,4 @@
-"""feedctl shows and judges the loaders that PyTorch runs, and watching them costs a script nothing."""
+"""status, top and doctor show loaders that PyTorch runs, and what was recorded in them."""
 
 import copy
 import gc

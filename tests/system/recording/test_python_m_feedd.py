@@ -1,4 +1,4 @@
-"""`python -m feedd` runs a script as Python would, with the loaders of all its processes swapped."""
+"""`python -m feedd` runs a script as Python would, and swaps the loaders of all its processes."""
 
 import os
 import subprocess

@@ -162,7 +162,7 @@ MOVES = [
     v1.Compose([v1.RandomCrop(24, padding=2)]),
     v2.RandomCrop(30, pad_if_needed=True, padding_mode="edge"),
     v1.CenterCrop(40),
-    v1.RandomHorizontalFlip(),
+    v1.Compose([v1.RandomHorizontalFlip()]),
     v2.RandomVerticalFlip(),
     v2.RandomAffine(20, (0.1, 0.1), shear=5, fill={Image.Image: 99, "others": 1}),
     _drawn_on,

@@ -25,7 +25,7 @@ def _name(frame: FrameType) -> str:
 
 
 def call_site() -> CallSite:
-    """Names the innermost library step on the stack, or else the function that the script called."""
+    """Names the innermost library step on the stack, or else what the script called."""
     frame: FrameType | None = sys._getframe(1)
     site, has_step = CallSite("Image.im", "", 0), False
     while frame is not None and (module := frame.f_globals.get("__name__", "")) != _OUTERMOST:

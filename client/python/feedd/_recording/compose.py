@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from torchvision import transforms, tv_tensors
 from torchvision.transforms import functional
 
 from .._stock import is_stock_function, is_stock_step
-from .conversions import conversion_for, convert, convert_levels
+from .conversions import Conversion, conversion_for, convert, convert_levels
 from .hooks import LIBRARIES
 from .lazy import lazy_core_or_copy
 from .recorder import Fetch
@@ -113,32 +112,43 @@ def _resizes_a_crop(steps: Sequence[Any]) -> bool:
 class _Run(NamedTuple):
     """The steps from the one that makes a tensor, for as long as they can be merged."""
 
+    steps: Sequence[Any]  # those and all later ones, kept so that their ids stay theirs
     moving: list[Any]  # these run first, on the image
     mapping: list[Any]
-    signature: tuple[Hashable, ...]
+    settings: list[tuple[Any, str]]  # a step, and an attribute that decides its values
+
+    def map(self, value: Any) -> Any:
+        return _apply(self.mapping, value)
+
+    def conversion(self, mode: str, start: Hashable = None, run: Any = None) -> Conversion | None:
+        """If the steps start from a tensor, `start` describes that, and `run` makes one first."""
+        try:
+            values = [frozen(getattr(step, name)) for step, name in self.settings]
+        except (TypeError, ValueError):
+            return None
+        signature = start, *map(type, self.mapping), *values
+        return conversion_for(mode, signature, run or self.map) if self.mapping else None
 
 
 def _find_run(steps: Sequence[Any], fetch: Fetch, may_move: bool) -> _Run:
-    moving: list[Any] = []
-    mapping, signature, is_uint8 = [], [], True
+    key = may_move, *map(id, steps)
+    if key in fetch.runs:
+        return fetch.runs[key]  # type: ignore[no-any-return]
+    run = fetch.runs[key] = _Run(steps, [], [], [])
+    may_move = may_move and type(steps[0]).__name__ != "ToNumpy"
+    is_uint8 = True
     for step in steps:
         if (kind := _stock_kind(step, fetch)) is None:
             break
-        if kind.moves_pixels:
-            is_numpy = type(steps[0]).__name__ == "ToNumpy"
-            if is_numpy or not (
-                may_move and (kind is _FLIP or (is_uint8 and _suits_pillow(step, kind)))
-            ):
-                break
-            moving.append(step)
-            continue
-        try:
-            signature.append((type(step), *[frozen(getattr(step, name)) for name in kind.settings]))
-        except (TypeError, ValueError):
+        if not kind.moves_pixels:
+            run.mapping.append(step)
+            run.settings.extend((step, name) for name in kind.settings)
+            is_uint8 &= kind.keeps_uint8 or getattr(step, "dtype", None) is torch.uint8
+        elif may_move and (kind is _FLIP or (is_uint8 and _suits_pillow(step, kind))):
+            run.moving.append(step)
+        else:
             break
-        mapping.append(step)
-        is_uint8 &= kind.keeps_uint8 or getattr(step, "dtype", None) is torch.uint8
-    return _Run(moving, mapping, tuple(signature))
+    return run
 
 
 def _apply(steps: Sequence[Any], value: Any) -> Any:
@@ -150,9 +160,7 @@ def _apply(steps: Sequence[Any], value: Any) -> Any:
 def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[Any, int]:
     """The result of the first few steps, and their number."""
     run = _find_run(steps, fetch, may_move=True)
-    mapped = partial(_apply, run.mapping)
-    conversion = conversion_for(image.mode, run.signature, mapped) if run.mapping else None
-    if conversion is None:
+    if (conversion := run.conversion(image.mode)) is None:
         return steps[0](image), 1
     if run.moving and any(_kind_of(type(step)) is _RESIZE for step in run.moving):
         # Only the daemon resizes an image faster than PyTorch resizes a tensor.
@@ -166,7 +174,7 @@ def _merge_for_image(steps: Sequence[Any], image: Any, fetch: Fetch) -> tuple[An
     finally:
         fetch.resizes_as_torch = False
     result = convert(image, conversion, fetch)
-    return mapped(image) if result is None else result, len(run.moving) + len(run.mapping)
+    return run.map(image) if result is None else result, len(run.moving) + len(run.mapping)
 
 
 def _merge_for_tensor(steps: Sequence[Any], tensor: Any, fetch: Fetch) -> tuple[Any, int]:
@@ -184,11 +192,9 @@ def _merge_for_tensor(steps: Sequence[Any], tensor: Any, fetch: Fetch) -> tuple[
 
     def mapped(image: Any) -> Any:
         ramp = functional.pil_to_tensor(image)
-        return _apply(run.mapping, (ramp if is_packed else ramp.contiguous()).as_subclass(cls))
+        return run.map((ramp if is_packed else ramp.contiguous()).as_subclass(cls))
 
-    conversion = conversion_for(
-        _MODES.get(len(levels), ""), (cls, is_packed, run.signature), mapped
-    )
+    conversion = run.conversion(_MODES.get(len(levels), ""), (cls, is_packed), mapped)
     if conversion is None or conversion.dtype is torch.uint8:
         return None, 0
     result = convert_levels(levels, conversion, fetch)
@@ -206,11 +212,11 @@ def _merge_for_sample(steps: Sequence[Any], sample: Any, fetch: Fetch) -> tuple[
     if len(places) != 1 or names[:1] != ["ToImage"] or "ToPureTensor" in names[:-1] or not is_v2:
         return None, 0
     image = leaves[places[0]]
-    conversion = conversion_for(image.mode, run.signature, partial(_apply, run.mapping))
+    conversion = run.conversion(image.mode)
     if conversion is None or (result := convert(image, conversion, fetch)) is None:
         return None, 0
     leaves[places[0]] = Image.new(image.mode, (1, 1))
-    leaves, structure = tree_flatten(_apply(run.mapping, tree_unflatten(leaves, structure)))
+    leaves, structure = tree_flatten(run.map(tree_unflatten(leaves, structure)))
     leaves[places[0]] = result
     return tree_unflatten(leaves, structure), len(run.mapping)
 
@@ -234,6 +240,17 @@ def _crop_with_padding(step: Any, image: Any, fetch: Fetch) -> tuple[Any, int]:
     return result, 1
 
 
+def _flip(step: Any, image: Any, fetch: Fetch) -> tuple[Any, int]:
+    """v1's RandomHorizontalFlip, with its own draw. Comparing that as a tensor costs more."""
+    if step.p != 0.5 or not _stock_kind(step, fetch):  # others may round differently
+        return None, 0
+    is_flipped = torch.rand(1).item() < 0.5
+    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if is_flipped else image, 1
+
+
+_SHORTCUTS = {transforms.RandomCrop: _crop_with_padding, transforms.RandomHorizontalFlip: _flip}
+
+
 def run_steps(steps: Sequence[Any], inputs: tuple[Any, ...], fetch: Fetch) -> Any:
     """As Compose does it. With several inputs, each step is given them unpacked."""
     is_packed = len(inputs) > 1
@@ -243,8 +260,8 @@ def run_steps(steps: Sequence[Any], inputs: tuple[Any, ...], fetch: Fetch) -> An
         kind = _kind_of(type(step))
         if kind is not None and "dtype" in kind.settings and type(value) in _IMAGE_TENSORS:
             result, count = _merge_for_tensor(steps[place:], value, fetch)
-        elif type(step) is transforms.RandomCrop and type(value) is Image.Image:
-            result, count = _crop_with_padding(step, value, fetch)
+        elif kind is not None and type(step) in _SHORTCUTS and type(value) is Image.Image:
+            result, count = _SHORTCUTS[type(step)](step, value, fetch)
         elif kind is not None and kind.makes_tensor:
             if isinstance(value, Image.Image):
                 result, count = _merge_for_image(steps[place:], value, fetch)

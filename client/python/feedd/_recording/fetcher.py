@@ -72,7 +72,7 @@ class _RecordingFetcher:
         try:
             batch = stock.fetch(indices)
             if not (counts.images or counts.converted or counts.no_daemon):
-                self._unused = None if fetch.is_stock else fetch
+                self._unused = None if fetch.is_stock or fetch.runs else fetch
                 return batch
             fetch.finish()
         finally:

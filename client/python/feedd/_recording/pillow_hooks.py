@@ -39,10 +39,13 @@ _RECORDABLE = {
 }
 _stock_im: Any = vars(Image.Image)["im"]
 _get_real_pixels = _stock_im.fget
+_RealCore = type(Image.new("L", (1, 1)).im)
 
 
 def _get_pixels(image: Any) -> Any:
     core = image._im
+    if type(core) is _RealCore:
+        return core
     if type(core) is not LazyCore:
         return _get_real_pixels(image)
     if id(sys._getframe(1).f_code) in _RECORDABLE and core.may_record():
@@ -164,7 +167,7 @@ def _(stock: _Function) -> _Function:
 def padded(
     core: LazyCore, border: Any, mode: int, fill: tuple[int, ...], replay: _Function
 ) -> Any | None:
-    """`border` is one width, or a tuple of two or four. None if it is anything else, or negative."""
+    """`border` is one width, or a tuple of two or four. None for others, or a negative one."""
     sides = (border,) if type(border) is int else border
     if type(sides) is not tuple or len(sides) not in (1, 2, 4):
         return None

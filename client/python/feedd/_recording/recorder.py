@@ -52,6 +52,7 @@ class Fetch:
         self.counts = Counts()
         self.lazy_images: list[weakref.ref[Any]] = []
         self.is_stock: dict[int, bool] = {}  # by the id of each step that has been asked about
+        self.runs: dict[object, Any] = {}  # of steps that merge, as compose.py has found them
         self.resizes_as_torch = False  # while steps that were meant for a tensor run on an image
         self.may_stack_in_place = False  # once only default collation will see the samples
         self.rows: dict[int, Row] = {}  # by address
