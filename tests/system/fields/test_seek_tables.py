@@ -138,10 +138,12 @@ def test_later_jobs_read_only_the_rows_of_their_crops(
     assert 0.01 * size < stored.stat().st_size <= 0.04 * size
 
     start_daemon("--cache-dir", cache)
+    # A new loader reads an unpacked copy in whole blocks, to verify their checksums.
+    widening = 16 << 10 if write is as_compressed_tar else 0
     for epoch in (1, 2):
         later, later_read = one_pass(source, epoch, **options)
         assert later == expected(source, epoch, **options) != first
-        assert later_read < 0.4 * size / COUNT
+        assert later_read < 0.4 * size / COUNT + widening
     assert stored.stat().st_size <= 0.04 * size
 
 

@@ -119,4 +119,6 @@ def test_a_doctor_report_is_judged_again(release):
     assert run_feedctl("doctor", report) == (release / "doctor.txt").read_text()
     (stored,) = streams(json.loads(report.read_text()))
     (again,) = streams(json.loads(run_feedctl("doctor", "--json", report)))
-    assert again == stored | {"stall_ratio": pytest.approx(stored["stall_ratio"])}
+    assert again.pop("stall_ratio") == pytest.approx(stored.pop("stall_ratio"))
+    for key, value in stored.items():  # later releases may add members
+        assert value.items() <= again[key].items() if type(value) is dict else value == again[key]
