@@ -408,7 +408,7 @@ def outcomes(loader):
         except StopIteration:
             break
         except Exception as error:
-            seen.append(type(error))
+            seen.append(type(error).__name__)
     return seen
 
 
@@ -450,7 +450,12 @@ def test_a_missing_file_matters_only_if_it_is_picked(twelve, tmp_path, caplog):
     (tmp_path / "11/a.png").unlink()
     assert_as_stock(lambda: {"batch_size": 4, "sampler": range(11)}, twelve)
     assert not caplog.records
-    assert outcomes(DataLoader(twelve, sampler=[11])) == [FileNotFoundError]
+    assert outcomes(DataLoader(twelve, sampler=[11])) == ["FileNotFoundError"]
+    with pytest.raises(feedd.DataError) as raised:
+        list(DataLoader(twelve, sampler=[11]))
+    assert isinstance(error := raised.value, FileNotFoundError)
+    assert error.path == error.filename == f"{tmp_path}/11/a.png"
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)
     assert f"{tmp_path}/11/a.png: " in caplog.text and "line" not in caplog.text
 
 

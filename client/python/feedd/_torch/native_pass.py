@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -37,6 +38,24 @@ class _Rows(NamedTuple):
     def part(self, start: int, stop: int) -> _Rows:
         columns = self.columns and tuple(column[start:stop] for column in self.columns)
         return _Rows(stop - start, columns)
+
+
+@cache
+def _with_data_error(cls: type[OSError]) -> type[OSError]:
+    def reduce(error: OSError) -> object:
+        return cls, cls.__reduce__(error)[1]
+
+    members = {"__module__": cls.__module__, "__reduce__": reduce}
+    return type(cls.__name__, (cls, DataError), members)
+
+
+def _as_data_error(error: OSError, path: str | None) -> OSError:
+    """A copy of Pillow's error that is a DataError too, since scripts catch either."""
+    if type(error).__module__.partition(".")[0] not in ("builtins", "PIL"):
+        return error
+    both = _with_data_error(type(error))(*error.__reduce__()[1])  # type: ignore[arg-type]
+    vars(both)["path"] = path
+    return both.with_traceback(error.__traceback__)
 
 
 class _Feed:
@@ -72,6 +91,7 @@ class NativePass(Iterator[Any]):
         self._position = order.samples_before  # in the daemon's run, after the rows taken
         self._rest: Iterator[Any] | None = None  # once the daemon's part is over
         self._made = self._redone = 0
+        self._refused_path: str | None = None  # of the file that the daemon last could not load
         if owner.num_workers:  # PyTorch's workers would begin now
             try:
                 self._start()
@@ -146,7 +166,7 @@ class NativePass(Iterator[Any]):
             if isinstance(error, StorageError) or not lost:  # the same batch would come next
                 raise
             _log.info("Python loads a batch, since the daemon cannot: %s", error)
-            self._position += lost
+            self._position, self._refused_path = self._position + lost, error.path
             return _Rows(lost, None)
         if batch is None:
             return None
@@ -183,6 +203,8 @@ class NativePass(Iterator[Any]):
         try:
             with keyed_draws((self._order.seed or 0, process_share()[0], task.number)):
                 batch = fetcher.fetch(task.indices)
+        except OSError as error:
+            raise _as_data_error(error, self._refused_path) from None
         finally:
             self._order.deliver(task)
         pins = owner.pin_memory and torch.cuda.is_available()
