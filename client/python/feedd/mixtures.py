@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal, get_args
 
 from ._checks import one_of, unsigned
+from ._text.sharing import sharing_tokenizers
 from .errors import SpecError
 from .sources import Request, Source, SourceSpec, request_of
 
@@ -60,6 +61,7 @@ class Mix(SourceSpec):
             shares = inner._shares() if inner else [(source, 1.0)]
             yield from ((leaf, share * weight / total) for leaf, share in shares if weight)
 
+    @sharing_tokenizers()
     def _request(self) -> Request:
         paths, parts = [], []
         for source, share in self._shares():

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import astuple
 from pathlib import Path
 
@@ -17,7 +17,9 @@ from .._drafts import draft, publish, remove_abandoned, write_whole
 from ..errors import DataError, Error
 from .corpus import Corpus
 from .encoder import Encoded, Encoder
+from .example_encoder import ExampleEncoder
 from .ledger import Ledger, Part, files_of, read_ledger, write_ledger
+from .masks import MaskWriter
 from .megatron import Writer
 from .progress import Log, Progress, Waiter, try_lock
 from .reader import Place, Reader
@@ -38,8 +40,10 @@ def _part_size(tokens_before: int) -> int:
 
 
 class Cache:
-    def __init__(self, root: Path, corpus: Corpus, reader: Reader, encoder: Encoder) -> None:
-        self._corpus, self._reader, self._encoder = corpus, reader, encoder
+    def __init__(
+        self, root: Path, corpus: Corpus, reader: Reader, encoder: Encoder | ExampleEncoder
+    ) -> None:
+        self._corpus, self._reader, self.encoder = corpus, reader, encoder
         # Corpora that start alike can share parts, so they share a folder. Each has its ledger.
         first = corpus.entries[0]
         key = digest(encoder.digest, astuple(reader), os.path.basename(first.path), first.size)
@@ -49,6 +53,12 @@ class Cache:
         self._progress = Progress(corpus, self._notice)
         self._verdicts: dict[tuple[str | None, ...], bool] = {}  # by name and file versions
 
+    def files(self, name: str) -> list[Path]:
+        return files_of(self.folder, name, self.encoder.has_mask)
+
+    def is_begun(self) -> bool:
+        return os.path.exists(self._ledger)
+
     def find(self) -> list[Part] | None:
         """Takes no lock. Reads the parts, since a failing disk leaves sizes and times alone."""
         _, parts, is_complete = read_ledger(self._ledger)
@@ -56,9 +66,7 @@ class Cache:
             return None
         if sum(part.tokens for part in parts) < _ALWAYS_CHECKED_TOKENS:
             return parts if self._are_sound(parts) else None
-        versions = [
-            file_version(file) for part in parts for file in files_of(self.folder, part.name)
-        ]
+        versions = [file_version(file) for part in parts for file in self.files(part.name)]
         # The date makes this a daily check, so that restarts do not read a large corpus again.
         proof, path = (
             digest(versions, time.time() // _DAY).encode(),
@@ -119,8 +127,7 @@ class Cache:
                 encoded = None
             else:
                 if encoded is None:
-                    passages = self._reader.passages(self._corpus, place, self._progress)
-                    encoded = self._encoder(passages, self._corpus)
+                    encoded = self.encoder(self._reader, self._corpus, place, self._progress)
                 if not (part := self._write_part(encoded, place, _part_size(tokens))):
                     break
                 parts.append(part)
@@ -143,7 +150,7 @@ class Cache:
         return by_start
 
     def _is_sound(self, name: str, tick: Callable[[], None]) -> bool:
-        files = files_of(self.folder, name)
+        files = self.files(name)
         with suppress(OSError):
             if (key := (name, *map(file_version, files))) not in self._verdicts:
                 self._verdicts[key] = digest_of_files(files, tick) == name
@@ -157,11 +164,15 @@ class Cache:
 
     def _write_part(self, encoded: Encoded, start: Place, size: int) -> Part | None:
         progress = self._progress
-        with draft(self.folder) as data, draft(self.folder) as index:
-            writer = Writer(data, self._encoder.vocab_size)
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(draft(self.folder)) for _ in self.files("")]
+            writer = Writer(drafts[0], self.encoder.vocab_size)
+            masks = MaskWriter(drafts[2]) if self.encoder.has_mask else None
             end = Place(len(self._corpus.entries), 0)
-            for ids, place in encoded:
+            for ids, mask, place in encoded:
                 writer.add(ids)
+                if masks:
+                    masks.add(mask)
                 progress.tokens += len(ids)
                 progress.tick()
                 if place is not None:
@@ -171,10 +182,12 @@ class Cache:
                         break
             if not writer.tokens:
                 return None
-            writer.finish(index)
-            name = digest_of_files([data.name, index.name], progress.tick)
+            writer.finish(drafts[1])
+            if masks:
+                masks.finish()
+            name = digest_of_files([file.name for file in drafts], progress.tick)
             if not self._is_sound(name, progress.tick):  # else a running job may have it open
-                for file, path in zip((data, index), files_of(self.folder, name), strict=True):
+                for file, path in zip(drafts, self.files(name), strict=True):
                     publish(file, path)
         text_digest = self._corpus.digest_through(end.entry, progress.tick)
         return Part(name, start, end, text_digest, writer.tokens)

@@ -1,16 +1,18 @@
-"""The documents in a string column of a dataset that the daemon reads."""
+"""The columns of a dataset that the daemon reads, as text."""
 
-from ..errors import SpecError
+from collections.abc import Sequence
+
+from ..errors import DataError, SpecError
 from ..fields import Str
 from ..loader import Loader
 from .progress import Progress
-from .records import Numbered
+from .records import Numbered, NumberedRecords
 
 _ROWS_AT_ONCE = 256
 
 
-def column_of(path: str, after: int, column: str, progress: Progress) -> Numbered:
-    fields = {"text": Str(key=column)}
+def _rows(path: str, after: int, columns: Sequence[str], progress: Progress) -> NumberedRecords:
+    fields = {column: Str() for column in columns}
     with Loader(
         path, batch_size=_ROWS_AT_ONCE, fields=fields, rank=0, world_size=1, output="numpy"
     ) as loader:
@@ -22,7 +24,31 @@ def column_of(path: str, after: int, column: str, progress: Progress) -> Numbere
                 return
             raise
         loader.load_state_dict({**loader.state_dict(), "position": after})
-        for (texts,) in loader:
-            yield from ((row, text, True) for row, text in enumerate(texts, after + 1))
-            after += len(texts)
+        for batch in loader:
+            for values in zip(*batch, strict=True):
+                after += 1
+                yield after, dict(zip(columns, values, strict=True))
             progress.read(after / rows)
+
+
+def column_of(path: str, after: int, column: str, progress: Progress) -> Numbered:
+    for number, row in _rows(path, after, [column], progress):
+        if row[column] is None:
+            raise DataError(f"{path}, row {number - 1}: {column!r} is null, not a string", path)
+        yield number, row[column], True
+
+
+def rows_of(path: str, after: int, names: Sequence[str], progress: Progress) -> NumberedRecords:
+    """Rows with those of `names` that are columns. If none is, raises SpecError."""
+    present = [*names]
+    while True:
+        try:
+            yield from _rows(path, after, present, progress)
+            return
+        except SpecError as error:
+            absent = [
+                name for name in reversed(present) if f"has no Str called '{name}'" in str(error)
+            ]
+            if not absent or len(present) == 1:
+                raise
+            present.remove(absent[0])

@@ -23,8 +23,10 @@ class Ledger(NamedTuple):
     is_complete: bool
 
 
-def files_of(folder: Path, name: str) -> list[Path]:
-    return [folder / f"{name}.bin", folder / f"{name}.idx"]
+def files_of(folder: Path, name: str, has_mask: bool) -> list[Path]:
+    """The tokens, their index, and any mask."""
+    extensions = ["bin", "idx", "npy"] if has_mask else ["bin", "idx"]
+    return [folder / f"{name}.{extension}" for extension in extensions]
 
 
 def read_ledger(path: Path) -> Ledger:

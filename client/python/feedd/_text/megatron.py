@@ -3,9 +3,11 @@
 import struct
 from array import array
 from itertools import accumulate
+from pathlib import Path
 from typing import BinaryIO
 
 MAX_SEQUENCE = 2**31 - 1
+_HEADER = struct.Struct("<9sQBQQ")
 
 
 class Writer:
@@ -35,8 +37,15 @@ class Writer:
         width = struct.calcsize(self._type)
         *pointers, _ = accumulate((width * length for length in self._lengths), initial=0)
         counts = len(self._lengths), len(self._starts)
-        index.write(struct.pack("<9sQBQQ", b"MMIDIDX\0\0", 1, self._type_code, *counts))
+        index.write(_HEADER.pack(b"MMIDIDX\0\0", 1, self._type_code, *counts))
         for code, numbers in ("i", self._lengths), ("q", pointers), ("q", self._starts):
             index.write(struct.pack(f"<{len(numbers)}{code}", *numbers))
         index.flush()
         self._data.flush()
+
+
+def read_lengths(index: Path) -> tuple[int, ...]:
+    """The tokens in each sequence."""
+    with open(index, "rb") as file:
+        *_, sequences, _ = _HEADER.unpack(file.read(_HEADER.size))
+        return struct.unpack(f"<{sequences}i", file.read(4 * sequences))

@@ -48,12 +48,12 @@ class Pretrained:
         self._path = Path(os.path.expanduser(self._name))
         looks_like_hub_name = isinstance(given, str) and bool(_HUB_NAME.fullmatch(given))
         self._is_on_hub = looks_like_hub_name and not self._path.exists()
-        self._is_file = not self._is_on_hub and not self._path.is_dir()
+        self.is_file = not self._is_on_hub and not self._path.is_dir()
 
     def _read(self, name: str) -> str:
         if self._is_on_hub:
             path = Path(require("huggingface_hub").hf_hub_download(self._name, name))
-        elif self._is_file:
+        elif self.is_file:
             path = self._path if name == _TOKENIZER else self._path.with_name(name)
         else:
             path = self._path / name
@@ -74,13 +74,13 @@ class Pretrained:
     def _config(self) -> dict[str, Any]:
         """The config as transformers merges it: only an old one takes special_tokens_map.json."""
         config = self._settings(_CONFIG)
-        if self._is_file or "added_tokens_decoder" in config:
+        if self.is_file or "added_tokens_decoder" in config:
             return config
         return config | self._settings(_SPECIAL_TOKENS)
 
     def _settings_beyond_the_file(self) -> list[str]:
         """The settings that may give other tokens than tokenizer.json alone would."""
-        if self._is_file:
+        if self.is_file:
             return []
         settings = self._config()
         added = {
@@ -93,8 +93,8 @@ class Pretrained:
 
     def _is_all_in_the_file(self) -> bool:
         """Whether tokenizer.json suffices. A config.json may choose a class that changes it."""
-        if self._is_file or self._is_on_hub:
-            return self._is_file
+        if self.is_file or self._is_on_hub:
+            return self.is_file
         if (self._path / "config.json").exists() or not (self._path / _TOKENIZER).exists():
             return False
         return not self._settings_beyond_the_file()
@@ -104,9 +104,13 @@ class Pretrained:
         if self._is_all_in_the_file():  # which spares an import of some seconds
             return None
         try:
-            auto = import_module("transformers").AutoTokenizer
+            import_module("transformers")
         except ImportError:
             return None
+        return self.auto_tokenizer()
+
+    def auto_tokenizer(self) -> Any:
+        auto = import_module("transformers").AutoTokenizer
         place = self._name if self._is_on_hub else self._path
         loaded = auto.from_pretrained(place, trust_remote_code=False)
         if not hasattr(loaded, "backend_tokenizer"):

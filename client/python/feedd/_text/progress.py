@@ -32,7 +32,7 @@ class Log:
 
 
 class Progress:
-    def __init__(self, corpus: Corpus, notice: Path) -> None:
+    def __init__(self, corpus: Corpus, notice: Path | None) -> None:
         self.tokens = 0
         self._name = corpus.name
         self._notice = notice
@@ -61,6 +61,8 @@ class Progress:
             f"after {now - self._began:.1f} s"
         )
         self._log(message)
+        if self._notice is None:
+            return
         with suppress(OSError):  # a full disk is reported by the writes of tokens
             worker = f"process {os.getpid()} on {socket.gethostname()}"
             self._notice.write_text(f"{worker} is {message}", "utf-8")

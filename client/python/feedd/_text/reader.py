@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..errors import DataError
-from .columns import column_of
+from .columns import column_of, rows_of
 from .corpus import Corpus
 from .files import encoding_of, extension, head_of, open_text
 from .progress import Progress
-from .records import TEXT_READERS, Numbered, json_lines
+from .records import TEXT_READERS, Numbered, json_lines, json_records
 
 _DATASET_EXTENSIONS = (".tar", ".tgz", ".tbz2", ".txz", ".arrow", ".feather", ".mds")
 _DATASET_MAGIC = re.compile(rb"ARROW1\0\0|\xff{4}|.{257}ustar(\0|  \0)", re.DOTALL)
@@ -35,6 +35,28 @@ class Passage(NamedTuple):
     overlap: int = 0  # leading tokens that the previous piece already gave
 
 
+class Record(NamedTuple):
+    """A line of JSON Lines, or a row of a dataset with its nested values as JSON text."""
+
+    values: dict[str, Any]
+    place: Place
+    path: str
+    unit: Literal["line", "row"]
+
+    def error(self, problem: str) -> DataError:
+        number = self.place.number - (self.unit == "row")  # rows count from 0, as in the daemon
+        return DataError(f"{self.path}, {self.unit} {number}: {problem}", self.path)
+
+
+def _is_dataset(path: str) -> bool:
+    return (
+        os.path.isdir(path)
+        or os.path.basename(path) == "index.json"
+        or extension(path) in _DATASET_EXTENSIONS
+        or bool(_DATASET_MAGIC.match(head_of(path)))
+    )
+
+
 def _is_json_lines(path: str, start: str) -> bool:
     if extension(path) in (".csv", ".tsv"):
         raise DataError(f"{path} is a table: save it as JSON Lines or Arrow; {_AS_TEXT}", path)
@@ -46,29 +68,61 @@ def _is_json_lines(path: str, start: str) -> bool:
     return is_named_so or bool(re.match(r'\s*\{\s*"[^"]*"\s*:', start))
 
 
+def _entries_from(
+    corpus: Corpus, start: Place, progress: Progress
+) -> Iterator[tuple[int, str, int]]:
+    """The number and the path of each entry, and the line or row to go on after."""
+    for index in range(start.entry, len(corpus.entries)):
+        progress.enter(index)
+        yield index, corpus.entries[index].path, start.number if index == start.entry else 0
+
+
 @dataclass(frozen=True)
 class Reader:
     column: str
     format: str | None
     document: str
 
-    def _entry(self, path: str, after: int, progress: Progress) -> Numbered:
-        is_dataset = os.path.isdir(path) or os.path.basename(path) == "index.json"
-        is_dataset |= extension(path) in _DATASET_EXTENSIONS
-        if is_dataset or _DATASET_MAGIC.match(head := head_of(path)):
+    def _inspect(self, path: str) -> tuple[str, bool]:
+        """A file's encoding, and whether it is JSON Lines."""
+        encoding = encoding_of(path, head := head_of(path))
+        if self.format is not None:
+            return encoding, self.format == "jsonl"
+        return encoding, _is_json_lines(path, head.decode(encoding, "replace"))
+
+    def _texts(self, path: str, after: int, progress: Progress) -> Numbered:
+        if _is_dataset(path):
             yield from column_of(path, after, self.column, progress)
             return
-        encoding = encoding_of(path, head)
-        start = head.decode(encoding, "replace")
+        encoding, is_json_lines = self._inspect(path)
         with open_text(path, encoding, progress.read) as file:
-            if self.format == "jsonl" or (self.format is None and _is_json_lines(path, start)):
+            if is_json_lines:
                 yield from json_lines(file, path, after, self.column)
             else:
                 yield from TEXT_READERS[self.document](file, path, after)
 
+    def is_text_file(self, path: str) -> bool:
+        return not _is_dataset(path) and not self._inspect(path)[1]
+
+    def records_in(
+        self, path: str, after: Place, names: Sequence[str], progress: Progress
+    ) -> Iterator[Record]:
+        """A record has those of `names` that its file has, and may have others."""
+        if _is_dataset(path):
+            for number, values in rows_of(path, after.number, names, progress):
+                yield Record(values, Place(after.entry, number), path, "row")
+            return
+        with open_text(path, self._inspect(path)[0], progress.read) as file:
+            for number, values in json_records(file, path, after.number):
+                yield Record(values, Place(after.entry, number), path, "line")
+
+    def records(
+        self, corpus: Corpus, start: Place, names: Sequence[str], progress: Progress
+    ) -> Iterator[Record]:
+        for index, path, after in _entries_from(corpus, start, progress):
+            yield from self.records_in(path, Place(index, after), names, progress)
+
     def passages(self, corpus: Corpus, start: Place, progress: Progress) -> Iterator[Passage]:
-        for index in range(start.entry, len(corpus.entries)):
-            progress.enter(index)
-            after = start.number if index == start.entry else 0
-            for number, text, is_last in self._entry(corpus.entries[index].path, after, progress):
+        for index, path, after in _entries_from(corpus, start, progress):
+            for number, text, is_last in self._texts(path, after, progress):
                 yield Passage(text, Place(index, number), is_last)

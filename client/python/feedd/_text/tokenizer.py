@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from .._checks import unsigned
@@ -57,17 +57,20 @@ class Tokenizer:
             raise SpecError("the tokenizer has dropout, but its tokens are cached: turn that off")
         self.digest = digest(own.to_str(), splits_specials)
         self.vocabulary: dict[str, int] = self._engine.get_vocab()
+        self.largest_id = max(self.vocabulary.values(), default=-1)
 
     def _start(self, own: Any, splits_specials: bool) -> None:
         if hasattr(own, "compile"):
             own.truncation = own.padding = None
             self._engine = own.compile()
             self._batch = partial(self._engine.encode_batch, encode_special_tokens=splits_specials)
+            self._batch_with_offsets = self._batch
         else:
             own.no_truncation()
             own.no_padding()
             own.encode_special_tokens = splits_specials
             self._engine, self._batch = own, own.encode_batch_fast
+            self._batch_with_offsets = own.encode_batch
 
     def encode_batch(self, texts: list[str], special_tokens: bool = False) -> Iterator[list[int]]:
         return (encoding.ids for encoding in self._batch(texts, add_special_tokens=special_tokens))
@@ -75,10 +78,32 @@ class Tokenizer:
     def encode(self, text: str, special_tokens: bool = False) -> list[int]:
         return next(self.encode_batch([text], special_tokens))
 
-    def added_tokens(self) -> list[str]:
+    def encode_with_offsets(self, texts: list[str]) -> list[Any]:
+        """The library's encodings, without special tokens. Finding offsets takes longer."""
+        return list(self._batch_with_offsets(texts, add_special_tokens=False))
+
+    def added_tokens(self, only_special: bool = False) -> list[str]:
         added = getattr(self._engine, "added_tokens", None)
         added = self._engine.get_added_tokens_decoder() if added is None else added
-        return [added[number].content for number in sorted(added)]
+        tokens = (added[number] for number in sorted(added))
+        return [token.content for token in tokens if not only_special or token.special]
+
+    @cached_property
+    def for_chats(self) -> Any:
+        """The tokenizer of transformers, which has the template and the names of special tokens."""
+        origin = self._origin
+        if isinstance(origin, Pretrained) and not origin.is_file:
+            require("transformers")
+            try:
+                return origin.auto_tokenizer()
+            except Exception as error:  # the library raises nothing narrower
+                raise SpecError(f"cannot load the tokenizer's chat template: {error}") from error
+        if not hasattr(origin, "get_chat_template"):
+            raise SpecError(
+                "messages need a chat template, which a tokenizer.json or a tokenizers.Tokenizer "
+                "lacks: give the model's folder or hub name, or a tokenizer of transformers"
+            )
+        return origin
 
     def template(self) -> tuple[list[int], list[int]]:
         """The token ids that the tokenizer adds before and after a text."""

@@ -1,0 +1,60 @@
+"""Tells from its first record whether a corpus is plain text or is for fine-tuning."""
+
+from typing import NamedTuple
+
+from .corpus import Corpus
+from .messages import decoded
+from .progress import Progress
+from .reader import Place, Reader, Record
+
+TEXT = ("text",)
+_USUAL = (TEXT, ("messages",), ("prompt", "completion"))
+
+
+class Kind(NamedTuple):
+    columns: tuple[str, ...]  # one, or a prompt's and a completion's
+    has_messages: bool = False
+
+    @property
+    def is_plain_text(self) -> bool:
+        return len(self.columns) == 1 and not self.has_messages
+
+
+def _usual_columns(record: Record) -> tuple[str, ...]:
+    found = [names for names in _USUAL if all(name in record.values for name in names)]
+    if len(found) > 1:
+        choices = " or ".join(f"column={names if names[1:] else names[0]!r}" for names in found)
+        raise record.error(f"cannot tell what to train on: give {choices}")
+    return found[0] if found else TEXT
+
+
+def _has_messages(record: Record, columns: tuple[str, ...]) -> bool:
+    values = [record.values.get(column) for column in columns]
+    if record.unit == "row" or columns == ("messages",):
+        values = [*map(decoded, values)]
+    lists = [[*map(decoded, value)] for value in values if isinstance(value, list)]
+    if len(columns) == 1:  # even bad messages, which must not be tokenised as JSON text
+        return any(all(isinstance(item, dict) for item in items) for items in lists)
+    # A completion may well be a string of JSON.
+    return any(isinstance(item, dict) and "role" in item for items in lists for item in items)
+
+
+def _first_record(reader: Reader, corpus: Corpus, names: tuple[str, ...]) -> Record | None:
+    """None if the corpus starts with a text file, or has nothing in it."""
+    progress = Progress(corpus, None)
+    for entry in corpus.entries:
+        if entry.size and reader.is_text_file(entry.path):
+            break
+        if record := next(reader.records_in(entry.path, Place(0, 0), names, progress), None):
+            return record
+    return None
+
+
+def detect(chosen: tuple[str, ...] | None, reader: Reader, corpus: Corpus) -> Kind:
+    if chosen == TEXT:
+        return Kind(TEXT)
+    names = chosen or sum(_USUAL, ())
+    if (first := _first_record(reader, corpus, names)) is None:
+        return Kind(chosen or TEXT)
+    columns = chosen or _usual_columns(first)
+    return Kind(columns, columns != TEXT and _has_messages(first, columns))
