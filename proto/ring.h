@@ -53,6 +53,9 @@ struct ring_request {
 #define RING_SPILLED (UINT64_C(1) << 63)
 #define RING_SPILL_SPAN (UINT64_C(1) << 36)
 
+/* As an extent's offset: the row is null, and has no bytes. */
+#define RING_NULL (UINT64_C(1) << 62)
+
 /* Where one row of a ragged field lies. With 2 or 3 dimensions, its strides follow its shape. */
 struct ring_extent {
     uint64_t offset; /* from the field's offset, or from the start of the slot's span */

@@ -357,7 +357,8 @@ int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32
     const struct ring_extent *extent = &ragged_extents(ragged, batch->memory)[row];
     uint8_t *base =
         extent->offset & RING_SPILLED ? batch->spill.bytes : batch->memory + ragged->offset;
-    *tensor = batch_tensor_of(ragged->dtype, base + (extent->offset & ~RING_SPILLED));
+    uint8_t *data = extent->offset == RING_NULL ? NULL : base + (extent->offset & ~RING_SPILLED);
+    *tensor = batch_tensor_of(ragged->dtype, data);
     tensor->ndim = (int32_t)ragged->n_shape;
     tensor->shape = extent->shape;
     if (has_pixels(ragged))

@@ -30,6 +30,8 @@ struct value {
     /* RGB that has been through its field's early steps, with IMAGE_ROW_SLACK bytes after it. */
     bool is_prepared;
 
+    bool is_null; /* a table's cell that has no value, and so no bytes */
+
     uint32_t sample_rate; /* of an array of audio; 0 if nothing states it */
 
     void *owned;        /* freed with the value */

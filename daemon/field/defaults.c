@@ -12,12 +12,37 @@ static int specs_of_all(const struct source *source, json_t **specs, struct erro
     *specs = json_array();
     for (size_t i = 0; i < source->column_count; i++) {
         const struct column *column = &source->columns[i];
+        if (column->hidden && !column->length)
+            continue;
+        size_t size = strlen(column->name);
+        if (text_utf8_prefix((const unsigned char *)column->name, size) < size)
+            return fail(error, EINVAL, "a column's name is not UTF-8: rename it");
         json_t *spec =
             json_pack("{s:s, s:s}", "name", column->name, "type", field_type_for(column)->name);
         if (json_array_append_new(*specs, spec) < 0)
             return fail_no_memory(error);
     }
     return 0;
+}
+
+/* Whether the column needs no option of its field, and is not a file to be decoded. */
+static bool is_plain(const struct column *column)
+{
+    enum column_kind kind = column->kind;
+    return !column->refusal && !column->untyped && !column->next_form && kind != COLUMN_IMAGE &&
+           kind != COLUMN_MASK && kind != COLUMN_AUDIO;
+}
+
+static bool is_plain_table(const struct source *source)
+{
+    size_t shown = 0;
+    for (size_t i = 0; i < source->column_count; i++) {
+        const struct column *column = &source->columns[i];
+        if (!column->hidden && !is_plain(column))
+            return false;
+        shown += !column->hidden;
+    }
+    return shown > 0 && !source->has_unlisted_columns;
 }
 
 /* An id or a width is an integer too, so only its name or its classes make a column the label. */
@@ -31,7 +56,7 @@ static bool is_label(const struct column *column)
 
 static int specs_of_dataset(const struct source *source, json_t **specs, struct error *error)
 {
-    if (source->column_count > 0 && source->columns[0].length)
+    if ((source->column_count > 0 && source->columns[0].length) || is_plain_table(source))
         return specs_of_all(source, specs, error);
     const struct column *only = source->columns;
     if (source->column_count == 1 && only->kind != COLUMN_IMAGE && !only->untyped &&
@@ -61,7 +86,8 @@ static int specs_of_dataset(const struct source *source, json_t **specs, struct 
     }
     if (!simple || !*images)
         return fail(error, EINVAL,
-                    "the dataset is not just an image and a label, so choose fields= from %s",
+                    "the dataset is neither an image and a label nor a table of plain columns, so "
+                    "choose fields= from %s",
                     field_list_columns(source, images, sizeof(images)));
     *specs = json_pack("[{s:s, s:s, s:s}]", "name", "image", "type", "Image", "key", images);
     if (!*specs ||

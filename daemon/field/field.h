@@ -39,6 +39,7 @@ struct field {
     unsigned ndim;
     int64_t shape[RING_MAX_DIMS], strides[RING_MAX_DIMS]; /* of one row */
     bool ragged;
+    bool takes_null;      /* for other fields, a null is a damaged sample */
     bool needs_measuring; /* the shape, or the room for ragged rows, comes from samples */
     char *measured_on;    /* that sample's path */
     char *length_name;    /* of a second output, if the first dimension is padded or cut */

@@ -20,7 +20,8 @@ int field_check_parts(const struct field *field, struct error *error);
 const char *field_list_columns(const struct source *source, char *list, size_t size);
 
 /*
- * The specs of the fields that a loader gets if it names none: rows of tokens, a single column, or
- * an image with at most a label and a mask. For any other source it fails, listing the columns.
+ * The specs of the fields that a loader gets if it names none: rows of tokens, a single column, a
+ * table of plain columns, or an image with at most a label and a mask. For any other source it
+ * fails, listing the columns.
  */
 int field_default_specs(const struct source *source, json_t **specs, struct error *error);

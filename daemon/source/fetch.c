@@ -94,6 +94,39 @@ int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t of
     return 0;
 }
 
+/* Files are compared by the address of their name, so a sample keeps one copy of each path. */
+static const char *keep_path(struct fetch *fetch, const struct value *path)
+{
+    struct strings *kept = &fetch->named_files;
+    for (size_t i = 0; i < kept->count; i++) {
+        if (strlen(kept->items[i]) == path->size &&
+            memcmp(kept->items[i], path->bytes, path->size) == 0)
+            return kept->items[i];
+    }
+    if (strings_add(kept, strndup((const char *)path->bytes, path->size)) < 0)
+        return NULL;
+    return kept->items[kept->count - 1];
+}
+
+int fetch_named_file(struct fetch *fetch, struct store *store, const struct value *path,
+                     struct value *value, struct error *error)
+{
+    if (path->size == 0 || path->size >= PATH_MAX || memchr(path->bytes, '\0', path->size))
+        return fail(error, EBADMSG, "it has no bytes, and its path is empty or damaged");
+    const char *name = keep_path(fetch, path);
+    if (!name)
+        return fail_no_memory(error);
+    /* A relative path would mean other files to each process that reads the table. */
+    if (*name != '/')
+        return fail(error, EBADMSG,
+                    "it has no bytes, and '%.300s' is not an absolute path: save_to_disk() embeds "
+                    "the files",
+                    name);
+    /* Any size will do: the read that finds another corrects it. */
+    struct source_file file = {store, .name = name, .size = 1};
+    return fetch_value(fetch, &file, 0, file.size, value, error);
+}
+
 static void chunk_free(struct chunk *chunk)
 {
     shared_bytes_release(chunk->shared);
@@ -214,5 +247,6 @@ void fetch_cleanup(struct fetch *fetch)
     free(TAKE(fetch->memo));
     free(TAKE(fetch->blamed_path));
     free(TAKE(fetch->corrections));
+    strings_cleanup(&fetch->named_files);
     fetch->wanted_count = fetch->rounds = fetch->correction_count = 0;
 }

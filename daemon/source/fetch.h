@@ -39,6 +39,7 @@ struct excerpt {
 /* Starts zeroed. */
 struct fetch {
     SLIST_HEAD(, chunk) chunks;
+    struct strings named_files;      /* the paths that fetch_named_file() has met */
     struct source_file *corrections; /* of files that have changed since they were listed */
     unsigned correction_count;
     struct range wanted[FETCH_MAX_WANTED];
@@ -62,6 +63,13 @@ int fetch_bytes(struct fetch *fetch, const struct source_file *file, uint64_t of
  */
 int fetch_value(struct fetch *fetch, const struct source_file *file, uint64_t offset,
                 uint64_t length, struct value *value, struct error *error);
+
+/*
+ * Like fetch_value(), for the whole of a file whose path is the value of a cell. The first read
+ * finds the file's size, so the source must set `has_unchecked_listing`.
+ */
+int fetch_named_file(struct fetch *fetch, struct store *store, const struct value *path,
+                     struct value *value, struct error *error);
 
 /* For a source that copies what it reads: frees all but the latest few chunks. */
 void fetch_move_on(struct fetch *fetch);

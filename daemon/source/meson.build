@@ -1,5 +1,6 @@
 source_files = files(
   'fetch.c',
+  'json_text.c',
   'open.c',
   'source.c',
   'unpack.c',
@@ -10,7 +11,9 @@ source_files = files(
   'arrow/columns.c',
   'arrow/flatbuffer.c',
   'arrow/message.c',
+  'arrow/nested.c',
   'arrow/schema.c',
+  'arrow/span.c',
   'arrow/tensor.c',
   'derived/classes.c',
   'derived/mixture.c',

@@ -38,6 +38,7 @@ struct column {
     bool has_classes;       /* its numbers are indices into the source's `classes` */
     bool names_sample;      /* text that get() returns without a read; fraction splits hash it */
     bool is_label_list;     /* each value is an array of class numbers */
+    bool is_json;           /* a table's nested values, which the source writes as JSON */
 
     /*
      * The same data as another kind, such as the text of a path, or NULL. A field takes the form
@@ -72,7 +73,7 @@ struct source {
     uint64_t place_hash, version;
     uint64_t full_version; /* also covers files that only decide values, such as labels */
 
-    /* The file list came from the cache, and was too long to check file by file. */
+    /* Files were not checked one by one: a long list came from the cache, or cells name them. */
     bool has_unchecked_listing;
 
     /* Where operators are told that the data is. NULL for the request's first path. */
@@ -205,6 +206,13 @@ int source_inherit(struct source *source, const struct source *whole, struct err
 
 /* For formats. Fails if there are options, since most formats have none. */
 int source_refuse_options(const struct source_request *request, struct error *error);
+
+/* For formats. How get() fails for a null, so that a field which can deliver nulls goes on. */
+static inline int source_fail_null(struct value *value, struct error *error)
+{
+    value->is_null = true;
+    return fail(error, EBADMSG, "it is null");
+}
 
 /* For formats. Adds a file's base name and size to the fingerprint. */
 void source_fingerprint_file(struct source *source, const struct source_file *file);

@@ -396,7 +396,7 @@ FEEDD_API const struct feedd_tensor *feedd_batch_field(const struct feedd_batch 
 
 /*
  * One row of a ragged field, valid as long as the batch. An image is C x H x W, and a mask H x W.
- * Str and Bytes give bytes, with no NUL at the end.
+ * Str and Bytes give bytes, with no NUL at the end. For a table's null, `data` is NULL.
  */
 FEEDD_API int feedd_batch_ragged_row(const struct feedd_batch *batch, size_t field, uint32_t row,
                                      struct feedd_tensor *tensor);

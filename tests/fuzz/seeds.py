@@ -144,7 +144,12 @@ def arrow() -> Seeds:
         pa.table({"d": pa.DictionaryArray.from_arrays(pa.array([0, n - 1], "i1"), list("abc"[:n]))})
         for n in (2, 3)
     ]
-    for table in (numbers, lists, words[0]):
+    texts = pa.array(["short", None, "more than twelve bytes"], pa.string_view())
+    views = pa.table({"v": texts, "d": texts.dictionary_encode()})
+    turn = pa.struct({"role": pa.string_view(), "text": pa.string(), "x": pa.float32()})
+    chats = [[{"role": "more than twelve bytes", "text": '"\n', "x": 0.1}, None], None]
+    nested = pa.table({"c": pa.array(chats, pa.list_(turn)), "s": [{"b": True, "n": None}] * 2})
+    for table in (numbers, lists, words[0], views, nested):
         yield arrow_file(table)
         yield arrow_file(table, table, seekable=True)
         yield arrow_file(table, compression="lz4")
@@ -159,6 +164,8 @@ def arrow() -> Seeds:
     pictures = pa.table({"image": [{"bytes": b"x", "path": "p"}], "label": [1]})
     metadata = {"huggingface": as_json({"info": {"features": features}})}
     yield arrow_file(pictures.replace_schema_metadata(metadata))
+    apart = pa.table({"image": [{"bytes": None, "path": "/data/.p"}]}, pictures.select([0]).schema)
+    yield files(arrow_file(apart), {".p": b"x"})
     folder = {
         "state.json": as_json({"_data_files": [{"filename": "0.arrow"}]}),
         "dataset_info.json": as_json({"features": features}),

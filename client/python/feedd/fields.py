@@ -94,12 +94,20 @@ class MultiHot(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class Str(Field):
-    """Text. A batch has a list of str."""
+    """Text, or a table's nested value as JSON. A batch has a list of str, and None for nulls."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainStr(Str):
+    """For the package's own use: text, where a null or a nested value is an error."""
+
+    def _options(self) -> dict[str, object]:
+        return {"type": "Str", "plain": True}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bytes(Field):
-    """A value as it is stored. A batch has a list of bytes."""
+    """A value as it is stored. A batch has a list of bytes, and None for nulls."""
 
 
 @dataclass(frozen=True, kw_only=True)

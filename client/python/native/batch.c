@@ -55,6 +55,8 @@ static PyObject *convert_row(const struct recipe *recipe, struct feedd_batch *ba
 {
     if (row->ndim > 1)
         return convert(recipe, batch, row, ONE_ROW);
+    if (!row->data)
+        return Py_NewRef(Py_None);
     return is_text ? PyUnicode_DecodeUTF8(row->data, row->shape[0], "surrogateescape")
                    : PyBytes_FromStringAndSize(row->data, row->shape[0]);
 }

@@ -22,6 +22,8 @@ static int get_value(struct sample *sample, const struct source *source, const s
     for (size_t i = 0; i < field->columns.count; i++) {
         int result = source->format->get(source, sample->id, field->columns.items[i],
                                          &sample->fetch, value, error);
+        if (value->is_null && field->takes_null)
+            result = error->code = 0;
         if (result == 0)
             value->bytes = value->bytes ?: value->inline_;
         if (result == 0 && field->type->annotate)

@@ -234,6 +234,7 @@ static int list_columns(struct arrow *dataset, const json_t *fields, struct erro
         return error->code;
     dataset->source.columns = dataset->columns.items;
     dataset->source.column_count = dataset->columns.count;
+    dataset->source.has_unchecked_listing = dataset->columns.may_name_files;
     return arrow_columns_classes(&dataset->schema, &dataset->columns, fields,
                                  &dataset->source.classes, error);
 }
@@ -246,7 +247,7 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     if (read_schema(dataset, error) < 0)
         return error->code;
     /* The kinds differ: indexing compares files' features only if the folder has none. */
-    const char *kind = dataset->saved.features ? "huggingface-1" : "arrow-2";
+    const char *kind = dataset->saved.features ? "huggingface-2" : "arrow-3";
     struct index_recipe recipe = {kind, .parts = request->file_count, .build = index_file,
                                   .context = dataset};
     dataset->request = request;

@@ -39,15 +39,22 @@ struct scan {
     struct dictionary *dictionaries; /* the latest for each field */
     uint64_t rows;
     uint64_t listed_end; /* of the last message that the footer lists */
-    bool unfinished;
+    bool unfinished, compressed;
 };
 
-/* Goes through the lists of one batch. */
+/* Goes through the lists of one batch. Needs cursor_cleanup(). */
 struct cursor {
     const struct arrow_message *message;
     struct flat_vector nodes, buffers, views;
     uint64_t node, buffer, view;
+    struct extent *viewed; /* the buffers so far that views point into */
+    size_t viewed_count, viewed_capacity;
 };
+
+static void cursor_cleanup(struct cursor *cursor)
+{
+    free(cursor->viewed);
+}
 
 static struct cursor start_cursor(const struct arrow_message *message, struct flat_table batch)
 {
@@ -70,34 +77,58 @@ static int finish_cursor(const struct cursor *cursor, struct error *error)
     return all_used && !cursor->message->metadata.damaged ? 0 : fail_mismatch(error);
 }
 
-static uint64_t count_buffers(struct cursor *cursor, const struct arrow_field *field)
+static int take_buffer(struct cursor *cursor, const char *name, struct extent *buffer,
+                       struct error *error)
 {
-    if (field->key_dtype)
-        return 2;
-    if (field->is_view) {
-        uint64_t added = flat_item_word(cursor->views, cursor->view++, 0);
-        return field->buffers + MIN(added, MAX_LENGTH);
-    }
-    return field->buffers + (field->had_validity && cursor->message->is_version_4);
+    if (cursor->buffer == cursor->buffers.count)
+        return fail_mismatch(error);
+    uint64_t body = cursor->message->body, body_size = cursor->message->end - body;
+    uint64_t offset = flat_item_word(cursor->buffers, cursor->buffer, 0),
+             size = flat_item_word(cursor->buffers, cursor->buffer++, 1);
+    if (size && (offset > body_size || size > body_size - offset))
+        return fail(error, EBADMSG, "a buffer of '%s' lies outside its batch", name);
+    *buffer = (struct extent){body + offset, size};
+    return 0;
 }
 
-static int take_array(struct cursor *cursor, uint64_t buffers, const char *name,
-                      struct batch_array *array, struct error *error)
+static int take_viewed(struct cursor *cursor, const char *name, struct batch_array *array,
+                       struct error *error)
 {
-    uint64_t body = cursor->message->body, body_size = cursor->message->end - body;
-    array->length = flat_item_word(cursor->nodes, cursor->node, 0);
-    array->nulls = flat_item_word(cursor->nodes, cursor->node++, 1);
-    if (array->length > MAX_LENGTH || buffers > cursor->buffers.count - cursor->buffer)
-        return fail_mismatch(error);
-    for (uint64_t i = 0; i < buffers; i++) {
-        uint64_t offset = flat_item_word(cursor->buffers, cursor->buffer, 0),
-                 size = flat_item_word(cursor->buffers, cursor->buffer++, 1);
-        if (size && (offset > body_size || size > body_size - offset))
-            return fail(error, EBADMSG, "a buffer of '%s' lies outside its batch", name);
-        if (i < ARRAY_SIZE(array->buffers))
-            array->buffers[i] = (struct extent){body + offset, size};
+    uint64_t count = flat_item_word(cursor->views, cursor->view++, 0);
+    array->first_viewed = (uint32_t)cursor->viewed_count;
+    for (; array->viewed_count < count; array->viewed_count++) {
+        if (array_reserve(&cursor->viewed, &cursor->viewed_capacity, cursor->viewed_count + 1,
+                          sizeof(*cursor->viewed)) < 0)
+            return fail_no_memory(error);
+        if (take_buffer(cursor, name, &cursor->viewed[cursor->viewed_count++], error) < 0)
+            return error->code;
     }
     return 0;
+}
+
+/* With `has_keys`, the array holds keys into the field's dictionary, and not its values. */
+static int take_array(struct cursor *cursor, const struct arrow_field *field, bool has_keys,
+                      struct batch_array *array, struct error *error)
+{
+    array->length = flat_item_word(cursor->nodes, cursor->node, 0);
+    array->nulls = flat_item_word(cursor->nodes, cursor->node++, 1);
+    if (array->length > MAX_LENGTH)
+        return fail_mismatch(error);
+    unsigned buffers =
+        has_keys ? 2 : field->buffers + (field->had_validity && cursor->message->is_version_4);
+    for (unsigned i = 0; i < buffers; i++) {
+        if (take_buffer(cursor, field->name, &array->buffers[i], error) < 0)
+            return error->code;
+    }
+    return field->is_view && !has_keys ? take_viewed(cursor, field->name, array, error) : 0;
+}
+
+static int end_record(struct scan *scan, const struct cursor *cursor, struct error *error)
+{
+    size_t size = cursor->viewed_count * sizeof(*cursor->viewed);
+    if (size && index_put(scan->part, cursor->viewed, size, error) < 0)
+        return error->code;
+    return index_end_record(scan->part, error);
 }
 
 static int put_head(struct scan *scan, struct flat_table batch, struct batch_head head,
@@ -105,7 +136,9 @@ static int put_head(struct scan *scan, struct flat_table batch, struct batch_hea
 {
     struct flat_table compression = flat_table(batch, BATCH_COMPRESSION);
     head.first_row = scan->rows;
-    head.codec = compression.at ? CODEC_LZ4 + flat_number(compression, COMPRESSION_CODEC, 1) : 0;
+    if (compression.at)
+        head.codec = CODEC_LZ4 + (uint32_t)flat_number(compression, COMPRESSION_CODEC, 1);
+    scan->compressed |= head.codec != CODEC_NONE;
     if (head.codec > CODEC_ZSTD || flat_number(compression, COMPRESSION_METHOD, 1) != 0)
         return fail(error, EINVAL, "a batch is compressed with neither LZ4 nor zstd");
     return index_put(scan->part, &head, sizeof(head), error);
@@ -114,15 +147,16 @@ static int put_head(struct scan *scan, struct flat_table batch, struct batch_hea
 static int add_batch(struct scan *scan, const struct arrow_message *message, struct error *error)
 {
     uint64_t rows = flat_number(message->header, BATCH_ROWS, 8);
-    struct cursor cursor = start_cursor(message, message->header);
-    if (put_head(scan, message->header, (struct batch_head){0}, error) < 0)
+    AUTO(cursor) struct cursor cursor = start_cursor(message, message->header);
+    struct batch_head head = {.arrays = (uint32_t)scan->schema->count};
+    if (put_head(scan, message->header, head, error) < 0)
         return error->code;
     for (size_t i = 0, next_column = 0; i < scan->schema->count; i++) {
         const struct arrow_field *field = &scan->schema->fields[i];
         struct batch_array array = {0};
         if (scan->dictionaries[i].exists)
             array.dictionary = scan->part->count - scan->dictionaries[i].record;
-        if (take_array(&cursor, count_buffers(&cursor, field), field->name, &array, error) < 0 ||
+        if (take_array(&cursor, field, field->key_dtype != 0, &array, error) < 0 ||
             index_put(scan->part, &array, sizeof(array), error) < 0)
             return error->code;
         if (i == next_column && array.length != rows)
@@ -135,7 +169,7 @@ static int add_batch(struct scan *scan, const struct arrow_message *message, str
     if (scan->rows + rows > MAX_LENGTH)
         return fail(error, EBADMSG, "the file claims over %" PRIu64 " rows", MAX_LENGTH);
     scan->rows += rows;
-    return index_end_record(scan->part, error);
+    return end_record(scan, &cursor, error);
 }
 
 static int add_dictionary(struct scan *scan, const struct arrow_message *message, size_t number,
@@ -144,8 +178,8 @@ static int add_dictionary(struct scan *scan, const struct arrow_message *message
     const struct arrow_field *field = &scan->schema->fields[number];
     struct dictionary *latest = &scan->dictionaries[number];
     struct flat_table batch = flat_table(message->header, DICTIONARY_BATCH);
-    struct cursor cursor = start_cursor(message, batch);
-    struct batch_head head = {0};
+    AUTO(cursor) struct cursor cursor = start_cursor(message, batch);
+    struct batch_head head = {.arrays = 1};
     struct batch_array array = {0};
     if (flat_number(message->header, DICTIONARY_IS_DELTA, 1)) {
         if (!latest->exists)
@@ -155,12 +189,12 @@ static int add_dictionary(struct scan *scan, const struct arrow_message *message
     } else if (latest->exists && scan->file->footer.size) {
         return fail(error, EBADMSG, "'%s' has two dictionaries", field->name);
     }
-    if (take_array(&cursor, field->buffers, field->name, &array, error) < 0 ||
+    if (take_array(&cursor, field, false, &array, error) < 0 ||
         finish_cursor(&cursor, error) < 0 || put_head(scan, batch, head, error) < 0 ||
         index_put(scan->part, &array, sizeof(array), error) < 0)
         return error->code;
     *latest = (struct dictionary){true, scan->part->count, head.first_key + array.length};
-    return index_end_record(scan->part, error);
+    return end_record(scan, &cursor, error);
 }
 
 static int add_message(struct scan *scan, const struct arrow_message *message, struct error *error)
@@ -263,6 +297,7 @@ int batches_index(const struct source_request *request, size_t number,
     if (scan_file(&scan, error) < 0)
         return error_prefix(error, "row %" PRIu64, scan.rows);
     if (json_object_set_new(part->meta, "rows", json_integer((json_int_t)scan.rows)) < 0 ||
+        json_object_set_new(part->meta, "compressed", json_boolean(scan.compressed)) < 0 ||
         json_object_set_new(part->meta, "unfinished", json_boolean(scan.unfinished)) < 0)
         return fail_no_memory(error);
     return 0;

@@ -1,6 +1,7 @@
 /*
- * The index of an Arrow file. A record is a batch_head and then a batch_array for each field of the
- * schema, perhaps unaligned. A dictionary is a record too, with one array and no rows of the file.
+ * The index of an Arrow file. A record is a batch_head, a batch_array for each field of the schema,
+ * and an extent for each buffer that views point into, all perhaps unaligned. A dictionary is a
+ * record too, with one array and no rows of the file.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ enum codec {
 
 struct batch_head {
     uint64_t first_row; /* in the file */
-    uint64_t codec;
+    uint32_t codec, arrays;
     /* For a delta dictionary: its first key, and how many records back the one it extends is. */
     uint64_t first_key, earlier;
 };
@@ -28,6 +29,7 @@ struct batch_array {
     uint64_t length, nulls;
     struct extent buffers[3];
     uint64_t dictionary; /* how many records back its dictionary is; 0 for none */
+    uint32_t first_viewed, viewed_count; /* among the extents that end the record */
 };
 
 static inline struct batch_head batch_head(struct index_record record)
@@ -44,10 +46,21 @@ static inline struct batch_array batch_array(struct index_record record, size_t 
     return array;
 }
 
+/* One of the buffers that the array's views point into. */
+static inline struct extent batch_viewed_buffer(struct index_record record,
+                                                const struct batch_array *array, size_t number)
+{
+    struct extent buffer;
+    size_t start = sizeof(struct batch_head) + batch_head(record).arrays * sizeof(*array);
+    memcpy(&buffer, record.bytes + start + (array->first_viewed + number) * sizeof(buffer),
+           sizeof(buffer));
+    return buffer;
+}
+
 /*
  * Indexes one of the request's files, which must have the `expected` schema, and its features if
- * `compare_features`. The part's meta gets "rows", and "unfinished" for a stream without an end
- * marker. Errors do not name the file.
+ * `compare_features`. The part's meta gets "rows", "compressed" if any batch is, and "unfinished"
+ * for a stream without an end marker. Errors do not name the file.
  */
 int batches_index(const struct source_request *request, size_t number,
                   const struct arrow_schema *expected, bool compare_features,

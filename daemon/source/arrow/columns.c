@@ -9,7 +9,7 @@ static bool is_list(const struct arrow_field *field)
            (field->layout == LAYOUT_LIST || field->layout == LAYOUT_FIXED_LIST);
 }
 
-static bool is_embedded_file(const struct arrow_schema *schema, size_t field)
+bool arrow_is_embedded_file(const struct arrow_schema *schema, size_t field)
 {
     size_t bytes = arrow_schema_child(schema, field, "bytes");
     return schema->fields[field].layout == LAYOUT_STRUCT && bytes &&
@@ -39,8 +39,7 @@ static size_t count_dimensions(const struct arrow_field *field)
     return count;
 }
 
-/* A number, or lists of them that a value can hold. Only the innermost list may be a tensor. */
-static bool is_numeric(const struct arrow_field *field)
+bool arrow_is_numeric(const struct arrow_field *field)
 {
     const struct arrow_field *item = innermost(field);
     for (const struct arrow_field *list = field; list + 1 < item; list++) {
@@ -55,28 +54,55 @@ bool arrow_audio_struct(const struct arrow_schema *schema, size_t field, struct 
 {
     audio->array = arrow_schema_child(schema, field, "array");
     if (schema->fields[field].layout != LAYOUT_STRUCT || !audio->array ||
-        is_embedded_file(schema, field))
+        arrow_is_embedded_file(schema, field))
         return false;
     audio->rate = arrow_schema_child(schema, field, "sampling_rate")
                       ?: arrow_schema_child(schema, field, "sample_rate");
     const struct arrow_field *array = &schema->fields[audio->array],
                              *rate = &schema->fields[audio->rate];
-    return is_list(array) && is_numeric(array) && audio->rate && !is_list(rate) &&
-           is_numeric(rate) && !dtype_is_float(rate->dtype);
+    return is_list(array) && arrow_is_numeric(array) && audio->rate && !is_list(rate) &&
+           arrow_is_numeric(rate) && !dtype_is_float(rate->dtype);
+}
+
+static bool suits_json(const struct arrow_field *field)
+{
+    if (field->layout == LAYOUT_BYTES)
+        return field->is_text;
+    return !field->key_dtype && field->layout != LAYOUT_OTHER && field->layout != LAYOUT_FIXED_BYTES;
+}
+
+/* The first of the column's fields that JSON cannot hold, or NULL. */
+static const struct arrow_field *find_unsuited(const struct arrow_schema *schema, size_t number)
+{
+    for (size_t i = number; i < schema->fields[number].end; i++) {
+        if (!suits_json(&schema->fields[i]))
+            return &schema->fields[i];
+    }
+    return NULL;
+}
+
+/* A struct, or lists of anything but numbers. */
+static bool is_nested(const struct arrow_field *field)
+{
+    return field->layout == LAYOUT_STRUCT ||
+           (is_list(field) && innermost(field)->layout != LAYOUT_NUMBER);
 }
 
 /* False if it cannot be delivered. */
-static bool find_kind(const struct arrow_schema *schema, size_t number, enum column_kind *kind)
+static bool find_kind(const struct arrow_schema *schema, size_t number, struct column *column)
 {
     const struct arrow_field *field = &schema->fields[number];
+    enum column_kind *kind = &column->kind;
     struct audio_struct audio;
     if (field->layout == LAYOUT_BYTES || (field->layout == LAYOUT_FIXED_BYTES && !field->key_dtype))
         *kind = field->is_text ? COLUMN_TEXT : COLUMN_BYTES;
-    else if (is_embedded_file(schema, number))
+    else if (arrow_is_embedded_file(schema, number))
         *kind = embedded_kind(schema, field->name);
     else if (arrow_audio_struct(schema, number, &audio))
         *kind = COLUMN_AUDIO;
-    else if (!is_numeric(field))
+    else if ((column->is_json = is_nested(field) && !find_unsuited(schema, number)))
+        *kind = COLUMN_TEXT;
+    else if (!arrow_is_numeric(field))
         return false;
     else if (is_list(field))
         *kind = COLUMN_ARRAY;
@@ -85,9 +111,13 @@ static bool find_kind(const struct arrow_schema *schema, size_t number, enum col
     return true;
 }
 
-static char *explain_refusal(const struct arrow_field *field)
+static char *explain_refusal(const struct arrow_schema *schema, size_t number)
 {
-    const struct arrow_field *item = innermost(field);
+    const struct arrow_field *field = &schema->fields[number], *item = innermost(field);
+    const struct arrow_field *unsuited = find_unsuited(schema, number);
+    if (item->layout == LAYOUT_STRUCT && unsuited && unsuited != item)
+        return text_format("JSON cannot hold its '%s', whose Arrow type is %s%s", unsuited->name,
+                           unsuited->key_dtype ? "dictionary of " : "", unsuited->type_name);
     if (count_dimensions(field) > VALUE_MAX_DIMS)
         return text_format("it has over %d dimensions", VALUE_MAX_DIMS);
     return text_format("its Arrow type is %s%s%s", item != field ? "list of " : "",
@@ -113,8 +143,9 @@ int arrow_columns_list(const struct arrow_schema *schema, const json_t *shown,
         return fail_no_memory(error);
     for (size_t i = 0; i < schema->count; i = schema->fields[i].end) {
         struct column column = {.name = schema->fields[i].name, .kind = COLUMN_BYTES};
-        if (!find_kind(schema, i, &column.kind)) {
-            if (strings_add(&columns->refusals, explain_refusal(&schema->fields[i])) < 0)
+        columns->may_name_files |= arrow_is_embedded_file(schema, i);
+        if (!find_kind(schema, i, &column)) {
+            if (strings_add(&columns->refusals, explain_refusal(schema, i)) < 0)
                 return fail_no_memory(error);
             column.refusal = columns->refusals.items[columns->refusals.count - 1];
         }

@@ -10,6 +10,7 @@ struct arrow_columns {
     size_t *fields; /* each column's index in the schema */
     size_t count;
     struct strings refusals;
+    bool may_name_files; /* a cell may hold a file's path in place of its bytes */
 };
 
 /* If `shown` is an array of names, the other columns are hidden. */
@@ -26,6 +27,12 @@ size_t arrow_columns_find(const struct arrow_columns *columns, const char *name)
  */
 int arrow_columns_classes(const struct arrow_schema *schema, struct arrow_columns *columns,
                           const json_t *fields, struct strings *classes, struct error *error);
+
+/* A number, or lists of them that a value can hold. Only the innermost list may be a tensor. */
+bool arrow_is_numeric(const struct arrow_field *field);
+
+/* A struct of "bytes" and "path", as `datasets` stores an image or audio. */
+bool arrow_is_embedded_file(const struct arrow_schema *schema, size_t field);
 
 /* Decoded audio that `datasets` saved as a plain struct: the schema indices of two children. */
 struct audio_struct {

@@ -45,7 +45,7 @@ enum {
 };
 
 static const struct arrow_field types[] = {
-    [1] = {.type_name = "null"},
+    [1] = {.type_name = "null", .layout = LAYOUT_NULL},
     [TYPE_INT] = {.type_name = "int", .layout = LAYOUT_NUMBER, .buffers = 2},
     [TYPE_FLOAT] = {.type_name = "float", .layout = LAYOUT_NUMBER, .buffers = 2},
     [4] = {.type_name = "binary", .layout = LAYOUT_BYTES, .offset_size = 4, .buffers = 3},
@@ -75,8 +75,12 @@ static const struct arrow_field types[] = {
             .is_text = true},
     [21] = {.type_name = "large_list", .layout = LAYOUT_LIST, .offset_size = 8, .buffers = 2},
     [22] = {.type_name = "run_end_encoded", .had_validity = true},
-    [23] = {.type_name = "binary_view", .buffers = 2, .is_view = true},
-    [24] = {.type_name = "string_view", .buffers = 2, .is_view = true},
+    [23] = {.type_name = "binary_view", .layout = LAYOUT_BYTES, .buffers = 2, .is_view = true},
+    [24] = {.type_name = "string_view",
+            .layout = LAYOUT_BYTES,
+            .buffers = 2,
+            .is_text = true,
+            .is_view = true},
     [25] = {.type_name = "list_view", .buffers = 3},
     [26] = {.type_name = "large_list_view", .buffers = 3},
 };
@@ -133,9 +137,9 @@ static int fail_damaged(struct error *error)
 /* Any other extension type counts as its storage type. */
 static int parse_extension(struct flat_table table, struct arrow_field *field, struct error *error)
 {
-    if (field->layout != LAYOUT_FIXED_LIST ||
-        strcmp(flat_look_up(table, FIELD_METADATA, "ARROW:extension:name") ?: "",
-               TENSOR_EXTENSION) != 0)
+    const char *name = flat_look_up(table, FIELD_METADATA, "ARROW:extension:name") ?: "";
+    field->is_json = strcmp(name, "arrow.json") == 0;
+    if (field->layout != LAYOUT_FIXED_LIST || strcmp(name, TENSOR_EXTENSION) != 0)
         return 0;
     return tensor_type_parse(flat_look_up(table, FIELD_METADATA, "ARROW:extension:metadata") ?: "",
                              field->width, &field->tensor, error);
@@ -221,7 +225,7 @@ static bool same_column(const struct arrow_field *ours, const struct arrow_field
         bool named =
             i == start || (a[-1].layout != LAYOUT_LIST && a[-1].layout != LAYOUT_FIXED_LIST);
         if (a->end != b->end || a->type_name != b->type_name || a->dtype != b->dtype ||
-            a->width != b->width || a->key_dtype != b->key_dtype ||
+            a->width != b->width || a->key_dtype != b->key_dtype || a->is_json != b->is_json ||
             !tensor_types_equal(&a->tensor, &b->tensor) || (named && strcmp(a->name, b->name) != 0))
             return false;
     }

@@ -12,6 +12,7 @@
 /* Where a type keeps its values. */
 enum arrow_layout {
     LAYOUT_OTHER, /* unsupported: only skipped */
+    LAYOUT_NULL,
     LAYOUT_NUMBER,
     LAYOUT_BYTES,
     LAYOUT_FIXED_BYTES,
@@ -30,6 +31,7 @@ struct arrow_field {
     unsigned buffers;          /* not counting those that a view adds */
     struct tensor_type tensor; /* of a fixed list */
     bool is_text, is_view;
+    bool is_json;      /* text of the extension type arrow.json */
     bool had_validity; /* one more buffer, before version 5 of the metadata */
     size_t end;        /* of its descendants, which follow it */
 

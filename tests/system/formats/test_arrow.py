@@ -1,5 +1,6 @@
 """Arrow IPC streams and files, against pyarrow."""
 
+import json
 import math
 import random
 import shutil
@@ -48,14 +49,12 @@ def awkward_columns():
     return {
         "null": pa.nulls(ROWS),
         "timestamp": ints.cast(pa.timestamp("s")),
-        "string_view": words.cast(pa.string_view()),
         "union": pa.UnionArray.from_sparse(kinds, [ints, words]),
         "dense": pa.UnionArray.from_dense(kinds, ints.cast(pa.int32()), [ints, words]),
         "map": pa.array([[("k", 1)]] * ROWS, pa.map_(pa.string(), pa.int8())),
         "run_end_encoded": pa.RunEndEncodedArray.from_arrays([ROWS], [1]),
         "list_view": pa.array([[1]] * ROWS, pa.list_view(pa.int8())),
-        "struct": pa.array([{"a": 1, "b": "c"}] * ROWS),
-        "list of string": pa.array([["a"]] * ROWS),
+        "list of binary_view": pa.array([[b"more than twelve"]] * ROWS, pa.list_(pa.binary_view())),
         "dictionary of int": ints.dictionary_encode(),
     }
 
@@ -63,6 +62,7 @@ def awkward_columns():
 def mixed():
     words = [f"wörd {n % 5}" * (n % 4) for n in range(ROWS)]
     blobs = [bytes(range(n)) for n in range(ROWS)]
+    views_of_each = [pa.array([blob or None], pa.binary_view()) for blob in blobs]
     grids = [[[n, 1, 2], [3, 4, -n]] for n in range(ROWS)]
     lists = [list(range(n % 7)) for n in range(ROWS)]
     flags = [[(n + i) % 3 == 0 for i in range(11)] for n in range(ROWS)]
@@ -76,7 +76,12 @@ def mixed():
         "string": (feedd.Str, pa.array(words)),
         "large_string": (feedd.Str, pa.array(words, pa.large_string())),
         "dictionary": (feedd.Str, pa.array(words).dictionary_encode()),
+        "string_view": (feedd.Str, pa.array(words, pa.string_view())),
+        "viewed_dictionary": (feedd.Str, pa.array(words, pa.string_view()).dictionary_encode()),
+        "optional": (feedd.Str, pa.array([word or None for word in words[:-1]] + [""])),
+        "optional_dictionary": (feedd.Str, pa.array([w or None for w in words]).dictionary_encode()),
         "binary": (feedd.Bytes, pa.array(blobs)),
+        "binary_view": (feedd.Bytes, pa.concat_arrays(views_of_each)),
         "large_binary": (feedd.Bytes, pa.array(blobs, pa.large_binary())),
         "fixed_binary": (feedd.Bytes, pa.array([b"%03d" % n for n in range(ROWS)], pa.binary(3))),
         "grid": (feedd.Array, pa.array(grids, pa.list_(pa.list_(pa.int16())))),
@@ -116,6 +121,67 @@ def test_other_types_are_refused_only_when_asked_for(tmp_path):
     for key in columns.keys() - {"dense"}:
         with pytest.raises(feedd.SpecError, match=f"cannot be delivered: its Arrow type is {key}"):
             read(path, feedd.Int(key=key))
+
+
+def nested():
+    def chat(n):
+        return [{"role": "ab"[i % 2], "content": f'{i} "é"\\\n\0\t' * (i % 5)} for i in range(n * 9)]
+
+    def turns(kind):
+        return pa.list_(pa.struct({"role": pa.dictionary(pa.int8(), pa.string()), "content": kind}))
+
+    reals = [0.1, 2.0, -1e300, 5e-324, math.inf, -math.inf, math.nan, 1 / 3, None]
+    return {
+        "chat": pa.array([chat(n) for n in range(9)], turns(pa.string())),
+        "viewed": pa.array([chat(n) for n in range(9)], turns(pa.string_view())),
+        "words": pa.array([[["a", None], None, []], None, []] * 3),
+        "reals": pa.array([{"x": real, "never": None} for real in reals]),
+        "narrow": pa.array([{"x": [0.1, n]} for n in range(9)], pa.struct({"x": pa.list_(pa.float32(), 2)})),
+        "wide": pa.array([{"x": 2**64 - 1 - n} for n in range(9)], pa.struct({"x": pa.uint64()})),
+        "deep": pa.array([{"a": {"b": [{"c": n > 3, "d": -n}]} if n % 3 else None} for n in range(9)]),
+    }
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_nested_columns_give_pyarrows_values_as_json(tmp_path, compression):
+    table = pa.table(nested())
+    path = write(tmp_path / "a.arrow", table, rows=5, compression=compression)
+    for key in table.column_names:
+        found = [text and json.loads(text) for text in read(path, feedd.Str(key=key))]
+        # By repr, which tells 2 from 2.0 and from True, and has NaN equal itself.
+        assert repr(found) == repr(table[key].to_pylist()), key
+
+
+def test_a_struct_whose_members_need_many_reads(tmp_path):
+    members = {f"m{n}": np.arange(3000) + n for n in range(80)}
+    structs = pa.StructArray.from_arrays([*members.values()], [*members])
+    path = write(tmp_path / "a.arrow", pa.table({"s": structs}), rows=3000)
+    with load(path, sampler=[2999]) as loader:
+        assert json.loads(next(iter(loader))["s"][0]) == structs[2999].as_py()
+
+
+def test_a_struct_that_json_cannot_hold_is_refused(tmp_path):
+    path = write(tmp_path / "a.arrow", pa.table({"s": [{"a": 1, "b": b"c"}]}))
+    with pytest.raises(feedd.SpecError, match="cannot hold its 'b', whose Arrow type is binary"):
+        read(path, feedd.Str(key="s"))
+
+
+def test_a_cached_null_reaches_only_fields_that_deliver_nulls(tmp_path):
+    path = write(tmp_path / "a.arrow", pa.table({"w": ["1", None]}))
+    for _ in range(2):
+        assert read(path, feedd.Str(key="w"), cache="encoded") == ["1", None]
+    with pytest.raises(feedd.DataError, match=r"row 1: .*it is null"):
+        read(path, feedd.Int(key="w"), cache="encoded")
+
+
+def test_a_table_of_plain_columns_needs_no_fields(tmp_path):
+    columns = {"n": [1, 2], "label": [0, 1], "x": [0.5, 1.5], "w": ["a", None], "v": [[1], [2]]}
+    with load(write(tmp_path / "a.arrow", pa.table(columns))) as loader:
+        (batch,) = loader
+    assert [(name, list(batch[name])) for name in batch.names] == list(columns.items())
+    dated = pa.table(columns | {"t": pa.array([1, 2], pa.timestamp("s"))})
+    with pytest.raises(feedd.SpecError, match=r"choose fields= from .*t \(unsupported\)"):
+        len(load(write(tmp_path / "b.arrow", dated)))
 
 
 def test_a_name_that_two_columns_have_is_refused(tmp_path):
@@ -164,7 +230,7 @@ def test_more_compressed_data_than_is_kept_unpacked(tmp_path):
     ("values", "field", "cause"),
     [
         ([1] * 12 + [None], "Int", "it is null"),
-        (["a"] * 12 + [None], "Str", "it is null"),
+        (["1"] * 12 + [None], "Float", "it is null"),
         ([[1, 2]] * 12 + [[1, None]], "Array", "it holds a null"),
         ([[[1], [2]]] * 12 + [[[1], [2, 3]]], "Array", "it is not rectangular"),
     ],
@@ -264,7 +330,8 @@ def test_two_streams_in_one_file_are_refused(tmp_path):
 
 @pytest.mark.parametrize(("kind", "codec"), [("stream", None), ("file", "lz4"), ("stream", "zstd")])
 def test_flipped_bytes_give_an_error_or_a_value(tmp_path, kind, codec):
-    columns = {key: mixed()[key] for key in ("bool", "string", "dictionary", "grid", "list")}
+    keys = "bool", "string", "string_view", "dictionary", "grid", "list"
+    columns = {key: mixed()[key] for key in keys}
     table = pa.table({key: array for key, (_, array) in columns.items()})[:8]
     whole = write(tmp_path / "whole.arrow", table, kind, rows=4, compression=codec).read_bytes()
     fields = {key: field(key=key) for key, (field, _) in columns.items()}
@@ -320,13 +387,9 @@ def field_for(kind):
         return feedd.Int
     if pa.types.is_float32(kind):
         return feedd.Float
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return feedd.Str
-    return (
-        feedd.Bytes
-        if "binary" in str(kind) and "view" not in str(kind) and not kind.num_fields
-        else None
-    )
+    return feedd.Bytes if "binary" in str(kind) and not kind.num_fields else None
 
 
 def test_arrows_own_test_files(data):
@@ -346,7 +409,7 @@ def test_arrows_own_test_files(data):
                 continue
             expected = column.to_pylist()
             compared += 1
-            if None in expected:
+            if None in expected and field not in (feedd.Str, feedd.Bytes):
                 with pytest.raises(feedd.DataError, match=f"row {expected.index(None)}: .*null"):
                     read(path, field(key=key), 1)
             else:

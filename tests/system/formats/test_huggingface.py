@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import time
 import wave
 
 import numpy as np
@@ -118,13 +119,53 @@ def test_audio(datasets, tmp_path):
     assert np.array_equal(found["sound"].ravel(), samples / 32768)
 
 
-def test_an_image_with_only_a_path(datasets, tmp_path):
-    noise(0).save(tmp_path / "apart.png")
-    table = labelled(datasets, [noise(1), str(tmp_path / "apart.png")]).data.table
-    with pa.ipc.new_stream(tmp_path / "cache.arrow", table.schema) as out:
-        out.write_table(table)
-    with pytest.raises(feedd.DataError, match=r"cache\.arrow: row 1: .*only a path and no bytes"):
-        whole(tmp_path / "cache.arrow")
+def unembedded(dataset, path):
+    """As the library's cache has it: images that came as paths stay paths."""
+    with pa.ipc.new_stream(path, dataset.data.schema) as out:
+        out.write_table(dataset.data.table)
+    return path
+
+
+@pytest.mark.parametrize("cache", [None, "encoded", "decoded"])
+def test_images_with_only_a_path_are_read_from_it(datasets, tmp_path, cache):
+    apart = [tmp_path / "first.png", tmp_path / "last.png"]
+    noise(0).save(apart[0])
+    noise(2).save(apart[1])
+    dataset = labelled(datasets, [str(apart[0]), noise(1), str(apart[1])])
+    path = unembedded(dataset, tmp_path / "cache.arrow")
+    for _ in range(2):
+        with load(path, cache=cache) as loader:
+            for _ in range(2):
+                assert np.array_equal(next(iter(loader))["image"], pixels(dataset["picture"]))
+        Image.new("RGB", (8, 6), "red").save(apart[1])
+        time.sleep(0.02)
+    apart[1].unlink()
+    with pytest.raises(feedd.Error, match=r"last\.png.*No such file"):
+        whole(path)
+
+
+@pytest.mark.parametrize("name", ["apart.png", "zip://apart.png::/a.zip"])
+def test_an_image_path_must_be_absolute(datasets, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    noise(0).save("apart.png")
+    path = unembedded(labelled(datasets, [noise(1), name]), tmp_path / "cache.arrow")
+    with pytest.raises(feedd.DataError, match=rf"cache\.arrow: row 1: .*'{name}' is not an absol"):
+        whole(path)
+
+
+def test_nested_and_null_values_are_the_librarys(datasets, tmp_path):
+    features = datasets.Features(
+        note=datasets.Value("string"),
+        chat=datasets.List({"role": datasets.Value("string"), "tool": datasets.Json()}),
+    )
+    columns = {"note": [None, "b"], "chat": [[{"role": "user", "tool": {"a": [1, "b"]}}], []]}
+    datasets.Dataset.from_dict(columns, features).save_to_disk(tmp_path)
+    expected, found = datasets.load_from_disk(tmp_path)[:], whole(tmp_path)
+    assert found["note"].tolist() == expected["note"]
+    assert [*map(json.loads, found["chat"])] == expected["chat"]
+    text = feedd.Text(tmp_path, tokenizer=BYTES, seq_len=4, column="chat", cache_dir=tmp_path / "c")
+    with pytest.raises(feedd.SpecError, match="'chat' holds lists or structs"):
+        text.prepare()
 
 
 def test_a_dataset_dict_lists_its_splits(datasets, tmp_path):

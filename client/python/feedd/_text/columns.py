@@ -1,9 +1,9 @@
 """The columns of a dataset that the daemon reads, as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ..errors import DataError, SpecError
-from ..fields import Str
+from ..errors import SpecError
+from ..fields import PlainStr, Str
 from ..loader import Loader
 from .progress import Progress
 from .records import Numbered, NumberedRecords
@@ -11,8 +11,7 @@ from .records import Numbered, NumberedRecords
 _ROWS_AT_ONCE = 256
 
 
-def _rows(path: str, after: int, columns: Sequence[str], progress: Progress) -> NumberedRecords:
-    fields = {column: Str() for column in columns}
+def _rows(path: str, after: int, fields: Mapping[str, Str], progress: Progress) -> NumberedRecords:
     with Loader(
         path, batch_size=_ROWS_AT_ONCE, fields=fields, rank=0, world_size=1, output="numpy"
     ) as loader:
@@ -27,14 +26,12 @@ def _rows(path: str, after: int, columns: Sequence[str], progress: Progress) -> 
         for batch in loader:
             for values in zip(*batch, strict=True):
                 after += 1
-                yield after, dict(zip(columns, values, strict=True))
+                yield after, dict(zip(fields, values, strict=True))
             progress.read(after / rows)
 
 
 def column_of(path: str, after: int, column: str, progress: Progress) -> Numbered:
-    for number, row in _rows(path, after, [column], progress):
-        if row[column] is None:
-            raise DataError(f"{path}, row {number - 1}: {column!r} is null, not a string", path)
+    for number, row in _rows(path, after, {column: PlainStr()}, progress):
         yield number, row[column], True
 
 
@@ -43,7 +40,7 @@ def rows_of(path: str, after: int, names: Sequence[str], progress: Progress) -> 
     present = [*names]
     while True:
         try:
-            yield from _rows(path, after, present, progress)
+            yield from _rows(path, after, dict.fromkeys(present, Str()), progress)
             return
         except SpecError as error:
             absent = [
