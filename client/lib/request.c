@@ -119,6 +119,7 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
     request.batch_size = options->batch_size;
     request.prefetch = options->prefetch;
     request.shuffle = options->shuffle;
+    request.own_indices = options->own_indices;
     request.shuffle_block = options->shuffle_block;
     request.cache = options->cache;
     request.no_staging = !options->staging;

@@ -10,7 +10,7 @@ cache_files = files(
   'memory/memory_caches.c',
 )
 cache_needs = [store, host, jansson, cc.find_library('bz2')]
-cache_needs += [dependency('liblzma'), dependency('libzstd'), dependency('zlib')]
+cache_needs += [dependency('liblz4'), dependency('liblzma'), dependency('libzstd'), dependency('zlib')]
 cache = declare_dependency(
   link_with: static_library('cache', cache_files, dependencies: cache_needs),
   dependencies: cache_needs,

@@ -361,6 +361,7 @@ int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_
     source.direct_io_threshold = settings->direct_io_threshold ?: cgroup_available_memory("") + 1;
     source.order_version = request->order_version;
     source.shuffle = request->shuffle;
+    source.is_random = request->shuffle || request->own_indices;
     int result = build(pipeline, request, source, error);
     if (result == 0)
         *opened = TAKE(pipeline);

@@ -15,6 +15,7 @@ source_files = files(
   'arrow/schema.c',
   'arrow/span.c',
   'arrow/tensor.c',
+  'arrow/unpacked.c',
   'derived/classes.c',
   'derived/mixture.c',
   'derived/split.c',

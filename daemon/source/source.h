@@ -109,6 +109,7 @@ struct source_request {
     uint64_t direct_io_threshold;
     uint32_t order_version; /* whose defaults apply, as a saved state needs; 0 for the latest */
     bool shuffle;
+    bool is_random;       /* samples will not be read in the order in which they are stored */
     const json_t *fields; /* field specs, or NULL; they decide which column has the classes */
 
     /* Filled in by source_open(). */

@@ -129,7 +129,8 @@ static struct source *open_source(const struct strings *patterns, json_t *option
                                      .disk_cache = disk_cache,
                                      .memory_caches = fuzz_memory_caches(),
                                      .options = json_deep_copy(options),
-                                     .progress = &progress};
+                                     .progress = &progress,
+                                     .is_random = disk_cache != NULL};
     struct source *source = NULL;
     struct error error = {0};
     if (source_open(request, patterns, &source, &error) < 0)

@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <bzlib.h>
 #include <inttypes.h>
+#include <lz4frame.h>
 #include <lzma.h>
 #include <string.h>
 #include <zlib.h>
@@ -26,6 +27,7 @@ struct flow {
         ZSTD_DStream *zstd;
         bz_stream bzip2;
         lzma_stream xz;
+        LZ4F_dctx *lz4;
     };
 };
 
@@ -141,6 +143,30 @@ static void xz_end(struct flow *flow)
     lzma_end(&flow->xz);
 }
 
+static bool lz4_begin(struct flow *flow)
+{
+    return !LZ4F_isError(LZ4F_createDecompressionContext(&flow->lz4, LZ4F_VERSION));
+}
+
+static enum step lz4_step(struct flow *flow)
+{
+    size_t made = flow->out_left, taken = flow->in_left;
+    errno = 0; /* LZ4's codes are not part of its stable interface */
+    size_t wanted = LZ4F_decompress(flow->lz4, flow->out, &made, flow->in, &taken, NULL);
+    flow->in_left -= taken;
+    flow->out_left -= made;
+    return step_for(LZ4F_isError(wanted) && errno == ENOMEM, wanted == 0, !LZ4F_isError(wanted));
+}
+
+static void lz4_end(struct flow *flow)
+{
+    LZ4F_freeDecompressionContext(flow->lz4);
+}
+
+const struct decompressor lz4_frame_decompressor = {"LZ4", .begin = lz4_begin, lz4_step, lz4_end};
+const struct decompressor zstd_decompressor = {"zstd", .begin = zstd_begin, zstd_step, zstd_end};
+
+/* Those that a file's first bytes tell. */
 static const struct decompressor codecs[] = {
     {"gzip", "\x1f\x8b\x08", 3, gzip_begin, gzip_step, gzip_end},
     {"zstd", "\x28\xb5\x2f\xfd", 4, zstd_begin, zstd_step, zstd_end},
@@ -190,21 +216,19 @@ static int advance(struct flow *flow, struct error *error)
     return 0;
 }
 
-int decompress_file(const struct decompressor *codec, const struct source_file *file,
-                    decompress_sink sink, void *context, struct error *error)
+int decompress_range(const struct decompressor *codec, struct file_reader *reader, uint64_t offset,
+                     uint64_t size, decompress_sink sink, void *context, struct error *error)
 {
     AUTO_FREE uint8_t *input = malloc(INPUT_SIZE);
     AUTO_FREE uint8_t *output = malloc(OUTPUT_SIZE);
     if (!input || !output)
         return fail_no_memory(error);
-    AUTO(file_reader) struct file_reader reader = file_reader_for(file);
-    uint64_t size = file->size;
     AUTO(flow) struct flow flow = {.codec = codec, .in = input, .out_left = OUTPUT_SIZE};
-    for (uint64_t offset = 0; offset < size || flow.in_left > 0 || flow.in_stream;) {
-        if (flow.in_left == 0 && offset < size) {
+    for (uint64_t end = offset + size; offset < end || flow.in_left > 0 || flow.in_stream;) {
+        if (flow.in_left == 0 && offset < end) {
             flow.in = input;
-            flow.in_left = MIN(INPUT_SIZE, size - offset);
-            if (file_read(&reader, input, flow.in_left, offset, error) < 0)
+            flow.in_left = MIN(INPUT_SIZE, end - offset);
+            if (file_read(reader, input, flow.in_left, offset, error) < 0)
                 return error->code;
             offset += flow.in_left;
         }
@@ -215,4 +239,11 @@ int decompress_file(const struct decompressor *codec, const struct source_file *
         flow.out_left = flow.out_left ?: OUTPUT_SIZE;
     }
     return sink(context, output, OUTPUT_SIZE - flow.out_left, error);
+}
+
+int decompress_file(const struct decompressor *codec, const struct source_file *file,
+                    decompress_sink sink, void *context, struct error *error)
+{
+    AUTO(file_reader) struct file_reader reader = file_reader_for(file);
+    return decompress_range(codec, &reader, 0, file->size, sink, context, error);
 }

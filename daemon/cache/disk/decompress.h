@@ -1,4 +1,4 @@
-/* Streams a file that is compressed whole: gzip, zstd, bzip2 or xz. */
+/* Streams compressed data: a whole file in gzip, zstd, bzip2 or xz, or a part of a file. */
 #pragma once
 
 #include "store/file.h"
@@ -10,12 +10,19 @@ struct decompressor;
 /* Detects the codec from a file's first CODEC_MAGIC_SIZE bytes. NULL if it is not compressed. */
 const struct decompressor *decompressor_for(const uint8_t *head);
 
+/* For formats that name their codec. */
+extern const struct decompressor lz4_frame_decompressor, zstd_decompressor;
+
 typedef int (*decompress_sink)(void *context, const uint8_t *bytes, size_t size,
                                struct error *error);
 
 /*
- * Sends the unpacked bytes to `sink`, through concatenated streams: 1 MiB at a time, and then the
- * rest, which may be nothing. -EBADMSG if the file is cut or damaged.
+ * Unpacks `size` bytes at `offset`, through concatenated streams, and sends the result to `sink` in
+ * pieces. -EBADMSG if the data is cut or damaged.
  */
+int decompress_range(const struct decompressor *codec, struct file_reader *reader, uint64_t offset,
+                     uint64_t size, decompress_sink sink, void *context, struct error *error);
+
+/* decompress_range() for a whole file. */
 int decompress_file(const struct decompressor *codec, const struct source_file *file,
                     decompress_sink sink, void *context, struct error *error);

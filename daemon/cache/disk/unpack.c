@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/parallel.h"
-#include "cache/disk/decompress.h"
 #include "common/hash_table.h"
 #include "common/io.h"
 #include "common/list.h"
@@ -14,6 +14,9 @@
 
 /* Longer than any file system's clock takes to tick. */
 #define BACKDATING_SECONDS 4
+
+/* A whole number of checksum blocks. */
+#define WRITE_SIZE MIB
 
 /* A copy's file has the unpacked bytes, their checksums, and then this. */
 struct trailer {
@@ -190,6 +193,8 @@ struct unpacking {
     const struct cache_entry *entry;
     struct cache_claim claim;
     uint64_t written;
+    uint8_t *pending; /* WRITE_SIZE bytes */
+    size_t pending_size;
     uint8_t *checksums;
     size_t checksums_capacity;
 };
@@ -197,6 +202,7 @@ struct unpacking {
 static void unpacking_cleanup(struct unpacking *unpacking)
 {
     cache_claim_cleanup(&unpacking->claim);
+    free(unpacking->pending);
     free(unpacking->checksums);
 }
 
@@ -210,9 +216,11 @@ static int append(struct unpacking *unpacking, const void *bytes, size_t size, s
     return 0;
 }
 
-static int append_blocks(void *context, const uint8_t *bytes, size_t size, struct error *error)
+static int append_pending(struct unpacking *unpacking, struct error *error)
 {
-    struct unpacking *unpacking = context;
+    const uint8_t *bytes = unpacking->pending;
+    size_t size = unpacking->pending_size;
+    unpacking->pending_size = 0;
     struct blocks blocks = {unpacking->entry->key, unpacking->written, size, bytes};
     /* With room for the trailer. */
     if (array_reserve(&unpacking->checksums, &unpacking->checksums_capacity,
@@ -223,11 +231,44 @@ static int append_blocks(void *context, const uint8_t *bytes, size_t size, struc
                ?: append(unpacking, bytes, size, error);
 }
 
-static int write_copy(struct unpacking *unpacking, const struct decompressor *codec,
-                      const struct source_file *file, struct error *error)
+static int take_piece(void *context, const uint8_t *bytes, size_t size, struct error *error)
+{
+    struct unpacking *unpacking = context;
+    for (size_t taken; size > 0; bytes += taken, size -= taken) {
+        taken = MIN(size, WRITE_SIZE - unpacking->pending_size);
+        memcpy(unpacking->pending + unpacking->pending_size, bytes, taken);
+        unpacking->pending_size += taken;
+        if (unpacking->pending_size == WRITE_SIZE && append_pending(unpacking, error) < 0)
+            return error->code;
+    }
+    return 0;
+}
+
+/* One of the request's files. */
+struct original {
+    const struct unpack_request *request;
+    size_t number;
+    const struct decompressor *codec; /* NULL if the request has a recipe */
+    char path[PATH_MAX];
+};
+
+static int send_unpacked(const struct original *original, struct unpacking *unpacking,
+                         struct error *error)
+{
+    const struct unpack_recipe *recipe = original->request->recipe;
+    if (recipe)
+        return recipe->write(recipe->context, original->number, take_piece, unpacking, error);
+    const struct source_file *file = &original->request->files[original->number];
+    return decompress_file(original->codec, file, take_piece, unpacking, error);
+}
+
+static int write_copy(struct unpacking *unpacking, const struct original *original,
+                      struct error *error)
 {
     unlink(unpacking->entry->path); /* a damaged copy would count against its replacement */
-    if (decompress_file(codec, file, append_blocks, unpacking, error) < 0)
+    if (!(unpacking->pending = malloc(WRITE_SIZE)))
+        return fail_no_memory(error);
+    if (send_unpacked(original, unpacking, error) < 0 || append_pending(unpacking, error) < 0)
         return error->code;
     struct trailer trailer = {unpacking->entry->key, unpacking->written};
     size_t size = checksums_size(trailer.size);
@@ -241,44 +282,53 @@ static int write_copy(struct unpacking *unpacking, const struct decompressor *co
     return cache_publish(&unpacking->claim, error);
 }
 
-static int ensure_copy(const struct cache_request *request, struct copy *copy, const char *source,
-                       const struct decompressor *codec, const struct source_file *file,
-                       struct error *error)
+static int ensure_copy(struct copy *copy, const struct original *original, struct error *error)
 {
     if (find_copy(copy, error) == 0)
         return 0;
     AUTO(unpacking) struct unpacking unpacking = {&copy->entry, .claim = CACHE_CLAIM_INIT};
-    if (cache_claim(request, &copy->entry, source, &unpacking.claim, error) < 0)
+    const struct cache_request *request = &original->request->cache;
+    if (cache_claim(request, &copy->entry, original->path, &unpacking.claim, error) < 0)
         return error->code;
     if (find_copy(copy, error) == 0)
         return 0;
-    return write_copy(&unpacking, codec, file, error) ?: find_copy(copy, error);
+    return write_copy(&unpacking, original, error) ?: find_copy(copy, error);
 }
 
-/* Replaces `file` with its copy, if it is compressed. */
-static int unpack_file(const struct unpack_request *request, struct source_file *file,
-                       struct error *error)
+static uint64_t key_of(const struct unpack_request *request, size_t number)
 {
-    uint8_t head[SOURCE_HEAD_SIZE] = {0};
-    if (source_file_read_head(file, head, error) < 0)
-        return error->code;
-    if (!request->is_compressed(head))
-        return 0;
-
+    const struct source_file *file = &request->files[number];
     char path[PATH_MAX];
     source_file_path(file, path);
+    uint64_t key = XXH64(path, strlen(path), file->version.key);
+    return request->recipe ? hash_text(request->recipe->kind, key) : key;
+}
+
+/* Replaces `file`, which is the request's of that number, with its copy if it is compressed. */
+static int unpack_file(const struct unpack_request *request, size_t number,
+                       struct source_file *file, struct error *error)
+{
+    struct original original = {.request = request, .number = number};
+    if (!request->recipe) {
+        uint8_t head[SOURCE_HEAD_SIZE] = {0};
+        if (source_file_read_head(file, head, error) < 0)
+            return error->code;
+        if (!request->is_compressed(head))
+            return 0;
+        original.codec = decompressor_for(head);
+    }
+
+    source_file_path(file, original.path);
     struct copy *copy = calloc(1, sizeof(*copy));
     if (!copy)
         return fail_no_memory(error);
     copy->store = (struct store){&copy_ops, .references = 1};
     AUTO(store) struct store *store = &copy->store;
-    uint64_t key = XXH64(path, strlen(path), file->version.key);
-    if (cache_hold(&request->cache, CACHE_SHARDS, key, &copy->entry, error) < 0)
+    if (cache_hold(&request->cache, CACHE_SHARDS, key_of(request, number), &copy->entry, error) < 0)
         return error_prefix(error, "it is compressed, and needs a cache folder to be unpacked in");
     if (!(copy->lower = posix_store_borrowing(disk_cache_root_fd(request->cache.cache))))
         return fail_no_memory(error);
-    if (ensure_copy(&request->cache, copy, path, decompressor_for(head), file, error) < 0 ||
-        join_verified(copy, error) < 0)
+    if (ensure_copy(copy, &original, error) < 0 || join_verified(copy, error) < 0)
         return error->code;
     *file = copy->file;
     file->store = TAKE(store);
@@ -297,14 +347,28 @@ static int unpack_candidate(void *context, size_t number, struct error *error)
     const struct job *job = context;
     const bool *candidates = job->request->candidates;
     struct source_file *file = &job->unpacked->files[number];
-    if ((candidates && !candidates[number]) || unpack_file(job->request, file, error) == 0)
+    if ((candidates && !candidates[number]) || unpack_file(job->request, number, file, error) == 0)
         return cache_advance(&job->request->cache, 1, error);
     return error_prefix(error, "%s", file->name);
+}
+
+/* Copies that cannot all fit would only evict what the cache has, and then fail. */
+static int check_room(const struct unpack_request *request, struct error *error)
+{
+    uint64_t missing = 0;
+    for (size_t i = 0; i < request->count; i++) {
+        if ((!request->candidates || request->candidates[i]) &&
+            !cache_has(request->cache.cache, CACHE_SHARDS, key_of(request, i)))
+            missing += request->recipe->sizes[i] + checksums_size(request->recipe->sizes[i]);
+    }
+    return missing ? cache_reserve(&request->cache, CACHE_SHARDS, missing, error) : 0;
 }
 
 int unpacked_open(const struct unpack_request *request, struct unpacked **opened,
                   struct error *error)
 {
+    if (request->recipe && request->cache.cache && check_room(request, error) < 0)
+        return error->code;
     AUTO(unpacked)
     struct unpacked *unpacked =
         malloc(sizeof(*unpacked) + request->count * sizeof(*request->files));

@@ -8,6 +8,7 @@
 #include "source/arrow/columns.h"
 #include "source/arrow/message.h"
 #include "source/arrow/schema.h"
+#include "source/arrow/unpacked.h"
 #include "source/formats.h"
 #include "source/source.h"
 
@@ -168,7 +169,9 @@ struct arrow {
     uint64_t *first_ids; /* of each file */
     struct arrow_schema schema;
     struct arrow_columns columns;
-    struct index *index;
+    struct index *index; /* of the copies, if there are any */
+    struct unpacked *copies;
+    const struct source_file *data_files; /* what is read for each file: its copy, or itself */
     struct buffer_cache *cache;
 };
 
@@ -239,11 +242,28 @@ static int list_columns(struct arrow *dataset, const json_t *fields, struct erro
                                  &dataset->source.classes, error);
 }
 
+/* Reads in order need each buffer once, and for those the memory cache is enough. */
+static int use_copies(struct arrow *dataset, const struct source_request *request,
+                      struct error *error)
+{
+    struct arrow_copies copies = {0};
+    if (request->is_random &&
+        arrow_copies_open(request, dataset->index, &dataset->source.warnings, &copies, error) < 0)
+        return error->code;
+    if (copies.files) {
+        index_free(dataset->index);
+        dataset->index = copies.index;
+        dataset->copies = copies.files;
+        dataset->data_files = unpacked_files(copies.files);
+    }
+    return 0;
+}
+
 static int load(struct arrow *dataset, const struct source_request *request, struct error *error)
 {
     if (!(dataset->cache = buffer_cache_for(request)))
         return fail_no_memory(error);
-    dataset->files = request->files;
+    dataset->files = dataset->data_files = request->files;
     if (read_schema(dataset, error) < 0)
         return error->code;
     /* The kinds differ: indexing compares files' features only if the folder has none. */
@@ -255,7 +275,7 @@ static int load(struct arrow *dataset, const struct source_request *request, str
     dataset->request = NULL;
     if (result < 0 || count_rows(dataset, error) < 0)
         return error->code;
-    return list_columns(dataset, request->fields, error);
+    return list_columns(dataset, request->fields, error) ?: use_copies(dataset, request, error);
 }
 
 static int read_options(struct arrow *dataset, const struct source_request *request,
@@ -293,6 +313,7 @@ static void free_dataset(struct source *source)
     struct arrow *dataset = CONTAINER_OF(source, struct arrow, source);
     buffer_cache_free(dataset->cache);
     index_free(dataset->index);
+    unpacked_free(dataset->copies);
     arrow_columns_cleanup(&dataset->columns);
     arrow_schema_cleanup(&dataset->schema);
     saved_dataset_cleanup(&dataset->saved);
@@ -325,9 +346,9 @@ static int get(const struct source *source, uint64_t id, const char *name, struc
         return -ENOENT;
     uint64_t number = find_batch(dataset, id);
     struct index_record record = index_record(dataset->index, number);
-    struct buffer_reader reader = {dataset->cache, fetch, &dataset->files[record.part],
+    struct buffer_reader reader = {dataset->cache, fetch, &dataset->data_files[record.part],
                                    (enum codec)batch_head(record).codec};
-    struct batch batch = {&dataset->schema, dataset->index, number, record, reader};
+    struct batch batch = {&dataset->schema, dataset->index, number, record, reader, dataset->files->store};
     return cell_read(&batch, dataset->columns.fields[column], id - first_id(dataset, record), value,
                      error);
 }

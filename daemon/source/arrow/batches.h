@@ -46,14 +46,13 @@ static inline struct batch_array batch_array(struct index_record record, size_t 
     return array;
 }
 
-/* One of the buffers that the array's views point into. */
-static inline struct extent batch_viewed_buffer(struct index_record record,
-                                                const struct batch_array *array, size_t number)
+/* One of the buffers that the record's views point into. */
+static inline struct extent batch_viewed_buffer(struct index_record record, size_t number)
 {
     struct extent buffer;
-    size_t start = sizeof(struct batch_head) + batch_head(record).arrays * sizeof(*array);
-    memcpy(&buffer, record.bytes + start + (array->first_viewed + number) * sizeof(buffer),
-           sizeof(buffer));
+    size_t start =
+        sizeof(struct batch_head) + batch_head(record).arrays * sizeof(struct batch_array);
+    memcpy(&buffer, record.bytes + start + number * sizeof(buffer), sizeof(buffer));
     return buffer;
 }
 

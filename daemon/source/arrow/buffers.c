@@ -9,7 +9,6 @@
 
 #define MAX_UNPACKED (2 * GIB)
 #define MAX_RATIO 32768 /* zstd's best: a block of 128 KiB in four bytes */
-#define PREFIX_SIZE 8
 #define STORED_AS_IS UINT64_MAX
 
 struct buffer_cache {
@@ -31,7 +30,7 @@ struct buffer_cache *buffer_cache_for(const struct source_request *request)
     struct buffer_cache *cache = malloc(sizeof(*cache));
     if (cache)
         *cache = (struct buffer_cache){
-            request->memory_caches, request->files, request->path, key, request->shuffle, NULL};
+            request->memory_caches, request->files, request->path, key, request->is_random, NULL};
     return cache;
 }
 
@@ -143,28 +142,43 @@ static int get_block(const struct buffer_reader *reader, uint64_t id, struct ext
     return result ?: block_get(cache->blocks, id, &filler, block, error);
 }
 
+int buffer_parse_prefix(const uint8_t *prefix, enum codec codec, struct extent buffer,
+                        struct stored_buffer *stored, struct error *error)
+{
+    if (buffer.size < BUFFER_PREFIX_SIZE)
+        return fail(error, EBADMSG, "a compressed buffer is cut short");
+    struct extent data = {buffer.offset + BUFFER_PREFIX_SIZE, buffer.size - BUFFER_PREFIX_SIZE};
+    uint64_t size;
+    memcpy(&size, prefix, sizeof(size));
+    if (size != STORED_AS_IS && (size > MAX_UNPACKED || size / MAX_RATIO > data.size))
+        return fail(error, EBADMSG,
+                    "a compressed buffer is damaged or over 2 GiB: it claims %" PRIu64 " bytes",
+                    size);
+    *stored = size == STORED_AS_IS ? (struct stored_buffer){CODEC_NONE, data, data.size}
+                                   : (struct stored_buffer){codec, data, size};
+    return 0;
+}
+
 static int read_packed(const struct buffer_reader *reader, struct extent buffer, uint64_t offset,
                        struct value *part, struct error *error)
 {
     struct block_cache *blocks = reader->cache->blocks;
-    uint64_t id = block_id(reader, buffer), size;
+    uint64_t id = block_id(reader, buffer);
     AUTO(block) struct block *block = blocks ? block_find(blocks, id, false) : NULL;
     if (block)
         return copy_part(block, offset, part, error);
-    const uint8_t *bytes;
-    int result =
-        fetch_bytes(reader->fetch, reader->file, buffer.offset, PREFIX_SIZE, &bytes, error);
+    const uint8_t *prefix = NULL;
+    struct stored_buffer stored = {0};
+    int result = buffer.size < BUFFER_PREFIX_SIZE
+                     ? 0
+                     : fetch_bytes(reader->fetch, reader->file, buffer.offset, BUFFER_PREFIX_SIZE,
+                                   &prefix, error);
+    result = result ?: buffer_parse_prefix(prefix, reader->codec, buffer, &stored, error);
     if (result < 0)
         return result;
-    memcpy(&size, bytes, sizeof(size));
-    struct extent rest = {buffer.offset + PREFIX_SIZE, buffer.size - PREFIX_SIZE};
-    if (size == STORED_AS_IS)
-        return read_in_place(reader, rest, offset, part, error);
-    if (size > MAX_UNPACKED || size / MAX_RATIO > rest.size)
-        return fail(error, EBADMSG,
-                    "a compressed buffer is damaged or over 2 GiB: it claims %" PRIu64 " bytes",
-                    size);
-    return get_block(reader, id, rest, size, &block, error)
+    if (stored.codec == CODEC_NONE)
+        return read_in_place(reader, stored.data, offset, part, error);
+    return get_block(reader, id, stored.data, stored.size, &block, error)
                ?: copy_part(block, offset, part, error);
 }
 
@@ -177,8 +191,6 @@ int buffer_read(const struct buffer_reader *reader, struct extent buffer, uint64
         return 0;
     if (reader->codec == CODEC_NONE)
         return read_in_place(reader, buffer, offset, part, error);
-    if (buffer.size < PREFIX_SIZE)
-        return fail(error, EBADMSG, "a compressed buffer is cut short");
     return read_packed(reader, buffer, offset, part, error);
 }
 

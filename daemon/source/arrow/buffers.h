@@ -1,10 +1,23 @@
 /*
  * Reads ranges of Arrow buffers. A compressed buffer can only be unpacked whole, so it is kept in
- * the memory cache for the other rows of its batch.
+ * the memory cache for the other rows of its batch. For random reads, see also unpacked.h.
  */
 #pragma once
 
 #include "source/arrow/batches.h"
+
+/* In a compressed batch, each buffer that is not empty starts with its unpacked size. */
+#define BUFFER_PREFIX_SIZE 8
+
+struct stored_buffer {
+    enum codec codec;   /* none if compression would have gained nothing */
+    struct extent data; /* after the prefix */
+    uint64_t size;      /* unpacked */
+};
+
+/* `prefix` is the start of `buffer`, and is not read if that is too short. */
+int buffer_parse_prefix(const uint8_t *prefix, enum codec codec, struct extent buffer,
+                        struct stored_buffer *stored, struct error *error);
 
 /* A dataset's handle on the memory cache. Threads share it. */
 struct buffer_cache;

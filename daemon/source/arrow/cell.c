@@ -42,7 +42,7 @@ static int read_by_path(const struct span *span, struct value *value, struct err
     fetch->excerpt = excerpt;
     if (path.is_null)
         return fail(error, EBADMSG, "it has neither bytes nor a path");
-    return result ?: fetch_named_file(fetch, span->batch->reader.file->store, &path, value, error);
+    return result ?: fetch_named_file(fetch, span->batch->store, &path, value, error);
 }
 
 /* An Image or Audio struct. */

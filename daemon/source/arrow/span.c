@@ -181,9 +181,9 @@ static int read_viewed(const struct span *span, struct value *value, struct erro
                                  at + offsetof(struct view, prefix), view.size, value, error);
     if (view.buffer >= span->array.viewed_count)
         return span_fail_offsets(error);
-    return buffer_read_value(&batch->reader,
-                             batch_viewed_buffer(batch->record, &span->array, view.buffer),
-                             view.offset, view.size, value, error);
+    struct extent viewed =
+        batch_viewed_buffer(batch->record, (size_t)span->array.first_viewed + view.buffer);
+    return buffer_read_value(&batch->reader, viewed, view.offset, view.size, value, error);
 }
 
 /* The bytes of all the items, which lie one after another. */

@@ -9,6 +9,7 @@ struct batch {
     uint64_t number; /* in the index */
     struct index_record record;
     struct buffer_reader reader;
+    struct store *store; /* of the files that cells name */
 };
 
 struct span {

@@ -262,6 +262,7 @@ int split_open(struct source_request request, const struct strings *patterns,
         return error->code;
 
     json_object_del(request.options, "split");
+    request.is_random |= split->bounds.kind != SPLIT_RANGE;
     if (request.open_inner(request, patterns, &split->whole, error) < 0 ||
         source_inherit(source, split->whole, error) < 0 ||
         select_samples(split, &request, error) < 0)

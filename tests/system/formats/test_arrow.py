@@ -196,7 +196,8 @@ def test_files_and_batches_may_be_empty(tmp_path):
     write(tmp_path / "1.arrow", [empty, *numbers(5).to_batches(2), empty], "file")
     pa.ipc.new_stream(tmp_path / "2.arrow", empty.schema).close()
     write(tmp_path / "3.arrow", [*numbers(4, 5).to_batches(3), empty], compression="lz4")
-    assert read(tmp_path / "*.arrow", feedd.Int(key="n")) == list(range(9))
+    for shuffle in False, True:
+        assert read(tmp_path / "*.arrow", feedd.Int(key="n"), shuffle=shuffle) == list(range(9))
     with pytest.raises(feedd.SpecError, match="has no samples"):
         read(tmp_path / "2.arrow", feedd.Int(key="n"))
 
@@ -217,6 +218,14 @@ def test_dictionaries_grow_and_are_replaced(tmp_path):
     assert read(path, feedd.Str(key="w")) == list("bacadbc")
     path = write(tmp_path / "stream", [*growing, batch([0], ["z"])], emit_dictionary_deltas=True)
     assert read(path, feedd.Str(key="w")) == list("bacadbcz")
+
+
+def test_a_damaged_buffer_spoils_only_its_rows_when_shuffled(tmp_path):
+    path = write(tmp_path / "a.arrow", pa.table({"n": [7] * 300}), rows=100, compression="lz4")
+    path.write_bytes(path.read_bytes().replace(b"\x04\x22\x4d\x18", bytes(4), 1))
+    with load(path, 300, shuffle=True, on_error="skip", max_errors=1000) as loader:
+        (batch,) = loader
+    assert sorted(batch.ids[batch.valid]) == list(range(100, 300))
 
 
 def test_more_compressed_data_than_is_kept_unpacked(tmp_path):
@@ -342,7 +351,8 @@ def test_flipped_bytes_give_an_error_or_a_value(tmp_path, kind, codec):
             damaged[draw.randrange(len(damaged))] ^= draw.choice([1, 8, 0x80, 0xFF])
         (path := tmp_path / f"{trial}.arrow").write_bytes(damaged)
         try:
-            with load(path, fields=fields) as loader:
+            # With a sampler, a compressed file is first unpacked to the disk.
+            with load(path, fields=fields, sampler=None if trial % 3 else range(8)) as loader:
                 assert ids(loader) == list(range(8))
         except (feedd.DataError, feedd.SpecError):
             failures += 1

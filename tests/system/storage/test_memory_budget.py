@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -126,8 +127,14 @@ def caches_by_kind(daemon):
     return {cache["kind"]: cache for cache in daemon.caches()}
 
 
-def test_loaders_share_unpacked_buffers_until_they_are_dropped(start_daemon, packed):
-    daemon, (path, rows) = start_daemon(), packed
+@pytest.fixture
+def start_diskless(start_daemon, tmp_path):
+    """Starts a daemon whose disk cache has no room for an unpacked copy."""
+    return partial(start_daemon, "--cache-dir", tmp_path / "cache", "--cache-size", "1M")
+
+
+def test_loaders_share_unpacked_buffers_until_they_are_dropped(start_diskless, packed):
+    daemon, (path, rows) = start_diskless(), packed
     with open_arrow(path) as first, open_arrow(path, seed=1) as second:
         assert rows_of(first) == rows
         assert rows_of(second) == rows
@@ -140,8 +147,8 @@ def test_loaders_share_unpacked_buffers_until_they_are_dropped(start_daemon, pac
         assert second.stats()["bytes_read"] > 0
 
 
-def test_unpacked_buffers_stay_in_the_budget(start_daemon, packed):
-    daemon, (path, rows) = start_daemon(config="[daemon]\nmemory_cache = 2M\n"), packed
+def test_unpacked_buffers_stay_in_the_budget(start_diskless, packed):
+    daemon, (path, rows) = start_diskless(config="[daemon]\nmemory_cache = 2M\n"), packed
     with open_arrow(path) as loader:
         assert rows_of(loader) == rows
         wait_for(
@@ -149,14 +156,41 @@ def test_unpacked_buffers_stay_in_the_budget(start_daemon, packed):
         )
 
 
-def test_a_buffer_that_is_larger_than_the_budget_is_read(start_daemon, packed):
-    start_daemon(config="[daemon]\nmemory_cache = 64K\n")
+def test_a_buffer_that_is_larger_than_the_budget_is_read(start_diskless, packed, caplog):
+    start_diskless(config="[daemon]\nmemory_cache = 64K\n")
     with open_arrow(packed[0]) as loader:
         assert rows_of(loader) == packed[1]
+    assert "shuffling may be slow" in caplog.text and "raise --cache-size" in caplog.text
 
 
-def test_unpacked_buffers_give_way_to_samples(start_daemon, packed):
-    daemon, (path, rows) = start_daemon(config="[daemon]\nmemory_cache = 9M\n"), packed
+def test_a_shuffled_file_is_unpacked_once_to_the_disk(start_daemon, packed, tmp_path):
+    path, rows = packed
+    daemon = start_daemon("--cache-dir", tmp_path, config="[daemon]\nmemory_cache = 64K\n")
+
+    def copies():
+        return [(file, file.stat().st_mtime_ns) for file in tmp_path.glob("shards/" + "?" * 16)]
+
+    with load(path, 32) as in_order:
+        assert rows_of(in_order) == rows
+    assert copies() == []
+    with load(path, 32, sampler=range(len(rows))) as sampled:
+        assert rows_of(sampled) == rows
+        (copy,) = copies()
+    daemon.caches("drop", caches_by_kind(daemon)["unpacked"]["id"])
+    with open_arrow(path) as loader:
+        assert rows_of(loader) == rows
+        assert not caches_by_kind(daemon).get("unpacked", {}).get("bytes")
+    assert copies() == [copy]
+
+    with open(copy[0], "r+b") as damaged:
+        damaged.seek(3 * MIB)
+        damaged.write(b"damage")
+    with open_arrow(path) as loader:
+        assert rows_of(loader) == rows
+
+
+def test_unpacked_buffers_give_way_to_samples(start_diskless, packed):
+    daemon, (path, rows) = start_diskless(config="[daemon]\nmemory_cache = 9M\n"), packed
     with open_arrow(path) as loader:
         assert rows_of(loader) == rows
         with open_arrow(path, cache="encoded") as cached:
