@@ -48,12 +48,11 @@ static void describe_rows(const struct feedd_batch *batch, struct batch_tensor *
     view->strides[0] = 1;
 }
 
-static void describe_joined(const struct feedd_batch *batch, struct batch_tensor *view,
-                            const Wire__Field *field)
+static int64_t read_count(const struct feedd_batch *batch, const Wire__Field *field, uint64_t room)
 {
-    uint64_t count, room = batch->step.request.rows * field->row_size / dtype_size(field->dtype);
+    uint64_t count;
     memcpy(&count, batch->memory + field->count_offset, sizeof(count));
-    view->shape[0] = (int64_t)MIN(count, room);
+    return (int64_t)MIN(count, room);
 }
 
 static void describe(struct feedd_batch *batch)
@@ -65,15 +64,20 @@ static void describe(struct feedd_batch *batch)
         const Wire__Field *field = layout->fields[i];
         struct batch_tensor *view = &batch->fields[i];
         describe_rows(batch, view, field->dtype, field->offset);
-        if (field->count_offset) {
-            describe_joined(batch, view, field);
+        uint64_t row_elements = field->row_size / dtype_size(field->dtype);
+        if (field->count_offset && !field->trimmed) {
+            view->shape[0] = read_count(batch, field, batch->step.request.rows * row_elements);
             continue;
         }
         view->tensor.ndim += (int32_t)field->n_shape;
-        view->strides[0] = (int64_t)(field->row_size / dtype_size(field->dtype));
+        view->strides[0] = (int64_t)row_elements;
         for (size_t dim = 0; dim < field->n_shape; dim++) {
             view->shape[1 + dim] = field->shape[dim];
             view->strides[1 + dim] = field->strides[dim];
+        }
+        if (field->trimmed) {
+            view->shape[1] = read_count(batch, field, (uint64_t)field->shape[0]);
+            view->strides[0] = view->shape[1] * view->strides[1];
         }
     }
 }

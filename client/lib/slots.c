@@ -88,6 +88,7 @@ static bool field_is_sound(const Wire__Layout *layout, const Wire__Field *field,
            field->n_strides == field->n_shape &&
            fits(layout, field->offset, rows, field->row_size) &&
            fits(layout, field->count_offset, 1, sizeof(uint64_t)) &&
+           (!field->trimmed || field->n_shape > 0) &&
            (!field->ragged ||
             (2 * field->n_shape <= RING_MAX_DIMS &&
              fits(layout, field->extents_offset, rows, sizeof(struct ring_extent))));

@@ -86,7 +86,7 @@ int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct er
                         "a batch of field '%s' would take %.0f GiB, and the limit is %zu: lower "
                         "batch_size or make the samples smaller",
                         field->name, size * (double)rows / GIB, MAX_SLOT_SIZE / GIB);
-        if (field->type->join && rows * (uint64_t)field->shape[0] > INT32_MAX)
+        if (field->type == &offsets_field && rows * (uint64_t)field->shape[0] > INT32_MAX)
             return fail(error, EINVAL, "field '%s' cannot count over 2^31 tokens: lower batch_size",
                         field->name);
         field->row_size = (uint64_t)size;
@@ -144,6 +144,7 @@ static void describe_field(struct field *field, Wire__Field *wire, Wire__Normali
     wire->ragged = field->ragged;
     wire->extents_offset = field->extents_offset;
     wire->count_offset = field->count_offset;
+    wire->trimmed = field->count_offset && field->length_name;
 }
 
 static void describe_lengths(const struct field *field, Wire__Field *wire)

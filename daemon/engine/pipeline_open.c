@@ -120,7 +120,8 @@ static int add_fields(struct pipeline *pipeline, json_t *specs, struct field_con
 {
     size_t count = json_array_size(specs);
     if (count < 1 || count > MAX_FIELDS)
-        return fail(error, EINVAL, "fields must list 1 to %d fields", MAX_FIELDS);
+        return fail(error, EINVAL, "fields must list 1 to %d fields%s", MAX_FIELDS,
+                    count ? ": a Matrix makes one field of many columns" : "");
     if (!(pipeline->fields = calloc(count, sizeof(*pipeline->fields))))
         return fail_no_memory(error);
 

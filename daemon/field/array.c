@@ -1,4 +1,7 @@
-/* The Array field. Rows have the first sample's shape, or are padded or cut to `length`. */
+/*
+ * The Array field. Rows have the first sample's shape, or are padded or cut to `length`, or are
+ * padded only as far as the batch's longest needs.
+ */
 #include "base/numbers.h"
 #include "common/util.h"
 #include "decode/file_kind.h"
@@ -8,7 +11,10 @@
 struct array_state {
     bool dtype_was_given;
     struct value padding; /* one element; zeroed to pad with zeros */
+    int64_t multiple;     /* of a batch's padded length; 0 to pad all batches to `length` */
 };
+
+static const struct field_type trimmed_array_field;
 
 static struct array_state *state_of(const struct field *field)
 {
@@ -29,22 +35,40 @@ static int set_padding(struct field *field, const json_t *fill, struct error *er
     return 0;
 }
 
+static int set_multiple(struct field *field, const json_t *option, struct error *error)
+{
+    json_int_t multiple = json_integer_value(option);
+    if (!field->length_name)
+        return fail(error, EINVAL,
+                    "field '%s': pad_to_multiple_of needs a length, which longer rows are cut to",
+                    field->name);
+    if (multiple < 1 || field->shape[0] % multiple != 0)
+        return fail(error, EINVAL,
+                    "field '%s': pad_to_multiple_of must be 1 or more, and divide the length",
+                    field->name);
+    state_of(field)->multiple = multiple;
+    field->type = &trimmed_array_field;
+    return 0;
+}
+
 static int configure(struct field *field, json_t *options, const struct field_context *context,
                      struct error *error)
 {
     const char *dtype = NULL;
-    json_t *length = NULL, *fill = NULL;
+    json_t *length = NULL, *fill = NULL, *multiple = NULL;
     json_error_t problem;
-    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?s, s?o, s?o}", "dtype", &dtype, "length",
-                       &length, "fill", &fill) < 0)
-        return fail(error, EINVAL, "field '%s': Array takes key, dtype, length and fill: %s",
+    if (json_unpack_ex(options, &problem, JSON_STRICT, "{s?s, s?o, s?o, s?o}", "dtype", &dtype,
+                       "length", &length, "fill", &fill, "pad_to_multiple_of", &multiple) < 0)
+        return fail(error, EINVAL,
+                    "field '%s': Array takes key, dtype, length, fill and pad_to_multiple_of: %s",
                     field->name, problem.text);
     if (length && !json_is_integer(length))
         return fail(error, EINVAL, "field '%s': length must be an integer", field->name);
     field->needs_measuring = true;
     state_of(field)->dtype_was_given = dtype != NULL;
     if ((dtype && field_set_dtype(field, dtype, error) < 0) ||
-        (length && field_set_length(field, json_integer_value(length), error) < 0))
+        (length && field_set_length(field, json_integer_value(length), error) < 0) ||
+        (multiple && set_multiple(field, multiple, error) < 0))
         return error->code;
     return fill ? set_padding(field, fill, error) : 0;
 }
@@ -263,7 +287,8 @@ static int fill(const struct field *field, struct field_worker *worker,
         count = (size_t)(*output.length * field->strides[0]);
     }
     size_t used = count * dtype_size(field->dtype);
-    pad(&state_of(field)->padding, output.data + used, field->row_size - used);
+    if (!state_of(field)->multiple) /* otherwise join() pads */
+        pad(&state_of(field)->padding, output.data + used, field->row_size - used);
     if (picture.header.pixel.dtype)
         return decode_elements(field, &picture, worker, output, error);
     if (count * dtype_size(array.dtype) > array.size)
@@ -271,11 +296,49 @@ static int fill(const struct field *field, struct field_worker *worker,
     return convert_elements(field, &array, count, output.data, error);
 }
 
+/* The client can write to the slot, so a length that is read from it must be bounded. */
+static uint64_t length_in_slot(const struct field *field, const uint8_t *slot, uint32_t row,
+                               uint64_t limit)
+{
+    uint64_t length;
+    memcpy(&length, slot + field->lengths_offset + row * sizeof(length), sizeof(length));
+    return MIN(length, limit);
+}
+
+/* Moves the rows together, each padded to the longest's length rounded up. */
+static uint64_t join(const struct field *field, uint8_t *slot, uint32_t rows)
+{
+    uint64_t longest = 1, multiple = (uint64_t)state_of(field)->multiple;
+    for (uint32_t row = 0; row < rows; row++)
+        longest = MAX(longest, length_in_slot(field, slot, row, (uint64_t)field->shape[0]));
+    uint64_t padded = div_round_up(longest, multiple) * multiple;
+    size_t item_size = (size_t)field->strides[0] * dtype_size(field->dtype);
+    for (uint32_t row = 0; row < rows; row++) {
+        uint8_t *packed = field_row(field, slot, 0) + row * padded * item_size;
+        size_t used = length_in_slot(field, slot, row, padded) * item_size;
+        memmove(packed, field_row(field, slot, row), used);
+        pad(&state_of(field)->padding, packed + used, padded * item_size - used);
+    }
+    return padded;
+}
+
+#define OTHER_KINDS \
+    (1 << COLUMN_INT | 1 << COLUMN_FLOAT | 1 << COLUMN_BYTES | 1 << COLUMN_IMAGE | 1 << COLUMN_MASK)
+
+/* What an Array with pad_to_multiple_of becomes, once it is configured. */
+static const struct field_type trimmed_array_field = {
+    .name = "Array",
+    .kind = COLUMN_ARRAY,
+    .other_kinds = OTHER_KINDS,
+    .measure = measure,
+    .fill = fill,
+    .join = join,
+};
+
 const struct field_type array_field = {
     .name = "Array",
     .kind = COLUMN_ARRAY,
-    .other_kinds = 1 << COLUMN_INT | 1 << COLUMN_FLOAT | 1 << COLUMN_BYTES | 1 << COLUMN_IMAGE |
-                   1 << COLUMN_MASK,
+    .other_kinds = OTHER_KINDS,
     .state_size = sizeof(struct array_state),
     .configure = configure,
     .measure = measure,

@@ -91,13 +91,22 @@ struct field_type {
     /* Sets the shape from a sample, if the field `needs_measuring`. */
     int (*measure)(struct field *field, struct field_worker *worker,
                    const struct field_input *input, struct error *error);
+    /*
+     * For a type that reads all its `columns`, which are then not alternatives: gets the value.
+     * Fails as a format's get() does. After -EAGAIN it is given `value` again as it left it.
+     */
+    int (*gather)(const struct field *field, uint64_t id, struct fetch *fetch, struct value *value,
+                  struct error *error);
     /* Adds to `value` what the sample's other columns say of it. Fails as a format's get() does. */
     int (*annotate)(const struct field *field, uint64_t id, struct fetch *fetch,
                     struct value *value, struct error *error);
     /* Writes one row. Any worker thread may call it. */
     int (*fill)(const struct field *field, struct field_worker *worker,
                 const struct field_input *input, struct field_output output, struct error *error);
-    /* Joins a finished batch's rows into one vector, and returns its length. */
+    /*
+     * Joins a finished batch's rows into one vector, and returns its length. For a field with a
+     * `length_name`, it packs the rows instead, and returns their new first dimension.
+     */
     uint64_t (*join)(const struct field *field, uint8_t *slot, uint32_t rows);
     /* Hashes the options that change what the sample cache keeps for the field. */
     uint64_t (*hash_options)(const struct field *field, uint64_t seed);
@@ -106,7 +115,7 @@ struct field_type {
 };
 
 extern const struct field_type image_field, mask_field, int_field, float_field, array_field,
-    str_field, bytes_field, audio_field, offsets_field, multi_hot_field;
+    str_field, bytes_field, audio_field, offsets_field, multi_hot_field, matrix_field;
 
 void field_cleanup(struct field *field);
 

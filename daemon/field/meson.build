@@ -7,6 +7,7 @@ field_files = files(
   'image.c',
   'mask.c',
   'mask_indices.c',
+  'matrix.c',
   'number.c',
   'offsets.c',
   'picture.c',

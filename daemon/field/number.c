@@ -4,24 +4,10 @@
 #include "base/numbers.h"
 #include "field/value.h"
 
-static int convert(const struct field *field, const struct value *value, enum dtype dtype,
-                   uint8_t *out, struct error *error)
-{
-    bool is_float = dtype_is_float(dtype);
-    AUTO(value) struct value number = {0};
-    if (field_view_value(value, &number, error) < 0)
-        return error->code;
-    if (!number.dtype && !numbers_parse(&number, is_float))
-        return fail(error, EBADMSG, "it is not %s", is_float ? "a number" : "an integer");
-    if (number.size != dtype_size(number.dtype) || (dtype_is_float(number.dtype) && !is_float))
-        return field_refuse_value(field, &number, is_float ? "one number" : "one integer", error);
-    return numbers_convert(&number, 1, dtype, ROUND_ALL, out, error);
-}
-
 static int take_class(const struct field *field, const struct value *value, int64_t *label,
                       struct error *error)
 {
-    if (convert(field, value, DTYPE_INT64, (uint8_t *)label, error) < 0)
+    if (field_convert_number(field, value, DTYPE_INT64, (uint8_t *)label, error) < 0)
         return error->code;
     if (*label < 0 || *label >= field->shape[0])
         return fail(error, EINVAL, "its label is %" PRId64 ", but num_classes is %" PRId64, *label,
@@ -44,7 +30,7 @@ static int fill(const struct field *field, struct field_worker *worker,
                 const struct field_input *input, struct field_output output, struct error *error)
 {
     return field->ndim ? fill_one_hot(field, input->value, (float *)output.data, error)
-                       : convert(field, input->value, field->dtype, output.data, error);
+                       : field_convert_number(field, input->value, field->dtype, output.data, error);
 }
 
 void field_make_one_hot(struct field *field, uint32_t classes)

@@ -9,7 +9,7 @@
 /* The first type of each kind is the default for columns of that kind. */
 static const struct field_type *const types[] = {
     &image_field, &mask_field,  &int_field,   &float_field,   &array_field,
-    &str_field,   &bytes_field, &audio_field, &offsets_field, &multi_hot_field};
+    &str_field,   &bytes_field, &audio_field, &offsets_field, &multi_hot_field, &matrix_field};
 
 const struct field_type *field_type_for(const struct column *column)
 {
@@ -97,12 +97,49 @@ static int field_find_columns(struct field *field, const char *key, struct error
     return 0;
 }
 
+/* For a type that reads all its columns. */
+static int add_required(struct field *field, const char *name, struct error *error)
+{
+    size_t before = field->columns.count;
+    if (add_alternative(field, name, error) < 0)
+        return error->code;
+    char list[700];
+    if (field->columns.count == before)
+        return fail(error, EINVAL, "the dataset has no column of numbers called '%s', only %s", name,
+                    field_list_columns(field->source, list, sizeof(list)));
+    return 0;
+}
+
+static int find_listed_columns(struct field *field, json_t *spec, struct error *error)
+{
+    const json_t *names = json_object_get(spec, "columns");
+    if (json_array_size(names) == 0)
+        return fail(error, EINVAL, "%s needs a list of columns", field->type->name);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (add_required(field, json_string_value(json_array_get(names, i)) ?: "", error) < 0)
+            return error->code;
+    }
+    json_object_del(spec, "columns");
+    return (field->key = strdup(field->name)) ? 0 : fail_no_memory(error);
+}
+
+static int check_part(const struct field *field, const struct source *part, struct error *error)
+{
+    AUTO(field) struct field trial = {.type = field->type, .source = part};
+    if (!field->type->gather)
+        return field_find_columns(&trial, field->key, error);
+    for (size_t i = 0; i < field->columns.count; i++) {
+        if (add_required(&trial, field->columns.items[i], error) < 0)
+            return error->code;
+    }
+    return 0;
+}
+
 int field_check_parts(const struct field *field, struct error *error)
 {
     struct source_parts parts = source_list_parts(field->source);
     for (size_t i = 0; i < parts.count; i++) {
-        AUTO(field) struct field trial = {.type = field->type, .source = parts.sources[i]};
-        if (field_find_columns(&trial, field->key, error) < 0)
+        if (check_part(field, parts.sources[i], error) < 0)
             return error_prefix(error, "source %zu of the mix: field '%s'", i, field->name);
     }
     return 0;
@@ -117,8 +154,8 @@ static int find_type(struct field *field, const char *name, struct error *error)
         }
     }
     return fail(error, EINVAL,
-                "there is no field type %s: use Image, Mask, Int, Float, MultiHot, Array, Str, "
-                "Bytes, Audio or Offsets",
+                "there is no field type %s: use Image, Mask, Int, Float, MultiHot, Array, Matrix, "
+                "Str, Bytes, Audio or Offsets",
                 name);
 }
 
@@ -136,7 +173,8 @@ int field_init(struct field *field, json_t *spec, const struct field_context *co
     field->source = context->source;
     int result = find_type(field, type, error);
     if (result == 0)
-        result = field_find_columns(field, key ?: name, error);
+        result = field->type->gather ? find_listed_columns(field, spec, error)
+                                     : field_find_columns(field, key ?: name, error);
     if (result < 0)
         return error_prefix(error, "field '%s'", field->name);
     if (field->type->state_size && !(field->state = calloc(1, field->type->state_size)))

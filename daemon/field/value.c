@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/npy.h"
+#include "base/numbers.h"
 #include "common/text.h"
 
 int field_view_value(const struct value *value, struct value *view, struct error *error)
@@ -38,6 +39,20 @@ int field_refuse_value(const struct field *field, const struct value *value, con
     return fail(error, EINVAL, "it is an array of %s with shape %s, and %s takes %s",
                 dtype_text(value->dtype), shape_text(value->shape, value->ndim, shape), type,
                 wanted);
+}
+
+int field_convert_number(const struct field *field, const struct value *value, enum dtype dtype,
+                         uint8_t *out, struct error *error)
+{
+    bool is_float = dtype_is_float(dtype);
+    AUTO(value) struct value number = {0};
+    if (field_view_value(value, &number, error) < 0)
+        return error->code;
+    if (!number.dtype && !numbers_parse(&number, is_float))
+        return fail(error, EBADMSG, "it is not %s", is_float ? "a number" : "an integer");
+    if (number.size != dtype_size(number.dtype) || (dtype_is_float(number.dtype) && !is_float))
+        return field_refuse_value(field, &number, is_float ? "one number" : "one integer", error);
+    return numbers_convert(&number, 1, dtype, ROUND_ALL, out, error);
 }
 
 int field_refuse_options(const struct field *field, json_t *options, struct error *error)

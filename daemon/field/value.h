@@ -15,6 +15,10 @@ int field_view_value(const struct value *value, struct value *view, struct error
 int field_refuse_value(const struct field *field, const struct value *value, const char *wanted,
                        struct error *error);
 
+/* Converts a value that is one number, or spells one. Rounds only if `dtype` is a float. */
+int field_convert_number(const struct field *field, const struct value *value, enum dtype dtype,
+                         uint8_t *out, struct error *error);
+
 /* Writes a shape as Python prints a tuple. */
 const char *shape_text(const int64_t *shape, unsigned ndim, char text[SHAPE_TEXT_SIZE]);
 

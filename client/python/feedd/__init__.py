@@ -10,7 +10,7 @@ from . import (
 from ._native import version as __version__
 from .batch import Batch
 from .errors import DaemonError, DataError, Error, SpecError, StorageError
-from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, MultiHot, Offsets, Str
+from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, Matrix, MultiHot, Offsets, Str
 from .loader import Loader
 from .mixtures import Mix, Split, split
 from .sources import ArrowFiles, ImageFolder, Manifest, PairedFolders
@@ -33,6 +33,7 @@ __all__ = [
     "Loader",
     "Manifest",
     "Mask",
+    "Matrix",
     "Mix",
     "MultiHot",
     "Offsets",

@@ -1,7 +1,7 @@
 """What to take from each sample: the values of a loader's `fields`."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -132,23 +132,50 @@ class Array(Field):
     An image file gives its values, as NumPy gets them from Pillow.
 
     With `length`, the first dimension is cut to it or padded with `fill`, and the batch also has
-    `NAME_length`.
+    `NAME_length`. With `pad_to_multiple_of` too, a batch is padded only to its longest row, rounded
+    up to a multiple of that.
     """
 
     dtype: object = None
     length: int | None = None
     fill: float = 0
+    pad_to_multiple_of: int | None = None
 
     def _options(self) -> dict[str, object]:
         if not isinstance(self.fill, numbers.Real):
             raise SpecError(f"fill must be a number, not {self.fill!r}")
         fill = int(self.fill) if isinstance(self.fill, numbers.Integral) else float(self.fill)
+        if (multiple := self.pad_to_multiple_of) is not None:
+            multiple = unsigned("pad_to_multiple_of", multiple)
         return without_none(
             type="Array",
             dtype=dtype_name(self.dtype),
             length=None if self.length is None else unsigned("length", self.length),
             fill=fill or None,
+            pad_to_multiple_of=multiple,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix(Field):
+    """A number from each of `columns`, in that order. A batch has N x len(columns)."""
+
+    columns: Iterable[str]
+    dtype: object = "float32"
+
+    def __post_init__(self) -> None:
+        columns = self.columns
+        # A set's order differs between processes, and a string would give its letters.
+        is_listed = isinstance(columns, Iterable) and not isinstance(columns, str | set | frozenset)
+        names = tuple(columns) if is_listed else ()
+        if not names or not all(isinstance(name, str) for name in names):
+            raise SpecError(f"a Matrix's columns must be a list of names, not {columns!r}")
+        if self.key is not None:
+            raise SpecError("a Matrix has columns, and no key")
+        object.__setattr__(self, "columns", names)
+
+    def _options(self) -> dict[str, object]:
+        return without_none(type="Matrix", columns=self.columns, dtype=dtype_name(self.dtype))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,8 @@ static int fail_missing(const struct sample *sample, const struct source *source
 static int get_value(struct sample *sample, const struct source *source, const struct field *field,
                      struct value *value, struct error *error)
 {
+    if (field->type->gather)
+        return field->type->gather(field, sample->id, &sample->fetch, value, error);
     for (size_t i = 0; i < field->columns.count; i++) {
         int result = source->format->get(source, sample->id, field->columns.items[i],
                                          &sample->fetch, value, error);

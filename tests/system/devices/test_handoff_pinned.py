@@ -1,6 +1,8 @@
 """pin_memory, on the CUDA simulator."""
 
+import pyarrow as pa
 import pytest
+from token_files import arrow_table
 
 pytest_plugins = ["simulator"]
 
@@ -45,6 +47,23 @@ def test_ragged_images_are_pinned_until_the_gpu_has_read_them(machine):
     same(uploads, [image for batch in host_loader(**options) for image in batch[0]])
     """
     machine.run(script)
+
+
+def test_batches_that_are_padded_to_their_longest_row_reach_the_gpu(machine, tmp_path):
+    table = pa.table({"x": [list(range(n)) for n in range(40)], "n": range(40)})
+    script = """
+    fields = {"x": feedd.Array(length=64, fill=-1, pad_to_multiple_of=4)}
+    fields["m"] = feedd.Matrix(columns=["n", "n"])
+    options = {"source": TABLE, "fields": fields, "shuffle": False}
+    wanted = list(host_loader(**options))
+    assert [batch["x"].shape[1] for batch in wanted] == [8, 16, 24, 32, 40]
+    same([gpu().upload(batch["x"]) for batch in pinned_loader(**options)], [b["x"] for b in wanted])
+    for handoff in "ipc", "upload":
+        loader = gpu_loader(handoff=handoff, **options)
+        same([loader.peek()], wanted[:1])
+        same(loader, wanted)
+    """
+    machine.run(script, TABLE=str(arrow_table(tmp_path / "a.arrow", table)))
 
 
 def test_an_old_driver_waits_instead(machine):
