@@ -8,5 +8,5 @@ extern const struct source_format mds_format, npy_format;
 extern const struct source_format arrow_format, huggingface_format;
 extern const struct source_format manifest_format, file_list_format;
 
-/* Each of these opens the source that the option of its name asks for; for a mixture, "mix". */
-source_opener mixture_open, classes_open, tokens_open, split_open;
+/* Each opens the source that the option of its name asks for; the first "mix", the last "rows". */
+source_opener mixture_open, classes_open, tokens_open, split_open, selection_open;

@@ -18,6 +18,7 @@ source_files = files(
   'arrow/unpacked.c',
   'derived/classes.c',
   'derived/mixture.c',
+  'derived/selection.c',
   'derived/split.c',
   'file_list/file_list.c',
   'folder/folder_index.c',

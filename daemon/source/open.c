@@ -115,5 +115,7 @@ int source_open(struct source_request request, const struct strings *patterns,
         return tokens_open(request, patterns, opened, error);
     if (json_object_get(request.options, "split"))
         return split_open(request, patterns, opened, error);
+    if (json_object_get(request.options, "rows"))
+        return selection_open(request, patterns, opened, error);
     return open_files(request, patterns, opened, error);
 }

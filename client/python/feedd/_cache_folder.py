@@ -1,4 +1,4 @@
-"""The package's entries in the cache folder: tokenised text, and the drop-in loader's manifests.
+"""The package's entries in the cache folder: tokenised text, and lists of files or of rows.
 
 The daemon counts and evicts them, by the rules in daemon/cache/disk/disk_cache.h.
 """
@@ -6,6 +6,7 @@ The daemon counts and evicts them, by the rules in daemon/cache/disk/disk_cache.
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import os
 import re
 import tempfile
@@ -14,9 +15,11 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from ._drafts import write_once
+
 _HOLD_FILES = 16
 _SIDECAR_HEADER = bytes(128)
-_ENTRY = re.compile(rb"/(?:text|manifests)/[\w-]*[0-9a-f]{16}(?:\.files$|(?=/))")
+_ENTRY = re.compile(rb"/(?:text|manifests)/[\w-]*[0-9a-f]{16}(?:\.files$|\.rows$|(?=/))")
 
 
 @cache
@@ -107,6 +110,19 @@ def register(entry: Path, source: str) -> None:
     with suppress(OSError):
         Path(f"{entry}.lock").write_bytes(_SIDECAR_HEADER + os.fsencode(source))
         (_locks(entry) / "total").write_bytes(b"")
+
+
+def write_list(content: bytes, suffix: str, source: str) -> Path:
+    """Keeps a list for the daemon to read. It is named by its content, so ranks share it."""
+    name = hashlib.sha256(content).hexdigest()[:32] + suffix
+    path = cache_folder() / "manifests" / name
+    try:
+        held = hold(path)
+        if write_once(path, content) and held:
+            register(path, source)
+    except OSError:
+        write_once(path := scratch_folder() / name, content)
+    return path
 
 
 class _HeldPath(bytes):

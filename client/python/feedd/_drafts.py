@@ -43,6 +43,18 @@ def write_whole(path: Path, content: bytes, *, replace: bool = True) -> None:
         publish(file, path, replace=replace)
 
 
+def write_once(path: Path, content: bytes) -> bool:
+    """Writes the file. Returns False if it exists already with this content."""
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == content:
+            return False
+        path.unlink()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Ranks race here. The loser must not replace the file, which the daemon may have open.
+    write_whole(path, content, replace=False)
+    return True
+
+
 def remove_abandoned(folder: Path) -> None:
     for path in folder.glob("*.draft"):
         path.unlink()

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
+from . import _huggingface
 from ._cache_folder import with_hold
 from ._checks import without_none
 from .errors import SpecError
@@ -34,7 +35,14 @@ class SourceSpec(ABC):
         """Called once by each loader that is made."""
 
 
-Source: TypeAlias = Paths | SourceSpec
+class HuggingFaceDataset(Protocol):
+    """A `datasets.Dataset`, for type checkers, since that library need not be installed."""
+
+    @property
+    def cache_files(self) -> Any: ...
+
+
+Source: TypeAlias = Paths | SourceSpec | HuggingFaceDataset
 
 
 def _absolute(source: object) -> bytes:
@@ -69,7 +77,10 @@ def leaves_of(request: Request) -> list[Request]:
 def request_of(source: Source) -> Request:
     if isinstance(source, SourceSpec):
         return source._request()
-    return Request(absolute_paths(source), {})
+    if _huggingface.is_dataset(source):
+        paths, options = _huggingface.describe(source)
+        return Request(absolute_paths(paths), options)
+    return Request(absolute_paths(cast(Paths, source)), {})
 
 
 def with_classes(request: Request, classes: Classes | None) -> Request:

@@ -65,6 +65,7 @@ static bool is_entry_name(enum cache_kind kind, const char *name)
     case CACHE_MANIFESTS:
         /* Earlier releases left CSV files, which must be evicted too. */
         return fnmatch(KEY_PATTERN KEY_PATTERN ".files", name, 0) == 0 ||
+               fnmatch(KEY_PATTERN KEY_PATTERN ".rows", name, 0) == 0 ||
                fnmatch(KEY_PATTERN KEY_PATTERN ".csv", name, 0) == 0 ||
                fnmatch(KEY_PATTERN KEY_PATTERN ".draft", name, 0) == 0;
     default:

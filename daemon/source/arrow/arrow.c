@@ -17,7 +17,7 @@
 #define SPLITS "dataset_dict.json"
 #define MAX_JSON_SIZE (64 * MIB)
 
-/* Folders that Hugging Face's save_to_disk() wrote. Starts zeroed. */
+/* Folders that Hugging Face's save_to_disk() wrote, or what a Dataset says itself. Starts zeroed. */
 struct saved_dataset {
     struct strings paths;
     struct source_file *files; /* one for each path */
@@ -165,6 +165,7 @@ struct arrow {
     const struct source_request *request; /* while opening */
     struct saved_dataset saved;
     bool allow_unclosed;
+    json_t *chosen_columns; /* a Dataset's, while opening; NULL for all */
     const struct source_file *files;
     uint64_t *first_ids; /* of each file */
     struct arrow_schema schema;
@@ -232,8 +233,9 @@ static int list_columns(struct arrow *dataset, const json_t *fields, struct erro
         json_decref(dataset->schema.features);
         dataset->schema.features = json_incref(dataset->saved.features);
     }
-    if (arrow_columns_list(&dataset->schema, dataset->saved.shown_columns, &dataset->columns,
-                           error) < 0)
+    json_t *chosen = dataset->chosen_columns, *shown = dataset->saved.shown_columns;
+    if ((chosen ? arrow_columns_choose(&dataset->schema, chosen, shown, &dataset->columns, error)
+                : arrow_columns_list(&dataset->schema, shown, &dataset->columns, error)) < 0)
         return error->code;
     dataset->source.columns = dataset->columns.items;
     dataset->source.column_count = dataset->columns.count;
@@ -282,10 +284,17 @@ static int read_options(struct arrow *dataset, const struct source_request *requ
                         struct error *error)
 {
     int allow_unclosed = false;
-    if (request->options &&
-        json_unpack(request->options, "{s?b!}", "allow_unclosed", &allow_unclosed) < 0)
+    json_t *object = NULL, *features = NULL, *shown = NULL;
+    if (request->options && json_unpack(request->options, "{s?b, s?o !}", "allow_unclosed",
+                                        &allow_unclosed, "dataset", &object) < 0)
         return source_refuse_options(request, error);
+    if (object && (dataset->source.format != &arrow_format ||
+                   json_unpack(object, "{s:o, s:o, s?o !}", "columns", &dataset->chosen_columns,
+                               "features", &features, "shown", &shown) < 0))
+        return fail(error, EINVAL, "dataset is for Arrow files, and takes columns and features");
     dataset->allow_unclosed = allow_unclosed;
+    dataset->saved.features = json_incref(features);
+    dataset->saved.shown_columns = json_incref(shown);
     return 0;
 }
 
@@ -295,13 +304,13 @@ static int open_dataset(const struct source_request *request, struct source *sou
     struct arrow *dataset = CONTAINER_OF(source, struct arrow, source);
     if (read_options(dataset, request, error) < 0)
         return error->code;
+    if (source->format == &arrow_format)
+        return load(dataset, request, error);
+    if (saved_dataset_find(request, &dataset->saved, error) < 0)
+        return error->code;
     struct source_request of_files = *request;
-    if (source->format == &huggingface_format) {
-        if (saved_dataset_find(request, &dataset->saved, error) < 0)
-            return error->code;
-        of_files.files = dataset->saved.files;
-        of_files.file_count = dataset->saved.paths.count;
-    }
+    of_files.files = dataset->saved.files;
+    of_files.file_count = dataset->saved.paths.count;
     if (load(dataset, &of_files, error) < 0 ||
         saved_dataset_compare(request, &dataset->saved, &dataset->schema, error) < 0)
         return error->code;

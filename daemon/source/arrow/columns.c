@@ -133,30 +133,79 @@ static bool is_shown(const json_t *shown, const char *name)
     return !json_is_array(shown);
 }
 
-int arrow_columns_list(const struct arrow_schema *schema, const json_t *shown,
-                       struct arrow_columns *columns, struct error *error)
+static int allocate(const struct arrow_schema *schema, struct arrow_columns *columns,
+                    struct error *error)
 {
     columns->items = calloc(schema->count, sizeof(*columns->items));
     columns->fields = calloc(schema->count, sizeof(*columns->fields));
     columns->count = 0;
-    if (!columns->items || !columns->fields)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < schema->count; i = schema->fields[i].end) {
-        struct column column = {.name = schema->fields[i].name, .kind = COLUMN_BYTES};
-        columns->may_name_files |= arrow_is_embedded_file(schema, i);
-        if (!find_kind(schema, i, &column)) {
-            if (strings_add(&columns->refusals, explain_refusal(schema, i)) < 0)
-                return fail_no_memory(error);
-            column.refusal = columns->refusals.items[columns->refusals.count - 1];
-        }
-        column.exif_transpose = column.kind == COLUMN_IMAGE;
-        column.image_mode = feature_image_mode(schema->features, column.name);
-        column.hidden = !is_shown(shown, column.name);
-        size_t twin = arrow_columns_find(columns, column.name);
-        if (twin < columns->count)
-            column.refusal = columns->items[twin].refusal = "several columns have that name";
-        columns->fields[columns->count] = i;
-        columns->items[columns->count++] = column;
+    return columns->items && columns->fields ? 0 : fail_no_memory(error);
+}
+
+static int add_column(const struct arrow_schema *schema, size_t field, const json_t *shown,
+                      struct arrow_columns *columns, struct error *error)
+{
+    struct column column = {.name = schema->fields[field].name, .kind = COLUMN_BYTES};
+    columns->may_name_files |= arrow_is_embedded_file(schema, field);
+    if (!find_kind(schema, field, &column)) {
+        if (strings_add(&columns->refusals, explain_refusal(schema, field)) < 0)
+            return fail_no_memory(error);
+        column.refusal = columns->refusals.items[columns->refusals.count - 1];
+    }
+    column.exif_transpose = column.kind == COLUMN_IMAGE;
+    column.image_mode = feature_image_mode(schema->features, column.name);
+    column.hidden = !is_shown(shown, column.name);
+    size_t twin = arrow_columns_find(columns, column.name);
+    if (twin < columns->count)
+        column.refusal = columns->items[twin].refusal = "several columns have that name";
+    columns->fields[columns->count] = field;
+    columns->items[columns->count++] = column;
+    return 0;
+}
+
+int arrow_columns_list(const struct arrow_schema *schema, const json_t *shown,
+                       struct arrow_columns *columns, struct error *error)
+{
+    int result = allocate(schema, columns, error);
+    for (size_t i = 0; result == 0 && i < schema->count; i = schema->fields[i].end)
+        result = add_column(schema, i, shown, columns, error);
+    return result;
+}
+
+/* The schema's count if there is no column at that position, or it is listed already. */
+static size_t find_unlisted(const struct arrow_schema *schema, const json_t *position,
+                            const struct arrow_columns *columns)
+{
+    json_int_t left = json_is_integer(position) ? json_integer_value(position) : -1;
+    size_t field = 0;
+    for (; left != 0 && field < schema->count; left -= left > 0)
+        field = schema->fields[field].end;
+    for (size_t i = 0; i < columns->count; i++) {
+        if (columns->fields[i] == field)
+            return schema->count;
+    }
+    return field;
+}
+
+int arrow_columns_choose(struct arrow_schema *schema, json_t *chosen, const json_t *shown,
+                         struct arrow_columns *columns, struct error *error)
+{
+    if (json_object_size(chosen) == 0)
+        return fail(error, EINVAL, "columns must give the position of at least one column");
+    if (allocate(schema, columns, error) < 0)
+        return error->code;
+    for (void *each = json_object_iter(chosen); each; each = json_object_iter_next(chosen, each)) {
+        size_t field = find_unlisted(schema, json_object_iter_value(each), columns);
+        if (field == schema->count)
+            return fail(error, EINVAL, "the files have no column of their own for '%s'",
+                        json_object_iter_key(each));
+        char *name = text_escaped(json_object_iter_key(each));
+        if (!name)
+            return fail_no_memory(error);
+        free(schema->fields[field].name);
+        schema->fields[field].name = name;
+        if (add_column(schema, field, shown, columns, error) < 0)
+            return error->code;
     }
     return 0;
 }

@@ -18,6 +18,13 @@ int arrow_columns_list(const struct arrow_schema *schema, const json_t *shown,
                        struct arrow_columns *columns, struct error *error);
 void arrow_columns_cleanup(struct arrow_columns *columns);
 
+/*
+ * Lists only the columns in `chosen`, an object from each one's new name to its position in the
+ * file. Renames them in the schema. Otherwise like arrow_columns_list().
+ */
+int arrow_columns_choose(struct arrow_schema *schema, json_t *chosen, const json_t *shown,
+                         struct arrow_columns *columns, struct error *error);
+
 /* The position of the first column with that name, or `count`. */
 size_t arrow_columns_find(const struct arrow_columns *columns, const char *name);
 

@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import pickle
 import shutil
 import time
 import wave
@@ -9,7 +11,7 @@ import wave
 import numpy as np
 import pyarrow as pa
 import pytest
-from loading import load
+from loading import contents, load
 from PIL import Image
 from tokenising import BYTES, stored_texts
 
@@ -280,3 +282,111 @@ def test_text_follows_the_shards_and_nothing_else(datasets, tmp_path, monkeypatc
         text.prepare()
     shutil.copy(other, tmp_path / "set/data-00001-of-00002.arrow")
     assert stored_texts(text) == ["one", "é\n", "five"]
+
+
+@pytest.fixture
+def table(datasets, tmp_path):
+    """A Dataset in three files."""
+    columns = {"n": range(30), "word": [f"w{n}" for n in range(30)], "v": [[n, -n] for n in range(30)]}
+    datasets.Dataset.from_dict(columns).save_to_disk(tmp_path / "table", num_shards=3)
+    return datasets.load_from_disk(tmp_path / "table")
+
+
+def columns_of(source):
+    return [(name, values.tolist()) for name, values in whole(source).items()]
+
+
+def test_a_dataset_object_gives_its_own_rows_and_columns(datasets, table):
+    shuffled = table.shuffle(seed=1)
+    swapped = table.remove_columns("n").rename_column("word", "n")
+    views = [
+        table,
+        table.select(range(7, 23)),
+        table.select(range(7, 23)).select(range(5, 9)),
+        table.select([29, 3, 3, 10]),
+        table.select(range(12, 30)).shuffle(seed=2, keep_in_memory=True),
+        shuffled,
+        shuffled.select(range(4, 9)),
+        shuffled.flatten_indices(),
+        shuffled.filter(lambda row: row["n"] % 3),
+        *table.train_test_split(0.2, seed=3).values(),
+        table.sort("word").shard(4, 1),
+        table.map(lambda row: {"double": 2 * row["n"]}).shuffle(seed=4),
+        swapped,
+        swapped.rename_columns({"n": "v", "v": "n"}),
+        table.select_columns(["v", "n"]),
+        table.with_format(columns=["word"]),
+        datasets.concatenate_datasets([table.select(range(25, 28)), table.select(range(2, 13))]),
+        datasets.concatenate_datasets([shuffled, table]),
+    ]
+    assert {bool(view._indices and view.cache_files[3:]) for view in views} == {True, False}
+    for number, view in enumerate(views):
+        assert columns_of(view) == [*view[:].items()], number
+    with pytest.raises(feedd.SpecError, match="no Str called 'word'"):
+        whole(swapped, word=feedd.Str())
+
+
+def test_a_dataset_object_has_its_own_features(datasets, saved):
+    dataset = datasets.load_from_disk(saved).rename_columns({"picture": "a", "kind": "b"})
+    dataset = dataset.cast_column("a", datasets.Image(mode="L")).select([5, 2, 7])
+    found = whole(dataset)
+    assert np.array_equal(found["image"], pixels(dataset["a"]))
+    assert found["label"].tolist() == [*dataset["b"]]
+    with load(dataset) as loader:
+        assert loader.dataset.classes == NAMES
+
+
+def test_a_dataset_object_can_be_split_mixed_and_pickled(table):
+    odd, even = (table.select(range(start, 30, 2)) for start in (1, 0))
+    parts = [whole(part)["n"].tolist() for part in feedd.split(odd, 2, 1)]
+    assert sorted(parts[0] + parts[1]) == [*odd["n"]]
+    assert sorted(whole(feedd.Mix([(odd, 1), (even, 1)]))["n"]) == [*range(30)]
+    with pickle.loads(pickle.dumps(load(odd, 100))) as loader:
+        assert next(iter(loader))["n"].tolist() == [*odd["n"]]
+
+
+def test_a_state_resumes_only_the_same_view(table):
+    with load(table.shuffle(seed=1).select(range(20)), 4, shuffle=True) as loader:
+        next(batches := iter(loader))
+        state, rest = loader.state_dict(), contents(batches)
+    with load(table.shuffle(seed=1, keep_in_memory=True).take(20), 4, shuffle=True) as loader:
+        loader.load_state_dict(state)
+        assert contents(loader) == rest
+    for other in table.shuffle(seed=2).take(20), table.take(20):
+        with load(other, 4, shuffle=True) as loader, pytest.raises(feedd.SpecError, match="dataset"):
+            loader.load_state_dict(state)
+    with load(table.take(20)) as first, pytest.raises(feedd.SpecError, match="dataset"):
+        load(table.skip(10)).load_state_dict(first.state_dict())
+
+
+def test_what_files_cannot_give_is_left_to_the_drop_in_loader(datasets, table, tmp_path):
+    class Doubled(datasets.Dataset):
+        def __getitem__(self, key):
+            return super().__getitem__(2 * key)
+
+    datasets.Dataset.from_dict({"s": [{"a": 1}], "path": ["a"]}).save_to_disk(tmp_path / "other")
+    other = datasets.load_from_disk(tmp_path / "other")
+    refused = {
+        "all or part of it is in memory": datasets.Dataset.from_dict({"n": [1]}),
+        "part of it is in memory": table.add_column("more", range(30)),
+        "it has a transform": table.with_transform(lambda rows: rows),
+        "its format has options": table.with_format("numpy", dtype="int8"),
+        "it is an IterableDataset": table.to_iterable_dataset(),
+        "Doubled has its own __getitem__": Doubled(table.data),
+        "changed in memory, by flatten": other.flatten(),
+        "'path' is stored as another type": other.cast_column("path", datasets.Image()),
+        "come from different files": datasets.concatenate_datasets([table.take(1), other], axis=1),
+        "store different columns": datasets.concatenate_datasets([table, other]),
+    }
+    for reason, dataset in refused.items():
+        with pytest.raises(feedd.SpecError, match=rf"{reason}.*feedd\.torch\.DataLoader"):
+            load(dataset)
+    with pytest.raises(feedd.SpecError, match=r"pass one of them \(train, test\)"):
+        load(table.train_test_split(0.5))
+
+
+def test_a_dataset_whose_file_was_replaced_is_refused(table):
+    first, second = (entry["filename"] for entry in table.cache_files[:2])
+    os.replace(shutil.copy(second, f"{first}.new"), first)
+    with pytest.raises(feedd.SpecError, match="removed or replaced after it was loaded"):
+        load(table)

@@ -10,30 +10,17 @@ import hashlib
 import os
 import struct
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy
 
-from .._cache_folder import cache_folder, hold, register, scratch_folder
-from .._drafts import write_whole
+from .._cache_folder import write_list
+from .._drafts import write_once
 from ..errors import SpecError
 
 _MAGIC = b"FEEDDLS1"
 _INT64_LABELS = {int, numpy.int64}  # the types that PyTorch collates as int64
-
-
-def _publish(path: Path, content: bytes) -> bool:
-    """Writes the file. Returns False if it exists already with this content."""
-    with suppress(FileNotFoundError):
-        if path.read_bytes() == content:
-            return False
-        path.unlink()
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Ranks race here. The loser must not replace the file, which the daemon may have open.
-    write_whole(path, content, replace=False)
-    return True
 
 
 class FileList:
@@ -69,19 +56,11 @@ class FileList:
         """Writes a copy beside `file`, named by its content, that outlasts the cache."""
         content, _ = self._content()
         name = f"{file.stem}.{hashlib.sha256(content).hexdigest()[:12]}.files"
-        _publish(path := file.with_name(name), content)
+        write_once(path := file.with_name(name), content)
         return path
 
     def write(self) -> Path:
         if self._path is None or not self._path.exists():
             content, folder = self._content()
-            name = f"{hashlib.sha256(content).hexdigest()[:32]}.files"
-            path = cache_folder() / "manifests" / name
-            try:
-                held = hold(path)
-                if _publish(path, content) and held:
-                    register(path, folder)
-            except OSError:
-                _publish(path := scratch_folder() / name, content)
-            self._path = path
+            self._path = write_list(content, ".files", folder)
         return self._path
