@@ -40,7 +40,8 @@ static int gather(const struct field *field, uint64_t id, struct fetch *fetch, s
         return fail_no_memory(error);
     uint8_t *numbers = row->owned;
     for (size_t i = row->size / width; i < count; i++) {
-        int result = get_number(field, id, field->columns.items[i], fetch, numbers + i * width, error);
+        int result =
+            get_number(field, id, field->columns.items[i], fetch, numbers + i * width, error);
         if (result < 0)
             return result;
         row->size += width;

@@ -29,8 +29,9 @@ static int fill_one_hot(const struct field *field, const struct value *value, fl
 static int fill(const struct field *field, struct field_worker *worker,
                 const struct field_input *input, struct field_output output, struct error *error)
 {
-    return field->ndim ? fill_one_hot(field, input->value, (float *)output.data, error)
-                       : field_convert_number(field, input->value, field->dtype, output.data, error);
+    return field->ndim
+               ? fill_one_hot(field, input->value, (float *)output.data, error)
+               : field_convert_number(field, input->value, field->dtype, output.data, error);
 }
 
 void field_make_one_hot(struct field *field, uint32_t classes)

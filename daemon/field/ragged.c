@@ -55,10 +55,16 @@ static int fill_str(const struct field *field, struct field_worker *worker,
     return fill_bytes(field, worker, input, output, error);
 }
 
-const struct field_type str_field = {"Str", COLUMN_TEXT, 1 << COLUMN_BYTES, .configure = configure,
-                                     .fill = fill_str, .hash_options = hash_options};
-const struct field_type bytes_field = {"Bytes", COLUMN_BYTES,
+const struct field_type str_field = {"Str",
+                                     COLUMN_TEXT,
+                                     1 << COLUMN_BYTES,
+                                     .configure = configure,
+                                     .fill = fill_str,
+                                     .hash_options = hash_options};
+const struct field_type bytes_field = {"Bytes",
+                                       COLUMN_BYTES,
                                        1 << COLUMN_TEXT | 1 << COLUMN_IMAGE | 1 << COLUMN_MASK |
                                            1 << COLUMN_AUDIO,
-                                       .configure = configure, .fill = fill_bytes,
+                                       .configure = configure,
+                                       .fill = fill_bytes,
                                        .hash_options = hash_options};

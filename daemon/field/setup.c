@@ -8,8 +8,8 @@
 
 /* The first type of each kind is the default for columns of that kind. */
 static const struct field_type *const types[] = {
-    &image_field, &mask_field,  &int_field,   &float_field,   &array_field,
-    &str_field,   &bytes_field, &audio_field, &offsets_field, &multi_hot_field, &matrix_field};
+    &image_field, &mask_field,  &int_field,     &float_field,     &array_field, &str_field,
+    &bytes_field, &audio_field, &offsets_field, &multi_hot_field, &matrix_field};
 
 const struct field_type *field_type_for(const struct column *column)
 {
@@ -105,8 +105,8 @@ static int add_required(struct field *field, const char *name, struct error *err
         return error->code;
     char list[700];
     if (field->columns.count == before)
-        return fail(error, EINVAL, "the dataset has no column of numbers called '%s', only %s", name,
-                    field_list_columns(field->source, list, sizeof(list)));
+        return fail(error, EINVAL, "the dataset has no column of numbers called '%s', only %s",
+                    name, field_list_columns(field->source, list, sizeof(list)));
     return 0;
 }
 

@@ -14,6 +14,6 @@ int unpack_files(const struct source_request *request, const struct source_file 
                  struct error *error)
 {
     struct unpack_request unpack = {source_cache_request(request), files, count, candidates,
-                                    is_compressed};
+                                    .is_compressed = is_compressed};
     return unpacked_open(&unpack, opened, error);
 }

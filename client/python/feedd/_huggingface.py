@@ -38,7 +38,9 @@ def _check_kind(dataset: Any) -> None:
     library = sys.modules["datasets"].Dataset
     if isinstance(dataset, dict):
         splits = ", ".join(map(str, dataset))
-        raise SpecError(f"a {type(dataset).__name__} has several splits: pass one of them ({splits})")
+        raise SpecError(
+            f"a {type(dataset).__name__} has several splits: pass one of them ({splits})"
+        )
     if not isinstance(dataset, library):
         raise _refuse("it is an IterableDataset", "load it without streaming")
     for name in "__getitem__", "__getitems__", "_getitem", "__len__":
@@ -169,7 +171,10 @@ def _choose_rows(dataset: Any, views: list[_FileView]) -> range | Any:
 def _describe_columns(dataset: Any, views: list[_FileView]) -> dict[str, Any]:
     first = views[0]
     for view in views:
-        is_alike = (view.schema.names, view.schema.types) == (first.schema.names, first.schema.types)
+        is_alike = (view.schema.names, view.schema.types) == (
+            first.schema.names,
+            first.schema.types,
+        )
         if not is_alike or view.columns != first.columns:
             raise _refuse(f"{view.path} and {first.path} store different columns")
     table = dataset.data

@@ -17,7 +17,8 @@
 #define SPLITS "dataset_dict.json"
 #define MAX_JSON_SIZE (64 * MIB)
 
-/* Folders that Hugging Face's save_to_disk() wrote, or what a Dataset says itself. Starts zeroed. */
+/* Folders that Hugging Face's save_to_disk() wrote, or what a Dataset says itself. Starts zeroed.
+ */
 struct saved_dataset {
     struct strings paths;
     struct source_file *files; /* one for each path */
@@ -357,7 +358,8 @@ static int get(const struct source *source, uint64_t id, const char *name, struc
     struct index_record record = index_record(dataset->index, number);
     struct buffer_reader reader = {dataset->cache, fetch, &dataset->data_files[record.part],
                                    (enum codec)batch_head(record).codec};
-    struct batch batch = {&dataset->schema, dataset->index, number, record, reader, dataset->files->store};
+    struct batch batch = {&dataset->schema, dataset->index, number,
+                          record,           reader,         dataset->files->store};
     return cell_read(&batch, dataset->columns.fields[column], id - first_id(dataset, record), value,
                      error);
 }

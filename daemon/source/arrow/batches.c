@@ -189,8 +189,8 @@ static int add_dictionary(struct scan *scan, const struct arrow_message *message
     } else if (latest->exists && scan->file->footer.size) {
         return fail(error, EBADMSG, "'%s' has two dictionaries", field->name);
     }
-    if (take_array(&cursor, field, false, &array, error) < 0 ||
-        finish_cursor(&cursor, error) < 0 || put_head(scan, batch, head, error) < 0 ||
+    if (take_array(&cursor, field, false, &array, error) < 0 || finish_cursor(&cursor, error) < 0 ||
+        put_head(scan, batch, head, error) < 0 ||
         index_put(scan->part, &array, sizeof(array), error) < 0)
         return error->code;
     *latest = (struct dictionary){true, scan->part->count, head.first_key + array.length};

@@ -28,7 +28,7 @@ struct extent {
 struct batch_array {
     uint64_t length, nulls;
     struct extent buffers[3];
-    uint64_t dictionary; /* how many records back its dictionary is; 0 for none */
+    uint64_t dictionary;                 /* how many records back its dictionary is; 0 for none */
     uint32_t first_viewed, viewed_count; /* among the extents that end the record */
 };
 

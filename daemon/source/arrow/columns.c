@@ -68,7 +68,8 @@ static bool suits_json(const struct arrow_field *field)
 {
     if (field->layout == LAYOUT_BYTES)
         return field->is_text;
-    return !field->key_dtype && field->layout != LAYOUT_OTHER && field->layout != LAYOUT_FIXED_BYTES;
+    return !field->key_dtype && field->layout != LAYOUT_OTHER &&
+           field->layout != LAYOUT_FIXED_BYTES;
 }
 
 /* The first of the column's fields that JSON cannot hold, or NULL. */

@@ -46,8 +46,8 @@ static int put_list(struct json_text *json, const struct span *list, size_t fiel
                     struct error *error)
 {
     uint64_t first = 0, count = 0;
-    int result = span_find_all_contents(list, &first, &count, error)
-                     ?: json_text_put(json, "[", error);
+    int result =
+        span_find_all_contents(list, &first, &count, error) ?: json_text_put(json, "[", error);
     for (uint64_t i = 0; result == 0 && i < count; i++)
         result = json_text_put(json, i ? "," : "", error)
                      ?: put_item(json, list->batch, field + 1, first + i, error);

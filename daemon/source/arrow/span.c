@@ -214,9 +214,9 @@ static int read_stored(const struct span *span, struct value *value, struct erro
 static int read_from_dictionary(const struct span *keys, struct value *value, struct error *error)
 {
     uint64_t key = 0;
-    int result = refuse_null(keys, value, error)
-                     ?: span_read_unsigned(keys, keys->field->key_dtype, "dictionary key", &key,
-                                           error);
+    int result =
+        refuse_null(keys, value, error)
+            ?: span_read_unsigned(keys, keys->field->key_dtype, "dictionary key", &key, error);
     if (result < 0)
         return result;
     if (!keys->array.dictionary)

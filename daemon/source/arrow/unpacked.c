@@ -151,9 +151,10 @@ static int write_copy(const void *context, size_t number, decompress_sink sink, 
                       struct error *error)
 {
     const struct originals *originals = context;
-    AUTO(walk) struct walk walk = {.reader = file_reader_for(&originals->request->files[number]),
-                                   .sink = sink,
-                                   .sink_context = sink_context};
+    AUTO(walk)
+    struct walk walk = {.reader = file_reader_for(&originals->request->files[number]),
+                        .sink = sink,
+                        .sink_context = sink_context};
     for (uint64_t i = originals->first_records[number]; i < originals->first_records[number + 1];
          i++) {
         if (move_record(&walk, index_record(originals->index, i), NULL, error) < 0)
@@ -179,8 +180,8 @@ static int open_copies(struct originals *originals, struct strings *warnings,
     if (!sizes)
         return fail_no_memory(error);
     for (size_t i = 0; i < count; i++)
-        sizes[i] =
-            (uint64_t)json_integer_value(json_object_get(index_part_meta(copies->index, i), "size"));
+        sizes[i] = (uint64_t)json_integer_value(
+            json_object_get(index_part_meta(copies->index, i), "size"));
     struct unpack_recipe recipe = {KIND, sizes, write_copy, originals};
     struct unpack_request unpack = {source_cache_request(request), request->files, count,
                                     originals->is_compressed, .recipe = &recipe};

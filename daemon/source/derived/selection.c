@@ -142,7 +142,8 @@ int selection_open(struct source_request request, const struct strings *patterns
                     patterns->items[0], (long long)whole_rows, whole->samples);
     uint64_t hash = 0;
     if ((range ? select_range(selection, range, &hash, error)
-               : select_listed(selection, &request, patterns->items[of_whole.count], &hash, error)) < 0)
+               : select_listed(selection, &request, patterns->items[of_whole.count], &hash,
+                               error)) < 0)
         return error->code;
     if (strings_extend(&source->classes, &whole->classes) < 0)
         return fail_no_memory(error);

@@ -50,13 +50,13 @@ def test_ragged_images_are_pinned_until_the_gpu_has_read_them(machine):
 
 
 def test_batches_that_are_padded_to_their_longest_row_reach_the_gpu(machine, tmp_path):
-    table = pa.table({"x": [list(range(n)) for n in range(40)], "n": range(40)})
+    table = pa.table({"x": [list(range(2 * n)) for n in range(40)], "n": range(40)})
     script = """
-    fields = {"x": feedd.Array(length=64, fill=-1, pad_to_multiple_of=4)}
+    fields = {"x": feedd.Array(length=128, fill=-1, pad_to_multiple_of=4)}
     fields["m"] = feedd.Matrix(columns=["n", "n"])
     options = {"source": TABLE, "fields": fields, "shuffle": False}
     wanted = list(host_loader(**options))
-    assert [batch["x"].shape[1] for batch in wanted] == [8, 16, 24, 32, 40]
+    assert [batch["x"].shape[1] for batch in wanted] == [16, 32, 48, 64, 80]
     same([gpu().upload(batch["x"]) for batch in pinned_loader(**options)], [b["x"] for b in wanted])
     for handoff in "ipc", "upload":
         loader = gpu_loader(handoff=handoff, **options)

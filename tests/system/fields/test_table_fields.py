@@ -39,8 +39,10 @@ def test_a_matrix_of_other_formats(tmp_path):
     table = arrow_table(tmp_path / "a.arrow", pa.table({"a": [1], "b": [2]}))
     mix = feedd.Mix([(tmp_path / "*.npy", 1), (table, 1)])
     fields = {"x": feedd.Matrix(columns=["b", "a"], dtype="uint8")}
-    with load(mix, fields=fields, sampler=range(4)) as loader:
-        assert_same(next(iter(loader))["x"], np.uint8([[98, 97], [99, 98], [100, 99], [2, 1]]))
+    with load(mix, fields=fields, epoch_size=8) as loader:
+        (batch,) = loader
+    assert set(batch.ids) == {0, 1, 2, 3}
+    assert_same(batch["x"], np.uint8([[98, 97], [99, 98], [100, 99], [2, 1]])[batch.ids])
     with pytest.raises(feedd.SpecError, match=r"source 1 of the mix: .* called 'b'"):
         len(load(feedd.Mix([(table, 1), (tmp_path / "a.npy", 1)]), fields=fields))
 

@@ -79,7 +79,10 @@ def mixed():
         "string_view": (feedd.Str, pa.array(words, pa.string_view())),
         "viewed_dictionary": (feedd.Str, pa.array(words, pa.string_view()).dictionary_encode()),
         "optional": (feedd.Str, pa.array([word or None for word in words[:-1]] + [""])),
-        "optional_dictionary": (feedd.Str, pa.array([w or None for w in words]).dictionary_encode()),
+        "optional_dictionary": (
+            feedd.Str,
+            pa.array([w or None for w in words]).dictionary_encode(),
+        ),
         "binary": (feedd.Bytes, pa.array(blobs)),
         "binary_view": (feedd.Bytes, pa.concat_arrays(views_of_each)),
         "large_binary": (feedd.Bytes, pa.array(blobs, pa.large_binary())),
@@ -125,7 +128,9 @@ def test_other_types_are_refused_only_when_asked_for(tmp_path):
 
 def nested():
     def chat(n):
-        return [{"role": "ab"[i % 2], "content": f'{i} "é"\\\n\0\t' * (i % 5)} for i in range(n * 9)]
+        return [
+            {"role": "ab"[i % 2], "content": f'{i} "é"\\\n\0\t' * (i % 5)} for i in range(n * 9)
+        ]
 
     def turns(kind):
         return pa.list_(pa.struct({"role": pa.dictionary(pa.int8(), pa.string()), "content": kind}))
@@ -136,9 +141,13 @@ def nested():
         "viewed": pa.array([chat(n) for n in range(9)], turns(pa.string_view())),
         "words": pa.array([[["a", None], None, []], None, []] * 3),
         "reals": pa.array([{"x": real, "never": None} for real in reals]),
-        "narrow": pa.array([{"x": [0.1, n]} for n in range(9)], pa.struct({"x": pa.list_(pa.float32(), 2)})),
+        "narrow": pa.array(
+            [{"x": [0.1, n]} for n in range(9)], pa.struct({"x": pa.list_(pa.float32(), 2)})
+        ),
         "wide": pa.array([{"x": 2**64 - 1 - n} for n in range(9)], pa.struct({"x": pa.uint64()})),
-        "deep": pa.array([{"a": {"b": [{"c": n > 3, "d": -n}]} if n % 3 else None} for n in range(9)]),
+        "deep": pa.array(
+            [{"a": {"b": [{"c": n > 3, "d": -n}]} if n % 3 else None} for n in range(9)]
+        ),
     }
 
 

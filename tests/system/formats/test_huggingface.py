@@ -287,7 +287,11 @@ def test_text_follows_the_shards_and_nothing_else(datasets, tmp_path, monkeypatc
 @pytest.fixture
 def table(datasets, tmp_path):
     """A Dataset in three files."""
-    columns = {"n": range(30), "word": [f"w{n}" for n in range(30)], "v": [[n, -n] for n in range(30)]}
+    columns = {
+        "n": range(30),
+        "word": [f"w{n}" for n in range(30)],
+        "v": [[n, -n] for n in range(30)],
+    }
     datasets.Dataset.from_dict(columns).save_to_disk(tmp_path / "table", num_shards=3)
     return datasets.load_from_disk(tmp_path / "table")
 
@@ -353,7 +357,10 @@ def test_a_state_resumes_only_the_same_view(table):
         loader.load_state_dict(state)
         assert contents(loader) == rest
     for other in table.shuffle(seed=2).take(20), table.take(20):
-        with load(other, 4, shuffle=True) as loader, pytest.raises(feedd.SpecError, match="dataset"):
+        with (
+            load(other, 4, shuffle=True) as loader,
+            pytest.raises(feedd.SpecError, match="dataset"),
+        ):
             loader.load_state_dict(state)
     with load(table.take(20)) as first, pytest.raises(feedd.SpecError, match="dataset"):
         load(table.skip(10)).load_state_dict(first.state_dict())

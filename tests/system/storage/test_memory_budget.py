@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import time
 from functools import partial
 from pathlib import Path
@@ -170,16 +171,14 @@ def test_a_shuffled_file_is_unpacked_once_to_the_disk(start_daemon, packed, tmp_
     def copies():
         return [(file, file.stat().st_mtime_ns) for file in tmp_path.glob("shards/" + "?" * 16)]
 
-    with load(path, 32) as in_order:
-        assert rows_of(in_order) == rows
-    assert copies() == []
     with load(path, 32, sampler=range(len(rows))) as sampled:
         assert rows_of(sampled) == rows
         (copy,) = copies()
-    daemon.caches("drop", caches_by_kind(daemon)["unpacked"]["id"])
     with open_arrow(path) as loader:
         assert rows_of(loader) == rows
-        assert not caches_by_kind(daemon).get("unpacked", {}).get("bytes")
+        assert "unpacked" not in caches_by_kind(daemon)
+    with load(shutil.copy(path, tmp_path / "other.arrow"), 32) as in_order:
+        assert rows_of(in_order) == rows
     assert copies() == [copy]
 
     with open(copy[0], "r+b") as damaged:
