@@ -165,8 +165,12 @@ def test_nested_and_null_values_are_the_librarys(datasets, tmp_path):
     expected, found = datasets.load_from_disk(tmp_path)[:], whole(tmp_path)
     assert found["note"].tolist() == expected["note"]
     assert [*map(json.loads, found["chat"])] == expected["chat"]
-    text = feedd.Text(tmp_path, tokenizer=BYTES, seq_len=4, column="chat", cache_dir=tmp_path / "c")
-    with pytest.raises(feedd.SpecError, match="'chat' holds lists or structs"):
+
+
+def test_text_does_not_tokenise_the_json_of_a_nested_column(datasets, tmp_path):
+    datasets.Dataset.from_dict({"text": [["one", "two"]]}).save_to_disk(tmp_path / "set")
+    text = feedd.Text(tmp_path / "set", tokenizer=BYTES, seq_len=4, cache_dir=tmp_path / "cache")
+    with pytest.raises(feedd.SpecError, match="'text' holds lists or structs"):
         text.prepare()
 
 
