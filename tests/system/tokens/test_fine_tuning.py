@@ -245,8 +245,27 @@ PAIRS = [
 @pytest.mark.parametrize(("record", "options", "expected"), PAIRS)
 def test_forms_of_record(tmp_path, text, record, options, expected):
     assert shown(text([record], **options)) == expected
-    if all(isinstance(value, str) for value in record.values()):
-        assert shown(text(write_table(tmp_path / "a.arrow", [record]), **options)) == expected
+    assert shown(text(write_table(tmp_path / "a.arrow", [record]), **options)) == expected
+
+
+def test_tables_of_conversations(tmp_path, text):
+    expected = by_transformers(pretrained(), RECORDS)
+    assert examples(text(write_table(tmp_path / "a.arrow", RECORDS))) == expected
+
+    datasets = pytest.importorskip("datasets")
+    rows = [{"tools": None, **record} for record in RECORDS]
+    features = datasets.Features(dict.fromkeys(rows[0], datasets.List(datasets.Json())))
+    datasets.Dataset.from_list(rows, features).save_to_disk(tmp_path / "saved")
+    assert examples(text(tmp_path / "saved")) == expected
+
+    with pytest.raises(feedd.DataError, match=r"b\.arrow, row 1: 'messages' is null"):
+        text(write_table(tmp_path / "b.arrow", [RECORDS[0], {"messages": None}])).prepare()
+    turns = [{"from": "human", "value": "a"}]
+    other = write_table(tmp_path / "c.arrow", [{"q": turns, "a": turns, "json": json.dumps(turns)}])
+    for column in "q", ("q", "a"):  # which must not be tokenised as JSON
+        with pytest.raises(feedd.Error, match="'q' holds lists"):
+            text(other, column=column).prepare()
+    assert shown(text(other, column="json", layout="padded")) == f"«<s>{json.dumps(turns)}<eos>»"
 
 
 def test_variables_and_the_date(text):
@@ -275,6 +294,8 @@ BAD = [
     ({"messages": chat("a")}, r"no turn of the assistant.*\['user'\]"),
     ({"messages": chat(*"ab")[1:]}, "cannot tell where message 0"),
     (replying(role="gpt", content="b"), "role is 'gpt'"),
+    (replying(role="Assistant", content="b"), "spell it 'assistant'"),
+    ({"messages": [{"from": "human", "value": "a"}]}, r"messages\[0\] needs a 'role'"),
     (replying(content=None), r"messages\[1\] has no 'content'"),
     (replying(content=4), "is a number, not a string"),
     (replying(content=[{"type": "image"}]), "a part that is not text"),

@@ -1,6 +1,6 @@
 """The columns of a dataset that the daemon reads, as text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ..errors import SpecError
 from ..fields import PlainStr, Str
@@ -35,17 +35,17 @@ def column_of(path: str, after: int, column: str, progress: Progress) -> Numbere
         yield number, row[column], True
 
 
-def rows_of(path: str, after: int, names: Sequence[str], progress: Progress) -> NumberedRecords:
-    """Rows with those of `names` that are columns. If none is, raises SpecError."""
-    present = [*names]
+def rows_of(
+    path: str, after: int, fields: Mapping[str, Str], progress: Progress
+) -> NumberedRecords:
+    """Rows with those of `fields` that are columns. If none is, raises SpecError."""
+    present = dict(fields)
     while True:
         try:
-            yield from _rows(path, after, dict.fromkeys(present, Str()), progress)
+            yield from _rows(path, after, present, progress)
             return
         except SpecError as error:
-            absent = [
-                name for name in reversed(present) if f"has no Str called '{name}'" in str(error)
-            ]
+            absent = [name for name in present if f"has no Str called '{name}'" in str(error)]
             if not absent or len(present) == 1:
                 raise
-            present.remove(absent[0])
+            del present[absent[0]]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..fields import Str
 from .corpus import Corpus
 from .messages import decoded
 from .progress import Progress
@@ -28,24 +29,24 @@ def _usual_columns(record: Record) -> tuple[str, ...]:
     return found[0] if found else TEXT
 
 
-def _has_messages(record: Record, columns: tuple[str, ...]) -> bool:
-    values = [record.values.get(column) for column in columns]
-    if record.unit == "row" or columns == ("messages",):
-        values = [*map(decoded, values)]
-    lists = [[*map(decoded, value)] for value in values if isinstance(value, list)]
-    if len(columns) == 1:  # even bad messages, which must not be tokenised as JSON text
-        return any(all(isinstance(item, dict) for item in items) for items in lists)
-    # A completion may well be a string of JSON.
-    return any(isinstance(item, dict) and "role" in item for items in lists for item in items)
+def _holds_messages(record: Record, column: str) -> bool:
+    value = record.values.get(column)
+    if column == "messages":
+        return isinstance(decoded(value), list)
+    if record.unit == "line":
+        return isinstance(value, list)
+    # A table's nested values look like strings of JSON, which a text or a completion may well be.
+    items = decoded(value)
+    return isinstance(items, list) and any(isinstance(i, dict) and "role" in i for i in items)
 
 
 def _first_record(reader: Reader, corpus: Corpus, names: tuple[str, ...]) -> Record | None:
     """None if the corpus starts with a text file, or has nothing in it."""
-    progress = Progress(corpus, None)
+    fields, progress = dict.fromkeys(names, Str()), Progress(corpus, None)
     for entry in corpus.entries:
         if entry.size and reader.is_text_file(entry.path):
             break
-        if record := next(reader.records_in(entry.path, Place(0, 0), names, progress), None):
+        if record := next(reader.records_in(entry.path, Place(0, 0), fields, progress), None):
             return record
     return None
 
@@ -57,4 +58,4 @@ def detect(chosen: tuple[str, ...] | None, reader: Reader, corpus: Corpus) -> Ki
     if (first := _first_record(reader, corpus, names)) is None:
         return Kind(chosen or TEXT)
     columns = chosen or _usual_columns(first)
-    return Kind(columns, columns != TEXT and _has_messages(first, columns))
+    return Kind(columns, columns != TEXT and any(_holds_messages(first, c) for c in columns))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
+from ..errors import SpecError
 from . import cutting
 from .corpus import Corpus
 from .encoder import Encoded, Encoder, batches
@@ -35,6 +36,11 @@ class ExampleEncoder:
     has_mask = True
 
     def __init__(self, form: Form, plain: Encoder) -> None:
+        if not plain.tokenizer.has_offsets:
+            raise SpecError(
+                "fine-tuning needs the place of each token in the text, which version 1 of "
+                "tokenizers does not give: install transformers, which brings version 0"
+            )
         self._form, self._plain = form, plain
         self.vocab_size = plain.vocab_size
         self.digest = digest(_VERSION, plain.digest, form.columns, form.digest)
@@ -82,8 +88,8 @@ class ExampleEncoder:
             yield record, self._example(record)
 
     def __call__(self, reader: Reader, corpus: Corpus, start: Place, progress: Progress) -> Encoded:
-        names = self._form.columns + self._form.optional_columns
-        examples = self._examples(reader.records(corpus, start, names, progress), progress)
+        records = reader.records(corpus, start, self._form.fields, progress)
+        examples = self._examples(records, progress)
         for batch in batches(examples, lambda pair: len(pair[1].text)):
             for (record, example), encoding in zip(batch, self._encode_batch(batch), strict=True):
                 ids, mask = encoding.ids, _mask(encoding.offsets, example.spans)

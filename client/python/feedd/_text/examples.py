@@ -3,6 +3,7 @@
 import logging
 from typing import Any, NamedTuple, Protocol
 
+from ..fields import PlainStr, Str
 from .messages import Message, messages_in, refuse_lost_reply, tools_in, variables_in
 from .records import string_in
 from .template import Span, Template, Templates
@@ -18,7 +19,7 @@ class Form(Protocol):
     """Makes an example of a record. Raises ValueError for a bad one."""
 
     columns: tuple[str, ...]
-    optional_columns: tuple[str, ...]
+    fields: dict[str, Str]  # to read from a dataset: the columns, and any that are optional
     digest: str
 
     def __call__(self, record: dict[str, Any]) -> Example: ...
@@ -27,11 +28,11 @@ class Form(Protocol):
 class Completions:
     """A prompt and a completion that are plain strings."""
 
-    optional_columns: tuple[str, ...] = ()
     digest = "strings"
 
     def __init__(self, columns: tuple[str, ...]) -> None:
         self.columns = columns
+        self.fields: dict[str, Str] = dict.fromkeys(columns, PlainStr())
 
     def __call__(self, record: dict[str, Any]) -> Example:
         prompt, completion = (string_in(record, column) for column in self.columns)
@@ -55,10 +56,9 @@ def _refuse_lost_replies(messages: list[Message], first: int, text: str) -> None
 class Chats:
     """One column of messages, or a prompt and a completion that are both messages."""
 
-    optional_columns: tuple[str, ...] = ("tools", "chat_template_kwargs")
-
     def __init__(self, columns: tuple[str, ...], templates: Templates, specials: list[str]) -> None:
         self.columns, self.digest = columns, templates.digest
+        self.fields = dict.fromkeys([*columns, "tools", "chat_template_kwargs"], Str())
         self._templates, self._specials = templates, tuple(specials)
         self._finder = TurnFinder(specials)
         self._has_checked_end = False

@@ -1,12 +1,15 @@
 """Checks the messages and tools of a record, since a template would render most mistakes."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
 from .records import json_kind
 
 Message = dict[str, Any]
+
+_WORD = re.compile(r"\w+")
 
 
 def decoded(value: Any) -> Any:
@@ -38,6 +41,8 @@ def _checked(name: str, given: Message) -> Message:
     message = {key: value for key, value in given.items() if value is not None}
     if not isinstance(message.get("role"), str):
         raise ValueError(f"{name} needs a 'role' and a 'content', but has {[*message][:20]}")
+    if (role := message["role"]) != "assistant" and role.strip().lower() == "assistant":
+        raise ValueError(f"the role of {name} is {role!r}: spell it 'assistant'")
     if "content" not in message:
         if not message.get("tool_calls"):
             raise ValueError(f"{name} has no 'content' and no 'tool_calls'")
@@ -57,17 +62,17 @@ def messages_in(record: dict[str, Any], column: str) -> list[Message]:
 
 def refuse_lost_reply(number: int, message: Message, text: str) -> None:
     """A template may render a reply that it was not written for as nothing."""
-    words: list[Any]
+    pieces: list[Any]
     if isinstance(calls := message.get("tool_calls"), list) and calls:
         functions = [call.get("function", call) for call in calls if isinstance(call, dict)]
-        part = "tool_calls"
-        words = [function.get("name") for function in functions if isinstance(function, dict)]
+        part, pieces = "tool_calls", [f.get("name") for f in functions if isinstance(f, dict)]
     else:
         content = message.get("content", "")
         texts = [content] if isinstance(content, str) else [each["text"] for each in content]
-        # Only the last word, since templates may trim a reply and drop its reasoning.
-        part, words = "content", " ".join(texts).rpartition("</think>")[2].rsplit(maxsplit=1)[-1:]
-    if any(isinstance(word, str) and word not in text for word in words):
+        part, pieces = "content", [" ".join(texts).rpartition("</think>")[2][-100:]]
+    # Only the last word, since templates may trim a reply, escape it and drop its reasoning.
+    words = [_WORD.findall(piece) for piece in pieces if isinstance(piece, str)]
+    if any(found and found[-1] not in text for found in words):
         raise ValueError(f"the chat template leaves out the {part!r} of message {number}")
 
 

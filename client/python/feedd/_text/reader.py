@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ..errors import DataError
+from ..fields import Str
 from .columns import column_of, rows_of
 from .corpus import Corpus
 from .files import encoding_of, extension, head_of, open_text
@@ -105,11 +106,11 @@ class Reader:
         return not _is_dataset(path) and not self._inspect(path)[1]
 
     def records_in(
-        self, path: str, after: Place, names: Sequence[str], progress: Progress
+        self, path: str, after: Place, fields: Mapping[str, Str], progress: Progress
     ) -> Iterator[Record]:
-        """A record has those of `names` that its file has, and may have others."""
+        """A record has those of `fields` that its file has, and may have others."""
         if _is_dataset(path):
-            for number, values in rows_of(path, after.number, names, progress):
+            for number, values in rows_of(path, after.number, fields, progress):
                 yield Record(values, Place(after.entry, number), path, "row")
             return
         with open_text(path, self._inspect(path)[0], progress.read) as file:
@@ -117,10 +118,10 @@ class Reader:
                 yield Record(values, Place(after.entry, number), path, "line")
 
     def records(
-        self, corpus: Corpus, start: Place, names: Sequence[str], progress: Progress
+        self, corpus: Corpus, start: Place, fields: Mapping[str, Str], progress: Progress
     ) -> Iterator[Record]:
         for index, path, after in _entries_from(corpus, start, progress):
-            yield from self.records_in(path, Place(index, after), names, progress)
+            yield from self.records_in(path, Place(index, after), fields, progress)
 
     def passages(self, corpus: Corpus, start: Place, progress: Progress) -> Iterator[Passage]:
         for index, path, after in _entries_from(corpus, start, progress):

@@ -57,6 +57,7 @@ class Tokenizer:
             raise SpecError("the tokenizer has dropout, but its tokens are cached: turn that off")
         self.digest = digest(own.to_str(), splits_specials)
         self.vocabulary: dict[str, int] = self._engine.get_vocab()
+        self.has_offsets = not hasattr(own, "compile")
         self.largest_id = max(self.vocabulary.values(), default=-1)
 
     def _start(self, own: Any, splits_specials: bool) -> None:
@@ -64,13 +65,11 @@ class Tokenizer:
             own.truncation = own.padding = None
             self._engine = own.compile()
             self._batch = partial(self._engine.encode_batch, encode_special_tokens=splits_specials)
-            self._batch_with_offsets = self._batch
         else:
             own.no_truncation()
             own.no_padding()
             own.encode_special_tokens = splits_specials
             self._engine, self._batch = own, own.encode_batch_fast
-            self._batch_with_offsets = own.encode_batch
 
     def encode_batch(self, texts: list[str], special_tokens: bool = False) -> Iterator[list[int]]:
         return (encoding.ids for encoding in self._batch(texts, add_special_tokens=special_tokens))
@@ -80,7 +79,7 @@ class Tokenizer:
 
     def encode_with_offsets(self, texts: list[str]) -> list[Any]:
         """The library's encodings, without special tokens. Finding offsets takes longer."""
-        return list(self._batch_with_offsets(texts, add_special_tokens=False))
+        return list(self._engine.encode_batch(texts, add_special_tokens=False))
 
     def added_tokens(self, only_special: bool = False) -> list[str]:
         added = getattr(self._engine, "added_tokens", None)
