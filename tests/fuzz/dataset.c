@@ -64,7 +64,15 @@ static int serve_read(struct fetch *fetch, struct error *error)
                                 .file_size = range.file.size,
                                 .data = fetch_add_chunk(fetch, &range),
                                 .error = error};
-    return store_read(&read);
+    read.tolerated_before_ns = file_version_is_whole(&range.file.version) ? 0 : UINT64_MAX;
+    int result = store_read(&read);
+    if (result == 0 || !read_found_listing_outdated(&read))
+        return result;
+    /* As the engine does, for a file that a cell names. */
+    fetch_drop_chunk(fetch);
+    range.file.size = read.found_size;
+    REQUIRE(fetch_correct_file(fetch, &range.file));
+    return 0;
 }
 
 static void check_value(const struct value *value)
@@ -89,6 +97,8 @@ static void get_value(const struct source *source, uint64_t id, const char *colu
         REQUIRE(fetch.rounds++ < MAX_READS);
         AUTO(value) struct value value = {0};
         result = source->format->get(source, id, column, &fetch, &value, &error);
+        if (value.is_null)
+            return;
         if (result == 0)
             check_value(&value);
         else if (result == -EAGAIN && serve_read(&fetch, &error) < 0)
