@@ -53,6 +53,12 @@ static inline bool dtype_is_float(enum dtype dtype)
            dtype == DTYPE_FLOAT64;
 }
 
+static inline bool dtype_is_signed_integer(enum dtype dtype)
+{
+    return dtype == DTYPE_INT8 || dtype == DTYPE_INT16 || dtype == DTYPE_INT32 ||
+           dtype == DTYPE_INT64;
+}
+
 /* As NumPy and PyTorch spell it. */
 static inline const char *dtype_text(enum dtype dtype)
 {

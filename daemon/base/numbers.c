@@ -148,7 +148,8 @@ static int fail_lossy(struct number number, enum dtype from, enum dtype to, stru
     STORE(to_type, out + i * sizeof(to_type), LOAD(from_type, in + i * sizeof(from_type)))
 
 /* The commonest conversions that can lose nothing, without a check for each element. */
-static bool widen(enum dtype from, enum dtype to, const uint8_t *in, size_t count, uint8_t *out)
+static bool widen(enum dtype from, enum dtype to, const uint8_t *restrict in, size_t count,
+                  uint8_t *restrict out)
 {
     if (from == DTYPE_UINT8 && to == DTYPE_INT64)
         WIDEN(uint8_t, int64_t);
@@ -160,6 +161,10 @@ static bool widen(enum dtype from, enum dtype to, const uint8_t *in, size_t coun
         WIDEN(uint16_t, int64_t);
     else if (from == DTYPE_UINT16 && to == DTYPE_FLOAT32)
         WIDEN(uint16_t, float);
+    else if (from == DTYPE_UINT32 && to == DTYPE_INT64)
+        WIDEN(uint32_t, int64_t);
+    else if (from == DTYPE_INT32 && to == DTYPE_INT64)
+        WIDEN(int32_t, int64_t);
     else
         return false;
     return true;
@@ -183,6 +188,37 @@ int numbers_convert(const struct value *from, size_t count, enum dtype to, enum 
             return fail_lossy(number, from->dtype, to, error);
     }
     return 0;
+}
+
+/* Without a branch for each element, so that the loop is vectorised. */
+#define ALL_AT_MOST(type, limit)                           \
+    ({                                                     \
+        type most_ = (type)(limit), is_over_ = 0;          \
+        for (size_t at = 0; at < size; at += sizeof(type)) \
+            is_over_ |= LOAD(type, bytes + at) > most_;    \
+        !is_over_;                                         \
+    })
+
+bool numbers_are_within(const struct value *integers, int64_t largest)
+{
+    const uint8_t *bytes = integers->bytes;
+    size_t size = integers->size, width = dtype_size(integers->dtype);
+    bool is_signed = dtype_is_signed_integer(integers->dtype);
+    uint64_t ceiling = UINT64_MAX >> (64 - 8 * width + is_signed);
+    if (!is_signed && ceiling <= (uint64_t)largest)
+        return true;
+    /* Read as unsigned, a negative number is above the ceiling. */
+    uint64_t limit = MIN(ceiling, (uint64_t)largest);
+    switch (width) {
+    case 1:
+        return ALL_AT_MOST(uint8_t, limit);
+    case 2:
+        return ALL_AT_MOST(uint16_t, limit);
+    case 4:
+        return ALL_AT_MOST(uint32_t, limit);
+    default:
+        return ALL_AT_MOST(uint64_t, limit);
+    }
 }
 
 bool numbers_parse(struct value *value, bool is_float)

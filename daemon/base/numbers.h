@@ -20,6 +20,9 @@ enum rounding {
 int numbers_convert(const struct value *from, size_t count, enum dtype to, enum rounding rounding,
                     uint8_t *out, struct error *error);
 
+/* Whether every element is from 0 to `largest`, which is not negative. */
+bool numbers_are_within(const struct value *integers, int64_t largest);
+
 /*
  * Replaces a text value with the int64 or float64 that it spells, with any white space around it.
  * False if it spells none; the value is then invalid.

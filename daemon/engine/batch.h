@@ -24,6 +24,7 @@ struct copy {
 struct batch {
     struct stream *stream;
     const struct pipeline *pipeline;
+    struct run_plan *run_plan; /* NULL if the stream cannot have runs */
     const struct ring *ring;
     const atomic_bool *stream_closed;
     uint8_t *slot;
@@ -47,4 +48,17 @@ struct batch {
 static inline bool batch_is_wanted(const struct batch *batch)
 {
     return !*batch->stream_closed && !ring_is_stale(batch->ring, &batch->request);
+}
+
+static inline struct draw_key batch_key_of_row(const struct batch *batch, uint32_t row)
+{
+    const struct ring_request *request = &batch->request;
+    return (struct draw_key){batch->pipeline->seed, request->epoch,
+                             request->position + (uint64_t)row * request->stride};
+}
+
+/* Where the slot has the id of a row's sample. */
+static inline uint8_t *batch_id_of_row(const struct batch *batch, uint32_t row)
+{
+    return batch->slot + batch->pipeline->layout.ids_offset + row * sizeof(uint64_t);
 }

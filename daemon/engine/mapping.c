@@ -11,10 +11,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#define MAX_MAPPINGS 4096
+#define MAX_RINGS 4096
+#define MAX_MAPPINGS (MAX_RINGS + MAX_MAPPED_FILES)
 
 struct mapping {
     atomic_bool taken, broken;
+    atomic_int protection;
     _Atomic(char *) base; /* set last and cleared first, so `size` is valid while it is set */
     _Atomic size_t size;
 };
@@ -22,11 +24,11 @@ struct mapping {
 /* A fixed table, because the signal handler can take no lock. */
 static struct mapping mappings[MAX_MAPPINGS];
 
-static bool cover_with_zeros(char *base, size_t size)
+static bool cover_with_zeros(char *base, size_t size, long protection)
 {
     long flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     /* The bare call: mmap() is not async-signal-safe, and sanitizers wrap it. */
-    return syscall(SYS_mmap, base, size, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L) != -1;
+    return syscall(SYS_mmap, base, size, protection, flags, -1L, 0L) != -1;
 }
 
 static void on_sigbus(int number, siginfo_t *info, void *context)
@@ -37,7 +39,7 @@ static void on_sigbus(int number, siginfo_t *info, void *context)
         if (!base || (uintptr_t)info->si_addr - (uintptr_t)base >= size || base != mapping->base)
             continue;
         mapping->broken = true;
-        if (cover_with_zeros(base, size))
+        if (cover_with_zeros(base, size, mapping->protection))
             return;
     }
     signal(SIGBUS, SIG_DFL);
@@ -64,29 +66,54 @@ static int check_file(int fd, size_t size, struct error *error)
     return 0;
 }
 
-int mapping_new(int fd, size_t size, struct mapping **created, struct error *error)
+/* NULL if the places from `first` to `end` are all taken. */
+static struct mapping *take_place(size_t first, size_t end)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handler);
-    if (check_file(fd, size, error) < 0)
-        return error->code;
-
-    struct mapping *mapping = mappings;
-    while (atomic_exchange(&mapping->taken, true)) {
-        if (++mapping == mappings + MAX_MAPPINGS)
-            return fail(error, EMFILE, "this engine already serves %d streams", MAX_MAPPINGS);
+    for (struct mapping *mapping = mappings + first; mapping < mappings + end; mapping++) {
+        if (!mapping->taken && !atomic_exchange(&mapping->taken, true))
+            return mapping;
     }
-    char *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return NULL;
+}
+
+/* On failure, frees the place and leaves errno set. */
+static bool map(struct mapping *mapping, int fd, size_t size, int protection)
+{
+    char *base = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
     if (base == MAP_FAILED) {
         mapping->taken = false;
-        return fail(error, errno, "cannot map the ring: %m");
+        return false;
     }
     madvise(base, size, MADV_DONTDUMP);
     mapping->broken = false;
+    mapping->protection = protection;
     mapping->size = size;
     mapping->base = base;
+    return true;
+}
+
+int mapping_new(int fd, size_t size, struct mapping **created, struct error *error)
+{
+    if (check_file(fd, size, error) < 0)
+        return error->code;
+    struct mapping *mapping = take_place(0, MAX_RINGS);
+    if (!mapping)
+        return fail(error, EMFILE, "this engine already serves %d streams", MAX_RINGS);
+    if (!map(mapping, fd, size, PROT_READ | PROT_WRITE))
+        return fail(error, errno, "cannot map the ring: %m");
     *created = mapping;
     return 0;
+}
+
+struct mapping *mapping_for_reading(int fd, size_t size)
+{
+    struct mapping *mapping = take_place(MAX_RINGS, MAX_MAPPINGS);
+    if (!mapping || !map(mapping, fd, size, PROT_READ))
+        return NULL;
+    madvise(mapping->base, size, MADV_RANDOM);
+    return mapping;
 }
 
 void mapping_free(struct mapping *mapping)
@@ -99,7 +126,7 @@ void mapping_free(struct mapping *mapping)
 
 void mapping_detach(struct mapping *mapping)
 {
-    cover_with_zeros(mapping->base, mapping->size);
+    cover_with_zeros(mapping->base, mapping->size, mapping->protection);
 }
 
 void *mapping_base(const struct mapping *mapping)

@@ -1,6 +1,6 @@
 /*
- * Maps a client's file so that the client cannot crash us by truncating it. Touching a page that
- * has gone turns the whole mapping into private zeroes and marks it broken.
+ * Maps a ring or a dataset's file so that no one can crash us by truncating it. Touching a page
+ * that has gone turns the whole mapping into private zeroes and marks it broken.
  */
 #pragma once
 
@@ -11,7 +11,14 @@
 
 struct mapping;
 
+/* How many datasets' files callers may map at once. Rings have places of their own. */
+#define MAX_MAPPED_FILES 8192
+
 int mapping_new(int fd, size_t size, struct mapping **created, struct error *error);
+
+/* Maps a dataset's file. A page fault reads no more than its page. NULL on any failure. */
+struct mapping *mapping_for_reading(int fd, size_t size);
+
 void mapping_free(struct mapping *mapping);
 
 /* Replaces the mapping with private zeroes, so that its addresses stay usable. */

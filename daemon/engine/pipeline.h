@@ -54,3 +54,8 @@ struct pipeline {
     struct activity_log *activity_log;
     bool on_trial;
 };
+
+static inline struct epoch_order pipeline_order(const struct pipeline *pipeline)
+{
+    return (struct epoch_order){pipeline->epoch_size, pipeline->repeats, pipeline->shuffle_block};
+}

@@ -10,6 +10,7 @@
 #include "engine/mapping.h"
 #include "engine/mixing.h"
 #include "engine/pipeline_open.h"
+#include "engine/workers/run.h"
 
 /* Polling saves the trainer a system call, which stops mattering once steps take this long. */
 #define POLL_TIMEOUT_NS (500 * NS_PER_MS)
@@ -27,6 +28,7 @@ struct stream {
     atomic_uint ring_users; /* the owner and the copier */
     atomic_uint busy_batches;
     struct pipeline *pipeline;
+    struct run_plan *run_plan;
     struct mapping *mapping;
     struct ring *ring;
     int doorbell;
@@ -71,6 +73,7 @@ static void stream_release(struct stream *stream)
     copier_free(stream->copier);
     gds_route_free(stream->gds);
     mapping_free(stream->mapping);
+    run_plan_free(stream->run_plan);
     pipeline_free(stream->pipeline);
     close_fd(&stream->doorbell);
     close_fd(&stream->spill.wake_fd);
@@ -91,7 +94,8 @@ static void leave_ring(struct stream *stream)
 static int attach(struct stream *stream, int ring_fd, int *client_doorbell, struct error *error)
 {
     const struct slot_layout *layout = &stream->pipeline->layout;
-    if (mapping_new(ring_fd, layout_ring_size(layout), &stream->mapping, error) < 0)
+    if (mapping_new(ring_fd, layout_ring_size(layout), &stream->mapping, error) < 0 ||
+        run_plan_new(stream->pipeline, &stream->run_plan, error) < 0)
         return error->code;
     uint8_t *base = mapping_base(stream->mapping);
     stream->ring = (struct ring *)base;
@@ -100,6 +104,7 @@ static int attach(struct stream *stream, int ring_fd, int *client_doorbell, stru
         stream->batches[slot] = (struct batch){
             .stream = stream,
             .pipeline = stream->pipeline,
+            .run_plan = stream->run_plan,
             .ring = stream->ring,
             .stream_closed = &stream->closed,
             .slot = memory,
@@ -302,7 +307,7 @@ static struct claim claim_rows(struct stream *stream, uint32_t max_rows)
 {
     struct batch *batch = STAILQ_FIRST(&stream->unclaimed);
     struct claim claim = {batch, batch->claimed_rows,
-                          MIN(max_rows, batch->request.rows - batch->claimed_rows)};
+                          .rows = MIN(max_rows, batch->request.rows - batch->claimed_rows)};
     if (batch->claimed_rows == 0)
         batch->begun_ns = now_ns();
     batch->claimed_rows += claim.rows;
@@ -348,8 +353,12 @@ static uint32_t rest_of_run(const struct batch *batch)
 struct claim stream_claim(struct stream *stream, uint32_t max_rows)
 {
     bool is_cold = page_cache_hint_is_cold(&stream->page_cache_hint);
-    uint32_t run = is_cold ? rest_of_run(STAILQ_FIRST(&stream->unclaimed)) : 0;
-    return claim_rows(stream, run ?: max_rows);
+    if (is_cold)
+        return claim_rows(stream, rest_of_run(STAILQ_FIRST(&stream->unclaimed)) ?: max_rows);
+    uint32_t run_rows = stream->run_plan ? run_plan_next_rows(stream->run_plan) : 0;
+    struct claim claim = claim_rows(stream, run_rows ?: max_rows);
+    claim.is_run = run_rows > 0;
+    return claim;
 }
 
 uint64_t stream_row_ns(const struct stream *stream)
@@ -501,6 +510,7 @@ void stream_describe(struct stream *stream, uint64_t trace_since_ns, struct stre
 {
     const struct slot_layout *layout = &stream->pipeline->layout;
     status->ring_bytes = layout_ring_size(layout);
+    status->mapped_bytes = run_plan_mapped_bytes(stream->run_plan);
     status->slots = layout->slots;
     status->slots_filling = ring_count_slots(stream->ring, layout->slots, RING_SLOT_FILLING);
     status->slots_ready = ring_count_slots(stream->ring, layout->slots, RING_SLOT_READY);

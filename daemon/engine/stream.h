@@ -12,6 +12,7 @@
 struct claim {
     struct batch *batch;
     uint32_t first_row, rows;
+    bool is_run; /* for one job to fill together: see workers/run.h */
 };
 
 /* Takes `pipeline`, even on failure. `client_doorbell` is for the client to sleep on and to ring.
@@ -67,7 +68,8 @@ bool stream_need(struct stream *stream, struct need *need);
 
 /*
  * Call after stream_need() returned true. Takes up to `max_rows` of the oldest request. If the data
- * is not in the page cache, takes the rest of a run of neighbours instead, for one read.
+ * is not in the page cache, takes the rest of a run of neighbours instead, for one read. Cheap
+ * rows that are in the page cache come as a run, which may be far longer.
  */
 struct claim stream_claim(struct stream *stream, uint32_t max_rows);
 

@@ -229,11 +229,15 @@ static void pad(const struct value *element, uint8_t *out, size_t size)
         memcpy(out + done, out, MIN(done, size - done));
 }
 
+static enum rounding rounding_of(const struct field *field)
+{
+    return state_of(field)->dtype_was_given ? ROUND_FLOATS : ROUND_NOTHING;
+}
+
 static int convert_elements(const struct field *field, const struct value *array, size_t count,
                             uint8_t *output, struct error *error)
 {
-    enum rounding rounding = state_of(field)->dtype_was_given ? ROUND_FLOATS : ROUND_NOTHING;
-    return numbers_convert(array, count, field->dtype, rounding, output, error);
+    return numbers_convert(array, count, field->dtype, rounding_of(field), output, error);
 }
 
 /* Converts an image's rows into the output as they are decoded. */
@@ -296,6 +300,14 @@ static int fill(const struct field *field, struct field_worker *worker,
     return convert_elements(field, &array, count, output.data, error);
 }
 
+static bool describe_copy(const struct field *field, unsigned index, struct field_copy *copy)
+{
+    *copy = (struct field_copy){field->columns.items[0], field->ndim, field->shape,
+                                .count = field->row_size / dtype_size(field->dtype),
+                                .rounding = rounding_of(field)};
+    return index == 0 && !field->length_name && !field->ragged;
+}
+
 /* The client can write to the slot, so a length that is read from it must be bounded. */
 static uint64_t length_in_slot(const struct field *field, const uint8_t *slot, uint32_t row,
                                uint64_t limit)
@@ -343,4 +355,5 @@ const struct field_type array_field = {
     .configure = configure,
     .measure = measure,
     .fill = fill,
+    .describe_copy = describe_copy,
 };

@@ -52,6 +52,15 @@ uint64_t field_hash(const struct field *field, uint64_t seed)
     return field->type->hash_options ? field->type->hash_options(field, hash) : hash;
 }
 
+bool field_copy_takes(const struct field_copy *copy, const struct records *records)
+{
+    bool fits =
+        records->ndim == copy->ndim && !(copy->refuses_floats && dtype_is_float(records->dtype));
+    for (unsigned dim = 0; fits && dim < copy->ndim; dim++)
+        fits = records->shape[dim] == copy->shape[dim];
+    return fits;
+}
+
 int field_blame(const struct field *field, struct error *error)
 {
     bool is_whole_file = field->source->format == &image_folder_format;

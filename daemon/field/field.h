@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
 #include "decode/decode.h"
 #include "field/budget.h"
 #include "field/ragged_pool.h"
@@ -75,6 +76,18 @@ struct field_output {
     struct image_size *stored_size;
 };
 
+/* A column whose values fill part of a field's row, by no more than a conversion of elements. */
+struct field_copy {
+    const char *column;
+    unsigned ndim; /* of the values; those of any other shape need the type's fill() */
+    const int64_t *shape;
+    size_t first, count; /* elements of the row */
+    enum rounding rounding;
+    bool refuses_floats;
+};
+
+bool field_copy_takes(const struct field_copy *copy, const struct records *records);
+
 /* Only `configure` and `fill` are required. */
 struct field_type {
     const char *name;
@@ -103,6 +116,11 @@ struct field_type {
     /* Writes one row. Any worker thread may call it. */
     int (*fill)(const struct field *field, struct field_worker *worker,
                 const struct field_input *input, struct field_output output, struct error *error);
+    /*
+     * Lets the engine fill many rows at once from records. Describes the `index`th of the copies
+     * that together do all that fill() does. False past the last; so for 0 if copies cannot.
+     */
+    bool (*describe_copy)(const struct field *field, unsigned index, struct field_copy *copy);
     /*
      * Joins a finished batch's rows into one vector, and returns its length. For a field with a
      * `length_name`, it packs the rows instead, and returns their new first dimension.

@@ -61,6 +61,14 @@ static int fill(const struct field *field, struct field_worker *worker,
     return 0;
 }
 
+static bool describe_copy(const struct field *field, unsigned index, struct field_copy *copy)
+{
+    if (index >= field->columns.count)
+        return false;
+    *copy = field_copy_of_number(field, index);
+    return true;
+}
+
 /* The sample cache keeps the converted row. */
 static uint64_t hash_options(const struct field *field, uint64_t seed)
 {
@@ -74,5 +82,6 @@ const struct field_type matrix_field = {
     .configure = configure,
     .gather = gather,
     .fill = fill,
+    .describe_copy = describe_copy,
     .hash_options = hash_options,
 };

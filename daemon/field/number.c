@@ -34,6 +34,12 @@ static int fill(const struct field *field, struct field_worker *worker,
                : field_convert_number(field, input->value, field->dtype, output.data, error);
 }
 
+static bool describe_copy(const struct field *field, unsigned index, struct field_copy *copy)
+{
+    *copy = field_copy_of_number(field, 0);
+    return index == 0 && field->ndim == 0;
+}
+
 void field_make_one_hot(struct field *field, uint32_t classes)
 {
     field->dtype = DTYPE_FLOAT32;
@@ -119,11 +125,18 @@ static int fill_multi_hot(const struct field *field, struct field_worker *worker
 
 #define SPELLED_KINDS (1 << COLUMN_TEXT | 1 << COLUMN_BYTES)
 
-const struct field_type int_field = {"Int", COLUMN_INT, SPELLED_KINDS | 1 << COLUMN_ARRAY,
-                                     .configure = configure_int, .fill = fill};
-const struct field_type float_field = {"Float", COLUMN_FLOAT,
+const struct field_type int_field = {"Int",
+                                     COLUMN_INT,
+                                     SPELLED_KINDS | 1 << COLUMN_ARRAY,
+                                     .configure = configure_int,
+                                     .fill = fill,
+                                     .describe_copy = describe_copy};
+const struct field_type float_field = {"Float",
+                                       COLUMN_FLOAT,
                                        SPELLED_KINDS | 1 << COLUMN_ARRAY | 1 << COLUMN_INT,
-                                       .configure = configure_float, .fill = fill};
+                                       .configure = configure_float,
+                                       .fill = fill,
+                                       .describe_copy = describe_copy};
 const struct field_type multi_hot_field = {"MultiHot", COLUMN_ARRAY, 1 << COLUMN_INT,
                                            .configure = configure_multi_hot,
                                            .fill = fill_multi_hot};

@@ -8,34 +8,75 @@
 #define ROUNDS 8
 #define MIN_BITS 6
 
-/* A Feistel network: a keyed bijection of the `bits`-bit numbers. */
-static uint64_t permute(uint64_t value, unsigned bits, struct draws round_keys)
+/* Values that go through the rounds side by side, so that their multiplications overlap. */
+#define LANES 64
+
+/* A Feistel network: a keyed bijection of the numbers that have as many bits as the samples. */
+struct network {
+    uint64_t keys[ROUNDS];
+    unsigned low_bits;
+    uint64_t low_mask, high_mask;
+};
+
+static struct network network_for(struct draw_key key, uint64_t samples)
 {
-    unsigned low_bits = bits / 2;
-    uint64_t low_mask = (UINT64_C(1) << low_bits) - 1;
-    uint64_t high_mask = (UINT64_C(1) << (bits - low_bits)) - 1;
-    uint64_t low = value & low_mask;
-    uint64_t high = value >> low_bits;
-    for (unsigned round = 0; round < ROUNDS; round += 2) {
-        high ^= mix64(low ^ draw_bits(&round_keys)) & high_mask;
-        low ^= mix64(high ^ draw_bits(&round_keys)) & low_mask;
+    unsigned bits = MAX(MIN_BITS, 64 - __builtin_clzll((samples - 1) | 1)), low_bits = bits / 2;
+    struct network network = {.low_bits = low_bits,
+                              .low_mask = (UINT64_C(1) << low_bits) - 1,
+                              .high_mask = (UINT64_C(1) << (bits - low_bits)) - 1};
+    key.position = 0;
+    struct draws draws = draws_for(key, DRAW_SHUFFLE);
+    for (unsigned round = 0; round < ROUNDS; round++)
+        network.keys[round] = draw_bits(&draws);
+    return network;
+}
+
+/* Permutes up to LANES values in place. */
+static inline void permute(const struct network *network, uint64_t *values, size_t count)
+{
+    uint64_t low[LANES], high[LANES];
+    for (size_t i = 0; i < count; i++) {
+        low[i] = values[i] & network->low_mask;
+        high[i] = values[i] >> network->low_bits;
     }
-    return high << low_bits | low;
+    for (unsigned round = 0; round < ROUNDS; round += 2) {
+        for (size_t i = 0; i < count; i++)
+            high[i] ^= mix64(low[i] ^ network->keys[round]) & network->high_mask;
+        for (size_t i = 0; i < count; i++)
+            low[i] ^= mix64(high[i] ^ network->keys[round + 1]) & network->low_mask;
+    }
+    for (size_t i = 0; i < count; i++)
+        values[i] = high[i] << network->low_bits | low[i];
+}
+
+void order_shuffled_samples(struct draw_key key, uint32_t stride, uint64_t samples, size_t count,
+                            uint64_t *ids)
+{
+    struct network network = network_for(key, samples);
+    uint64_t values[LANES];
+    size_t places[LANES], busy = 0;
+    for (size_t next = 0; next < count || busy > 0;) {
+        for (; next < count && busy < LANES; busy++, key.position += stride) {
+            values[busy] = key.position < samples ? key.position : key.position % samples;
+            places[busy] = next++;
+        }
+        permute(&network, values, busy);
+        /* Cycle walking: permuting until the value is in range gives a bijection of that range. */
+        size_t kept = 0;
+        for (size_t i = 0; i < busy; i++) {
+            ids[places[i]] = values[kept] = values[i];
+            places[kept] = places[i];
+            kept += values[kept] >= samples;
+        }
+        busy = kept;
+    }
 }
 
 uint64_t order_sample(struct draw_key key, uint64_t samples, bool shuffle)
 {
     uint64_t sample = key.position % samples;
-    if (!shuffle)
-        return sample;
-
-    key.position = 0;
-    struct draws round_keys = draws_for(key, DRAW_SHUFFLE);
-    unsigned bits = MAX(MIN_BITS, 64 - __builtin_clzll((samples - 1) | 1));
-    /* Cycle walking: permuting until the value is in range gives a bijection of that range. */
-    do
-        sample = permute(sample, bits, round_keys);
-    while (sample >= samples);
+    if (shuffle)
+        order_shuffled_samples(key, 1, samples, 1, &sample);
     return sample;
 }
 

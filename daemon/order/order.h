@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "order/draw.h"
@@ -18,6 +19,10 @@
 
 /* The sample at `key.position`. Positions past the end, used for filler samples, wrap around. */
 uint64_t order_sample(struct draw_key key, uint64_t samples, bool shuffle);
+
+/* The shuffled order_sample() of `count` positions, which are `stride` apart. Much quicker. */
+void order_shuffled_samples(struct draw_key key, uint32_t stride, uint64_t samples, size_t count,
+                            uint64_t *ids);
 
 /*
  * Like order_sample(), but keeps runs of `block` neighbouring samples together: 1 is a full

@@ -2,6 +2,7 @@ source_files = files(
   'fetch.c',
   'json_text.c',
   'open.c',
+  'records.c',
   'source.c',
   'unpack.c',
   'arrow/arrow.c',
@@ -12,6 +13,7 @@ source_files = files(
   'arrow/flatbuffer.c',
   'arrow/message.c',
   'arrow/nested.c',
+  'arrow/records.c',
   'arrow/schema.c',
   'arrow/span.c',
   'arrow/tensor.c',
@@ -54,15 +56,14 @@ source_files = files(
   'tokens/row.c',
   'tokens/stripes.c',
   'tokens/tokens.c',
+  'tokens/windows.c',
   'webdataset/tar.c',
   'webdataset/tar_samples.c',
   'webdataset/webdataset.c',
 )
 source_needs = [cache, order, dependency('libdeflate'), dependency('liblz4')]
 
-# At -O2, GCC would leave the loops over a row's tokens scalar.
-source_flags = get_option('optimization') == '2' ? ['-O3'] : []
 source = declare_dependency(
-  link_with: static_library('source', source_files, c_args: source_flags, dependencies: source_needs),
+  link_with: static_library('source', source_files, c_args: vector_flags, dependencies: source_needs),
   dependencies: source_needs,
 )

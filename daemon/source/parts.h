@@ -27,6 +27,35 @@ static inline uint64_t source_sample_at(const struct source *source, struct draw
     return order_in_blocks(key, source->samples, order.shuffle_block);
 }
 
+/* source_sample_at() for `count` positions, which are `stride` apart. */
+static inline void source_samples_at(const struct source *source, struct draw_key key,
+                                     struct epoch_order order, uint32_t stride, size_t count,
+                                     uint64_t *ids)
+{
+    if (!source->format->sample_at && order.repeats <= 1 && order.shuffle_block == 1) {
+        order_shuffled_samples(key, stride, source->samples, count, ids);
+        return;
+    }
+    for (size_t i = 0; i < count; i++, key.position += stride)
+        ids[i] = source_sample_at(source, key, order);
+}
+
+/* The source that makes the values of sample `*id`, with `*id` changed to match. */
+static inline const struct source *source_holder_of(const struct source *source, uint64_t *id)
+{
+    while (source->format->forwards_values)
+        source = source->format->locate(source, id);
+    return source;
+}
+
+/* A format's find_records(), for a source from source_holder_of(). `records` starts zeroed. */
+static inline bool source_find_records(const struct source *holder, uint64_t id, const char *column,
+                                       struct records *records)
+{
+    return holder->format->find_records &&
+           holder->format->find_records(holder, id, column, records);
+}
+
 /* The sample to try in place of the damaged sample `id`. It comes from the same part. */
 static inline uint64_t source_substitute(const struct source *source, uint64_t id,
                                          struct draw_key key, uint32_t failures)
@@ -50,11 +79,4 @@ static inline void forward_describe(const struct source *source, uint64_t id,
 {
     const struct source *holder = source->format->locate(source, &id);
     holder->format->describe(holder, id, name);
-}
-
-static inline bool forward_find_record(const struct source *source, uint64_t id, const char *column,
-                                       struct record *record)
-{
-    const struct source *holder = source->format->locate(source, &id);
-    return holder->format->find_record && holder->format->find_record(holder, id, column, record);
 }

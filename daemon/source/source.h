@@ -13,6 +13,7 @@
 #include "common/order_options.h"
 #include "order/draw.h"
 #include "source/fetch.h"
+#include "source/records.h"
 #include "store/file.h"
 
 enum column_kind {
@@ -128,14 +129,6 @@ struct sample_name {
     char fields[256]; /* this sample's fields, if samples may differ */
 };
 
-/* An array value that is stored in its file exactly as it is delivered. */
-struct record {
-    const struct source_file *file; /* the same for the whole column, as are `dtype` and `size` */
-    enum dtype dtype;
-    uint64_t size;
-    uint64_t offset;
-};
-
 /* How a loader goes through a source. */
 struct epoch_order {
     uint64_t size;          /* of an epoch; 0 for the source's */
@@ -176,14 +169,20 @@ struct source_format {
      * listings.
      */
     void (*invalidate)(const struct source *source);
-    /* Optional; any thread. False unless all the column's values are records. Reads nothing. */
-    bool (*find_record)(const struct source *source, uint64_t id, const char *column,
-                        struct record *record);
+    /*
+     * Optional; any thread. Finds the longest stretch of records that holds sample `id`, so that
+     * the engine can copy many rows at once. Their numbers must be the ones that get() gives. Never
+     * reads, unpacks or waits: returns false, holding no block, if only get() can give the value.
+     */
+    bool (*find_records)(const struct source *source, uint64_t id, const char *column,
+                         struct records *records);
 
     /* The rest are optional, and for sources that are made of others. Call them through parts.h. */
 
     /* Returns the source that holds sample `*id`, and changes `*id` to its id in that source. */
     const struct source *(*locate)(const struct source *source, uint64_t *id);
+    /* Set if get() is forward_get(): then the records are those of the source from locate(). */
+    bool forwards_values;
     struct source_parts (*list_parts)(const struct source *source);
     /* The sample at a position, for a source that has an order of its own. */
     uint64_t (*sample_at)(const struct source *source, struct draw_key key,

@@ -65,8 +65,9 @@ struct filesystem filesystem_of(int fd)
     case XFS_SUPER_MAGIC:
     case BTRFS_SUPER_MAGIC:
     case F2FS_SUPER_MAGIC:
-    case TMPFS_MAGIC:
         return (struct filesystem){.is_local = true};
+    case TMPFS_MAGIC:
+        return (struct filesystem){.is_local = true, .is_in_memory = true};
     case NFS_SUPER_MAGIC:
     case CEPH_SUPER_MAGIC:
     case AFS_FS_MAGIC:

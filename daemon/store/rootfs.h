@@ -24,8 +24,9 @@ int rootfs_open_cached(int root_fd, const char *path, int flags);
 /* What a file system can be trusted for. One that feedd does not know is neither local nor shared.
  */
 struct filesystem {
-    bool is_local;  /* a disk or memory of this machine: opening a cached path waits on no one */
-    bool is_shared; /* a network or cluster file system, or FUSE */
+    bool is_local;     /* a disk or memory of this machine: opening a cached path waits on no one */
+    bool is_in_memory; /* tmpfs */
+    bool is_shared;    /* a network or cluster file system, or FUSE */
     bool has_unstable_inodes;     /* they change from one mount or lookup to the next */
     bool has_frozen_folder_times; /* they may stand still while files come and go */
     bool is_kernel_view;          /* procfs or sysfs, where the engine would read about itself */

@@ -9,6 +9,8 @@
 #include "engine/layout.h"
 #include "engine/pipeline.h"
 #include "engine/workers/sample.h"
+#include "source/formats.h"
+#include "source/parts.h"
 
 static_assert(MAX_FIELDS <= GDS_MAX_FILES, "each field has a file");
 
@@ -26,11 +28,33 @@ struct gds_route {
 
 /* Records: fields whose rows are byte ranges of a file, and so can go straight to a GPU. */
 
+/* One sample's value in a file. */
+struct record {
+    const struct source_file *file; /* the same for the whole column, as are `dtype` and `size` */
+    enum dtype dtype;
+    uint64_t size;
+    uint64_t offset;
+};
+
+/* Only there is each column sure to be the records of a single file. */
+static bool is_from_npy(const struct source *source)
+{
+    uint64_t id = 0;
+    while (source->format->locate && !source->format->list_parts)
+        source = source->format->locate(source, &id);
+    return source->format == &npy_format;
+}
+
 static bool find_record(const struct source *source, const struct field *field, uint64_t id,
                         struct record *record)
 {
-    return source->format->find_record &&
-           source->format->find_record(source, id, field->columns.items[0], record);
+    const struct source *holder = source_holder_of(source, &id);
+    AUTO(records) struct records records = {0};
+    if (!source_find_records(holder, id, field->columns.items[0], &records))
+        return false;
+    *record =
+        (struct record){records.file, records.dtype, records.size, records_offset_of(&records, id)};
+    return true;
 }
 
 /* Why the field needs the CPU, or NULL if it does not. */
@@ -39,7 +63,7 @@ static const char *cpu_work_of(const struct pipeline *pipeline, const struct fie
     struct record record;
     if (field->type != &array_field)
         return "is not an Array";
-    if (!find_record(pipeline->source, field, 0, &record))
+    if (!is_from_npy(pipeline->source) || !find_record(pipeline->source, field, 0, &record))
         return "is not the rows of one .npy file in this machine's byte order";
     if (field->length_name)
         return "is padded or cut to a length";

@@ -21,12 +21,6 @@ static bool is_likely_cached(const struct job *job)
            !page_cache_hint_is_cold(stream_page_cache_hint(job->batch->stream));
 }
 
-static uint8_t *id_in_slot(const struct job *job)
-{
-    return job->batch->slot + job->batch->pipeline->layout.ids_offset +
-           job->row * sizeof(job->sample.id);
-}
-
 static void prepare_read(struct job *job)
 {
     struct read_request *read = &job->read;
@@ -63,35 +57,37 @@ static enum job_state plan(struct job *job, bool may_block)
     return JOB_READING;
 }
 
-static struct epoch_order order_of(const struct pipeline *pipeline)
-{
-    return (struct epoch_order){pipeline->epoch_size, pipeline->repeats, pipeline->shuffle_block};
-}
-
-struct job *job_new(struct batch *batch, uint32_t row)
+/* If memory is short, settles the rows with that error and returns NULL. */
+static struct job *allocate(struct batch *batch, uint32_t first_row, uint32_t rows)
 {
     struct job *job = malloc(sizeof(*job));
     if (!job) {
         struct error error;
         fail_no_memory(&error);
-        report_fatal(&batch->report, row, NULL, &error);
-        batch_settle(batch, 1, &(struct work){0});
+        report_fatal(&batch->report, first_row, NULL, &error);
+        batch_settle(batch, rows, &(struct work){0});
         return NULL;
     }
-    const struct pipeline *pipeline = batch->pipeline;
-    const struct ring_request *request = &batch->request;
     /* The error's text and the path are kilobytes that need no zeroing. */
     memset(job, 0, offsetof(struct job, sample.path));
     job->batch = batch;
-    job->row = row;
-    job->sample.omitted_fields = batch->gds_fields;
+    job->row = first_row;
     job->error.code = 0;
-    job->key = (struct draw_key){pipeline->seed, request->epoch,
-                                 request->position + (uint64_t)row * request->stride};
-    if (request->flags & RING_REQUEST_HAS_IDS)
-        memcpy(&job->sample.id, id_in_slot(job), sizeof(job->sample.id));
+    return job;
+}
+
+struct job *job_new(struct batch *batch, uint32_t row)
+{
+    struct job *job = allocate(batch, row, 1);
+    if (!job)
+        return NULL;
+    const struct pipeline *pipeline = batch->pipeline;
+    job->sample.omitted_fields = batch->gds_fields;
+    job->key = batch_key_of_row(batch, row);
+    if (batch->request.flags & RING_REQUEST_HAS_IDS)
+        memcpy(&job->sample.id, batch_id_of_row(batch, job->row), sizeof(job->sample.id));
     else
-        job->sample.id = source_sample_at(pipeline->source, job->key, order_of(pipeline));
+        job->sample.id = source_sample_at(pipeline->source, job->key, pipeline_order(pipeline));
 
     if (job->sample.id >= pipeline->source->samples) {
         fail(&job->error, EINVAL, "index %" PRId64 " is not in the dataset",
@@ -102,6 +98,30 @@ struct job *job_new(struct batch *batch, uint32_t row)
         job->state = is_likely_cached(job) ? JOB_PLANNING : plan(job, false);
     }
     return job;
+}
+
+struct job *job_new_run(const struct claim *claim)
+{
+    struct job *job = allocate(claim->batch, claim->first_row, claim->rows);
+    if (job) {
+        job->state = JOB_RUN;
+        job->run.first_row = claim->first_row;
+        job->run.rows = claim->rows;
+    }
+    return job;
+}
+
+unsigned job_split(struct job **run_job, struct job **jobs, unsigned room)
+{
+    struct run *run = &(*run_job)->run;
+    unsigned count = 0;
+    while (count < room && run->unfilled_count > 0) {
+        if ((jobs[count] = job_new((*run_job)->batch, run_take_unfilled(run))))
+            count++;
+    }
+    if (run->unfilled_count == 0)
+        free(TAKE(*run_job));
+    return count;
 }
 
 static void take_note(struct job *job, enum note_stage stage, const char *label, const char *path)
@@ -251,7 +271,7 @@ static enum job_state fill_row(struct job *job, struct worker_state *worker)
         return JOB_PLANNING;
     if (result < 0)
         return JOB_FAILED;
-    memcpy(id_in_slot(job), &job->sample.id, sizeof(job->sample.id));
+    memcpy(batch_id_of_row(batch, job->row), &job->sample.id, sizeof(job->sample.id));
     batch->slot[batch->pipeline->layout.valid_offset + job->row] =
         job->row < batch->request.real_rows && job->failures == 0;
     job->work.samples = 1;
@@ -305,6 +325,7 @@ static enum job_step run(struct job *job, struct worker_state *worker)
             job->state = handle_failure(job);
             break;
         case JOB_FINISHED:
+        case JOB_RUN:
             return JOB_STEP_DONE;
         }
     }
@@ -325,8 +346,29 @@ static enum job_step run_timed(struct job *job, struct worker_state *worker)
     return step;
 }
 
+/* All of a run's time counts as reading from the page cache. */
+static enum job_step step_run(struct job *job, struct worker_state *worker)
+{
+    struct batch *batch = job->batch;
+    struct work work = {0};
+    job->run.unfilled_count = 0;
+    if (batch_is_wanted(batch)) {
+        uint64_t began = now_ns();
+        run_fill(&job->run, batch, &worker->run_scratch, &worker->kept_file, &work);
+        work.read_ns = work.cached_read_ns = now_ns() - began;
+    }
+    uint32_t unfilled = job->run.unfilled_count;
+    batch_settle(batch, job->run.rows - unfilled, &work);
+    if (unfilled > 0)
+        return JOB_STEP_SPLIT;
+    free(job);
+    return JOB_STEP_DONE;
+}
+
 enum job_step job_step(struct job *job, struct worker_state *worker)
 {
+    if (job->state == JOB_RUN)
+        return step_run(job, worker);
     note_decoding(job);
     enum job_step step = batch_is_wanted(job->batch) ? run_timed(job, worker) : JOB_STEP_DONE;
     if (step != JOB_STEP_DONE) {

@@ -246,6 +246,11 @@ void read_ahead_note_read(struct job *job)
         depth_note(&share->depth, job->read.began_ns, now);
 }
 
+bool read_ahead_has_stream(const struct read_ahead *ahead, const struct stream *stream)
+{
+    return find_share(ahead, stream) != NULL;
+}
+
 bool read_ahead_refuses(const struct read_ahead *ahead, const struct stream *stream)
 {
     const struct share *share = find_share(ahead, stream);

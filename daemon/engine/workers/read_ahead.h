@@ -79,6 +79,7 @@ bool read_ahead_is_half_empty(const struct read_ahead *ahead);
 /* These need no lock. */
 void read_ahead_note_submitted(struct job *job);
 void read_ahead_note_read(struct job *job);
+bool read_ahead_has_stream(const struct read_ahead *ahead, const struct stream *stream);
 bool read_ahead_refuses(const struct read_ahead *ahead, const struct stream *stream);
 
 /* How long the reading thread may sleep before a stream must be set aside. 0 for no limit. */

@@ -8,8 +8,8 @@
 /* Worker time in one claim. Longer claims would keep a needier stream waiting. */
 #define CLAIM_NS (8 * NS_PER_MS)
 
-/* What a row costs besides decoding and transforming. */
-#define ROW_OVERHEAD_NS 4000
+/* What a job costs besides decoding and transforming. */
+#define JOB_OVERHEAD_NS 4000
 
 void scheduler_init(struct scheduler *scheduler)
 {
@@ -130,11 +130,13 @@ static struct turn *find_rows(struct scheduler *scheduler, const struct claimant
     }
     if (!best)
         return NULL;
-    uint64_t row_ns = stream_row_ns(best->stream) + ROW_OVERHEAD_NS;
-    *claim = stream_claim(best->stream, (uint32_t)MIN(max_rows, MAX(CLAIM_NS / row_ns, 1)));
+    uint64_t row_ns = stream_row_ns(best->stream);
+    uint64_t rows_in_time = MAX(CLAIM_NS / (row_ns + JOB_OVERHEAD_NS), 1);
+    *claim = stream_claim(best->stream, (uint32_t)MIN(max_rows, rows_in_time));
     if (best_rank.tier == NEARLY_DRY || best_rank.tier == BORROWING_NEARLY_DRY) {
         shorten_leads(scheduler, best->pool, best->lead_ns);
-        best->lead_ns = claim->rows * row_ns;
+        uint32_t jobs = claim->is_run ? 1 : claim->rows;
+        best->lead_ns = claim->rows * row_ns + (uint64_t)jobs * JOB_OVERHEAD_NS;
     }
     if (best->pool != claimant->pool)
         best->borrowed_rows += claim->rows;

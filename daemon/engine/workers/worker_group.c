@@ -39,8 +39,10 @@ struct worker_group {
     struct cpuset cpus;
     atomic_bool reader_must_move, has_awakened;
     struct read_ahead ahead;
-    struct job_list ready;    /* read, and waiting for a worker */
-    struct job_list awakened; /* whose wait for another job is over */
+    struct job_list ready;      /* read, and waiting for a worker */
+    struct job_list awakened;   /* whose wait for another job is over */
+    struct job_list split_runs; /* with unfilled rows that have no jobs yet */
+    atomic_uint split_run_count;
     bool reader_needs_room, stopping, reader_stopped;
 };
 
@@ -77,6 +79,13 @@ static void pass_to_workers(struct worker_group *group, struct job *job)
     pthread_cond_signal(&group->work_arrived);
 }
 
+static void plan_jobs(struct worker_group *group, struct job *const *jobs, unsigned count)
+{
+    pthread_mutex_lock(&group->lock);
+    read_ahead_plan(&group->ahead, jobs, count);
+    pthread_mutex_unlock(&group->lock);
+}
+
 static bool claim_jobs(struct worker_group *group, unsigned room)
 {
     struct claim claim;
@@ -84,19 +93,56 @@ static bool claim_jobs(struct worker_group *group, unsigned room)
         return false;
     struct job *jobs[CLAIM_MAX_ROWS];
     unsigned count = 0;
-    for (uint32_t i = 0; i < claim.rows; i++) {
+    if (claim.is_run && (jobs[0] = job_new_run(&claim)))
+        count = 1;
+    for (uint32_t i = 0; !claim.is_run && i < claim.rows; i++) {
         if ((jobs[count] = job_new(claim.batch, claim.first_row + i)))
             count++;
     }
-    pthread_mutex_lock(&group->lock);
-    read_ahead_plan(&group->ahead, jobs, count);
-    pthread_mutex_unlock(&group->lock);
+    plan_jobs(group, jobs, count);
     return true;
 }
 
 static bool group_is_off_duty(const struct worker_group *group)
 {
     return group->worker_count == 0;
+}
+
+/* Removes a run with unfilled rows that may have jobs now. The lock must be held. */
+static struct job *take_split_run(struct worker_group *group, bool has_room)
+{
+    /* A group that takes no more claims never has room, but must finish those that it has. */
+    bool is_closing = group->stopping || group_is_off_duty(group);
+    struct job *job;
+    STAILQ_FOREACH (job, &group->split_runs, link) {
+        const struct stream *stream = job->batch->stream;
+        if (is_closing ? !read_ahead_has_stream(&group->ahead, stream)
+                       : has_room && !read_ahead_refuses(&group->ahead, stream)) {
+            STAILQ_REMOVE(&group->split_runs, job, job, link);
+            return job;
+        }
+    }
+    return NULL;
+}
+
+/* Makes jobs of some rows that a run has left unfilled, within the limits that a claim has. */
+static bool split_run(struct worker_group *group, unsigned room)
+{
+    if (group->split_run_count == 0)
+        return false;
+    pthread_mutex_lock(&group->lock);
+    struct job *run_job = take_split_run(group, room > 0), *jobs[ROWS_PER_CLAIM];
+    pthread_mutex_unlock(&group->lock);
+    if (!run_job)
+        return false;
+    plan_jobs(group, jobs, job_split(&run_job, jobs, ROWS_PER_CLAIM));
+    pthread_mutex_lock(&group->lock);
+    if (run_job)
+        STAILQ_INSERT_HEAD(&group->split_runs, run_job, link);
+    else
+        group->split_run_count--;
+    pthread_mutex_unlock(&group->lock);
+    return true;
 }
 
 static void end_reads(struct worker_group *group, struct job_list *ended)
@@ -179,7 +225,7 @@ static void start_reads(struct worker_group *group)
             start_read(group, job);
         }
         /* Admit again, since the last admission did not count the reads just begun. */
-    } while (!STAILQ_EMPTY(&admission.jobs) ||
+    } while (!STAILQ_EMPTY(&admission.jobs) || split_run(group, admission.room) ||
              (admission.room > 0 && claim_jobs(group, admission.room)));
     submit_gathered(group);
     group->reader->backend->set_stuck_count(group->reader, admission.reads_aside);
@@ -201,7 +247,8 @@ static void move_reader(struct worker_group *group)
 static bool reading_is_over(struct worker_group *group)
 {
     pthread_mutex_lock(&group->lock);
-    bool over = group->reader_stopped = group->stopping && group->ahead.jobs == 0;
+    bool over = group->reader_stopped =
+        group->stopping && group->ahead.jobs == 0 && group->split_run_count == 0;
     pthread_mutex_unlock(&group->lock);
     return over;
 }
@@ -286,9 +333,15 @@ static void *work(void *argument)
         pthread_mutex_unlock(&group->lock);
         struct share *share = job->share;
         uint64_t bytes = job->read.length;
-        bool again = job_step(job, &worker->state) != JOB_STEP_DONE;
+        enum job_step step = job_step(job, &worker->state);
         pthread_mutex_lock(&group->lock);
+        bool again = step == JOB_STEP_READ || step == JOB_STEP_WAIT;
         return_buffer(group, share, bytes, again ? job : NULL);
+        if (step == JOB_STEP_SPLIT) {
+            STAILQ_INSERT_TAIL(&group->split_runs, job, link);
+            group->split_run_count++;
+            wake_reader(group);
+        }
     }
     pthread_mutex_unlock(&group->lock);
     return NULL;
@@ -311,6 +364,7 @@ int worker_group_new(struct scheduler *scheduler, unsigned pool,
         .back_on_duty = PTHREAD_COND_INITIALIZER,
         .ready = STAILQ_HEAD_INITIALIZER(group->ready),
         .awakened = STAILQ_HEAD_INITIALIZER(group->awakened),
+        .split_runs = STAILQ_HEAD_INITIALIZER(group->split_runs),
     };
     read_ahead_init(&group->ahead);
     if (backend->create(&group->reader, error) < 0)
@@ -337,6 +391,7 @@ void worker_group_free(struct worker_group *group)
         pthread_join(group->workers[i].thread, NULL);
         field_worker_cleanup(&group->workers[i].state.fields);
         kept_file_close(&group->workers[i].state.kept_file);
+        free(group->workers[i].state.run_scratch);
     }
     group->reader->backend->free(group->reader);
     read_ahead_cleanup(&group->ahead);

@@ -7,6 +7,7 @@
 #include "source/arrow/cell.h"
 #include "source/arrow/columns.h"
 #include "source/arrow/message.h"
+#include "source/arrow/records.h"
 #include "source/arrow/schema.h"
 #include "source/arrow/unpacked.h"
 #include "source/formats.h"
@@ -347,6 +348,15 @@ static uint64_t find_batch(const struct arrow *dataset, uint64_t id)
     return low;
 }
 
+static struct batch batch_of(const struct arrow *dataset, uint64_t id, struct fetch *fetch)
+{
+    uint64_t number = find_batch(dataset, id);
+    struct index_record record = index_record(dataset->index, number);
+    struct buffer_reader reader = {dataset->cache, fetch, &dataset->data_files[record.part],
+                                   (enum codec)batch_head(record).codec};
+    return (struct batch){&dataset->schema, dataset->index, number, record, reader, dataset->files->store};
+}
+
 static int get(const struct source *source, uint64_t id, const char *name, struct fetch *fetch,
                struct value *value, struct error *error)
 {
@@ -354,14 +364,21 @@ static int get(const struct source *source, uint64_t id, const char *name, struc
     size_t column = arrow_columns_find(&dataset->columns, name);
     if (column == source->column_count || source->columns[column].refusal)
         return -ENOENT;
-    uint64_t number = find_batch(dataset, id);
-    struct index_record record = index_record(dataset->index, number);
-    struct buffer_reader reader = {dataset->cache, fetch, &dataset->data_files[record.part],
-                                   (enum codec)batch_head(record).codec};
-    struct batch batch = {&dataset->schema, dataset->index, number,
-                          record,           reader,         dataset->files->store};
-    return cell_read(&batch, dataset->columns.fields[column], id - first_id(dataset, record), value,
-                     error);
+    struct batch batch = batch_of(dataset, id, fetch);
+    return cell_read(&batch, dataset->columns.fields[column], id - first_id(dataset, batch.record),
+                     value, error);
+}
+
+static bool find_records(const struct source *source, uint64_t id, const char *name,
+                         struct records *records)
+{
+    const struct arrow *dataset = CONTAINER_OF(source, struct arrow, source);
+    size_t column = arrow_columns_find(&dataset->columns, name);
+    if (column == source->column_count || source->columns[column].refusal)
+        return false;
+    struct batch batch = batch_of(dataset, id, NULL);
+    records->first_id = first_id(dataset, batch.record);
+    return batch_find_records(&batch, dataset->columns.fields[column], records);
 }
 
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
@@ -392,6 +409,7 @@ const struct source_format arrow_format = {
     .free = free_dataset,
     .get = get,
     .describe = describe,
+    .find_records = find_records,
 };
 
 const struct source_format huggingface_format = {
@@ -402,4 +420,5 @@ const struct source_format huggingface_format = {
     .free = free_dataset,
     .get = get,
     .describe = describe,
+    .find_records = find_records,
 };

@@ -203,3 +203,16 @@ int buffer_read_value(const struct buffer_reader *reader, struct extent buffer, 
         return error->code;
     return fetch_value(reader->fetch, reader->file, buffer.offset + offset, size, value, error);
 }
+
+bool buffer_place_records(const struct buffer_reader *reader, struct extent buffer, uint64_t size,
+                          struct records *records)
+{
+    if (reader->codec == CODEC_NONE) {
+        records->file = reader->file;
+        records->offset = buffer.offset;
+        return size <= buffer.size;
+    }
+    struct block_cache *blocks = reader->cache->blocks;
+    records->block = blocks ? block_find(blocks, block_id(reader, buffer), false) : NULL;
+    return records->block != NULL;
+}

@@ -40,3 +40,10 @@ int buffer_read(const struct buffer_reader *reader, struct extent buffer, uint64
 /* Like buffer_read(), for a cell's own bytes, of which the caller may want only an excerpt. */
 int buffer_read_value(const struct buffer_reader *reader, struct extent buffer, uint64_t offset,
                       uint64_t size, struct value *value, struct error *error);
+
+/*
+ * Says where a buffer of at least `size` bytes lies: in the file, or in a block that is already
+ * unpacked. Reads nothing.
+ */
+bool buffer_place_records(const struct buffer_reader *reader, struct extent buffer, uint64_t size,
+                          struct records *records);

@@ -135,11 +135,22 @@ static const struct source *locate(const struct source *source, uint64_t *id)
     return numbered_of(source)->whole;
 }
 
-static bool find_record(const struct source *source, uint64_t id, const char *column,
-                        struct record *record)
+static bool find_records(const struct source *source, uint64_t id, const char *column,
+                         struct records *records)
 {
-    return !column_is_called(numbered_of(source)->label, column) &&
-           forward_find_record(source, id, column, record);
+    const struct numbered *numbered = numbered_of(source);
+    uint64_t held_id = id;
+    const struct source *holder = source_holder_of(numbered->whole, &held_id);
+    if (column_is_called(numbered->label, column) ||
+        !source_find_records(holder, held_id, column, records))
+        return false;
+    /* The holder's neighbouring samples need not be neighbours here. */
+    if (holder != numbered->whole) {
+        records->offset = records_offset_of(records, held_id);
+        records->first_id = id;
+        records->count = 1;
+    }
+    return true;
 }
 
 static void invalidate(const struct source *source)
@@ -163,7 +174,7 @@ static const struct source_format numbered_format = {
     .get = get,
     .describe = forward_describe,
     .invalidate = invalidate,
-    .find_record = find_record,
+    .find_records = find_records,
     .locate = locate,
 };
 

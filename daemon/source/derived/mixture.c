@@ -269,6 +269,7 @@ static const struct source_format mixture_format = {
     .describe = forward_describe,
     .invalidate = invalidate,
     .locate = locate,
+    .forwards_values = true,
     .list_parts = list_parts,
     .sample_at = sample_at,
 };

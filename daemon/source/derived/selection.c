@@ -47,8 +47,8 @@ static const struct source_format selection_format = {
     .get = forward_get,
     .describe = forward_describe,
     .invalidate = invalidate,
-    .find_record = forward_find_record,
     .locate = locate,
+    .forwards_values = true,
 };
 
 static int keep_rows(struct selection *selection, const uint64_t *rows, size_t count,

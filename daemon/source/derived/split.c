@@ -190,8 +190,8 @@ static const struct source_format split_format = {
     .get = forward_get,
     .describe = forward_describe,
     .invalidate = invalidate,
-    .find_record = forward_find_record,
     .locate = locate,
+    .forwards_values = true,
 };
 
 /* NULL if samples have no names. */

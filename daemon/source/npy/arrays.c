@@ -158,8 +158,8 @@ static int get(const struct source *source, uint64_t id, const char *column, str
     return 0;
 }
 
-static bool find_record(const struct source *source, uint64_t id, const char *column,
-                        struct record *record)
+static bool find_records(const struct source *source, uint64_t id, const char *column,
+                         struct records *records)
 {
     const struct arrays *dataset = CONTAINER_OF(source, struct arrays, source);
     const struct column *found = source_find_column(source, column);
@@ -167,8 +167,16 @@ static bool find_record(const struct source *source, uint64_t id, const char *co
         return false;
     ptrdiff_t i = found - source->columns;
     const struct npy_header *header = &dataset->headers[i];
-    *record = (struct record){&dataset->files[i], header->dtype, row_size(header),
-                              header->data_offset + id * row_size(header)};
+    *records = (struct records){
+        .count = source->samples,
+        .file = &dataset->files[i],
+        .offset = header->data_offset,
+        .stride = row_size(header),
+        .size = row_size(header),
+        .dtype = header->dtype,
+        .ndim = header->ndim - 1,
+    };
+    memcpy(records->shape, header->shape + 1, sizeof(records->shape));
     return !header->swapped;
 }
 
@@ -186,5 +194,5 @@ const struct source_format npy_format = {
     .free = free_arrays,
     .get = get,
     .describe = describe,
-    .find_record = find_record,
+    .find_records = find_records,
 };

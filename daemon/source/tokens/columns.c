@@ -109,7 +109,8 @@ static void free_columns(struct corpus *corpus)
     free(columns);
 }
 
-static const struct corpus_kind columns_kind = {read_numbers, locate, list_starts, free_columns};
+static const struct corpus_kind columns_kind = {read_numbers, locate, list_starts,
+                                                .free = free_columns};
 
 static int blame_sample(const struct source *dataset, uint64_t sample, struct error *error)
 {

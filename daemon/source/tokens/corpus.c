@@ -55,15 +55,9 @@ static void stretch_cleanup(struct stretch *stretch)
     value_cleanup(&stretch->value);
 }
 
-static bool is_signed(enum dtype dtype)
-{
-    return dtype == DTYPE_INT8 || dtype == DTYPE_INT16 || dtype == DTYPE_INT32 ||
-           dtype == DTYPE_INT64;
-}
-
 static uint64_t largest_of(enum dtype dtype)
 {
-    return UINT64_MAX >> (64 - 8 * dtype_size(dtype) + is_signed(dtype));
+    return UINT64_MAX >> (64 - 8 * dtype_size(dtype) + dtype_is_signed_integer(dtype));
 }
 
 int corpus_check_dtype(const struct token_options *options, enum track track, enum dtype stored,
@@ -106,7 +100,8 @@ int corpus_read(const struct corpus *corpus, enum track track, uint64_t first,
         return result == -EAGAIN ? result : corpus_blame(corpus, track, first, fetch, error);
     widen(&stretch, numbers->items);
     numbers->count = stretch.count;
-    numbers->ceiling = is_signed(stretch.value.dtype) ? 0 : largest_of(stretch.value.dtype);
+    numbers->ceiling =
+        dtype_is_signed_integer(stretch.value.dtype) ? 0 : largest_of(stretch.value.dtype);
     fetch_move_on(fetch);
     return 0;
 }

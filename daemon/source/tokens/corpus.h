@@ -10,6 +10,14 @@ struct stretch {
     bool swapped;
 };
 
+/* The tokens that lie side by side with a given one in a file, in this machine's byte order. */
+struct flat_tokens {
+    const struct source_file *file;
+    enum dtype dtype;
+    uint64_t offset;        /* of the given token */
+    uint64_t before, after; /* counts of tokens; `after` includes the given one */
+};
+
 struct corpus {
     const struct corpus_kind *kind;
     uint64_t tokens;
@@ -31,6 +39,8 @@ struct corpus_kind {
     int (*list_starts)(const struct corpus *corpus, uint64_t first, uint64_t count,
                        uint64_t *starts, struct error *error);
     void (*free)(struct corpus *corpus);
+    /* Optional. Reads nothing. */
+    bool (*find_flat)(const struct corpus *corpus, uint64_t token, struct flat_tokens *flat);
 };
 
 struct corpus_request {

@@ -53,6 +53,18 @@ static int read_numbers(const struct corpus *corpus, enum track track, uint64_t 
                        &stretch->value.bytes, error);
 }
 
+static bool find_flat(const struct corpus *corpus, uint64_t token, struct flat_tokens *flat)
+{
+    const struct files *files = files_of(corpus);
+    size_t number = last_at_most(files->first_tokens, files->count, token);
+    const struct token_file *file = &files->tracks[TRACK_TOKENS].files[number];
+    token -= files->first_tokens[number];
+    *flat = (struct flat_tokens){&file->file, file->dtype,
+                                 file->offset + token * dtype_size(file->dtype), token,
+                                 file->tokens - token};
+    return !file->swapped;
+}
+
 static void locate(const struct corpus *corpus, enum track track, uint64_t token,
                    struct sample_name *name)
 {
@@ -98,7 +110,8 @@ static void free_files(struct corpus *corpus)
     free(files);
 }
 
-static const struct corpus_kind files_kind = {read_numbers, locate, list_starts, free_files};
+static const struct corpus_kind files_kind = {read_numbers, locate, list_starts, free_files,
+                                              find_flat};
 
 /* 1 if `pattern` names something, and 0 if not. Either way it may add to `paths`. */
 static int expand_existing(struct store *store, const char *pattern, struct strings *paths,

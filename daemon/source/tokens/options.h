@@ -75,6 +75,13 @@ bool token_options_want(const struct token_options *options, enum token_output o
 /* Whether the rows, or any of their outputs, depend on where documents start. */
 bool token_options_use_documents(const struct token_options *options);
 
+/* The largest number that a token or a label may be. */
+static inline int64_t token_options_largest(const struct token_options *options)
+{
+    int64_t largest = options->output_dtype == DTYPE_INT32 ? INT32_MAX : INT64_MAX;
+    return options->vocab_size ? MIN(largest, options->vocab_size - 1) : largest;
+}
+
 /* The name of the track's dtype option, for messages. */
 static inline const char *dtype_option_of(enum track track)
 {

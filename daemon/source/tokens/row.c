@@ -53,8 +53,7 @@ static size_t check_range(const struct token_options *options, enum track track,
 {
     bool is_label = track == TRACK_PARALLEL && options->has_labels;
     bool is_mask = track == TRACK_PARALLEL && options->has_mask;
-    int64_t largest = options->output_dtype == DTYPE_INT32 && !is_mask ? INT32_MAX : INT64_MAX;
-    largest = options->vocab_size && !is_mask ? MIN(largest, options->vocab_size - 1) : largest;
+    int64_t largest = is_mask ? INT64_MAX : token_options_largest(options);
     if ((numbers.ceiling && numbers.ceiling <= (uint64_t)largest) ||
         all_within(numbers.items, numbers.count, largest))
         return numbers.count;

@@ -42,6 +42,20 @@ static int read_tokens(const struct corpus *corpus, enum track track, uint64_t f
         MIN(count, stripes->tokens[stripe + 1] - first), fetch, stretch, error);
 }
 
+static bool find_flat(const struct corpus *corpus, uint64_t token, struct flat_tokens *flat)
+{
+    const struct stripes *stripes = stripes_of(corpus);
+    const struct corpus *whole = stripes->whole;
+    size_t stripe = last_at_most(stripes->tokens, stripes->count, token);
+    uint64_t before = token - stripes->tokens[stripe];
+    if (!whole->kind->find_flat ||
+        !whole->kind->find_flat(whole, stripes->whole_tokens[stripe] + before, flat))
+        return false;
+    flat->before = MIN(flat->before, before);
+    flat->after = MIN(flat->after, stripes->tokens[stripe + 1] - token);
+    return true;
+}
+
 static void locate(const struct corpus *corpus, enum track track, uint64_t token,
                    struct sample_name *name)
 {
@@ -80,8 +94,11 @@ static void free_stripes(struct corpus *corpus)
     free(stripes);
 }
 
-static const struct corpus_kind stripes_kind = {
-    .read = read_tokens, .locate = locate, .list_starts = list_starts, .free = free_stripes};
+static const struct corpus_kind stripes_kind = {.read = read_tokens,
+                                                .find_flat = find_flat,
+                                                .locate = locate,
+                                                .list_starts = list_starts,
+                                                .free = free_stripes};
 
 /* Lengthens the last stripe if this one follows it directly. */
 static void add_stripe(struct stripes *stripes, struct slice tokens, struct slice documents)

@@ -7,6 +7,7 @@
 #include "source/tokens/detect.h"
 #include "source/tokens/row.h"
 #include "source/tokens/stripes.h"
+#include "source/tokens/windows.h"
 
 #define NUMBERS_PER_READ 4096
 
@@ -30,6 +31,15 @@ static int get(const struct source *source, uint64_t id, const char *column, str
                                    error);
 }
 
+static bool find_records(const struct source *source, uint64_t id, const char *column,
+                         struct records *records)
+{
+    const struct rows *rows = &CONTAINER_OF(source, struct tokens, source)->rows;
+    const struct column *found = source_find_column(source, column);
+    return found &&
+           windows_find_records(rows, id, rows->options.outputs[found - source->columns], records);
+}
+
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
 {
     const struct rows *rows = &CONTAINER_OF(source, struct tokens, source)->rows;
@@ -50,7 +60,12 @@ static void free_tokens(struct source *source)
 }
 
 static const struct source_format tokens_format = {
-    .name = "tokens", .free = free_tokens, .get = get, .describe = describe};
+    .name = "tokens",
+    .free = free_tokens,
+    .get = get,
+    .describe = describe,
+    .find_records = find_records,
+};
 
 /* Returns 1 for MDS or Arrow. A missing path returns 0, as it may be a Megatron prefix. */
 static int has_columns(struct store *store, const char *pattern, struct error *error)
