@@ -43,6 +43,20 @@ source_files = files(
   'mds/encoding.c',
   'mds/mds.c',
   'npy/arrays.c',
+  'parquet/body.c',
+  'parquet/convert.c',
+  'parquet/folder.c',
+  'parquet/footer.c',
+  'parquet/hints.c',
+  'parquet/integers.c',
+  'parquet/ipc.c',
+  'parquet/leaf.c',
+  'parquet/pages.c',
+  'parquet/parquet.c',
+  'parquet/place.c',
+  'parquet/schema.c',
+  'parquet/thrift.c',
+  'parquet/values.c',
   'tokens/bounds.c',
   'tokens/columns.c',
   'tokens/corpus.c',
@@ -62,6 +76,7 @@ source_files = files(
   'webdataset/webdataset.c',
 )
 source_needs = [cache, order, dependency('libdeflate'), dependency('liblz4')]
+source_needs += [dependency('libbrotlidec'), dependency('snappy')]
 
 source = declare_dependency(
   link_with: static_library('source', source_files, c_args: vector_flags, dependencies: source_needs),

@@ -7,7 +7,7 @@
 /* The image folder comes last, as it accepts any folder. */
 static const struct source_format *const formats[] = {
     &file_list_format, &mds_format,         &npy_format,      &webdataset_format,
-    &arrow_format,     &huggingface_format, &manifest_format, &image_folder_format,
+    &arrow_format,     &huggingface_format, &manifest_format, &parquet_format, &image_folder_format,
 };
 
 static int detect_format(const struct source_file *file, const struct source_format **format,
@@ -24,7 +24,7 @@ static int detect_format(const struct source_file *file, const struct source_for
     }
     return fail(error, EINVAL,
                 "%s is not a dataset that feedd can read: give a folder of images, WebDataset "
-                "shards, an MDS or Hugging Face folder, Arrow or .npy files, or a manifest. "
+                "shards, an MDS or Hugging Face folder, Parquet, Arrow or .npy files, or a manifest. "
                 "Tokens need feedd.Tokens, and text feedd.Text",
                 file->name);
 }
@@ -44,6 +44,8 @@ static const struct source_format *choose_format(const struct source_request *re
         return &paired_folders_format;
     if (json_object_get(request->options, "manifest"))
         return &manifest_format;
+    if (json_object_get(request->options, "parquet_split"))
+        return &parquet_format;
     const struct source_format *format = NULL;
     if (detect_format(request->files, &format, error) < 0)
         return NULL;

@@ -111,7 +111,7 @@ struct source_request {
     uint32_t order_version; /* whose defaults apply, as a saved state needs; 0 for the latest */
     bool shuffle;
     bool is_random;       /* samples will not be read in the order in which they are stored */
-    const json_t *fields; /* field specs, or NULL; they decide which column has the classes */
+    const json_t *fields; /* specs or names of the columns that will be read; NULL for all */
 
     /* Filled in by source_open(). */
     source_opener *open_inner;       /* opens a source that this one is made of */

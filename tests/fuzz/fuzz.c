@@ -114,3 +114,12 @@ struct memory_caches *fuzz_memory_caches(void)
     REQUIRE(caches || memory_caches_new(0, &caches, &(struct error){0}) == 0);
     return caches;
 }
+
+size_t fuzz_mutate_in_place(uint8_t *data, size_t size, size_t capacity, unsigned seed)
+{
+    size_t length = 16;
+    if (size <= length || seed % 8 == 0)
+        return fuzz_mutate_text(data, size, capacity, seed);
+    LLVMFuzzerMutate(data + seed / 8 % (size - length), length, length);
+    return size;
+}

@@ -23,6 +23,9 @@ void fuzz_touch(const void *bytes, size_t size);
 /* As LLVMFuzzerMutate(), but often swaps a decimal number for one at some limit. */
 size_t fuzz_mutate_text(uint8_t *data, size_t size, size_t capacity, unsigned seed);
 
+/* The same, but mostly keeps the length, for formats that are all offsets. */
+size_t fuzz_mutate_in_place(uint8_t *data, size_t size, size_t capacity, unsigned seed);
+
 /* A folder of this process's own, removed at exit. Paths below are relative to it. */
 const char *fuzz_folder(void);
 int fuzz_folder_fd(void);

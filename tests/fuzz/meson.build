@@ -8,6 +8,7 @@ fuzz_targets = {
   'mds': 2000,
   'media': 2000,
   'npy': 3000,
+  'parquet': 1000,
   'protocol': 3000,
   'renderer': 2000,
   'tar': 1000,

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import soundfile
 from PIL import Image, PngImagePlugin
 
@@ -423,6 +424,31 @@ def renderer() -> Seeds:
         for chain in chains:
             views = frame(19, (1, image), *chain, (4, 1)) + frame(19, output(16, 12, 3, 1))
             yield buffers + views + b"--buffer\n" + content
+
+
+def parquet_file(table: pa.Table, **options: Any) -> bytes:
+    plain = {"write_statistics": False, "store_schema": False, "compression": "none"}
+    pq.write_table(table, file := io.BytesIO(), **plain | options)
+    return file.getvalue()
+
+
+def parquet() -> Seeds:
+    flat = pa.table({"i": [1, 2, 7], "f": [0.5, 1.5, 2], "b": [True] * 3, "s": ["a", "ab", "b"]})
+    nested = pa.table({"l": [[[1], [2]], [[3]]], "r": [{"a": [None, "x"]}, {"a": []}]})
+    fixed = pa.table({"x": pa.array([[1, 2]] * 2, pa.list_(pa.int8(), 2))})
+    for codec in ("none", "snappy", "gzip", "brotli", "zstd", "lz4"):
+        yield parquet_file(flat, compression=codec, data_page_version="1.0")
+    for version in ("1.0", "2.0"):
+        yield parquet_file(nested, data_page_version=version, row_group_size=1)
+        yield parquet_file(flat, data_page_version=version, use_dictionary=False)
+    for text in ("DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"):
+        encodings = {"i": "DELTA_BINARY_PACKED", "f": "BYTE_STREAM_SPLIT", "b": "RLE", "s": text}
+        yield parquet_file(flat, use_dictionary=False, column_encoding=encodings)
+    yield parquet_file(fixed, store_schema=True, write_page_checksum=True)
+    for codec, size in [("none", 1100), ("snappy", 70_000), ("zstd", 20_000)]:
+        large = pa.table({"image": [{"bytes": bytes(size), "path": "p"}, {"bytes": b"x"}]})
+        yield parquet_file(large, compression=codec)
+    yield files(parquet_file(fixed), {"1.parquet": parquet_file(fixed)})
 
 
 def jpeg() -> Seeds:

@@ -13,7 +13,7 @@ from .errors import DaemonError, DataError, Error, SpecError, StorageError
 from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, Matrix, MultiHot, Offsets, Str
 from .loader import Loader
 from .mixtures import Mix, Split, split
-from .sources import ArrowFiles, ImageFolder, Manifest, PairedFolders
+from .sources import ArrowFiles, ImageFolder, Manifest, PairedFolders, ParquetFolder
 from .text import Text
 from .tokens import Tokens
 
@@ -38,6 +38,7 @@ __all__ = [
     "MultiHot",
     "Offsets",
     "PairedFolders",
+    "ParquetFolder",
     "SpecError",
     "Split",
     "StorageError",

@@ -130,6 +130,17 @@ class ArrowFiles(SourceSpec):
 
 
 @dataclass(frozen=True)
+class ParquetFolder(SourceSpec):
+    """One split, such as "train", of a folder of Parquet files."""
+
+    root: Path
+    split: str
+
+    def _request(self) -> Request:
+        return Request([_absolute(self.root)], {"parquet_split": str(self.split)})
+
+
+@dataclass(frozen=True)
 class PairedFolders(SourceSpec):
     """Images and their masks, whose relative names are equal but for suffix and extension.
 

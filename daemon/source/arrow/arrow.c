@@ -1,4 +1,6 @@
 /* Arrow IPC files, given by name or listed by a Hugging Face folder. */
+#include "source/arrow/arrow.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -181,7 +183,7 @@ struct arrow {
 static int read_schema(struct arrow *dataset, struct error *error)
 {
     AUTO(arrow_file) struct arrow_file file = {0};
-    if (arrow_file_open(&dataset->files[0], &file, &dataset->schema, error) < 0)
+    if (arrow_file_open(&dataset->data_files[0], &file, &dataset->schema, error) < 0)
         return error_prefix(error, "%s", dataset->files[0].name);
     return 0;
 }
@@ -267,7 +269,8 @@ static int load(struct arrow *dataset, const struct source_request *request, str
 {
     if (!(dataset->cache = buffer_cache_for(request)))
         return fail_no_memory(error);
-    dataset->files = dataset->data_files = request->files;
+    dataset->data_files = request->files;
+    dataset->files = dataset->files ?: request->files;
     if (read_schema(dataset, error) < 0)
         return error->code;
     /* The kinds differ: indexing compares files' features only if the folder has none. */
@@ -316,6 +319,23 @@ static int open_dataset(const struct source_request *request, struct source *sou
     if (load(dataset, &of_files, error) < 0 ||
         saved_dataset_compare(request, &dataset->saved, &dataset->schema, error) < 0)
         return error->code;
+    return 0;
+}
+
+int arrow_open_converted(const struct source_request *request, const struct source_file *copies,
+                         struct source **opened, struct error *error)
+{
+    struct arrow *dataset = calloc(1, sizeof(*dataset));
+    if (!dataset)
+        return fail_no_memory(error);
+    AUTO(source) struct source *source = &dataset->source;
+    source->format = &arrow_format;
+    dataset->files = request->files;
+    struct source_request of_copies = *request;
+    of_copies.files = copies;
+    if (load(dataset, &of_copies, error) < 0)
+        return error->code;
+    *opened = TAKE(source);
     return 0;
 }
 
@@ -381,10 +401,16 @@ static bool find_records(const struct source *source, uint64_t id, const char *n
     return batch_find_records(&batch, dataset->columns.fields[column], records);
 }
 
+size_t arrow_file_of(const struct source *source, uint64_t id)
+{
+    const struct arrow *dataset = CONTAINER_OF(source, struct arrow, source);
+    return index_record(dataset->index, find_batch(dataset, id)).part;
+}
+
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
 {
     const struct arrow *dataset = CONTAINER_OF(source, struct arrow, source);
-    size_t file = index_record(dataset->index, find_batch(dataset, id)).part;
+    size_t file = arrow_file_of(source, id);
     source_file_path(&dataset->files[file], name->path);
     snprintf(name->label, sizeof(name->label), "row %" PRIu64, id - dataset->first_ids[file]);
 }

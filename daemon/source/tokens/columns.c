@@ -1,4 +1,4 @@
-/* A corpus whose documents are the samples of an MDS or Arrow dataset. */
+/* A corpus whose documents are the samples of an MDS, Arrow or Parquet dataset. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -12,6 +12,10 @@
 
 #define NUMBERS_PER_READ 4096
 #define MAX_TOKENS_COMPARED (UINT64_C(1) << 24)
+
+/* Columns that may change the targets. All but the first are masks. */
+static const char *const target_names[] = {"labels", "loss_mask", "completion_mask",
+                                           "assistant_masks", "attention_mask"};
 
 struct track_column {
     const char *name;
@@ -270,12 +274,10 @@ static int changes_targets(const struct columns *columns, const char *name, bool
  */
 static int refuse_unused_targets(const struct columns *columns, struct error *error)
 {
-    static const char *const names[] = {"labels", "loss_mask", "completion_mask", "assistant_masks",
-                                        "attention_mask"};
     const char *tokens = columns->tracks[TRACK_TOKENS].name;
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(target_names); i++) {
         bool is_mask = i > 0;
-        int changes = changes_targets(columns, names[i], is_mask, error);
+        int changes = changes_targets(columns, target_names[i], is_mask, error);
         if (changes < 0)
             return changes;
         if (changes)
@@ -283,10 +285,26 @@ static int refuse_unused_targets(const struct columns *columns, struct error *er
                         "%s: its column '%s' asks for other targets than the tokens. Give "
                         "column=\"%s\", %s=\"%s\"; or, to make every token a target, "
                         "column=\"%s\", labels=\"%s\"",
-                        columns->dataset->paths.items[0], names[i], tokens,
-                        is_mask ? "mask" : "labels", names[i], tokens, tokens);
+                        columns->dataset->paths.items[0], target_names[i], tokens,
+                        is_mask ? "mask" : "labels", target_names[i], tokens, tokens);
     }
     return 0;
+}
+
+/* Names the columns that may be read, since Parquet decodes only those. */
+static int open_dataset(const struct corpus_request *request, struct source **opened,
+                        struct error *error)
+{
+    const struct track_options *tracks = request->options->tracks;
+    json_auto_t *names = json_pack("[s, s, s*]", tracks[TRACK_TOKENS].column ?: "input_ids",
+                                   tracks[TRACK_TOKENS].column ?: "tokens", tracks[TRACK_PARALLEL].column);
+    for (size_t i = 0; i < ARRAY_SIZE(target_names); i++) {
+        if (json_array_append_new(names, json_string(target_names[i])) < 0)
+            return fail_no_memory(error);
+    }
+    struct source_request of_columns = request->source;
+    of_columns.fields = names;
+    return of_columns.open_inner(of_columns, &request->patterns[TRACK_TOKENS], opened, error);
 }
 
 int corpus_open_columns(const struct corpus_request *request, struct corpus **opened,
@@ -295,14 +313,13 @@ int corpus_open_columns(const struct corpus_request *request, struct corpus **op
     const struct token_options *options = request->options;
     if (options->tracks[TRACK_PARALLEL].paths)
         return fail(error, EINVAL,
-                    "in MDS and Arrow, labels or mask names a column: give column= too");
+                    "in a table, labels or mask names a column: give column= too");
     struct columns *columns = calloc(1, sizeof(*columns));
     if (!columns)
         return fail_no_memory(error);
     *opened = &columns->corpus;
     columns->corpus.kind = &columns_kind;
-    if (request->source.open_inner(request->source, &request->patterns[TRACK_TOKENS],
-                                   &columns->dataset, error) < 0 ||
+    if (open_dataset(request, &columns->dataset, error) < 0 ||
         source_absorb(request->owner, columns->dataset, error) < 0)
         return error->code;
     for (enum track track = 0; track < options->track_count; track++) {

@@ -41,7 +41,7 @@ static const struct {
     SIGNATURE("\x80\2cnumpy", "a pickle"),
     SIGNATURE("\x80\3cnumpy", "a pickle"),
     SIGNATURE("\x89HDF\r\n\x1a\n", "HDF5"),
-    SIGNATURE("PAR1\x15", "Parquet"),
+    SIGNATURE("PAR1\x15", "Parquet, whose name must end in .parquet"),
     SIGNATURE("TNTIDX\0\0", "an index of Megatron's or fairseq's"),
     SIGNATURE("SQLite format 3", "an SQLite database"),
     SIGNATURE("GGUF\3\0\0\0", "GGUF"),
@@ -99,7 +99,7 @@ static int describe_llmc(struct token_file *file, const uint32_t *head, struct e
 int token_file_has_columns(const struct source_file *file, const uint8_t *head, struct error *error)
 {
     static const struct source_format *const formats[] = {&mds_format, &arrow_format,
-                                                          &huggingface_format};
+                                                          &huggingface_format, &parquet_format};
     /* Trust these extensions: bare tokens can start with any bytes. */
     if (!file->is_folder && has_extension(file->name, ".bin .idx .npy"))
         return 0;

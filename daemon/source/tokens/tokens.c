@@ -67,7 +67,7 @@ static const struct source_format tokens_format = {
     .find_records = find_records,
 };
 
-/* Returns 1 for MDS or Arrow. A missing path returns 0, as it may be a Megatron prefix. */
+/* Returns 1 for MDS, Arrow or Parquet. A missing path returns 0, as it may be a Megatron prefix. */
 static int has_columns(struct store *store, const char *pattern, struct error *error)
 {
     AUTO(strings) struct strings paths = {0};

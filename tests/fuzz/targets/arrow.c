@@ -3,14 +3,9 @@
 
 #include "tests/fuzz/dataset.h"
 
-/* Arrow is all offsets, which most changes of length would spoil. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
 {
-    size_t length = 16;
-    if (size <= length || seed % 8 == 0)
-        return fuzz_mutate_text(data, size, capacity, seed);
-    LLVMFuzzerMutate(data + seed / 8 % (size - length), length, length);
-    return size;
+    return fuzz_mutate_in_place(data, size, capacity, seed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
