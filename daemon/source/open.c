@@ -6,8 +6,8 @@
 
 /* The image folder comes last, as it accepts any folder. */
 static const struct source_format *const formats[] = {
-    &file_list_format, &mds_format,         &npy_format,      &webdataset_format,
-    &arrow_format,     &huggingface_format, &manifest_format, &parquet_format, &image_folder_format,
+    &file_list_format,   &mds_format,      &npy_format,     &webdataset_format,   &arrow_format,
+    &huggingface_format, &manifest_format, &parquet_format, &image_folder_format,
 };
 
 static int detect_format(const struct source_file *file, const struct source_format **format,
@@ -22,11 +22,12 @@ static int detect_format(const struct source_file *file, const struct source_for
         if (recognised)
             return MIN(recognised, 0);
     }
-    return fail(error, EINVAL,
-                "%s is not a dataset that feedd can read: give a folder of images, WebDataset "
-                "shards, an MDS or Hugging Face folder, Parquet, Arrow or .npy files, or a manifest. "
-                "Tokens need feedd.Tokens, and text feedd.Text",
-                file->name);
+    return fail(
+        error, EINVAL,
+        "%s is not a dataset that feedd can read: give a folder of images, WebDataset "
+        "shards, an MDS or Hugging Face folder, Parquet, Arrow or .npy files, or a manifest. "
+        "Tokens need feedd.Tokens, and text feedd.Text",
+        file->name);
 }
 
 /* feedd.ImageFolder ignores a folder's metadata, and so does a state of order version 1. */

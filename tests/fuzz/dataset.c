@@ -172,7 +172,7 @@ void fuzz_dataset_with(const uint8_t *data, size_t size, const char *first_name,
     REQUIRE(disk_cache_new(cache_dir, CACHE_SIZE, &cache, &(struct error){0}) == 0);
     /* The cache folder is slow, so most inputs that can do without it do. */
     bool uses_cache = write_files(data, size, first_name) || size % 17 == 0 ||
- has_extension(first_name, ".parquet");
+                      has_extension(first_name, ".parquet");
     open_and_read(patterns, options, uses_cache ? cache : NULL);
     fuzz_remove_tree("data");
     if (uses_cache)

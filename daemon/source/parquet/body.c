@@ -21,7 +21,8 @@
 #define MIN_RAW_VALUE KIB
 #define MIN_SNAPPY_VALUE (16 * KIB)
 
-static const char *const codec_names[] = {"uncompressed", "Snappy", "gzip", "LZO", "Brotli", "LZ4", "zstd", "LZ4"};
+static const char *const codec_names[] = {"uncompressed", "Snappy", "gzip", "LZO",
+                                          "Brotli",       "LZ4",    "zstd", "LZ4"};
 
 static int fail_damaged(const struct body *body, struct error *error)
 {
@@ -92,7 +93,8 @@ static int step_raw(struct flow *flow)
 static int step_gzip(struct body *body, struct flow *flow)
 {
     z_stream *stream = body->decoder;
-    if (!stream && (!(stream = body->decoder = calloc(1, sizeof(*stream))) || inflateInit2(stream, 32 + MAX_WBITS) != Z_OK))
+    if (!stream && (!(stream = body->decoder = calloc(1, sizeof(*stream))) ||
+                    inflateInit2(stream, 32 + MAX_WBITS) != Z_OK))
         return -ENOMEM;
     stream->next_in = flow->in;
     stream->avail_in = (unsigned)flow->in_left;
@@ -111,7 +113,8 @@ static int step_brotli(struct body *body, struct flow *flow)
     if (!body->decoder && !(body->decoder = BrotliDecoderCreateInstance(NULL, NULL, NULL)))
         return -ENOMEM;
     errno = 0;
-    if (BrotliDecoderDecompressStream(body->decoder, &flow->in_left, &flow->in, &flow->out_left, &flow->out, NULL) != BROTLI_DECODER_RESULT_ERROR)
+    if (BrotliDecoderDecompressStream(body->decoder, &flow->in_left, &flow->in, &flow->out_left,
+                                      &flow->out, NULL) != BROTLI_DECODER_RESULT_ERROR)
         return 0;
     return errno == ENOMEM ? -ENOMEM : -EBADMSG;
 }
@@ -167,7 +170,8 @@ static int unpack_stream(struct body *body, struct error *error)
 
 static bool unpack_lz4(struct cursor input, uint8_t *out, size_t size)
 {
-    return LZ4_decompress_safe((const char *)input.at, (char *)out, (int)cursor_left(&input), (int)size) == (int)size;
+    return LZ4_decompress_safe((const char *)input.at, (char *)out, (int)cursor_left(&input),
+                               (int)size) == (int)size;
 }
 
 /* Hadoop puts two big-endian sizes before each block. */
@@ -176,7 +180,8 @@ static bool unpack_hadoop_lz4(struct cursor input, uint8_t *out, size_t size)
     size_t made = 0;
     while (cursor_left(&input)) {
         size_t length = __builtin_bswap32((uint32_t)cursor_number(&input, 4));
-        struct cursor block = cursor_take(&input, __builtin_bswap32((uint32_t)cursor_number(&input, 4)));
+        struct cursor block =
+            cursor_take(&input, __builtin_bswap32((uint32_t)cursor_number(&input, 4)));
         if (input.damaged || length > size - made || !unpack_lz4(block, out + made, length))
             return false;
         made += length;
@@ -191,7 +196,8 @@ static int unpack_whole(struct body *body, struct error *error)
     if (body->size / MAX_RATIO > stored_size)
         return fail_damaged(body, error);
     AUTO(buffer) struct buffer stored = {0};
-    body->output = (struct window){{body->output.buffer.bytes, .capacity = body->output.buffer.capacity}, 0};
+    body->output =
+        (struct window){{body->output.buffer.bytes, .capacity = body->output.buffer.capacity}, 0};
     uint8_t *out = buffer_extend(&body->output.buffer, body->size);
     if (!out || !buffer_extend(&stored, stored_size))
         return fail_buffer(error);
@@ -204,7 +210,9 @@ static int unpack_whole(struct body *body, struct error *error)
     if (body->codec == PAGE_SNAPPY) {
         cursor_varint(&input);
         int result = snappy_unpack_blocks(input, out, body->size);
-        return result == -ENOMEM ? fail_no_memory(error) : result < 0 ? fail_damaged(body, error) : 0;
+        return result == -ENOMEM ? fail_no_memory(error)
+               : result < 0      ? fail_damaged(body, error)
+                                 : 0;
     }
     /* Old versions of pyarrow wrote bare blocks under Hadoop's number. */
     bool is_sound = (body->codec == PAGE_HADOOP_LZ4 && unpack_hadoop_lz4(input, out, body->size)) ||
@@ -215,7 +223,13 @@ static int unpack_whole(struct body *body, struct error *error)
 /* Moves past one Snappy element, and returns how many bytes it stands for. */
 static uint64_t skip_element(struct cursor *input)
 {
-    enum { LITERAL, NEAR_COPY, COPY, FAR_COPY, LONG_LITERAL = 60 };
+    enum {
+        LITERAL,
+        NEAR_COPY,
+        COPY,
+        FAR_COPY,
+        LONG_LITERAL = 60
+    };
     uint64_t tag = cursor_number(input, 1), length = tag >> 2, kind = tag & 3;
     if (kind == LITERAL) {
         length = length < LONG_LITERAL ? length : cursor_number(input, length - LONG_LITERAL + 1);
@@ -258,7 +272,8 @@ static int unpack_snappy(struct body *body, struct error *error)
         return fail_buffer(error);
     body->input.used += cursor_left(&block);
     body->produced += size;
-    return snappy_unpack_blocks(block, out, size) < 0 ? unpack_whole(body, error) : note_block_boundary(body, error);
+    return snappy_unpack_blocks(block, out, size) < 0 ? unpack_whole(body, error)
+                                                      : note_block_boundary(body, error);
 }
 
 void body_open(struct body *body, uint64_t offset, uint64_t stored_size, bool has_checksum)
@@ -325,8 +340,11 @@ bool body_locate(const struct body *body, size_t size, struct place *place)
         return false;
     const uint64_t *positions = (const void *)body->block_positions.bytes;
     const uint64_t *offsets = (const void *)body->block_offsets.bytes;
-    size_t first = last_at_most(positions, count, start), after = last_at_most(positions, count, end - 1) + 1;
-    *place = (struct place){offsets[first], PLACE_SNAPPY, (uint32_t)size,
+    size_t first = last_at_most(positions, count, start),
+           after = last_at_most(positions, count, end - 1) + 1;
+    *place = (struct place){offsets[first],
+                            PLACE_SNAPPY,
+                            (uint32_t)size,
                             .stored_size = (uint32_t)(offsets[after] - offsets[first]),
                             .before = (uint32_t)(start - positions[first]),
                             .after = (uint32_t)(positions[after] - end)};

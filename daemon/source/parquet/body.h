@@ -8,7 +8,14 @@
 
 /* Numbers from parquet.thrift. */
 enum page_codec {
-    PAGE_RAW, PAGE_SNAPPY, PAGE_GZIP, PAGE_LZO, PAGE_BROTLI, PAGE_HADOOP_LZ4, PAGE_ZSTD, PAGE_LZ4,
+    PAGE_RAW,
+    PAGE_SNAPPY,
+    PAGE_GZIP,
+    PAGE_LZO,
+    PAGE_BROTLI,
+    PAGE_HADOOP_LZ4,
+    PAGE_ZSTD,
+    PAGE_LZ4,
 };
 
 /* Bytes that have arrived, of which the first `used` have been taken. */
@@ -52,7 +59,8 @@ static inline uint64_t body_left(const struct body *body)
 int body_fill(struct body *body, size_t size, struct error *error);
 
 /* Takes unpacked bytes. They are valid until the next call. */
-static inline int body_take(struct body *body, size_t size, struct cursor *bytes, struct error *error)
+static inline int body_take(struct body *body, size_t size, struct cursor *bytes,
+                            struct error *error)
 {
     struct window *output = &body->output;
     if (size >= output->buffer.size - output->used && body_fill(body, size, error) < 0)

@@ -67,8 +67,8 @@ static int plan_column(struct converter *converter, size_t column, struct error 
     size_t end = schema->nodes[column].end, bytes = find_bytes(schema->nodes, column);
     size_t places = schema->count;
     if (bytes < end) {
-        struct node node = {text_format(PLACES_PREFIX "%s", schema->nodes[column].name), NODE_BINARY,
-                            .is_leaf = true, .physical = PHYSICAL_BYTES};
+        struct node node = {text_format(PLACES_PREFIX "%s", schema->nodes[column].name),
+                            NODE_BINARY, .is_leaf = true, .physical = PHYSICAL_BYTES};
         if (parquet_schema_add(schema, node, error) < 0)
             return error->code;
         schema->leaves--; /* it has no column chunk */
@@ -76,8 +76,8 @@ static int plan_column(struct converter *converter, size_t column, struct error 
     for (size_t i = column, first = column; i < end; i++) {
         if (!schema->nodes[i].is_leaf)
             continue;
-        converter->leaves[converter->leaf_count++] =
-            (struct leaf){.column = column, .first = first, .self = i, .places = i == bytes ? places : 0};
+        converter->leaves[converter->leaf_count++] = (struct leaf){
+            .column = column, .first = first, .self = i, .places = i == bytes ? places : 0};
         first = i + 1;
     }
     return 0;
@@ -130,7 +130,8 @@ static int write_batch(struct converter *converter, struct error *error)
     if (ipc_write_batch(&converter->writer, schema, arrays, converter->batch_rows, error) < 0)
         return error->code;
     for (struct ipc_array *array = arrays; array < arrays + schema->count; array++)
-        array->length = array->nulls = array->validity.size = array->offsets.size = array->values.size = 0;
+        array->length = array->nulls = array->validity.size = array->offsets.size =
+            array->values.size = 0;
     converter->batch_rows = 0;
     return 0;
 }
@@ -162,8 +163,9 @@ static int open_chunks(struct converter *converter, struct row_group *group, str
     for (size_t i = 0; i < converter->leaf_count; i++) {
         struct leaf *leaf = &converter->leaves[i];
         struct column_chunk chunk = parquet_next_chunk(group);
-        if (leaf->nodes && pages_open(&leaf->pages, &converter->file.reader, &leaf->nodes[leaf->self], chunk,
-                                      leaf->places ? &converter->writer : NULL, error) < 0)
+        if (leaf->nodes &&
+            pages_open(&leaf->pages, &converter->file.reader, &leaf->nodes[leaf->self], chunk,
+                       leaf->places ? &converter->writer : NULL, error) < 0)
             return blame(leaf, converter->rows, error);
     }
     return 0;
@@ -185,7 +187,8 @@ static int close_chunks(struct converter *converter, struct error *error)
 static int convert_group(struct converter *converter, struct error *error)
 {
     struct row_group group;
-    if (parquet_next_group(&converter->file, &group, error) < 0 || open_chunks(converter, &group, error) < 0)
+    if (parquet_next_group(&converter->file, &group, error) < 0 ||
+        open_chunks(converter, &group, error) < 0)
         return error->code;
     while (group.rows > 0) {
         /* A step adds at most a quarter to the batch's rows, so long rows take short steps. */
@@ -199,10 +202,11 @@ static int convert_group(struct converter *converter, struct error *error)
     return close_chunks(converter, error);
 }
 
-int convert_file(const void *context, size_t number, decompress_sink sink,
-                 void *sink_context, struct error *error)
+int convert_file(const void *context, size_t number, decompress_sink sink, void *sink_context,
+                 struct error *error)
 {
-    AUTO(converter) struct converter converter = {context, .writer = {sink, .context = sink_context}};
+    AUTO(converter)
+    struct converter converter = {context, .writer = {sink, .context = sink_context}};
     converter.schema = &converter.file.schema;
     const struct source_file *source = &converter.conversion->request->files[number];
     if (parquet_file_open(source, &converter.file, error) < 0 || plan(&converter, error) < 0 ||
@@ -214,7 +218,8 @@ int convert_file(const void *context, size_t number, decompress_sink sink,
     }
     /* A damaged list of row groups would silently lose rows. Some writers leave the total at 0. */
     if (converter.file.rows && converter.file.rows != converter.rows)
-        return fail(error, EBADMSG, "its footer counts %" PRIu64 " rows, but its row groups have %" PRIu64,
+        return fail(error, EBADMSG,
+                    "its footer counts %" PRIu64 " rows, but its row groups have %" PRIu64,
                     converter.file.rows, converter.rows);
     if (converter.batch_rows && write_batch(&converter, error) < 0)
         return error->code;

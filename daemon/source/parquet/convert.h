@@ -27,6 +27,7 @@ static inline void conversion_cleanup(struct conversion *conversion)
 
 bool conversion_has_column(const struct conversion *conversion, const char *name);
 
-/* Converts one of the request's files. `context` is a struct conversion. Blocks. Errors do not name the file. */
-int convert_file(const void *context, size_t number, decompress_sink sink,
-                 void *sink_context, struct error *error);
+/* Converts one of the request's files. `context` is a struct conversion. Blocks. Errors do not name
+ * the file. */
+int convert_file(const void *context, size_t number, decompress_sink sink, void *sink_context,
+                 struct error *error);

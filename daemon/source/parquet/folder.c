@@ -46,13 +46,15 @@ static int add_entry(const struct visit *visit, const struct store_entry *entry)
     }
     struct file_status status = {.kind = entry->kind};
     if (status.kind == FILE_UNKNOWN && entry->stat(entry, &status) < 0)
-        status.kind = FILE_UNKNOWN; /* a dead link to a Parquet file is reported when it is opened */
+        status.kind =
+            FILE_UNKNOWN; /* a dead link to a Parquet file is reported when it is opened */
     if (status.kind == FILE_FOLDER && visit->depth < MAX_DEPTH) {
         AUTO_FREE char *folder = text_format("%s%s/", visit->folder, name);
         return folder ? search_folder((struct visit){search, folder, visit->depth + 1, false})
                       : fail_no_memory(search->error);
     }
-    if (has_extension(name, PARQUET_EXTENSIONS) && strings_add(&search->found, text_format("%s%s", visit->folder, name)) < 0)
+    if (has_extension(name, PARQUET_EXTENSIONS) &&
+        strings_add(&search->found, text_format("%s%s", visit->folder, name)) < 0)
         return fail_no_memory(search->error);
     return 0;
 }
@@ -87,8 +89,10 @@ static int search_folder(struct visit visit)
 static int search_root(struct search *search)
 {
     AUTO_FREE char *hub = text_format("%s/" HUB_FOLDER "/.", search->root->name);
-    int has_hub = hub ? path_exists(search->root->store, hub, strlen(hub), search->error) : fail_no_memory(search->error);
-    int result = has_hub > 0 ? search_folder((struct visit){search, HUB_FOLDER "/", .depth = 1}) : has_hub;
+    int has_hub = hub ? path_exists(search->root->store, hub, strlen(hub), search->error)
+                      : fail_no_memory(search->error);
+    int result =
+        has_hub > 0 ? search_folder((struct visit){search, HUB_FOLDER "/", .depth = 1}) : has_hub;
     if (result == 0 && search->found.count == 0)
         result = search_folder((struct visit){search, .folder = ""});
     if (search->has_media)
@@ -106,7 +110,8 @@ int parquet_folder_recognise(const struct source_file *folder, struct error *err
 static const char *find_word(const char *text, const char *word)
 {
     for (const char *at = text; *word && (at = strstr(at, word)); at++) {
-        if ((at == text || !isalpha((unsigned char)at[-1])) && !isalpha((unsigned char)at[strlen(word)]))
+        if ((at == text || !isalpha((unsigned char)at[-1])) &&
+            !isalpha((unsigned char)at[strlen(word)]))
             return at;
     }
     return NULL;
@@ -117,7 +122,7 @@ static size_t split_length(const char *name)
 {
     /* Those that `datasets` looks for. */
     static const char *const words[] = {"train", "training", "validation", "valid", "dev",
-                                        "val", "test", "testing", "eval", "evaluation"};
+                                        "val",   "test",     "testing",    "eval",  "evaluation"};
     const char *shard = strstr(name, "-of-");
     if (shard) {
         while (shard > name && isdigit((unsigned char)shard[-1]))
@@ -198,15 +203,19 @@ int parquet_folder_list(const struct source_request *request, const struct sourc
         if (!pattern || add_once(&all, pattern) < 0)
             return fail_no_memory(error);
         if ((!split || has_split(pattern, split)) &&
-            (add_once(&taken, pattern) < 0 || strings_add(paths, text_format("%s/%s", folder->name, search.found.items[i])) < 0))
+            (add_once(&taken, pattern) < 0 ||
+             strings_add(paths, text_format("%s/%s", folder->name, search.found.items[i])) < 0))
             return fail_no_memory(error);
     }
     char list[600] = "";
     if (taken.count == 0)
-        return fail(error, EINVAL, "%s has no split '%s'. It has %s", folder->name, split, join(&all, list, sizeof(list)));
+        return fail(error, EINVAL, "%s has no split '%s'. It has %s", folder->name, split,
+                    join(&all, list, sizeof(list)));
     if (taken.count > 1)
-        return fail(error, EINVAL,
-                    "%s has several splits or subsets: pass %sa pattern within it, such as one of %s",
-                    folder->name, split ? "" : "feedd.ParquetFolder(path, split), or ", join(&taken, list, sizeof(list)));
+        return fail(
+            error, EINVAL,
+            "%s has several splits or subsets: pass %sa pattern within it, such as one of %s",
+            folder->name, split ? "" : "feedd.ParquetFolder(path, split), or ",
+            join(&taken, list, sizeof(list)));
     return 0;
 }

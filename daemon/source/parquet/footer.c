@@ -5,10 +5,25 @@
 #define LFS_POINTER "version https://git-lfs"
 
 /* Ids from parquet.thrift. */
-enum { FILE_ROWS = 3, FILE_GROUPS };
-enum { GROUP_CHUNKS = 1, GROUP_ROWS = 3 };
-enum { CHUNK_PATH = 1, CHUNK_METADATA = 3, CHUNK_ENCRYPTION = 8 };
-enum { COLUMN_CODEC = 4, COLUMN_VALUES, COLUMN_DATA_OFFSET = 9, COLUMN_DICTIONARY_OFFSET = 11 };
+enum {
+    FILE_ROWS = 3,
+    FILE_GROUPS
+};
+enum {
+    GROUP_CHUNKS = 1,
+    GROUP_ROWS = 3
+};
+enum {
+    CHUNK_PATH = 1,
+    CHUNK_METADATA = 3,
+    CHUNK_ENCRYPTION = 8
+};
+enum {
+    COLUMN_CODEC = 4,
+    COLUMN_VALUES,
+    COLUMN_DATA_OFFSET = 9,
+    COLUMN_DICTIONARY_OFFSET = 11
+};
 
 static int fail_without_footer(const struct source_file *source, struct error *error)
 {
@@ -29,11 +44,13 @@ static int fail_damaged(struct error *error)
     return fail(error, EBADMSG, "its footer is damaged");
 }
 
-int parquet_file_open(const struct source_file *source, struct parquet_file *file, struct error *error)
+int parquet_file_open(const struct source_file *source, struct parquet_file *file,
+                      struct error *error)
 {
     uint8_t tail[TAIL_SIZE] = {0};
     file->reader = file_reader_for(source);
-    if (source->size >= TAIL_SIZE && file_read(&file->reader, tail, TAIL_SIZE, source->size - TAIL_SIZE, error) < 0)
+    if (source->size >= TAIL_SIZE &&
+        file_read(&file->reader, tail, TAIL_SIZE, source->size - TAIL_SIZE, error) < 0)
         return error->code;
     if (memcmp(tail + 4, PARQUET_MAGIC, PARQUET_MAGIC_SIZE) != 0)
         return fail_without_footer(source, error);

@@ -17,7 +17,8 @@ struct parquet_file {
     uint64_t rows;
 };
 
-int parquet_file_open(const struct source_file *source, struct parquet_file *file, struct error *error);
+int parquet_file_open(const struct source_file *source, struct parquet_file *file,
+                      struct error *error);
 void parquet_file_cleanup(struct parquet_file *file);
 
 struct row_group {

@@ -43,14 +43,17 @@ static int apply_to_node(struct flat_table field, struct node *node, struct erro
         return 0;
     node->type = NODE_FIXED_LIST;
     node->parameters[0] = (uint32_t)flat_number(details, 0, 4);
-    if (strcmp(flat_look_up(field, IPC_FIELD_METADATA, IPC_EXTENSION_NAME) ?: "", TENSOR_EXTENSION) != 0)
+    if (strcmp(flat_look_up(field, IPC_FIELD_METADATA, IPC_EXTENSION_NAME) ?: "",
+               TENSOR_EXTENSION) != 0)
         return 0;
-    return keep_text(flat_look_up(field, IPC_FIELD_METADATA, IPC_EXTENSION_METADATA), &node->tensor, error);
+    return keep_text(flat_look_up(field, IPC_FIELD_METADATA, IPC_EXTENSION_METADATA), &node->tensor,
+                     error);
 }
 
 /* `fields` describe the siblings from node `first` to node `end`, unless their counts differ. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by NODE_MAX_DEPTH
-static int apply_to_siblings(struct flat_vector fields, struct node *nodes, size_t first, size_t end, struct error *error)
+static int apply_to_siblings(struct flat_vector fields, struct node *nodes, size_t first,
+                             size_t end, struct error *error)
 {
     uint64_t count = 0;
     for (size_t i = first; i < end; i = nodes[i].end)
@@ -58,7 +61,8 @@ static int apply_to_siblings(struct flat_vector fields, struct node *nodes, size
     for (size_t i = first, item = 0; count == fields.count && i < end; i = nodes[i].end) {
         struct flat_table field = flat_item_table(fields, item++);
         if (apply_to_node(field, &nodes[i], error) < 0 ||
-            apply_to_siblings(flat_vector(field, IPC_FIELD_CHILDREN, FLAT_TABLE_ITEM), nodes, i + 1, nodes[i].end, error) < 0)
+            apply_to_siblings(flat_vector(field, IPC_FIELD_CHILDREN, FLAT_TABLE_ITEM), nodes, i + 1,
+                              nodes[i].end, error) < 0)
             return error->code;
     }
     return 0;
@@ -75,8 +79,10 @@ int hints_apply(struct cursor text, struct parquet_schema *schema, struct error 
         cursor_take(&framed, 4);
     struct flatbuffer message = {.bytes = framed.at, .size = cursor_left(&framed)};
     struct flat_table table = flat_table(flat_root(&message), IPC_MESSAGE_HEADER);
-    if (apply_to_siblings(flat_vector(table, IPC_SCHEMA_FIELDS, FLAT_TABLE_ITEM), schema->nodes, 0, schema->count, error) < 0 ||
-        keep_text(flat_look_up(table, IPC_SCHEMA_METADATA, "huggingface"), &schema->features, error) < 0)
+    if (apply_to_siblings(flat_vector(table, IPC_SCHEMA_FIELDS, FLAT_TABLE_ITEM), schema->nodes, 0,
+                          schema->count, error) < 0 ||
+        keep_text(flat_look_up(table, IPC_SCHEMA_METADATA, "huggingface"), &schema->features,
+                  error) < 0)
         return error->code;
     return message.damaged ? fail(error, EBADMSG, "its Arrow schema is damaged") : 0;
 }

@@ -27,7 +27,8 @@ uint64_t packed_bits_next(struct packed_bits *bits, bool *damaged)
 /* Some writers leave out the padding of the last group. */
 static struct packed_bits take_groups(struct cursor *input, uint64_t groups, unsigned width)
 {
-    return (struct packed_bits){cursor_take(input, MIN(groups * width, cursor_left(input))), 0, width};
+    return (struct packed_bits){cursor_take(input, MIN(groups * width, cursor_left(input))), 0,
+                                width};
 }
 
 void runs_start_next(struct runs *runs)
@@ -57,7 +58,8 @@ struct deltas deltas_over(struct cursor input)
     deltas.count = cursor_varint(&input);
     deltas.last = (uint64_t)cursor_zigzag(&input);
     deltas.miniblock_size = deltas.miniblocks ? block_size / deltas.miniblocks : 0;
-    input.damaged |= block_size > UINT32_MAX || deltas.miniblock_size == 0 || deltas.miniblock_size % 8;
+    input.damaged |=
+        block_size > UINT32_MAX || deltas.miniblock_size == 0 || deltas.miniblock_size % 8;
     deltas.input = input;
     return deltas;
 }

@@ -8,9 +8,20 @@
 #define ALIGNMENT 8
 
 /* More slots, from Message.fbs and File.fbs. */
-enum { BATCH_ROWS, BATCH_NODES, BATCH_BUFFERS };
-enum { FOOTER_VERSION, FOOTER_SCHEMA, FOOTER_BATCHES = 3 };
-enum { PAIR_KEY, PAIR_VALUE };
+enum {
+    BATCH_ROWS,
+    BATCH_NODES,
+    BATCH_BUFFERS
+};
+enum {
+    FOOTER_VERSION,
+    FOOTER_SCHEMA,
+    FOOTER_BATCHES = 3
+};
+enum {
+    PAIR_KEY,
+    PAIR_VALUE
+};
 
 /* Every table has room for this many members of 8 bytes, which keeps the writer simple. */
 #define SLOTS 8
@@ -70,7 +81,8 @@ static size_t add_root(struct buffer *out)
 }
 
 /* Returns the position of the first item. `items` may be NULL, for zeros. */
-static size_t add_vector(struct buffer *out, size_t table, size_t slot, const void *items, size_t count, size_t item_size)
+static size_t add_vector(struct buffer *out, size_t table, size_t slot, const void *items,
+                         size_t count, size_t item_size)
 {
     size_t at = link_to(out, add_member(out, table, slot), add_room(out, 4));
     store(out, at, count, 4);
@@ -93,7 +105,8 @@ static void add_pair(struct buffer *out, size_t item, const char *key, const cha
 
 /* Adds the siblings from node `first` to node `end`. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by NODE_MAX_DEPTH
-static void add_fields(struct buffer *out, size_t table, size_t slot, const struct node *nodes, size_t first, size_t end)
+static void add_fields(struct buffer *out, size_t table, size_t slot, const struct node *nodes,
+                       size_t first, size_t end)
 {
     size_t count = 0;
     for (size_t i = first; i < end; i = nodes[i].end)
@@ -124,7 +137,8 @@ int ipc_write(struct ipc_writer *writer, const void *bytes, size_t size, struct 
 
 static int write_padding(struct ipc_writer *writer, struct error *error)
 {
-    return ipc_write(writer, &(uint64_t){0}, align_up(writer->size, ALIGNMENT) - writer->size, error);
+    return ipc_write(writer, &(uint64_t){0}, align_up(writer->size, ALIGNMENT) - writer->size,
+                     error);
 }
 
 int ipc_start(struct ipc_writer *writer, struct error *error)
@@ -133,7 +147,8 @@ int ipc_start(struct ipc_writer *writer, struct error *error)
 }
 
 /* The buffers that Arrow expects for the node's type. Returns how many there are. */
-static size_t list_buffers(const struct node *node, const struct ipc_array *array, const struct buffer *buffers[3])
+static size_t list_buffers(const struct node *node, const struct ipc_array *array,
+                           const struct buffer *buffers[3])
 {
     static const struct buffer empty;
     size_t count = 0;
@@ -148,7 +163,8 @@ static size_t list_buffers(const struct node *node, const struct ipc_array *arra
 }
 
 /* Returns the size of the batch's body. */
-static uint64_t describe_batch(struct buffer *out, const struct parquet_schema *schema, const struct ipc_array *arrays, uint64_t rows)
+static uint64_t describe_batch(struct buffer *out, const struct parquet_schema *schema,
+                               const struct ipc_array *arrays, uint64_t rows)
 {
     AUTO(buffer) struct buffer nodes = {0};
     AUTO(buffer) struct buffer extents = {0};
@@ -180,7 +196,8 @@ int ipc_write_batch(struct ipc_writer *writer, const struct parquet_schema *sche
     AUTO(buffer) struct buffer metadata = {0};
     uint64_t body_size = describe_batch(&metadata, schema, arrays, rows);
     const uint32_t prefix[] = {IPC_CONTINUATION, (uint32_t)metadata.size};
-    const uint64_t block[] = {align_up(writer->size, ALIGNMENT), sizeof(prefix) + metadata.size, body_size};
+    const uint64_t block[] = {align_up(writer->size, ALIGNMENT), sizeof(prefix) + metadata.size,
+                              body_size};
     buffer_add(&writer->blocks, block, sizeof(block));
     if (metadata.failed || writer->blocks.failed)
         return fail_no_memory(error);
@@ -190,7 +207,8 @@ int ipc_write_batch(struct ipc_writer *writer, const struct parquet_schema *sche
         const struct buffer *buffers[3];
         size_t count = list_buffers(&schema->nodes[i], &arrays[i], buffers);
         for (size_t j = 0; result == 0 && j < count; j++)
-            result = ipc_write(writer, buffers[j]->bytes, buffers[j]->size, error) ?: write_padding(writer, error);
+            result = ipc_write(writer, buffers[j]->bytes, buffers[j]->size, error)
+                         ?: write_padding(writer, error);
     }
     return result;
 }
@@ -201,17 +219,19 @@ int ipc_finish(struct ipc_writer *writer, const struct parquet_schema *schema, s
     const size_t block_size = 3 * sizeof(uint64_t);
     size_t footer = add_root(&out), table = add_child(&out, footer, FOOTER_SCHEMA);
     set_number(&out, footer, FOOTER_VERSION, VERSION_5);
-    add_vector(&out, footer, FOOTER_BATCHES, writer->blocks.bytes, writer->blocks.size / block_size, block_size);
+    add_vector(&out, footer, FOOTER_BATCHES, writer->blocks.bytes, writer->blocks.size / block_size,
+               block_size);
     add_fields(&out, table, IPC_SCHEMA_FIELDS, schema->nodes, 0, schema->count);
     if (schema->features)
-        add_pair(&out, add_vector(&out, table, IPC_SCHEMA_METADATA, NULL, 1, FLAT_TABLE_ITEM), "huggingface", schema->features);
+        add_pair(&out, add_vector(&out, table, IPC_SCHEMA_METADATA, NULL, 1, FLAT_TABLE_ITEM),
+                 "huggingface", schema->features);
     buffer_add(&out, &(uint32_t){(uint32_t)out.size}, sizeof(uint32_t));
     buffer_add(&out, MAGIC, strlen(MAGIC));
     if (out.failed)
         return fail_no_memory(error);
     const uint32_t end_marker[] = {IPC_CONTINUATION, 0};
     return ipc_write(writer, end_marker, sizeof(end_marker), error)
-        ?: ipc_write(writer, out.bytes, out.size, error);
+               ?: ipc_write(writer, out.bytes, out.size, error);
 }
 
 void ipc_writer_cleanup(struct ipc_writer *writer)

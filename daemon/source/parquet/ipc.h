@@ -12,9 +12,23 @@
 #define IPC_EXTENSION_METADATA "ARROW:extension:metadata"
 
 /* Slots from Message.fbs and Schema.fbs. */
-enum { IPC_MESSAGE_VERSION, IPC_MESSAGE_KIND, IPC_MESSAGE_HEADER, IPC_MESSAGE_BODY_SIZE };
-enum { IPC_SCHEMA_FIELDS = 1, IPC_SCHEMA_METADATA };
-enum { IPC_FIELD_NAME, IPC_FIELD_TYPE_ID = 2, IPC_FIELD_TYPE, IPC_FIELD_CHILDREN = 5, IPC_FIELD_METADATA };
+enum {
+    IPC_MESSAGE_VERSION,
+    IPC_MESSAGE_KIND,
+    IPC_MESSAGE_HEADER,
+    IPC_MESSAGE_BODY_SIZE
+};
+enum {
+    IPC_SCHEMA_FIELDS = 1,
+    IPC_SCHEMA_METADATA
+};
+enum {
+    IPC_FIELD_NAME,
+    IPC_FIELD_TYPE_ID = 2,
+    IPC_FIELD_TYPE,
+    IPC_FIELD_CHILDREN = 5,
+    IPC_FIELD_METADATA
+};
 
 /* One node's part of a record batch. */
 struct ipc_array {
@@ -26,7 +40,7 @@ struct ipc_array {
 struct ipc_writer {
     decompress_sink sink;
     void *context;
-    uint64_t size; /* so far */
+    uint64_t size;        /* so far */
     struct buffer blocks; /* where each batch lies, as the footer lists it */
 };
 

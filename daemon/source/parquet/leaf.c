@@ -16,7 +16,8 @@ void array_add_offset(const struct node *nodes, struct ipc_array *arrays, size_t
 {
     if (!node_has_offsets(&nodes[number]))
         return;
-    uint64_t offset = nodes[number].is_leaf ? arrays[number].values.size : arrays[number + 1].length;
+    uint64_t offset =
+        nodes[number].is_leaf ? arrays[number].values.size : arrays[number + 1].length;
     buffer_add(&arrays[number].offsets, &(uint32_t){(uint32_t)offset}, sizeof(uint32_t));
 }
 
@@ -49,13 +50,16 @@ static void add_value(const struct leaf *leaf, size_t number, struct cursor byte
     else if (node->width == 8)
         buffer_add(&array->values, bytes.at, 8);
     else
-        buffer_add(&array->values, bytes.at, node_has_offsets(node) ? cursor_left(&bytes) : node->width);
+        buffer_add(&array->values, bytes.at,
+                   node_has_offsets(node) ? cursor_left(&bytes) : node->width);
 }
 
 static int check_room(const struct leaf *leaf, struct error *error)
 {
     const struct ipc_array *array = &leaf->arrays[leaf->self];
-    return array->values.failed || array->offsets.failed || array->length > MAX_ITEMS ? fail_buffer(error) : 0;
+    return array->values.failed || array->offsets.failed || array->length > MAX_ITEMS
+               ? fail_buffer(error)
+               : 0;
 }
 
 /* In Arrow, a fixed-size list has its items even if it is null. Its child is the leaf. */
@@ -85,7 +89,8 @@ static int add_entry(struct leaf *leaf, struct error *error)
             return add_null_items(leaf, node->parameters[0], error);
     }
     struct stored_value value = {0};
-    if (pages->definition == pages->values.leaf->levels.defined && values_next(&pages->values, &value, error) < 0)
+    if (pages->definition == pages->values.leaf->levels.defined &&
+        values_next(&pages->values, &value, error) < 0)
         return error->code;
     if (leaf->places)
         start_item(leaf, leaf->places, true);

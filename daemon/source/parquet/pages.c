@@ -9,11 +9,37 @@
 #define MAX_HEADER (16 * MIB)
 
 /* Ids and numbers from parquet.thrift. */
-enum { HEADER_TYPE = 1, HEADER_SIZE, HEADER_STORED_SIZE, HEADER_CHECKSUM, HEADER_V1, HEADER_DICTIONARY = 7, HEADER_V2 };
-enum { TYPE_V1, TYPE_DICTIONARY = 2, TYPE_V2 };
-enum { V1_VALUES = 1, V1_ENCODING, V1_DEFINITION_ENCODING, V1_REPETITION_ENCODING };
-enum { DICTIONARY_VALUES = 1, DICTIONARY_ENCODING };
-enum { V2_VALUES = 1, V2_ENCODING = 4, V2_DEFINITION_SIZE, V2_REPETITION_SIZE, V2_IS_COMPRESSED };
+enum {
+    HEADER_TYPE = 1,
+    HEADER_SIZE,
+    HEADER_STORED_SIZE,
+    HEADER_CHECKSUM,
+    HEADER_V1,
+    HEADER_DICTIONARY = 7,
+    HEADER_V2
+};
+enum {
+    TYPE_V1,
+    TYPE_DICTIONARY = 2,
+    TYPE_V2
+};
+enum {
+    V1_VALUES = 1,
+    V1_ENCODING,
+    V1_DEFINITION_ENCODING,
+    V1_REPETITION_ENCODING
+};
+enum {
+    DICTIONARY_VALUES = 1,
+    DICTIONARY_ENCODING
+};
+enum {
+    V2_VALUES = 1,
+    V2_ENCODING = 4,
+    V2_DEFINITION_SIZE,
+    V2_REPETITION_SIZE,
+    V2_IS_COMPRESSED
+};
 
 static int fail_header(struct error *error)
 {
@@ -21,7 +47,8 @@ static int fail_header(struct error *error)
 }
 
 /* `header` points into `bytes`. Moves the chunk's offset to the page's body. */
-static int read_header(struct pages *pages, struct buffer *bytes, struct thrift_struct *header, struct error *error)
+static int read_header(struct pages *pages, struct buffer *bytes, struct thrift_struct *header,
+                       struct error *error)
 {
     uint64_t offset = pages->chunk.offset, file_size = pages->body.reader->file->size;
     uint64_t limit = offset < file_size ? MIN(file_size - offset, MAX_HEADER) : 0;
@@ -42,28 +69,34 @@ static int read_header(struct pages *pages, struct buffer *bytes, struct thrift_
 }
 
 /* Copies the levels, since the body moves on to the values. */
-static int keep_levels(struct cursor bytes, unsigned highest, struct buffer *kept, struct runs *runs, struct error *error)
+static int keep_levels(struct cursor bytes, unsigned highest, struct buffer *kept,
+                       struct runs *runs, struct error *error)
 {
     kept->size = 0;
     buffer_add(kept, bytes.at, cursor_left(&bytes));
     if (highest == 0)
         *runs = (struct runs){.left = UINT64_MAX};
     else
-        *runs = (struct runs){cursor_over(kept->bytes, kept->size), .width = 32 - (unsigned)__builtin_clz(highest)};
+        *runs = (struct runs){cursor_over(kept->bytes, kept->size),
+                              .width = 32 - (unsigned)__builtin_clz(highest)};
     return kept->failed ? fail_buffer(error) : 0;
 }
 
-static int take_v1_levels(struct body *body, unsigned highest, int64_t encoding, struct cursor *bytes, struct error *error)
+static int take_v1_levels(struct body *body, unsigned highest, int64_t encoding,
+                          struct cursor *bytes, struct error *error)
 {
     *bytes = (struct cursor){0};
     if (highest == 0)
         return 0;
     if (encoding != ENCODING_RLE)
-        return fail(error, EINVAL, "its levels have the obsolete encoding %" PRId64 ": write it again", encoding);
-    return body_take(body, 4, bytes, error) ?: body_take(body, cursor_number(bytes, 4), bytes, error);
+        return fail(error, EINVAL,
+                    "its levels have the obsolete encoding %" PRId64 ": write it again", encoding);
+    return body_take(body, 4, bytes, error)
+               ?: body_take(body, cursor_number(bytes, 4), bytes, error);
 }
 
-static int start_v1(struct pages *pages, const struct thrift_struct *page, uint64_t size, struct error *error)
+static int start_v1(struct pages *pages, const struct thrift_struct *page, uint64_t size,
+                    struct error *error)
 {
     struct levels highest = pages->values.leaf->levels;
     struct body *body = &pages->body;
@@ -78,7 +111,8 @@ static int start_v1(struct pages *pages, const struct thrift_struct *page, uint6
 }
 
 /* Here only the values are compressed, if anything is. */
-static int start_v2(struct pages *pages, const struct thrift_struct *page, uint64_t size, struct error *error)
+static int start_v2(struct pages *pages, const struct thrift_struct *page, uint64_t size,
+                    struct error *error)
 {
     struct levels highest = pages->values.leaf->levels;
     struct body *body = &pages->body;
@@ -86,7 +120,8 @@ static int start_v2(struct pages *pages, const struct thrift_struct *page, uint6
     uint64_t definitions = (uint64_t)thrift_number(page, V2_DEFINITION_SIZE);
     if (repetitions > size || definitions > size - repetitions)
         return fail_header(error);
-    bool is_compressed = !thrift_has(page, V2_IS_COMPRESSED) || thrift_number(page, V2_IS_COMPRESSED);
+    bool is_compressed =
+        !thrift_has(page, V2_IS_COMPRESSED) || thrift_number(page, V2_IS_COMPRESSED);
     struct cursor bytes = {0};
     pages->left = (uint64_t)thrift_number(page, V2_VALUES);
     values_start_page(&pages->values, (uint64_t)thrift_number(page, V2_ENCODING));
@@ -97,13 +132,15 @@ static int start_v2(struct pages *pages, const struct thrift_struct *page, uint6
         ?: body_start(body, is_compressed ? pages->chunk.codec : PAGE_RAW, size - repetitions - definitions, error);
 }
 
-static int read_dictionary(struct pages *pages, const struct thrift_struct *page, uint64_t size, struct error *error)
+static int read_dictionary(struct pages *pages, const struct thrift_struct *page, uint64_t size,
+                           struct error *error)
 {
     int64_t encoding = thrift_number(page, DICTIONARY_ENCODING);
     if (encoding != ENCODING_PLAIN && encoding != ENCODING_OLD_DICTIONARY)
         return fail(error, EINVAL, "its dictionary has the unknown encoding %" PRId64, encoding);
     return body_start(&pages->body, pages->chunk.codec, size, error)
-        ?: values_load_dictionary(&pages->values, (uint64_t)thrift_number(page, DICTIONARY_VALUES), error);
+               ?: values_load_dictionary(&pages->values,
+                                         (uint64_t)thrift_number(page, DICTIONARY_VALUES), error);
 }
 
 /* Leaves `left` at 0 for a page without rows, such as a dictionary. */
@@ -123,7 +160,9 @@ static int start_page(struct pages *pages, struct error *error)
     pages->chunk.offset += stored_size;
 
     int64_t type = thrift_number(&header, HEADER_TYPE);
-    struct thrift_struct page = thrift_child(&header, type == TYPE_V1 ? HEADER_V1 : type == TYPE_V2 ? HEADER_V2 : HEADER_DICTIONARY);
+    struct thrift_struct page = thrift_child(&header, type == TYPE_V1   ? HEADER_V1
+                                                      : type == TYPE_V2 ? HEADER_V2
+                                                                        : HEADER_DICTIONARY);
     int result = type == TYPE_V1           ? start_v1(pages, &page, size, error)
                  : type == TYPE_V2         ? start_v2(pages, &page, size, error)
                  : type == TYPE_DICTIONARY ? read_dictionary(pages, &page, size, error)

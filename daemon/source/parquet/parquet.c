@@ -33,12 +33,14 @@ static const struct parquet *parquet_of(const struct source *source)
     return CONTAINER_OF(source, struct parquet, source);
 }
 
-static int find_files(struct parquet *dataset, const struct source_request *request, struct error *error)
+static int find_files(struct parquet *dataset, const struct source_request *request,
+                      struct error *error)
 {
     const char *split = NULL;
     if (request->options && json_unpack(request->options, "{s:s!}", "parquet_split", &split) < 0)
         return source_refuse_options(request, error);
-    for (const struct source_file *file = request->files; file < request->files + request->file_count; file++) {
+    for (const struct source_file *file = request->files;
+         file < request->files + request->file_count; file++) {
         if (file->is_folder || split) {
             if (parquet_folder_list(request, file, split, &dataset->paths, error) < 0)
                 return error->code;
@@ -50,7 +52,8 @@ static int find_files(struct parquet *dataset, const struct source_request *requ
         return fail_no_memory(error);
     for (size_t i = 0; i < dataset->paths.count; i++) {
         if (source_advance(request, 1, error) < 0 ||
-            source_file_find(request->store, dataset->paths.items[i], &dataset->files[i], error) < 0)
+            source_file_find(request->store, dataset->paths.items[i], &dataset->files[i], error) <
+                0)
             return error->code;
     }
     return 0;
@@ -77,8 +80,7 @@ static bool may_read(const json_t *specs, const char *name)
     bool is_read = strcmp(json_string_value(json_object_get(specs, "type")) ?: "", "Audio") == 0;
     const char *option;
     const json_t *value;
-    json_object_foreach((json_t *)specs, option, value)
-    {
+    json_object_foreach ((json_t *)specs, option, value) {
         bool is_only_output = strcmp(option, "name") == 0 && json_object_get(specs, "key");
         is_read |= !is_only_output && may_read(value, name);
     }
@@ -87,7 +89,8 @@ static bool may_read(const json_t *specs, const char *name)
     return is_read;
 }
 
-static int choose_columns(const struct source_file *first, const json_t *fields, struct strings *chosen, struct error *error)
+static int choose_columns(const struct source_file *first, const json_t *fields,
+                          struct strings *chosen, struct error *error)
 {
     AUTO(parquet_file) struct parquet_file file = {0};
     if (parquet_file_open(first, &file, error) < 0)
@@ -102,7 +105,8 @@ static int choose_columns(const struct source_file *first, const json_t *fields,
     return 0;
 }
 
-static int open_copies(struct parquet *dataset, const struct conversion *conversion, struct error *error)
+static int open_copies(struct parquet *dataset, const struct conversion *conversion,
+                       struct error *error)
 {
     const struct source_request *request = conversion->request;
     uint64_t columns = 0;
@@ -114,7 +118,8 @@ static int open_copies(struct parquet *dataset, const struct conversion *convers
     if (!kind || !sizes)
         return fail_no_memory(error);
     struct unpack_recipe recipe = {kind, sizes, convert_file, conversion};
-    struct unpack_request unpack = {source_cache_request(request), request->files, request->file_count, .recipe = &recipe};
+    struct unpack_request unpack = {source_cache_request(request), request->files,
+                                    request->file_count, .recipe = &recipe};
     return unpacked_open(&unpack, &dataset->copies, error);
 }
 
@@ -132,7 +137,8 @@ static const char *find_places(const struct source *table, const char *column)
 }
 
 /* Takes over all that the table says of itself, but for the columns of places. */
-static int adopt_table(struct parquet *dataset, const struct conversion *conversion, struct error *error)
+static int adopt_table(struct parquet *dataset, const struct conversion *conversion,
+                       struct error *error)
 {
     struct source *source = &dataset->source;
     const struct source *table = dataset->table;
@@ -143,13 +149,15 @@ static int adopt_table(struct parquet *dataset, const struct conversion *convers
         return fail_no_memory(error);
     for (size_t i = 0; i < source->column_count; i++) {
         const char *name = table->columns[i].name;
-        dataset->stored[i] = (struct stored_column){conversion_has_column(conversion, name), find_places(table, name)};
+        dataset->stored[i] = (struct stored_column){conversion_has_column(conversion, name),
+                                                    find_places(table, name)};
         source->column_count -= dataset->stored[i].places != NULL;
     }
     return 0;
 }
 
-static int open_dataset(const struct source_request *request, struct source *source, struct error *error)
+static int open_dataset(const struct source_request *request, struct source *source,
+                        struct error *error)
 {
     struct parquet *dataset = CONTAINER_OF(source, struct parquet, source);
     if (find_files(dataset, request, error) < 0)
@@ -179,13 +187,14 @@ static void free_dataset(struct source *source)
 static const struct stored_column *find_chosen(const struct source *source, const char *name)
 {
     const struct column *column = source_find_column(source, name);
-    const struct stored_column *stored = column ? &parquet_of(source)->stored[column - source->columns] : NULL;
+    const struct stored_column *stored =
+        column ? &parquet_of(source)->stored[column - source->columns] : NULL;
     return stored && stored->is_chosen ? stored : NULL;
 }
 
 /* Leaves `value` as it is if the sample has no place, and so is really empty. */
-static int get_from_place(const struct parquet *dataset, uint64_t id, const char *places, struct fetch *fetch,
-                          struct value *value, struct error *error)
+static int get_from_place(const struct parquet *dataset, uint64_t id, const char *places,
+                          struct fetch *fetch, struct value *value, struct error *error)
 {
     /* The excerpt is meant for the value, and not for its place. */
     struct excerpt excerpt = fetch->excerpt;
@@ -199,7 +208,8 @@ static int get_from_place(const struct parquet *dataset, uint64_t id, const char
     memcpy(&place, found.bytes, sizeof(place));
     size_t file = arrow_file_of(dataset->table, id);
     value_cleanup(value);
-    return place_read(&place, &dataset->files[file], &unpacked_files(dataset->copies)[file], fetch, value, error);
+    return place_read(&place, &dataset->files[file], &unpacked_files(dataset->copies)[file], fetch,
+                      value, error);
 }
 
 static int get(const struct source *source, uint64_t id, const char *name, struct fetch *fetch,

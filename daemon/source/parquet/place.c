@@ -18,15 +18,18 @@ int snappy_unpack_blocks(struct cursor blocks, uint8_t *out, size_t size)
         *end++ = (uint8_t)(left | 0x80);
     *end++ = (uint8_t)left;
     end = mempcpy(end, blocks.at, cursor_left(&blocks));
-    snappy_status status = snappy_uncompress((const char *)stream, (size_t)(end - stream), (char *)out, &size);
+    snappy_status status =
+        snappy_uncompress((const char *)stream, (size_t)(end - stream), (char *)out, &size);
     return status == SNAPPY_OK ? 0 : -EBADMSG;
 }
 
-int place_read(const struct place *place, const struct source_file *file, const struct source_file *copy,
-               struct fetch *fetch, struct value *value, struct error *error)
+int place_read(const struct place *place, const struct source_file *file,
+               const struct source_file *copy, struct fetch *fetch, struct value *value,
+               struct error *error)
 {
     if (place->kind != PLACE_SNAPPY)
-        return fetch_value(fetch, place->kind == PLACE_RAW ? file : copy, place->offset, place->size, value, error);
+        return fetch_value(fetch, place->kind == PLACE_RAW ? file : copy, place->offset,
+                           place->size, value, error);
     if (fetch->excerpt.whole_size == EXCERPT_OF_ANY) {
         value->omitted = place->size;
         return 0;
@@ -37,9 +40,11 @@ int place_read(const struct place *place, const struct source_file *file, const 
         return result;
     size_t size = (size_t)place->before + place->size + place->after;
     uint8_t *bytes = value->owned = malloc(size);
-    result = bytes ? snappy_unpack_blocks(cursor_over(stored, place->stored_size), bytes, size) : -ENOMEM;
+    result = bytes ? snappy_unpack_blocks(cursor_over(stored, place->stored_size), bytes, size)
+                   : -ENOMEM;
     if (result < 0)
-        return result == -ENOMEM ? fail_no_memory(error) : fail(error, EBADMSG, "its Snappy data is damaged");
+        return result == -ENOMEM ? fail_no_memory(error)
+                                 : fail(error, EBADMSG, "its Snappy data is damaged");
     value->bytes = bytes + place->before;
     value->size = place->size;
     return 0;

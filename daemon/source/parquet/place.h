@@ -20,8 +20,9 @@ struct place {
 };
 
 /* Fails as fetch_value() does. */
-int place_read(const struct place *place, const struct source_file *file, const struct source_file *copy,
-               struct fetch *fetch, struct value *value, struct error *error);
+int place_read(const struct place *place, const struct source_file *file,
+               const struct source_file *copy, struct fetch *fetch, struct value *value,
+               struct error *error);
 
 /* Unpacks Snappy elements that hold exactly `size` bytes. Returns 0, -EBADMSG or -ENOMEM. */
 int snappy_unpack_blocks(struct cursor blocks, uint8_t *out, size_t size);

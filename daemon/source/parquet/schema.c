@@ -6,21 +6,54 @@
 #define MAX_NODES 32768
 
 /* Ids and numbers from parquet.thrift. */
-enum { FILE_SCHEMA = 2, FILE_KEY_VALUES = 5 };
-enum { PAIR_KEY = 1, PAIR_VALUE };
 enum {
-    ELEMENT_TYPE = 1, ELEMENT_WIDTH, ELEMENT_REPETITION, ELEMENT_NAME, ELEMENT_CHILDREN,
-    ELEMENT_CONVERTED, ELEMENT_LOGICAL = 10
+    FILE_SCHEMA = 2,
+    FILE_KEY_VALUES = 5
 };
-enum { REQUIRED, OPTIONAL, REPEATED };
 enum {
-    LOGICAL_STRING = 1, LOGICAL_MAP, LOGICAL_LIST, LOGICAL_ENUM, LOGICAL_DECIMAL, LOGICAL_DATE,
-    LOGICAL_TIME, LOGICAL_TIMESTAMP, LOGICAL_INT = 10, LOGICAL_NULL, LOGICAL_JSON,
+    PAIR_KEY = 1,
+    PAIR_VALUE
+};
+enum {
+    ELEMENT_TYPE = 1,
+    ELEMENT_WIDTH,
+    ELEMENT_REPETITION,
+    ELEMENT_NAME,
+    ELEMENT_CHILDREN,
+    ELEMENT_CONVERTED,
+    ELEMENT_LOGICAL = 10
+};
+enum {
+    REQUIRED,
+    OPTIONAL,
+    REPEATED
+};
+enum {
+    LOGICAL_STRING = 1,
+    LOGICAL_MAP,
+    LOGICAL_LIST,
+    LOGICAL_ENUM,
+    LOGICAL_DECIMAL,
+    LOGICAL_DATE,
+    LOGICAL_TIME,
+    LOGICAL_TIMESTAMP,
+    LOGICAL_INT = 10,
+    LOGICAL_NULL,
+    LOGICAL_JSON,
     LOGICAL_FLOAT16 = 15
 };
-enum { INT_BITS = 1, INT_IS_SIGNED };
-enum { TIME_UNIT = 2 };
-enum { MILLISECONDS = 1, MICROSECONDS, NANOSECONDS }; /* the same in Arrow */
+enum {
+    INT_BITS = 1,
+    INT_IS_SIGNED
+};
+enum {
+    TIME_UNIT = 2
+};
+enum {
+    MILLISECONDS = 1,
+    MICROSECONDS,
+    NANOSECONDS
+}; /* the same in Arrow */
 
 /* What an element's values mean. */
 struct meaning {
@@ -30,14 +63,25 @@ struct meaning {
 
 /* Older writers give only a converted type, which is the index here. */
 static const struct meaning converted_types[] = {
-    {.logical = LOGICAL_STRING}, {.logical = LOGICAL_MAP}, {.logical = LOGICAL_MAP}, {.logical = LOGICAL_LIST}, {.logical = LOGICAL_ENUM},
-    {.logical = LOGICAL_DECIMAL}, {.logical = LOGICAL_DATE},
-    {LOGICAL_TIME, .unit = MILLISECONDS}, {LOGICAL_TIME, .unit = MICROSECONDS},
-    {LOGICAL_TIMESTAMP, .unit = MILLISECONDS}, {LOGICAL_TIMESTAMP, .unit = MICROSECONDS},
-    {LOGICAL_INT, .bits = 8}, {LOGICAL_INT, .bits = 16}, {LOGICAL_INT, .bits = 32},
+    {.logical = LOGICAL_STRING},
+    {.logical = LOGICAL_MAP},
+    {.logical = LOGICAL_MAP},
+    {.logical = LOGICAL_LIST},
+    {.logical = LOGICAL_ENUM},
+    {.logical = LOGICAL_DECIMAL},
+    {.logical = LOGICAL_DATE},
+    {LOGICAL_TIME, .unit = MILLISECONDS},
+    {LOGICAL_TIME, .unit = MICROSECONDS},
+    {LOGICAL_TIMESTAMP, .unit = MILLISECONDS},
+    {LOGICAL_TIMESTAMP, .unit = MICROSECONDS},
+    {LOGICAL_INT, .bits = 8},
+    {LOGICAL_INT, .bits = 16},
+    {LOGICAL_INT, .bits = 32},
     {LOGICAL_INT, .bits = 64},
-    {LOGICAL_INT, 8, .is_signed = true}, {LOGICAL_INT, 16, .is_signed = true},
-    {LOGICAL_INT, 32, .is_signed = true}, {LOGICAL_INT, 64, .is_signed = true},
+    {LOGICAL_INT, 8, .is_signed = true},
+    {LOGICAL_INT, 16, .is_signed = true},
+    {LOGICAL_INT, 32, .is_signed = true},
+    {LOGICAL_INT, 64, .is_signed = true},
     {.logical = LOGICAL_JSON},
 };
 
@@ -46,7 +90,8 @@ static struct meaning meaning_of(const struct thrift_struct *element)
     struct thrift_struct choices = thrift_child(element, ELEMENT_LOGICAL);
     unsigned logical = thrift_choice(&choices);
     uint64_t converted = (uint64_t)thrift_number(element, ELEMENT_CONVERTED);
-    if (!logical && thrift_has(element, ELEMENT_CONVERTED) && converted < ARRAY_SIZE(converted_types))
+    if (!logical && thrift_has(element, ELEMENT_CONVERTED) &&
+        converted < ARRAY_SIZE(converted_types))
         return converted_types[converted];
     struct thrift_struct details = thrift_child(&choices, logical);
     struct thrift_struct units = thrift_child(&details, TIME_UNIT);
@@ -73,7 +118,8 @@ static void set_integer_type(struct node *node, struct meaning meaning)
     else if (meaning.logical == LOGICAL_TIMESTAMP && bits == 64)
         set_type(node, NODE_TIMESTAMP, meaning.unit, 0);
     else
-        set_type(node, NODE_INT, 8 * node->width, meaning.logical != LOGICAL_INT || meaning.is_signed);
+        set_type(node, NODE_INT, 8 * node->width,
+                 meaning.logical != LOGICAL_INT || meaning.is_signed);
 }
 
 /* As in pyarrow, a value whose logical type is unknown counts as what is stored. */
@@ -103,7 +149,9 @@ static void set_leaf_type(struct node *node, struct meaning meaning)
         break;
     case PHYSICAL_BYTES:
         node->type = meaning.logical == LOGICAL_STRING || meaning.logical == LOGICAL_ENUM ||
-                     meaning.logical == LOGICAL_JSON ? NODE_STRING : NODE_BINARY;
+                             meaning.logical == LOGICAL_JSON
+                         ? NODE_STRING
+                         : NODE_BINARY;
         break;
     case PHYSICAL_FIXED_BYTES:
         if (meaning.logical == LOGICAL_FLOAT16 && node->width == 2)
@@ -119,7 +167,8 @@ static int fail_damaged(struct error *error)
     return fail(error, EBADMSG, "its schema is damaged");
 }
 
-static int describe_leaf(const struct thrift_struct *element, struct node *node, struct error *error)
+static int describe_leaf(const struct thrift_struct *element, struct node *node,
+                         struct error *error)
 {
     static const uint32_t widths[] = {1, 4, 8, 12, 4, 8, 0};
     uint64_t physical = (uint64_t)thrift_number(element, ELEMENT_TYPE);
@@ -146,7 +195,8 @@ static bool is_text(struct cursor bytes, const char *text)
 
 int parquet_schema_add(struct parquet_schema *schema, struct node node, struct error *error)
 {
-    if (!node.name || array_reserve(&schema->nodes, &schema->capacity, schema->count + 1, sizeof(node)) < 0) {
+    if (!node.name ||
+        array_reserve(&schema->nodes, &schema->capacity, schema->count + 1, sizeof(node)) < 0) {
         free(node.name);
         return fail_no_memory(error);
     }
@@ -177,7 +227,8 @@ static struct levels item_levels(struct levels list)
 }
 
 /* A list's repeated child usually wraps the item. In older files it is the item itself. */
-static bool wraps_item(const struct parser *parser, const struct thrift_struct *repeated, const char *list_name)
+static bool wraps_item(const struct parser *parser, const struct thrift_struct *repeated,
+                       const char *list_name)
 {
     struct cursor name = thrift_bytes(repeated, ELEMENT_NAME), next = parser->elements.items;
     struct thrift_struct child = thrift_read(&next);
@@ -189,8 +240,8 @@ static bool wraps_item(const struct parser *parser, const struct thrift_struct *
 }
 
 static int add_next(struct parser *parser, struct levels parent, struct error *error);
-static int add_node(struct parser *parser, const struct thrift_struct *element, struct levels levels,
-                    bool is_repeated, struct error *error);
+static int add_node(struct parser *parser, const struct thrift_struct *element,
+                    struct levels levels, bool is_repeated, struct error *error);
 
 /* Adds the item of a group that is marked as a list or a map. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by NODE_MAX_DEPTH
@@ -209,12 +260,13 @@ static int add_item(struct parser *parser, struct node list, struct error *error
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by NODE_MAX_DEPTH
-static int add_node(struct parser *parser, const struct thrift_struct *element, struct levels levels,
-                    bool is_repeated, struct error *error)
+static int add_node(struct parser *parser, const struct thrift_struct *element,
+                    struct levels levels, bool is_repeated, struct error *error)
 {
     struct parquet_schema *schema = parser->schema;
     if (parser->depth >= NODE_MAX_DEPTH || schema->count >= MAX_NODES)
-        return fail(error, EINVAL, "its schema has over %d fields or %d levels", MAX_NODES, NODE_MAX_DEPTH);
+        return fail(error, EINVAL, "its schema has over %d fields or %d levels", MAX_NODES,
+                    NODE_MAX_DEPTH);
     int64_t children = thrift_number(element, ELEMENT_CHILDREN);
     unsigned logical = meaning_of(element).logical;
     struct node node = {.type = NODE_STRUCT, .levels = levels};
@@ -255,13 +307,15 @@ static int add_next(struct parser *parser, struct levels parent, struct error *e
     return add_node(parser, &element, parent, repetition == REPEATED, error);
 }
 
-static int read_key_values(const struct thrift_struct *metadata, struct parquet_schema *schema, struct error *error)
+static int read_key_values(const struct thrift_struct *metadata, struct parquet_schema *schema,
+                           struct error *error)
 {
     struct thrift_list pairs = thrift_list(metadata, FILE_KEY_VALUES);
     for (uint64_t i = 0; i < pairs.count; i++) {
         struct thrift_struct pair = thrift_read(&pairs.items);
         struct cursor key = thrift_bytes(&pair, PAIR_KEY), value = thrift_bytes(&pair, PAIR_VALUE);
-        if (is_text(key, "huggingface") && !schema->features && !(schema->features = text_of(value)))
+        if (is_text(key, "huggingface") && !schema->features &&
+            !(schema->features = text_of(value)))
             return fail_no_memory(error);
         if (is_text(key, "ARROW:schema") && hints_apply(value, schema, error) < 0)
             return error->code;

@@ -45,7 +45,9 @@ static int start(struct values *values, struct error *error)
 {
     struct cursor *input = &values->input;
     if (!suits(values->encoding, values->leaf->physical))
-        return fail(error, EINVAL, "it has the encoding %" PRIu64 ", which feedd cannot read for its type", values->encoding);
+        return fail(error, EINVAL,
+                    "it has the encoding %" PRIu64 ", which feedd cannot read for its type",
+                    values->encoding);
     values->is_started = true;
     if (values->encoding == ENCODING_PLAIN && values->leaf->physical != PHYSICAL_BOOLEAN)
         return 0;
@@ -85,7 +87,8 @@ static struct cursor as_bytes(struct values *values, uint64_t number, bool is_da
 
 static void set_place(const struct values *values, struct stored_value *value)
 {
-    *value = (struct stored_value){cursor_over((const uint8_t *)&values->place, sizeof(values->place)), true};
+    *value = (struct stored_value){
+        cursor_over((const uint8_t *)&values->place, sizeof(values->place)), true};
 }
 
 static int next_plain(struct values *values, struct stored_value *value, struct error *error)
@@ -116,7 +119,8 @@ static struct stored_value next_from_dictionary(struct values *values)
     struct entry entry = {(uint32_t)key * width, width, false};
     if (width == 0)
         memcpy(&entry, values->entries.bytes + key * sizeof(entry), sizeof(entry));
-    return (struct stored_value){cursor_over(values->dictionary.bytes + entry.offset, entry.size), entry.is_place};
+    return (struct stored_value){cursor_over(values->dictionary.bytes + entry.offset, entry.size),
+                                 entry.is_place};
 }
 
 static struct cursor next_with_length(struct values *values)
@@ -155,7 +159,8 @@ static struct cursor next_split(struct values *values)
 
 static int move_to_copy(struct values *values, struct stored_value *value, struct error *error)
 {
-    values->place = (struct place){values->copy->size, PLACE_COPY, .size = (uint32_t)cursor_left(&value->bytes)};
+    values->place = (struct place){values->copy->size, PLACE_COPY,
+                                   .size = (uint32_t)cursor_left(&value->bytes)};
     if (ipc_write(values->copy, value->bytes.at, values->place.size, error) < 0)
         return error->code;
     set_place(values, value);
@@ -197,18 +202,22 @@ int values_next(struct values *values, struct stored_value *value, struct error 
         return fail_buffer(error);
     if (value->bytes.damaged)
         return fail_damaged(error);
-    return values->copy && cursor_left(&value->bytes) > MAX_HELD_VALUE ? move_to_copy(values, value, error) : 0;
+    return values->copy && cursor_left(&value->bytes) > MAX_HELD_VALUE
+               ? move_to_copy(values, value, error)
+               : 0;
 }
 
 int values_load_dictionary(struct values *values, uint64_t count, struct error *error)
 {
     values_start_page(values, ENCODING_PLAIN);
     values->dictionary.size = values->entries.size = 0;
-    for (values->dictionary_count = 0; values->dictionary_count < count; values->dictionary_count++) {
+    for (values->dictionary_count = 0; values->dictionary_count < count;
+         values->dictionary_count++) {
         struct stored_value value;
         if (values_next(values, &value, error) < 0)
             return error->code;
-        struct entry entry = {(uint32_t)values->dictionary.size, (uint32_t)cursor_left(&value.bytes), value.is_place};
+        struct entry entry = {(uint32_t)values->dictionary.size,
+                              (uint32_t)cursor_left(&value.bytes), value.is_place};
         buffer_add(&values->dictionary, value.bytes.at, entry.size);
         if (values->leaf->stored_width == 0)
             buffer_add(&values->entries, &entry, sizeof(entry));

@@ -296,8 +296,9 @@ static int open_dataset(const struct corpus_request *request, struct source **op
                         struct error *error)
 {
     const struct track_options *tracks = request->options->tracks;
-    json_auto_t *names = json_pack("[s, s, s*]", tracks[TRACK_TOKENS].column ?: "input_ids",
-                                   tracks[TRACK_TOKENS].column ?: "tokens", tracks[TRACK_PARALLEL].column);
+    json_auto_t *names =
+        json_pack("[s, s, s*]", tracks[TRACK_TOKENS].column ?: "input_ids",
+                  tracks[TRACK_TOKENS].column ?: "tokens", tracks[TRACK_PARALLEL].column);
     for (size_t i = 0; i < ARRAY_SIZE(target_names); i++) {
         if (json_array_append_new(names, json_string(target_names[i])) < 0)
             return fail_no_memory(error);
@@ -312,8 +313,7 @@ int corpus_open_columns(const struct corpus_request *request, struct corpus **op
 {
     const struct token_options *options = request->options;
     if (options->tracks[TRACK_PARALLEL].paths)
-        return fail(error, EINVAL,
-                    "in a table, labels or mask names a column: give column= too");
+        return fail(error, EINVAL, "in a table, labels or mask names a column: give column= too");
     struct columns *columns = calloc(1, sizeof(*columns));
     if (!columns)
         return fail_no_memory(error);

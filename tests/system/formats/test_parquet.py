@@ -35,10 +35,12 @@ def field_for(kind):
     if "binary" in str(kind) and not types.is_nested(kind):
         return feedd.Bytes()
     others = ("binary", "decimal", "date", "time", "duration", "map<", "uuid")
-    leaves = (
-        [kind.field(i).type for i in range(kind.num_fields)] if types.is_nested(kind) else None
-    )
-    if types.is_map(kind) or types.is_null(kind) or (leaves is None and str(kind).startswith(others)):
+    leaves = [kind.field(i).type for i in range(kind.num_fields)] if types.is_nested(kind) else None
+    if (
+        types.is_map(kind)
+        or types.is_null(kind)
+        or (leaves is None and str(kind).startswith(others))
+    ):
         return None
     inner = [field_for(leaf) for leaf in leaves or () if not types.is_null(leaf)]
     return None if any(f is None or isinstance(f, feedd.Bytes) for f in inner) else feedd.Str()
@@ -54,7 +56,7 @@ def is_array(value):
 
 def delivered(path, name, field, rows, batch_size):
     with load(path, batch_size, fields={name: field}, sampler=rows) as loader:
-        return [v for (values,) in loader for v in getattr(values, "tolist", lambda: values)()]
+        return [value for batch in loader for value in np.asarray(batch[0], object).tolist()]
 
 
 def check_column(path, name, column):
@@ -77,7 +79,7 @@ def check_column(path, name, column):
             with pytest.raises(feedd.DataError, match="null|not rectangular"):
                 delivered(path, name, field, rows[:1], 1)
         elif all(shape):
-            sized = feedd.Array(dtype=field.dtype, shape=shape)
+            sized = feedd.Array(dtype=field.dtype, length=shape[0] if shape else None)
             found = delivered(path, name, sized, rows, 256)
             assert repr(found) == repr([expected[row] for row in rows]), name
 

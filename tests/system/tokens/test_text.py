@@ -19,6 +19,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import hf_hub_download
 from loading import load
@@ -210,7 +211,7 @@ BAD = [
     ("a.txt", "a\n\ud800b".encode("utf-16", "surrogatepass"), "line 2: it is not valid UTF-16"),
     ("a.txt", "words".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
     ("a.csv", b"text\nwords\n", "is a table"),
-    ("a.parquet", b"PAR1\x15\x04", "it is Parquet"),
+    ("a.parquet", b"PAR1\x15\x04", "cut short"),
     ("a.lzma", lzma.compress(b"words", lzma.FORMAT_ALONE), "plain, gzip, zstd, xz or bzip2"),
     ("a.gz", gzip.compress(gzip.compress(GOOD)), "compressed twice"),
     ("a.txt", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
@@ -429,6 +430,21 @@ def test_the_end_token_is_found_or_asked_for(tmp_path, text):
         assert documents(text(path, tokenizer=given)) == [[*b"a", 256, 257]]
     fast = SimpleNamespace(backend_tokenizer=tokenizer, eos_token="</s>", split_special_tokens=True)
     assert documents(text(path, tokenizer=fast)) == [[*b"a</s>", 256]]
+
+
+def test_parquet(tmp_path, text):
+    texts = ["one", "two words " * 2000, "three"]
+    (hub := tmp_path / "data").mkdir()
+    for name, rows in {
+        "train-00000": texts[:2],
+        "train-00001": texts[2:],
+        "test-00000": "x",
+    }.items():
+        pq.write_table(pa.table({"text": [*rows]}), hub / f"{name}-of-00002.parquet")
+    lines = write(tmp_path / "a.jsonl", "\n".join(json.dumps({"text": row}) for row in texts))
+    assert documents(text(hub / "train-*")) == documents(text(lines))
+    with pytest.raises(feedd.SpecError, match=r"several splits.*test-\*.parquet, train-\*"):
+        text(hub).prepare()
 
 
 @pytest.mark.parametrize(("largest", "width"), [(65535, 2), (65536, 4)])

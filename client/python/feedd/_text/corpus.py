@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -39,6 +40,7 @@ def _arrow_shards(state: Any) -> list[str]:
     return [shard["filename"] for shard in state["_data_files"]]
 
 
+_HUB_SHARD = re.compile(r"([^/\n]+)-\d{5}-of-\d{5}.*\.parquet")
 _MAX_CATALOG_MIB = 256
 _CATALOGS: dict[str, Callable[[Any], list[str]]] = {
     "index.json": _mds_shards,
@@ -91,6 +93,9 @@ def _entries_alike(path: str) -> list[Entry]:
                 f"{path} holds files of several kinds, such as {entries[0].path} and "
                 f"{entry.path}: choose among them with a pattern"
             )
+    if len(splits := {*_HUB_SHARD.findall("\n".join(entry.path for entry in entries))}) > 1:
+        patterns = ", ".join(f"{split}-*.parquet" for split in sorted(splits))
+        raise SpecError(f"{path} has several splits: choose one with a pattern, as in {patterns}")
     return entries
 
 

@@ -26,7 +26,7 @@ _XZ = b"\xfd7zXZ\0"
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")  # a block, or the end of an empty stream
 _MAGIC_BYTES = 10
 _NOT_TEXT = {
-    rb"PAR1[\x00-\x1f]": "it is Parquet in another format's compression: unpack it",
+    rb"PAR1[\x00-\x1f]": "it is Parquet: end its name in .parquet",
     rb"PK\x03\x04": "it is a zip archive: unpack it",
     rb"\x04\x22\x4d\x18|\x5d\0\0|\x1f\x9d|7z\xbc\xaf": "it must be plain, gzip, zstd, xz or bzip2",
     rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ": "it is compressed twice: unpack it once",

@@ -14,8 +14,8 @@ from .files import encoding_of, extension, head_of, open_text
 from .progress import Progress
 from .records import TEXT_READERS, Numbered, json_lines, json_records
 
-_DATASET_EXTENSIONS = (".tar", ".tgz", ".tbz2", ".txz", ".arrow", ".feather", ".mds")
-_DATASET_MAGIC = re.compile(rb"ARROW1\0\0|\xff{4}|.{257}ustar(\0|  \0)", re.DOTALL)
+_DATASET_EXTENSIONS = (".tar", ".tgz", ".tbz2", ".txz", ".arrow", ".feather", ".mds", ".parquet")
+_DATASET_MAGIC = re.compile(rb"ARROW1\0\0|PAR1\x15|\xff{4}|.{257}ustar(\0|  \0)", re.DOTALL)
 _JSON_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".jsonlines", ".ldjson")
 _AS_TEXT = 'format="text" would tokenise it as it is'
 
