@@ -13,7 +13,8 @@
 
 typedef int (*file_visitor)(void *context, const struct source_file *file, struct error *error);
 
-/* Visits the non-local files that the sample's first reads would touch. */
+/* Visits the non-local files that the sample's first reads, or the reads they lead to, would touch.
+ */
 static int visit_files(const struct source *source, uint64_t id, file_visitor visit, void *context,
                        struct error *error)
 {
@@ -23,7 +24,10 @@ static int visit_files(const struct source *source, uint64_t id, file_visitor vi
         if (!source->columns[i].refusal)
             source->format->get(source, id, source->columns[i].name, &fetch, &value, error);
     }
-    int result = 0;
+    const struct source *holder = source_holder_of(source, &id);
+    const struct source_file *later =
+        holder->format->find_later_file ? holder->format->find_later_file(holder, id) : NULL;
+    int result = later && !later->is_local ? visit(context, later, error) : 0;
     for (unsigned i = 0; result == 0 && i < fetch.wanted_count; i++) {
         const struct source_file *file = &fetch.wanted[i].file;
         result = file->is_local || file->is_copy ? 0 : visit(context, file, error);

@@ -176,6 +176,8 @@ struct source_format {
      */
     bool (*find_records)(const struct source *source, uint64_t id, const char *column,
                          struct records *records);
+    /* Optional. A file that get() may read for the sample after it has read another, or NULL. */
+    const struct source_file *(*find_later_file)(const struct source *source, uint64_t id);
 
     /* The rest are optional, and for sources that are made of others. Call them through parts.h. */
 

@@ -374,7 +374,8 @@ static struct batch batch_of(const struct arrow *dataset, uint64_t id, struct fe
     struct index_record record = index_record(dataset->index, number);
     struct buffer_reader reader = {dataset->cache, fetch, &dataset->data_files[record.part],
                                    (enum codec)batch_head(record).codec};
-    return (struct batch){&dataset->schema, dataset->index, number, record, reader, dataset->files->store};
+    return (struct batch){&dataset->schema, dataset->index, number,
+                          record,           reader,         dataset->files->store};
 }
 
 static int get(const struct source *source, uint64_t id, const char *name, struct fetch *fetch,

@@ -73,7 +73,7 @@ static uint64_t input_offset(const struct body *body)
     return body->next - (body->input.buffer.size - body->input.used);
 }
 
-/* One call of a streaming decoder, which moves `in` and `out` on. Returns 0 or a negative errno. */
+/* For one step of a streaming decoder, which lowers the two counts and returns 0 or an errno. */
 struct flow {
     const uint8_t *in;
     uint8_t *out;

@@ -67,6 +67,18 @@ static inline int64_t cursor_zigzag(struct cursor *cursor)
     return (int64_t)(number >> 1 ^ (0 - (number & 1)));
 }
 
+/* The caller frees it. NULL if memory is short. */
+static inline char *cursor_text(struct cursor bytes)
+{
+    return strndup(bytes.at ? (const char *)bytes.at : "", cursor_left(&bytes));
+}
+
+/* `text` must not be empty. */
+static inline bool cursor_equals(struct cursor bytes, const char *text)
+{
+    return cursor_left(&bytes) == strlen(text) && memcmp(bytes.at, text, strlen(text)) == 0;
+}
+
 /* Under 2 GiB, so that Arrow's 32-bit offsets reach all of a buffer. */
 #define BUFFER_MAX_SIZE GIB
 

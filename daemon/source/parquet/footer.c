@@ -1,5 +1,7 @@
 #include "source/parquet/footer.h"
 
+#include "source/parquet/hints.h"
+
 #define MAX_FOOTER (256 * MIB)
 #define TAIL_SIZE (4 + PARQUET_MAGIC_SIZE)
 #define LFS_POINTER "version https://git-lfs"
@@ -68,7 +70,8 @@ int parquet_file_open(const struct source_file *source, struct parquet_file *fil
         return fail_damaged(error);
     file->rows = (uint64_t)thrift_number(&metadata, FILE_ROWS);
     file->groups = thrift_list(&metadata, FILE_GROUPS);
-    return parquet_schema_parse(&metadata, &file->schema, error);
+    return parquet_schema_parse(&metadata, &file->schema, error)
+               ?: hints_apply(&metadata, &file->schema, error);
 }
 
 void parquet_file_cleanup(struct parquet_file *file)

@@ -6,6 +6,15 @@
 
 #include "source/arrow/flatbuffer.h"
 
+/* Ids from parquet.thrift. */
+enum {
+    FILE_KEY_VALUES = 5
+};
+enum {
+    PAIR_KEY = 1,
+    PAIR_VALUE
+};
+
 /* Stops at the padding. */
 static void decode_base64(struct cursor text, struct buffer *out)
 {
@@ -38,7 +47,7 @@ static int apply_to_node(struct flat_table field, struct node *node, struct erro
         node->type = NODE_DURATION;
         node->parameters[0] = (uint32_t)flat_number(details, 0, 2);
     }
-    /* Longer lists of lists stay variable, which changes none of their values. */
+    /* Lists of lists or of structs stay variable, which changes none of their values. */
     if (type != NODE_FIXED_LIST || node->type != NODE_LIST || !node[1].is_leaf)
         return 0;
     node->type = NODE_FIXED_LIST;
@@ -68,7 +77,9 @@ static int apply_to_siblings(struct flat_vector fields, struct node *nodes, size
     return 0;
 }
 
-int hints_apply(struct cursor text, struct parquet_schema *schema, struct error *error)
+/* `text` is an IPC message in base64. */
+static int apply_arrow_schema(struct cursor text, struct parquet_schema *schema,
+                              struct error *error)
 {
     AUTO(buffer) struct buffer bytes = {0};
     decode_base64(text, &bytes);
@@ -85,4 +96,20 @@ int hints_apply(struct cursor text, struct parquet_schema *schema, struct error 
                   error) < 0)
         return error->code;
     return message.damaged ? fail(error, EBADMSG, "its Arrow schema is damaged") : 0;
+}
+
+int hints_apply(const struct thrift_struct *metadata, struct parquet_schema *schema,
+                struct error *error)
+{
+    struct thrift_list pairs = thrift_list(metadata, FILE_KEY_VALUES);
+    for (uint64_t i = 0; i < pairs.count; i++) {
+        struct thrift_struct pair = thrift_read(&pairs.items);
+        struct cursor key = thrift_bytes(&pair, PAIR_KEY), value = thrift_bytes(&pair, PAIR_VALUE);
+        if (cursor_equals(key, "huggingface") && !schema->features &&
+            !(schema->features = cursor_text(value)))
+            return fail_no_memory(error);
+        if (cursor_equals(key, "ARROW:schema") && apply_arrow_schema(value, schema, error) < 0)
+            return error->code;
+    }
+    return 0;
 }

@@ -1,7 +1,8 @@
-/* Writers built on Arrow store their Arrow schema too, for the types that Parquet lacks. */
+/* What writers add to a footer: Hugging Face's features, and an Arrow schema for Arrow's types. */
 #pragma once
 
 #include "source/parquet/schema.h"
 
-/* Restores fixed-size lists, tensors, durations and Hugging Face's features. `text` is base64. */
-int hints_apply(struct cursor text, struct parquet_schema *schema, struct error *error);
+/* Restores fixed-size lists, tensors and durations, and sets the features. */
+int hints_apply(const struct thrift_struct *metadata, struct parquet_schema *schema,
+                struct error *error);

@@ -225,6 +225,23 @@ static int get(const struct source *source, uint64_t id, const char *name, struc
     return get_from_place(dataset, id, stored->places, fetch, value, error);
 }
 
+static bool find_records(const struct source *source, uint64_t id, const char *name,
+                         struct records *records)
+{
+    return find_chosen(source, name) &&
+           source_find_records(parquet_of(source)->table, id, name, records);
+}
+
+static const struct source_file *find_later_file(const struct source *source, uint64_t id)
+{
+    const struct parquet *dataset = parquet_of(source);
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (dataset->stored[i].is_chosen && dataset->stored[i].places)
+            return &dataset->files[arrow_file_of(dataset->table, id)];
+    }
+    return NULL;
+}
+
 static void describe(const struct source *source, uint64_t id, struct sample_name *name)
 {
     const struct source *table = parquet_of(source)->table;
@@ -248,4 +265,6 @@ const struct source_format parquet_format = {
     .free = free_dataset,
     .get = get,
     .describe = describe,
+    .find_records = find_records,
+    .find_later_file = find_later_file,
 };

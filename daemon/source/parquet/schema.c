@@ -1,18 +1,12 @@
 #include "source/parquet/schema.h"
 
 #include "common/cleanup.h"
-#include "source/parquet/hints.h"
 
 #define MAX_NODES 32768
 
 /* Ids and numbers from parquet.thrift. */
 enum {
-    FILE_SCHEMA = 2,
-    FILE_KEY_VALUES = 5
-};
-enum {
-    PAIR_KEY = 1,
-    PAIR_VALUE
+    FILE_SCHEMA = 2
 };
 enum {
     ELEMENT_TYPE = 1,
@@ -183,16 +177,6 @@ static int describe_leaf(const struct thrift_struct *element, struct node *node,
     return 0;
 }
 
-static char *text_of(struct cursor bytes)
-{
-    return strndup(bytes.at ? (const char *)bytes.at : "", cursor_left(&bytes));
-}
-
-static bool is_text(struct cursor bytes, const char *text)
-{
-    return cursor_left(&bytes) == strlen(text) && memcmp(bytes.at, text, strlen(text)) == 0;
-}
-
 int parquet_schema_add(struct parquet_schema *schema, struct node node, struct error *error)
 {
     if (!node.name ||
@@ -232,9 +216,9 @@ static bool wraps_item(const struct parser *parser, const struct thrift_struct *
 {
     struct cursor name = thrift_bytes(repeated, ELEMENT_NAME), next = parser->elements.items;
     struct thrift_struct child = thrift_read(&next);
-    bool is_tuple = is_text(name, "array");
-    if (*list_name && is_text(cursor_take(&name, strlen(list_name)), list_name))
-        is_tuple |= is_text(name, "_tuple");
+    bool is_tuple = cursor_equals(name, "array");
+    if (*list_name && cursor_equals(cursor_take(&name, strlen(list_name)), list_name))
+        is_tuple |= cursor_equals(name, "_tuple");
     return thrift_number(repeated, ELEMENT_CHILDREN) == 1 && !is_tuple &&
            thrift_number(&child, ELEMENT_REPETITION) != REPEATED;
 }
@@ -278,7 +262,7 @@ static int add_node(struct parser *parser, const struct thrift_struct *element,
         return fail_damaged(error);
     else if (children <= 0 && describe_leaf(element, &node, error) < 0)
         return error->code;
-    node.name = text_of(thrift_bytes(element, ELEMENT_NAME));
+    node.name = cursor_text(thrift_bytes(element, ELEMENT_NAME));
     size_t self = schema->count;
     if (parquet_schema_add(schema, node, error) < 0)
         return error->code;
@@ -307,22 +291,6 @@ static int add_next(struct parser *parser, struct levels parent, struct error *e
     return add_node(parser, &element, parent, repetition == REPEATED, error);
 }
 
-static int read_key_values(const struct thrift_struct *metadata, struct parquet_schema *schema,
-                           struct error *error)
-{
-    struct thrift_list pairs = thrift_list(metadata, FILE_KEY_VALUES);
-    for (uint64_t i = 0; i < pairs.count; i++) {
-        struct thrift_struct pair = thrift_read(&pairs.items);
-        struct cursor key = thrift_bytes(&pair, PAIR_KEY), value = thrift_bytes(&pair, PAIR_VALUE);
-        if (is_text(key, "huggingface") && !schema->features &&
-            !(schema->features = text_of(value)))
-            return fail_no_memory(error);
-        if (is_text(key, "ARROW:schema") && hints_apply(value, schema, error) < 0)
-            return error->code;
-    }
-    return 0;
-}
-
 int parquet_schema_parse(const struct thrift_struct *metadata, struct parquet_schema *schema,
                          struct error *error)
 {
@@ -338,7 +306,7 @@ int parquet_schema_parse(const struct thrift_struct *metadata, struct parquet_sc
         return fail_damaged(error);
     if (schema->count == 0)
         return fail(error, EINVAL, "it has no columns");
-    return read_key_values(metadata, schema, error);
+    return 0;
 }
 
 void parquet_schema_cleanup(struct parquet_schema *schema)

@@ -10,10 +10,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import small_datasets
 from daemons import feedctl, program, wait_for
-from loading import AUGMENT, added_by_a_pass, augmented, contents, epochs, indexed, numbered
+from loading import AUGMENT, added_by_a_pass, augmented, contents, epochs, indexed, load, numbered
 from PIL import Image
 from shards import write_tar
 
@@ -120,6 +122,17 @@ def test_large_files_are_copied_once_for_all_ranks(start_daemon, server, cache, 
         server.take_log()
         assert contents(loader) == contents(rows_of(local, 400))
         assert server.take_reads() == []
+
+
+def test_parquet_files_with_values_in_place_are_copied(stager, server):
+    local, remote = both_paths(server)
+    local.mkdir()
+    blobs = [os.urandom(30_000) for _ in range(8)]
+    pq.write_table(pa.table({"blob": blobs}), local / "a.parquet")
+    with load(remote / "a.parquet") as loader:
+        assert [batch["blob"] for batch in loader] == [blobs]
+        await_copies(stager, 1)
+        wait_for(lambda: contents(loader) and server.take_log() == [], "reads from the copy")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
