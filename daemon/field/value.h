@@ -30,7 +30,8 @@ int field_set_dtype(struct field *field, const char *name, struct error *error);
 /* Pads or cuts the first dimension to `length`, and adds the output NAME_length. */
 int field_set_length(struct field *field, json_int_t length, struct error *error);
 
-/* What field_convert_number() does, from the field's `index`th column to that element of its row. */
+/* What field_convert_number() does, from the field's `index`th column to that element of its row.
+ */
 static inline struct field_copy field_copy_of_number(const struct field *field, unsigned index)
 {
     return (struct field_copy){field->columns.items[index], .first = index, .count = 1,

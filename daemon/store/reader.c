@@ -42,15 +42,28 @@ bool read_finds_rewritten(const struct read_request *request, const struct file_
            !file_version_predates(found, request->tolerated_before_ns);
 }
 
+/* A file that a table's cell names has no listing, and its `file_size` is a guess. */
+static bool is_unlisted(const struct read_request *request)
+{
+    return request->tolerated_before_ns && file_version_pack(&request->version) == 0;
+}
+
 bool read_found_listing_outdated(const struct read_request *request)
 {
-    return file_version_is_whole(&request->found) && request->found_size != request->file_size &&
-           file_version_predates(&request->found, request->tolerated_before_ns);
+    if (!file_version_is_whole(&request->found) || request->found_size == request->file_size)
+        return false;
+    /* Every read of an unlisted file comes here, so a chmod must pass, as must a brand-new file. */
+    return file_version_predates(&request->found, request->tolerated_before_ns) ||
+           (is_unlisted(request) &&
+            request->found_mtime_ns < request->tolerated_before_ns + KERNEL_TICK_NS);
 }
 
 static int check_unchanged(const struct read_request *request, uint64_t size,
                            const struct file_version *found)
 {
+    if (size != request->file_size && is_unlisted(request))
+        return fail(request->error, EIO,
+                    "the file has been written to since the loader opened: open the loader again");
     if (size != request->file_size)
         return fail(request->error, EIO,
                     "the file has changed from %" PRIu64 " to %" PRIu64
@@ -65,6 +78,7 @@ static int check_unchanged(const struct read_request *request, uint64_t size,
 static void note_found(struct read_request *request, const struct stat *status)
 {
     request->found_size = (uint64_t)status->st_size;
+    request->found_mtime_ns = nanoseconds_of(status->st_mtim);
     request->found = file_version_renew(&request->version, status);
 }
 

@@ -53,7 +53,7 @@ struct read_request {
     struct error *error; /* afterwards its code is 0, -EIO, -ECOMM, -ENOMEM or -EMFILE */
 
     /* The file as it was opened. */
-    uint64_t found_size;
+    uint64_t found_size, found_mtime_ns;
     struct file_version found;
     uint64_t found_ns; /* if not 0, this is from an earlier read, which began then */
 

@@ -106,6 +106,7 @@ void transfer_finish(struct read_request *read, struct job_list *ended)
     STAILQ_FOREACH (job, &transfer->jobs, link) {
         if (!read->lent_fd) {
             job->read.found_size = read->found_size;
+            job->read.found_mtime_ns = read->found_mtime_ns;
             job->read.found = read->found;
         }
         job->read.data = read->data + (job->read.offset - read->offset);

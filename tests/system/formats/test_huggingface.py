@@ -11,7 +11,7 @@ import wave
 import numpy as np
 import pyarrow as pa
 import pytest
-from loading import contents, load
+from loading import contents, indexed, load
 from PIL import Image
 from tokenising import BYTES, stored_texts
 
@@ -140,10 +140,22 @@ def test_images_with_only_a_path_are_read_from_it(datasets, tmp_path, cache):
             for _ in range(2):
                 assert np.array_equal(next(iter(loader))["image"], pixels(dataset["picture"]))
         Image.new("RGB", (8, 6), "red").save(apart[1])
-        time.sleep(0.02)
     apart[1].unlink()
     with pytest.raises(feedd.Error, match=r"last\.png.*No such file"):
         whole(path)
+
+
+def test_an_image_at_a_path_may_get_a_chmod_but_no_write(datasets, tmp_path):
+    noise(0).save(image := tmp_path / "apart.png")
+    path = unembedded(labelled(datasets, [str(image)]), tmp_path / "cache.arrow")
+    with indexed(path, 1) as loader:
+        first = contents(loader)
+        time.sleep(0.05)
+        image.chmod(0o600)
+        assert contents(loader) == first
+        noise(1).save(image)
+        with pytest.raises(feedd.DataError, match=r"apart\.png: .*written to since the loader"):
+            contents(loader)
 
 
 @pytest.mark.parametrize("name", ["apart.png", "zip://apart.png::/a.zip"])
