@@ -28,7 +28,7 @@ static void release_allowance(uint64_t bytes)
 
 static bool take_allowance(uint64_t bytes)
 {
-    uint64_t all_files = ++engine_files, all_bytes = engine_bytes += bytes;
+    uint64_t all_files = ++engine_files, all_bytes = atomic_fetch_add(&engine_bytes, bytes) + bytes;
     if (all_files <= MAX_MAPPED_FILES && all_bytes <= MAX_MAPPED_BYTES)
         return true;
     release_allowance(bytes);
