@@ -1,4 +1,4 @@
-"""Runs feedd and other loaders in turn, on the same JPEGs or tokens and the same cores."""
+"""Runs feedd and other loaders in turn, on the same JPEGs, tokens or rows and the same cores."""
 
 import argparse
 import json
@@ -21,6 +21,7 @@ import overheads
 import report
 import script_race
 import script_report
+import table_race
 import token_corpus
 import token_race
 import token_report
@@ -30,6 +31,7 @@ from contenders import (
     CONTENDERS,
     FORMAT_CONTENDERS,
     RECIPE_CONTENDERS,
+    TABLE_CONTENDERS,
     TOKEN_CONTENDERS,
     build_of,
     entered,
@@ -45,6 +47,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("FEEDD_TEST_DATA", ROOT.parent / "shared" / "data"))
 DEFAULTS = {"rounds": 5, "megabytes": 400}
 NODE_DEFAULTS = {"rounds": 3, "megabytes": 1024, "images": 1024}
+TABLE_DEFAULTS = {"rounds": 3, "megabytes": 136, "images": 1024}
 
 
 def shapes(text: str) -> list[tuple[int, int]]:
@@ -71,7 +74,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="another checkout, built by its ./dev: its feedd takes the place of the other loaders",
     )
     add("--images", type=int, help="files in each set (default: some hundreds of MB)")
-    add("--rounds", type=int, help="timed turns each (default: 5, or 3 for --node)")
+    add("--rounds", type=int, help="timed turns each (default: 5, or 3 for --node and --tables)")
     add("--seconds", type=float, default=0.6, help="spent taking batches in a turn (default: 0.6)")
     add("--json", type=Path, metavar="FILE", help="write every figure and turn there")
     add("--simd", help="passed to feedd")
@@ -84,7 +87,11 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="ROWSxTOKENS,...",
         help="of batches, for --tokens (default: %(default)s)",
     )
-    add("--megabytes", type=int, help="of data, for --tokens (default: 400) or --node (1024)")
+    add(
+        "--megabytes",
+        type=int,
+        help="of data, for --tokens (default: 400), --tables (136) or --node (1024)",
+    )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--chart", type=Path, metavar="FILE", help="draw the figures there, as an SVG")
     add("--formats", action="store_true", help="packed datasets, against their own libraries")
@@ -94,6 +101,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--datasets", action="store_true", help="scripts' own Datasets, with and without feedd")
     add("--overheads", action="store_true", help="memory, and the time to take a ready batch")
     add("--tokens", action="store_true", help=f"tokens, with {', '.join(TOKEN_CONTENDERS)}")
+    add("--tables", action="store_true", help="photos in Parquet, and small rows in each format")
     add("--node", action="store_true", help="storage, caches, and ranks and jobs that share cores")
     return parser
 
@@ -110,6 +118,8 @@ def choose(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
         known |= {"cases": ["first", "later"], "contenders": RECIPE_CONTENDERS}
     elif arguments.tokens:
         known = {"contenders": TOKEN_CONTENDERS}
+    elif arguments.tables:
+        known = {"sets": ["original"], "contenders": TABLE_CONTENDERS}
     elif arguments.datasets:
         known = {"rows": ROWS}
     elif arguments.node:
@@ -135,7 +145,7 @@ def check_picture_arguments(arguments: argparse.Namespace, fail: Callable[[str],
         batch, least = script_race.FILE_BATCH, script_race.LEAST_FILES
     else:
         batch = max(SETS[name].batch_size for name in arguments.sets)
-        least = batch if arguments.node else FIRST_PASS_BATCHES * batch
+        least = batch if arguments.node or arguments.tables else FIRST_PASS_BATCHES * batch
     if arguments.images is not None and (arguments.images < least or arguments.images % batch):
         fail(f"--images takes a multiple of {batch}, from {least} up")
 
@@ -150,8 +160,8 @@ def check_token_arguments(arguments: argparse.Namespace, fail: Callable[[str], N
 
 
 def check_other_checkout(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
-    if arguments.node or arguments.datasets or arguments.chart:
-        fail("--against does not go with --node, --datasets or --chart")
+    if arguments.node or arguments.datasets or arguments.tables or arguments.chart:
+        fail("--against does not go with --node, --datasets, --tables or --chart")
     if not (build_of(arguments.against) / "stage/bin/feedd").exists():
         fail(f"{arguments.against} is not a built checkout: run ./dev run true there")
     if not any("feedd" in name for name in arguments.contenders):
@@ -161,13 +171,16 @@ def check_other_checkout(arguments: argparse.Namespace, fail: Callable[[str], No
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser()
     arguments = parser.parse_args()
-    for name, default in (NODE_DEFAULTS if arguments.node else DEFAULTS).items():
+    defaults = TABLE_DEFAULTS if arguments.tables else DEFAULTS
+    for name, default in (NODE_DEFAULTS if arguments.node else defaults).items():
         if getattr(arguments, name) is None:
             setattr(arguments, name, default)
     choose(arguments, parser.error)
     (check_token_arguments if arguments.tokens else check_picture_arguments)(
         arguments, parser.error
     )
+    if arguments.tables and arguments.megabytes < 1:
+        parser.error("with --tables, --megabytes takes 1 or more")
     if arguments.against:
         check_other_checkout(arguments, parser.error)
     if arguments.rounds < 1 or not arguments.seconds > 0 or arguments.takes < 2:
@@ -184,12 +197,16 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def write_formats(folder: Path, scratch: Path) -> None:
+    import_module("loaders.packed").write_formats(folder, scratch)
+
+
 @contextmanager
 def task_for(name: str, arguments: argparse.Namespace) -> Iterator[Task]:
     folder = make_set(name, arguments.folder, arguments.images or SETS[name].files, arguments.cache)
     with tempfile.TemporaryDirectory(prefix="feedd-bench-") as scratch:
         if arguments.formats:
-            import_module("loaders.packed").write_formats(folder, Path(scratch))
+            write_formats(folder, Path(scratch))
         yield Task(folder, Path(scratch), SETS[name].batch_size)
 
 
@@ -214,7 +231,7 @@ def compare(arguments: argparse.Namespace) -> dict[str, Any]:
     rules = Rules(arguments.rounds, arguments.seconds, arguments.formats, arguments.daemon_flags)
     sets = {}
     with Race(contenders, rules, arguments.cache) as race:
-        race.check(names, arguments.formats)
+        race.check(names, write_formats if arguments.formats else None)
         for name, field in fields.items():
             with task_for(name, arguments) as task:
                 about = {"title": SETS[name].title, "batch_size": task.batch_size}
@@ -280,6 +297,23 @@ def compare_on_scripts(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def compare_on_tables(arguments: argparse.Namespace) -> dict[str, Any]:
+    rules = Rules(arguments.rounds, arguments.seconds, False, arguments.daemon_flags)
+    photos = make_set("original", arguments.folder, arguments.images, arguments.cache)
+    with table_race.TableRace(arguments.contenders, rules, arguments.cache) as race:
+        tables = race.on_photos(photos, SETS["original"].batch_size)
+        tables += race.on_rows(arguments.megabytes * 10**6 // table_race.ROW_BYTES)
+    for table in tables:
+        table_race.print_table(table)
+    return {
+        "machine": {"cpu": cpu_name(), "cpus": CPUS, "simd": arguments.simd},
+        "versions": race.versions,
+        "left_out": {},
+        "rounds": rules.rounds,
+        "tables": tables,
+    }
+
+
 def measure_node(arguments: argparse.Namespace) -> dict[str, Any]:
     alike = ("rounds", "seconds", "daemon_flags", "contenders", "images", "megabytes", "cache")
     with tempfile.TemporaryDirectory(prefix="feedd-bench-") as scratch:
@@ -306,6 +340,7 @@ def main() -> None:
     else:
         measure = compare_on_tokens if arguments.tokens else compare
         measure = compare_on_scripts if arguments.datasets else measure
+        measure = compare_on_tables if arguments.tables else measure
         results = (measure_node if arguments.node else measure)(arguments)
         report.print_setting(results)
     if arguments.json:

@@ -153,3 +153,22 @@ TOKEN_CONTENDERS = {
     "feedd-packed": Contender("feedd, packed, with extras", "tokens.feedd_packed"),
     "feedd-mix": Contender("feedd, a Mix of two", "tokens.feedd_mix"),
 }
+
+PHOTO_TABLE_CONTENDERS = {
+    "feedd": FORMAT_CONTENDERS["feedd"],
+    "feedd-pyarrow": Contender("feedd, Parquet by pyarrow", "tables.feedd_on_pyarrow_photos"),
+    "feedd-datasets": Contender("feedd, Parquet by datasets", "tables.feedd_on_datasets_photos"),
+    "datasets": Contender("datasets with DataLoader", "tables.photos_by_datasets", "datasets"),
+}
+
+ROW_CONTENDERS = {
+    "feedd-npy": Contender("feedd, .npy", "tables.feedd_on_npy"),
+    "feedd-arrow": Contender("feedd, Arrow", "tables.feedd_on_arrow"),
+    "feedd-lz4": Contender("feedd, LZ4 Feather", "tables.feedd_on_lz4"),
+    "feedd-parquet": Contender("feedd, Parquet", "tables.feedd_on_parquet"),
+    "numpy": Contender("memmap, array[rows]", "tables.numpy_indexing", "numpy"),
+    "numpy-take": Contender("memmap, take()", "tables.numpy_take", "numpy"),
+    "tensors": Contender("DataLoader(TensorDataset)", "tables.tensor_dataset", "torch"),
+}
+
+TABLE_CONTENDERS = PHOTO_TABLE_CONTENDERS | ROW_CONTENDERS

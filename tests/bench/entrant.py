@@ -15,7 +15,7 @@ import accounting
 import numpy as np
 import psutil
 from contenders import Contender, build_of
-from loaders import ScriptTask, Task, TokenTask
+from loaders import RowTask, ScriptTask, Task, TokenTask
 
 from daemon import Daemon
 
@@ -74,7 +74,7 @@ class Entrant:
         return answer
 
     @contextmanager
-    def loading(self, task: Task | TokenTask | ScriptTask) -> Iterator[None]:
+    def loading(self, task: Task | TokenTask | RowTask | ScriptTask) -> Iterator[None]:
         """Each time in a new daemon, which has seen no file."""
         with (
             Daemon(*self._daemon_flags, checkout=self.contender.checkout)

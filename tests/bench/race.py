@@ -4,10 +4,9 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,8 @@ from environments import NotInstalledError, python_of
 from loaders import Crop, Task, list_samples
 
 FIRST_PASS_BATCHES = 6  # five fill feedd's ring untimed, and the rest can be timed
+
+Packer = Callable[[Path, Path], None]  # writes a folder's pictures in other formats, into another
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,14 @@ class Race(ExitStack):
             if entrant := self._entrants.get((name, False)):
                 entrant.stop()
 
-    def check(self, names: list[str], packed: bool = False, crop: Crop = Crop.RESIZED) -> None:
+    def check(
+        self, names: list[str], pack: Packer | None = None, crop: Crop = Crop.RESIZED
+    ) -> None:
         with tempfile.TemporaryDirectory(prefix="feedd-bench-") as directory:
             scratch = Path(directory)
             checks.write_cards(scratch / "cards")
-            if packed:
-                import_module("loaders.packed").write_formats(scratch / "cards", scratch)
+            if pack:
+                pack(scratch / "cards", scratch)
             self._check_on(Task(scratch / "cards", scratch, batch_size=32, crop=crop), names)
 
     def _check_on(self, cards: Task, names: list[str]) -> None:

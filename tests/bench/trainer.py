@@ -14,7 +14,7 @@ from importlib import import_module, metadata
 from multiprocessing.connection import Connection
 
 import numpy as np
-from loaders import MEAN, MIXED, STD, ScriptTask, Task, TokenTask
+from loaders import MEAN, MIXED, STD, RowTask, ScriptTask, Task, TokenTask
 
 
 @cache
@@ -40,7 +40,9 @@ class Trainer:
         except metadata.PackageNotFoundError:
             return import_module(package).__version__
 
-    def open(self, task: Task | TokenTask | ScriptTask, environment: dict[str, str]) -> None:
+    def open(
+        self, task: Task | TokenTask | RowTask | ScriptTask, environment: dict[str, str]
+    ) -> None:
         os.environ.update(environment)
         self._batches = self._load(task)
 

@@ -27,9 +27,6 @@
 #define PAGE_BYTES (4 * KIB)
 #define SLOW_STEP_NS NS_PER_MS
 
-#define CACHE_LINE 64
-#define PREFETCHED_BYTES 256
-
 struct run_column {
     const struct field *field;
     struct field_copy copy;
@@ -49,7 +46,7 @@ struct run_plan {
 struct entry {
     const struct source *holder;
     uint64_t id;         /* in the holder */
-    uint32_t row, place; /* the row is counted from the run's first; see place_of() */
+    uint32_t row, place; /* the row counts from the run's first; the place is for sorting */
 };
 
 struct run_scratch {
@@ -62,16 +59,27 @@ struct run_scratch {
     long major_faults; /* the thread's, when they were last looked at */
 };
 
+/* Records of one column that are on their way into the CPU's cache, and are yet to be copied. */
+struct step {
+    const struct run_column *column;
+    struct records like; /* says what each record holds; its place means nothing */
+    unsigned count;
+    const uint8_t *records[STEP_PAGES];
+    uint32_t rows[STEP_PAGES];
+};
+
 /* A run while it is being filled. */
 struct filling {
     struct run *run;
     const struct batch *batch;
     struct run_scratch *scratch;
     struct kept_file *kept;
+    const struct entry *entries; /* in the order of their rows, until they need sorting */
     uint32_t entry_count;
     unsigned used_count, failed_probes;
     struct mapped_file *latest_file;
-    uint64_t step_began_ns, step_pages;
+    struct step step;
+    uint64_t watched_ns, unwatched_pages;
     bool is_abandoned;
     uint64_t reads, bytes_read;
     struct records earlier; /* the previous column's first; only compared */
@@ -79,7 +87,6 @@ struct filling {
 
 /* The records of one column for some entries. */
 struct span {
-    const struct run_column *column;
     struct records records;
     struct mapped_file *file; /* NULL if the records are in a block */
     const uint8_t *bytes;     /* of the file or the block */
@@ -205,41 +212,53 @@ static void choose_samples(const struct filling *filling)
                           pipeline_order(batch->pipeline), batch->request.stride, run->rows, ids);
 }
 
+static void list_entries(struct filling *filling)
+{
+    const struct source *source = filling->batch->pipeline->source;
+    struct run_scratch *scratch = filling->scratch;
+    uint32_t count = 0;
+    for (uint32_t row = 0, rows = filling->run->rows; row < rows; row++) {
+        uint64_t id = scratch->ids[row];
+        if (id < source->samples) {
+            const struct source *holder = source_holder_of(source, &id);
+            scratch->located[count++] = (struct entry){holder, id, .row = row};
+        } else {
+            leave_unfilled(filling->run, row);
+        }
+    }
+    filling->entries = scratch->located;
+    filling->entry_count = count;
+}
+
 /* Roughly where a sample lies among all the stored ones, from 0 to the number of samples. */
 static double place_of(const struct source *source, uint64_t id, const struct entry *entry)
 {
+    if (entry->holder == source)
+        return (double)id;
     uint64_t id_in_part = id;
     const struct source *part = source_part_of(source, &id_in_part);
     return (double)(id - id_in_part) +
            (double)entry->id / (double)entry->holder->samples * (double)part->samples;
 }
 
-/* Lists the rows roughly in the order of storage, so that neighbours share their records. */
-static void list_entries(struct filling *filling)
+/* A counting sort, roughly into the order of storage, so that neighbours share their records. */
+static void sort_entries(struct filling *filling)
 {
     const struct source *source = filling->batch->pipeline->source;
     struct run_scratch *scratch = filling->scratch;
-    uint32_t rows = filling->run->rows, count = 0;
-    double scale = rows / (double)source->samples;
-    memset(scratch->starts, 0, (rows + 1) * sizeof(*scratch->starts));
-    for (uint32_t row = 0; row < rows; row++) {
-        uint64_t id = scratch->ids[row];
-        if (id >= source->samples) {
-            leave_unfilled(filling->run, row);
-            continue;
-        }
-        struct entry *entry = &scratch->located[count++];
-        *entry = (struct entry){.id = id, .row = row};
-        entry->holder = source_holder_of(source, &entry->id);
-        double place = entry->holder == source ? (double)id : place_of(source, id, entry);
-        entry->place = MIN((uint32_t)(place * scale), rows - 1);
+    uint32_t count = filling->entry_count;
+    double scale = count / (double)source->samples;
+    memset(scratch->starts, 0, (count + 1) * sizeof(*scratch->starts));
+    for (struct entry *entry = scratch->located; entry < scratch->located + count; entry++) {
+        double place = place_of(source, scratch->ids[entry->row], entry);
+        entry->place = MIN((uint32_t)(place * scale), count - 1);
         scratch->starts[entry->place + 1]++;
     }
-    for (uint32_t place = 1; place < rows; place++)
-        scratch->starts[place] += scratch->starts[place - 1];
+    for (uint32_t place = 0, start = 0; place < count; place++)
+        scratch->starts[place] = start += scratch->starts[place];
     for (const struct entry *entry = scratch->located; entry < scratch->located + count; entry++)
         scratch->sorted[scratch->starts[entry->place]++] = *entry;
-    filling->entry_count = count;
+    filling->entries = scratch->sorted;
 }
 
 /* Also remembers the file, which must be confirmed at the end. */
@@ -273,7 +292,7 @@ static bool fit_in(const struct records *records, uint64_t size, uint64_t value_
 static bool open_span(struct filling *filling, struct span *span)
 {
     const struct records *records = &span->records;
-    const struct field_copy *copy = &span->column->copy;
+    const struct field_copy *copy = &filling->step.column->copy;
     if (!field_copy_takes(copy, records) ||
         !fit_in(records, records->block ? records->block->size : records->file->size,
                 copy->count * dtype_size(records->dtype)))
@@ -286,37 +305,33 @@ static bool open_span(struct filling *filling, struct span *span)
 
 static bool probe(struct filling *filling, struct mapped_file *file, uint64_t chunk)
 {
-    bool is_resident = filling->failed_probes < MAX_FAILED_PROBES &&
-                       mapped_files_probe(filling->batch->run_plan->files, file, chunk,
-                                          filling->scratch->probed, filling->kept);
-    filling->failed_probes += !is_resident;
-    return is_resident;
+    bool is_there = filling->failed_probes < MAX_FAILED_PROBES &&
+                    mapped_files_probe(filling->batch->run_plan->files, file, chunk,
+                                       filling->scratch->probed, filling->kept);
+    filling->failed_probes += !is_there;
+    return is_there;
 }
 
-/* Returns the entry's record, and starts to load it. NULL if it is not in the page cache. */
-static inline const uint8_t *find_record(struct filling *filling, const struct span *span,
-                                         const struct entry *entry)
+static inline bool is_resident(struct filling *filling, struct mapped_file *file, uint64_t offset,
+                               uint64_t size)
 {
-    uint64_t offset = records_offset_of(&span->records, entry->id), size = span->records.size;
-    uint64_t last_chunk = (offset + size - 1) / MAPPED_CHUNK_SIZE;
-    for (uint64_t chunk = offset / MAPPED_CHUNK_SIZE; span->file && chunk <= last_chunk; chunk++) {
-        if (!mapped_chunk_is_resident(span->file, chunk) && !probe(filling, span->file, chunk))
-            return NULL;
-    }
-    for (uint64_t at = 0; at < MIN(size, PREFETCHED_BYTES); at += CACHE_LINE)
-        __builtin_prefetch(span->bytes + offset + at);
-    return span->bytes + offset;
+    uint64_t chunk = offset / MAPPED_CHUNK_SIZE, last = (offset + size - 1) / MAPPED_CHUNK_SIZE;
+    do {
+        if (!mapped_chunk_is_resident(file, chunk) && !probe(filling, file, chunk))
+            return false;
+    } while (chunk++ < last);
+    return true;
 }
 
-static bool convert(const struct span *span, const uint8_t *record, uint8_t *out)
+static bool convert(const struct step *step, const uint8_t *record, uint8_t *out)
 {
-    const struct records *records = &span->records;
-    const struct run_column *column = span->column;
-    struct value whole = {record, records->size, .dtype = records->dtype};
-    if (records->is_bounded && !numbers_are_within(&whole, records->largest))
+    const struct records *like = &step->like;
+    const struct run_column *column = step->column;
+    struct value whole = {record, like->size, .dtype = like->dtype};
+    if (like->is_bounded && !numbers_are_within(&whole, like->largest))
         return false;
     struct error ignored; /* the row's job will meet it again */
-    whole.bytes += records->skipped;
+    whole.bytes += like->skipped;
     return numbers_convert(&whole, column->copy.count, column->field->dtype, column->copy.rounding,
                            out, &ignored) == 0;
 }
@@ -332,65 +347,98 @@ static inline void copy_bytes(uint8_t *out, const uint8_t *bytes, size_t size)
         memcpy(out, bytes, size);
 }
 
-/* Finds all the records before it copies any, so that their cache misses overlap. */
-static void copy_step(struct filling *filling, const struct span *span, const struct entry *entries,
-                      uint32_t count)
+static long count_major_faults(void)
 {
-    const uint8_t *found[STEP_PAGES];
-    for (uint32_t i = 0; i < count; i++)
-        found[i] = find_record(filling, span, &entries[i]);
-
-    const struct field *field = span->column->field;
-    const struct records *records = &span->records;
-    /* A stored bool may be any byte. */
-    bool is_verbatim =
-        records->dtype == field->dtype && field->dtype != DTYPE_BOOL && !records->is_bounded;
-    size_t size = span->column->copy.count * dtype_size(field->dtype);
-    uint64_t row_size = field->row_size, skipped = records->skipped;
-    uint8_t *first = field_row(field, filling->batch->slot, filling->run->first_row) +
-                     span->column->copy.first * dtype_size(field->dtype);
-    for (uint32_t i = 0; i < count; i++) {
-        uint8_t *out = first + entries[i].row * row_size;
-        if (found[i] && is_verbatim)
-            copy_bytes(out, found[i] + skipped, size);
-        else if (!found[i] || !convert(span, found[i], out))
-            leave_unfilled(filling->run, entries[i].row);
-    }
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_majflt;
 }
 
 static bool has_new_major_faults(struct run_scratch *scratch)
 {
-    struct rusage usage = {0};
-    getrusage(RUSAGE_THREAD, &usage);
-    bool has_new = usage.ru_majflt != scratch->major_faults;
-    scratch->major_faults = usage.ru_majflt;
-    return has_new;
+    long before = scratch->major_faults;
+    scratch->major_faults = count_major_faults();
+    return scratch->major_faults != before;
 }
 
 static void watch_for_eviction(struct filling *filling, uint64_t pages)
 {
-    if ((filling->step_pages += pages) < STEP_PAGES)
+    if ((filling->unwatched_pages += pages) < STEP_PAGES)
         return;
     uint64_t now = now_ns();
-    if (now - filling->step_began_ns > SLOW_STEP_NS && has_new_major_faults(filling->scratch)) {
+    if (now - filling->watched_ns > SLOW_STEP_NS && has_new_major_faults(filling->scratch)) {
         mapped_files_forget_residency(filling->batch->run_plan->files);
         filling->is_abandoned = true;
     }
-    filling->step_began_ns = now;
-    filling->step_pages = 0;
+    filling->watched_ns = now;
+    filling->unwatched_pages = 0;
 }
 
+static uint64_t pages_in(const struct records *records)
+{
+    return div_round_up(records->size, PAGE_BYTES);
+}
+
+static void copy_step(struct filling *filling)
+{
+    struct step *step = &filling->step;
+    const struct field *field = step->column->field;
+    /* A stored bool may be any byte. */
+    bool is_verbatim =
+        step->like.dtype == field->dtype && field->dtype != DTYPE_BOOL && !step->like.is_bounded;
+    size_t size = step->column->copy.count * dtype_size(field->dtype);
+    uint64_t row_size = field->row_size, skipped = step->like.skipped;
+    uint8_t *first = field_row(field, filling->batch->slot, filling->run->first_row) +
+                     step->column->copy.first * dtype_size(field->dtype);
+    for (unsigned i = 0, count = step->count; i < count; i++) {
+        uint8_t *out = first + step->rows[i] * row_size;
+        if (is_verbatim)
+            copy_bytes(out, step->records[i] + skipped, size);
+        else if (!convert(step, step->records[i], out))
+            leave_unfilled(filling->run, step->rows[i]);
+    }
+    if (step->like.file)
+        watch_for_eviction(filling, step->count * pages_in(&step->like));
+    step->count = 0;
+}
+
+static bool are_alike(const struct records *left, const struct records *right)
+{
+    return left->dtype == right->dtype && left->size == right->size &&
+           left->skipped == right->skipped && left->is_bounded == right->is_bounded &&
+           left->largest == right->largest && !left->file == !right->file;
+}
+
+/* Adds the entries' records to steps. A step's cache misses overlap, even across short spans. */
 static void copy_span(struct filling *filling, const struct span *span, const struct entry *entries,
                       uint32_t count)
 {
-    uint64_t pages = div_round_up(span->records.size, PAGE_BYTES);
-    uint32_t step = (uint32_t)MAX(STEP_PAGES / pages, 1);
-    for (uint32_t at = 0; at < count && !filling->is_abandoned; at += step) {
-        uint32_t rows = MIN(step, count - at);
-        copy_step(filling, span, entries + at, rows);
-        if (span->file)
-            watch_for_eviction(filling, rows * pages);
+    struct step *step = &filling->step;
+    const struct records records = span->records;
+    if (!are_alike(&step->like, &records)) {
+        copy_step(filling);
+        step->like = records;
     }
+    uint64_t most = STEP_PAGES / pages_in(&records);
+    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        uint64_t offset = records_offset_of(&records, entry->id);
+        if (span->file && !is_resident(filling, span->file, offset, records.size)) {
+            leave_unfilled(filling->run, entry->row);
+            continue;
+        }
+        const uint8_t *record = span->bytes + offset;
+        __builtin_prefetch(record);
+        __builtin_prefetch(record + records.size - 1);
+        step->records[step->count] = record;
+        step->rows[step->count++] = entry->row;
+        if (step->count < most)
+            continue;
+        copy_step(filling);
+        if (filling->is_abandoned)
+            return;
+    }
+    if (records.block) /* which is about to be released */
+        copy_step(filling);
 }
 
 /* Whether the previous column had the same records, as the inputs and targets of tokens do. */
@@ -401,27 +449,40 @@ static bool repeats_earlier(struct filling *filling, const struct records *first
     return repeats;
 }
 
-static void copy_column(struct filling *filling, const struct run_column *column)
+/* Finds the records of `first`, and returns how many entries from there on they hold. */
+static uint32_t find_span(const struct filling *filling, const struct entry *first,
+                          struct span *span)
 {
-    const struct entry *entries = filling->scratch->sorted, *end = entries + filling->entry_count;
+    const struct entry *next = first, *end = filling->entries + filling->entry_count;
+    if (!source_find_records(first->holder, first->id, filling->step.column->copy.column,
+                             &span->records))
+        return 0;
+    while (next < end && next->holder == first->holder && records_hold(&span->records, next->id))
+        next++;
+    return (uint32_t)(next - first);
+}
+
+/* Returns false, having done nothing, if the entries should be sorted first. */
+static bool copy_column(struct filling *filling, const struct run_column *column)
+{
     bool is_counted = true;
-    for (const struct entry *first = entries, *next; first < end && !filling->is_abandoned;
-         first = next) {
-        struct span span = {.column = column};
-        bool is_found =
-            source_find_records(first->holder, first->id, column->copy.column, &span.records);
-        next = first + 1;
-        while (is_found && next < end && next->holder == first->holder &&
-               records_hold(&span.records, next->id))
-            next++;
-        uint32_t count = (uint32_t)(next - first);
-        if (first == entries)
+    filling->step.column = column;
+    for (uint32_t at = 0, count; at < filling->entry_count && !filling->is_abandoned; at += count) {
+        const struct entry *first = &filling->entries[at];
+        struct span span = {0};
+        uint32_t found = find_span(filling, first, &span);
+        if (found < filling->entry_count && filling->entries != filling->scratch->sorted) {
+            records_cleanup(&span.records);
+            return false;
+        }
+        count = MAX(found, 1);
+        if (at == 0)
             is_counted = !repeats_earlier(filling, &span.records);
-        if (is_found && open_span(filling, &span)) {
+        if (found > 0 && open_span(filling, &span)) {
             copy_span(filling, &span, first, count);
         } else {
-            for (const struct entry *entry = first; entry < next; entry++)
-                leave_unfilled(filling->run, entry->row);
+            for (uint32_t i = 0; i < count; i++)
+                leave_unfilled(filling->run, first[i].row);
         }
         if (span.file && is_counted) {
             filling->reads += count;
@@ -429,6 +490,8 @@ static void copy_column(struct filling *filling, const struct run_column *column
         }
         records_cleanup(&span.records);
     }
+    copy_step(filling);
+    return true;
 }
 
 static bool confirm_files(const struct filling *filling)
@@ -465,13 +528,24 @@ static bool fill(struct filling *filling)
     const struct run_plan *plan = batch->run_plan;
     choose_samples(filling);
     list_entries(filling);
-    filling->step_began_ns = now_ns();
+    filling->watched_ns = now_ns();
     for (size_t i = 0; i < plan->column_count; i++) {
-        if (!(batch->gds_fields >> (plan->columns[i].field - batch->pipeline->fields) & 1))
-            copy_column(filling, &plan->columns[i]);
+        const struct run_column *column = &plan->columns[i];
+        if (batch->gds_fields >> (column->field - batch->pipeline->fields) & 1)
+            continue;
+        while (!copy_column(filling, column))
+            sort_entries(filling);
     }
     mark_rows(filling);
     return confirm_files(filling) && !filling->is_abandoned;
+}
+
+static struct run_scratch *scratch_new(void)
+{
+    struct run_scratch *scratch = calloc(1, sizeof(*scratch));
+    if (scratch)
+        scratch->major_faults = count_major_faults();
+    return scratch;
 }
 
 void run_fill(struct run *run, const struct batch *batch, struct run_scratch **scratch,
@@ -479,7 +553,7 @@ void run_fill(struct run *run, const struct batch *batch, struct run_scratch **s
 {
     run->unfilled_count = 0;
     memset(run->unfilled, 0, sizeof(run->unfilled));
-    *scratch = *scratch ?: calloc(1, sizeof(**scratch));
+    *scratch = *scratch ?: scratch_new();
     struct filling filling = {run, batch, *scratch, .kept = kept};
     if (!*scratch || !fill(&filling)) {
         for (uint32_t row = 0; row < run->rows; row++)

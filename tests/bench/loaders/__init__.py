@@ -2,8 +2,8 @@
 
 A loader is a function from a Task to a generator of (images, labels) that never ends. It shuffles
 in evaluation too: otherwise a short turn would see only a few pictures, in runs of their copies.
-One that is given a TokenTask yields inputs and targets, and one that is given a ScriptTask yields
-the numbers of a batch's rows and the batch, whatever its structure.
+One that is given a TokenTask yields inputs and targets, and for a RowTask, features and labels. One
+that is given a ScriptTask yields the numbers of a batch's rows and the batch, whatever it is.
 """
 
 import os
@@ -50,6 +50,13 @@ class TokenTask:
     corpus: Path  # flat uint16, with END_OF_TEXT after each document
     batch_size: int
     seq_len: int
+
+
+@dataclass(frozen=True)
+class RowTask:
+    folder: Path  # has the same small rows in each format
+    rows: int
+    batch_size: int
 
 
 @dataclass(frozen=True)

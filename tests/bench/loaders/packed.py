@@ -26,14 +26,14 @@ def _streaming() -> Any:
     return import_module("mosaic").import_streaming()
 
 
-def _datasets() -> Any:
+def import_datasets() -> Any:
     os.environ["HF_DATASETS_OFFLINE"] = os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
     return import_module("datasets")
 
 
 def write_formats(images: Path, root: Path) -> None:
     samples = [(path.read_bytes(), label) for path, label in list_samples(images)]
-    webdataset, datasets = import_module("webdataset"), _datasets()
+    webdataset, datasets = import_module("webdataset"), import_datasets()
     (root / "tar").mkdir()
     per_shard = -(-len(samples) // SHARDS)
     with webdataset.ShardWriter(f"{root}/tar/%02d.tar", maxcount=per_shard, verbose=0) as writer:
@@ -75,10 +75,12 @@ def by_streaming(task: Task) -> Batches:
 
 
 def by_datasets(task: Task) -> Batches:
-    datasets, transform = _datasets(), v2.Compose(geometry(task))
-    table = datasets.load_from_disk(task.scratch / "arrow").cast_column(
-        "image", datasets.Image(decode=False)
-    )
+    return from_datasets_table(task, import_datasets().load_from_disk(task.scratch / "arrow"))
+
+
+def from_datasets_table(task: Task, table: Any) -> Batches:
+    transform = v2.Compose(geometry(task))
+    table = table.cast_column("image", import_datasets().Image(decode=False))
 
     class Images(torch.utils.data.Dataset):
         def __len__(self) -> int:

@@ -168,6 +168,31 @@ def test_token_benchmark_reports_rates_ratios_and_costs(tmp_path):
     assert ours["share_of_memcpy"]["per_second"]["median"] == pytest.approx(share)
 
 
+def test_table_benchmark_reports_leads(cards, tmp_path):
+    small = [*ON_CARDS, "--megabytes=1", "--rounds=1", "--seconds=0.02", "--json=out.json"]
+    printed = run_bench(tmp_path, "--tables", "--contenders=feedd-arrow,numpy", *small)
+    assert "against memmap, array[rows]" in printed
+    entries = json.loads((tmp_path / "out.json").read_text())["tables"][0]["contenders"]
+    ours, theirs = (entries[name]["per_cpu_second"]["median"] for name in ("feedd-arrow", "numpy"))
+    assert entries["feedd-arrow"]["leads"]["numpy"]["median"] == pytest.approx(ours / theirs)
+
+
+def test_wrong_rows_are_noticed(bench_module, tmp_path):
+    race, task = bench_module("table_race"), bench_module("loaders").RowTask(tmp_path, 100, 50)
+    np.save(tmp_path / "x.npy", features := np.arange(200, dtype="f4").reshape(100, 2))
+    labels = np.random.default_rng(0).permutation(100)[:50]
+
+    def check(*arrays):
+        race.check_rows([(a.tobytes(), a.dtype.name, a.shape, True) for a in arrays], task)
+
+    check(features[labels], labels)
+    for rows, complaint in (np.sort(labels), "in order"), (labels // 9, "repeats"):
+        with pytest.raises(race.WrongRowsError, match=complaint):
+            check(features[rows], rows)
+    with pytest.raises(race.WrongRowsError, match="not those of its labels"):
+        check(features[labels] + 1, labels)
+
+
 @pytest.fixture
 def token_task(bench_module, tmp_path):
     bench_module("token_corpus").write_corpus(tmp_path / "tokens.bin", 500_000)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from daemons import Daemon, wait_for
 from loading import added_by_a_pass, contents, load
+from pyarrow import feather
 
 import feedd
 
@@ -61,6 +62,12 @@ def mix(folder):
     return feedd.Mix([(feedd.split(first, 3, 1)[0], 2), (second, 1)])
 
 
+def scalars(folder):
+    table = pa.table({"a": FEATURES[:, 0, 0], "b": LABELS, "c": FEATURES[:, 1, 1].astype("f8")})
+    feather.write_feather(table, folder / "a.arrow", "uncompressed", chunksize=700)
+    return folder / "a.arrow"
+
+
 def with_nulls(folder):
     return write_arrow(folder / "a.arrow", labels=pa.array(LABELS, mask=np.arange(ROWS) == 800))
 
@@ -81,6 +88,7 @@ CASES = {
         {"fields": FIELDS},
     ),
     "split": (lambda folder: feedd.split(write_arrays(folder), 3, 1)[0], {"fields": FIELDS}),
+    "matrix": (scalars, {"fields": {"m": feedd.Matrix(["c", "a", "b"])}}),
     "mix": (mix, {"fields": FIELDS}),
     "arrow": (lambda folder: write_arrow(folder / "a.arrow"), {"fields": FIELDS}),
     "nulls": (with_nulls, {"fields": FIELDS, **SKIP}),
