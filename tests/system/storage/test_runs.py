@@ -88,7 +88,7 @@ CASES = {
         {"fields": FIELDS},
     ),
     "split": (lambda folder: feedd.split(write_arrays(folder), 3, 1)[0], {"fields": FIELDS}),
-    "matrix": (scalars, {"fields": {"m": feedd.Matrix(["c", "a", "b"])}}),
+    "matrix": (scalars, {"fields": {"m": feedd.Matrix(columns=["c", "a", "b"])}}),
     "mix": (mix, {"fields": FIELDS}),
     "arrow": (lambda folder: write_arrow(folder / "a.arrow"), {"fields": FIELDS}),
     "nulls": (with_nulls, {"fields": FIELDS, **SKIP}),
