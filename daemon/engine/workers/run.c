@@ -560,6 +560,8 @@ void run_fill(struct run *run, const struct batch *batch, struct run_scratch **s
             leave_unfilled(run, row);
     }
     note_outcome(batch->run_plan, run);
+    if (run->unfilled_count >= run->rows)
+        return;
     /* The jobs of the unfilled rows will count their own shares. */
     work->samples = run->rows - run->unfilled_count;
     work->reads = filling.reads * work->samples / run->rows;

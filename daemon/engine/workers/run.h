@@ -14,8 +14,8 @@
 /* A stream's state for its runs. */
 struct run_plan;
 
-/* Sets `*plan` to NULL if the pipeline cannot have runs. `pipeline` must outlive the plan. */
-int run_plan_new(const struct pipeline *pipeline, struct run_plan **plan, struct error *error);
+/* Sets `*created` to NULL if the pipeline cannot have runs. `pipeline` must outlive the plan. */
+int run_plan_new(const struct pipeline *pipeline, struct run_plan **created, struct error *error);
 void run_plan_free(struct run_plan *plan);
 
 /*
