@@ -234,6 +234,8 @@ static int append_pending(struct unpacking *unpacking, struct error *error)
 static int take_piece(void *context, const uint8_t *bytes, size_t size, struct error *error)
 {
     struct unpacking *unpacking = context;
+    if (size == 0)
+        cache_share_progress(&unpacking->claim);
     for (size_t taken; size > 0; bytes += taken, size -= taken) {
         taken = MIN(size, WRITE_SIZE - unpacking->pending_size);
         memcpy(unpacking->pending + unpacking->pending_size, bytes, taken);
@@ -325,7 +327,8 @@ static int unpack_file(const struct unpack_request *request, size_t number,
     copy->store = (struct store){&copy_ops, .references = 1};
     AUTO(store) struct store *store = &copy->store;
     if (cache_hold(&request->cache, CACHE_SHARDS, key_of(request, number), &copy->entry, error) < 0)
-        return error_prefix(error, "it is compressed, and needs a cache folder to be unpacked in");
+        return error_prefix(error, "it is %s, and needs a cache folder to be unpacked in",
+                            request->recipe ? "encoded" : "compressed");
     if (!(copy->lower = posix_store_borrowing(disk_cache_root_fd(request->cache.cache))))
         return fail_no_memory(error);
     if (ensure_copy(copy, &original, error) < 0 || join_verified(copy, error) < 0)

@@ -16,7 +16,8 @@ struct unpacked;
 struct unpack_recipe {
     const char *kind;      /* names the format and the version of the layout */
     const uint64_t *sizes; /* of each file's copy, so that none is begun unless all can fit */
-    /* Sends a copy's bytes to `sink`, in pieces of any size. Called from several threads at once.
+    /* Sends a copy's bytes to `sink`, in pieces of any size. An empty piece tells those who wait
+     * that work goes on. Called from several threads at once.
      */
     int (*write)(const void *context, size_t number, decompress_sink sink, void *sink_context,
                  struct error *error);

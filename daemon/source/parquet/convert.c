@@ -8,6 +8,7 @@
 /* A batch is written once it has this many bytes, which are counted after each step of rows. */
 #define BATCH_SIZE (4 * MIB)
 #define MAX_STEP 1024
+#define MAX_STEP_WITH_PLACES 32 /* such rows may be slow to read, and yet add few bytes */
 
 struct converter {
     const struct conversion *conversion;
@@ -18,6 +19,7 @@ struct converter {
     size_t leaf_count;
     struct parquet_schema *schema; /* the file's */
     bool reads_pages;              /* some column is chosen */
+    bool has_places;               /* some chosen column has them */
     uint64_t rows, batch_rows;
 };
 
@@ -102,6 +104,7 @@ static int plan(struct converter *converter, struct error *error)
         leaf->nodes = conversion_has_column(converter->conversion, name) ? schema->nodes : NULL;
         leaf->arrays = converter->arrays;
         converter->reads_pages |= leaf->nodes != NULL;
+        converter->has_places |= leaf->nodes && leaf->places;
     }
     return 0;
 }
@@ -155,7 +158,9 @@ static int read_rows(struct converter *converter, uint64_t count, struct error *
     }
     converter->rows += count;
     converter->batch_rows += count;
-    return source_advance(converter->conversion->request, count, error);
+    const struct ipc_writer *writer = &converter->writer;
+    return source_advance(converter->conversion->request, count, error)
+               ?: writer->sink(writer->context, NULL, 0, error);
 }
 
 static int open_chunks(struct converter *converter, struct row_group *group, struct error *error)
@@ -193,6 +198,7 @@ static int convert_group(struct converter *converter, struct error *error)
     while (group.rows > 0) {
         /* A step adds at most a quarter to the batch's rows, so long rows take short steps. */
         uint64_t step = MIN(MIN(1 + converter->batch_rows / 4, MAX_STEP), group.rows);
+        step = converter->has_places ? MIN(step, MAX_STEP_WITH_PLACES) : step;
         step = converter->reads_pages ? step : group.rows;
         if (read_rows(converter, step, error) < 0 ||
             (batch_size(converter) >= BATCH_SIZE && write_batch(converter, error) < 0))
@@ -202,13 +208,13 @@ static int convert_group(struct converter *converter, struct error *error)
     return close_chunks(converter, error);
 }
 
-int convert_file(const void *context, size_t number, decompress_sink sink, void *sink_context,
-                 struct error *error)
+static int convert(const struct conversion *conversion, size_t number, decompress_sink sink,
+                   void *sink_context, struct error *error)
 {
     AUTO(converter)
-    struct converter converter = {context, .writer = {sink, .context = sink_context}};
+    struct converter converter = {conversion, .writer = {sink, .context = sink_context}};
     converter.schema = &converter.file.schema;
-    const struct source_file *source = &converter.conversion->request->files[number];
+    const struct source_file *source = &conversion->request->files[number];
     if (parquet_file_open(source, &converter.file, error) < 0 || plan(&converter, error) < 0 ||
         ipc_start(&converter.writer, error) < 0)
         return error->code;
@@ -224,4 +230,15 @@ int convert_file(const void *context, size_t number, decompress_sink sink, void 
     if (converter.batch_rows && write_batch(&converter, error) < 0)
         return error->code;
     return ipc_finish(&converter.writer, converter.schema, error);
+}
+
+int convert_file(const void *context, size_t number, decompress_sink sink, void *sink_context,
+                 struct error *error)
+{
+    const struct conversion *conversion = context;
+    while (sem_wait(conversion->turns) < 0 && errno == EINTR)
+        continue;
+    int result = convert(conversion, number, sink, sink_context, error);
+    sem_post(conversion->turns);
+    return result;
 }

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <semaphore.h>
+
 #include "cache/disk/decompress.h"
 #include "source/source.h"
 
@@ -18,6 +20,7 @@
 struct conversion {
     const struct source_request *request;
     struct strings columns; /* the chosen ones, as text_escape() gives their names */
+    sem_t *turns;           /* counts the files that may be converted at once */
 };
 
 static inline void conversion_cleanup(struct conversion *conversion)

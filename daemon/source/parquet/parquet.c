@@ -14,6 +14,9 @@
 #include "source/parquet/place.h"
 #include "source/parts.h"
 
+/* Each column that is being decoded holds a dictionary and a page, of about 1 MiB each. */
+#define COLUMNS_AT_ONCE 64
+
 struct stored_column {
     bool is_chosen;
     const char *places; /* the name of its column of places, or NULL */
@@ -105,8 +108,7 @@ static int choose_columns(const struct source_file *first, const json_t *fields,
     return 0;
 }
 
-static int open_copies(struct parquet *dataset, const struct conversion *conversion,
-                       struct error *error)
+static int open_copies(struct parquet *dataset, struct conversion *conversion, struct error *error)
 {
     const struct source_request *request = conversion->request;
     uint64_t columns = 0;
@@ -120,7 +122,12 @@ static int open_copies(struct parquet *dataset, const struct conversion *convers
     struct unpack_recipe recipe = {kind, sizes, convert_file, conversion};
     struct unpack_request unpack = {source_cache_request(request), request->files,
                                     request->file_count, .recipe = &recipe};
-    return unpacked_open(&unpack, &dataset->copies, error);
+    sem_t turns;
+    sem_init(&turns, 0, (unsigned)div_round_up(COLUMNS_AT_ONCE, MAX(conversion->columns.count, 1)));
+    conversion->turns = &turns;
+    int result = unpacked_open(&unpack, &dataset->copies, error);
+    sem_destroy(TAKE(conversion->turns));
+    return result;
 }
 
 static const char *find_places(const struct source *table, const char *column)

@@ -66,7 +66,7 @@ def check_column(path, name, column):
             delivered(path, name, feedd.Str(), [0], 1)
         return
     if not isinstance(field, feedd.Array):
-        found = delivered(path, name, field, range(len(column)), 256)
+        found = delivered(path, name, field, range(len(column)), min(len(column), 256))
         if types.is_nested(column.type):
             found = [text and json.loads(text) for text in found]
         assert found == expected, name
@@ -80,7 +80,7 @@ def check_column(path, name, column):
                 delivered(path, name, field, rows[:1], 1)
         elif all(shape):
             sized = feedd.Array(dtype=field.dtype, length=shape[0] if shape else None)
-            found = delivered(path, name, sized, rows, 256)
+            found = delivered(path, name, sized, rows, min(len(rows), 256))
             assert repr(found) == repr([expected[row] for row in rows]), name
 
 
@@ -303,3 +303,13 @@ def test_errors_name_the_parquet_file(tmp_path):
     write(tmp_path / "b.parquet", pa.table({"n": [0.5]}))
     with pytest.raises(feedd.SpecError, match=r"b\.parquet: its columns differ"):
         len(load(tmp_path))
+
+
+def test_a_cache_that_cannot_take_the_values_is_named(tmp_path, start_daemon):
+    path = write(tmp_path / "a.parquet", pa.table({"n": range(100_000)}))
+    start_daemon("--cache-dir", path / "cache")
+    with pytest.raises(feedd.Error, match=r"a\.parquet: .*needs a cache folder"):
+        len(load(path))
+    start_daemon("--cache-dir", tmp_path / "cache", "--cache-size", "300K")
+    with pytest.raises(feedd.Error, match=r"a\.parquet: .*--cache-size"):
+        len(load(path))

@@ -11,6 +11,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import soundfile
 import token_files
 from loading import AUGMENT, load
@@ -122,6 +123,13 @@ def arrow(root):
     return root / "*.arrow", {"word": "Str", "flags": "Array"}
 
 
+def parquet(root):
+    table = pa.table({"blob": [bytes(20_000), b"b"], "flags": [[True, False]] * 2})
+    for codec in ("snappy", "gzip", "brotli", "zstd"):
+        pq.write_table(table, root / f"{codec}.parquet", compression=codec)
+    return root, {"blob": "Bytes", "flags": "Array"}
+
+
 def huggingface(root):
     features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=["cat", "dog"])}
     rows = {"image": [{"bytes": encoded(number, "ppm")} for number in range(2)], "label": [1, 0]}
@@ -152,7 +160,7 @@ def mix_of_splits(root):
 
 
 KINDS = [image_folder, webp_and_tiff, views_and_mask, manifest, webdataset, photos, audio, npy, mds]
-KINDS += [arrow, huggingface, packed_tokens, mix_of_splits]
+KINDS += [arrow, parquet, huggingface, packed_tokens, mix_of_splits]
 
 
 def opener(kind, root, seen_at=None):
