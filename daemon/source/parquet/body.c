@@ -224,11 +224,11 @@ static int unpack_whole(struct body *body, struct error *error)
 static uint64_t skip_element(struct cursor *input)
 {
     enum {
-        LITERAL,
-        NEAR_COPY,
-        COPY,
-        FAR_COPY,
-        LONG_LITERAL = 60
+        LITERAL = 0,
+        NEAR_COPY = 1,
+        COPY = 2,
+        FAR_COPY = 3,
+        LONG_LITERAL = 60,
     };
     uint64_t tag = cursor_number(input, 1), length = tag >> 2, kind = tag & 3;
     if (kind == LITERAL) {

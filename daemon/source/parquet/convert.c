@@ -94,7 +94,7 @@ static int plan(struct converter *converter, struct error *error)
         if (plan_column(converter, i, error) < 0)
             return error->code;
     }
-    if (!(converter->arrays = calloc(schema->count, sizeof(*converter->arrays))))
+    if (!(converter->arrays = calloc(schema->count + 1, sizeof(*converter->arrays))))
         return fail_no_memory(error);
     for (size_t i = 0; i < converter->leaf_count; i++) {
         struct leaf *leaf = &converter->leaves[i];

@@ -13,18 +13,18 @@ enum {
 };
 enum {
     GROUP_CHUNKS = 1,
-    GROUP_ROWS = 3
+    GROUP_ROWS = 3,
 };
 enum {
     CHUNK_PATH = 1,
     CHUNK_METADATA = 3,
-    CHUNK_ENCRYPTION = 8
+    CHUNK_ENCRYPTION = 8,
 };
 enum {
     COLUMN_CODEC = 4,
-    COLUMN_VALUES,
+    COLUMN_VALUES = 5,
     COLUMN_DATA_OFFSET = 9,
-    COLUMN_DICTIONARY_OFFSET = 11
+    COLUMN_DICTIONARY_OFFSET = 11,
 };
 
 static int fail_without_footer(const struct source_file *source, struct error *error)

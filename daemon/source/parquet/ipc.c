@@ -14,9 +14,9 @@ enum {
     BATCH_BUFFERS
 };
 enum {
-    FOOTER_VERSION,
-    FOOTER_SCHEMA,
-    FOOTER_BATCHES = 3
+    FOOTER_VERSION = 0,
+    FOOTER_SCHEMA = 1,
+    FOOTER_BATCHES = 3,
 };
 enum {
     PAIR_KEY,

@@ -23,11 +23,11 @@ enum {
     IPC_SCHEMA_METADATA
 };
 enum {
-    IPC_FIELD_NAME,
+    IPC_FIELD_NAME = 0,
     IPC_FIELD_TYPE_ID = 2,
-    IPC_FIELD_TYPE,
+    IPC_FIELD_TYPE = 3,
     IPC_FIELD_CHILDREN = 5,
-    IPC_FIELD_METADATA
+    IPC_FIELD_METADATA = 6,
 };
 
 /* One node's part of a record batch. */

@@ -11,17 +11,17 @@
 /* Ids and numbers from parquet.thrift. */
 enum {
     HEADER_TYPE = 1,
-    HEADER_SIZE,
-    HEADER_STORED_SIZE,
-    HEADER_CHECKSUM,
-    HEADER_V1,
+    HEADER_SIZE = 2,
+    HEADER_STORED_SIZE = 3,
+    HEADER_CHECKSUM = 4,
+    HEADER_V1 = 5,
     HEADER_DICTIONARY = 7,
-    HEADER_V2
+    HEADER_V2 = 8,
 };
 enum {
-    TYPE_V1,
+    TYPE_V1 = 0,
     TYPE_DICTIONARY = 2,
-    TYPE_V2
+    TYPE_V2 = 3,
 };
 enum {
     V1_VALUES = 1,
@@ -36,9 +36,9 @@ enum {
 enum {
     V2_VALUES = 1,
     V2_ENCODING = 4,
-    V2_DEFINITION_SIZE,
-    V2_REPETITION_SIZE,
-    V2_IS_COMPRESSED
+    V2_DEFINITION_SIZE = 5,
+    V2_REPETITION_SIZE = 6,
+    V2_IS_COMPRESSED = 7,
 };
 
 static int fail_header(struct error *error)

@@ -213,7 +213,7 @@ int values_load_dictionary(struct values *values, uint64_t count, struct error *
     values->dictionary.size = values->entries.size = 0;
     for (values->dictionary_count = 0; values->dictionary_count < count;
          values->dictionary_count++) {
-        struct stored_value value;
+        struct stored_value value = {0};
         if (values_next(values, &value, error) < 0)
             return error->code;
         struct entry entry = {(uint32_t)values->dictionary.size,

@@ -76,7 +76,7 @@ def check_column(path, name, column):
         shapes.setdefault(np.shape(value) if is_array(value) else None, []).append(row)
     for shape, rows in shapes.items():
         if shape is None:
-            with pytest.raises(feedd.DataError, match="null|not rectangular"):
+            with pytest.raises(feedd.DataError, match=r"null|not rectangular"):
                 delivered(path, name, field, rows[:1], 1)
         elif all(shape):
             sized = feedd.Array(dtype=field.dtype, length=shape[0] if shape else None)
@@ -195,7 +195,8 @@ def test_snappy_blocks_that_refer_to_earlier_ones(tmp_path):
     table = pa.table({"blob": [blob]}, pa.schema([pa.field("blob", pa.binary(), False)]))
     options = {"use_dictionary": False, "write_statistics": False, "data_page_version": "1.0"}
     path = write(tmp_path / "a.parquet", table, **options)
-    assert (stored := path.read_bytes()).count(b"\x0cabcd") == 1
+    stored = path.read_bytes()
+    assert stored.count(b"\x0cabcd") == 1
     path.write_bytes(stored.replace(b"\x0cabcd", b"\x0f" + (1000).to_bytes(4, "little")))
     assert pq.read_table(path)["blob"][0].as_py() == blob[:-4] + blob[-1004:-1000]
     check(path)
