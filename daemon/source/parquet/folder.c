@@ -45,9 +45,10 @@ static int add_entry(const struct visit *visit, const struct store_entry *entry)
         return -ECANCELED;
     }
     struct file_status status = {.kind = entry->kind};
-    if (status.kind == FILE_UNKNOWN && entry->stat(entry, &status) < 0)
-        status.kind =
-            FILE_UNKNOWN; /* a dead link to a Parquet file is reported when it is opened */
+    /* A dead link to a Parquet file is reported when it is opened. */
+    if (status.kind == FILE_UNKNOWN &&
+        lookup_outcome(entry->stat(entry, &status), name, search->error) < 0)
+        return error_prefix(search->error, "%s", search->root->name);
     if (status.kind == FILE_FOLDER && visit->depth < MAX_DEPTH) {
         AUTO_FREE char *folder = text_format("%s%s/", visit->folder, name);
         return folder ? search_folder((struct visit){search, folder, visit->depth + 1, false})
@@ -80,7 +81,9 @@ static int search_folder(struct visit visit)
         return result;
     if (result == -ENOMEM)
         return fail_no_memory(search->error);
-    if (!search->request) /* the format that takes the folder reports it */
+    if (result != -EMEDIUMTYPE && lookup_outcome(result, path, search->error) < 0)
+        return search->error->code;
+    if (!search->request) /* it is forbidden or gone, which the format that takes it reports */
         return 0;
     errno = -result;
     return fail(search->error, EIO, "cannot list %s: %m", path);

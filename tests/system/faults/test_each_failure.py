@@ -185,7 +185,7 @@ def test_each_allocation_elsewhere(start_rig, victim):
     assert start_rig("manifest").fail_each(victim, ALLOCATION)
 
 
-@pytest.mark.parametrize("dataset", DATASETS)
+@pytest.mark.parametrize("dataset", [*DATASETS, "parquet"])
 def test_each_read(start_rig, dataset):
     assert len(start_rig(dataset).fail_each("engine", READ)) > 5
 
