@@ -27,6 +27,9 @@
 #define PAGE_BYTES (4 * KIB)
 #define SLOW_STEP_NS NS_PER_MS
 
+#define CACHE_LINE 64
+#define PREFETCHED_BYTES (2 * KIB)
+
 struct run_column {
     const struct field *field;
     struct field_copy copy;
@@ -402,6 +405,14 @@ static void copy_step(struct filling *filling)
     step->count = 0;
 }
 
+/* The CPU prefetches the rest of a long record by itself, once the copy is under way. */
+static inline void prefetch(const uint8_t *record, uint64_t size)
+{
+    for (uint64_t at = 0; at < MIN(size, PREFETCHED_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(record + at);
+    __builtin_prefetch(record + size - 1);
+}
+
 static bool are_alike(const struct records *left, const struct records *right)
 {
     return left->dtype == right->dtype && left->size == right->size &&
@@ -427,8 +438,7 @@ static void copy_span(struct filling *filling, const struct span *span, const st
             continue;
         }
         const uint8_t *record = span->bytes + offset;
-        __builtin_prefetch(record);
-        __builtin_prefetch(record + records.size - 1);
+        prefetch(record, records.size);
         step->records[step->count] = record;
         step->rows[step->count++] = entry->row;
         if (step->count < most)
