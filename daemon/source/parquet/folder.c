@@ -75,6 +75,8 @@ static int search_folder(struct visit visit)
     struct search *search = visit.search;
     struct store *store = search->root->store;
     AUTO_FREE char *path = text_format("%s/%s", search->root->name, visit.folder);
+    if (path) /* errors name a folder without its trailing slash */
+        path[strlen(path) - 1] = '\0';
     struct store_listing listing = {visit_entry, .context = &visit};
     int result = path ? store->ops->list(store, path, &listing) : -ENOMEM;
     if (result == 0 || visit.has_failed)
