@@ -1,10 +1,14 @@
 #include "engine/workers/mapped_files.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 #include "common/hash_table.h"
 #include "engine/workers/sample.h"
+#include "store/checksums.h"
 #include "store/rootfs.h"
+
+static_assert(MAPPED_CHUNK_SIZE % CHECKSUM_BLOCK_SIZE == 0, "a probe reads whole blocks");
 
 struct item {
     uint64_t key; /* the address of the file's name */
@@ -64,16 +68,32 @@ uint64_t mapped_files_bytes(const struct mapped_files *files)
     return files->bytes;
 }
 
-/* Checks the file as any read does, and leaves it open in `kept`. The range may be empty. */
+/*
+ * Checks the file, and a copy's checksums, as any read does. Leaves the file open in `kept`. The
+ * range is empty or a chunk, which has whole checksum blocks, so no store widens it beyond `data`.
+ */
 static bool read_cached(const struct mapped_files *files, struct range range, uint8_t *data,
                         struct kept_file *kept)
 {
     char path[PATH_MAX];
     struct error error;
+    error.code = 0;
     struct read_request request = read_request_for(files->pipeline, &range, path, &error);
     request.data = data;
     request.store->ops->prepare(request.store, &request);
-    return read_if_cached(&request, kept);
+    if (!read_if_cached(&request, kept))
+        return false;
+    if (request.must_verify)
+        request.store->ops->finish(request.store, &request);
+    return error.code == 0;
+}
+
+/* A file in memory is always resident, and is read only if it has checksums to compare. */
+static bool check_in_memory(struct range range, uint8_t *data)
+{
+    struct error ignored; /* the row's job will meet it again */
+    return !range.file.is_copy ||
+           source_file_read(&range.file, data, range.length, range.offset, &ignored) == 0;
 }
 
 static size_t bitmap_words(const struct source_file *file)
@@ -144,7 +164,8 @@ bool mapped_files_probe(const struct mapped_files *files, struct mapped_file *ma
     uint64_t offset = chunk * MAPPED_CHUNK_SIZE;
     struct range range = {*mapped->file, offset,
                           MIN(MAPPED_CHUNK_SIZE, mapped->file->size - offset)};
-    if (!mapped->is_in_memory && !read_cached(files, range, scratch, kept))
+    if (!(mapped->is_in_memory ? check_in_memory(range, scratch)
+                               : read_cached(files, range, scratch, kept)))
         return false;
     atomic_fetch_or_explicit(&mapped->resident[chunk / 64], UINT64_C(1) << chunk % 64,
                              memory_order_relaxed);

@@ -44,7 +44,10 @@ static inline bool mapped_chunk_is_resident(const struct mapped_file *mapped, ui
     return bits >> chunk % 64 & 1;
 }
 
-/* Tests whether a chunk is in the page cache, by a read into `scratch`, and remembers if it is. */
+/*
+ * Tests by a read into `scratch` whether a chunk is in the page cache, and matches its checksums if
+ * it has any. Remembers if so.
+ */
 bool mapped_files_probe(const struct mapped_files *files, struct mapped_file *mapped,
                         uint64_t chunk, uint8_t scratch[MAPPED_CHUNK_SIZE], struct kept_file *kept);
 

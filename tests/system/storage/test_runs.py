@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -203,6 +204,26 @@ def test_a_mapped_file_that_changes_gives_an_error(change, daemon, tmp_path):
         with pytest.raises(feedd.Error, match=f"x.npy.*{message}"):
             check_a_pass()
     assert daemon.engine.pid == engine
+
+
+@pytest.mark.parametrize("home", [None, "/dev/shm"])
+@pytest.mark.parametrize("row", [ROWS // 2, ROWS - 1])
+def test_a_damaged_copy_is_unpacked_again(home, row, start_daemon, tmp_path):
+    path = write_arrow(tmp_path / "a.feather", "lz4")
+
+    def check_rows():
+        with load(path, 1000, fields={"x": feedd.Array()}, sampler=[row] * 4000) as loader:
+            for batch in loader:
+                assert np.array_equal(batch["x"], FEATURES[batch.ids])
+            assert mapped_files(daemon, cache)
+
+    with tempfile.TemporaryDirectory(dir=home or tmp_path) as cache:
+        daemon = start_daemon("--cache-dir", cache)
+        check_rows()
+        wait_for(lambda: not daemon.streams(), "the stream to close")
+        (copy,) = Path(cache).glob("shards/" + "[0-9a-f]" * 16)
+        copy.write_bytes(copy.read_bytes().replace(FEATURES[row].tobytes(), bytes(32)))
+        check_rows()
 
 
 def test_a_value_that_does_not_fit_is_an_error_at_its_row(tmp_path):
