@@ -264,13 +264,27 @@ static int send_unpacked(const struct original *original, struct unpacking *unpa
     return decompress_file(original->codec, file, take_piece, unpacking, error);
 }
 
+/* A scan checks its file only when it opens it, so a copy could be part old and part new. */
+static int check_unchanged(const struct original *original, struct error *error)
+{
+    const struct source_file *before = &original->request->files[original->number];
+    struct source_file now;
+    if (source_file_find(before->store, original->path, &now, error) < 0)
+        return error->code;
+    if (now.size != before->size || file_version_is_rewritten(&before->version, &now.version))
+        return fail(error, EIO,
+                    "the file was written to while it was being unpacked: open the loader again");
+    return 0;
+}
+
 static int write_copy(struct unpacking *unpacking, const struct original *original,
                       struct error *error)
 {
     unlink(unpacking->entry->path); /* a damaged copy would count against its replacement */
     if (!(unpacking->pending = malloc(WRITE_SIZE)))
         return fail_no_memory(error);
-    if (send_unpacked(original, unpacking, error) < 0 || append_pending(unpacking, error) < 0)
+    if (send_unpacked(original, unpacking, error) < 0 || check_unchanged(original, error) < 0 ||
+        append_pending(unpacking, error) < 0)
         return error->code;
     struct trailer trailer = {unpacking->entry->key, unpacking->written};
     size_t size = checksums_size(trailer.size);

@@ -4,8 +4,10 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import random
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow
 import pytest
@@ -72,6 +74,24 @@ def test_cut_and_damaged_data_names_the_original(tmp_path, cache, codec):
         with pytest.raises(feedd.DataError, match=f"{path}: its {codec} data is {cause}"):
             texts(path)
     assert not copies(cache) and not list(cache.glob("shards/*.part"))
+
+
+def test_a_file_that_is_written_to_meanwhile_leaves_no_copy(tmp_path, start_daemon):
+    start_daemon("--cache-dir", cache := tmp_path / "cache")
+    (path := tmp_path / "a.tar").write_bytes(
+        bz2.compress(tar({"0.txt": b"a"})) + bz2.compress(bytes(1 << 20)) * 100
+    )
+
+    def has_begun():
+        return any(part.stat().st_size for part in cache.glob("shards/*.part"))
+
+    with ThreadPoolExecutor() as pool:
+        opening = pool.submit(texts, path)
+        wait_for(has_begun, "unpacking to begin", pause=0.001)
+        os.utime(path, (1, 1))
+        with pytest.raises(feedd.DataError, match=f"{path}: .*written to while it was being"):
+            opening.result()
+    assert not copies(cache)
 
 
 def test_errors_inside_name_the_original(tmp_path):
