@@ -50,6 +50,8 @@ static const struct source_format *choose_format(const struct source_request *re
     const struct source_format *format = NULL;
     if (detect_format(request->files, &format, error) < 0)
         return NULL;
+    if (format == &parquet_format && json_object_get(request->options, "allow_empty"))
+        return &image_folder_format;
     return format == &manifest_format && wants_image_folder(request) ? &image_folder_format
                                                                      : format;
 }

@@ -8,6 +8,7 @@ from .batch import Batch
 
 version: str
 
+def choose_parquet_files(folder: bytes, found: list[bytes], /) -> list[str]: ...
 def expand_pattern(
     pattern: bytes, exists: Callable[[bytes], bool], names_in: Callable[[bytes], list[bytes]], /
 ) -> list[str]: ...

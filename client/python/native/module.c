@@ -34,6 +34,7 @@ void free_object(PyObject *self)
 }
 
 static PyMethodDef functions[] = {
+    {"choose_parquet_files", choose_parquet_files, METH_VARARGS, NULL},
     {"expand_pattern", expand_pattern, METH_VARARGS, NULL},
     {"look_up_levels", look_up_levels, METH_VARARGS, NULL},
     {"make_private", make_private, METH_VARARGS, NULL},

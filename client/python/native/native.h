@@ -21,6 +21,9 @@ PyObject *raise_feedd_error(int code);
 /* _native.expand_pattern(). Raises ValueError for a bad pattern. */
 PyObject *expand_pattern(PyObject *module, PyObject *arguments);
 
+/* _native.choose_parquet_files(). Raises ValueError for a folder with several splits. */
+PyObject *choose_parquet_files(PyObject *module, PyObject *arguments);
+
 /* _native.look_up_levels(). Maps an image's levels through 256 values for each channel. */
 PyObject *look_up_levels(PyObject *module, PyObject *arguments);
 

@@ -1,24 +1,26 @@
 #include "source/parquet/folder.h"
 
-#include <ctype.h>
-
+#include "common/parquet_names.h"
 #include "common/text.h"
 #include "common/util.h"
 
 #define MAX_DEPTH 6 /* also ends a loop of links */
-#define HUB_FOLDER "data"
 
 struct search {
     const struct source_request *request; /* NULL while recognising */
     const struct source_file *root;
+    bool ignores_media;   /* since the user has said that the folder is Parquet */
     struct strings found; /* relative to the root */
-    bool has_media;       /* so Parquet files are only its labels, and the search has ended */
+    char *media;          /* the path of an image or a recording, at which the search has ended */
+    bool is_hub;          /* `data` has Parquet files, and no media */
+    bool has_card;        /* and the root has a README.md, whose pictures may lie beside it */
     struct error *error;
 };
 
 static void search_cleanup(struct search *search)
 {
     strings_cleanup(&search->found);
+    free(search->media);
 }
 
 struct visit {
@@ -37,12 +39,13 @@ static int add_entry(const struct visit *visit, const struct store_entry *entry)
     const char *name = entry->name;
     if (search->request && source_advance(search->request, 1, search->error) < 0)
         return search->error->code;
-    /* Spark's _temporary holds unfinished files. metadata.parquet labels a folder of media. */
-    if (*name == '.' || *name == '_' || strcmp(name, "metadata.parquet") == 0)
+    bool is_at_top = visit->depth == 0;
+    if (parquet_name_is_skipped(name) || (is_at_top && strcmp(name, PARQUET_HUB_FOLDER) == 0))
         return 0;
-    if (visit->depth > 0 && has_extension(name, IMAGE_EXTENSIONS " " AUDIO_EXTENSIONS)) {
-        search->has_media = true;
-        return -ECANCELED;
+    if (!search->ignores_media && !(is_at_top && search->has_card) &&
+        has_extension(name, IMAGE_EXTENSIONS " " AUDIO_EXTENSIONS)) {
+        search->media = text_format("%s%s", visit->folder, name);
+        return search->media ? -ECANCELED : fail_no_memory(search->error);
     }
     struct file_status status = {.kind = entry->kind};
     /* A dead link to a Parquet file is reported when it is opened. */
@@ -91,136 +94,51 @@ static int search_folder(struct visit visit)
     return fail(search->error, EIO, "cannot list %s: %m", path);
 }
 
+/* Searches a Hub repository's `data` first, since what it has decides what else counts. */
 static int search_root(struct search *search)
 {
-    AUTO_FREE char *hub = text_format("%s/" HUB_FOLDER "/.", search->root->name);
-    int has_hub = hub ? path_exists(search->root->store, hub, strlen(hub), search->error)
-                      : fail_no_memory(search->error);
-    int result =
-        has_hub > 0 ? search_folder((struct visit){search, HUB_FOLDER "/", .depth = 1}) : has_hub;
-    if (result == 0 && search->found.count == 0)
+    const struct source_file *root = search->root;
+    AUTO_FREE char *hub = text_format("%s/" PARQUET_HUB_FOLDER "/.", root->name);
+    int result = hub ? path_exists(root->store, hub, strlen(hub), search->error)
+                     : fail_no_memory(search->error);
+    if (result > 0)
+        result = search_folder((struct visit){search, PARQUET_HUB_FOLDER "/", .depth = 1});
+    search->is_hub = result == 0 && search->found.count > 0;
+    if (search->is_hub && search->ignores_media)
+        return 0;
+    if (search->is_hub)
+        result = folder_has(root, "README.md", search->error);
+    search->has_card = result > 0;
+    if (result >= 0)
         result = search_folder((struct visit){search, .folder = ""});
-    if (search->has_media)
-        strings_cleanup(&search->found);
-    return search->has_media ? 0 : result;
+    return search->media ? 0 : result;
+}
+
+/* As an image folder, it would have `data` for a class with no images. */
+static bool is_ambiguous(const struct search *search)
+{
+    return search->is_hub && search->media && strchr(search->media, '/');
 }
 
 int parquet_folder_recognise(const struct source_file *folder, struct error *error)
 {
     AUTO(search) struct search search = {.root = folder, .error = error};
-    return search_root(&search) ?: !search.has_media && search.found.count > 0;
-}
-
-/* Where `word` is in `text` with no letter beside it, or NULL. */
-static const char *find_word(const char *text, const char *word)
-{
-    for (const char *at = text; *word && (at = strstr(at, word)); at++) {
-        if ((at == text || !isalpha((unsigned char)at[-1])) &&
-            !isalpha((unsigned char)at[strlen(word)]))
-            return at;
-    }
-    return NULL;
-}
-
-/* How much of a file's name names its split: "train-" of "train-00000-of-00004.parquet". */
-static size_t split_length(const char *name)
-{
-    /* Those that `datasets` looks for. */
-    static const char *const words[] = {"train", "training", "validation", "valid", "dev",
-                                        "val",   "test",     "testing",    "eval",  "evaluation"};
-    const char *shard = strstr(name, "-of-");
-    if (shard) {
-        while (shard > name && isdigit((unsigned char)shard[-1]))
-            shard--;
-        return (size_t)(shard - name);
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-        const char *word = find_word(name, words[i]);
-        if (word)
-            return (size_t)(word - name) + strlen(words[i]);
-    }
-    return 0;
-}
-
-/* The pattern of the files that belong with this one. A partition, "year=2024", is no subset. */
-static char *pattern_of(const char *path)
-{
-    char *pattern = malloc(strlen(path) + 2), *end = pattern;
-    if (!pattern)
-        return NULL;
-    for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
-        size_t size = (size_t)(slash - path) + 1;
-        bool is_partition = memchr(path, '=', size) && strncmp(path, "split=", 6) != 0;
-        end = is_partition ? stpcpy(end, "*/") : mempcpy(end, path, size);
-    }
-    const char *extension = strrchr(path, '.');
-    end = mempcpy(end, path, MIN(split_length(path), (size_t)(extension - path)));
-    stpcpy(stpcpy(end, "*"), extension);
-    return pattern;
-}
-
-/* "test" is the split of "data/test-*.parquet", but not of "data/test_hard-*.parquet". */
-static bool has_split(const char *pattern, const char *split)
-{
-    for (const char *at = pattern; (at = find_word(at, split)); at++) {
-        const char *after = at + strlen(split);
-        if (strchr("/*", *after) || after[1] == '*')
-            return true;
-    }
-    return false;
-}
-
-static int compare_texts(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
-/* Adds a copy of the pattern, unless it is there. */
-static int add_once(struct strings *patterns, const char *pattern)
-{
-    for (size_t i = patterns->count; i-- > 0;) {
-        if (strcmp(patterns->items[i], pattern) == 0)
-            return 0;
-    }
-    return strings_add(patterns, strdup(pattern));
-}
-
-static const char *join(const struct strings *patterns, char *list, size_t size)
-{
-    for (size_t i = 0; i < patterns->count; i++)
-        text_add_to_list(list, size, "%s", patterns->items[i]);
-    return list;
+    return search_root(&search)
+               ?: is_ambiguous(&search) || (!search.media && search.found.count > 0);
 }
 
 int parquet_folder_list(const struct source_request *request, const struct source_file *folder,
                         const char *split, struct strings *paths, struct error *error)
 {
-    AUTO(search) struct search search = {request, folder, .error = error};
+    AUTO(search) struct search search = {request, folder, .ignores_media = split, .error = error};
     if (search_root(&search) < 0)
         return error->code;
-    if (search.has_media || search.found.count == 0)
-        return fail(error, EINVAL, "%s is not a folder of Parquet files", folder->name);
-    qsort(search.found.items, search.found.count, sizeof(char *), compare_texts);
-    AUTO(strings) struct strings all = {0};
-    AUTO(strings) struct strings taken = {0};
-    for (size_t i = 0; i < search.found.count; i++) {
-        AUTO_FREE char *pattern = pattern_of(search.found.items[i]);
-        if (!pattern || add_once(&all, pattern) < 0)
-            return fail_no_memory(error);
-        if ((!split || has_split(pattern, split)) &&
-            (add_once(&taken, pattern) < 0 ||
-             strings_add(paths, text_format("%s/%s", folder->name, search.found.items[i])) < 0))
-            return fail_no_memory(error);
-    }
-    char list[600] = "";
-    if (taken.count == 0)
-        return fail(error, EINVAL, "%s has no split '%s'. It has %s", folder->name, split,
-                    join(&all, list, sizeof(list)));
-    if (taken.count > 1)
-        return fail(
-            error, EINVAL,
-            "%s has several splits or subsets: pass %sa pattern within it, such as one of %s",
-            folder->name, split ? "" : "feedd.ParquetFolder(path, split), or ",
-            join(&taken, list, sizeof(list)));
-    return 0;
+    if (search.media)
+        return fail(error, EINVAL,
+                    "%s has both Parquet files and media, such as %s: pass its folder of Parquet "
+                    "files, or feedd.ImageFolder(path, allow_empty=True)",
+                    folder->name, search.media);
+    struct parquet_choice choice = {folder->name, split,
+                                    split ? "" : "feedd.ParquetFolder(path, split), or "};
+    return parquet_choose_files(choice, &search.found, paths, error);
 }

@@ -262,6 +262,28 @@ def test_an_image_folder_may_hold_a_parquet_file(photos, tmp_path):
         assert len(loader.dataset) == 12
 
 
+@pytest.mark.parametrize("name", ["labels.parquet", "data/labels.parquet"])
+def test_a_flat_image_folder_may_hold_a_parquet_file(photos, tmp_path, name):
+    write(shutil.copytree(photos / "folder/a", tmp_path / "flat") / name)
+    with load(tmp_path / "flat", 1) as loader:
+        assert loader.peek().names == ("image",)
+
+
+def test_a_repository_may_have_pictures_but_folders_of_them_are_not_ignored(photos, tmp_path):
+    write(tmp_path / "data/train.parquet")
+    (tmp_path / "README.md").touch()
+    shutil.copytree(photos / "folder/a", tmp_path, dirs_exist_ok=True)
+    with load(tmp_path) as loader:
+        assert len(loader.dataset) == len(NUMBERS)
+    shutil.copytree(photos / "folder/a", tmp_path / "cats")
+    with pytest.raises(feedd.SpecError, match="both Parquet files and media, such as cats/"):
+        len(load(tmp_path))
+    with load(feedd.ParquetFolder(tmp_path, "train")) as loader:
+        assert len(loader.dataset) == len(NUMBERS)
+    with augmented(feedd.ImageFolder(tmp_path, allow_empty=True)) as loader:
+        assert loader.dataset.classes == ["cats", "data"]
+
+
 def test_a_rewritten_file_is_decoded_again(tmp_path):
     check(write(tmp_path / "a.parquet"))
     check(write(tmp_path / "a.parquet", pa.table({"n": range(9, 2, -1)})))

@@ -447,6 +447,45 @@ def test_parquet(tmp_path, text):
         text(hub).prepare()
 
 
+def write_texts(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"text": [name]}), folder / name)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train.parquet", "test.parquet"],
+        ["train/0.parquet", "test/0.parquet"],
+        ["en/0.pq", "fr/0.pq"],
+    ],
+)
+def test_the_splits_of_a_parquet_folder_are_not_joined(tmp_path, text, names):
+    with pytest.raises(feedd.SpecError, match="several splits or subsets: pass a pattern"):
+        text(write_texts(tmp_path / "tables", names)).prepare()
+
+
+def test_a_parquet_folder_has_the_files_that_a_loader_reads(tmp_path, text):
+    taken = ["data/y=1/part-0.parquet", "data/y=2/part-0.parquet"]
+    folder = write_texts(tmp_path / "hub", [*taken, "data/_temporary/0.parquet", "old.parquet"])
+    write(folder / "README.md", "About")
+    write(folder / "data/_SUCCESS", "")
+    assert documents(text(folder)) == documents(text([folder / name for name in taken]))
+    write(folder / "more.jsonl", '{"text": "more"}')
+    with pytest.raises(feedd.SpecError, match=r"several kinds.*more\.jsonl"):
+        text(folder).prepare()
+
+
+@pytest.mark.parametrize("other", [[1, 2], [b"\xff", b"\xfe"], pa.nulls(2, pa.string())])
+def test_columns_that_cannot_be_prompts_do_not_hide_the_text(tmp_path, text, other):
+    columns = {"text": ["one", "two"], "prompt": other, "completion": other}
+    pq.write_table(pa.table(columns), path := tmp_path / "a.parquet")
+    lines = write(tmp_path / "a.jsonl", '{"text": "one"}\n{"text": "two"}')
+    assert documents(text(path)) == documents(text(lines))
+
+
 @pytest.mark.parametrize(("largest", "width"), [(65535, 2), (65536, 4)])
 def test_tokens_are_stored_as_narrow_as_they_fit(tmp_path, text, largest, width):
     model = {"type": "WordLevel", "vocab": {"a": 1, "z": largest}, "unk_token": "<unk>"}

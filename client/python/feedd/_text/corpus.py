@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..errors import DataError, SpecError
 from .files import extension
-from .patterns import expand, visible_names
+from .patterns import choose_parquet_files, expand, visible_names
 from .versions import digest, digest_of_files, file_version
 
 
@@ -40,7 +39,8 @@ def _arrow_shards(state: Any) -> list[str]:
     return [shard["filename"] for shard in state["_data_files"]]
 
 
-_HUB_SHARD = re.compile(r"([^/\n]+)-\d{5}-of-\d{5}.*\.parquet")
+_PARQUET_EXTENSIONS = (".parquet", ".parq", ".pq")
+_DOCUMENT_EXTENSIONS = (".txt", ".jsonl", ".ndjson", ".jsonlines", ".ldjson", ".arrow", ".tar")
 _MAX_CATALOG_MIB = 256
 _CATALOGS: dict[str, Callable[[Any], list[str]]] = {
     "index.json": _mds_shards,
@@ -84,18 +84,28 @@ def _entries(path: str) -> Iterator[Entry]:
             yield from _entries(os.path.join(path, name))
 
 
+def _parquet_entries(folder: str, entries: list[Entry]) -> list[Entry]:
+    """The tables that a loader would read, and any other documents, which are not to be lost."""
+    tables = {entry.path: entry for entry in entries if _is_parquet(entry)}
+    others = [entry for entry in entries if extension(entry.path) in _DOCUMENT_EXTENSIONS]
+    return [tables[path] for path in choose_parquet_files(folder, [*tables])] + others
+
+
+def _is_parquet(entry: Entry) -> bool:
+    return entry.path.lower().endswith(_PARQUET_EXTENSIONS)
+
+
 def _entries_alike(path: str) -> list[Entry]:
     """The entries of `path`, refusing mixed extensions so that a README is not tokenised."""
     entries = [*_entries(path)]
+    if any(_is_parquet(entry) and entry.path != path for entry in entries):
+        entries = _parquet_entries(path, entries)
     for entry in entries[1:]:
         if extension(entry.path) != extension(entries[0].path):
             raise SpecError(
                 f"{path} holds files of several kinds, such as {entries[0].path} and "
                 f"{entry.path}: choose among them with a pattern"
             )
-    if len(splits := {*_HUB_SHARD.findall("\n".join(entry.path for entry in entries))}) > 1:
-        patterns = ", ".join(f"{split}-*.parquet" for split in sorted(splits))
-        raise SpecError(f"{path} has several splits: choose one with a pattern, as in {patterns}")
     return entries
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..errors import DataError, SpecError
 from ..fields import Str
 from .corpus import Corpus
 from .messages import decoded
@@ -23,6 +24,9 @@ class Kind(NamedTuple):
 
 def _usual_columns(record: Record) -> tuple[str, ...]:
     found = [names for names in _USUAL if all(name in record.values for name in names)]
+    if len(found) > 1:  # a number or a null is neither a text nor messages
+        usable = {name for name, value in record.values.items() if isinstance(value, str | list)}
+        found = [names for names in found if usable.issuperset(names)] or found
     if len(found) > 1:
         choices = " or ".join(f"column={names if names[1:] else names[0]!r}" for names in found)
         raise record.error(f"cannot tell what to train on: give {choices}")
@@ -51,11 +55,26 @@ def _first_record(reader: Reader, corpus: Corpus, names: tuple[str, ...]) -> Rec
     return None
 
 
+def _has_text(reader: Reader, corpus: Corpus) -> bool:
+    try:
+        first = _first_record(reader, corpus, TEXT)
+    except (SpecError, DataError):
+        return False
+    return first is not None and TEXT[0] in first.values
+
+
 def detect(chosen: tuple[str, ...] | None, reader: Reader, corpus: Corpus) -> Kind:
     if chosen == TEXT:
         return Kind(TEXT)
     names = chosen or sum(_USUAL, ())
-    if (first := _first_record(reader, corpus, names)) is None:
+    try:
+        first = _first_record(reader, corpus, names)
+    except (SpecError, DataError):
+        # A table of texts may have a "prompt" that is something else, such as a number.
+        if chosen is None and _has_text(reader, corpus):
+            return Kind(TEXT)
+        raise
+    if first is None:
         return Kind(chosen or TEXT)
     columns = chosen or _usual_columns(first)
     return Kind(columns, columns != TEXT and any(_holds_messages(first, c) for c in columns))

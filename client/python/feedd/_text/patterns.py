@@ -1,4 +1,4 @@
-"""Expands braces and globs, with the daemon's own code."""
+"""Expands braces, globs and folders of Parquet files, with the daemon's own code."""
 
 import os
 import re
@@ -28,3 +28,12 @@ def expand(pattern: str) -> list[str]:
                 f"{path} does not exist, and matches no file: check the path of the dataset"
             )
     return [re.sub("/+", "/", path) for path in paths]
+
+
+def choose_parquet_files(folder: str, paths: list[str]) -> list[str]:
+    """Those of the folder's Parquet files that a loader of that folder would read."""
+    within = [os.fsencode(os.path.relpath(path, folder)) for path in paths]
+    try:
+        return _native.choose_parquet_files(os.fsencode(folder), within)
+    except ValueError as error:
+        raise SpecError(str(error)) from None
