@@ -212,7 +212,8 @@ def test_a_damaged_copy_is_unpacked_again(home, row, start_daemon, tmp_path):
     path = write_arrow(tmp_path / "a.feather", "lz4")
 
     def check_rows():
-        with load(path, 1000, fields={"x": feedd.Array()}, sampler=[row] * 4000) as loader:
+        rows = [0] * 9000 + [row]  # by then, every row is in a run
+        with load(path, 1000, fields={"x": feedd.Array()}, sampler=rows) as loader:
             for batch in loader:
                 assert np.array_equal(batch["x"], FEATURES[batch.ids])
             assert mapped_files(daemon, cache)

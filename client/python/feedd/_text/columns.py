@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..errors import SpecError
+from ..errors import DataError, SpecError
 from ..fields import PlainStr, Str
 from ..loader import Loader
 from .progress import Progress
@@ -21,6 +21,9 @@ def _rows(path: str, after: int, fields: Mapping[str, Str], progress: Progress) 
         except SpecError as error:
             if str(error).endswith("has no samples"):  # one shard among many may be empty
                 return
+            raise
+        except DataError as error:
+            error.path = error.path or path  # an open names its file only in the message
             raise
         loader.load_state_dict({**loader.state_dict(), "position": after})
         for batch in loader:
