@@ -2,7 +2,7 @@ root_include = include_directories('..')
 common = declare_dependency(
   link_with: static_library(
     'common',
-    files('awake.c', 'error.c', 'io.c', 'list.c', 'parquet_names.c', 'patterns.c', 'text.c'),
+    files('awake.c', 'error.c', 'io.c', 'list.c', 'parquet_names.c', 'patterns.c', 'text.c', 'url_secret.c'),
     include_directories: root_include,
   ),
   include_directories: root_include,

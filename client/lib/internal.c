@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "client/lib/boundary.h"
-#include "client/lib/private_daemon.h"
+#include "client/lib/program.h"
 #include "client/lib/recovery.h"
 #include "common/util.h"
 #include "proto/socket.h"
@@ -74,7 +74,7 @@ int client_warm(const struct feedd_options *options, struct error *error)
 
 bool client_find_daemon(char program[PATH_MAX])
 {
-    return private_daemon_find_program(program);
+    return program_find("feedd", program);
 }
 
 int client_set_error(const struct error *error)

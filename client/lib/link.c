@@ -154,9 +154,11 @@ int link_prepare(struct link *link, const struct feedd_options *options, struct 
 {
     link->process = process_generation();
     link->wanted_path = options->handoff;
+    AUTO(strings) struct strings paths = {0};
     if (find_gpu(link, options, error) < 0 ||
+        fetcher_prepare(&link->fetcher, options, &paths, error) < 0 ||
         discovery_init(&link->discovery, options->timeout_seconds, error) < 0 ||
-        request_new(options, link->has_gpu ? &link->gpu : NULL, &link->request, error) < 0)
+        request_new(options, &paths, link->has_gpu ? &link->gpu : NULL, &link->request, error) < 0)
         return error->code;
     link->request->describe_only = link->describe_only;
     link->request->warm = link->warm;
@@ -179,6 +181,13 @@ static int send_open(struct link *link, struct error *error)
                         link->on_trial ? WIRE_MESSAGE(OPEN_TRIAL, open_trial, link->request)
                                        : WIRE_MESSAGE(OPEN, open, link->request),
                         root, error);
+}
+
+static int on_start_fetcher(struct link *link, int *socket, struct error *error)
+{
+    if (*socket < 0 || !link->request->has_fetcher)
+        return fail(error, EPROTO, "StartFetcher came unasked, or with no socket");
+    return fetcher_start(&link->fetcher, socket, error);
 }
 
 static int on_opened(struct link *link, Wire__Message **message, int *spill_fd, struct error *error)
@@ -227,6 +236,8 @@ static int take_reply(struct link *link, struct error *error)
     if (kind == WIRE__MESSAGE__BODY_NOTES && link->notes < 0) {
         link->notes = take_fd(&fd);
         link->discovery.was_served = true;
+    } else if (kind == WIRE__MESSAGE__BODY_START_FETCHER) {
+        result = on_start_fetcher(link, &fd, error);
     } else if (kind == WIRE__MESSAGE__BODY_PROGRESS) {
         link->files_seen = message->progress->files;
     } else if (kind != awaited[link->state].message) {
@@ -288,6 +299,7 @@ void link_cleanup(struct link *link)
     link_drop(link, NULL);
     poller_cleanup(&link->poller);
     discovery_cleanup(&link->discovery);
+    fetcher_cleanup(&link->fetcher);
     if (link->request)
         wire__open__free_unpacked(TAKE(link->request), NULL);
     wire_message_cleanup(&link->opened);

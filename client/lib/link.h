@@ -8,6 +8,7 @@
 
 #include "client/lib/diagnosis.h"
 #include "client/lib/discover.h"
+#include "client/lib/fetcher.h"
 #include "client/lib/poller.h"
 #include "client/lib/slots.h"
 #include "feedd/feedd.h"
@@ -28,6 +29,7 @@ struct link {
     Wire__Open *request;
     Wire__Message *opened; /* the first engine's; its body is Opened, with a dataset */
     struct discovery discovery;
+    struct fetcher fetcher;
     struct poller poller;
     struct gpu_identity gpu;
     bool has_gpu;
@@ -51,6 +53,7 @@ struct link {
 
 #define LINK_INIT                 \
     {.discovery = DISCOVERY_INIT, \
+     .fetcher = FETCHER_INIT,     \
      .poller = POLLER_INIT,       \
      .path = "host",              \
      .doorbell = -1,              \

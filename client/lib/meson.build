@@ -8,7 +8,7 @@ else
   gpu_sources = files('gpu/absent.c')
 endif
 
-# Where libfeedd looks for the daemon, so that an installed tree can be moved.
+# Where libfeedd looks for its programs, so that an installed tree can be moved.
 to_prefix = []
 foreach _ : get_option('libdir').split('/')
   to_prefix += '..'
@@ -21,6 +21,7 @@ client_library = static_library(
     'boundary.c',
     'diagnosis.c',
     'discover.c',
+    'fetcher.c',
     'internal.c',
     'link.c',
     'loader.c',
@@ -31,6 +32,7 @@ client_library = static_library(
     'poller.c',
     'prefetch.c',
     'private_daemon.c',
+    'program.c',
     'recovery.c',
     'renderer.c',
     'request.c',

@@ -235,7 +235,8 @@ static bool engine_gave_up(const struct feedd_batch *batch, struct link *link, s
     const Wire__Error *cause = batch->report ? batch->report->error : NULL;
     if (cause && cause->code == ECANCELED)
         return link_explain_end(link, error) < 0;
-    return cause && (cause->code == ENOTRECOVERABLE || cause->code == EUCLEAN) &&
+    return cause &&
+           (cause->code == ENOTRECOVERABLE || cause->code == EUCLEAN || cause->code == ENOLINK) &&
            error_from_wire(error, cause) < 0;
 }
 

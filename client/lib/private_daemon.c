@@ -1,16 +1,12 @@
 #include "client/lib/private_daemon.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
+#include "client/lib/program.h"
 #include "common/cache_dir.h"
 #include "common/cleanup.h"
 #include "common/util.h"
@@ -28,46 +24,6 @@ const char *batch_job_id(void)
             return id;
     }
     return "";
-}
-
-static bool try_program(char *program, const char *directory, size_t length, const char *name)
-{
-    char path[PATH_MAX];
-    struct stat status;
-    return snprintf(path, sizeof(path), "%.*s/%s", (int)length, directory, name) < PATH_MAX &&
-           stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0 &&
-           realpath(path, program);
-}
-
-static bool try_beside_executable(char *program)
-{
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    return self && try_program(program, self, strrchr(self, '/') - self, "feedd");
-}
-
-bool private_daemon_find_program(char program[PATH_MAX])
-{
-    static const char *const from_library[] = {"bin/feedd", BINDIR_FROM_LIBDIR "/feedd"};
-    Dl_info library = {0}, executable;
-    const char *slash =
-        dladdr(inherited_variables, &library) ? strrchr(library.dli_fname, '/') : NULL;
-    /* feedctl has the library built in, and may be run from a venv that is not active. */
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    bool is_built_in = dladdr((void *)getauxval(AT_ENTRY), &executable) &&
-                       executable.dli_fbase == library.dli_fbase;
-    if (is_built_in && try_beside_executable(program))
-        return true;
-    for (size_t i = 0; slash && i < ARRAY_SIZE(from_library); i++) {
-        if (try_program(program, library.dli_fname, slash - library.dli_fname, from_library[i]))
-            return true;
-    }
-    for (const char *path = getenv("PATH"); path && *path; path += *path == ':') {
-        size_t length = strcspn(path, ":");
-        if (*path == '/' && try_program(program, path, length, "feedd"))
-            return true;
-        path += length;
-    }
-    return try_beside_executable(program);
 }
 
 /* Whoever could write here could stand in for the daemon, and be handed our root directory. */
@@ -135,7 +91,7 @@ int private_daemon_locate(struct private_daemon *daemon, struct error *error)
         return fail(error, EACCES,
                     "cannot make a directory of our own for the daemon in /tmp, /dev/shm, "
                     "$XDG_RUNTIME_DIR or $TMPDIR");
-    if (!private_daemon_find_program(daemon->program))
+    if (!program_find("feedd", daemon->program))
         return fail(error, ENOENT,
                     "no feedd daemon is running, and the feedd program is neither beside the "
                     "library nor on the PATH");
@@ -158,7 +114,7 @@ static void select_environment(char **kept)
 }
 
 /* The daemon itself resets its descriptors, session, working directory and affinity. */
-static int spawn(const struct private_daemon *daemon, int stderr_fd, pid_t *pid)
+int private_daemon_spawn(const struct private_daemon *daemon, struct error *error)
 {
     char cache_dir[PATH_MAX];
     char *argv[] = {(char *)daemon->program,
@@ -171,41 +127,16 @@ static int spawn(const struct private_daemon *daemon, int stderr_fd, pid_t *pid)
     char *environment[ARRAY_SIZE(inherited_variables) + 1];
     select_environment(environment);
 
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int errnum = posix_spawn_file_actions_adddup2(&actions, stderr_fd, STDERR_FILENO);
-    for (int fd = STDIN_FILENO; errnum == 0 && fd <= STDOUT_FILENO; fd++)
-        errnum = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    if (errnum == 0)
-        errnum = posix_spawn(pid, daemon->program, &actions, &attributes, argv, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return errnum;
-}
-
-int private_daemon_spawn(const struct private_daemon *daemon, struct error *error)
-{
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail(error, errno, "cannot create a pipe: %m");
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
     fcntl(ours, F_SETFL, O_NONBLOCK);
-    pid_t pid;
-    int errnum = spawn(daemon, theirs, &pid);
-    if (errnum)
-        return fail(error, ENOEXEC, "cannot start %s: %s", daemon->program, strerror(errnum));
-    /* The child forks and exits at once. */
-    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    struct program_start start = {argv, environment, {-1, -1, theirs, -1}};
+    pid_t pid = program_spawn(&start, error);
+    if (pid < 0)
+        return pid;
+    program_reap(pid);
     return take_fd(&ours);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
 
 #include "common/error.h"
 
@@ -11,9 +10,6 @@ struct private_daemon {
     char parent[PATH_MAX]; /* holds the directories of all this user's daemons */
     char directory[PATH_MAX + 32];
 };
-
-/* Finds the feedd that was installed with this library, or else one on the PATH. */
-bool private_daemon_find_program(char program[PATH_MAX]);
 
 /* Finds the daemon for this user, batch job, mount namespace and build. It may not be running. */
 int private_daemon_locate(struct private_daemon *daemon, struct error *error);

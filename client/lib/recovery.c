@@ -15,9 +15,16 @@
 #define MIN_POLL_NS NS_PER_MS
 #define MAX_POLL_NS (50 * NS_PER_MS)
 
+/* Whether the engine is well, and only the stream must be opened again. */
+static bool needs_reopening(int code)
+{
+    return code == -EUCLEAN || code == -ENOLINK;
+}
+
 bool recovery_can_mend(int code)
 {
-    return code == -EPIPE || code == -ESHUTDOWN || code == -ENOTRECOVERABLE || code == -EUCLEAN;
+    return code == -EPIPE || code == -ESHUTDOWN || code == -ENOTRECOVERABLE ||
+           needs_reopening(code);
 }
 
 /* True on the second crash in a row on one sample. One could be an unrelated kill. */
@@ -41,6 +48,10 @@ static int give_up(struct recovery *recovery, const struct diagnosis *last, stru
     recovery->losses = 0;
     if (error->code == -EUCLEAN)
         return error_prefix(error, "gave up after unpacking shards again %d times", MAX_LOSSES);
+    if (error->code == -ENOLINK) {
+        error_prefix(error, "gave up after losing feedd-fetch %d times in a row", MAX_LOSSES);
+        return fetcher_append_output(&recovery->link->fetcher, error);
+    }
     error_prefix(error, "gave up after losing the daemon %d times in a row (see feedctl status)",
                  MAX_LOSSES);
     return diagnosis_append(last, ", while it was", error);
@@ -50,8 +61,14 @@ int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis
                        struct error *error)
 {
     struct link *link = recovery->link;
+    if (error->code == -ENOLINK && !link->request->has_fetcher) {
+        /* Nothing was lost: a local file lists URLs. */
+        link->request->has_fetcher = true;
+        link_drop(link, stream);
+        return 0;
+    }
     /* An engine sends its activity log first, so without one no engine had our request. */
-    bool crashed = error->code != -ESHUTDOWN && error->code != -EUCLEAN && link->notes >= 0;
+    bool crashed = error->code != -ESHUTDOWN && !needs_reopening(error->code) && link->notes >= 0;
     diagnose(link->notes, NOTE_DECODING, last);
     if (crashed && link->on_trial && was_using_gpu(link, &last->note, error->code))
         link_retreat_from_gpu(link);
@@ -65,7 +82,8 @@ int recovery_note_loss(struct recovery *recovery, void *stream, struct diagnosis
         return 1;
     if (++recovery->losses == MAX_LOSSES)
         return give_up(recovery, last, error);
-    fail(&recovery->awaited, EAGAIN, "a feedd engine that stays alive");
+    fail(&recovery->awaited, EAGAIN, "a %s that stays alive",
+         error->code == -ENOLINK ? "feedd-fetch" : "feedd engine");
     if (recovery->losses > QUICK_LOSSES)
         recovery->retry_ns = now_ns() + (FIRST_PAUSE_NS << (recovery->losses - QUICK_LOSSES - 1));
     return 0;

@@ -41,7 +41,7 @@ uint64_t recovery_pause_ns(const struct recovery *recovery);
 
 /*
  * Whether a stream that has met this error can go on once it is opened again: in another engine,
- * or after -EUCLEAN with new copies of its shards.
+ * after -EUCLEAN with new copies of its shards, or after -ENOLINK with a new fetcher.
  */
 bool recovery_can_mend(int code);
 

@@ -7,6 +7,7 @@
 #include "client/lib/private_daemon.h"
 #include "common/cpuset.h"
 #include "common/text.h"
+#include "common/url.h"
 #include "common/util.h"
 
 #define MAX_BASELINE_SIZE (16 * MIB)
@@ -85,8 +86,8 @@ static int read_baseline(const char *path, char **text, struct error *error)
     return 0;
 }
 
-static Wire__Open *describe(const struct feedd_options *options, struct gpu_identity *gpu,
-                            const char *baseline)
+static Wire__Open *describe(const struct feedd_options *options, const struct strings *sources,
+                            struct gpu_identity *gpu, const char *baseline)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): on Linux, NULL allocates */
     AUTO_FREE char *directory = getcwd(NULL, 0);
@@ -95,18 +96,16 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
         return NULL;
     char job[128];
     describe_job(job, sizeof(job));
-    const char *const *sources = options->sources ?: (const char *const[]){options->source, NULL};
-    size_t count = 0;
-    while (sources[count])
-        count++;
-    AUTO_FREE ProtobufCBinaryData *paths = calloc(count + 1, sizeof(*paths));
+    AUTO_FREE ProtobufCBinaryData *paths = calloc(sources->count + 1, sizeof(*paths));
     if (!paths)
         return NULL;
-    for (size_t i = 0; i < count; i++)
-        paths[i] = string_to_wire(sources[i]);
 
     Wire__Open request = WIRE__OPEN__INIT;
-    request.n_paths = count;
+    for (size_t i = 0; i < sources->count; i++) {
+        paths[i] = string_to_wire(sources->items[i]);
+        request.has_fetcher |= is_url(sources->items[i]);
+    }
+    request.n_paths = sources->count;
     request.paths = paths;
     request.working_directory = string_to_wire(or_empty(directory));
     request.source_options = or_empty(options->source_options);
@@ -148,13 +147,13 @@ static Wire__Open *describe(const struct feedd_options *options, struct gpu_iden
     return wire_copy(&request.base);
 }
 
-int request_new(const struct feedd_options *options, struct gpu_identity *gpu, Wire__Open **created,
-                struct error *error)
+int request_new(const struct feedd_options *options, const struct strings *sources,
+                struct gpu_identity *gpu, Wire__Open **created, struct error *error)
 {
     AUTO_FREE char *baseline = NULL;
     if (read_baseline(options->baseline ?: getenv("FEEDD_BASELINE"), &baseline, error) < 0)
         return error->code;
-    return (*created = describe(options, gpu, baseline)) ? 0 : fail_no_memory(error);
+    return (*created = describe(options, sources, gpu, baseline)) ? 0 : fail_no_memory(error);
 }
 
 /* Whether another engine will give the batches that the first would have given. */

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "client/lib/gpu/gpu.h"
+#include "common/list.h"
 #include "feedd/feedd.h"
 #include "proto/channel.h"
 
-/* `gpu` may be NULL. */
-int request_new(const struct feedd_options *options, struct gpu_identity *gpu, Wire__Open **created,
-                struct error *error);
+/* `sources` stand in for the options' own. `gpu` may be NULL. */
+int request_new(const struct feedd_options *options, const struct strings *sources,
+                struct gpu_identity *gpu, Wire__Open **created, struct error *error);
 
 /*
  * Checks that another engine will give the same batches. Fails with -EIO if the data has changed,

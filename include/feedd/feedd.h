@@ -6,7 +6,7 @@
  *
  *   -EINVAL          the request: an option, a path, a transform, a state
  *   -EBADMSG, -EIO   the data: damaged, or not readable
- *   -ECOMM           shared storage that keeps failing: nothing has moved
+ *   -ECOMM           remote storage that keeps failing: nothing has moved
  *   -EAGAIN          no one's: ask again
  *   any other        the daemon's or the machine's
  *
@@ -78,7 +78,7 @@ enum feedd_cache {
 struct feedd_options {
     size_t size;
 
-    const char *source;         /* a path, glob or brace pattern */
+    const char *source;         /* a path, URL, glob or brace pattern */
     const char *const *sources; /* or several of them, and then NULL */
     const char *source_options; /* JSON, such as {"allow_empty": true}, or NULL */
     const char *fields;         /* JSON, such as [{"name": "image", "type": "Image"}], or NULL */
@@ -141,6 +141,18 @@ struct feedd_options {
 
     /* Images and masks whose transform does not fix their size may vary in size, and are ragged. */
     bool ragged;
+
+    /*
+     * The words of a command that gives credentials for object stores, and then NULL; or NULL. It
+     * is run with "aws" or "google" appended: docs/object-stores.md says what it prints.
+     */
+    const char *const *credentials_command;
+    /*
+     * http(s) URLs with a query or a password, and then NULL; or NULL. That secret is sent for each
+     * object at or beneath its URL, as a source's own is. For a manifest's root, which
+     * source_options must name without the secret.
+     */
+    const char *const *signed_urls;
 };
 
 /* Sets the defaults: feedd_options_init(&options, sizeof(options)). */
@@ -150,8 +162,9 @@ FEEDD_API void feedd_options_init(struct feedd_options *options, size_t size);
  * Opens a loader. Returns 0 and sets `*loader`, which the caller closes, or a negative errno.
  *
  * Connects to the daemon in $FEEDD_RUNTIME_DIR if that is set, else to the system daemon, else to a
- * private one, which it starts if needed. Blocks while the dataset is listed. Allocates the
- * batches' memory, and starts prefetching epoch 0. Keeps no pointer into `options`.
+ * private one, which it starts if needed. For URLs, starts feedd-fetch. Blocks while the dataset is
+ * listed. Allocates the batches' memory, and starts prefetching epoch 0. Keeps no pointer into
+ * `options`.
  */
 FEEDD_API int feedd_loader_open(const struct feedd_options *options, struct feedd_loader **loader);
 
@@ -204,9 +217,9 @@ FEEDD_API int feedd_loader_normalization(const struct feedd_loader *loader, size
  * If a batch fails because of its data, the next call continues with the batch after it. Until that
  * call, a saved state points at the failed batch.
  *
- * If the engine or the daemon has gone, this reopens the stream and gives the same batch, within
- * `wait_ms` except for the time to allocate memory. After any other failure of the daemon the
- * position is unchanged, and the next call tries again.
+ * If the engine, the daemon or the fetcher has gone, this reopens the stream and gives the same
+ * batch, within `wait_ms` except for the time to allocate memory. After any other failure of the
+ * daemon the position is unchanged, and the next call tries again.
  */
 FEEDD_API int feedd_loader_next(struct feedd_loader *loader, int wait_ms,
                                 struct feedd_batch **batch);
