@@ -7,6 +7,16 @@ import numpy as np
 import pytest
 from daemons import PROGRAM_SOURCES, Daemon
 from file_server import server  # noqa: F401 (a fixture)
+from object_stores.fixtures import (  # noqa: F401 (fixtures)
+    certificate,
+    gcs,
+    hide_clouds,
+    hub,
+    minio,
+    s3,
+    serve,
+    use,
+)
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,6 +33,8 @@ pytest.register_assert_rewrite("simulator", "token_rows")
 
 # Tests run side by side, and PyTorch's threads would spin while they wait for a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+hide_clouds()
 
 
 def pytest_configure(config):
