@@ -86,18 +86,11 @@ static int show_caches(Wire__CacheQuery *query, bool as_json)
     return check_dropped(query, reply->caches);
 }
 
-static void show_warming(void *context, uint64_t count)
-{
-    if (progress_is_due())
-        fprintf(stderr, "feedctl: staging: %" PRIu64 " files and pieces so far\n", count);
-}
-
 static int warm(const struct command *command)
 {
     struct feedd_options options = dataset_options(command);
     options.sources = command->paths + 1;
     options.source_options = command->source_options;
-    options.progress = show_warming;
     struct error error;
     if (client_warm(&options, &error) < 0)
         return complain("", error.text, EXIT_FAILURE);

@@ -25,10 +25,15 @@ bool progress_is_due(void)
     return due;
 }
 
-void show_indexing(void *context, uint64_t count)
+void show_progress(void *context, const struct feedd_progress *progress)
 {
-    if (progress_is_due())
-        fprintf(stderr, "feedctl: indexing: %" PRIu64 " entries so far\n", count);
+    if (!progress_is_due())
+        return;
+    if (*progress->summary)
+        fprintf(stderr, "feedctl: %s: %s\n", progress->activity, progress->summary);
+    else
+        fprintf(stderr, "feedctl: %s: %" PRIu64 " entries so far\n", progress->activity,
+                progress->count);
 }
 
 struct feedd_options dataset_options(const struct command *command)
@@ -38,7 +43,7 @@ struct feedd_options dataset_options(const struct command *command)
     options.sources = command->paths;
     options.name = "feedctl";
     options.batch_size = 1;
-    options.progress = show_indexing;
+    options.detailed_progress = show_progress;
     return options;
 }
 

@@ -10,8 +10,8 @@
 /* For the command's paths, with progress shown on standard error. */
 struct feedd_options dataset_options(const struct command *command);
 
-/* For feedd_options.progress. */
-void show_indexing(void *context, uint64_t count);
+/* For feedd_options.detailed_progress. */
+void show_progress(void *context, const struct feedd_progress *progress);
 
 /* Returns the description, whose strings are all printable. On failure complains, and is NULL. */
 json_t *dataset_describe(const struct command *command);

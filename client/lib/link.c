@@ -239,7 +239,7 @@ static int take_reply(struct link *link, struct error *error)
     } else if (kind == WIRE__MESSAGE__BODY_START_FETCHER) {
         result = on_start_fetcher(link, &fd, error);
     } else if (kind == WIRE__MESSAGE__BODY_PROGRESS) {
-        link->files_seen = message->progress->files;
+        open_progress_update(&link->progress, message->progress);
     } else if (kind != awaited[link->state].message) {
         return 0;
     } else {

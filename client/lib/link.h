@@ -10,6 +10,7 @@
 #include "client/lib/discover.h"
 #include "client/lib/fetcher.h"
 #include "client/lib/poller.h"
+#include "client/lib/progress.h"
 #include "client/lib/slots.h"
 #include "feedd/feedd.h"
 
@@ -47,7 +48,7 @@ struct link {
     int doorbell, notes;
     bool on_trial; /* the engine has one worker and no other client */
     bool engine_copies;
-    uint64_t files_seen;
+    struct open_progress progress;
     uint64_t progress_ns; /* when opening last moved on, by awake_ns() */
 };
 

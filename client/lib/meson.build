@@ -33,6 +33,7 @@ client_library = static_library(
     'prefetch.c',
     'private_daemon.c',
     'program.c',
+    'progress.c',
     'recovery.c',
     'renderer.c',
     'request.c',

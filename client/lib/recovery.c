@@ -177,10 +177,10 @@ int recovery_connect(struct recovery *recovery, const struct feedd_options *opti
     struct link *link = recovery->link;
     struct wait_limit wait_limit = {options->timeout_seconds, options->interrupted,
                                     options->context, awake_ns()};
-    for (uint64_t reported = 0;; reported = link->files_seen) {
+    for (uint64_t reported = 0;; reported = link->progress.count) {
         int result = recovery_advance(recovery, NULL, error);
-        if (options->progress && link->files_seen != reported)
-            options->progress(options->context, link->files_seen);
+        if (link->progress.count != reported)
+            open_progress_report(&link->progress, options);
         if (result != -EAGAIN || (result = await_step(link, &wait_limit, error)) < 0)
             return result;
     }

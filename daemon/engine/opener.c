@@ -224,9 +224,17 @@ int opener_fd(const struct opener *opener)
     return opener->done_fd;
 }
 
-uint64_t opener_files_seen(const struct opener *opener)
+void opener_describe_progress(const struct opener *opener, Wire__Progress *message)
 {
-    return atomic_load(&opener->progress.files);
+    const struct byte_progress *bytes = &opener->progress.bytes;
+    const char *activity = bytes->activity;
+    message->files = opener->progress.files;
+    if (!activity)
+        return;
+    uint64_t done = bytes->done;
+    message->activity = (char *)activity;
+    message->total_bytes = bytes->total;
+    message->done_bytes = MIN(done, message->total_bytes);
 }
 
 int opener_finish(struct opener *opener, struct pipeline **pipeline, Wire__Caches **caches,

@@ -18,7 +18,7 @@ void opener_free(struct opener *opener);
 
 /* Becomes readable when opener_finish() may be called. */
 int opener_fd(const struct opener *opener);
-uint64_t opener_files_seen(const struct opener *opener);
+void opener_describe_progress(const struct opener *opener, Wire__Progress *message);
 
 /* Returns the result. The caller owns `*pipeline` for an Open, or `*caches` for a CacheQuery. */
 int opener_finish(struct opener *opener, struct pipeline **pipeline, Wire__Caches **caches,

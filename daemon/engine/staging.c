@@ -139,6 +139,7 @@ int staging_warm(struct pipeline *pipeline, const struct source_request *request
     struct warming warming = {.pipeline = pipeline, .request = request, .began_ns = now_ns()};
     if (stack_mirror(pipeline, request->disk_cache, patterns, error) < 0)
         return error->code;
+    byte_progress_set(&request->progress->bytes, "staging", 0, 0);
     int result = parallel_for(WARMING_TASKS, warm_part, &warming, error);
     /* The first pass skips files that others are copying, so that no task waits on another. */
     warming.is_second_pass = true;

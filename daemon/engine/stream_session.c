@@ -100,7 +100,7 @@ int stream_session_reserved(struct stream_session *session, const Wire__Reserved
 static void report_progress(struct stream_session *session)
 {
     Wire__Progress progress = WIRE__PROGRESS__INIT;
-    progress.files = opener_files_seen(session->opener);
+    opener_describe_progress(session->opener, &progress);
     if (progress.files > session->files_reported)
         peer_send(session->connection->client, WIRE_MESSAGE(PROGRESS, progress, &progress), -1);
     session->files_reported = progress.files;

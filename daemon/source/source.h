@@ -92,6 +92,7 @@ struct source {
 struct source_progress {
     _Atomic uint64_t files; /* files seen, or any other rising count */
     atomic_bool cancelled;
+    struct byte_progress bytes; /* shown whenever `files` has risen */
 };
 
 struct source_request;
@@ -229,7 +230,8 @@ void source_note_unchecked_listing(const struct source_request *request);
 static inline struct cache_request source_cache_request(const struct source_request *request)
 {
     return (struct cache_request){request->disk_cache, &request->progress->files,
-                                  .cancelled = &request->progress->cancelled};
+                                  .cancelled = &request->progress->cancelled,
+                                  .bytes = &request->progress->bytes};
 }
 
 /* For formats. Notes progress, and fails if the client has gone. */

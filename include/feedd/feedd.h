@@ -75,6 +75,15 @@ enum feedd_cache {
 /* As an epoch_size: there are no epochs, and each pass goes on where the last one stopped. */
 #define FEEDD_ENDLESS (UINT64_C(1) << 50)
 
+/* How far a slow open has come. Valid during the callback. Later releases may add members. */
+struct feedd_progress {
+    uint64_t count;                   /* of the files and records seen so far */
+    uint64_t done_bytes, total_bytes; /* of the current activity; both 0 if its total is unknown */
+    double seconds_left;              /* of the current activity; negative if unknown */
+    const char *activity;             /* "indexing", "unpacking" or "staging" */
+    const char *summary; /* such as "1.2 of 9.6 GiB (12%), about 3 min left"; empty with no total */
+};
+
 struct feedd_options {
     size_t size;
 
@@ -111,7 +120,7 @@ struct feedd_options {
 
     /*
      * If set, called with `context` up to four times a second while a slow open makes progress.
-     * `count` is the number of files and records seen so far; the total is unknown.
+     * `count` is the number of files and records seen so far. See also `detailed_progress`.
      */
     void (*progress)(void *context, uint64_t count);
 
@@ -153,6 +162,9 @@ struct feedd_options {
      * source_options must name without the secret.
      */
     const char *const *signed_urls;
+
+    /* If set, called whenever `progress` would be, with a total and the time left where known. */
+    void (*detailed_progress)(void *context, const struct feedd_progress *progress);
 };
 
 /* Sets the defaults: feedd_options_init(&options, sizeof(options)). */

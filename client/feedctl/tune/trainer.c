@@ -56,7 +56,7 @@ struct feedd_options trainer_options(const struct spec *spec, const struct setti
     options.handoff = setting->memory == MEMORY_DEVICE ? options.handoff : FEEDD_HANDOFF_AUTO;
     options.baseline = ""; /* and not $FEEDD_BASELINE */
     options.interrupted = is_interrupted;
-    options.progress = show_indexing;
+    options.detailed_progress = show_progress;
     return options;
 }
 

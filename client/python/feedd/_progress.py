@@ -13,21 +13,17 @@ def report_absence(message: str) -> None:
 
 
 class Progress:
-    """The native loader makes one for each open, and calls it with the daemon's count."""
+    """The native loader makes one for each open, and calls it with a struct feedd_progress."""
 
     def __init__(self, sources: list[bytes]) -> None:
         self._source = os.fsdecode(sources[0]) if sources else ""
         self._began = time.monotonic()
         self._due = self._began + QUIET_SECONDS
 
-    def __call__(self, count: int) -> None:
+    def __call__(self, count: int, activity: str, summary: str) -> None:
         now = time.monotonic()
         if now >= self._due:
             self._due = now + INTERVAL_SECONDS
+            summary = summary or f"{count:,} entries after {now - self._began:.0f} s"
             # A warning, since that is the lowest level that logging shows by default.
-            logging.getLogger("feedd").warning(
-                "indexing %r: %s entries after %.0f s",
-                self._source,
-                f"{count:,}",
-                now - self._began,
-            )
+            logging.getLogger("feedd").warning("%s %r: %s", activity, self._source, summary)

@@ -163,12 +163,14 @@ static bool exception_was_raised(void *context)
     return raised;
 }
 
-static void report_progress(void *context, uint64_t count)
+static void report_progress(void *context, const struct feedd_progress *progress)
 {
     struct opening *opening = context;
     PyEval_RestoreThread(opening->thread);
     if (!PyErr_Occurred())
-        Py_DecRef(PyObject_CallFunction(opening->progress, "K", (unsigned long long)count));
+        Py_DecRef(PyObject_CallFunction(opening->progress, "Kss",
+                                        (unsigned long long)progress->count, progress->activity,
+                                        progress->summary));
     opening->thread = PyEval_SaveThread();
 }
 
@@ -183,7 +185,7 @@ static bool open_handle(struct feedd_options options, PyObject *sources,
         return false;
     struct opening opening = {PyEval_SaveThread(), progress};
     options.interrupted = exception_was_raised;
-    options.progress = report_progress;
+    options.detailed_progress = report_progress;
     options.context = &opening;
     int result = feedd_loader_open(&options, handle);
     PyEval_RestoreThread(opening.thread);

@@ -220,6 +220,15 @@ static struct lock_header note_holder(int fd, const char *path)
     return header;
 }
 
+static void follow_indexing(const struct cache_request *request, int sidecar_fd)
+{
+    struct shared_progress shared;
+    if (pread(sidecar_fd, &shared, sizeof(shared), offsetof(struct sidecar, indexing)) ==
+            sizeof(shared) &&
+        shared.total_bytes)
+        byte_progress_set(request->bytes, "indexing", shared.done_bytes, shared.total_bytes);
+}
+
 int cache_lock(const struct cache_request *request, int fd, const char *path, bool is_sidecar,
                struct error *error)
 {
@@ -230,6 +239,8 @@ int cache_lock(const struct cache_request *request, int fd, const char *path, bo
             return fail(error, errno == EAGAIN ? EAGAIN : ENOSPC, "cannot lock %s: %m", path);
         struct lock_header header = note_holder(fd, path);
         uint64_t count = is_sidecar ? header.count : 0;
+        if (count > seen)
+            follow_indexing(request, fd);
         if (cache_advance(request, count > seen ? count - seen : 0, error) < 0)
             return error->code;
         seen = count;
@@ -278,6 +289,11 @@ int cache_claim(const struct cache_request *request, const struct cache_entry *e
 void cache_share_progress(const struct cache_claim *claim)
 {
     const struct cache_request *request = claim->request;
+    /* Other kinds are made many at once, so one entry's holder has no total to share. */
+    if (claim->kind == CACHE_INDEXES && request->bytes) {
+        struct shared_progress shared = {request->bytes->done, request->bytes->total};
+        pwrite_all(claim->sidecar_fd, &shared, sizeof(shared), offsetof(struct sidecar, indexing));
+    }
     uint64_t progress = request->progress ? *request->progress : 0;
     pwrite_all(claim->sidecar_fd, &progress, sizeof(progress), 0);
 }

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "base/byte_progress.h"
 #include "base/disk_quota.h"
 #include "common/cleanup.h"
 #include "common/draft.h"
@@ -49,6 +50,7 @@ struct cache_request {
     _Atomic uint64_t *progress;   /* counts up while work moves; may be NULL */
     const atomic_bool *cancelled; /* may be NULL */
     bool never_waits;             /* calls fail with -EAGAIN at a lock that is taken */
+    struct byte_progress *bytes;  /* may be NULL */
 };
 
 /* Adds to the progress. Fails with -ECANCELED. */

@@ -92,7 +92,7 @@ static void index_part_cleanup(struct index_part *part)
     free(part->ends);
 }
 
-struct build {
+struct index_build {
     const struct cache_request *request;
     const struct cache_claim *claim;
     int fd;
@@ -101,8 +101,18 @@ struct build {
     _Atomic uint64_t end, reserved;
 };
 
+int index_advance(struct index_part *part, uint64_t count, uint64_t offset, struct error *error)
+{
+    const struct index_build *build = part->build;
+    byte_progress_reach(build->request->bytes, &part->bytes_reached, offset);
+    int result = cache_advance(build->request, count, error);
+    if (build->claim)
+        cache_share_progress(build->claim);
+    return result;
+}
+
 /* In steps, since each takes a lock that all processes share, and a part may be 100 bytes. */
-static int grow(struct build *build, uint64_t size, struct error *error)
+static int grow(struct index_build *build, uint64_t size, struct error *error)
 {
     if (!build->claim)
         return 0;
@@ -136,8 +146,8 @@ static int write_at(int fd, const void *bytes, size_t size, uint64_t offset, str
 
 static int build_part(void *context, size_t number, struct error *error)
 {
-    struct build *build = context;
-    AUTO(index_part) struct index_part part = {.meta = json_object()};
+    struct index_build *build = context;
+    AUTO(index_part) struct index_part part = {.meta = json_object(), .build = build};
     if (!part.meta)
         return fail_no_memory(error);
     if (cache_advance(build->request, 1, error) < 0 ||
@@ -176,15 +186,18 @@ static int write_index(const struct cache_request *request, const struct cache_c
     AUTO_FREE struct index_table_entry *table = calloc(1, table_size + 1);
     if (!table)
         return fail_no_memory(error);
-    struct build build = {request, claim, fd,
-                          recipe,  table, .end = sizeof(struct index_header) + table_size};
-    if (parallel_for(recipe->parts, build_part, &build, error) < 0)
-        return error->code;
+    struct index_build build = {request, claim, fd,
+                                recipe,  table, .end = sizeof(struct index_header) + table_size};
+    byte_progress_set(request->bytes, recipe->bytes ? "indexing" : NULL, 0, recipe->bytes);
+    int result = parallel_for(recipe->parts, build_part, &build, error);
+    byte_progress_end(request->bytes);
+    if (result < 0)
+        return result;
     if (ftruncate(fd, (off_t)end_of_parts(table, recipe->parts)) < 0)
         return fail(error, ENOSPC, "cannot write the index: %m");
     struct index_header header = {INDEX_MAGIC, version, recipe->parts,
                                   XXH3_64bits(table, table_size)};
-    int result = write_at(fd, table, table_size, sizeof(header), error);
+    result = write_at(fd, table, table_size, sizeof(header), error);
     return result < 0 ? result : write_at(fd, &header, sizeof(header), 0, error);
 }
 
@@ -324,6 +337,7 @@ static int build_cached(const struct wanted *wanted, const struct cache_entry *e
     AUTO(cache_claim) struct cache_claim claim = CACHE_CLAIM_INIT;
     if (cache_claim(&wanted->request, entry, wanted->source, &claim, error) < 0)
         return error->code;
+    byte_progress_end(wanted->request.bytes); /* of another's build, while this one waited */
     if ((*index = find_index(wanted, entry->path)))
         return 0;
     unlink(entry->path); /* an outdated index would count against its replacement */

@@ -19,7 +19,15 @@ struct index_part {
     size_t size, capacity;
     uint32_t *ends;
     size_t count, ends_capacity;
+    const struct index_build *build;
+    uint64_t bytes_reached;
 };
+
+/*
+ * Notes `count` more entries, and that the part's share of the recipe's `bytes` has been read up to
+ * `offset`. Those who wait for the index see it too. Fails with -ECANCELED.
+ */
+int index_advance(struct index_part *part, uint64_t count, uint64_t offset, struct error *error);
 
 /* Append to the current record, and then end the record. */
 int index_put(struct index_part *part, const void *bytes, size_t size, struct error *error);
@@ -43,6 +51,7 @@ struct index_recipe {
     /* Optional: a further check on an index that was found. */
     bool (*is_current)(void *context, const struct index *index);
     void *context;
+    uint64_t bytes; /* optional: the total to show, if build() calls index_advance() */
 };
 
 /* Finds or builds the index of `files`. Adds to `warnings` if the index could not be kept. */

@@ -49,9 +49,15 @@ struct lock_header {
     char holder[88]; /* such as "process 12 on node3" */
 };
 
+/* How far the holder of an index's sidecar has come. The total is 0 if it is unknown. */
+struct shared_progress {
+    uint64_t done_bytes, total_bytes;
+};
+
 struct sidecar {
     struct lock_header header;
-    uint64_t unused[4];
+    struct shared_progress indexing;
+    uint64_t unused[2];
     char source[1024]; /* only as long as its text */
 };
 

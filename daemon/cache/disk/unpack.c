@@ -197,11 +197,14 @@ struct unpacking {
     size_t pending_size;
     uint8_t *checksums;
     size_t checksums_capacity;
+    struct file_reader reader; /* of the original, unless a recipe reads it */
+    uint64_t *bytes_reached;
 };
 
 static void unpacking_cleanup(struct unpacking *unpacking)
 {
     cache_claim_cleanup(&unpacking->claim);
+    file_reader_cleanup(&unpacking->reader);
     free(unpacking->pending);
     free(unpacking->checksums);
 }
@@ -227,6 +230,8 @@ static int append_pending(struct unpacking *unpacking, struct error *error)
                       checksums_size(blocks.offset + size) + sizeof(struct trailer), 1) < 0)
         return fail_no_memory(error);
     checksums_compute(&blocks, unpacking->checksums + checksums_size(blocks.offset));
+    byte_progress_reach(unpacking->claim.request->bytes, unpacking->bytes_reached,
+                        unpacking->reader.file ? unpacking->reader.request.offset : blocks.offset);
     return cache_advance(unpacking->claim.request, 1, error)
                ?: append(unpacking, bytes, size, error);
 }
@@ -251,6 +256,7 @@ struct original {
     const struct unpack_request *request;
     size_t number;
     const struct decompressor *codec; /* NULL if the request has a recipe */
+    uint64_t *bytes_reached;          /* of its work_size() */
     char path[PATH_MAX];
 };
 
@@ -261,7 +267,9 @@ static int send_unpacked(const struct original *original, struct unpacking *unpa
     if (recipe)
         return recipe->write(recipe->context, original->number, take_piece, unpacking, error);
     const struct source_file *file = &original->request->files[original->number];
-    return decompress_file(original->codec, file, take_piece, unpacking, error);
+    unpacking->reader = file_reader_for(file);
+    return decompress_range(original->codec, &unpacking->reader, 0, file->size, take_piece,
+                            unpacking, error);
 }
 
 /* A scan checks its file only when it opens it, so a copy could be part old and part new. */
@@ -302,8 +310,12 @@ static int ensure_copy(struct copy *copy, const struct original *original, struc
 {
     if (find_copy(copy, error) == 0)
         return 0;
-    AUTO(unpacking) struct unpacking unpacking = {&copy->entry, .claim = CACHE_CLAIM_INIT};
+    AUTO(unpacking)
+    struct unpacking unpacking = {&copy->entry, .claim = CACHE_CLAIM_INIT,
+                                  .bytes_reached = original->bytes_reached};
     const struct cache_request *request = &original->request->cache;
+    if (request->bytes)
+        request->bytes->activity = "unpacking";
     if (cache_claim(request, &copy->entry, original->path, &unpacking.claim, error) < 0)
         return error->code;
     if (find_copy(copy, error) == 0)
@@ -322,9 +334,10 @@ static uint64_t key_of(const struct unpack_request *request, size_t number)
 
 /* Replaces `file`, which is the request's of that number, with its copy if it is compressed. */
 static int unpack_file(const struct unpack_request *request, size_t number,
-                       struct source_file *file, struct error *error)
+                       struct source_file *file, uint64_t *bytes_reached, struct error *error)
 {
-    struct original original = {.request = request, .number = number};
+    struct original original = {
+        .request = request, .number = number, .bytes_reached = bytes_reached};
     if (!request->recipe) {
         uint8_t head[SOURCE_HEAD_SIZE] = {0};
         if (source_file_read_head(file, head, error) < 0)
@@ -354,6 +367,14 @@ static int unpack_file(const struct unpack_request *request, size_t number,
     return 0;
 }
 
+/* A file's share of the progress: what is read of a compressed file, or written by a recipe. */
+static uint64_t work_size(const struct unpack_request *request, size_t number)
+{
+    if (request->candidates && !request->candidates[number])
+        return 0;
+    return request->recipe ? request->recipe->sizes[number] : request->files[number].size;
+}
+
 struct job {
     const struct unpack_request *request;
     struct unpacked *unpacked;
@@ -364,9 +385,12 @@ static int unpack_candidate(void *context, size_t number, struct error *error)
     const struct job *job = context;
     const bool *candidates = job->request->candidates;
     struct source_file *file = &job->unpacked->files[number];
-    if ((candidates && !candidates[number]) || unpack_file(job->request, number, file, error) == 0)
-        return cache_advance(&job->request->cache, 1, error);
-    return error_prefix(error, "%s", file->name);
+    uint64_t reached = 0;
+    if ((!candidates || candidates[number]) &&
+        unpack_file(job->request, number, file, &reached, error) < 0)
+        return error_prefix(error, "%s", file->name);
+    byte_progress_reach(job->request->cache.bytes, &reached, work_size(job->request, number));
+    return cache_advance(&job->request->cache, 1, error);
 }
 
 /* Copies that cannot all fit would only evict what the cache has, and then fail. */
@@ -392,10 +416,18 @@ int unpacked_open(const struct unpack_request *request, struct unpacked **opened
     if (!unpacked)
         return fail_no_memory(error);
     unpacked->count = request->count;
-    for (size_t i = 0; i < request->count; i++)
+    uint64_t total = 0;
+    for (size_t i = 0; i < request->count; i++) {
         unpacked->files[i] = request->files[i];
-    if (parallel_for(request->count, unpack_candidate, &(struct job){request, unpacked}, error) < 0)
-        return error->code;
+        total += work_size(request, i);
+    }
+    /* The total is shown only once a file is found that needs unpacking. */
+    byte_progress_set(request->cache.bytes, NULL, 0, total);
+    int result =
+        parallel_for(request->count, unpack_candidate, &(struct job){request, unpacked}, error);
+    byte_progress_end(request->cache.bytes);
+    if (result < 0)
+        return result;
     *opened = TAKE(unpacked);
     return 0;
 }

@@ -40,10 +40,12 @@ enum {
 #define WINDOW_SIZE (4 * KIB)
 
 #define DROP_STEP (8 * MIB)
+#define PROGRESS_STEP (2 * MIB)
 
 struct scan {
     struct file_reader reader;
     uint64_t dropped_until; /* pages before this offset were dropped from the page cache */
+    uint64_t reported_until, unreported_entries;
     uint64_t file_size;
     uint64_t window_offset, window_size;
     uint8_t window[WINDOW_SIZE];
@@ -431,15 +433,27 @@ static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struc
     return read_entry(scan, header, offset, tar, error);
 }
 
-int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
-             struct error *error)
+static int note_progress(struct scan *scan, struct index_part *part, uint64_t offset,
+                         struct error *error)
 {
+    if (offset - scan->reported_until < PROGRESS_STEP && offset < scan->file_size)
+        return 0;
+    uint64_t entries = scan->unreported_entries;
+    scan->unreported_entries = 0;
+    scan->reported_until = MIN(offset, scan->file_size);
+    return index_advance(part, entries, scan->reported_until, error);
+}
+
+int tar_list(const struct tar_request *request, struct tar *tar, struct error *error)
+{
+    const struct source_file *file = request->file;
     AUTO(scan) struct scan scan = {.reader = file_reader_for(file), .file_size = file->size};
-    for (uint64_t offset = 0, entries = 1; offset < file->size; entries++) {
+    for (uint64_t offset = 0; offset < file->size;) {
+        scan.unreported_entries++;
         if (read_next(&scan, &offset, tar, error) < 0 ||
-            (entries % 1024 == 0 && source_advance(request, 1024, error) < 0))
+            note_progress(&scan, request->part, offset, error) < 0)
             return error->code;
-        if (request->is_oversized)
+        if (request->drops_pages)
             drop_scanned_pages(&scan, offset);
     }
     if (!scan.zero_blocks)

@@ -21,7 +21,12 @@ struct tar {
 
 bool tar_header_is_sound(const uint8_t *header);
 
+struct tar_request {
+    const struct source_file *file;
+    struct index_part *part; /* is told of the progress */
+    bool drops_pages;        /* from the page cache, once they are scanned */
+};
+
 /* Lists all members, through concatenated archives. -EBADMSG if an archive is cut or damaged. */
-int tar_list(const struct source_request *request, const struct source_file *file, struct tar *tar,
-             struct error *error);
+int tar_list(const struct tar_request *request, struct tar *tar, struct error *error);
 void tar_cleanup(struct tar *tar);

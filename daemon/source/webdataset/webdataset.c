@@ -167,8 +167,8 @@ static int index_shard(void *context, size_t number, struct index_part *part, st
 {
     const struct webdataset *dataset = context;
     AUTO(tar) struct tar tar = {0};
-    if (tar_list(dataset->request, &dataset->shards[number], &tar, error) < 0 ||
-        group_members(&tar, part, error) < 0)
+    struct tar_request request = {&dataset->shards[number], part, dataset->request->is_oversized};
+    if (tar_list(&request, &tar, error) < 0 || group_members(&tar, part, error) < 0)
         return error_prefix(error, "%s", dataset->request->files[number].name);
     return 0;
 }
@@ -254,6 +254,8 @@ static int open_shards(const struct source_request *request, struct source *sour
     dataset->shards = unpacked_files(dataset->unpacked);
     struct index_recipe recipe = {"webdataset-2", .parts = request->file_count,
                                   .build = index_shard, .context = dataset};
+    for (size_t i = 0; i < request->file_count; i++)
+        recipe.bytes += dataset->shards[i].size;
     if (index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0 ||
         sum_up(dataset, error) < 0)
         return error->code;

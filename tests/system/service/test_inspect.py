@@ -222,7 +222,7 @@ def test_python_logs_only_a_slow_open_and_not_too_often(slow_shard, caplog, monk
 
 
 def test_an_interrupt_while_logging_stops_the_open(slow_shard, monkeypatch):
-    def interrupt(self, count):
+    def interrupt(self, *progress):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(_progress.Progress, "__call__", interrupt)
