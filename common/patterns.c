@@ -9,6 +9,7 @@
 
 #include "common/cleanup.h"
 #include "common/text.h"
+#include "common/url.h"
 #include "common/util.h"
 
 #define MAX_PATHS 2000000
@@ -90,7 +91,8 @@ static int expand_glob(const struct expansion *expansion, const char *path, size
 static int add_matches(const struct expansion *expansion, const char *pattern)
 {
     size_t before = expansion->paths->count;
-    int result = *pattern == '/' ? expand_glob(expansion, pattern, 0, false) : 0;
+    int result =
+        is_absolute(pattern) ? expand_glob(expansion, pattern, url_root_length(pattern), false) : 0;
     if (result == 0 && expansion->paths->count == before)
         return fail(expansion->error, EINVAL,
                     "%s does not exist, and matches no file: check the path of the dataset",

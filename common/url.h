@@ -20,6 +20,15 @@ static inline bool is_url(const char *path)
                             strncmp(path, "hf://", 5) == 0 || is_web_url(path));
 }
 
+/* The length of a URL's scheme and its bucket or host. 0 for any other path. */
+static inline size_t url_root_length(const char *path)
+{
+    if (!is_url(path))
+        return 0;
+    const char *host = strstr(path, "://") + 3;
+    return (size_t)(host - path) + strcspn(host, is_web_url(path) ? "/?" : "/");
+}
+
 /* Whether the path means the same in any folder. */
 static inline bool is_absolute(const char *path)
 {

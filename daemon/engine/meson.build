@@ -1,6 +1,7 @@
 engine_files = files(
   'connection.c',
   'engine.c',
+  'fetch_ahead.c',
   'layout.c',
   'mapping.c',
   'mixing.c',

@@ -28,6 +28,7 @@ struct opener {
     struct pipeline_settings settings;
     struct source_progress progress;
     struct activity_log *activity_log;
+    struct fetcher *fetcher;
 
     _Atomic int result; /* publishes the rest */
     struct pipeline *pipeline;
@@ -47,6 +48,7 @@ static void opener_release(struct opener *opener)
         wire__caches__free_unpacked(opener->caches, NULL);
     pipeline_free(opener->pipeline);
     activity_log_free(opener->activity_log);
+    fetcher_release(opener->fetcher);
     close_fd(&opener->root_fd);
     close_fd(&opener->done_fd);
     free(opener);
@@ -55,8 +57,9 @@ static void opener_release(struct opener *opener)
 static int open_pipeline(struct opener *opener, const Wire__Open *request)
 {
     activity_log_follow_thread(opener->activity_log);
-    int result = pipeline_open(request, take_fd(&opener->root_fd), &opener->settings,
-                               &opener->progress, &opener->pipeline, &opener->error);
+    int result =
+        pipeline_open(request, take_fd(&opener->root_fd), opener->fetcher, &opener->settings,
+                      &opener->progress, &opener->pipeline, &opener->error);
     activity_log_follow_thread(NULL);
     if (result == 0 && opener->settings.disk_cache)
         cache_trim(opener->settings.disk_cache);
@@ -177,8 +180,8 @@ static int start_thread(struct opener *opener, struct error *error)
 }
 
 int opener_start(const Wire__Message *request, int root_fd, struct activity_log *activity_log,
-                 const struct pipeline_settings *settings, struct opener **started,
-                 struct error *error)
+                 struct fetcher *fetcher, const struct pipeline_settings *settings,
+                 struct opener **started, struct error *error)
 {
     AUTO_CLOSE int owned_fd = root_fd;
     if (atomic_load(&abandoned_count) >= MAX_ABANDONED) {
@@ -200,6 +203,7 @@ int opener_start(const Wire__Message *request, int root_fd, struct activity_log 
         .done_fd = -1,
         .settings = *settings,
         .activity_log = activity_log,
+        .fetcher = fetcher_retain(fetcher),
     };
     int result = opener->request ? start_thread(opener, error) : fail_no_memory(error);
     if (result < 0)

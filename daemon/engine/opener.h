@@ -6,12 +6,13 @@
 struct opener;
 
 /*
- * Copies `request`. Takes ownership of `root_fd` and `activity_log`, even on failure. Fails with
- * -EBUSY while 128 abandoned openers are stuck.
+ * Copies `request`. Takes ownership of `root_fd` and `activity_log`, even on failure, and a
+ * reference to `fetcher`, which may be NULL. Fails with -EBUSY while 128 abandoned openers are
+ * stuck.
  */
 int opener_start(const Wire__Message *request, int root_fd, struct activity_log *activity_log,
-                 const struct pipeline_settings *settings, struct opener **started,
-                 struct error *error);
+                 struct fetcher *fetcher, const struct pipeline_settings *settings,
+                 struct opener **started, struct error *error);
 
 /* Abandons the work if it is still going on. Never waits. */
 void opener_free(struct opener *opener);

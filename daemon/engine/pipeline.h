@@ -5,6 +5,7 @@
 #include "engine/stats/baseline.h"
 #include "field/field.h"
 #include "proto/channel.h"
+#include "store/remote/fetcher.h"
 #include "store/store.h"
 
 #define MAX_FIELDS 64
@@ -29,14 +30,17 @@ struct pipeline_settings {
 
 struct pipeline {
     struct pipeline_settings settings;
-    struct store *store; /* the top of the dataset's stack */
-    int spill_fd;        /* for ragged rows that do not fit the pool; -1 if no field is ragged */
+    struct store *store;         /* the top of the dataset's stack: a router */
+    struct fetcher *fetcher;     /* NULL unless the client has one; the stores keep it */
+    struct store *object_mirror; /* in that stack; NULL if objects are not kept on disk */
+    int spill_fd; /* for ragged rows that do not fit the pool; -1 if no field is ragged */
     struct source *source;
     struct field *fields;
     unsigned field_count;
     struct mixer *mixer; /* NULL if rows are not mixed */
     struct field *label; /* the label field that the mixer mixes */
     uint32_t batch_size;
+    uint64_t step_size; /* of all ranks together */
     uint64_t seed;
     uint64_t epoch_size; /* 0 for the source's */
     double repeats;

@@ -16,6 +16,8 @@
 #include "order/draw.h"
 #include "source/open.h"
 #include "store/posix.h"
+#include "store/remote/remote.h"
+#include "store/router.h"
 #include "transform/mix/mix.h"
 
 #define MAX_JSON_SIZE (4 * MIB)
@@ -56,26 +58,35 @@ static int add_path(const Wire__Open *request, size_t index, struct strings *pat
     if (strncmp(path, "pipe:", 5) == 0)
         return fail(error, EINVAL, "feedd runs no commands, so it cannot read %s: give a path",
                     path);
-    if (*path != '/' && strstr(path, "://"))
-        return fail(error, EINVAL, "feedd reads only files, not %s: download or mount it", path);
-    if (*path != '/' && *directory != '/')
+    const char *scheme_end = is_absolute(path) ? NULL : strstr(path, "://");
+    if (scheme_end) /* the rest may hold a secret */
+        return fail(error, EINVAL,
+                    "feedd reads " URL_SCHEMES ", but not %.*s://: download or mount it",
+                    (int)(scheme_end - path), path);
+    if (!is_absolute(path) && *directory != '/')
         return fail(error, EINVAL, "the working directory has gone: give %s as an absolute path",
                     path);
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
         path[length - 1] = '\0';
-    char *absolute = *path == '/' ? TAKE(path) : text_format("%s/%s", directory, path);
+    char *absolute = is_absolute(path) ? TAKE(path) : text_format("%s/%s", directory, path);
     return strings_add(paths, absolute) < 0 ? fail_no_memory(error) : 0;
 }
 
-static int open_source(struct pipeline *pipeline, const Wire__Open *request,
-                       struct source_request source, struct strings *paths, struct error *error)
+static int add_paths(const Wire__Open *request, struct strings *paths, struct error *error)
 {
-    for (size_t i = 0; i < request->n_paths; i++) {
-        int added = add_path(request, i, paths, error);
-        if (added < 0)
-            return added;
-    }
-    /* Retry the open, since only reopening a file cures a stale handle. */
+    int result =
+        request->n_paths ? 0 : fail(error, EINVAL, "the source must have at least one path");
+    for (size_t i = 0; result == 0 && i < request->n_paths; i++)
+        result = add_path(request, i, paths, error);
+    return result;
+}
+
+static int open_source(struct pipeline *pipeline, const Wire__Open *request,
+                       struct source_request source, const struct strings *paths,
+                       struct error *error)
+{
+    /* Retry the open, since only reopening a file cures a stale handle. A fetcher retries itself.
+     */
     int result;
     unsigned retries = 0;
     do {
@@ -83,7 +94,7 @@ static int open_source(struct pipeline *pipeline, const Wire__Open *request,
         result = parse_json(request->source_options, "source options", &options, error);
         source.options = options;
         result = result ?: source_open(source, paths, &pipeline->source, error);
-    } while (should_retry(result, &retries));
+    } while (!pipeline->fetcher && should_retry(result, &retries));
     if (result < 0)
         return result;
     if (pipeline->shuffle_block > 1)
@@ -294,14 +305,12 @@ static int measure_field(const struct pipeline *pipeline, struct field *field, s
 }
 
 static int build(struct pipeline *pipeline, const Wire__Open *request, struct source_request source,
-                 struct error *error)
+                 const struct strings *paths, struct error *error)
 {
     json_auto_t *steps = NULL;
     json_auto_t *batch_steps = NULL;
     json_auto_t *specs = NULL;
-    AUTO(strings) struct strings paths = {0};
-    if (layout_check_request(request, error) < 0 ||
-        parse_json(request->transform, "transform", &steps, error) < 0 ||
+    if (parse_json(request->transform, "transform", &steps, error) < 0 ||
         parse_json(request->batch_transform, "batch_transform", &batch_steps, error) < 0 ||
         parse_json(request->fields, "fields", &specs, error) < 0)
         return error->code;
@@ -309,10 +318,10 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     if ((*request->baseline && baseline_parse(request->baseline, &pipeline->baseline, error) < 0) ||
         (steps && check_transform(steps, error) < 0) ||
         (batch_steps && mixing_parse(pipeline, batch_steps, error) < 0) ||
-        open_source(pipeline, request, source, &paths, error) < 0)
+        open_source(pipeline, request, source, paths, error) < 0)
         return error->code;
     if (request->describe_only)
-        return request->warm ? staging_warm(pipeline, &source, &paths, error) : 0;
+        return request->warm ? staging_warm(pipeline, &source, paths, error) : 0;
     if (!specs && field_default_specs(pipeline->source, &specs, error) < 0)
         return error->code;
 
@@ -331,24 +340,59 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
         layout_slots(pipeline, request, error) < 0 || match_baseline(pipeline, error) < 0)
         return error->code;
     if (!request->no_staging)
-        staging_enable(pipeline, &source, &paths);
-    return sample_cache_enable(pipeline, request, paths.items[0], error);
+        staging_enable(pipeline, paths);
+    return sample_cache_enable(pipeline, request, paths->items[0], error);
 }
 
-int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_settings *settings,
-                  struct source_progress *progress, struct pipeline **opened, struct error *error)
+/* The mirror of objects comes before the source, so that it keeps what opening reads. */
+static int build_with_objects(struct pipeline *pipeline, const Wire__Open *request,
+                              struct source_request source, const struct strings *paths,
+                              struct error *error)
 {
-    AUTO(store) struct store *store = posix_store_new(root_fd);
+    AUTO(store) struct store *remote = remote_store_new(pipeline->fetcher);
+    if (!remote)
+        return fail_no_memory(error);
+    router_set_objects(pipeline->store, store_retain(remote));
+    struct error obstacle = {0};
+    if (pipeline->settings.staging && !request->no_staging)
+        staging_enable_objects(pipeline, remote, paths, &obstacle);
+    if (obstacle.code && request->warm) {
+        *error = obstacle;
+        return error->code;
+    }
+    int result = build(pipeline, request, source, paths, error);
+    remote_end_opening(remote);
+    router_end_opening(pipeline->store);
+    /* A format may have taken the loss for a file that cannot be read. */
+    if (fetcher_check(pipeline->fetcher, error) < 0 || result < 0)
+        return error->code;
+    if (obstacle.code && strings_add(&pipeline->source->warnings,
+                                     text_format("each epoch will fetch %s again, since %s",
+                                                 paths->items[0], obstacle.text)) < 0)
+        return fail_no_memory(error);
+    return 0;
+}
+
+int pipeline_open(const Wire__Open *request, int root_fd, struct fetcher *fetcher,
+                  const struct pipeline_settings *settings, struct source_progress *progress,
+                  struct pipeline **opened, struct error *error)
+{
+    AUTO(store) struct store *store = router_new(posix_store_new(root_fd));
     if (!store)
         return fail_no_memory(error);
+    AUTO(strings) struct strings paths = {0};
+    if (layout_check_request(request, error) < 0 || add_paths(request, &paths, error) < 0)
+        return error->code;
     AUTO(pipeline) struct pipeline *pipeline = malloc(sizeof(*pipeline));
     if (!pipeline)
         return fail_no_memory(error);
     *pipeline = (struct pipeline){
         .store = TAKE(store),
+        .fetcher = fetcher,
         .settings = *settings,
         .spill_fd = -1,
         .batch_size = request->batch_size,
+        .step_size = (uint64_t)request->batch_size * MAX(request->world_size, 1),
         .seed = request->seed,
         .epoch_size = request->epoch_size,
         .repeats = request->repeats > 1 ? request->repeats : 1,
@@ -363,7 +407,9 @@ int pipeline_open(const Wire__Open *request, int root_fd, const struct pipeline_
     source.order_version = request->order_version;
     source.shuffle = request->shuffle;
     source.is_random = request->shuffle || request->own_indices;
-    int result = build(pipeline, request, source, error);
+    int result = fetcher ? build_with_objects(pipeline, request, source, &paths, error)
+                         : build(pipeline, request, source, &paths, error);
+    result = router_check(pipeline->store, error) ?: result;
     if (result == 0)
         *opened = TAKE(pipeline);
     return result;

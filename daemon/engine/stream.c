@@ -6,6 +6,7 @@
 
 #include "common/util.h"
 #include "engine/device/gds_route.h"
+#include "engine/fetch_ahead.h"
 #include "engine/layout.h"
 #include "engine/mapping.h"
 #include "engine/mixing.h"
@@ -24,11 +25,12 @@
 #define SEQUENTIAL_RUN 16
 
 struct stream {
-    atomic_uint references; /* the owner's, the copier's, and one for each busy batch */
+    atomic_uint references; /* the owner's, one for each thread of its own, and each busy batch's */
     atomic_uint ring_users; /* the owner and the copier */
     atomic_uint busy_batches;
     struct pipeline *pipeline;
     struct run_plan *run_plan;
+    struct fetch_ahead *fetch_ahead; /* NULL unless objects are kept on disk */
     struct mapping *mapping;
     struct ring *ring;
     int doorbell;
@@ -74,6 +76,7 @@ static void stream_release(struct stream *stream)
     gds_route_free(stream->gds);
     mapping_free(stream->mapping);
     run_plan_free(stream->run_plan);
+    fetch_ahead_free(stream->fetch_ahead);
     pipeline_free(stream->pipeline);
     close_fd(&stream->doorbell);
     close_fd(&stream->spill.wake_fd);
@@ -130,6 +133,19 @@ static int attach(struct stream *stream, int ring_fd, int *client_doorbell, stru
     return 0;
 }
 
+static void on_fetching_finished(void *stream)
+{
+    stream_release(stream);
+}
+
+static void start_fetching_ahead(struct stream *stream)
+{
+    stream->references++;
+    stream->fetch_ahead = fetch_ahead_start(stream->pipeline, on_fetching_finished, stream);
+    if (!stream->fetch_ahead)
+        stream->references--;
+}
+
 int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created,
                int *client_doorbell, struct error *error)
 {
@@ -149,11 +165,14 @@ int stream_new(struct pipeline *pipeline, int ring_fd, struct stream **created,
     };
     meter_init(&stream->meter);
     int result = attach(stream, ring_fd, client_doorbell, error);
-    if (result < 0)
+    if (result < 0) {
         stream_release(stream);
-    else
-        *created = stream;
-    return result;
+        return result;
+    }
+    if (pipeline->object_mirror)
+        start_fetching_ahead(stream);
+    *created = stream;
+    return 0;
 }
 
 static struct copy copy_of(const struct stream *stream, unsigned slot, uint64_t size)
@@ -300,6 +319,7 @@ static bool take_request(struct stream *stream)
     batch->claimed_rows = 0;
     batch->unsettled_rows = request.rows;
     STAILQ_INSERT_TAIL(&stream->unclaimed, batch, link);
+    fetch_ahead_note(stream->fetch_ahead, &request);
     return true;
 }
 
@@ -372,6 +392,7 @@ void stream_close(struct stream *stream)
         return;
     stream->closed = true;
     spill_budget_close(&stream->spill);
+    fetch_ahead_stop(stream->fetch_ahead);
     shutdown(stream->doorbell, SHUT_RDWR);
     while (!STAILQ_EMPTY(&stream->unclaimed))
         drop_first_batch(stream);

@@ -80,6 +80,7 @@ uint64_t stream_row_ns(const struct stream *stream);
 struct stream_report {
     struct meter_report meter;
     struct setup_report setup;
+    struct fetcher_report remote;
 };
 
 /* Fills in the ring's, the stages' and the trainer's figures. `report` starts zeroed. */

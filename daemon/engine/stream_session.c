@@ -29,6 +29,7 @@ void stream_session_cleanup(struct stream_session *session)
     stream_close(session->turn.stream);
     pipeline_free(session->pipeline);
     opener_free(session->opener);
+    fetcher_close(session->fetcher);
 }
 
 static void end(struct stream_session *session, const struct error *error)
@@ -145,11 +146,21 @@ static int send_notes(struct stream_session *session, struct activity_log **acti
     return 0;
 }
 
+static int ask_for_fetcher(struct stream_session *session, struct error *error)
+{
+    int fd = -1;
+    if (fetcher_new(&session->fetcher, &fd, error) < 0)
+        return error->code;
+    Wire__StartFetcher start = WIRE__START_FETCHER__INIT;
+    return connection_send(session->connection->client,
+                           WIRE_MESSAGE(START_FETCHER, start_fetcher, &start), fd, error);
+}
+
 static int start_opener(struct stream_session *session, const Wire__Message *request, int root_fd,
                         struct activity_log *activity_log, struct error *error)
 {
-    if (opener_start(request, root_fd, activity_log, session->settings, &session->opener, error) <
-        0)
+    if (opener_start(request, root_fd, activity_log, session->fetcher, session->settings,
+                     &session->opener, error) < 0)
         return error->code;
     session->next_step = watch(session->connection->base, opener_fd(session->opener),
                                EV_READ | EV_PERSIST, PROGRESS_INTERVAL_SECONDS, on_opener, session);
@@ -182,6 +193,10 @@ int stream_session_open(struct stream_session *session, Wire__Open *request, int
     struct activity_log *activity_log = NULL;
     if (send_notes(session, &activity_log, error) < 0)
         return error->code;
+    if (request->has_fetcher && ask_for_fetcher(session, error) < 0) {
+        activity_log_free(activity_log);
+        return error->code;
+    }
     return start_opener(session, WIRE_MESSAGE(OPEN, open, request), take_fd(root_fd), activity_log,
                         error);
 }
@@ -298,6 +313,8 @@ void stream_session_describe(struct stream_session *session, uint64_t trace_sinc
     label_describe(&session->label, status);
     status->opening = !session->turn.stream;
     handoff_describe(&session->handoff, status);
+    if (session->fetcher)
+        status->remote = fetcher_describe(session->fetcher, &report->remote);
     if (session->turn.stream) {
         stream_describe(session->turn.stream, trace_since_ns, report, status);
         drift_describe(&session->drift, now_ns(), status);

@@ -20,6 +20,7 @@ struct stream_session {
     bool is_asked_for, on_trial, reopening;
     struct loader_label label;
     struct place place;
+    struct fetcher *fetcher; /* NULL unless the client starts one */
 
     /* In turn, as the stream is opened, waits for its ring, and runs. */
     struct opener *opener;

@@ -117,7 +117,7 @@ int fetch_named_file(struct fetch *fetch, struct store *store, const struct valu
     if (!name)
         return fail_no_memory(error);
     /* A relative path would mean other files to each process that reads the table. */
-    if (*name != '/')
+    if (!is_absolute(name))
         return fail(error, EBADMSG,
                     "it has no bytes, and '%.300s' is not an absolute path: save_to_disk() embeds "
                     "the files",

@@ -1,5 +1,6 @@
 #include "source/open.h"
 
+#include "base/parallel.h"
 #include "common/util.h"
 #include "order/order.h"
 #include "source/formats.h"
@@ -56,6 +57,20 @@ static const struct source_format *choose_format(const struct source_request *re
                                                                      : format;
 }
 
+struct finding {
+    const struct source_request *request;
+    const struct strings *paths;
+    struct source_file *files;
+};
+
+static int find_file(void *context, size_t number, struct error *error)
+{
+    const struct finding *finding = context;
+    return source_advance(finding->request, 1, error)
+               ?: source_file_find(finding->request->store, finding->paths->items[number],
+                                   &finding->files[number], error);
+}
+
 static int open_files(struct source_request request, const struct strings *patterns,
                       struct source **opened, struct error *error)
 {
@@ -67,13 +82,11 @@ static int open_files(struct source_request request, const struct strings *patte
     AUTO_FREE struct source_file *files = calloc(paths.count + 1, sizeof(*files));
     if (!files)
         return fail_no_memory(error);
+    if (parallel_for(paths.count, find_file, &(struct finding){&request, &paths, files}, error) < 0)
+        return error->code;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < paths.count; i++) {
-        if (source_advance(&request, 1, error) < 0 ||
-            source_file_find(request.store, paths.items[i], &files[i], error) < 0)
-            return error->code;
+    for (size_t i = 0; i < paths.count; i++)
         bytes += files[i].size;
-    }
     request.is_oversized = request.direct_io_threshold && bytes > request.direct_io_threshold;
     request.files = files;
     request.file_count = paths.count;

@@ -43,10 +43,11 @@ int source_file_find(struct store *store, const char *path, struct source_file *
     struct file_status status = {0};
     int result = store_stat(store, path, &status);
     if (result == -ENOENT || result == -ENOTDIR)
-        return fail(error, EINVAL, "%.900s does not exist: check the path of the dataset", path);
+        return fail(error, EINVAL, "%.900s does not exist: %s", path,
+                    is_url(path) ? store_strerror(path, result) : "check the path of the dataset");
     if (result < 0)
-        return fail(error, storage_errno(-result), "cannot open %.900s: %s", path,
-                    strerror(-result));
+        return fail(error, result == -EINVAL ? EINVAL : storage_errno(-result),
+                    "cannot open %.900s: %s", path, store_strerror(path, result));
     if (status.kind == FILE_SPECIAL)
         return fail(error, EINVAL,
                     "%s is not a dataset that feedd can read: it is not a regular file", path);
@@ -72,7 +73,8 @@ int lookup_outcome(int result, const char *path, struct error *error)
         if (result == -absent[i])
             return 0;
     }
-    return fail(error, storage_errno(-result), "cannot open %s: %s", path, strerror(-result));
+    return fail(error, storage_errno(-result), "cannot open %s: %s", path,
+                store_strerror(path, result));
 }
 
 int path_exists(struct store *store, const char *path, size_t length, struct error *error)
@@ -111,7 +113,8 @@ static int list(void *context, const char *folder, struct glob_matches *matches,
     int result = store->ops->list(store, folder, &listing);
     if (result >= 0 || result == -ENOENT || result == -ENOTDIR || result == -EMEDIUMTYPE)
         return 0;
-    return fail(error, storage_errno(-result), "cannot list %s: %s", folder, strerror(-result));
+    return fail(error, result == -EOPNOTSUPP ? EINVAL : storage_errno(-result),
+                "cannot list %s: %s", folder, store_strerror(folder, result));
 }
 
 int pattern_expand(struct store *store, const char *pattern, struct strings *paths,
@@ -194,10 +197,11 @@ int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HE
 
 bool has_extension(const char *name, const char *extensions)
 {
-    const char *extension = strrchr(name, '.');
+    size_t end = is_web_url(name) ? strcspn(name, "?") : strlen(name);
+    const char *extension = memrchr(name, '.', end);
     if (!extension)
         return false;
-    size_t length = strlen(extension);
+    size_t length = (size_t)(name + end - extension);
     for (const char *known = extensions; known; known = strchr(known + 1, '.')) {
         if (strcspn(known, " ") == length && strncasecmp(known, extension, length) == 0)
             return true;

@@ -44,6 +44,12 @@ static inline bool is_within_tick(const struct stat *status)
     return wall_ns + tick_ns > changed_ns && wall_ns < changed_ns + tick_ns + tick_ns / 2;
 }
 
+/* Never 0. The divisor is a prime below 2^27 that divides no round number of nanoseconds. */
+static inline uint32_t short_hash_of(uint64_t number)
+{
+    return 1 + number % 134217689;
+}
+
 /* `has_stable_inode` is false where inode numbers change from one mount or lookup to the next. */
 static inline struct file_version file_version_of(const struct stat *status, bool has_stable_inode)
 {
@@ -57,11 +63,40 @@ static inline struct file_version file_version_of(const struct stat *status, boo
         .key = XXH3_64bits(traits, sizeof(traits)) ?: 1,
         .ctime_ns = ctime_ns,
         .inode = (uint32_t)(status->st_ino ^ status->st_ino >> 32),
-        /* The divisor is a prime below 2^27 that divides no round number of nanoseconds. */
-        .mtime_hash = 1 + mtime_ns % 134217689,
+        .mtime_hash = short_hash_of(mtime_ns),
         .has_stable_inode = has_stable_inode,
         .is_provisional = is_provisional,
     };
+}
+
+/* `key` covers the object's URL, size and ETag. `modified_seconds` is 0 if it is unknown. */
+static inline struct file_version file_version_of_object(uint64_t key, uint64_t modified_seconds)
+{
+    return (struct file_version){
+        .key = key ?: 1,
+        /* The latest moment at which it may have changed. */
+        .ctime_ns = modified_seconds ? (modified_seconds + 1) * NS_PER_S : UINT64_MAX,
+        .mtime_hash = short_hash_of(key ?: 1),
+    };
+}
+
+/* For an object whose server gives nothing by which to tell a change. */
+static inline struct file_version file_version_of_unknown(uint64_t key)
+{
+    return (struct file_version){
+        .key = (key ^ now_ns()) ?: 1, .ctime_ns = UINT64_MAX, .is_provisional = true};
+}
+
+/* The earliest moment at which an object may have last changed. */
+static inline uint64_t file_version_object_time(const struct file_version *version)
+{
+    return version->ctime_ns == UINT64_MAX ? 0 : version->ctime_ns - NS_PER_S;
+}
+
+/* Whether an object's version, whole or from a listing, is the one with this key. */
+static inline bool file_version_has_key(const struct file_version *version, uint64_t key)
+{
+    return version->key ? version->key == key : version->mtime_hash == short_hash_of(key);
 }
 
 /* A version of the file that `earlier` is of, from a later look at it. */

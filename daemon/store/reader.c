@@ -75,6 +75,15 @@ static int check_unchanged(const struct read_request *request, uint64_t size,
     return 0;
 }
 
+int read_check_object(struct read_request *request, uint64_t size, const struct file_version *found)
+{
+    request->error->code = 0;
+    request->found_size = size;
+    request->found_mtime_ns = file_version_object_time(found);
+    request->found = *found;
+    return check_unchanged(request, size, found);
+}
+
 static void note_found(struct read_request *request, const struct stat *status)
 {
     request->found_size = (uint64_t)status->st_size;

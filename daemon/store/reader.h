@@ -28,6 +28,7 @@ struct read_request {
     bool is_local;     /* on a disk or in memory of this machine */
     bool is_check;     /* it reads no bytes, and is made for `found` alone */
     bool keeps_open;   /* for the next blocking read. `fd` starts at -1; end with read_close(). */
+    bool is_read_once; /* a copy would be of no use, as of a file that is being unpacked */
     uint64_t identity; /* the same only for the same file, or 0 */
     uint64_t began_ns; /* as now_ns() counts */
 
@@ -50,7 +51,7 @@ struct read_request {
     struct file_version version;
     uint64_t tolerated_before_ns; /* a rewrite before this wall time, to the same size, is none */
 
-    struct error *error; /* afterwards its code is 0, -EIO, -ECOMM, -ENOMEM or -EMFILE */
+    struct error *error; /* afterwards its code is 0, -EIO, -ECOMM, -ENOLINK, -ENOMEM or -EMFILE */
 
     /* The file as it was opened. */
     uint64_t found_size, found_mtime_ns;
@@ -122,6 +123,10 @@ void kept_file_close(struct kept_file *kept);
 /* Serves a local request from the page cache. False if it cannot at once, or if anything is amiss.
  */
 bool read_if_cached(struct read_request *request, struct kept_file *kept);
+
+/* For object stores: notes what was found, and fails if that is not the object as it was listed. */
+int read_check_object(struct read_request *request, uint64_t size,
+                      const struct file_version *found);
 
 /* For back ends: takes the result of opening the file. 0 if it is fit to read. */
 int read_check_opened(struct read_request *request, int fd_or_errno);

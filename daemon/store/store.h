@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "common/url.h"
 #include "store/reader.h"
 #include "store/retry.h"
 
@@ -53,7 +54,7 @@ struct store {
 struct store_ops {
     /*
      * These two block, follow links, and return 0 or a negative errno. list() fails with
-     * -EMEDIUMTYPE for procfs and sysfs.
+     * -EMEDIUMTYPE for procfs and sysfs. store_strerror() describes a failure.
      */
     int (*stat)(struct store *store, const char *path, struct file_status *status);
     int (*list)(struct store *store, const char *path, struct store_listing *listing);
@@ -74,12 +75,21 @@ struct store_ops {
      */
     bool (*finish)(struct store *store, struct read_request *request);
 
+    /*
+     * Optional. Begins to copy the request's range to local storage, and blocks only while too much
+     * is on its way. Returns the number of bytes that it asked for, or a negative errno if the
+     * range will not be kept. The request needs no `data` or `error`.
+     */
+    int64_t (*prefetch)(struct store *store, const struct read_request *request);
+
     void (*free)(struct store *store);
 };
 
+/* Accepts NULL. */
 static inline struct store *store_retain(struct store *store)
 {
-    store->references++;
+    if (store)
+        store->references++;
     return store;
 }
 
@@ -91,14 +101,20 @@ static inline void store_free(struct store *store)
 }
 DEFINE_AUTO(store)
 
-/* Tries again after a passing error. */
+/* Why this thread's last stat() or list() of `path` failed. A server says more than an errno. */
+const char *store_strerror(const char *path, int result);
+
+/* For stores of URLs: keeps the text for store_strerror(), and returns the error's code. */
+int store_note_failure(const struct error *error);
+
+/* Tries again after a passing error, which for a URL the fetcher has done. */
 static inline int store_stat(struct store *store, const char *path, struct file_status *status)
 {
     int result;
     unsigned retries = 0;
     do
         result = store->ops->stat(store, path, status);
-    while (should_retry(-storage_errno(-result), &retries));
+    while (!is_url(path) && should_retry(-storage_errno(-result), &retries));
     return result;
 }
 
@@ -109,6 +125,6 @@ static inline int store_read(struct read_request *request)
     unsigned retries = 0;
     do
         result = request->store->ops->read(request->store, request);
-    while (should_retry(result, &retries));
+    while (!is_url(request->path) && should_retry(result, &retries));
     return result;
 }

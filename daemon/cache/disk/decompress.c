@@ -245,5 +245,6 @@ int decompress_file(const struct decompressor *codec, const struct source_file *
                     decompress_sink sink, void *context, struct error *error)
 {
     AUTO(file_reader) struct file_reader reader = file_reader_for(file);
+    reader.request.is_read_once = true;
     return decompress_range(codec, &reader, 0, file->size, sink, context, error);
 }

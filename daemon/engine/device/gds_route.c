@@ -65,6 +65,8 @@ static const char *cpu_work_of(const struct pipeline *pipeline, const struct fie
         return "is not an Array";
     if (!is_from_npy(pipeline->source) || !find_record(pipeline->source, field, 0, &record))
         return "is not the rows of one .npy file in this machine's byte order";
+    if (is_url(record.file->name))
+        return "is in an object store";
     if (field->length_name)
         return "is padded or cut to a length";
     /* A stored bool may be any byte. */

@@ -100,6 +100,9 @@ void read_ahead_plan(struct read_ahead *ahead, struct job *const *jobs, unsigned
     if (!share && (share = malloc(sizeof(*share))))
         share_init(ahead, share, stream);
     share = share ?: &ahead->fallback;
+    /* An object store has no queue to lengthen: each request takes as long, however many run. */
+    share->has_fixed_depth = jobs[0]->batch->pipeline->fetcher != NULL;
+    share->depth.limit = share->has_fixed_depth ? DEPTH_MOST : share->depth.limit;
     share->row_ns = stream_row_ns(stream);
     share->uses_storage = job_is_blocked(jobs[0]);
     for (unsigned i = 0; i < count; i++) {
@@ -242,7 +245,7 @@ void read_ahead_note_read(struct job *job)
     if (job->state == JOB_WAITING)
         return;
     share->leaders_share += (!job->follows_neighbour - share->leaders_share) / (2 * CLAIM_MAX_ROWS);
-    if (!job->follows_neighbour)
+    if (!job->follows_neighbour && !share->has_fixed_depth)
         depth_note(&share->depth, job->read.began_ns, now);
 }
 

@@ -38,7 +38,7 @@ struct share {
     struct depth depth;
     double leaders_share; /* running share of rows that were not merged into another's read */
     uint64_t row_ns;
-    bool uses_storage, last_read_was_slow, is_aside, is_full;
+    bool has_fixed_depth, uses_storage, last_read_was_slow, is_aside, is_full;
 };
 
 struct read_ahead {

@@ -95,6 +95,17 @@ struct read_request read_request_for(const struct pipeline *pipeline, const stru
     };
 }
 
+void sample_find_ranges(struct sample *sample, const struct pipeline *pipeline)
+{
+    for (unsigned i = 0; i < pipeline->field_count; i++) {
+        const struct field *field = &pipeline->fields[i];
+        AUTO(value) struct value value = {0};
+        struct error ignored; /* the sample's own job meets it again */
+        if (!image_field_first_view(field))
+            get_value(sample, pipeline->source, field, &value, &ignored);
+    }
+}
+
 int sample_gather(struct sample *sample, const struct pipeline *pipeline, unsigned first,
                   unsigned end, struct read_request *read, struct error *error)
 {

@@ -27,6 +27,9 @@ struct read_request read_request_for(const struct pipeline *pipeline, const stru
 bool sample_look_up(struct sample *sample, const struct pipeline *pipeline, struct draw_key key,
                     bool may_block);
 
+/* Leaves in `sample->fetch.wanted` the ranges that the sample's first reads would be for. */
+void sample_find_ranges(struct sample *sample, const struct pipeline *pipeline);
+
 /*
  * Gets the values of fields [first, end). Returns 0 once all are there, -EAGAIN if `read` must
  * first be served into sample_read_buffer(), or another negative errno.

@@ -140,7 +140,9 @@ static bool folders_are_unchanged(void *context, const struct index *index)
     struct error stale;
     if (parallel_for(index_part_count(index), check_folders_of_part, &check, &stale) < 0)
         return false;
-    source_note_unchecked_listing(check.request);
+    /* In an object store, a folder's version covers those of its files. */
+    if (!is_url(check.request->path))
+        source_note_unchecked_listing(check.request);
     return true;
 }
 

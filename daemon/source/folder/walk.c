@@ -17,7 +17,7 @@ static int fail_on(const struct walk *walk, const char *path, int result, struct
     if (result == -ENOMEM)
         return fail_no_memory(error);
     return fail(error, storage_errno(-result), "cannot read %s/%s: %s", walk->request->path, path,
-                strerror(-result));
+                store_strerror(walk->request->path, result));
 }
 
 /* One folder, while it is being listed. */

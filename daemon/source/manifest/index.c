@@ -97,7 +97,11 @@ static int put_cell(const struct share *share, const struct table_row *row, stru
     if (table->schema.columns[cell.column].role != ROLE_FILE || share->lacks_file[cell.column])
         return put_cell_head(share->part, cell.column, cell.text, 0, error);
     struct listed_file listed = {0};
-    int result = manifest_find_file(&table->set->folders[row->manifest], cell.text, &listed, error);
+    const struct source_file *folder = &table->set->folders[row->manifest];
+    int result =
+        manifest_is_foreign_url(folder, row->path, cell.text)
+            ? fail(error, EINVAL, "its URL is not in the bucket or host of the sample's own file")
+            : manifest_find_file(folder, cell.text, &listed, error);
     if (result == -EINVAL)
         return note_missing_file(share, row, cell.column, error)
                    ?: put_cell_head(share->part, cell.column, cell.text, 0, error);
@@ -322,9 +326,10 @@ static bool has_missing_file_appeared(const struct manifest_set *set, const stru
         for (size_t i = 0; find_missing_file(index, share, i, &missing); i++) {
             struct manifest_entry entry = manifest_entry(index, (uint64_t)missing.id);
             struct manifest_cell cell;
+            const struct source_file *folder = &set->folders[entry.manifest];
             if (manifest_entry_cell(&entry, (size_t)missing.column, &cell) &&
-                manifest_measure(&set->folders[entry.manifest], cell.text,
-                                 &(struct listed_file){0}) == 0)
+                !manifest_is_foreign_url(folder, entry.path, cell.text) &&
+                manifest_measure(folder, cell.text, &(struct listed_file){0}) == 0)
                 return true;
         }
     }

@@ -180,7 +180,7 @@ static int manifest_options_parse(const struct source_request *request,
                     "label_separator and exact_names: %s",
                     problem.text);
     options->exact_names = exact_names;
-    if (options->root && *options->root != '/')
+    if (options->root && !is_absolute(options->root))
         return fail(error, EINVAL, "a manifest's root must be absolute, unlike '%s'",
                     options->root);
     if (options->columns && !is_list_of_names(options->columns))

@@ -26,7 +26,7 @@ bool has_some_extension(const char *text)
 
 struct source_file manifest_listed_file(const struct source_file *folder, const char *path)
 {
-    return (struct source_file){folder->store, *path == '/' ? NULL : folder->directory,
+    return (struct source_file){folder->store, is_absolute(path) ? NULL : folder->directory,
                                 .name = path};
 }
 
@@ -70,7 +70,8 @@ static int measure_as_meant(const struct source_file *folder, char *path,
 int manifest_file_exists(const struct source_file *folder, const char *cell, const char *suffix,
                          struct error *error)
 {
-    if (!*cell)
+    /* A guess must not send requests to whatever hosts the cells name. */
+    if (!*cell || is_url(cell))
         return 0;
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s%s", cell, suffix);
@@ -94,5 +95,13 @@ int manifest_find_file(const struct source_file *folder, char *path, struct list
         return fail(error, EINVAL, "%.700s is not a regular file", whole);
     if (lookup_outcome(result, whole, error) < 0)
         return error->code;
-    return fail(error, EINVAL, "cannot open %.700s: %s", whole, strerror(-result));
+    return fail(error, EINVAL, "cannot open %.700s: %s", whole, store_strerror(whole, result));
+}
+
+bool manifest_is_foreign_url(const struct source_file *folder, const char *own_path,
+                             const char *cell)
+{
+    const char *home = is_absolute(own_path) ? own_path : folder->directory;
+    size_t length = url_root_length(cell);
+    return length > 0 && (length != url_root_length(home) || memcmp(cell, home, length) != 0);
 }

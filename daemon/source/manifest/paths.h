@@ -29,3 +29,10 @@ int manifest_file_exists(const struct source_file *folder, const char *cell, con
  */
 int manifest_find_file(const struct source_file *folder, char *path, struct listed_file *listed,
                        struct error *error);
+
+/*
+ * Whether a cell is a URL outside the bucket or host of the sample's own file. Such a column most
+ * often says where the sample came from, so it is only text.
+ */
+bool manifest_is_foreign_url(const struct source_file *folder, const char *own_path,
+                             const char *cell);

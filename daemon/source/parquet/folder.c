@@ -90,8 +90,7 @@ static int search_folder(struct visit visit)
         return search->error->code;
     if (!search->request) /* it is forbidden or gone, which the format that takes it reports */
         return 0;
-    errno = -result;
-    return fail(search->error, EIO, "cannot list %s: %m", path);
+    return fail(search->error, EIO, "cannot list %s: %s", path, store_strerror(path, result));
 }
 
 /* Searches a Hub repository's `data` first, since what it has decides what else counts. */

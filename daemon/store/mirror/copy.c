@@ -71,6 +71,25 @@ bool mirror_has_room(const struct mirror *mirror)
            now_ns() >= mirror->full_until_ns;
 }
 
+void mirror_note_full(struct mirror *mirror, const struct error *error)
+{
+    pthread_mutex_lock(&mirror->lock);
+    mirror->refusal = *error;
+    pthread_mutex_unlock(&mirror->lock);
+    if (atomic_exchange(&mirror->full_until_ns, now_ns() + FULL_FOR_NS) == 0)
+        log_fault(BLAME_SYSTEM, "a part of a dataset stays on shared storage: %s", error->text);
+}
+
+int mirror_explain_no_room(struct mirror *mirror, struct error *error)
+{
+    pthread_mutex_lock(&mirror->lock);
+    *error = mirror->refusal;
+    pthread_mutex_unlock(&mirror->lock);
+    if (!error->code || !pack_is_writable(mirror->pack) || mirror->is_broken)
+        return fail(error, EBUSY, "another daemon is staging this dataset, or its copies failed");
+    return error->code;
+}
+
 static struct mirror_copy copy_of(const struct read_request *read)
 {
     return (struct mirror_copy){
@@ -98,8 +117,8 @@ static int begin_copy(struct mirror *mirror, struct mirror_copy *copy)
 static int end_copy(struct mirror *mirror, const struct mirror_copy *copy, int result,
                     const struct error *error)
 {
-    if (result == -ENOSPC && atomic_exchange(&mirror->full_until_ns, now_ns() + FULL_FOR_NS) == 0)
-        log_fault(BLAME_SYSTEM, "a part of a dataset stays on shared storage: %s", error->text);
+    if (result == -ENOSPC)
+        mirror_note_full(mirror, error);
     AUTO(held_file)
     struct held_file held = mirror_table_hold(&mirror->table, copy->record.name, false);
     held.file->is_being_copied = false;
@@ -120,7 +139,7 @@ static uint64_t size_in_pack(const struct pack_record *record)
 static int take_room(struct mirror *mirror, struct pack_record *record, struct error *error)
 {
     if (!pack_is_writable(mirror->pack) || mirror->is_broken)
-        return fail(error, EBUSY, "another daemon is staging this dataset, or its copies failed");
+        return mirror_explain_no_room(mirror, error);
     if (record->offset)
         return 0;
     if (pack_reserve(mirror->pack, size_in_pack(record), &record->offset, error) < 0)
@@ -132,17 +151,16 @@ static int take_room(struct mirror *mirror, struct pack_record *record, struct e
     return 0;
 }
 
-static int write_piece(struct mirror *mirror, const struct read_request *piece,
-                       struct pack_record *record)
+int mirror_write_blocks(struct mirror *mirror, const struct blocks *blocks,
+                        struct pack_record *record, struct error *error)
 {
-    uint8_t checksums[PIECE_SIZE / CHECKSUM_BLOCK_SIZE * sizeof(uint64_t)];
-    struct blocks blocks = {record->version, piece->offset, piece->length, piece->data};
-    record->checksum += checksums_compute(&blocks, checksums);
-    uint64_t checksums_offset = record->offset + record->size + checksums_size(piece->offset);
-    return pack_write(mirror->pack, record->offset + piece->offset, piece->data, piece->length,
-                      piece->error)
+    uint8_t checksums[MIRROR_MAX_WRITE / CHECKSUM_BLOCK_SIZE * sizeof(uint64_t)];
+    record->checksum += checksums_compute(blocks, checksums);
+    uint64_t checksums_offset = record->offset + record->size + checksums_size(blocks->offset);
+    return pack_write(mirror->pack, record->offset + blocks->offset, blocks->bytes, blocks->length,
+                      error)
                ?: pack_write(mirror->pack, checksums_offset, checksums,
-                             checksums_size(piece->length), piece->error);
+                             checksums_size(blocks->length), error);
 }
 
 /* `original` has been opened once, and fails from now on if the file is written to. */
@@ -164,7 +182,8 @@ static int copy_pieces(struct mirror *mirror, struct read_request original,
             return error->code;
         if (original.found.key != record->version)
             return fail(error, EIO, "the file changed while it was being copied");
-        if (write_piece(mirror, &original, record) < 0)
+        struct blocks blocks = {record->version, original.offset, original.length, original.data};
+        if (mirror_write_blocks(mirror, &blocks, record, error) < 0)
             return error->code;
         mirror->pieces_copied++;
     }

@@ -98,6 +98,16 @@ void mirror_publish_all(struct mirror *mirror)
     pthread_mutex_unlock(&mirror->lock);
 }
 
+void mirror_ask_for_news(struct mirror *mirror)
+{
+    if (pack_is_writable(mirror->pack) || mirror->wants_news)
+        return;
+    pthread_mutex_lock(&mirror->lock);
+    mirror->wants_news = true;
+    pthread_cond_signal(&mirror->changed);
+    pthread_mutex_unlock(&mirror->lock);
+}
+
 static bool is_over(const struct mirror *mirror)
 {
     return mirror->users == 0 && mirror->copiers == 0 && !mirror->has_writer &&

@@ -36,7 +36,7 @@ struct copy_order {
 /* For a store from mirror_open(). Copies a file in the calling thread. */
 int mirror_copy_now(struct store *store, const struct copy_order *order, struct error *error);
 
-/* For a store from mirror_open(). Blocks until the copies made so far would survive a kill. */
+/* For any mirror's store. Blocks until the copies made so far would survive a kill. */
 void mirror_flush(struct store *store);
 
 /* Waits up to 2 s for closed mirrors to record their last copies. Call before exiting. */

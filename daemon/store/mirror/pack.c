@@ -231,10 +231,12 @@ bool pack_catch_up(struct pack *pack, bool (*take)(void *context, const struct p
     /* What lies past the last list was never published. */
     pthread_mutex_lock(&pack->lock);
     pack->end = MAX(pack->header.last.offset + pack->header.last.size, HEADER_ROOM);
-    pack->size = MAX((uint64_t)status.st_size, HEADER_ROOM);
+    pack->size = pack->end;
+    bool has_leftovers = is_ours && (uint64_t)status.st_size > pack->end;
+    bool is_clean = !has_leftovers || ftruncate(pack->fd, (off_t)pack->end) == 0;
     pthread_mutex_unlock(&pack->lock);
-    pack->is_writable = is_ours;
-    return true;
+    pack->is_writable = is_ours && is_clean;
+    return is_clean;
 }
 
 bool pack_is_wasteful(const struct pack *pack, uint64_t files, uint64_t bytes)
@@ -259,8 +261,13 @@ static int grow(struct pack *pack, uint64_t extra, struct error *error)
     int result = pack->quota->grow(pack->quota, pack->fd, pack->size + step, error);
     if (result < 0 && step > extra)
         result = pack->quota->grow(pack->quota, pack->fd, pack->size + (step = extra), error);
-    pack->size += result < 0 ? 0 : step;
-    return result;
+    if (result < 0)
+        return result;
+    /* Space that is written much later must count as used, since the quota may follow free space.
+     */
+    fallocate(pack->fd, 0, (off_t)pack->size, (off_t)step);
+    pack->size += step;
+    return 0;
 }
 
 int pack_reserve(struct pack *pack, uint64_t size, uint64_t *offset, struct error *error)

@@ -28,6 +28,12 @@ struct pack_record {
     uint64_t checksum; /* the sum of the copy's checksums, which spares a whole read the list */
 };
 
+/* The key of the original's version. An unfinished copy of an object keeps it as its checksum. */
+static inline uint64_t pack_record_original(const struct pack_record *record)
+{
+    return record->version == PACK_UNFINISHED ? record->checksum : record->version;
+}
+
 /* Compares two records for one name. Records may be met in any order. */
 bool pack_record_is_later(const struct pack_record *record, const struct pack_record *other);
 
@@ -66,7 +72,7 @@ bool pack_is_wasteful(const struct pack *pack, uint64_t files, uint64_t bytes);
 /* For the writer. Whoever has it open goes on reading it, and the next open makes a new one. */
 void pack_discard(struct pack *pack);
 
-/* For the writer, in any thread. They fail with -ENOSPC. */
+/* For the writer, in any thread. They fail with -ENOSPC. Reserved space reads as zeros. */
 int pack_reserve(struct pack *pack, uint64_t size, uint64_t *offset, struct error *error);
 int pack_write(struct pack *pack, uint64_t offset, const void *bytes, size_t size,
                struct error *error);

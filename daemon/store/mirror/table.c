@@ -55,7 +55,8 @@ void mirror_table_init(struct mirror_table *table)
 {
     table->copies = table->bytes = 0;
     for (size_t i = 0; i < ARRAY_SIZE(table->parts); i++)
-        table->parts[i] = (struct mirror_table_part){.lock = PTHREAD_MUTEX_INITIALIZER};
+        table->parts[i] = (struct mirror_table_part){PTHREAD_MUTEX_INITIALIZER,
+                                                     .changed = PTHREAD_COND_INITIALIZER};
 }
 
 void mirror_table_clear(struct mirror_table *table)
@@ -64,8 +65,10 @@ void mirror_table_clear(struct mirror_table *table)
         struct hash_table *files = &table->parts[i].files;
         for (size_t slot = 0; slot < files->capacity; slot++) {
             struct mirrored_file *file = hash_table_at(files, sizeof(*file), slot);
-            if (file)
-                forget_verified(file);
+            if (!file)
+                continue;
+            forget_verified(file);
+            free(file->partial);
         }
         hash_table_cleanup(files);
     }
@@ -86,14 +89,30 @@ void held_file_cleanup(struct held_file *held)
     pthread_mutex_unlock(&held->part->lock);
 }
 
+void held_file_await(struct held_file *held)
+{
+    uint64_t name = held->file->record.name;
+    pthread_cond_wait(&held->part->changed, &held->part->lock);
+    held->file = hash_table_find(&held->part->files, sizeof(*held->file), name);
+}
+
+void held_file_announce(const struct held_file *held)
+{
+    pthread_cond_broadcast(&held->part->changed);
+}
+
 void held_file_set(const struct held_file *held, const struct pack_record *record)
 {
     struct mirrored_file *file = held->file, old = *file;
     if (!pack_record_is_later(record, &old.record))
         return;
     forget_verified(file);
+    if (old.partial && (record->size == 0 || record->version != PACK_UNFINISHED)) {
+        free(TAKE(old.partial));
+        held_file_announce(held);
+    }
     *file = (struct mirrored_file){*record, .asked_ns = record->size > 0 ? old.asked_ns : 0,
-                                   old.is_being_copied};
+                                   old.is_being_copied, old.cannot_be_kept, old.partial};
     held->table->copies += mirrored_file_has_copy(file) - mirrored_file_has_copy(&old);
     held->table->bytes += record->size - old.record.size;
 }

@@ -17,6 +17,8 @@ struct mirrored_file {
     uint64_t checked_ns; /* when the original was last found to have that version, or 0 */
     uint64_t asked_ns;   /* when a background copy was last asked for */
     bool is_being_copied;
+    bool cannot_be_kept;          /* an object that has no version */
+    struct partial_copy *partial; /* of an object, while it lacks pieces: see pieces.h */
 
     /* A bitmap of the copy's blocks that were verified while the pack had this version. */
     uint64_t verified_version;
@@ -43,6 +45,7 @@ struct mirror_table {
     _Atomic uint64_t copies, bytes; /* `bytes` includes unfinished copies */
     struct mirror_table_part {
         pthread_mutex_t lock;
+        pthread_cond_t changed;
         struct hash_table files; /* of struct mirrored_file */
     } parts[1 << MIRROR_TABLE_PART_BITS];
 };
@@ -61,6 +64,11 @@ struct held_file {
 
 struct held_file mirror_table_hold(struct mirror_table *table, uint64_t name, bool may_add);
 void held_file_cleanup(struct held_file *held);
+
+/* Unlocks the entry until held_file_announce() is called for it, or for a neighbour. It may move.
+ */
+void held_file_await(struct held_file *held);
+void held_file_announce(const struct held_file *held);
 
 /* Gives the file the record, unless it has a later one. */
 void held_file_set(const struct held_file *held, const struct pack_record *record);

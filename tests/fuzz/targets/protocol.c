@@ -89,7 +89,7 @@ static int handle_open(const Wire__Open *request, struct error *error)
     struct source_progress progress = {0};
     AUTO(pipeline) struct pipeline *pipeline = NULL;
     if (handoff_init(&handoff, request, error) < 0 ||
-        pipeline_open(request, dup(fuzz_folder_fd()),
+        pipeline_open(request, dup(fuzz_folder_fd()), NULL,
                       &(struct pipeline_settings){.memory_caches = fuzz_memory_caches()}, &progress,
                       &pipeline, error) < 0)
         return error->code;

@@ -51,7 +51,7 @@ def test_a_name_that_exists_is_no_pattern(tmp_path):
         ("**/0.tar", "write a . for each level"),
         ([], "at least one path"),
         ("pipe:cat 0.tar", "runs no commands"),
-        ("s3://bucket/0.tar", "download or mount it"),
+        ("ftp://host/0.tar", "download or mount it"),
     ],
 )
 def test_what_cannot_be_found_is_named(tmp_path, monkeypatch, source, message):

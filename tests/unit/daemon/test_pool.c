@@ -55,7 +55,7 @@ static struct pipeline *open_pipeline(const char *folder)
     struct pipeline *pipeline;
     struct error problem;
     struct pipeline_settings settings = {.workers_read = true};
-    int result = pipeline_open(&request, open(scratch_directory(), O_PATH), &settings,
+    int result = pipeline_open(&request, open(scratch_directory(), O_PATH), NULL, &settings,
                                &(struct source_progress){0}, &pipeline, &problem);
     ck_assert_msg(result == 0, "%s", problem.text);
     return pipeline;

@@ -1,0 +1,126 @@
+#include "store/remote/scans.h"
+
+#include "base/hash.h"
+
+/* Enough for most headers. */
+#define FIRST_WINDOW (4 * KIB)
+
+#define FIRST_SCAN_WINDOW (256 * KIB)
+#define LARGEST_WINDOW (8 * MIB)
+
+/* Skipping more than this is quicker with a new request than by reading through. */
+#define LONGEST_HOP (2 * MIB)
+
+/* The store is asked for whole steps, so that its requests are long. */
+#define AHEAD_STEP (8 * MIB)
+#define AHEAD_STEPS 2
+
+/* The object's own window, or else the least recently used. NULL if all are in use. */
+static struct scan_window *take_window(struct scans *scans, uint64_t name)
+{
+    pthread_mutex_lock(&scans->lock);
+    struct scan_window *best = NULL;
+    for (size_t i = 0; i < SCAN_WINDOWS && !(best && best->name == name); i++) {
+        struct scan_window *window = &scans->windows[i];
+        if (!window->is_in_use &&
+            (!best || window->name == name || window->last_use < best->last_use))
+            best = window;
+    }
+    if (best) {
+        best->length = best->name == name ? best->length : 0;
+        best->name = name;
+        best->last_use = ++scans->uses;
+        best->is_in_use = true;
+    }
+    pthread_mutex_unlock(&scans->lock);
+    return best;
+}
+
+static void put_back(struct scans *scans, struct scan_window *window)
+{
+    pthread_mutex_lock(&scans->lock);
+    window->is_in_use = false;
+    pthread_mutex_unlock(&scans->lock);
+}
+
+static bool holds(const struct scan_window *window, const struct read_request *request)
+{
+    return request->offset >= window->offset &&
+           request->offset + request->length <= window->offset + window->length;
+}
+
+static bool continues_scan(const struct scan_window *window, const struct read_request *request)
+{
+    return window->length > 0 && request->offset > window->offset &&
+           request->offset <= window->offset + window->length + LONGEST_HOP;
+}
+
+/* False if the store will not keep the bytes. */
+static bool fetch_ahead(struct store *store, const struct read_request *request)
+{
+    struct read_request ahead = *request;
+    uint64_t end = align_up(request->offset + request->length, AHEAD_STEP);
+    ahead.length = MIN(end + AHEAD_STEPS * AHEAD_STEP, request->file_size) - request->offset;
+    return store->ops->prefetch && store->ops->prefetch(store, &ahead) >= 0;
+}
+
+static uint64_t choose_length(const struct scan_window *window, struct store *store,
+                              const struct read_request *request)
+{
+    uint64_t length = FIRST_WINDOW;
+    if (continues_scan(window, request) && !fetch_ahead(store, request))
+        length = MIN(MAX(4 * window->length, FIRST_SCAN_WINDOW), LARGEST_WINDOW);
+    return MIN(MAX(length, request->length), request->file_size - request->offset);
+}
+
+static int fill(struct scan_window *window, struct store *store, const struct read_request *request)
+{
+    struct read_request wide = *request;
+    wide.length = choose_length(window, store, request);
+    window->length = 0;
+    if (wide.length > window->capacity) {
+        free(window->bytes);
+        window->bytes = malloc(wide.length);
+        window->capacity = window->bytes ? wide.length : 0;
+    }
+    if (!(wide.data = window->bytes))
+        return fail_no_memory(request->error);
+    int result = store->ops->read(store, &wide);
+    if (result == 0) {
+        window->offset = wide.offset;
+        window->length = wide.length;
+        window->version = wide.found;
+    }
+    return result;
+}
+
+int scans_read(struct scans *scans, struct store *store, struct read_request *request)
+{
+    if (request->length == 0)
+        return request->error->code = 0;
+    if (request->length > LARGEST_WINDOW) {
+        fetch_ahead(store, request);
+        return store->ops->read(store, request);
+    }
+    uint64_t name = hash_text(request->path, request->version.key);
+    struct scan_window *window = take_window(scans, name);
+    if (!window)
+        return store->ops->read(store, request);
+    int result = holds(window, request) ? 0 : fill(window, store, request);
+    if (result == 0) {
+        memcpy(request->data, window->bytes + (request->offset - window->offset), request->length);
+        request->done = request->length;
+        request->found = window->version;
+        request->error->code = 0;
+    }
+    put_back(scans, window);
+    return result;
+}
+
+void scans_cleanup(struct scans *scans)
+{
+    for (size_t i = 0; i < SCAN_WINDOWS; i++) {
+        free(scans->windows[i].bytes);
+        scans->windows[i] = (struct scan_window){0};
+    }
+}
