@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/url_secret.h"
+
 #define ESCAPE_LENGTH 4
 
 /* The length of the UTF-8 character at `text`, or 0. Stops at a NUL. */
@@ -63,6 +65,7 @@ char *text_escape(char *out, size_t size, const char *text)
         }
     }
     out[used] = '\0';
+    url_hide_secrets(out);
     return out;
 }
 

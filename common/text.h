@@ -5,7 +5,8 @@
 
 /*
  * Copies `text`, writing control characters and bytes that are not UTF-8 as \xNN. Cuts it short to
- * fit `size`, which must not be 0. Escaping twice changes nothing. Returns `out`.
+ * fit `size`, which must not be 0. Hides what may be secret in URLs. Escaping twice changes
+ * nothing. Returns `out`.
  */
 char *text_escape(char *out, size_t size, const char *text);
 

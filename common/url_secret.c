@@ -42,3 +42,25 @@ char *url_without_secret(const char *path)
     size_t length = is_web_url(path) ? strcspn(host, "?#") : strlen(host);
     return text_format("%.*s%.*s", (int)(authority - path), path, (int)length, host);
 }
+
+static void cut(char *start, const char *end)
+{
+    memmove(start, end, strlen(end) + 1);
+}
+
+void url_hide_secrets(char *text)
+{
+    for (char *url = text; (url = strstr(url, "http")); url++) {
+        if (!is_web_url(url))
+            continue;
+        char *authority = strstr(url, "://") + 3;
+        const char *user_end = memrchr(authority, '@', strcspn(authority, "/? "));
+        if (user_end)
+            cut(authority, user_end + 1);
+        char *query = url + strcspn(url, "? ");
+        const char *end = query + strcspn(query, " ");
+        while (end > query && strchr(":,'", end[-1])) /* the message's own punctuation */
+            end--;
+        cut(query, end);
+    }
+}

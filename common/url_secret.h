@@ -14,3 +14,6 @@ char *url_without_secret(const char *path);
  * should have been percent-encoded. url_without_secret() cuts that off too.
  */
 bool url_has_stray_password(const char *path);
+
+/* Removes passwords and queries from the URLs in a message, as a manifest's cells may have. */
+void url_hide_secrets(char *text);

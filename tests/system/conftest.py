@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from importlib import import_module
 from pathlib import Path
@@ -38,6 +39,8 @@ hide_clouds()
 
 
 def pytest_configure(config):
+    # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "threads: also run against a ThreadSanitizer build")
     config.addinivalue_line("markers", "plain_build_only: gains nothing from a sanitized daemon")
     config.addinivalue_line("markers", "both_builds: against the plain and the sanitized daemon")

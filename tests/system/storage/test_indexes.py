@@ -151,10 +151,9 @@ def test_a_file_rewritten_in_place_is_found_at_its_read(start_daemon, cache, lar
         source.write_text("\n".join(map(str, large_folder.rglob("*.png"))))
     start_daemon("--cache-dir", cache)
     assert samples(source, None, sampler=[0])
-    (large_folder.parent / "image.png").write_bytes(encoded(0, "BMP"))
-    with pytest.raises(feedd.DataError, match=r"has changed .* open the loader again"):
-        samples(source, None, sampler=[0])
-    assert samples(source, None, sampler=[0])
+    (large_folder.parent / "image.png").write_bytes(rewritten := encoded(1, "BMP"))
+    time.sleep(0.05)  # within a tick of the clock, it could have been written under the loader
+    assert samples(source, {"image": feedd.Bytes()}, sampler=[0]) == [(rewritten,)]
 
 
 def test_a_small_folder_leaves_nothing_in_the_cache(start_daemon, cache, folder):

@@ -12,6 +12,7 @@ daemon_tests = {
   'hash_table': ['unit'],
   'metrics': ['unit'],
   'node': ['unit'],
+  'object_url': ['unit'],
   'page_cache_hint': ['unit'],
   'placement': ['unit'],
   'pool': ['unit', 'threads'],

@@ -17,6 +17,8 @@ static const char *const escapes[][2] = {
     {"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80"}, /* past U+10FFFF */
     {"\xf0\x9f", "\\xf0\\x9f"},                   /* cut short */
     {"\xe9z", "\\xe9z"},
+    {"https://h/a.jpg?sig=x:y: gone?", "https://h/a.jpg: gone?"},
+    {"'http://me:pw@h:80/a@b?c', or s3://b/what?", "'http://h:80/a@b', or s3://b/what?"},
 };
 
 START_TEST(only_printable_utf8_survives)
