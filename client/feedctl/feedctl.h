@@ -44,6 +44,7 @@ struct command {
 
 /* Like a trainer, these start a private daemon if need be. */
 int cache(const struct command *command);
+int index_shards(const struct command *command);
 int inspect(const struct command *command);
 int preview(const struct command *command);
 

@@ -140,6 +140,8 @@ static const struct verb {
      .run = run_check_gpu},
     {"inspect", "PATH... [--check]: a dataset's fields and classes, and its bad samples",
      TAKES_PATHS | TAKES_JSON | TAKES_CHECK, .run = inspect},
+    {"index", "PATH... --output DIR: an index file for each WebDataset shard, for nodes to share",
+     TAKES_PATHS | TAKES_JSON | TAKES_OUTPUT, .run = index_shards},
     {"preview", "PATH... [--output FILE] [--transform JSON] [--batch-size N]: a batch as a PNG",
      TAKES_PATHS | TAKES_JSON | TAKES_SHEET | TAKES_OUTPUT, .run = preview},
     {"tune",

@@ -11,8 +11,9 @@ subdir('tune')
 feedctl_main = declare_dependency(
   link_whole: static_library(
     'feedctl',
-    files('cache.c', 'dataset.c', 'feedctl.c', 'health.c', 'inspect.c', 'main.c', 'metrics.c'),
-    files('own_daemon.c', 'preview.c', 'reload.c', 'status.c', 'topo.c', 'trace.c', 'window.c'),
+    files('cache.c', 'dataset.c', 'feedctl.c', 'health.c', 'index.c', 'inspect.c', 'main.c'),
+    files('metrics.c', 'own_daemon.c', 'preview.c', 'reload.c', 'status.c', 'topo.c', 'trace.c'),
+    files('window.c'),
     check_gpu,
     doctor,
     top,

@@ -71,6 +71,8 @@ source_files = files(
   'tokens/stripes.c',
   'tokens/tokens.c',
   'tokens/windows.c',
+  'webdataset/dali_index.c',
+  'webdataset/index_files.c',
   'webdataset/tar.c',
   'webdataset/tar_samples.c',
   'webdataset/webdataset.c',

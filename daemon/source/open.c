@@ -38,6 +38,12 @@ static bool wants_image_folder(const struct source_request *request)
            (request->options || request->order_version == FIRST_ORDER_VERSION);
 }
 
+static bool wants_tar_index_files(const struct source_request *request)
+{
+    return json_object_get(request->options, "index_folder") ||
+           json_object_get(request->options, "dali_index");
+}
+
 /* Returns NULL and sets the error if no format fits. */
 static const struct source_format *choose_format(const struct source_request *request,
                                                  struct error *error)
@@ -51,6 +57,11 @@ static const struct source_format *choose_format(const struct source_request *re
     const struct source_format *format = NULL;
     if (detect_format(request->files, &format, error) < 0)
         return NULL;
+    if (format != &webdataset_format && wants_tar_index_files(request)) {
+        fail(error, EINVAL, "%s is not a WebDataset shard: give tar files, as in 'shards/*.tar'",
+             request->path);
+        return NULL;
+    }
     if (format == &parquet_format && json_object_get(request->options, "allow_empty"))
         return &image_folder_format;
     return format == &manifest_format && wants_image_folder(request) ? &image_folder_format

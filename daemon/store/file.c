@@ -37,6 +37,20 @@ void source_file_from_listing(struct source_file *file, struct listed_file liste
     file->is_local = lister->is_local && is_on_same_device;
 }
 
+static struct source_file file_with_status(struct store *store, const char *path,
+                                           const struct file_status *status)
+{
+    return (struct source_file){
+        .store = store,
+        .name = path,
+        .size = status->size,
+        .version = status->version,
+        .device = status->device,
+        .is_folder = status->kind == FILE_FOLDER,
+        .is_local = status->is_local,
+    };
+}
+
 int source_file_find(struct store *store, const char *path, struct source_file *file,
                      struct error *error)
 {
@@ -51,15 +65,7 @@ int source_file_find(struct store *store, const char *path, struct source_file *
     if (status.kind == FILE_SPECIAL)
         return fail(error, EINVAL,
                     "%s is not a dataset that feedd can read: it is not a regular file", path);
-    *file = (struct source_file){
-        .store = store,
-        .name = path,
-        .size = status.size,
-        .version = status.version,
-        .device = status.device,
-        .is_folder = status.kind == FILE_FOLDER,
-        .is_local = status.is_local,
-    };
+    *file = file_with_status(store, path, &status);
     return 0;
 }
 
@@ -85,14 +91,23 @@ int path_exists(struct store *store, const char *path, size_t length, struct err
                 : fail_no_memory(error);
 }
 
+int source_file_look_for(struct store *store, const char *path, struct source_file *file,
+                         struct error *error)
+{
+    struct file_status status = {0};
+    int found = lookup_outcome(store_stat(store, path, &status), path, error);
+    if (found <= 0 || status.kind != FILE_REGULAR)
+        return MIN(found, 0);
+    *file = file_with_status(store, path, &status);
+    return 1;
+}
+
 int folder_has(const struct source_file *folder, const char *name, struct error *error)
 {
     AUTO_FREE char *path = text_format("%s/%s", folder->name, name);
     if (!path)
         return fail_no_memory(error);
-    struct file_status status = {0};
-    int found = lookup_outcome(store_stat(folder->store, path, &status), path, error);
-    return found > 0 ? status.kind == FILE_REGULAR : found;
+    return source_file_look_for(folder->store, path, &(struct source_file){0}, error);
 }
 
 static int exists(void *store, const char *path, size_t length, struct error *error)

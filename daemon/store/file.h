@@ -55,6 +55,10 @@ int path_exists(struct store *store, const char *path, size_t length, struct err
 /* Whether the folder has a file of this name. Returns as lookup_outcome() does. */
 int folder_has(const struct source_file *folder, const char *name, struct error *error);
 
+/* source_file_find() for a regular file that need not exist. Returns as lookup_outcome() does. */
+int source_file_look_for(struct store *store, const char *path, struct source_file *file,
+                         struct error *error);
+
 /* pattern_expand_in(), among the store's files. */
 int pattern_expand(struct store *store, const char *pattern, struct strings *paths,
                    struct error *error);

@@ -74,6 +74,11 @@ def tar() -> Seeds:
     for compress in (gz, zstd, bz2.compress, lambda data: lzma.compress(data, preset=0)):
         yield compress(plain[:700]) + compress(plain[700:])
     yield files(tar_file({"a.npy": b""}), {"1.tgz": gz(plain)})
+    members: dict[str, bytes | str] = {f"{key}.txt": b"x" for key in "abcde"}
+    for dialect, stride in [(tarfile.USTAR_FORMAT, 1024), (tarfile.PAX_FORMAT, 2048)]:
+        lines = [f"txt {(n + 1) * stride - 512} 1 {name}\n" for n, name in enumerate(members)]
+        index = "".join(["v1.2 5\n", *lines]).replace("a.txt", "\\141.txt").encode()
+        yield files(tar_file({**members, "f.txt": "b.txt"}, dialect), {"0.idx": index})
 
 
 def mds_files(

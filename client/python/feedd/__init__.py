@@ -13,7 +13,7 @@ from .errors import DaemonError, DataError, Error, SpecError, StorageError
 from .fields import Array, Audio, Bytes, Float, Image, Int, Mask, Matrix, MultiHot, Offsets, Str
 from .loader import Loader
 from .mixtures import Mix, Split, split
-from .sources import ArrowFiles, ImageFolder, Manifest, PairedFolders, ParquetFolder
+from .sources import ArrowFiles, ImageFolder, Manifest, PairedFolders, ParquetFolder, WebDataset
 from .text import Text
 from .tokens import Tokens
 
@@ -45,6 +45,7 @@ __all__ = [
     "Str",
     "Text",
     "Tokens",
+    "WebDataset",
     "__version__",
     "split",
     "transforms",

@@ -118,6 +118,19 @@ class ImageFolder(SourceSpec):
 
 
 @dataclass(frozen=True)
+class WebDataset(SourceSpec):
+    """Tar shards whose index files are in `index_folder`, a path or URL, and not beside them."""
+
+    paths: Paths
+    _: KW_ONLY
+    index_folder: Path | None = None
+
+    def _request(self) -> Request:
+        folder = None if self.index_folder is None else os.fsdecode(_absolute(self.index_folder))
+        return Request(absolute_paths(self.paths), without_none(index_folder=folder))
+
+
+@dataclass(frozen=True)
 class ArrowFiles(SourceSpec):
     """Arrow files. With `allow_unclosed`, a stream that has no end marker is taken to be whole."""
 

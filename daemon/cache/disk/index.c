@@ -393,6 +393,12 @@ size_t index_part_count(const struct index *index)
     return index->part_count;
 }
 
+uint64_t index_part_size(const struct index *index, size_t part)
+{
+    uint64_t end = part + 1 < index->part_count ? index->parts[part + 1].first : index->count;
+    return end - index->parts[part].first;
+}
+
 const json_t *index_part_meta(const struct index *index, size_t part)
 {
     return index->parts[part].meta;

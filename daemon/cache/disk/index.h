@@ -65,6 +65,7 @@ void index_discard(const struct index *index);
 
 uint64_t index_count(const struct index *index);
 size_t index_part_count(const struct index *index);
+uint64_t index_part_size(const struct index *index, size_t part); /* in records */
 const json_t *index_part_meta(const struct index *index, size_t part);
 
 struct index_record {

@@ -43,8 +43,8 @@ enum {
 #define PROGRESS_STEP (2 * MIB)
 
 struct scan {
-    struct file_reader reader;
-    uint64_t dropped_until; /* pages before this offset were dropped from the page cache */
+    struct file_reader reader; /* has no file if only the window is to be read */
+    uint64_t dropped_until;    /* pages before this offset were dropped from the page cache */
     uint64_t reported_until, unreported_entries;
     uint64_t file_size;
     uint64_t window_offset, window_size;
@@ -54,6 +54,8 @@ struct scan {
     size_t archive;
     uint64_t archive_offset;
     uint64_t zero_blocks; /* since its latest member */
+
+    uint64_t headers_offset; /* where the latest member's first header starts */
 
     /* What extension headers have said of the next member. */
     char *name, *link;
@@ -77,9 +79,13 @@ static void scan_cleanup(struct scan *scan)
 static int read_at(struct scan *scan, uint64_t offset, void *buffer, size_t size,
                    struct error *error)
 {
+    bool is_in_window =
+        offset >= scan->window_offset && offset + size <= scan->window_offset + scan->window_size;
+    if (!is_in_window && !scan->reader.file)
+        return fail(error, EBADMSG, "the headers are longer than they were said to be");
     if (size > WINDOW_SIZE)
         return file_read(&scan->reader, buffer, size, offset, error);
-    if (offset < scan->window_offset || offset + size > scan->window_offset + scan->window_size) {
+    if (!is_in_window) {
         scan->window_offset = offset;
         scan->window_size = MAX(size, MIN(WINDOW_SIZE, scan->file_size - offset));
         if (file_read(&scan->reader, scan->window, scan->window_size, offset, error) < 0)
@@ -208,7 +214,7 @@ static int add_member(struct scan *scan, const char *header, uint64_t offset, ui
         return fail(error, EINVAL, "%s is stored as a sparse file: make the shard without --sparse",
                     name);
     tar->members[tar->count++] =
-        (struct tar_member){TAKE(name), TAKE(link), offset, size, scan->archive};
+        (struct tar_member){TAKE(name), TAKE(link), offset, size, .archive = scan->archive};
     return 0;
 }
 
@@ -229,6 +235,8 @@ static int read_entry(struct scan *scan, const uint8_t *header, uint64_t *offset
     if (size > scan->file_size - data)
         return fail(error, EBADMSG, "the shard is cut short inside %.*s",
                     scan->name ? PATH_MAX : NAME_LENGTH, scan->name ?: (const char *)header);
+    if (!scan->awaits_member)
+        scan->headers_offset = *offset;
     *offset = data + align_up(size, TAR_BLOCK);
     scan->awaits_member = is_extension;
     if (is_extension)
@@ -236,6 +244,41 @@ static int read_entry(struct scan *scan, const uint8_t *header, uint64_t *offset
     int result = add_member(scan, (const char *)header, data, size, tar, error);
     forget_extensions(scan);
     return result;
+}
+
+int tar_headers_match(const uint8_t *headers, size_t headers_size, const char *name, uint64_t size,
+                      struct error *error)
+{
+    AUTO(scan) struct scan scan = {.file_size = headers_size + size, .window_size = headers_size};
+    AUTO(tar) struct tar found = {0};
+    memcpy(scan.window, headers, headers_size);
+    uint64_t offset = 0;
+    do {
+        uint8_t header[TAR_BLOCK];
+        if (read_at(&scan, offset, header, TAR_BLOCK, error) < 0 ||
+            read_entry(&scan, header, &offset, &found, error) < 0)
+            return error->code == -ENOMEM ? -ENOMEM : 0;
+    } while (scan.awaits_member);
+    const struct tar_member *member = found.members;
+    return found.count == 1 && !member->link && member->offset == headers_size &&
+           member->size == size && strcmp(member->name, name) == 0;
+}
+
+static int fail_unlike(const struct tar_member *listed, struct error *error)
+{
+    return fail(error, EBADMSG, "the shard has no %s of %" PRIu64 " bytes at byte %" PRIu64,
+                listed->name, listed->size, listed->offset);
+}
+
+static int check_headers(struct scan *scan, struct tar_member *member, struct error *error)
+{
+    uint8_t headers[WINDOW_SIZE];
+    size_t size = member->unchecked_headers;
+    if (read_at(scan, member->offset - size, headers, size, error) < 0)
+        return error->code;
+    member->unchecked_headers = 0;
+    int matches = tar_headers_match(headers, size, member->name, member->size, error);
+    return matches ? MIN(matches, 0) : fail_unlike(member, error);
 }
 
 static int compare_members(const void *left_member, const void *right_member)
@@ -246,8 +289,8 @@ static int compare_members(const void *left_member, const void *right_member)
 }
 
 /* The last member of that name before the link. */
-static const struct tar_member *find_target(struct tar_member *const *sorted, size_t count,
-                                            const struct tar_member *link)
+static struct tar_member *find_target(struct tar_member *const *sorted, size_t count,
+                                      const struct tar_member *link)
 {
     size_t low = 0;
     for (size_t high = count; low < high;) {
@@ -261,7 +304,7 @@ static const struct tar_member *find_target(struct tar_member *const *sorted, si
     return low > 0 && strcmp(sorted[low - 1]->name, link->link) == 0 ? sorted[low - 1] : NULL;
 }
 
-static int resolve_links(struct tar *tar, struct error *error)
+static int resolve_links(struct scan *scan, struct tar *tar, struct error *error)
 {
     AUTO_FREE struct tar_member **sorted = NULL;
     for (size_t i = 0; i < tar->count; i++) {
@@ -275,10 +318,13 @@ static int resolve_links(struct tar *tar, struct error *error)
                 sorted[j] = &tar->members[j];
             qsort(sorted, tar->count, sizeof(void *), compare_members);
         }
-        const struct tar_member *target = find_target(sorted, tar->count, member);
+        struct tar_member *target = find_target(sorted, tar->count, member);
         if (!target)
             return fail(error, EBADMSG, "%s is a hard link to %s, which is not in the shard",
                         member->name, member->link);
+        /* A read of the link could not check the target, whose name it does not know. */
+        if (target->unchecked_headers && check_headers(scan, target, error) < 0)
+            return error->code;
         member->offset = target->offset;
         member->size = target->size;
     }
@@ -433,6 +479,97 @@ static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struc
     return read_entry(scan, header, offset, tar, error);
 }
 
+/*
+ * Skips the members that an index file lists.
+ *
+ * The gap between two listed members holds the second one's headers, but may also hold what index
+ * files leave out: links, folders, hidden files, or the end of an archive. So only the smallest gap
+ * is trusted, once the scan has seen a member's own headers fill it. Every other gap is scanned.
+ */
+
+struct guide {
+    const struct tar_member *members; /* entries with one offset are a file and its hard links */
+    size_t count, next;
+    uint64_t usual_gap;
+    bool is_trusted;
+};
+
+static int guide_init(struct guide *guide, const struct tar *listed, uint64_t file_size,
+                      struct error *error)
+{
+    *guide = (struct guide){listed->members, listed->count, .usual_gap = UINT64_MAX};
+    uint64_t end = 0;
+    for (size_t i = 0; i < listed->count; i++) {
+        const struct tar_member *member = &listed->members[i];
+        if (i > 0 && member->offset == member[-1].offset && member->size == member[-1].size)
+            continue;
+        if (member->offset % TAR_BLOCK || member->offset <= end || member->offset >= file_size ||
+            member->size > file_size - member->offset)
+            return fail_unlike(member, error);
+        guide->usual_gap = MIN(guide->usual_gap, member->offset - end);
+        end = member->offset + align_up(member->size, TAR_BLOCK);
+    }
+    return 0;
+}
+
+/* The first, the middle and the last member are always read, which exposes most stale files. */
+static bool may_skip(const struct guide *guide, const struct scan *scan, uint64_t offset)
+{
+    if (!guide->is_trusted || guide->next + 1 >= guide->count || guide->next == guide->count / 2)
+        return false;
+    const struct tar_member *member = &guide->members[guide->next];
+    return member->offset - offset == guide->usual_gap && member[1].offset != member->offset &&
+           !scan->awaits_member && !scan->zero_blocks;
+}
+
+static int skip_member(struct guide *guide, const struct scan *scan, uint64_t *offset,
+                       struct tar *tar, struct error *error)
+{
+    struct tar_member member = guide->members[guide->next++];
+    member.archive = scan->archive;
+    member.is_listed = true;
+    member.unchecked_headers = (uint32_t)guide->usual_gap;
+    if (array_reserve(&tar->members, &tar->capacity, tar->count + 1, sizeof(member)) < 0 ||
+        !(member.name = strdup(member.name)))
+        return fail_no_memory(error);
+    tar->members[tar->count++] = member;
+    *offset = member.offset + align_up(member.size, TAR_BLOCK);
+    return 0;
+}
+
+/* Compares the listed members that the scan has passed with its latest member, which may be NULL.
+ */
+static int catch_up(struct guide *guide, const struct scan *scan, uint64_t offset,
+                    struct tar_member *latest, struct error *error)
+{
+    const struct tar_member *passed = NULL;
+    bool is_found = false;
+    for (; guide->next < guide->count && guide->members[guide->next].offset <= offset;
+         guide->next++) {
+        passed = &guide->members[guide->next];
+        if (!latest || latest->link || latest->offset != passed->offset ||
+            latest->size != passed->size)
+            return fail_unlike(passed, error);
+        is_found |= strcmp(latest->name, passed->name) == 0;
+    }
+    if (!is_found)
+        return passed ? fail_unlike(passed, error) : 0;
+    latest->is_listed = true;
+    guide->is_trusted |= latest->offset - scan->headers_offset == guide->usual_gap &&
+                         guide->usual_gap <= WINDOW_SIZE;
+    return 0;
+}
+
+static int take_next(struct guide *guide, struct scan *scan, uint64_t *offset, struct tar *tar,
+                     struct error *error)
+{
+    if (may_skip(guide, scan, *offset))
+        return skip_member(guide, scan, offset, tar, error);
+    if (read_next(scan, offset, tar, error) < 0)
+        return error->code;
+    return catch_up(guide, scan, *offset, tar->count ? &tar->members[tar->count - 1] : NULL, error);
+}
+
 static int note_progress(struct scan *scan, struct index_part *part, uint64_t offset,
                          struct error *error)
 {
@@ -448,9 +585,12 @@ int tar_list(const struct tar_request *request, struct tar *tar, struct error *e
 {
     const struct source_file *file = request->file;
     AUTO(scan) struct scan scan = {.reader = file_reader_for(file), .file_size = file->size};
+    struct guide guide = {0};
+    if (request->listed && guide_init(&guide, request->listed, file->size, error) < 0)
+        return error->code;
     for (uint64_t offset = 0; offset < file->size;) {
         scan.unreported_entries++;
-        if (read_next(&scan, &offset, tar, error) < 0 ||
+        if (take_next(&guide, &scan, &offset, tar, error) < 0 ||
             note_progress(&scan, request->part, offset, error) < 0)
             return error->code;
         if (request->drops_pages)
@@ -459,7 +599,7 @@ int tar_list(const struct tar_request *request, struct tar *tar, struct error *e
     if (!scan.zero_blocks)
         return fail(error, EBADMSG, "the shard is cut short: it has no end marker after %s",
                     last_name(tar));
-    return end_archive(&scan, tar, file->size, error) ?: resolve_links(tar, error);
+    return end_archive(&scan, tar, file->size, error) ?: resolve_links(&scan, tar, error);
 }
 
 void tar_cleanup(struct tar *tar)

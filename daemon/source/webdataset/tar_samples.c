@@ -7,6 +7,15 @@ typedef int (*member_order)(const void *left, const void *right);
 
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
+char *tar_find_field(char *name)
+{
+    char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name, *dot = strchr(base, '.');
+    size_t top = strcspn(name, "/");
+    bool is_metadata =
+        top >= 4 && strncmp(name, "__", 2) == 0 && strncmp(name + top - 2, "__", 2) == 0;
+    return dot && dot != base && !is_metadata ? dot + 1 : NULL;
+}
+
 static int by_key(const void *left_member, const void *right_member)
 {
     const struct sample_member *left = left_member, *right = right_member;
@@ -22,7 +31,7 @@ static int by_key_and_archive(const void *left_member, const void *right_member)
 static int by_field(const void *left_member, const void *right_member)
 {
     const struct sample_member *left = left_member, *right = right_member;
-    return strcmp(left->field, right->field);
+    return strcasecmp(left->field, right->field);
 }
 
 static int by_sample(const void *left_member, const void *right_member)

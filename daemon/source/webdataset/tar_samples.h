@@ -3,8 +3,11 @@
 
 #include "source/webdataset/tar.h"
 
+/* Where a name's field starts: after the first dot of its last component. NULL if it has none. */
+char *tar_find_field(char *name);
+
 struct sample_member {
-    const char *key, *field;
+    const char *key, *field; /* fields that differ only in case are the same */
     const struct tar_member *member;
     const struct tar_member *first; /* the earliest member of its sample */
 };

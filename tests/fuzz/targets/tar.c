@@ -1,4 +1,4 @@
-/* WebDataset shards, plain or compressed. */
+/* WebDataset shards, plain or compressed, and their index files. */
 #include "source/webdataset/tar.h"
 
 #include <stdio.h>
@@ -25,6 +25,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
 {
     if (size < TAR_BLOCK || rand_r(&seed) % 8 == 0)
         return LLVMFuzzerMutate(data, size, capacity);
+    /* The seeds have an index file after the shard, whose blocks must stay where they are. */
+    uint8_t *mark = memmem(data, size, NEXT_FILE, strlen(NEXT_FILE));
+    size_t text_start = mark ? (size_t)(mark - data) + strlen(NEXT_FILE) : size;
+    if (text_start < size && rand_r(&seed) % 2 == 0)
+        return text_start +
+               fuzz_mutate_text(data + text_start, size - text_start, capacity - text_start, seed);
     uint8_t *block = data + (size_t)rand_r(&seed) % (size / TAR_BLOCK) * TAR_BLOCK;
     bool is_header = memcmp(block + MAGIC, "ustar", 5) == 0;
     size_t start = is_header ? (size_t)rand_r(&seed) % (MAGIC + 100) : 0;
@@ -37,6 +43,6 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    fuzz_dataset(data, size, "0.tar", "/data/*");
+    fuzz_dataset(data, size, "0.tar", "/data/*[!x]"); /* all but the .idx files */
     return 0;
 }

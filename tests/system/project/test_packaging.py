@@ -73,6 +73,7 @@ def test_bash_completes_every_flag_and_verb():
         ("feedctl status ", ""),
         ("feedctl inspect ", "<default>"),
         ("feedctl doctor ", "<default>"),
+        ("feedctl index --o", "--output"),
         ("feedctl doctor --p", "--public"),
         ("feedctl preview --batch-size ", ""),
         ("feedctl tune --ro", "--roll-back"),
