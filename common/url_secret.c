@@ -1,6 +1,5 @@
 #include "common/url_secret.h"
 
-#include "common/text.h"
 #include "common/url.h"
 
 static const char *after_scheme(const char *url)
@@ -32,20 +31,23 @@ bool url_has_stray_password(const char *path)
     return is_url(path) && find_stray_password_end(path);
 }
 
-char *url_without_secret(const char *path)
-{
-    if (!is_url(path))
-        return strdup(path);
-    const char *authority = after_scheme(path);
-    const char *user_end = find_user_end(path) ?: find_stray_password_end(path);
-    const char *host = user_end ? user_end + 1 : authority;
-    size_t length = is_web_url(path) ? strcspn(host, "?#") : strlen(host);
-    return text_format("%.*s%.*s", (int)(authority - path), path, (int)length, host);
-}
-
 static void cut(char *start, const char *end)
 {
     memmove(start, end, strlen(end) + 1);
+}
+
+char *url_without_secret(const char *path)
+{
+    char *url = strdup(path);
+    if (!url || !is_url(url))
+        return url;
+    char *authority = strstr(url, "://") + 3;
+    const char *user_end = find_user_end(url) ?: find_stray_password_end(url);
+    if (user_end)
+        cut(authority, user_end + 1);
+    if (is_web_url(url))
+        authority[strcspn(authority, "?#")] = '\0';
+    return url;
 }
 
 void url_hide_secrets(char *text)

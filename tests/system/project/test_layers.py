@@ -24,7 +24,7 @@ MAY_USE = {
     "order": {"common"},
     "decode": {"common", "base"},
     "transform": {"common", "base", "order"},
-    "store": {"common", "base"},
+    "store": BOTTOM,
     "cache": {"common", "base", "host", "store"},
     "source": {"common", "base", "store", "cache", "order"},
     "field": BOTTOM | STAGES | {"store", "cache", "source"},
