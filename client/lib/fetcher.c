@@ -174,13 +174,20 @@ static int fail_to_start(const struct fetcher *fetcher, int status, struct error
     return fetcher_append_output(fetcher, error);
 }
 
-int fetcher_start(struct fetcher *fetcher, int *socket, struct error *error)
+int fetcher_find(char program[PATH_MAX], struct error *error)
 {
-    char program[PATH_MAX];
     if (!program_find(PROGRAM, program))
         return fail(error, ENOEXEC,
                     "reading URLs needs the " PROGRAM
                     " program, which is neither beside the library nor on the PATH");
+    return 0;
+}
+
+int fetcher_start(struct fetcher *fetcher, int *socket, struct error *error)
+{
+    char program[PATH_MAX];
+    if (fetcher_find(program, error) < 0)
+        return error->code;
     AUTO_FREE char **argv = calloc(fetcher->arguments.count + 2, sizeof(*argv));
     if (!argv)
         return fail_no_memory(error);

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "common/error.h"
 #include "common/list.h"
 #include "feedd/feedd.h"
@@ -23,6 +25,9 @@ struct fetcher {
 int fetcher_prepare(struct fetcher *fetcher, const struct feedd_options *options,
                     struct strings *paths, struct error *error);
 void fetcher_cleanup(struct fetcher *fetcher);
+
+/* Fails with -ENOEXEC if the program is not installed. */
+int fetcher_find(char program[PATH_MAX], struct error *error);
 
 /* Starts a fetcher that serves `*socket`, and closes that. Fails with -ENOEXEC if it cannot run. */
 int fetcher_start(struct fetcher *fetcher, int *socket, struct error *error);

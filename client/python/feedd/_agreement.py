@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import gc
 import json
-import os
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ._urls import without_secret
 from .errors import SpecError
 from .sources import Request, leaves_of
 
@@ -47,7 +47,7 @@ class Conventions:
 
     @property
     def name(self) -> str:
-        return repr(os.fsdecode(self.paths[0]))
+        return repr(without_secret(self.paths[0]))
 
 
 _of_loader: WeakKeyDictionary[object, Conventions] = WeakKeyDictionary()

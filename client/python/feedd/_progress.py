@@ -1,8 +1,9 @@
 """Logs the progress of a slow open, and the loss of the daemon during a long wait."""
 
 import logging
-import os
 import time
+
+from ._urls import without_secret
 
 QUIET_SECONDS = 2.0
 INTERVAL_SECONDS = 10.0
@@ -16,7 +17,7 @@ class Progress:
     """The native loader makes one for each open, and calls it with a struct feedd_progress."""
 
     def __init__(self, sources: list[bytes]) -> None:
-        self._source = os.fsdecode(sources[0]) if sources else ""
+        self._source = without_secret(sources[0]) if sources else ""
         self._began = time.monotonic()
         self._due = self._began + QUIET_SECONDS
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._drafts import write_whole
 from ._transforms.callables import name_of
+from ._urls import without_secret
 from .sources import Path
 
 if TYPE_CHECKING:
@@ -42,13 +43,16 @@ def describe(loader: Loader) -> dict[str, Any]:
         left_out.append("the sampler, for which a shuffle stands in")
     if loader._device.is_cuda and loader._output == "jax":
         left_out.append("JAX's copy to the GPU")
+    sources = [os.fsencode(without_secret(path)) for path in options["sources"]]
+    if sources != options["sources"] or options["signed_urls"]:
+        left_out.append("the queries and passwords of URLs")
     is_on_gpu = loader._device.is_cuda and loader._output == "torch"
     local_ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
     return {
         "format": "feedd-spec",
         "version": 1,
         "saved_by": "feedd.Loader",
-        "sources": [*map(_spelled, options["sources"])],
+        "sources": [*map(_spelled, sources)],
         **{key: json.loads(options[key]) for key in _IN_JSON if options[key]},
         **{key: options[key] for key in _AS_THEY_ARE.split()},
         **({"ragged": True} if options["ragged"] else {}),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from . import _native
 from ._agreement import Conventions
+from ._credentials import credentials_command
 from ._devices import Device, TorchCuda, jax_gpu, normalizing
 from ._frameworks import CONVERTERS, Framework, require
 from ._state import Numbers
@@ -92,6 +93,7 @@ class Stream:
         self._allocate = self.cuda.allocate if self.cuda and device.is_cuda else None
         self.native = _native.Loader(
             **options,
+            credentials_command=[*credentials_command()],
             order_version=order_version,
             rank=share.rank,
             world_size=share.world_size,

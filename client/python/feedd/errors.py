@@ -2,6 +2,8 @@
 
 import re
 
+from ._urls import hide_secrets
+
 # Control characters, and the surrogates that stand for bytes which are not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -13,10 +15,10 @@ def _escape(found: re.Match[str]) -> str:
 
 
 class Error(Exception):
-    """The base of all of feedd's errors. Its message is one line that is safe in a terminal."""
+    """The base of all of feedd's errors. Its message is one printable line, with no secret."""
 
     def __init__(self, message: object = "") -> None:
-        super().__init__(_UNPRINTABLE.sub(_escape, str(message)))
+        super().__init__(hide_secrets(_UNPRINTABLE.sub(_escape, str(message))))
 
 
 class SpecError(Error, ValueError):

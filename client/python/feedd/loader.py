@@ -31,7 +31,7 @@ from .batch import Batch
 from .errors import Error, SpecError
 from .fields import Field, field_specs
 from .mixtures import is_endless
-from .sources import Classes, Path, Source, leaves_of, request_of, with_classes
+from .sources import Classes, Path, Source, leaves_of, request_of, take_signed_urls, with_classes
 
 _SPLIT, _DROP, _PAD = range(3)  # enum feedd_last_step
 _HANDOFFS = ("auto", "ipc", "upload", "gds")  # enum feedd_handoff
@@ -122,6 +122,7 @@ class Loader:
                 raise SpecError("an endless Mix has no epochs: leave epoch_size or endless out")
             epoch_size = _ENDLESS
         request = with_classes(request_of(source), classes)
+        signed_urls = take_signed_urls(request)
         check_masks(leaves_of(request), transform, fields)
         self._finishing = finishing = Finishing(transform, fields, bool(ragged), leaves_of(request))
         self._steps: StepRunner | None = None
@@ -141,6 +142,7 @@ class Loader:
         self._epoch_size = int(epoch_size or 0)
         self._options: dict[str, object] = {
             "sources": request.paths,
+            "signed_urls": signed_urls,
             "source_options": _to_json(request.options or None),
             "fields": None if fields is None else _to_json(field_specs(fields)),
             "transform": _to_json(to_steps(transform)),

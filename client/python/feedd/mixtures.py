@@ -35,7 +35,7 @@ def _pair(name: str, value: Any) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Mix(SourceSpec):
     """Draws samples from each `(source, weight)` in proportion to its weight.
 
@@ -76,7 +76,7 @@ class Mix(SourceSpec):
         return Request(paths, options)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Split(SourceSpec):
     """A fixed part of `source`, independent of the loader's seed. Give `fraction` or `range`.
 

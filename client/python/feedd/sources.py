@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 from . import _huggingface
 from ._cache_folder import with_hold
 from ._checks import without_none
+from ._urls import hide_secrets, is_url, unflattened, without_secret
 from .errors import SpecError
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -34,6 +35,12 @@ class SourceSpec(ABC):
     def _request(self) -> Request:
         """Called once by each loader that is made."""
 
+    def __repr__(self) -> str:
+        """As a dataclass's own, but with no URL's secret."""
+        names = [field.name for field in fields(cast(Any, self))]
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return hide_secrets(f"{type(self).__qualname__}({values})")
+
 
 class HuggingFaceDataset(Protocol):
     """A `datasets.Dataset`, for type checkers, since that library need not be installed."""
@@ -54,10 +61,14 @@ def _absolute(source: object) -> bytes:
     path = os.fsencode(source)
     if not path or b"\0" in path:
         raise SpecError(f"{source!r} is not a path")
+    if is_url(path):
+        return path  # whole, since a signature may end in a slash
+    if b"://" not in path and (url := unflattened(path)):
+        raise SpecError(f"pathlib and os.path drop a slash from a URL: give {url!r} as a str")
     # Without the slash that shells add, so that errors name files as the user would.
     path = os.path.expanduser(path).rstrip(b"/") or b"/"
-    is_url = path.startswith(b"pipe:") or b"://" in path  # for the daemon to refuse
-    return path if os.path.isabs(path) or is_url else os.path.join(os.getcwdb(), path)
+    is_foreign = path.startswith(b"pipe:") or b"://" in path  # for the daemon to refuse
+    return path if os.path.isabs(path) or is_foreign else os.path.join(os.getcwdb(), path)
 
 
 def absolute_paths(paths: Paths) -> list[bytes]:
@@ -72,6 +83,17 @@ def leaves_of(request: Request) -> list[Request]:
     return [Request([*islice(paths, part["paths"])], part["options"]) for part in parts] or [
         request
     ]
+
+
+def take_signed_urls(request: Request) -> list[bytes]:
+    """Cuts the secret off each URL among the options. Returns those URLs as they were."""
+    signed = []
+    for _, options in leaves_of(request):
+        for holder, key in (options.get("manifest", {}), "root"), (options, "index_folder"):
+            if is_url(url := holder.get(key, "")) and without_secret(url) != url:
+                signed.append(os.fsencode(url))
+                holder[key] = without_secret(url)
+    return signed
 
 
 def request_of(source: Source) -> Request:
@@ -105,7 +127,7 @@ def _class_names(classes: Classes) -> list[str]:
     return [*map(str, names)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ImageFolder(SourceSpec):
     """A folder of images. With `allow_empty`, a class folder with no images keeps its label."""
 
@@ -117,7 +139,7 @@ class ImageFolder(SourceSpec):
         return Request([_absolute(self.root)], {"allow_empty": bool(self.allow_empty)})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WebDataset(SourceSpec):
     """Tar shards whose index files are in `index_folder`, a path or URL, and not beside them."""
 
@@ -130,7 +152,7 @@ class WebDataset(SourceSpec):
         return Request(absolute_paths(self.paths), without_none(index_folder=folder))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ArrowFiles(SourceSpec):
     """Arrow files. With `allow_unclosed`, a stream that has no end marker is taken to be whole."""
 
@@ -142,7 +164,7 @@ class ArrowFiles(SourceSpec):
         return Request(absolute_paths(self.paths), {"allow_unclosed": bool(self.allow_unclosed)})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ParquetFolder(SourceSpec):
     """One split, such as "train", of a folder of Parquet files."""
 
@@ -153,7 +175,7 @@ class ParquetFolder(SourceSpec):
         return Request([_absolute(self.root)], {"parquet_split": str(self.split)})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PairedFolders(SourceSpec):
     """Images and their masks, whose relative names are equal but for suffix and extension.
 
@@ -177,7 +199,7 @@ class PairedFolders(SourceSpec):
         return Request([_absolute(self.images), _absolute(self.masks)], options)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Manifest(SourceSpec):
     """A CSV, text or JSON Lines table with a row for each sample, or several such tables.
 

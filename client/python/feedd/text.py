@@ -11,7 +11,7 @@ from .sources import Path, Paths, Request, SourceSpec
 from .tokens import Extra, Layout, Tokens
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Text(SourceSpec):
     """Rows of tokens from JSON Lines, text files, or the columns of a dataset.
 

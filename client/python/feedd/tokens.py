@@ -15,7 +15,7 @@ Extra = Literal["positions", "cu_seqlens", "loss_mask", "attention_mask"]
 Layout = Literal["windows", "packed", "padded"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tokens(SourceSpec):
     """Rows of `seq_len` inputs and targets, from token files or a column of MDS or Arrow.
 

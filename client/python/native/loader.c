@@ -65,7 +65,12 @@ static bool list_outputs(struct loader *self)
     return true;
 }
 
-static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources,
+/* The options that are lists of bytes. Borrowed, and NULL if they were not given. */
+struct lists {
+    PyObject *sources, *signed_urls, *credentials_command;
+};
+
+static bool parse_options(PyObject *args, PyObject *keywords, struct lists *lists,
                           struct feedd_options *options)
 {
     static char *names[] = {"sources",
@@ -101,6 +106,8 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
                             "job_rank",
                             "job_size",
                             "ragged",
+                            "signed_urls",
+                            "credentials_command",
                             NULL};
     PyObject *baseline;
     wide seed, epoch_size, job_rank = 0, job_size = 0;
@@ -108,14 +115,15 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
     int ragged = false;
     feedd_options_init(options, sizeof(*options));
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|IKKp", names, &PyList_Type, sources,
-            &options->source_options, &options->fields, &options->transform, &options->name, &seed,
-            &options->batch_size, &options->rank, &options->world_size, &options->last_step,
-            &options->prefetch, &options->max_errors, &options->device_type, &options->device_id,
-            &options->handoff, &shuffle, &own_indices, &channels_last, &skip_damaged, &pin_memory,
-            &normalize_on_device, &options->timeout_seconds, &options->batch_transform,
-            &options->repeats, &epoch_size, &options->shuffle_block, &options->cache, &staging,
-            &baseline, &options->order_version, &job_rank, &job_size, &ragged))
+            args, keywords, "O!zzzzKIIIIIIIiIppppppdzdKIIpO|IKKpO!O!", names, &PyList_Type,
+            &lists->sources, &options->source_options, &options->fields, &options->transform,
+            &options->name, &seed, &options->batch_size, &options->rank, &options->world_size,
+            &options->last_step, &options->prefetch, &options->max_errors, &options->device_type,
+            &options->device_id, &options->handoff, &shuffle, &own_indices, &channels_last,
+            &skip_damaged, &pin_memory, &normalize_on_device, &options->timeout_seconds,
+            &options->batch_transform, &options->repeats, &epoch_size, &options->shuffle_block,
+            &options->cache, &staging, &baseline, &options->order_version, &job_rank, &job_size,
+            &ragged, &PyList_Type, &lists->signed_urls, &PyList_Type, &lists->credentials_command))
         return false;
     options->seed = seed;
     options->job_rank = job_rank;
@@ -136,7 +144,7 @@ static bool parse_options(PyObject *args, PyObject *keywords, PyObject **sources
 /* The strings are borrowed from the list's bytes objects. */
 static const char **strings_in(PyObject *list)
 {
-    Py_ssize_t count = PyList_Size(list);
+    Py_ssize_t count = list ? PyList_Size(list) : 0;
     AUTO_FREE const char **strings = calloc((size_t)count + 1, sizeof(*strings));
     if (!strings)
         PyErr_NoMemory();
@@ -197,18 +205,23 @@ static bool open_handle(struct feedd_options options, PyObject *sources,
 static PyObject *loader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     struct feedd_options options;
-    PyObject *list;
-    if (!parse_options(args, keywords, &list, &options))
+    struct lists lists = {0};
+    if (!parse_options(args, keywords, &lists, &options))
         return NULL;
-    AUTO_FREE const char **sources = strings_in(list);
-    if (!(options.sources = sources))
+    AUTO_FREE const char **sources = strings_in(lists.sources);
+    AUTO_FREE const char **signed_urls = sources ? strings_in(lists.signed_urls) : NULL;
+    AUTO_FREE const char **command = signed_urls ? strings_in(lists.credentials_command) : NULL;
+    if (!command)
         return NULL;
+    options.sources = sources;
+    options.signed_urls = signed_urls;
+    options.credentials_command = command;
     AUTO(reference) PyObject *object = PyType_GenericAlloc(type, 0);
     if (!object)
         return NULL;
     struct loader *self = (struct loader *)object;
 
-    if (!open_handle(options, list, &self->handle))
+    if (!open_handle(options, lists.sources, &self->handle))
         return NULL;
     return list_outputs(self) ? TAKE(object) : NULL;
 }

@@ -1,5 +1,8 @@
 #include "client/python/native/native.h"
 
+#include "client/lib/fetcher.h"
+#include "common/url_secret.h"
+
 PyTypeObject *tensor_type;
 
 PyObject *raise_feedd_error(int code)
@@ -33,13 +36,33 @@ void free_object(PyObject *self)
     Py_DECREF(type);
 }
 
+static PyObject *without_secret(PyObject *module, PyObject *arguments)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    AUTO_FREE char *plain = url_without_secret(path);
+    return plain ? PyUnicode_DecodeFSDefault(plain) : PyErr_NoMemory();
+}
+
+static PyObject *find_fetcher(PyObject *module, PyObject *Py_UNUSED(nothing))
+{
+    char program[PATH_MAX];
+    struct error error;
+    if (fetcher_find(program, &error) < 0)
+        return PyErr_Format(PyExc_FileNotFoundError, "%s", error.text);
+    return PyUnicode_DecodeFSDefault(program);
+}
+
 static PyMethodDef functions[] = {
     {"choose_parquet_files", choose_parquet_files, METH_VARARGS, NULL},
     {"expand_pattern", expand_pattern, METH_VARARGS, NULL},
+    {"find_fetcher", find_fetcher, METH_NOARGS, NULL},
     {"look_up_levels", look_up_levels, METH_VARARGS, NULL},
     {"make_private", make_private, METH_VARARGS, NULL},
     {"map_shared", map_shared, METH_VARARGS, NULL},
     {"unmap", unmap, METH_VARARGS, NULL},
+    {"without_secret", without_secret, METH_VARARGS, NULL},
     {0},
 };
 

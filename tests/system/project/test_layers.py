@@ -70,7 +70,10 @@ def test_each_layer_uses_only_those_below(includes):
 
 @pytest.mark.parametrize(
     ("user", "stated"),
-    [("feedctl", {"internal.h"}), ("python", {"look_ahead.h", "monitor.h", "renderer.h"})],
+    [
+        ("feedctl", {"internal.h"}),
+        ("python", {"fetcher.h", "look_ahead.h", "monitor.h", "renderer.h"}),
+    ],
 )
 def test_clients_use_only_stated_internal_headers_of_the_library(includes, user, stated):
     layers = user, "lib"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..errors import DataError, SpecError
 from ..fields import PlainStr, Str
 from ..loader import Loader
+from . import storage
 from .progress import Progress
 from .records import Numbered, NumberedRecords
 
@@ -12,8 +13,9 @@ _ROWS_AT_ONCE = 256
 
 
 def _rows(path: str, after: int, fields: Mapping[str, Str], progress: Progress) -> NumberedRecords:
+    source = storage.with_secret(path)
     with Loader(
-        path, batch_size=_ROWS_AT_ONCE, fields=fields, rank=0, world_size=1, output="numpy"
+        source, batch_size=_ROWS_AT_ONCE, fields=fields, rank=0, world_size=1, output="numpy"
     ) as loader:
         try:
             with progress.while_the_daemon_works():

@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._urls import without_secret
 from ..errors import DataError, SpecError
+from . import storage
 from .files import extension
 from .patterns import choose_parquet_files, expand, visible_names
-from .versions import digest, digest_of_files, file_version
+from .versions import digest
 
 
 class Entry(NamedTuple):
@@ -52,30 +53,31 @@ _CATALOGS: dict[str, Callable[[Any], list[str]]] = {
 def _files_of_dataset(folder: str) -> list[str]:
     """Only those that it lists: `datasets` keeps a cache of its own beside them."""
     for name, shards in _CATALOGS.items():
-        if os.path.isfile(catalog := os.path.join(folder, name)):
-            if os.path.getsize(catalog) > _MAX_CATALOG_MIB << 20:
+        if storage.is_file(catalog := os.path.join(folder, name)):
+            if storage.size_of(catalog) > _MAX_CATALOG_MIB << 20:
                 raise DataError(f"{catalog} is over the limit of {_MAX_CATALOG_MIB} MiB", catalog)
             paths = []
+            with storage.open_bytes(catalog) as file:
+                content = file.readall()
             # Where it is damaged, the daemon will say how.
             with suppress(ValueError, LookupError, TypeError, AttributeError):
-                listed = shards(json.loads(Path(catalog).read_bytes()))
+                listed = shards(json.loads(content))
                 paths = [os.path.join(folder, shard) for shard in listed]
-            return [catalog, *filter(os.path.isfile, paths)]
+            return [catalog, *filter(storage.is_file, paths)]
     return []
 
 
 def _entry(path: str, files: list[str]) -> Entry:
-    return Entry(
-        path, {file: file_version(file) for file in files}, sum(map(os.path.getsize, files))
-    )
+    versions = {file: storage.version_of(file) for file in files}
+    return Entry(path, versions, sum(map(storage.size_of, files)))
 
 
 def _entries(path: str) -> Iterator[Entry]:
-    if os.path.basename(path) == "index.json" and os.path.isfile(path):
+    if os.path.basename(path) == "index.json" and storage.is_file(path):
         yield _entry(path, _files_of_dataset(os.path.dirname(path)))
-    elif os.path.isfile(path):
+    elif storage.is_file(path):
         yield _entry(path, [path])
-    elif not os.path.isdir(path):
+    elif not storage.is_folder(path):
         raise SpecError(f"{path} is not a regular file or a folder")
     elif files := _files_of_dataset(path):
         yield _entry(path, files)
@@ -114,9 +116,10 @@ class Corpus:
         with _reading():
             paths = [path for pattern in patterns for path in expand(os.fsdecode(pattern))]
             self.entries = [entry for path in paths for entry in _entries_alike(path)]
+        storage.check_access(file for entry in self.entries for file in entry.versions)
         if not self.entries:
             raise SpecError(f"{paths[0] if paths else 'the source'} has no files")
-        self.name = os.fsdecode(patterns[0])
+        self.name = without_secret(patterns[0])
         self.version = digest(self.entries)
         self.known_digests: dict[int, str] = {}
 
@@ -130,17 +133,18 @@ class Corpus:
             else:
                 entry = self.entries[number]
                 with _reading():
-                    content = digest_of_files(entry.versions, tick)
+                    content = storage.digest_of_content(entry.versions, tick)
                 chain = digest(chain, extension(entry.path), content)
             self.known_digests[number] = chain
         return chain
 
     def refuse_changes(self, tick: Callable[[], None]) -> None:
+        storage.refresh_versions()
         with _reading():
             for entry in self.entries:
                 tick()
                 for path, before in entry.versions.items():
-                    if file_version(path) != before:
+                    if storage.version_of(path) != before:
                         raise DataError(
                             f"{path} changed while it was being tokenised: try again when "
                             "nothing writes to it",

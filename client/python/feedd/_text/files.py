@@ -17,6 +17,7 @@ from typing import Any
 
 from .. import _frameworks
 from ..errors import DataError
+from . import storage
 from .streams import open_bzip2, open_xz
 
 _COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
@@ -45,25 +46,25 @@ def extension(path: str) -> str:
     return os.path.splitext(_COMPRESSED.sub("", path.lower()))[1]
 
 
-class _WatchedFile(io.FileIO):
-    def __init__(self, path: str, report: Callable[[float], None]) -> None:
-        super().__init__(path)
-        self._report = report
-        self._size = max(os.fstat(self.fileno()).st_size, 1)
+class _WatchedFile(io.RawIOBase):
+    def __init__(self, file: storage.File, size: int, report: Callable[[float], None]) -> None:
+        self._file, self._size, self._report = file, max(size, 1), report
+
+    def readable(self) -> bool:
+        return True
 
     def readinto(self, buffer: Any) -> Any:
-        self._report(self.tell() / self._size)
-        return super().readinto(buffer)
+        self._report(self._file.tell() / self._size)
+        return self._file.readinto(buffer)
 
 
 def _zstd() -> ModuleType:
     return require("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
-def _refuse_zeroed_tail(path: str, fd: int) -> None:
+def _refuse_zeroed_tail(path: str, file: storage.File) -> None:
     """gzip and xz would take the zeros that follow a whole stream for padding."""
-    start = os.fstat(fd).st_size - len(_ZEROED_TAIL)
-    if start >= 0 and os.pread(fd, len(_ZEROED_TAIL), start) == _ZEROED_TAIL:
+    if storage.last_bytes(file, len(_ZEROED_TAIL)) == _ZEROED_TAIL:
         raise DataError(f"{path} ends in zeros, as an unfinished download does", path)
 
 
@@ -71,11 +72,13 @@ def _refuse_zeroed_tail(path: str, fd: int) -> None:
 def _unpacked(path: str, report: Callable[[float], None]) -> Iterator[Any]:
     damage: tuple[type[Exception], ...] = (OSError, zlib.error, lzma.LZMAError, UnicodeError)
     try:
-        with io.BufferedReader(_WatchedFile(path, report), 1 << 16) as file:
+        with storage.open_bytes(path) as raw:
+            file = io.BufferedReader(_WatchedFile(raw, storage.size_of(path), report), 1 << 16)
             magic = file.peek(_MAGIC_BYTES)[:_MAGIC_BYTES]
             if magic.startswith((_GZIP, _XZ)):
-                _refuse_zeroed_tail(path, file.fileno())
+                _refuse_zeroed_tail(path, raw)
                 yield open_xz(file) if magic.startswith(_XZ) else gzip.GzipFile(fileobj=file)
+                _refuse_zeroed_tail(path, raw)  # an object's end comes only now
             elif _BZIP2.match(magic):
                 yield open_bzip2(file)
             elif _ZSTD.match(magic):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .._cache_folder import cache_folder, hold, register
 from .._checks import one_of, unsigned
+from .._urls import is_url
 from ..errors import Error, SpecError
 from ..loader import Loader, _seconds
 from ..sources import absolute_paths
@@ -24,6 +25,7 @@ from .megatron import Writer
 from .reader import Reader
 from .records import TEXT_READERS
 from .sharing import load_once
+from .storage import reading_objects
 from .template import Templates
 from .tokenizer import Tokenizer, end_of_document
 
@@ -116,7 +118,9 @@ def _rows(text: Text, encoder: Encoder | ExampleEncoder) -> Tokens:
 def _cache_root(text: Text) -> Path:
     if text.cache_dir is None:
         return cache_folder() / "text"
-    return Path(os.fsdecode(absolute_paths([text.cache_dir])[0]))
+    if is_url(folder := absolute_paths([text.cache_dir])[0]):
+        raise SpecError(f"cache_dir must be a folder, not the URL {os.fsdecode(folder)}")
+    return Path(os.fsdecode(folder))
 
 
 def _try_rows(rows: Tokens, vocab_size: int) -> None:
@@ -137,7 +141,13 @@ def _try_rows(rows: Tokens, vocab_size: int) -> None:
 
 
 def prepare(text: Text) -> Tokens:
-    timeout, root = _seconds(text.timeout), _cache_root(text)
+    timeout = _seconds(text.timeout)
+    with reading_objects(timeout):
+        return _prepare(text, timeout)
+
+
+def _prepare(text: Text, timeout: float) -> Tokens:
+    root = _cache_root(text)
     corpus = Corpus(absolute_paths(text.source))
     cache = _cache(text, root, corpus)
     encoder = cache.encoder

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..errors import DataError
 from ..fields import Str
+from . import storage
 from .columns import column_of, rows_of
 from .corpus import Corpus
 from .files import encoding_of, extension, head_of, open_text
@@ -51,7 +52,7 @@ class Record(NamedTuple):
 
 def _is_dataset(path: str) -> bool:
     return (
-        os.path.isdir(path)
+        storage.is_folder(path)
         or os.path.basename(path) == "index.json"
         or extension(path) in _DATASET_EXTENSIONS
         or bool(_DATASET_MAGIC.match(head_of(path)))
