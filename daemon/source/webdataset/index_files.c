@@ -100,9 +100,10 @@ static int list_with(struct tar_request request, const char *path, struct tar *t
         return found;
     AUTO(tar) struct tar listed = {0};
     request.listed = &listed;
-    if (dali_index_read(&file, &listed, error) < 0 || tar_list(&request, tar, error) < 0 ||
-        check_complete(tar, error) < 0)
+    if (dali_index_read(&file, &listed, error) < 0)
         return error->code;
+    if (tar_list(&request, tar, error) < 0 || check_complete(tar, error) < 0)
+        return error->code == -EBADMSG ? error_prefix(error, "it does not fit") : error->code;
     return 1;
 }
 

@@ -494,6 +494,11 @@ struct guide {
     bool is_trusted;
 };
 
+static uint64_t end_of(const struct tar_member *member)
+{
+    return member->offset + align_up(member->size, TAR_BLOCK);
+}
+
 static int guide_init(struct guide *guide, const struct tar *listed, uint64_t file_size,
                       struct error *error)
 {
@@ -507,19 +512,23 @@ static int guide_init(struct guide *guide, const struct tar *listed, uint64_t fi
             member->size > file_size - member->offset)
             return fail_unlike(member, error);
         guide->usual_gap = MIN(guide->usual_gap, member->offset - end);
-        end = member->offset + align_up(member->size, TAR_BLOCK);
+        end = end_of(member);
     }
     return 0;
 }
 
-/* The first, the middle and the last member are always read, which exposes most stale files. */
+/*
+ * The first, the middle and the last member are always read, which exposes most stale files. So is
+ * a member before an unusual gap: wds2idx lists one with a long GNU name too early.
+ */
 static bool may_skip(const struct guide *guide, const struct scan *scan, uint64_t offset)
 {
-    if (!guide->is_trusted || guide->next + 1 >= guide->count || guide->next == guide->count / 2)
+    if (!guide->is_trusted || guide->next + 1 >= guide->count || guide->next == guide->count / 2 ||
+        scan->awaits_member || scan->zero_blocks)
         return false;
     const struct tar_member *member = &guide->members[guide->next];
-    return member->offset - offset == guide->usual_gap && member[1].offset != member->offset &&
-           !scan->awaits_member && !scan->zero_blocks;
+    return member->offset == offset + guide->usual_gap &&
+           member[1].offset == end_of(member) + guide->usual_gap;
 }
 
 static int skip_member(struct guide *guide, const struct scan *scan, uint64_t *offset,
@@ -533,7 +542,7 @@ static int skip_member(struct guide *guide, const struct scan *scan, uint64_t *o
         !(member.name = strdup(member.name)))
         return fail_no_memory(error);
     tar->members[tar->count++] = member;
-    *offset = member.offset + align_up(member.size, TAR_BLOCK);
+    *offset = end_of(&member);
     return 0;
 }
 

@@ -155,6 +155,15 @@ def test_an_index_file_that_does_not_fit_is_a_warning_and_a_scan(tmp_path, spoil
     assert keys(shard) == [*map(str, range(30))]
 
 
+def test_the_offset_that_wds2idx_gives_a_long_gnu_name_is_noticed_at_open(tmp_path):
+    listed = insert(members(), 10, ("n" * 110 + ".txt", b"x"))
+    index = write_index(shard := write_tar(tmp_path / "a.tar", listed, tarfile.GNU_FORMAT))
+    with tarfile.open(shard) as tar:
+        long = tar.getmembers()[10]
+    index.write_text(index.read_text().replace(f" {long.offset_data} ", f" {long.offset + 512} "))
+    assert "has no nnn" in warnings_of(shard)[0]
+
+
 def test_a_shard_that_has_grown_or_is_cut_short(tmp_path):
     write_index(shard := write_tar(tmp_path / "a.tar", members()))
     whole = shard.read_bytes()
