@@ -28,6 +28,7 @@ struct read_request {
     bool is_local;     /* on a disk or in memory of this machine */
     bool is_check;     /* it reads no bytes, and is made for `found` alone */
     bool keeps_open;   /* for the next blocking read. `fd` starts at -1; end with read_close(). */
+    bool is_probe;     /* with `keeps_open`: one of a few reads, and so no sign of a scan */
     bool is_read_once; /* a copy would be of no use, as of a file that is being unpacked */
     uint64_t identity; /* the same only for the same file, or 0 */
     uint64_t began_ns; /* as now_ns() counts */

@@ -42,12 +42,20 @@ enum {
 #define DROP_STEP (8 * MIB)
 #define PROGRESS_STEP (2 * MIB)
 
+/*
+ * With an index file, reads are probes, for which an object store fetches nothing ahead. Beyond
+ * MAX_PROBES, and one more for each MEMBERS_PER_PROBE that were skipped, reading through is
+ * quicker.
+ */
+#define MAX_PROBES 16
+#define MEMBERS_PER_PROBE 16
+
 struct scan {
     struct file_reader reader; /* has no file if only the window is to be read */
     uint64_t dropped_until;    /* pages before this offset were dropped from the page cache */
     uint64_t reported_until, unreported_entries;
     uint64_t file_size;
-    uint64_t window_offset, window_size;
+    uint64_t window_offset, window_size, windows_read;
     uint8_t window[WINDOW_SIZE];
 
     /* Which of the concatenated archives is being read. */
@@ -86,6 +94,7 @@ static int read_at(struct scan *scan, uint64_t offset, void *buffer, size_t size
     if (size > WINDOW_SIZE)
         return file_read(&scan->reader, buffer, size, offset, error);
     if (!is_in_window) {
+        scan->windows_read++;
         scan->window_offset = offset;
         scan->window_size = MAX(size, MIN(WINDOW_SIZE, scan->file_size - offset));
         if (file_read(&scan->reader, scan->window, scan->window_size, offset, error) < 0)
@@ -489,7 +498,7 @@ static int read_next(struct scan *scan, uint64_t *offset, struct tar *tar, struc
 
 struct guide {
     const struct tar_member *members; /* entries with one offset are a file and its hard links */
-    size_t count, next;
+    size_t count, next, skipped;
     uint64_t usual_gap;
     bool is_trusted;
 };
@@ -537,6 +546,7 @@ static int skip_member(struct guide *guide, const struct scan *scan, uint64_t *o
     struct tar_member member = guide->members[guide->next++];
     member.archive = scan->archive;
     member.is_listed = true;
+    guide->skipped++;
     member.unchecked_headers = (uint32_t)guide->usual_gap;
     if (array_reserve(&tar->members, &tar->capacity, tar->count + 1, sizeof(member)) < 0 ||
         !(member.name = strdup(member.name)))
@@ -574,6 +584,8 @@ static int take_next(struct guide *guide, struct scan *scan, uint64_t *offset, s
 {
     if (may_skip(guide, scan, *offset))
         return skip_member(guide, scan, offset, tar, error);
+    scan->reader.request.is_probe =
+        guide->count > 0 && scan->windows_read < MAX_PROBES + guide->skipped / MEMBERS_PER_PROBE;
     if (read_next(scan, offset, tar, error) < 0)
         return error->code;
     return catch_up(guide, scan, *offset, tar->count ? &tar->members[tar->count - 1] : NULL, error);

@@ -5,6 +5,9 @@
 /* Enough for most headers. */
 #define FIRST_WINDOW (4 * KIB)
 
+/* Enough for the zeros that end a tar. */
+#define PROBE_WINDOW (16 * KIB)
+
 #define FIRST_SCAN_WINDOW (256 * KIB)
 #define LARGEST_WINDOW (8 * MIB)
 
@@ -67,8 +70,8 @@ static bool fetch_ahead(struct store *store, const struct read_request *request)
 static uint64_t choose_length(const struct scan_window *window, struct store *store,
                               const struct read_request *request)
 {
-    uint64_t length = FIRST_WINDOW;
-    if (continues_scan(window, request) && !fetch_ahead(store, request))
+    uint64_t length = request->is_probe ? PROBE_WINDOW : FIRST_WINDOW;
+    if (!request->is_probe && continues_scan(window, request) && !fetch_ahead(store, request))
         length = MIN(MAX(4 * window->length, FIRST_SCAN_WINDOW), LARGEST_WINDOW);
     return MIN(MAX(length, request->length), request->file_size - request->offset);
 }

@@ -30,7 +30,7 @@ WRONG_BLAME = errno.EINVAL, errno.EBADMSG
 
 ROLES = "client", "supervisor", "engine"
 DATASETS = ["image_folder", "manifest", "webdataset", "npy", "mds", "arrow", "huggingface"]
-DATASETS += ["packed_tokens", "litdata", "mix_of_splits", "regrouped_and_numbered"]
+DATASETS += ["packed_tokens", "litdata", "mix_of_splits", "regrouped_and_numbered", "indexed_tar"]
 STEPS = [{"op": "RandomResizedCrop", "size": 8}, {"op": "ToTensor"}]
 
 

@@ -69,6 +69,13 @@ def webdataset(root):
     return root / "{0,[1-3]}.tar", {"cls": "Int", "txt": "Str", "npy": "Array"}
 
 
+def indexed_tar(root):
+    write_tar(root / "0.tar", [(f"{key}.txt", b"text") for key in "abcd"])
+    lines = [f"txt {1536 + 2048 * number} 4 {key}.txt\n" for number, key in enumerate("abcd")]
+    (root / "0.idx").write_text("".join(["v1.2 4\n", *lines]))
+    return root / "0.tar", {"txt": "Str"}
+
+
 def regrouped_and_numbered(root):
     members = [(f"{key}.gif", encoded(number, "gif")) for number, key in enumerate("abc")]
     members += [
