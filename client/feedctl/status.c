@@ -202,6 +202,19 @@ static void print_recording(const Wire__StreamStatus *stream)
                sites[i]->file, sites[i]->line);
 }
 
+static void print_remote(const Wire__Remote *remote)
+{
+    const Wire__Traffic *traffic = remote ? remote->traffic : NULL;
+    if (!traffic)
+        return;
+    printf("    fetched     %.1f MiB in %" PRIu64 " requests, %u in flight; %.1f MiB of samples not kept\n",
+           (double)traffic->bytes / MIB, traffic->requests, remote->in_flight,
+           (double)remote->unkept_bytes / MIB);
+    printf("    requests    %.0f ms to the first byte; %" PRIu64 " retries, %" PRIu64 " of them throttled; %" PRIu64 " raced\n",
+           1e3 * traffic->first_byte_seconds / (double)MAX(traffic->requests, 1), traffic->retries,
+           traffic->throttled, traffic->races);
+}
+
 static void print_pipeline(const Wire__StreamStatus *stream)
 {
     printf("    queue       %u ready, %u filling, %u held, of %u slots (%.1f MiB)\n",
@@ -217,6 +230,7 @@ static void print_pipeline(const Wire__StreamStatus *stream)
            " cache hits\n",
            (double)stream->bytes_read / MIB, stream->reads, stream->direct_io ? "direct " : "",
            (double)stream->bytes_read_staged / MIB, stream->cache_hits);
+    print_remote(stream->remote);
     if (stream->pinned_bytes) {
         printf("    hand-off    %s, since %s\n", stream->handoff, stream->handoff_reason);
         printf("    GPU         %s; %.1f MiB pinned, %.1f MiB on the device\n", stream->gpu,
@@ -235,6 +249,7 @@ static void print_stream(const Wire__StreamStatus *stream)
            MAX(stream->job_size, 1), stream->batch_size);
     if (stream->opening) {
         puts("    opening");
+        print_remote(stream->remote);
         return;
     }
     if (stream->recording)

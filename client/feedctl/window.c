@@ -20,6 +20,21 @@ static void subtract_recording(Wire__Recording *now, const Wire__Recording *then
         SUBTRACT(call_sites[i]->images);
 }
 
+static void subtract_remote(Wire__Remote *now, const Wire__Remote *then)
+{
+    SUBTRACT(unkept_bytes);
+    if (!now->traffic || !then->traffic)
+        return;
+    SUBTRACT(traffic->requests);
+    SUBTRACT(traffic->bytes);
+    SUBTRACT(traffic->retries);
+    SUBTRACT(traffic->throttled);
+    SUBTRACT(traffic->races);
+    SUBTRACT(traffic->first_byte_seconds);
+    SUBTRACT(traffic->seconds);
+    SUBTRACT(traffic->backoff_seconds);
+}
+
 static void subtract_stream(Wire__StreamStatus *now, const Wire__StreamStatus *then)
 {
     SUBTRACT(seconds);
@@ -46,6 +61,8 @@ static void subtract_stream(Wire__StreamStatus *now, const Wire__StreamStatus *t
         SUBTRACT(placement->borrowed_rows);
     if (now->recording && then->recording)
         subtract_recording(now->recording, then->recording);
+    if (now->remote && then->remote)
+        subtract_remote(now->remote, then->remote);
     if (now->trainer && then->trainer)
         trainer_subtract(now->trainer, then->trainer);
     now->samples_per_second = now->seconds > 0 ? (double)now->samples / now->seconds : 0;

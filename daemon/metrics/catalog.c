@@ -60,6 +60,8 @@ static double read_slowest_rank(const void *job)
 #define STREAM(member) MEMBER(OF_STREAM, Wire__StreamStatus, member)
 #define TRAINER(member) MEMBER(OF_TRAINER, Wire__Trainer, member)
 #define RECORDING(member) MEMBER(OF_RECORDING, Wire__Recording, member)
+#define REMOTE(member) MEMBER(OF_REMOTE, Wire__Remote, member)
+#define TRAFFIC(member) MEMBER(OF_TRAFFIC, Wire__Traffic, member)
 #define JOB(member) MEMBER(OF_JOB, struct job_skew, member)
 
 const struct metric metrics_catalog[] = {
@@ -190,6 +192,18 @@ const struct metric metrics_catalog[] = {
     {NULL, NULL, RECORDING(real_images), "outcome", "real"},
     {"feedd_recording_unserved_samples_total", "Samples for which the daemon could not be used.",
      RECORDING(samples_without_daemon)},
+
+    /* Streams that read object stores */
+    {"feedd_fetch_requests_total", "HTTP requests, with listings and retries.", TRAFFIC(requests)},
+    {"feedd_fetch_bytes_total", "Their bodies, with those that were thrown away.", TRAFFIC(bytes)},
+    {"feedd_fetch_seconds_total", "Their latencies, summed.", TRAFFIC(seconds)},
+    {"feedd_fetch_first_byte_seconds_total", "The part of that before each first byte.", TRAFFIC(first_byte_seconds)},
+    {"feedd_fetch_retries_total", "Requests that were sent again.", TRAFFIC(retries)},
+    {"feedd_fetch_throttled_total", "The retries that the store asked for, with 429 or 503.", TRAFFIC(throttled)},
+    {"feedd_fetch_backoff_seconds_total", "The pauses before retries, summed.", TRAFFIC(backoff_seconds)},
+    {"feedd_fetch_races_total", "Second requests for one that was slow.", TRAFFIC(races)},
+    {"feedd_fetch_requests_in_flight", "Requests that await their reply.", REMOTE(in_flight)},
+    {"feedd_fetch_unkept_bytes_total", "Of samples, which the disk cache did not take.", REMOTE(unkept_bytes)},
 
     /* Jobs, counting only their ranks on this node */
     {"feedd_job_ranks", "Ranks of the loader on this node, if there are several.", JOB(ranks)},

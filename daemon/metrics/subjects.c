@@ -96,6 +96,8 @@ static void add_stream(struct subjects *subjects, const Wire__EngineStatus *engi
     add(subjects, OF_STREAM, stream, labels);
     add(subjects, OF_TRAINER, stream->trainer, labels);
     add(subjects, OF_RECORDING, stream->recording, labels);
+    add(subjects, OF_REMOTE, stream->remote, labels);
+    add(subjects, OF_TRAFFIC, stream->remote ? stream->remote->traffic : NULL, labels);
     add_alerts(subjects, OF_STREAM_ALERT, stream->alerts, stream->n_alerts, labels);
 
     labels = labels_with(labels, "handoff", stream->handoff);

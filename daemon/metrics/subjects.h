@@ -41,6 +41,8 @@ enum subject_kind {
     OF_STREAM,
     OF_TRAINER,
     OF_RECORDING,
+    OF_REMOTE,
+    OF_TRAFFIC,
     OF_STREAM_ALERT,
     OF_JOB,     /* a struct job_skew */
     OF_OMITTED, /* a uint64_t: the streams that are left out */

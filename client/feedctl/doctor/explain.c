@@ -4,13 +4,6 @@
 
 #include "common/util.h"
 
-#define PERCENT 100
-#define MS 1e3
-#define US 1e6
-#define KB 1e3
-#define MB 1e6
-#define GB 1e9
-
 static double percent_of_time(const struct figures *f, double seconds)
 {
     return PERCENT * share_of(seconds, figures_total_seconds(f));
@@ -290,7 +283,9 @@ static void describe_storage(const struct figures *f, struct finding *finding)
                  share_of(f->storage_bytes, f->storage_reads) / KB,
                  MS * share_of(f->storage_seconds, f->storage_reads), figures_reads_in_flight(f),
                  f->busy_workers, f->workers);
-    if (f->staged)
+    if (!isnan(f->fetches))
+        add_remedy(finding, "This is the local copy of the objects: put cache_dir on a faster disk.");
+    else if (f->staged)
         add_remedy(finding, "Staging speeds up later epochs if cache_size holds the data, and "
                             "feedctl cache warm does it beforehand.");
     else

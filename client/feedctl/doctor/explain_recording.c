@@ -3,10 +3,6 @@
 #include "common/util.h"
 #include "proto/monitor.h"
 
-#define PERCENT 100
-#define MS 1e3
-#define US 1e6
-
 static double wait_ms_a_step(const struct figures *f)
 {
     return MS * share_of(f->wait_seconds, f->steps);

@@ -93,6 +93,16 @@ static const struct figure {
     {NAMED(recorded_images), AMOUNT_OR_UNKNOWN},
     {NAMED(real_images), AMOUNT_OR_UNKNOWN},
     {NAMED(samples_without_daemon), AMOUNT_OR_UNKNOWN},
+    {NAMED(fetches), AMOUNT_OR_UNKNOWN},
+    {NAMED(fetched_bytes), AMOUNT_OR_UNKNOWN},
+    {NAMED(fetch_seconds), AMOUNT_OR_UNKNOWN},
+    {NAMED(first_byte_seconds), AMOUNT_OR_UNKNOWN},
+    {NAMED(fetches_in_flight), AMOUNT_OR_UNKNOWN},
+    {NAMED(retried_fetches), AMOUNT_OR_UNKNOWN},
+    {NAMED(throttled_fetches), AMOUNT_OR_UNKNOWN},
+    {NAMED(backoff_seconds), AMOUNT_OR_UNKNOWN},
+    {NAMED(unkept_bytes), AMOUNT_OR_UNKNOWN},
+    {NAMED(shuffle_block), AMOUNT_OR_UNKNOWN},
 };
 
 _Static_assert(sizeof(struct figures) == ARRAY_SIZE(table) * sizeof(double), "each has a row");

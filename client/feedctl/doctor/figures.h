@@ -45,6 +45,11 @@ struct figures {
     /* NAN unless PyTorch runs the loader. */
     double num_workers, persistent_workers;
     double images, recorded_images, real_images, samples_without_daemon;
+
+    /* NAN unless it reads an object store. Requests count for all streams of the same source. */
+    double fetches, fetched_bytes, fetch_seconds, first_byte_seconds, fetches_in_flight;
+    double retried_fetches, throttled_fetches, backoff_seconds;
+    double unkept_bytes, shuffle_block;
 };
 
 /* Zeroes, and NAN for whatever may be unknown. */

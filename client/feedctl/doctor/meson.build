@@ -1,6 +1,7 @@
 doctor = files(
   'doctor.c',
   'explain.c',
+  'explain_object_store.c',
   'explain_recording.c',
   'figures.c',
   'jobs.c',

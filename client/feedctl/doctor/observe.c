@@ -75,6 +75,30 @@ static void observe_recording(const Wire__Recording *recording, struct figures *
     f->samples_without_daemon = (double)recording->samples_without_daemon;
 }
 
+/* Ranks share what each one fetches, so a rank may be waiting for another's request. */
+static void observe_object_store(const Wire__EngineStatus *engine, const Wire__StreamStatus *stream,
+                                 struct figures *f)
+{
+    f->unkept_bytes = (double)stream->remote->unkept_bytes;
+    f->shuffle_block = stream->setup ? stream->setup->shuffle_block : 0;
+    f->fetches = f->fetched_bytes = f->fetch_seconds = f->first_byte_seconds = 0;
+    f->fetches_in_flight = f->retried_fetches = f->throttled_fetches = f->backoff_seconds = 0;
+    for (size_t i = 0; i < engine->n_streams; i++) {
+        const Wire__StreamStatus *other = engine->streams[i];
+        if (!other->remote || !other->remote->traffic || strcmp(other->source, stream->source) != 0)
+            continue;
+        const Wire__Traffic *traffic = other->remote->traffic;
+        f->fetches += (double)traffic->requests;
+        f->fetched_bytes += (double)traffic->bytes;
+        f->fetch_seconds += traffic->seconds;
+        f->first_byte_seconds += traffic->first_byte_seconds;
+        f->fetches_in_flight += other->remote->in_flight;
+        f->retried_fetches += (double)traffic->retries;
+        f->throttled_fetches += (double)traffic->throttled;
+        f->backoff_seconds += traffic->backoff_seconds;
+    }
+}
+
 static void observe_placement(const Wire__StreamPlacement *placement, struct figures *f)
 {
     double pages = 0, remote = 0;
@@ -227,6 +251,8 @@ static void observe_stream(const Wire__Status *window, const Wire__EngineStatus 
         observe_trainer(stream->trainer, f);
     if (stream->recording)
         observe_recording(stream->recording, f);
+    if (stream->remote)
+        observe_object_store(engine, stream, f);
     if (stream->placement)
         observe_placement(stream->placement, f);
     if (engine->usage)

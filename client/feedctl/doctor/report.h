@@ -105,3 +105,11 @@ void add_evidence(struct finding *finding, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void add_remedy(struct finding *finding, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* For the numbers in those sentences. */
+#define PERCENT 100
+#define MS 1e3
+#define US 1e6
+#define KB 1e3
+#define MB 1e6
+#define GB 1e9

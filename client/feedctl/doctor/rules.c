@@ -1,5 +1,6 @@
 /* Finds what limits a stream, and then why: one rule for each cause. */
 #include "client/feedctl/doctor/explain.h"
+#include "client/feedctl/doctor/explain_object_store.h"
 #include "client/feedctl/doctor/explain_recording.h"
 #include "common/util.h"
 
@@ -62,8 +63,13 @@ enum limit {
     DATASET = 1 << 9,
     STUCK_DATASET = 1 << 10,
 
+    /* While requests to an object store are under way, these replace STORAGE and STUCK. */
+    OBJECT_STORE = 1 << 11,
+    STUCK_STORE = 1 << 12,
+
     SAMPLES = WORKERS | STORAGE | NO_STAGE,
-    WAITS = COPY | SAMPLES,
+    WAITS = COPY | SAMPLES | OBJECT_STORE,
+    ANY_STORE = OBJECT_STORE | STUCK_STORE,
 };
 
 static bool waits_are_rare(const struct figures *f)
@@ -82,9 +88,15 @@ static bool copy_is_saturated(const struct figures *f)
     return f->copy_seconds > SATURATED * f->seconds;
 }
 
+/* A request's time is counted only when it ends, so one that is slow shows only as in flight. */
+static bool is_fetching(const struct figures *f)
+{
+    return f->fetch_seconds + f->backoff_seconds > MOST * f->seconds || f->fetches_in_flight > 0;
+}
+
 static enum limit find_limit(const struct figures *f)
 {
-    enum limit stuck = figures_are_of_recording(f) ? STUCK_DATASET : STUCK;
+    enum limit stuck = figures_are_of_recording(f) ? STUCK_DATASET : is_fetching(f) ? STUCK_STORE : STUCK;
     if (f->steps < FEWEST_STEPS)
         return f->no_progress_seconds > MAX(f->seconds, STUCK_SECONDS) ? stuck : UNSEEN;
     if (figures_stall_ratio(f) <= NOTABLE_SHARE)
@@ -101,6 +113,8 @@ static enum limit find_limit(const struct figures *f)
         return COPY;
     if (f->busy_workers > SATURATED * f->workers)
         return WORKERS;
+    if (is_fetching(f) && figures_reads_in_flight(f) >= MOST * BUSY_STORAGE_READS)
+        return OBJECT_STORE;
     if (figures_reads_in_flight(f) >= BUSY_STORAGE_READS)
         return STORAGE;
     /* A worker that is starved of CPU also waits to be woken, which does not count as busy. */
@@ -232,6 +246,40 @@ static bool waits_for_requests(const struct figures *f)
     return !lacks_bandwidth(f);
 }
 
+/* The causes in an object store. */
+
+/* Whether that many of the retries, with their share of the pauses, cost more than noise. */
+static bool retries_matter(const struct figures *f, double retries)
+{
+    double paused = f->backoff_seconds * share_of(retries, f->retried_fetches);
+    return retries > NOTABLE_SHARE * f->fetches || paused > RARE * MAX(f->fetch_seconds, f->seconds);
+}
+
+static bool store_throttles(const struct figures *f)
+{
+    return retries_matter(f, f->throttled_fetches);
+}
+
+static bool store_fails(const struct figures *f)
+{
+    return retries_matter(f, f->retried_fetches - f->throttled_fetches);
+}
+
+static bool cache_is_small(const struct figures *f)
+{
+    return f->unkept_bytes > NOTABLE_SHARE * f->bytes_read;
+}
+
+static bool awaits_first_bytes(const struct figures *f)
+{
+    return f->first_byte_seconds >= MOST * f->fetch_seconds;
+}
+
+static bool awaits_bodies(const struct figures *f)
+{
+    return !awaits_first_bytes(f);
+}
+
 /* The causes for a loader that PyTorch runs. */
 
 static bool has_no_workers(const struct figures *f)
@@ -301,6 +349,13 @@ static const struct rule {
     {"small_file_latency", "small-file latency", STORAGE, waits_for_requests, explain_latency},
     {"late_batches", "batches come late, though no stage is full", NO_STAGE, NULL, explain_late},
 
+    {"throttling", "the store throttles", ANY_STORE, store_throttles, explain_store_throttling},
+    {"failing_requests", "requests fail", ANY_STORE, store_fails, explain_store_errors},
+    {"stuck", "the object store does not answer", STUCK_STORE, NULL, explain_stuck_store},
+    {"small_cache", "a small disk cache", OBJECT_STORE, cache_is_small, explain_small_cache},
+    {"network_latency", "network latency", OBJECT_STORE, awaits_first_bytes, explain_network_latency},
+    {"network_bandwidth", "network bandwidth", OBJECT_STORE, awaits_bodies, explain_network_bandwidth},
+
     {"stuck", "the Dataset is stuck", STUCK_DATASET, NULL, explain_stuck_dataset},
     {"epoch_gaps", "gaps between epochs", DATASET, waits_between_epochs, explain_worker_starts},
     {"no_workers", "the trainer runs the Dataset", DATASET, has_no_workers, explain_no_workers},
@@ -314,7 +369,7 @@ static const struct rule {
 void judge_stream(struct subject *subject)
 {
     enum limit limit = find_limit(&subject->figures);
-    subject->is_stuck = limit & (STUCK | STUCK_DATASET);
+    subject->is_stuck = limit & (STUCK | STUCK_DATASET | STUCK_STORE);
     subject->state = limit == UNSEEN ? TOO_LITTLE_SEEN : limit & (GPU | MODEL) ? FED : STARVED;
     for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
         bool is_needless = rule->limits == NO_STAGE && subject->finding_count > 0;

@@ -7,6 +7,7 @@
 #include "client/feedctl/tune/document.h"
 #include "common/cleanup.h"
 #include "common/text.h"
+#include "common/url_secret.h"
 #include "common/util.h"
 
 #define NEWEST_VERSION 1
@@ -177,7 +178,7 @@ static int add_source(struct spec *spec, const json_t *value, const char *file, 
         return fail(error, EINVAL, "source %zu is no path", spec->sources.count + 1);
     char copy[PATH_MAX], folder[PATH_MAX];
     snprintf(copy, sizeof(copy), "%s", file);
-    bool is_relative = *path != '/' && !strstr(path, "://"); /* the daemon explains about URLs */
+    bool is_relative = *path != '/' && !strstr(path, "://"); /* the daemon judges any URL */
     if (is_relative && !realpath(dirname(copy), folder))
         return fail(error, errno, "cannot find its folder: %m");
     char *absolute = is_relative ? text_format("%s/%s", folder, path) : TAKE(path);
@@ -199,7 +200,9 @@ static int read_sources(struct spec *spec, const char *file, struct error *error
     for (size_t i = 0; i < count; i++) {
         if (add_source(spec, has_one ? one : json_array_get(several, i), file, error) < 0)
             return error->code;
-        if (json_array_append_new(absolute, path_to_json(sources->items[i])) < 0)
+        /* The JSON goes into reports and baselines. */
+        AUTO_FREE char *plain = url_without_secret(sources->items[i]);
+        if (!plain || json_array_append_new(absolute, path_to_json(plain)) < 0)
             return fail_no_memory(error);
     }
     json_object_del(spec->json, "source");
