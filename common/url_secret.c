@@ -36,33 +36,37 @@ static void cut(char *start, const char *end)
     memmove(start, end, strlen(end) + 1);
 }
 
-char *url_without_secret(const char *path)
+static void cut_secret(char *url)
 {
-    char *url = strdup(path);
-    if (!url || !is_url(url))
-        return url;
     char *authority = strstr(url, "://") + 3;
     const char *user_end = find_user_end(url) ?: find_stray_password_end(url);
     if (user_end)
         cut(authority, user_end + 1);
     if (is_web_url(url))
         authority[strcspn(authority, "?#")] = '\0';
-    return url;
+}
+
+char *url_without_secret(const char *path)
+{
+    char *copy = strdup(path);
+    if (copy && is_url(copy))
+        cut_secret(copy);
+    return copy;
 }
 
 void url_hide_secrets(char *text)
 {
-    for (char *url = text; (url = strstr(url, "http")); url++) {
-        if (!is_web_url(url))
+    for (char *url = text; *url; url++) {
+        if (!is_url(url))
             continue;
-        char *authority = strstr(url, "://") + 3;
-        const char *user_end = memrchr(authority, '@', strcspn(authority, "/? "));
-        if (user_end)
-            cut(authority, user_end + 1);
-        char *query = url + strcspn(url, "? ");
-        const char *end = query + strcspn(query, " ");
-        while (end > query && strchr(":,'", end[-1])) /* the message's own punctuation */
+        char *end = url + strcspn(url, " ");
+        while (strchr(":;,.'\")]", end[-1])) /* the message's own punctuation */
             end--;
-        cut(query, end);
+        char next = *end;
+        *end = '\0';
+        cut_secret(url);
+        char *rest = url + strlen(url);
+        *end = next;
+        cut(rest, end);
     }
 }

@@ -8,8 +8,6 @@ from . import _native
 _SCHEME = "(?:s3|gs|hf|https?)"  # as common/url.h
 _URL = re.compile(f"{_SCHEME}://")
 _FLATTENED_URL = re.compile(f"(?:^|/)({_SCHEME}:)/([^/].*)", re.DOTALL)
-# Up to the next space, less the punctuation that the sentence or a repr puts after it.
-_URL_IN_TEXT = re.compile(rf"{_SCHEME}://\S*[^\s'\",:;.)\]]")
 
 
 def is_url(path: str | bytes) -> bool:
@@ -22,11 +20,6 @@ def is_web_url(path: str | bytes) -> bool:
 
 def without_secret(path: str | bytes) -> str:
     return _native.without_secret(os.fsencode(path))
-
-
-def hide_secrets(text: str) -> str:
-    """The text without the secret of any URL in it. It may hold no NUL."""
-    return _URL_IN_TEXT.sub(lambda url: without_secret(url[0]), text)
 
 
 def unflattened(path: bytes) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from ._urls import hide_secrets
+from ._native import hide_secrets
 
 # Control characters, and the surrogates that stand for bytes which are not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")

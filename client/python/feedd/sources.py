@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 from . import _huggingface
 from ._cache_folder import with_hold
 from ._checks import without_none
-from ._urls import hide_secrets, is_url, unflattened, without_secret
+from ._native import hide_secrets
+from ._urls import is_url, unflattened, without_secret
 from .errors import SpecError
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]

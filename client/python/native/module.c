@@ -45,6 +45,18 @@ static PyObject *without_secret(PyObject *module, PyObject *arguments)
     return plain ? PyUnicode_DecodeFSDefault(plain) : PyErr_NoMemory();
 }
 
+static PyObject *hide_secrets(PyObject *module, PyObject *arguments)
+{
+    const char *text;
+    if (!PyArg_ParseTuple(arguments, "s", &text))
+        return NULL;
+    AUTO_FREE char *copy = strdup(text);
+    if (!copy)
+        return PyErr_NoMemory();
+    url_hide_secrets(copy);
+    return PyUnicode_FromString(copy);
+}
+
 static PyObject *find_fetcher(PyObject *module, PyObject *Py_UNUSED(nothing))
 {
     char program[PATH_MAX];
@@ -58,6 +70,7 @@ static PyMethodDef functions[] = {
     {"choose_parquet_files", choose_parquet_files, METH_VARARGS, NULL},
     {"expand_pattern", expand_pattern, METH_VARARGS, NULL},
     {"find_fetcher", find_fetcher, METH_NOARGS, NULL},
+    {"hide_secrets", hide_secrets, METH_VARARGS, NULL},
     {"look_up_levels", look_up_levels, METH_VARARGS, NULL},
     {"make_private", make_private, METH_VARARGS, NULL},
     {"map_shared", map_shared, METH_VARARGS, NULL},
