@@ -85,7 +85,7 @@ def make_parser() -> argparse.ArgumentParser:
         type=shapes,
         default="12x1024,32x4096",
         metavar="ROWSxTOKENS,...",
-        help="of batches, for --tokens (default: %(default)s)",
+        help="of batches, for --tokens and --tables (default: %(default)s)",
     )
     add(
         "--megabytes",
@@ -101,7 +101,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--datasets", action="store_true", help="scripts' own Datasets, with and without feedd")
     add("--overheads", action="store_true", help="memory, and the time to take a ready batch")
     add("--tokens", action="store_true", help=f"tokens, with {', '.join(TOKEN_CONTENDERS)}")
-    add("--tables", action="store_true", help="photos in Parquet, and small rows in each format")
+    add("--tables", action="store_true", help="photos in Parquet, small rows, and token windows")
     add("--node", action="store_true", help="storage, caches, and ranks and jobs that share cores")
     return parser
 
@@ -303,6 +303,7 @@ def compare_on_tables(arguments: argparse.Namespace) -> dict[str, Any]:
     with table_race.TableRace(arguments.contenders, rules, arguments.cache) as race:
         tables = race.on_photos(photos, SETS["original"].batch_size)
         tables += race.on_rows(arguments.megabytes * 10**6 // table_race.ROW_BYTES)
+        tables += race.on_windows(arguments.megabytes * 10**6 // 2, arguments.shapes)
     for table in tables:
         table_race.print_table(table)
     return {

@@ -158,6 +158,8 @@ PHOTO_TABLE_CONTENDERS = {
     "feedd": FORMAT_CONTENDERS["feedd"],
     "feedd-pyarrow": Contender("feedd, Parquet by pyarrow", "tables.feedd_on_pyarrow_photos"),
     "feedd-datasets": Contender("feedd, Parquet by datasets", "tables.feedd_on_datasets_photos"),
+    "feedd-polars": Contender("feedd, Parquet by Polars", "tables.feedd_on_polars_photos"),
+    "feedd-duckdb": Contender("feedd, Parquet by DuckDB", "tables.feedd_on_duckdb_photos"),
     "datasets": Contender("datasets with DataLoader", "tables.photos_by_datasets", "datasets"),
 }
 
@@ -170,5 +172,7 @@ ROW_CONTENDERS = {
     "numpy-take": Contender("memmap, take()", "tables.numpy_take", "numpy"),
     "tensors": Contender("DataLoader(TensorDataset)", "tables.tensor_dataset", "torch"),
 }
+
+WINDOW_CONTENDERS = {name: TOKEN_CONTENDERS[name] for name in ("feedd", "numpy")}
 
 TABLE_CONTENDERS = PHOTO_TABLE_CONTENDERS | ROW_CONTENDERS

@@ -1,4 +1,4 @@
-"""Races loaders on tables: photos in Parquet, and small rows in each format that can hold them."""
+"""Races loaders on tables: photos in Parquet, small rows in each format, and windows of tokens."""
 
 import math
 import os
@@ -6,22 +6,28 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from contenders import PHOTO_TABLE_CONTENDERS, ROW_CONTENDERS, Contender
+from contenders import PHOTO_TABLE_CONTENDERS, ROW_CONTENDERS, WINDOW_CONTENDERS, Contender
 from entrant import ContenderError, Entrant, Turn
 from figures import rates, ratio, shown, spread
-from loaders import RowTask, Task
+from loaders import RowTask, Task, TokenTask
 from race import Race, Rules
+from token_corpus import write_corpus
+from token_race import TokenRace
 
 ROW_BYTES = 32 * 4 + 8
 LARGE_BATCH, SMALL_BATCH = 4096, 256
 
 # For each contender, those that it is measured against.
-PHOTO_RIVALS = dict.fromkeys(("feedd-pyarrow", "feedd-datasets"), ("feedd", "datasets"))
+PHOTO_RIVALS = dict.fromkeys(
+    ("feedd-pyarrow", "feedd-datasets", "feedd-polars", "feedd-duckdb"), ("feedd", "datasets")
+)
+WINDOW_RIVALS = {"feedd": ("numpy",)}
 ROW_RIVALS = {
     LARGE_BATCH: {
         **dict.fromkeys(("feedd-npy", "feedd-arrow", "feedd-parquet"), ("numpy", "numpy-take")),
@@ -91,7 +97,7 @@ class TableRace(ExitStack):
     def on_photos(self, folder: Path, batch_size: int) -> list[dict[str, Any]]:
         if not (names := _names_in(PHOTO_RIVALS, self._chosen)):
             return []
-        write_photos = import_module("loaders.tables").write_photos
+        write_photos = partial(import_module("loaders.tables").write_photos, names, self._cache)
         with Race(PHOTO_TABLE_CONTENDERS, self._rules, self._cache) as race:
             race.check(names, write_photos)
             write_photos(folder, scratch := self._scratch())
@@ -133,4 +139,17 @@ class TableRace(ExitStack):
                 turns = self._row_turns(names, replace(task, batch_size=size))
                 title = f"{rows} shuffled rows of 32 floats and a label, in batches of {size}"
                 tables.append(_summarise(title, turns, ROW_CONTENDERS, rivals))
+        return tables
+
+    def on_windows(self, tokens: int, shapes: list[tuple[int, int]]) -> list[dict[str, Any]]:
+        if _names_in(WINDOW_RIVALS, self._chosen) != [*WINDOW_CONTENDERS]:
+            return []
+        write_corpus(corpus := self._scratch() / "tokens.bin", tokens)
+        tables = []
+        with TokenRace(WINDOW_CONTENDERS, self._rules, takes=0) as race:
+            for rows, seq_len in shapes:
+                records = race.run(TokenTask(corpus, rows, seq_len))
+                turns = {name: record.turns for name, record in records.items()}
+                title = f"Shuffled windows of {seq_len} tokens, in batches of {rows}"
+                tables.append(_summarise(title, turns, WINDOW_CONTENDERS, WINDOW_RIVALS))
         return tables

@@ -1,5 +1,8 @@
 """Photos in Parquet, and small rows in several formats, read by feedd and by the usual tools."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,6 +13,7 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet
 import torch
+from environments import packages_of
 from torch.utils.data import DataLoader, TensorDataset
 
 import feedd
@@ -20,7 +24,14 @@ from loaders.pytorch import from_feedd, geometry
 ROW_WIDTH = 32
 
 
-def write_photos(images: Path, root: Path) -> None:
+# Each writes the table in the file of its first argument again, as its second.
+_REWRITERS = {
+    "polars": "polars.read_parquet(sys.argv[1]).write_parquet(sys.argv[2])",
+    "duckdb": "duckdb.read_parquet(sys.argv[1]).write_parquet(sys.argv[2])",
+}
+
+
+def write_photos(names: list[str], cache: Path, images: Path, root: Path) -> None:
     """With each writer's defaults: pyarrow makes a few huge pages, and `datasets` small groups."""
     datasets, samples = import_datasets(), list_samples(images)
     columns = {"image": [path.read_bytes() for path, _ in samples]}
@@ -29,6 +40,12 @@ def write_photos(images: Path, root: Path) -> None:
     columns["image"] = [{"bytes": image} for image in columns["image"]]
     features = datasets.Features({"image": datasets.Image(), "label": datasets.Value("int64")})
     datasets.Dataset.from_dict(columns, features).to_parquet(root / "datasets.parquet")
+    for writer, call in _REWRITERS.items():
+        if f"feedd-{writer}" in names:
+            environment = {**os.environ, "PYTHONPATH": str(packages_of(writer, cache))}
+            files = root / "pyarrow.parquet", root / f"{writer}.parquet"
+            command = [sys.executable, "-c", f"import sys, {writer}; {call}", *files]
+            subprocess.run(command, env=environment, check=True)
 
 
 def _photos_by_feedd(name: str, task: Task) -> Batches:
@@ -38,6 +55,8 @@ def _photos_by_feedd(name: str, task: Task) -> Batches:
 
 feedd_on_pyarrow_photos = partial(_photos_by_feedd, "pyarrow.parquet")
 feedd_on_datasets_photos = partial(_photos_by_feedd, "datasets.parquet")
+feedd_on_polars_photos = partial(_photos_by_feedd, "polars.parquet")
+feedd_on_duckdb_photos = partial(_photos_by_feedd, "duckdb.parquet")
 
 
 def photos_by_datasets(task: Task) -> Batches:
