@@ -70,7 +70,12 @@ uint32_t ring_report_size(const struct ring *ring, unsigned slot)
 
 void ring_client_will_sleep(struct ring *ring)
 {
-    atomic_store(&ring->client_asleep, 1);
+    ring_client_will_sleep_for(ring, 1);
+}
+
+void ring_client_will_sleep_for(struct ring *ring, uint32_t completions)
+{
+    atomic_store(&ring->client_asleep, completions);
 }
 
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state)
@@ -133,6 +138,10 @@ bool ring_complete(struct ring *ring, unsigned slot, uint32_t report_size)
     atomic_store_explicit(&ring->slots[slot].report_size, report_size, memory_order_relaxed);
     /* Releases every worker's rows, which the caller has acquired, and the report. */
     atomic_store(&ring->slots[slot].state, RING_SLOT_READY);
+    /* No loop, in which a client could keep a worker. A lost race wakes the client early. */
+    uint32_t left = atomic_load(&ring->client_asleep);
+    if (left > 1 && atomic_compare_exchange_strong(&ring->client_asleep, &left, left - 1))
+        return false;
     return take_flag(&ring->client_asleep);
 }
 

@@ -21,6 +21,7 @@
 
 #define RING_VERSION 1
 #define RING_MAX_SLOTS 64
+#define RING_HELD_SLOTS 2     /* a loop holds one batch while it asks for the next */
 #define RING_PATTERN_SIZE 256 /* of the GPU handshake */
 #define RING_MAX_DIMS 7       /* of one row */
 #define RING_REASON_SIZE 1024
@@ -87,7 +88,7 @@ struct ring {
     alignas(64) _Atomic uint32_t submitted;
     _Atomic uint32_t engine_asleep;
     _Atomic uint32_t engine_polling;
-    alignas(64) _Atomic uint32_t client_asleep;
+    alignas(64) _Atomic uint32_t client_asleep; /* for this many more completions */
     alignas(64) _Atomic uint32_t generation;
     alignas(64) _Atomic uint8_t queue[RING_MAX_SLOTS];
     _Atomic uint64_t counters[RING_COUNTERS];
@@ -117,6 +118,9 @@ uint32_t ring_report_size(const struct ring *ring, unsigned slot);
 
 /* Asks for the doorbell at the next completion. Check the slots once more before sleeping. */
 void ring_client_will_sleep(struct ring *ring);
+
+/* The same, but only at the last of several. Fewer may come, so the sleep must have a limit. */
+void ring_client_will_sleep_for(struct ring *ring, uint32_t completions);
 
 /* Marks a slot free or held. The engine may then free its spilled rows, so read those first. */
 void ring_mark(struct ring *ring, unsigned slot, enum ring_slot_state state);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/lib/boundary.h"
+#include "client/lib/request.h"
 #include "common/util.h"
 
 #define MAX_REPEATS 65536
@@ -12,7 +13,7 @@
 static const struct feedd_options defaults = {
     .size = sizeof(defaults),
     .world_size = 1,
-    .prefetch = 3,
+    .prefetch = USUAL_PREFETCH,
     .max_errors = 100,
     .device_type = FEEDD_DEVICE_CPU,
     .device_id = -1,
@@ -76,6 +77,15 @@ int loader_copy_classes(struct feedd_loader *loader, struct error *error)
     return 0;
 }
 
+/* Keeps the first engine's choice, so that every later one lays out the same ring. */
+static unsigned settle_prefetch(const struct link *link)
+{
+    if (link->request->may_raise_prefetch)
+        link->request->prefetch = link->opened->opened->layout->slots - RING_HELD_SLOTS;
+    link->request->may_raise_prefetch = false;
+    return link->request->prefetch;
+}
+
 static int start(struct feedd_loader *loader, const struct feedd_options *options,
                  struct error *error)
 {
@@ -97,10 +107,12 @@ static int start(struct feedd_loader *loader, const struct feedd_options *option
         .link = &loader->link,
         .recovery = &loader->recovery,
         .plan = &loader->plan,
-        .depth = options->prefetch,
+        .depth = settle_prefetch(&loader->link),
         .timeout_seconds = options->timeout_seconds,
         .stopwatch.link = &loader->link,
     };
+    loader->prefetch.has_small_batches =
+        options->prefetch == 0 && loader->prefetch.depth > USUAL_PREFETCH;
     loader->seed = options->seed;
     loader->repeats = options->repeats;
     loader->order = options->own_indices ? FEEDD_ORDER_OWN_INDICES

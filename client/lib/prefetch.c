@@ -129,6 +129,22 @@ static bool request_one(struct prefetch *prefetch, uint64_t released)
     return true;
 }
 
+/*
+ * The doorbell costs more than the rest of taking a batch. So while half of the queue is ready, new
+ * requests are left for the engine's next poll, or for one ring that announces them all.
+ */
+static void announce_requests(struct prefetch *prefetch)
+{
+    if (!prefetch->owes_doorbell || prefetch->count == 0)
+        return;
+    bool is_urgent =
+        !ring_is_ready(ring_of(prefetch), queued(prefetch, (prefetch->count - 1) / 2)->slot);
+    bool rings = ring_must_wake_engine(ring_of(prefetch), is_urgent);
+    if (rings)
+        doorbell_ring(prefetch->link->doorbell);
+    prefetch->owes_doorbell = !rings && !is_urgent;
+}
+
 void prefetch_top_up(struct prefetch *prefetch)
 {
     if (prefetch->link->state != LINK_UP)
@@ -142,13 +158,8 @@ void prefetch_top_up(struct prefetch *prefetch)
     prefetch->awaits_gpu &= prefetch->count < prefetch->depth;
     for (unsigned i = 0; prefetch->link->slots->handoff && i < before; i++)
         has_arrived(prefetch, queued(prefetch, i)->slot);
-    if (prefetch->count == before)
-        return;
-    /* The doorbell costs more than the rest of taking a batch, so skip it if the ring was full. */
-    bool was_full = before > 0 && before + 1 == prefetch->count &&
-                    ring_is_ready(ring_of(prefetch), queued(prefetch, before - 1)->slot);
-    if (ring_must_wake_engine(ring_of(prefetch), !was_full))
-        doorbell_ring(prefetch->link->doorbell);
+    prefetch->owes_doorbell |= prefetch->count > before;
+    announce_requests(prefetch);
 }
 
 static bool head_is_ready(struct prefetch *prefetch)
@@ -272,6 +283,17 @@ static int take_head(struct prefetch *prefetch, struct error *error)
     return 0;
 }
 
+/*
+ * How many batches to sleep for. To be woken for each small one would cost more than it does, so a
+ * wait's first sleep is for most of those that are being filled.
+ */
+static unsigned count_awaited(const struct prefetch *prefetch)
+{
+    if (!prefetch->has_small_batches || prefetch->waiting_since_ns)
+        return 1;
+    return MAX((prefetch->count - prefetch_count_ready(prefetch)) * 3 / 4, 1);
+}
+
 /* Returns 0 if it made progress. Batches that a dead engine finished are still taken. */
 static int try_head(struct prefetch *prefetch, struct error *error)
 {
@@ -282,7 +304,9 @@ static int try_head(struct prefetch *prefetch, struct error *error)
     if (prefetch->engine_froze || recovery_depth(prefetch->recovery) == 0)
         return prefetch_hang_up(prefetch, error);
     bool alive = doorbell_drain(link->doorbell);
-    ring_client_will_sleep(ring_of(prefetch));
+    unsigned awaited = count_awaited(prefetch);
+    prefetch->is_napping = awaited > 1;
+    ring_client_will_sleep_for(ring_of(prefetch), awaited);
     prefetch_top_up(prefetch);
     if (head_is_ready(prefetch) || prefetch->fatal_error.code)
         return 0;

@@ -11,6 +11,7 @@ struct prefetch {
     struct recovery *recovery;
     const struct plan *plan;
     unsigned depth;
+    bool has_small_batches; /* for which the engine has raised the depth */
     double timeout_seconds;
     bool unmixed;
 
@@ -24,6 +25,7 @@ struct prefetch {
     uint64_t in_use;    /* slots that are queued or abandoned */
     uint64_t abandoned; /* slots of cancelled requests, until the engine returns them */
     unsigned retries;   /* of the next batch after a shortage. It is then requested alone. */
+    bool owes_doorbell; /* for requests that a sleeping engine would find only when it polls */
 
     void *consumer_stream;
     bool awaits_gpu;          /* progress depends on the GPU, so it must be polled */
@@ -31,6 +33,7 @@ struct prefetch {
     struct error fatal_error; /* code 0, unless a fatal error has ended the stream */
 
     uint64_t waiting_since_ns; /* when the wait for `front` began, or 0 */
+    bool is_napping;           /* this sleep is for several batches, and so must be short */
     bool has_probed;           /* the doorbell was rung to test for a frozen engine */
     uint64_t doorbells_heard;  /* the engine's count before that probe */
     bool engine_froze;         /* the probe failed, and no batch has come since */

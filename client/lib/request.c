@@ -116,7 +116,9 @@ static Wire__Open *describe(const struct feedd_options *options, const struct st
     request.epoch_size = options->epoch_size;
     request.order_version = options->order_version;
     request.batch_size = options->batch_size;
-    request.prefetch = options->prefetch;
+    request.prefetch = options->prefetch ?: USUAL_PREFETCH;
+    /* A GPU's memory is scarce, and a sampler should not be asked far ahead. */
+    request.may_raise_prefetch = options->prefetch == 0 && !gpu && !options->own_indices;
     request.shuffle = options->shuffle;
     request.own_indices = options->own_indices;
     request.shuffle_block = options->shuffle_block;

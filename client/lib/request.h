@@ -6,6 +6,8 @@
 #include "feedd/feedd.h"
 #include "proto/channel.h"
 
+#define USUAL_PREFETCH 3
+
 /* `sources` stand in for the options' own. `gpu` may be NULL. */
 int request_new(const struct feedd_options *options, const struct strings *sources,
                 struct gpu_identity *gpu, Wire__Open **created, struct error *error);

@@ -6,6 +6,9 @@
 
 #define GPU_POLL_NS 200000
 
+/* The longest that a ready batch waits for the later ones that a sleep was also for. */
+#define NAP_NS (5 * NS_PER_MS)
+
 /* How often to check whether the GPU has gone idle, which turns a wait into a stall. */
 #define BUSY_GPU_POLL_NS 500000
 
@@ -53,6 +56,7 @@ static int check_timeout(struct prefetch *prefetch, uint64_t *sleep_ns, struct e
 {
     struct link *link = prefetch->link;
     *sleep_ns = link->state != LINK_UP   ? recovery_pause_ns(prefetch->recovery)
+                : prefetch->is_napping   ? NAP_NS
                 : prefetch->awaits_gpu   ? GPU_POLL_NS
                 : prefetch->gpu_was_busy ? BUSY_GPU_POLL_NS
                                          : AWAKE_TICK_NS;

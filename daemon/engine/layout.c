@@ -8,12 +8,14 @@
 #include "field/setup.h"
 #include "source/parts.h"
 
-/* A loop holds one batch while it asks for the next. */
-#define HELD_SLOTS 2
-#define MAX_PREFETCH (RING_MAX_SLOTS - HELD_SLOTS)
+#define MAX_PREFETCH (RING_MAX_SLOTS - RING_HELD_SLOTS)
 #define MAX_BATCH_SIZE (1 << 20)
 #define MAX_SLOT_SIZE (64 * GIB)
 #define REPORT_CAPACITY (64 * KIB)
+
+/* The limits of a prefetch that the engine chooses. More bytes would leave the CPU's caches. */
+#define MAX_RAISED_PREFETCH 32
+#define MAX_RAISED_BYTES (16 * MIB)
 
 #define SLOT_ALIGNMENT (64 * KIB) /* whole pages on any CPU, so that slots can be freed singly */
 
@@ -70,6 +72,19 @@ static int place_ragged(struct pipeline *pipeline, uint64_t *end, struct error *
     return 0;
 }
 
+/*
+ * Waking a thread costs more than copying a small batch of numbers. With a longer queue, one
+ * wake-up serves many batches.
+ */
+static uint32_t choose_prefetch(const struct pipeline *pipeline, const Wire__Open *request)
+{
+    bool may_raise = request->may_raise_prefetch;
+    for (unsigned i = 0; i < pipeline->field_count; i++)
+        may_raise = may_raise && field_count_copies(&pipeline->fields[i]) > 0;
+    uint64_t fitting = MIN(MAX_RAISED_BYTES / pipeline->layout.slot_size, MAX_RAISED_PREFETCH);
+    return may_raise ? MAX((uint32_t)fitting, request->prefetch) : request->prefetch;
+}
+
 int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct error *error)
 {
     struct slot_layout *layout = &pipeline->layout;
@@ -105,7 +120,8 @@ int layout_slots(struct pipeline *pipeline, const Wire__Open *request, struct er
     layout->first_slot = align_up(sizeof(struct ring), SLOT_ALIGNMENT);
     /* A pinned batch that the loop has dropped may be read by the GPU for another step. */
     bool pinned_on_host = request->gpu && !request->device_slots;
-    layout->slots = MIN(request->prefetch + HELD_SLOTS + pinned_on_host, RING_MAX_SLOTS);
+    layout->slots =
+        MIN(choose_prefetch(pipeline, request) + RING_HELD_SLOTS + pinned_on_host, RING_MAX_SLOTS);
     if (request->device_slots)
         layout->device_bytes = align_up(layout->slots * layout->payload_size, IPC_GRANULE);
     return 0;

@@ -66,3 +66,12 @@ int field_blame(const struct field *field, struct error *error)
     bool is_whole_file = field->source->format == &image_folder_format;
     return is_whole_file ? error->code : error_prefix(error, "field '%s'", field->name);
 }
+
+size_t field_count_copies(const struct field *field)
+{
+    struct field_copy copy;
+    unsigned count = 0;
+    while (field->type->describe_copy && field->type->describe_copy(field, count, &copy))
+        count++;
+    return count;
+}

@@ -140,6 +140,9 @@ void field_cleanup(struct field *field);
 /* The field's column in the part that holds sample `id`. NULL if that part does not list one. */
 const struct column *field_column_of(const struct field *field, uint64_t id);
 
+/* How many copies describe_copy() gives. 0 if the field needs more work than copying. */
+size_t field_count_copies(const struct field *field);
+
 /* Fields with equal hashes can share their values in the sample cache. */
 uint64_t field_hash(const struct field *field, uint64_t seed);
 

@@ -208,7 +208,7 @@ static bool read_kept(struct read_request *request, const struct kept_file *kept
 {
     struct stat status;
     if (!request->identity || request->identity != kept->identity ||
-        !read_at_once(request, kept->fd) || fstat(kept->fd, &status) < 0)
+        (request->length > 0 && !read_at_once(request, kept->fd)) || fstat(kept->fd, &status) < 0)
         return false;
     note_found(request, &status);
     /* Any change, or a file that has taken its name, is for a fresh open to judge. */

@@ -97,9 +97,9 @@ struct feedd_options {
     uint64_t seed;       /* must be equal on all ranks */
     uint32_t batch_size; /* for each rank; required */
     uint32_t rank;
-    uint32_t world_size;  /* default 1 */
-    uint32_t last_step;   /* an enum feedd_last_step */
-    uint32_t prefetch;    /* batches made ahead; default 3 */
+    uint32_t world_size; /* default 1 */
+    uint32_t last_step;  /* an enum feedd_last_step */
+    uint32_t prefetch; /* batches made ahead; default 3. With 0, more if they are small numbers. */
     uint32_t max_errors;  /* samples that may be skipped in one pass; default 100 */
     uint32_t device_type; /* an enum feedd_device_type; default the CPU */
     int32_t device_id;    /* a CUDA ordinal; default -1, the current context's GPU or else 0 */

@@ -15,6 +15,8 @@ from .sources import Path
 if TYPE_CHECKING:
     from .loader import Loader
 
+USUAL_PREFETCH = 3  # as in libfeedd
+
 _AS_THEY_ARE = """
     name batch_size prefetch shuffle shuffle_block own_indices repeats epoch_size channels_last
     skip_damaged max_errors pin_memory normalize_on_device staging
@@ -55,6 +57,7 @@ def describe(loader: Loader) -> dict[str, Any]:
         "sources": [*map(_spelled, sources)],
         **{key: json.loads(options[key]) for key in _IN_JSON if options[key]},
         **{key: options[key] for key in _AS_THEY_ARE.split()},
+        "prefetch": options["prefetch"] or USUAL_PREFETCH,
         **({"ragged": True} if options["ragged"] else {}),
         **{key: names[options[key]] for key, names in _BY_NAME.items()},
         # Many readers of JSON stop at 63 bits.

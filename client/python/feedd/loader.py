@@ -85,7 +85,7 @@ class Loader:
         pin_memory: bool = False,
         handoff: Literal["auto", "ipc", "upload", "gds"] = "auto",
         normalize_on_device: bool = False,
-        prefetch: int = 3,
+        prefetch: int | None = None,
         num_workers: int | None = None,
         timeout: float | None = 300,
         name: str | None = None,
@@ -114,7 +114,9 @@ class Loader:
             raise SpecError("epoch_size must be at least 1, or None for the size of the dataset")
         if num_workers is not None and unsigned("num_workers", num_workers) > MAX_WORKERS:
             raise SpecError(f"num_workers must be at most {MAX_WORKERS}, not {num_workers}")
-        seed, prefetch = unsigned("seed", seed, 64), unsigned("prefetch", prefetch)
+        if prefetch is not None and unsigned("prefetch", prefetch) == 0:
+            raise SpecError("prefetch must be from 1 to 62, or None to let feedd choose, not 0")
+        seed, prefetch = unsigned("seed", seed, 64), int(prefetch or 0)
         self._is_for_jax = output == "jax"
         batch_steps = to_batch_steps(batch_transform)
         if is_endless(source):
@@ -135,6 +137,7 @@ class Loader:
             self._device, output = parse_device("cpu"), "torch"
             channels_last = pin_memory = False
             self._steps = StepRunner(finishing, num_workers, seed, _seconds(timeout))
+            prefetch = prefetch or _spec.USUAL_PREFETCH
             if self._steps.count:  # a batch for each worker, and two that wait
                 prefetch = max(prefetch, self._steps.count + 2)
         self.batch_size = unsigned("batch_size", batch_size)

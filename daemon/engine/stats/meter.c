@@ -173,7 +173,7 @@ Wire__StreamSetup *setup_describe(const struct pipeline *pipeline, struct setup_
     setup->dataset_bytes = pipeline->source->bytes;
     setup->format = (char *)pipeline->source->format->name;
     setup->batch_bytes = pipeline->layout.payload_size;
-    setup->prefetch = pipeline->layout.slots - 2;
+    setup->prefetch = pipeline->layout.slots - RING_HELD_SLOTS;
     setup->shuffle_block = pipeline->shuffle_block;
     setup->cache = !pipeline->cache_table ? "" : pipeline->caches_pixels ? "decoded" : "encoded";
     setup->has_baseline = pipeline->baseline.is_set;

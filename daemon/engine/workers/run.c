@@ -95,15 +95,6 @@ struct span {
     const uint8_t *bytes;     /* of the file or the block */
 };
 
-static size_t count_copies(const struct field *field)
-{
-    struct field_copy copy;
-    unsigned count = 0;
-    while (field->type->describe_copy && field->type->describe_copy(field, count, &copy))
-        count++;
-    return count;
-}
-
 /* The number of columns that a run copies, or 0 if the pipeline cannot have runs. */
 static size_t count_columns(const struct pipeline *pipeline, uint64_t *row_size)
 {
@@ -113,7 +104,7 @@ static size_t count_columns(const struct pipeline *pipeline, uint64_t *row_size)
         return 0;
     size_t count = 0;
     for (unsigned i = 0; i < pipeline->field_count; i++) {
-        size_t copies = count_copies(&pipeline->fields[i]);
+        size_t copies = field_count_copies(&pipeline->fields[i]);
         if (copies == 0)
             return 0;
         count += copies;

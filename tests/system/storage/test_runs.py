@@ -156,6 +156,29 @@ def test_rows_are_counted_but_cost_no_system_call(daemon, tmp_path):
     assert counts == (ROWS, FEATURES.nbytes + LABELS.nbytes)
 
 
+@pytest.mark.parametrize(
+    ("options", "prefetch"),
+    [({}, 32), ({"prefetch": 2}, 2), ({"sampler": range(ROWS)}, 3), ({"batch_size": 1 << 17}, 3)],
+)
+def test_small_batches_are_made_further_ahead(options, prefetch, daemon, tmp_path):
+    options = {"batch_size": 8, "fields": FIELDS, "output": "numpy", **options}
+    with feedd.Loader(write_arrays(tmp_path), **options) as loader:
+        len(loader)
+        (stream,) = (each for each in daemon.streams() if str(tmp_path) in each["source"])
+        assert stream["setup"]["prefetch"] == prefetch
+
+
+def test_a_deep_queue_outlives_its_engine(start_daemon, tmp_path):
+    daemon = start_daemon()
+    daemon.expects_faults = True
+    with load(write_arrays(tmp_path), 8, fields=FIELDS) as loader:
+        batches = iter(loader)
+        first = next(batches)
+        daemon.engine.kill()
+        rows = np.concatenate([batch["x"] for batch in (first, *batches)])
+        assert np.array_equal(rows, FEATURES) and loader.stats()["recoveries"] == 1
+
+
 def test_shards_keep_no_descriptors_and_their_mappings_are_counted(daemon, tmp_path):
     paths = [shutil.copy(write_arrow(tmp_path / "a"), tmp_path / f"{n}.arrow") for n in range(40)]
     with load(paths, 4096, fields=FIELDS, shuffle=True) as loader:
@@ -191,7 +214,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_mapped_file_that_changes_gives_an_error(change, daemon, tmp_path):
     paths, (alter, message) = write_arrays(tmp_path), CHANGES[change]
-    with load(paths, 256, fields=FIELDS, shuffle=True, **SKIP) as loader:
+    with load(paths, 256, fields=FIELDS, shuffle=True, prefetch=3, **SKIP) as loader:
         contents(loader)
         engine = daemon.engine.pid
         assert len(mapped_files(daemon, tmp_path)) == 2

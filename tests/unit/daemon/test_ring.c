@@ -93,6 +93,9 @@ START_TEST(only_a_sleeper_is_rung_and_only_once)
     ring_client_will_sleep(&ring);
     ck_assert(ring_complete(&ring, 0, 0));
     ck_assert(!ring_complete(&ring, 1, 0));
+    ring_client_will_sleep_for(&ring, 3);
+    for (unsigned slot = 0; slot < 4; slot++)
+        ck_assert(ring_complete(&ring, slot, 0) == (slot == 2));
 }
 
 START_TEST(a_new_generation_makes_earlier_requests_stale_even_as_counters_wrap)
