@@ -419,7 +419,7 @@ def test_a_split_does_not_search_for_a_wrong_mark_without_end(tmp_path):
 @pytest.mark.parametrize("in_place", [True, False])
 def test_a_file_that_is_rewritten_under_busy_workers(tmp_path, in_place):
     path = flat(tmp_path / "a.bin", [np.ones(40_001)])
-    steps = iter(load(feedd.Tokens(path, seq_len=4, dtype="uint16"), 500))
+    steps = iter(load(feedd.Tokens(path, seq_len=4, dtype="uint16"), 50))
     next(steps)
     if in_place:
         with open(path, "r+b") as file:
