@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h> /* MIN, MAX */
+#include <sys/time.h>
 #include <time.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -51,4 +52,10 @@ static inline uint64_t now_ns(void)
 static inline struct timespec timespec_of(uint64_t nanoseconds)
 {
     return (struct timespec){(time_t)(nanoseconds / NS_PER_S), (long)(nanoseconds % NS_PER_S)};
+}
+
+static inline struct timeval timeval_of(uint64_t nanoseconds)
+{
+    return (struct timeval){(time_t)(nanoseconds / NS_PER_S),
+                            (long)(nanoseconds % NS_PER_S / 1000)};
 }

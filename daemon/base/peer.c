@@ -19,8 +19,8 @@ struct timeout {
 
 static int add_timer(struct event *event, uint64_t nanoseconds)
 {
-    struct timespec time = timespec_of(nanoseconds);
-    return event_add(event, &(struct timeval){time.tv_sec, time.tv_nsec / 1000});
+    struct timeval delay = timeval_of(nanoseconds);
+    return event_add(event, &delay);
 }
 
 struct event *watch(struct event_base *base, int fd, short what, double seconds,

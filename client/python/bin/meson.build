@@ -1,5 +1,9 @@
 # The package carries the daemon that it was built with.
-foreach name, main : {'feedd': feedd_main, 'feedctl': feedctl_main}
+programs = {'feedd': feedd_main, 'feedctl': feedctl_main}
+if have_fetcher
+  programs += {'feedd-fetch': fetcher_main}
+endif
+foreach name, main : programs
   executable(
     name,
     dependencies: main,

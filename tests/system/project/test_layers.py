@@ -33,6 +33,7 @@ MAY_USE = {
     "engine": BOTTOM | STAGES | {"host", "store", "cache", "source", "field", "gpu"},
     "supervisor": BOTTOM | {"host", "store", "metrics"},
     "daemon": {"base", "engine", "supervisor"},  # main.c
+    "fetcher": {"common", "proto"},
     "lib": {"common", "proto", "include"},
     "python": {"common", "include", "lib"},
     "feedctl": {"common", "proto", "include", "host", "metrics", "lib"},
@@ -47,7 +48,7 @@ def layer_of(path):
 def includes():
     """Each (file, header) of the product, relative to the root."""
     pairs = []
-    for folder in "common", "proto", "include", "host", "daemon", "client":
+    for folder in "common", "proto", "include", "host", "daemon", "fetcher", "client":
         for file in (ROOT / folder).rglob("*.[ch]"):
             for name in re.findall(r'^#include "(?!.*\.pb-c\.h)(.*)"', file.read_text(), re.M):
                 found = (place / name for place in [file.parent, *INCLUDE_PATHS])

@@ -1,0 +1,50 @@
+#include "fetcher/http/backoff.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/util.h"
+
+#define FIRST_DELAY_NS (50 * NS_PER_MS)
+#define MAX_DELAY_NS (10 * NS_PER_S)
+#define MIN_TRIES 3
+
+/* A host that is down, or was never there, must not cost each request the whole patience. */
+static bool is_hopeless(struct setback setback, uint64_t patience_ns, uint64_t now)
+{
+    const struct host *host = setback.host;
+    return host && ((setback.is_unreachable && !host->has_answered) ||
+                    now - host->failing_since_ns >= patience_ns);
+}
+
+/* From half of the longest to all of it, so that requests that failed together part. */
+static uint64_t jittered(uint64_t longest_ns)
+{
+    return (uint64_t)((double)longest_ns * (1 + drand48()) / 2);
+}
+
+int backoff_next(struct backoff *backoff, struct setback setback, uint64_t patience_ns,
+                 uint64_t *delay_ns, struct error *cause)
+{
+    uint64_t now = now_ns();
+    if (backoff->failures++ == 0)
+        backoff->since_ns = setback.started_ns;
+    if (setback.host && !setback.host->failing_since_ns)
+        setback.host->failing_since_ns = now;
+
+    uint64_t spent_ns = now - backoff->since_ns;
+    uint64_t left_ns = patience_ns - MIN(spent_ns, patience_ns);
+    cause->code = -ECOMM;
+    if (backoff->failures >= MIN_TRIES && (left_ns == 0 || is_hopeless(setback, patience_ns, now)))
+        return error_prefix(cause, "gave up after %u tries in %.0f s", backoff->failures,
+                            (double)spent_ns / NS_PER_S);
+    /* Twice, since the Hub's limits last five minutes, which is over the default patience. */
+    if (setback.wait_seconds > 2 * patience_ns / NS_PER_S)
+        return error_prefix(cause, "the server asks for a wait of %" PRIu64 " s",
+                            setback.wait_seconds);
+
+    uint64_t longest_ns = MIN(FIRST_DELAY_NS << MIN(backoff->failures - 1, 16), MAX_DELAY_NS);
+    *delay_ns =
+        setback.wait_seconds * NS_PER_S + jittered(MIN(longest_ns, FIRST_DELAY_NS + left_ns));
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* The XML of S3, which Google Cloud Storage also speaks. */
+#pragma once
+
+#include "fetcher/job.h"
+
+/* Each is empty if it was not given. */
+struct bucket_error {
+    char code[64], message[400], region[64];
+};
+
+/* Accepts a body that is empty, cut or no XML. */
+void bucket_parse_error(const char *xml, size_t size, struct bucket_error *parsed);
+
+/*
+ * Reads a page of ListObjectsV2, leaving out directory markers. Names lose the `prefix` that was
+ * listed. Returns whether anything has that prefix, a marker included, or an error.
+ */
+int bucket_parse_listing(const char *xml, size_t size, const char *prefix, struct listing *listing,
+                         struct error *error);
