@@ -207,10 +207,12 @@ static void print_remote(const Wire__Remote *remote)
     const Wire__Traffic *traffic = remote ? remote->traffic : NULL;
     if (!traffic)
         return;
-    printf("    fetched     %.1f MiB in %" PRIu64 " requests, %u in flight; %.1f MiB of samples not kept\n",
+    printf("    fetched     %.1f MiB in %" PRIu64
+           " requests, %u in flight; %.1f MiB of samples not kept\n",
            (double)traffic->bytes / MIB, traffic->requests, remote->in_flight,
            (double)remote->unkept_bytes / MIB);
-    printf("    requests    %.0f ms to the first byte; %" PRIu64 " retries, %" PRIu64 " of them throttled; %" PRIu64 " raced\n",
+    printf("    requests    %.0f ms to the first byte; %" PRIu64 " retries, %" PRIu64
+           " of them throttled; %" PRIu64 " raced\n",
            1e3 * traffic->first_byte_seconds / (double)MAX(traffic->requests, 1), traffic->retries,
            traffic->throttled, traffic->races);
 }

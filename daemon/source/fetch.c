@@ -40,8 +40,7 @@ static const struct chunk *find_chunk(struct fetch *fetch, const struct source_f
                                       uint64_t offset, uint64_t length)
 {
     const struct chunk *chunk;
-    SLIST_FOREACH(chunk, &fetch->chunks, link)
-    {
+    SLIST_FOREACH (chunk, &fetch->chunks, link) {
         const struct range *have = &chunk->range;
         if (have->file.name == file->name && have->offset <= offset &&
             offset + length <= end_of(have))

@@ -158,8 +158,8 @@ struct feedd_options {
     const char *const *credentials_command;
     /*
      * http(s) URLs with a query or a password, and then NULL; or NULL. That secret is sent for each
-     * object at or beneath its URL, as a source's own is. For a manifest's root or an index_folder, which
-     * source_options must name without the secret.
+     * object at or beneath its URL, as a source's own is. For a manifest's root or an index_folder,
+     * which source_options must name without the secret.
      */
     const char *const *signed_urls;
 

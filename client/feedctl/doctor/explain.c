@@ -284,7 +284,8 @@ static void describe_storage(const struct figures *f, struct finding *finding)
                  MS * share_of(f->storage_seconds, f->storage_reads), figures_reads_in_flight(f),
                  f->busy_workers, f->workers);
     if (!isnan(f->fetches))
-        add_remedy(finding, "This is the local copy of the objects: put cache_dir on a faster disk.");
+        add_remedy(finding,
+                   "This is the local copy of the objects: put cache_dir on a faster disk.");
     else if (f->staged)
         add_remedy(finding, "Staging speeds up later epochs if cache_size holds the data, and "
                             "feedctl cache warm does it beforehand.");

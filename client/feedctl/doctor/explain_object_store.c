@@ -10,14 +10,13 @@
 
 static void describe_requests(const struct figures *f, struct finding *finding)
 {
-    add_evidence(finding,
-                 "The store gives %.1f MB/s, in %.0f requests a second of %.1f kB. Each takes "
-                 "%.0f ms, %.0f of them until its first byte, with %.0f in flight.",
-                 share_of(f->fetched_bytes, f->seconds) / MB, share_of(f->fetches, f->seconds),
-                 share_of(f->fetched_bytes, f->fetches) / KB,
-                 MS * share_of(f->fetch_seconds, f->fetches),
-                 MS * share_of(f->first_byte_seconds, f->fetches),
-                 share_of(f->fetch_seconds, f->seconds));
+    add_evidence(
+        finding,
+        "The store gives %.1f MB/s, in %.0f requests a second of %.1f kB. Each takes "
+        "%.0f ms, %.0f of them until its first byte, with %.0f in flight.",
+        share_of(f->fetched_bytes, f->seconds) / MB, share_of(f->fetches, f->seconds),
+        share_of(f->fetched_bytes, f->fetches) / KB, MS * share_of(f->fetch_seconds, f->fetches),
+        MS * share_of(f->first_byte_seconds, f->fetches), share_of(f->fetch_seconds, f->seconds));
 }
 
 /* Blocks help only samples that the cache does not keep, since it fetches large pieces anyway. */

@@ -96,7 +96,9 @@ static bool is_fetching(const struct figures *f)
 
 static enum limit find_limit(const struct figures *f)
 {
-    enum limit stuck = figures_are_of_recording(f) ? STUCK_DATASET : is_fetching(f) ? STUCK_STORE : STUCK;
+    enum limit stuck = figures_are_of_recording(f) ? STUCK_DATASET
+                       : is_fetching(f)            ? STUCK_STORE
+                                                   : STUCK;
     if (f->steps < FEWEST_STEPS)
         return f->no_progress_seconds > MAX(f->seconds, STUCK_SECONDS) ? stuck : UNSEEN;
     if (figures_stall_ratio(f) <= NOTABLE_SHARE)
@@ -252,7 +254,8 @@ static bool waits_for_requests(const struct figures *f)
 static bool retries_matter(const struct figures *f, double retries)
 {
     double paused = f->backoff_seconds * share_of(retries, f->retried_fetches);
-    return retries > NOTABLE_SHARE * f->fetches || paused > RARE * MAX(f->fetch_seconds, f->seconds);
+    return retries > NOTABLE_SHARE * f->fetches ||
+           paused > RARE * MAX(f->fetch_seconds, f->seconds);
 }
 
 static bool store_throttles(const struct figures *f)
@@ -353,8 +356,10 @@ static const struct rule {
     {"failing_requests", "requests fail", ANY_STORE, store_fails, explain_store_errors},
     {"stuck", "the object store does not answer", STUCK_STORE, NULL, explain_stuck_store},
     {"small_cache", "a small disk cache", OBJECT_STORE, cache_is_small, explain_small_cache},
-    {"network_latency", "network latency", OBJECT_STORE, awaits_first_bytes, explain_network_latency},
-    {"network_bandwidth", "network bandwidth", OBJECT_STORE, awaits_bodies, explain_network_bandwidth},
+    {"network_latency", "network latency", OBJECT_STORE, awaits_first_bytes,
+     explain_network_latency},
+    {"network_bandwidth", "network bandwidth", OBJECT_STORE, awaits_bodies,
+     explain_network_bandwidth},
 
     {"stuck", "the Dataset is stuck", STUCK_DATASET, NULL, explain_stuck_dataset},
     {"epoch_gaps", "gaps between epochs", DATASET, waits_between_epochs, explain_worker_starts},

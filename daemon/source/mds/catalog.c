@@ -56,8 +56,7 @@ static int find_layout(struct mds_catalog *catalog, json_t *entry, struct mds_sh
     if (!declaration || count == 0 || count > MAX_COLUMNS)
         return fail(error, EBADMSG, "it does not declare 1 to %d columns", MAX_COLUMNS);
     struct mds_layout *layout;
-    SLIST_FOREACH(layout, &catalog->layouts, link)
-    {
+    SLIST_FOREACH (layout, &catalog->layouts, link) {
         if (json_equal(layout->declaration, declaration)) {
             shard->layout = layout;
             return 0;

@@ -131,8 +131,7 @@ static int add_column(struct mds *dataset, const struct column *column, struct e
 static int list_columns(struct mds *dataset, struct error *error)
 {
     const struct mds_layout *layout;
-    SLIST_FOREACH(layout, &dataset->catalog.layouts, link)
-    {
+    SLIST_FOREACH (layout, &dataset->catalog.layouts, link) {
         for (size_t i = 0; i < layout->count; i++) {
             if (add_column(dataset, &layout->columns[i].column, error) < 0)
                 return error->code;

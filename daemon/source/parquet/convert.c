@@ -10,6 +10,9 @@
 #define MAX_STEP 1024
 #define MAX_STEP_WITH_PLACES 32 /* such rows may be slow to read, and yet add few bytes */
 
+/* Rows that take this much of a file have values that stay in place. */
+#define LIKELY_PLACED_ROW (16 * KIB)
+
 struct converter {
     const struct conversion *conversion;
     struct parquet_file file;
@@ -218,6 +221,9 @@ static int convert(const struct conversion *conversion, size_t number, decompres
     if (parquet_file_open(source, &converter.file, error) < 0 || plan(&converter, error) < 0 ||
         ipc_start(&converter.writer, error) < 0)
         return error->code;
+    /* Until a value is left in place, it seems that the copy will have all that samples need. */
+    converter.file.reader.request.is_read_once =
+        !converter.has_places || source->size / MAX(converter.file.rows, 1) < LIKELY_PLACED_ROW;
     while (converter.file.groups.count > 0) {
         if (convert_group(&converter, error) < 0)
             return error->code;

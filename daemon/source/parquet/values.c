@@ -105,8 +105,10 @@ static int next_plain(struct values *values, struct stored_value *value, struct 
     size_t size = cursor_number(&value->bytes, 4);
     if (body_take(values->body, size, &value->bytes, error) < 0)
         return error->code;
-    if (values->copy && body_locate(values->body, size, &values->place))
+    if (values->copy && body_locate(values->body, size, &values->place)) {
         set_place(values, value);
+        values->body->reader->request.is_read_once = false; /* samples will read the file too */
+    }
     return 0;
 }
 

@@ -9,7 +9,7 @@
 #define PROBE_WINDOW (16 * KIB)
 
 #define FIRST_SCAN_WINDOW (256 * KIB)
-#define LARGEST_WINDOW (8 * MIB)
+#define LARGEST_WINDOW (4 * MIB)
 
 /* Skipping more than this is quicker with a new request than by reading through. */
 #define LONGEST_HOP (2 * MIB)
@@ -17,34 +17,6 @@
 /* The store is asked for whole steps, so that its requests are long. */
 #define AHEAD_STEP (8 * MIB)
 #define AHEAD_STEPS 2
-
-/* The object's own window, or else the least recently used. NULL if all are in use. */
-static struct scan_window *take_window(struct scans *scans, uint64_t name)
-{
-    pthread_mutex_lock(&scans->lock);
-    struct scan_window *best = NULL;
-    for (size_t i = 0; i < SCAN_WINDOWS && !(best && best->name == name); i++) {
-        struct scan_window *window = &scans->windows[i];
-        if (!window->is_in_use &&
-            (!best || window->name == name || window->last_use < best->last_use))
-            best = window;
-    }
-    if (best) {
-        best->length = best->name == name ? best->length : 0;
-        best->name = name;
-        best->last_use = ++scans->uses;
-        best->is_in_use = true;
-    }
-    pthread_mutex_unlock(&scans->lock);
-    return best;
-}
-
-static void put_back(struct scans *scans, struct scan_window *window)
-{
-    pthread_mutex_lock(&scans->lock);
-    window->is_in_use = false;
-    pthread_mutex_unlock(&scans->lock);
-}
 
 static bool holds(const struct scan_window *window, const struct read_request *request)
 {
@@ -56,6 +28,46 @@ static bool continues_scan(const struct scan_window *window, const struct read_r
 {
     return window->length > 0 && request->offset > window->offset &&
            request->offset <= window->offset + window->length + LONGEST_HOP;
+}
+
+/* An object may have several windows, since the columns of a table are scanned side by side. */
+static bool serves(const struct scan_window *window, uint64_t name,
+                   const struct read_request *request)
+{
+    return window->name == name && (holds(window, request) || continues_scan(window, request));
+}
+
+/* The nearest window that serves the request, or else the least recently used. May be NULL. */
+static struct scan_window *take_window(struct scans *scans, uint64_t name,
+                                       const struct read_request *request)
+{
+    pthread_mutex_lock(&scans->lock);
+    struct scan_window *nearest = NULL, *oldest = NULL;
+    for (struct scan_window *window = scans->windows; window < scans->windows + SCAN_WINDOWS;
+         window++) {
+        if (window->is_in_use)
+            continue;
+        if (serves(window, name, request) && (!nearest || window->offset > nearest->offset))
+            nearest = window;
+        if (!oldest || window->last_use < oldest->last_use)
+            oldest = window;
+    }
+    struct scan_window *taken = nearest ?: oldest;
+    if (taken) {
+        taken->length = nearest ? taken->length : 0;
+        taken->name = name;
+        taken->last_use = ++scans->uses;
+        taken->is_in_use = true;
+    }
+    pthread_mutex_unlock(&scans->lock);
+    return taken;
+}
+
+static void put_back(struct scans *scans, struct scan_window *window)
+{
+    pthread_mutex_lock(&scans->lock);
+    window->is_in_use = false;
+    pthread_mutex_unlock(&scans->lock);
 }
 
 /* False if the store will not keep the bytes. */
@@ -106,7 +118,7 @@ int scans_read(struct scans *scans, struct store *store, struct read_request *re
         return store->ops->read(store, request);
     }
     uint64_t name = hash_text(request->path, request->version.key);
-    struct scan_window *window = take_window(scans, name);
+    struct scan_window *window = take_window(scans, name, request);
     if (!window)
         return store->ops->read(store, request);
     int result = holds(window, request) ? 0 : fill(window, store, request);

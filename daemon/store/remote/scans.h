@@ -9,8 +9,8 @@
 
 #include "store/store.h"
 
-/* More than the threads that open one dataset. */
-#define SCAN_WINDOWS 20
+/* Two or more for each thread that opens a dataset. */
+#define SCAN_WINDOWS 40
 
 struct scans {
     pthread_mutex_t lock; /* guards the windows that are not in use */
