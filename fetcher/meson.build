@@ -6,7 +6,7 @@ foreach name, version : {'libcurl': '>=7.68', 'libcrypto': '>=1.1', 'expat': '>=
   have_fetcher = have_fetcher and library.found()
   fetcher_needs += library
 endforeach
-summary('Object stores', have_fetcher ? 'yes' : 'no, for want of libcurl, libcrypto or expat')
+summary('Object stores', have_fetcher ? 'yes' : 'no: they need libcurl, libcrypto and expat')
 if not have_fetcher
   subdir_done()
 endif

@@ -16,17 +16,21 @@ fuzz_targets = {
 }
 
 fuzz_needs = [engine, supervisor]
+if have_fetcher
+  fuzz_targets += {'replies': 10000}
+endif
 fuzz_support = static_library('fuzz', 'dataset.c', 'fuzz.c', dependencies: fuzz_needs)
 foreach name, runs : fuzz_targets
+  needs = fuzz_needs + (name == 'replies' ? [fetcher] : [])
   # In every build, so that a change that breaks a target shows at once.
-  target = static_library('fuzz_' + name, 'targets' / name + '.c', dependencies: fuzz_needs)
+  target = static_library('fuzz_' + name, 'targets' / name + '.c', dependencies: needs)
   if get_option('fuzzers')
     fuzzer = executable(
       'fuzz_' + name,
       link_whole: target,
       link_with: [fuzz_support, baseline_check],
       link_args: '-fsanitize=fuzzer',
-      dependencies: fuzz_needs,
+      dependencies: needs,
     )
     test(
       'fuzz_' + name,

@@ -476,3 +476,37 @@ def jpeg() -> Seeds:
             image.save(file := io.BytesIO(), "JPEG", subsampling=sampling, **chosen)
             # With bits to spare at its end, a scan often survives a change to its codes.
             yield file.getvalue()[:-2] + bytes(40) + b"\xff\xd9"
+
+
+def replies() -> Seeds:
+    """As targets/replies.c describes."""
+    yield (
+        b"l\n<ListBucketResult><IsTruncated>true</IsTruncated>"
+        b"<NextContinuationToken>1+=</NextContinuationToken>"
+        b"<Contents><Key>d%2Fa+%C3%A9</Key><Size>10</Size><ETag>&#34;e&#34;</ETag>"
+        b"<LastModified>2026-01-31T23:59:59.000Z</LastModified></Contents>"
+        b"<Contents><Key>d/b_$folder$</Key><Size>0</Size></Contents>"
+        b"<CommonPrefixes><Prefix>d/b/</Prefix></CommonPrefixes>"
+        b"<EncodingType>url</EncodingType></ListBucketResult>"
+    )
+    yield b"e\n<Error><Code>C</Code><Message>M &amp;</Message><Region>r-1</Region></Error>"
+    file = {"type": "file", "path": "d/a", "size": 1, "oid": "0f", "lfs": {"oid": "1e"}}
+    tree = as_json([file, {"type": "directory", "path": "b"}])
+    yield b'tLink: <https://h/?a>; rel="prev", <https://h/?cursor=1>; rel="next"\n\n' + tree
+    yield b"c\n" + as_json({"sha": "0123456789abcdef"})
+    keys = {"AccessKeyId": "a", "SecretAccessKey": "s", "SessionToken": "t", "Region": "r"}
+    yield b"k\n" + as_json({**keys, "Expiration": "2026-01-31T23:59:59.5+01:00"})
+    yield b"k\n" + as_json({"Token": "t"})
+    date = b"Sat, 31 Jan 2026 23:59:59 GMT"
+    yield b"hHTTP/1.1 302 \nLocation: ../x y?z\nLast-Modified: %s\nRetry-After: %s\n\n" % (
+        date,
+        date,
+    )
+    yield b'hHTTP/1.1 429 \nLocation: https://h:443\nRateLimit: "api";r=0;t=5\nETag: W/"e"\n\n'
+
+    def part(first: int, last: int, etag: bytes, sent: int) -> bytes:
+        head = b"HTTP/1.1 206 \nContent-Range: bytes %d-%d/40\nETag: %s\n\n" % (first, last, etag)
+        return head + b"x" * sent
+
+    yield b"d" + b"\f".join([part(10, 29, b"a", 5), part(15, 29, b"b", 15), part(8, 39, b"b", 32)])
+    yield b"dHTTP/1.1 200 \nContent-Length: 40\n\n" + b"x" * 12 + b"\fHTTP/1.1 200 \n\n" + b"x" * 25

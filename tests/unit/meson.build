@@ -12,3 +12,6 @@ subdir('client')
 subdir('daemon')
 subdir('decode')
 subdir('transform')
+if have_fetcher
+  subdir('fetcher')
+endif

@@ -1,4 +1,4 @@
-"""A build for which no CUDA was found."""
+"""A build for which no CUDA was found, and which leaves out the fetcher too."""
 
 import os
 import subprocess
@@ -21,7 +21,7 @@ def meson(*arguments):
 def build(tmp_path_factory):
     """The installed tree, and what meson said of it."""
     stage = tmp_path_factory.mktemp("without_cuda")
-    options = [f"-Dtoolkit={stage}", *AS_DEV_BUILDS]
+    options = [f"-Dtoolkit={stage}", "-Dfetcher=disabled", *AS_DEV_BUILDS]
     options += [f"--prefix={stage}", f"-Dpython={sys.executable}", "-Dpython.platlibdir=python"]
     folder = empty_build_folder("test-without-cuda")
     setup = meson("setup", folder, ROOT, *options)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from daemons import Trainer, with_own_mounts
 from installs import OPEN_ON_GPU, ROOT, Install, build_wheel, empty_build_folder
+from object_stores.static import Static
 
 pytestmark = [
     pytest.mark.plain_build_only,
@@ -142,6 +143,17 @@ def test_the_wheel_loads_with_its_own_libraries(install, bare_host, folder):
     with loading(install, folder, prefix=bare_host) as (_, status):
         libraries = libraries_of(status["engines"][0]["pid"])
     assert {library.parent for library in libraries} == {install.packages / "feedd.libs"}
+
+
+def test_the_wheel_fetches_with_its_own_libraries(install, serve, certificate, tmp_path):
+    (tmp_path / "x.txt").write_text("fetched")
+    web = serve(Static(tmp_path, certificate=certificate))
+    fetcher = install.programs / "feedd-fetch"
+    environment = install.environment(**web.environment())
+    assert output_of(fetcher, "cat", input=f"{web.url}/x.txt", env=environment) == "fetched"
+    libraries = libraries_in(re.sub(r" \(0x.*", "", output_of("ldd", fetcher)))
+    assert {path.parent.resolve() for path in libraries} == {install.packages / "feedd.libs"}
+    assert "libcurl" not in output_of("ldd", install.programs / "feedd")
 
 
 def test_the_wheel_checks_a_gpu(install, bare_host, simulator, tmp_path):

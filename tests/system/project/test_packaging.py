@@ -19,8 +19,8 @@ def flags_of(name):
     return set(re.findall(r"--[a-z][a-z-]*", help_of(name))) | {"--help", "--version"}
 
 
-def verbs():
-    return set(re.findall(r"^  ([a-z]\S*) ", help_of("feedctl"), re.MULTILINE))
+def verbs(name="feedctl"):
+    return set(re.findall(r"^  ([a-z]\S*) ", help_of(name), re.MULTILINE))
 
 
 def entries(page):
@@ -35,6 +35,8 @@ def test_the_man_pages_have_every_flag_and_verb_and_no_other():
     assert entries("feedd.8")["OPTIONS"] == flags_of("feedd")
     assert entries("feedctl.1")["OPTIONS"] == flags_of("feedctl")
     assert entries("feedctl.1")["VERBS"] == verbs()
+    assert entries("feedd-fetch.1")["OPTIONS"] == flags_of("feedd-fetch")
+    assert entries("feedd-fetch.1")["VERBS"] == verbs("feedd-fetch")
 
 
 def test_the_man_page_has_every_setting_and_no_other():
