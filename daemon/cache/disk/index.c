@@ -295,6 +295,7 @@ struct wanted {
     const struct index_recipe *recipe;
     const char *source;
     uint64_t key, version;
+    bool is_only_sought;
 };
 
 /* The key is of the paths alone, so an index of changed data takes the old one's place. */
@@ -350,12 +351,24 @@ static int open_cached(const struct wanted *wanted, struct index **opened, struc
     if (cache_hold(&wanted->request, CACHE_INDEXES, wanted->key, &entry, error) < 0)
         return error->code;
     AUTO(index) struct index *index = find_index(wanted, entry.path);
+    if (!index && wanted->is_only_sought)
+        return 0;
     if (!index && build_cached(wanted, &entry, &index, error) < 0)
         return error->code;
     index->entry = entry;
     entry = (struct cache_entry){0};
     *opened = TAKE(index);
     return 0;
+}
+
+struct index *index_find(struct cache_request request, const struct source_file *files,
+                         size_t file_count, const struct index_recipe *recipe)
+{
+    struct wanted wanted = {request, recipe, .is_only_sought = true};
+    identify(&wanted, files, file_count);
+    struct index *index = NULL;
+    open_cached(&wanted, &index, &(struct error){0}); /* index_load() would meet any error again */
+    return index;
 }
 
 int index_load(struct cache_request request, const struct source_file *files, size_t file_count,

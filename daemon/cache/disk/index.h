@@ -58,6 +58,10 @@ struct index_recipe {
 int index_load(struct cache_request request, const struct source_file *files, size_t file_count,
                const struct index_recipe *recipe, struct strings *warnings, struct index **opened,
                struct error *error);
+
+/* The index that index_load() would give without building or waiting for a build, or NULL. */
+struct index *index_find(struct cache_request request, const struct source_file *files,
+                         size_t file_count, const struct index_recipe *recipe);
 void index_free(struct index *index);
 
 /* Removes the index from the disk cache. The mapping stays usable. */

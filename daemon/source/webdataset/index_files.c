@@ -90,21 +90,17 @@ static int check_complete(const struct tar *tar, struct error *error)
     return 0;
 }
 
-/* Returns 1, or 0 if there is no such file. Errors do not name the file. */
-static int list_with(struct tar_request request, const char *path, struct tar *tar,
+/* Errors do not name the file. */
+static int list_with(struct tar_request request, const struct source_file *file, struct tar *tar,
                      struct error *error)
 {
-    struct source_file file;
-    int found = source_file_look_for(request.file->store, path, &file, error);
-    if (found <= 0)
-        return found;
     AUTO(tar) struct tar listed = {0};
     request.listed = &listed;
-    if (dali_index_read(&file, &listed, error) < 0)
+    if (dali_index_read(file, &listed, error) < 0)
         return error->code;
     if (tar_list(&request, tar, error) < 0 || check_complete(tar, error) < 0)
         return error->code == -EBADMSG ? error_prefix(error, "it does not fit") : error->code;
-    return 1;
+    return 0;
 }
 
 static int note_problem(struct index_file_use *use, const struct error *problem,
@@ -115,11 +111,16 @@ static int note_problem(struct index_file_use *use, const struct error *problem,
 }
 
 /* Returns 1 if the file has listed the shard, and 0 if it is missing or of no use. */
-static int try_file(const struct tar_request *request, const char *path, struct tar *tar,
-                    struct index_file_use *use, struct error *error)
+static int try_file(const struct tar_request *request, const char *path, bool is_named,
+                    struct tar *tar, struct index_file_use *use, struct error *error)
 {
-    int result = list_with(*request, path, tar, error);
-    if (result > 0) {
+    struct source_file file;
+    int found = source_file_look_for(request->file->store, path, &file, error);
+    /* A folder that the user has named must answer, and its URL may first need a fetcher. */
+    if (found == 0 || (found < 0 && is_named))
+        return found;
+    int result = found < 0 ? found : list_with(*request, &file, tar, error);
+    if (result == 0) {
         index_file_use_cleanup(use);
         return (use->path = text_escaped(path)) ? 1 : fail_no_memory(error);
     }
@@ -138,7 +139,8 @@ int index_file_list_shard(const struct tar_request *request, const char *folder,
     bool has_two_names = has_extension(request->file->name, ".tar");
     for (enum naming naming = 0; naming < (has_two_names ? NAMINGS : 1); naming++) {
         AUTO_FREE char *path = path_for(request->file, folder, naming);
-        int result = path ? try_file(request, path, tar, use, error) : fail_no_memory(error);
+        int result =
+            path ? try_file(request, path, folder != NULL, tar, use, error) : fail_no_memory(error);
         if (result != 0)
             return MIN(result, 0);
     }

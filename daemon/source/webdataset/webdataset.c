@@ -200,6 +200,9 @@ static int list_members(const struct opening *opening, size_t number, struct ind
 static int index_shard(void *context, size_t number, struct index_part *part, struct error *error)
 {
     const struct opening *opening = context;
+    if (!opening->dataset->shards[number].is_copy &&
+        json_object_set_new(part->meta, "is_plain", json_true()) < 0)
+        return fail_no_memory(error);
     AUTO(tar) struct tar tar = {0};
     if (list_members(opening, number, part, &tar, error) == 0 &&
         group_members(&tar, part, error) == 0)
@@ -352,6 +355,24 @@ static int refuse_to_index_compressed(const struct source_file *shard, struct er
     return 0;
 }
 
+/* A cached index says which shards are plain, and so saves a read of each one's start. */
+static int unpack_shards(const struct source_request *request, struct webdataset *dataset,
+                         struct error *error)
+{
+    AUTO_FREE bool *candidates = calloc(request->file_count, sizeof(*candidates));
+    if (!candidates)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < request->file_count; i++)
+        candidates[i] =
+            !dataset->index ||
+            !json_is_true(json_object_get(index_part_meta(dataset->index, i), "is_plain"));
+    if (unpack_files(request, request->files, candidates, request->file_count, &dataset->unpacked,
+                     error) < 0)
+        return error->code;
+    dataset->shards = unpacked_files(dataset->unpacked);
+    return 0;
+}
+
 static int open_shards(const struct source_request *request, struct source *source,
                        struct error *error)
 {
@@ -362,17 +383,19 @@ static int open_shards(const struct source_request *request, struct source *sour
     if (!opening.uses)
         return fail_no_memory(error);
     if (parse_options(&opening, error) < 0 ||
-        (dataset->gives_index_files && refuse_to_index_compressed(request->files, error) < 0) ||
-        unpack_files(request, request->files, NULL, request->file_count, &dataset->unpacked,
-                     error) < 0)
+        (dataset->gives_index_files && refuse_to_index_compressed(request->files, error) < 0))
         return error->code;
-    dataset->shards = unpacked_files(dataset->unpacked);
     struct index_recipe recipe = {"webdataset-3", .parts = request->file_count,
                                   .build = index_shard, .is_current = is_current,
                                   .context = &opening};
+    dataset->index =
+        index_find(source_cache_request(request), request->files, request->file_count, &recipe);
+    if (unpack_shards(request, dataset, error) < 0)
+        return error->code;
     for (size_t i = 0; i < request->file_count; i++)
         recipe.bytes += dataset->shards[i].size;
-    if (index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0 ||
+    if ((!dataset->index &&
+         index_open(request, &recipe, &source->warnings, &dataset->index, error) < 0) ||
         warn_of_index_files(&opening, error) < 0)
         return error->code;
     return sum_up(dataset, request, error);

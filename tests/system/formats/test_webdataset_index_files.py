@@ -88,7 +88,7 @@ def test_an_index_file_gives_what_a_scan_does(tmp_path, kind, dialect):
 
 @pytest.mark.parametrize("dialect", [tarfile.USTAR_FORMAT, tarfile.PAX_FORMAT])
 @pytest.mark.parametrize("suffix", [".idx", ".tar.idx"])
-def test_an_open_reads_a_few_headers_and_a_reopen_no_index_file(server, dialect, suffix):
+def test_an_open_reads_a_few_headers_and_a_reopen_only_the_first(server, dialect, suffix):
     name = f"{dialect}{len(suffix)}"
     shard = write_tar(server.files / f"{name}.tar", members(100), dialect)
     write_index(shard, server.files / f"{name}{suffix}")
@@ -96,7 +96,7 @@ def test_an_open_reads_a_few_headers_and_a_reopen_no_index_file(server, dialect,
     assert warnings_of(server.mount / shard.name) == []
     assert len(server.take_reads()) < 12
     assert warnings_of(server.mount / shard.name) == []
-    assert not [call for call in server.take_log() if call[1].endswith(".idx")]
+    assert len(server.take_reads()) == 1  # which tells the format
 
 
 def test_feedctl_writes_what_wds2idx_does(tmp_path):
