@@ -32,7 +32,8 @@ def write_labels(path, labels, suffixes=("cls", "other")):
 
 
 def label_loader(path):
-    return feedd.Loader(path, batch_size=2, fields={"cls": feedd.Int()}, staging=False)
+    # By default, batches this small are made so far ahead that a whole epoch is ready.
+    return feedd.Loader(path, batch_size=2, fields={"cls": feedd.Int()}, staging=False, prefetch=3)
 
 
 def labels_of(batches):
