@@ -1,16 +1,16 @@
 """The tests' own servers, as the stores' own clients see them."""
 
 import http.client
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import botocore.config
 import botocore.exceptions
 import botocore.session
-import huggingface_hub
 import pytest
-from huggingface_hub import constants, errors
-from object_stores.hub import Hub
 from object_stores.proxy import S3, Proxy
 from object_stores.server import FAULTS
 from object_stores.static import Static
@@ -80,33 +80,23 @@ def test_each_fault_reaches_the_client(serve, files):
     assert time.monotonic() - start >= 0.05
 
 
-def test_the_hubs_own_client_lists_and_downloads(serve, files, tmp_path, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    hub = serve(Hub(page_size=2))
-    # It read HF_ENDPOINT when it was imported, into both of these.
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    assert huggingface_hub.hf_hub_url("owner/name", "file").startswith(hub.url)
-    hub.upload(files, revision="refs/convert/parquet", token="hf_secret")
-    api = huggingface_hub.HfApi(hub.url, token="hf_secret")
-    repo = {"repo_id": "owner/name", "repo_type": "dataset", "revision": "refs/convert/parquet"}
+def browse_the_hub(cache):
+    """For a new process, since the library reads HF_ENDPOINT only when it is imported."""
+    import huggingface_hub
+    from huggingface_hub import errors
 
-    hub.fail("cursor", "429")
+    api = huggingface_hub.HfApi(token="hf_secret")
+    assert api.endpoint.startswith("http://127.0.0.1:")
+    repo = {"repo_id": "owner/name", "repo_type": "dataset", "revision": "refs/convert/parquet"}
     tree = {entry.path: entry for entry in api.list_repo_tree(recursive=True, **repo)}
     assert set(tree) == {*FILES, "data", "data/deep"}
-    assert [request.status for request in hub.log] == [200, 429, 200, 200]
     assert len(list(api.list_repo_tree(path_in_repo="data", **repo))) == 2
     assert api.get_paths_info(paths=["README.md"], **repo) == [tree["README.md"]]
     for name, content in FILES.items():
-        path = api.hf_hub_download(filename=name, cache_dir=tmp_path / "cache", **repo)
-        assert (tmp_path / path).read_bytes() == content
-        assert api.repo_info(**repo).sha in path
-        blob = tree[name].lfs.sha256 if tree[name].lfs else tree[name].blob_id
-        assert (tmp_path / path).resolve().name == blob
-    assert hub.cdn.data_bytes == 256
-
+        path = Path(api.hf_hub_download(filename=name, cache_dir=cache / "found", **repo))
+        assert path.read_bytes() == content and api.repo_info(**repo).sha in path.parts
+        entry = tree[name]
+        assert path.resolve().name == (entry.lfs.sha256 if entry.lfs else entry.blob_id)
     for error, change in [
         (errors.EntryNotFoundError, {"filename": "missing"}),
         (errors.RevisionNotFoundError, {"revision": "missing"}),
@@ -114,4 +104,15 @@ def test_the_hubs_own_client_lists_and_downloads(serve, files, tmp_path, monkeyp
         (errors.HfHubHTTPError, {"token": False}),
     ]:
         with pytest.raises(error):
-            api.hf_hub_download(**{"filename": "README.md", **repo, **change}, cache_dir=tmp_path)
+            api.hf_hub_download(**{"filename": "README.md", **repo, **change}, cache_dir=cache)
+
+
+def test_the_hubs_own_client_lists_and_downloads(hub, files, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    hub.upload(files, revision="refs/convert/parquet", token="hf_secret")
+    hub.page_size = 2
+    hub.fail("cursor", "429")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(browse_the_hub, tmp_path).result()
+    assert [request.status for request in hub.log[:4]] == [200, 429, 200, 200]
+    assert hub.cdn.data_bytes == 256

@@ -32,7 +32,7 @@ class Request:
     headers: Message
     body: bytes = b""
     time: float = field(default_factory=time.monotonic)
-    fault: "str | Response | None" = None
+    fault: object = None
     status: int | None = None
     sent: int = 0  # bytes of the response's body
 
@@ -149,7 +149,10 @@ class Server:
             self._share, self._faults, self._random = share, list(faults), random.Random(seed)
 
     def fail(self, pattern, *faults, method=None, forever=False):
-        """The next requests whose target matches meet these: each in FAULTS, a Response or None."""
+        """The next requests whose target matches meet these faults, one each.
+
+        A fault is one of FAULTS, a Response, None, or a function to call before the usual answer.
+        """
         with self._lock:
             self._scripts.append(_Script(pattern, list(faults), method, forever))
 
@@ -186,6 +189,8 @@ class Server:
             time.sleep(self.latency)
             if fault in ("reset", "stall"):
                 return None
+            if callable(fault):
+                fault()
             if isinstance(fault, Response):
                 return fault
             if fault in ("429", "500", "503"):
