@@ -18,6 +18,8 @@ from typing import Any
 import chart
 import node
 import overheads
+import remote_race
+import remote_report
 import report
 import script_race
 import script_report
@@ -31,13 +33,14 @@ from contenders import (
     CONTENDERS,
     FORMAT_CONTENDERS,
     RECIPE_CONTENDERS,
+    REMOTE_CONTENDERS,
     TABLE_CONTENDERS,
     TOKEN_CONTENDERS,
     build_of,
     entered,
 )
 from environments import NotInstalledError
-from loaders import CPUS, Task, TokenTask, list_samples
+from loaders import CPUS, RANKS, Task, TokenTask, list_samples
 from pictures import SETS, make_set, read_set
 from race import FIRST_PASS_BATCHES, Race, Rules
 from script_rows import ROWS
@@ -48,6 +51,7 @@ DATA = Path(os.environ.get("FEEDD_TEST_DATA", ROOT.parent / "shared" / "data"))
 DEFAULTS = {"rounds": 5, "megabytes": 400}
 NODE_DEFAULTS = {"rounds": 3, "megabytes": 1024, "images": 1024}
 TABLE_DEFAULTS = {"rounds": 3, "megabytes": 136, "images": 1024}
+REMOTE_DEFAULTS = {"rounds": 3, "megabytes": 1000, "images": 6144}
 
 
 def shapes(text: str) -> list[tuple[int, int]]:
@@ -74,7 +78,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="another checkout, built by its ./dev: its feedd takes the place of the other loaders",
     )
     add("--images", type=int, help="files in each set (default: some hundreds of MB)")
-    add("--rounds", type=int, help="timed turns each (default: 5, or 3 for --node and --tables)")
+    add("--rounds", type=int, help="turns each (default: 5; 3 for --node, --tables, --remote)")
     add("--seconds", type=float, default=0.6, help="spent taking batches in a turn (default: 0.6)")
     add("--json", type=Path, metavar="FILE", help="write every figure and turn there")
     add("--simd", help="passed to feedd")
@@ -90,7 +94,8 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--megabytes",
         type=int,
-        help="of data, for --tokens (default: 400), --tables (136) or --node (1024)",
+        help="of data, for --tokens (default: 400), --tables (136), --node (1024) or --remote's "
+        "tokens (1000)",
     )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--chart", type=Path, metavar="FILE", help="draw the figures there, as an SVG")
@@ -102,6 +107,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--overheads", action="store_true", help="memory, and the time to take a ready batch")
     add("--tokens", action="store_true", help=f"tokens, with {', '.join(TOKEN_CONTENDERS)}")
     add("--tables", action="store_true", help="photos in Parquet, small rows, and token windows")
+    add("--remote", action="store_true", help="a bucket that is 30 ms away, against its libraries")
     add("--node", action="store_true", help="storage, caches, and ranks and jobs that share cores")
     return parser
 
@@ -120,6 +126,8 @@ def choose(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
         known = {"contenders": TOKEN_CONTENDERS}
     elif arguments.tables:
         known = {"sets": ["original"], "contenders": TABLE_CONTENDERS}
+    elif arguments.remote:
+        known = {"sets": ["original"], "contenders": REMOTE_CONTENDERS}
     elif arguments.datasets:
         known = {"rows": ROWS}
     elif arguments.node:
@@ -146,6 +154,8 @@ def check_picture_arguments(arguments: argparse.Namespace, fail: Callable[[str],
     else:
         batch = max(SETS[name].batch_size for name in arguments.sets)
         least = batch if arguments.node or arguments.tables else FIRST_PASS_BATCHES * batch
+        if arguments.remote:
+            least = batch = batch * RANKS
     if arguments.images is not None and (arguments.images < least or arguments.images % batch):
         fail(f"--images takes a multiple of {batch}, from {least} up")
 
@@ -160,8 +170,8 @@ def check_token_arguments(arguments: argparse.Namespace, fail: Callable[[str], N
 
 
 def check_other_checkout(arguments: argparse.Namespace, fail: Callable[[str], None]) -> None:
-    if arguments.node or arguments.datasets or arguments.tables or arguments.chart:
-        fail("--against does not go with --node, --datasets, --tables or --chart")
+    if any(getattr(arguments, mode) for mode in ("node", "datasets", "tables", "remote", "chart")):
+        fail("--against does not go with --node, --datasets, --tables, --remote or --chart")
     if not (build_of(arguments.against) / "stage/bin/feedd").exists():
         fail(f"{arguments.against} is not a built checkout: run ./dev run true there")
     if not any("feedd" in name for name in arguments.contenders):
@@ -172,6 +182,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = make_parser()
     arguments = parser.parse_args()
     defaults = TABLE_DEFAULTS if arguments.tables else DEFAULTS
+    defaults = REMOTE_DEFAULTS if arguments.remote else defaults
     for name, default in (NODE_DEFAULTS if arguments.node else defaults).items():
         if getattr(arguments, name) is None:
             setattr(arguments, name, default)
@@ -179,8 +190,8 @@ def parse_arguments() -> argparse.Namespace:
     (check_token_arguments if arguments.tokens else check_picture_arguments)(
         arguments, parser.error
     )
-    if arguments.tables and arguments.megabytes < 1:
-        parser.error("with --tables, --megabytes takes 1 or more")
+    if (arguments.tables or arguments.remote) and arguments.megabytes < 1:
+        parser.error("--megabytes takes 1 or more")
     if arguments.against:
         check_other_checkout(arguments, parser.error)
     if arguments.rounds < 1 or not arguments.seconds > 0 or arguments.takes < 2:
@@ -315,6 +326,28 @@ def compare_on_tables(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def compare_on_a_bucket(arguments: argparse.Namespace) -> dict[str, Any]:
+    rules = Rules(arguments.rounds, arguments.seconds, True, arguments.daemon_flags)
+    folder = make_set("original", arguments.folder, arguments.images, arguments.cache)
+    read_set(folder)
+    resumes = {}
+    with remote_race.RemoteRace(arguments.contenders, rules, arguments.cache) as race:
+        photos = race.on_photos(folder, SETS["original"].batch_size)
+        remote_report.print_photos(photos)
+        sys.stdout.flush()
+        if "feedd-tar" in arguments.contenders:
+            resumes = race.resumes(arguments.megabytes)
+            remote_report.print_resumes(resumes, arguments.megabytes)
+    return {
+        "machine": {"cpu": cpu_name(), "cpus": CPUS, "simd": arguments.simd},
+        "versions": race.versions,
+        "left_out": {},
+        "rounds": rules.rounds,
+        "photos": photos,
+        "resumes": resumes,
+    }
+
+
 def measure_node(arguments: argparse.Namespace) -> dict[str, Any]:
     alike = ("rounds", "seconds", "daemon_flags", "contenders", "images", "megabytes", "cache")
     with tempfile.TemporaryDirectory(prefix="feedd-bench-") as scratch:
@@ -342,6 +375,7 @@ def main() -> None:
         measure = compare_on_tokens if arguments.tokens else compare
         measure = compare_on_scripts if arguments.datasets else measure
         measure = compare_on_tables if arguments.tables else measure
+        measure = compare_on_a_bucket if arguments.remote else measure
         results = (measure_node if arguments.node else measure)(arguments)
         report.print_setting(results)
     if arguments.json:

@@ -23,6 +23,7 @@ class Contender:
     charted: bool = True
     augments: bool = False  # beyond a crop and a flip
     mixes: bool = False
+    has_small_quota: bool = False  # which holds a quarter of the data
     checkout: Path | None = None  # another one, whose build and loaders are run
 
     @property
@@ -176,3 +177,26 @@ ROW_CONTENDERS = {
 WINDOW_CONTENDERS = {name: TOKEN_CONTENDERS[name] for name in ("feedd", "numpy")}
 
 TABLE_CONTENDERS = PHOTO_TABLE_CONTENDERS | ROW_CONTENDERS
+
+
+def _remote(title: str, loader: str, baseline: str = "", **changes: object) -> Contender:
+    return replace(Contender(title, f"remote.{loader}", baseline=baseline), **changes)
+
+
+REMOTE_CONTENDERS = {
+    "feedd-local-tar": _remote("feedd, local shards", "feedd_local_shards"),
+    "feedd-tar": _remote("feedd, shards", "feedd_shards", "feedd-local-tar"),
+    "feedd-local-images": _remote("feedd, local JPEGs", "feedd_local_images"),
+    "feedd-images": _remote("feedd, single JPEGs", "feedd_images", "feedd-local-images"),
+    "feedd-ranks": _remote("feedd, four ranks", "feedd_ranks"),
+    "feedd-quota": _remote("feedd, 4x the quota", "feedd_shards", has_small_quota=True),
+    "feedd-quota-blocks": _remote(
+        "feedd, 4x the quota, shuffle_block=16", "feedd_shards_in_blocks", has_small_quota=True
+    ),
+    "webdataset": _remote("webdataset", "by_webdataset", "feedd-tar", package="webdataset"),
+    "streaming": _remote("mosaicml-streaming", "by_streaming", "feedd-tar", package="streaming"),
+    "litdata": _remote("LitData", "by_litdata", "feedd-tar", package="litdata"),
+    "s3torchconnector": _remote(
+        "s3torchconnector", "by_s3torchconnector", "feedd-tar", package="s3torchconnector"
+    ),
+}

@@ -37,10 +37,13 @@ class Daemon:
         command = [self._feedctl, "--runtime-dir", self._runtime, "--json", "status"]
         return json.loads(subprocess.check_output(command))["engines"][0]
 
-    def seek_table_bytes(self) -> int:
+    def cache_bytes(self, pattern: str = "**/*") -> int:
         """Holes in sparse files do not count."""
-        files = (path.stat() for path in self._cache.glob("**/seek/**/*") if path.is_file())
+        files = (path.stat() for path in self._cache.glob(pattern) if path.is_file())
         return sum(min(file.st_size, file.st_blocks * 512) for file in files)
+
+    def seek_table_bytes(self) -> int:
+        return self.cache_bytes("**/seek/**/*")
 
     def __enter__(self) -> "Daemon":
         return self

@@ -1,5 +1,6 @@
 """Times a loader from the first call to its first batch, in a new daemon."""
 
+import hashlib
 import os
 import re
 import time
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 import feedd
@@ -21,6 +23,7 @@ class Start:
     peak_mib: float  # the most that it had resident, mapped files included
     stats: dict[str, Any]
     state: dict[str, Any]
+    digest: bytes  # of the batch's first field
 
 
 def first_batch(
@@ -32,7 +35,7 @@ def first_batch(
         with feedd.Loader(source, shuffle=True, output="numpy", **options) as loader:
             if state:
                 loader.load_state_dict(state)
-            next(iter(loader))
+            batch = next(iter(loader))
             seconds = time.perf_counter() - began
             engine = psutil.Process(daemon.engine()["pid"])
             status = Path(f"/proc/{engine.pid}/status").read_text()
@@ -41,7 +44,8 @@ def first_batch(
                 for name in ("RssAnon", "VmHWM")
             ]
             cpu_seconds = sum(engine.cpu_times()[:2])
-            return Start(seconds, cpu_seconds, *memory, loader.stats(), loader.state_dict())
+            digest = hashlib.sha256(np.asarray(batch[0]).tobytes()).digest()
+            return Start(seconds, cpu_seconds, *memory, loader.stats(), loader.state_dict(), digest)
 
 
 def index_bytes(cache: Path) -> int:

@@ -22,6 +22,7 @@ PREFETCH = 2  # batches that each of DataLoader's workers makes ahead
 MIXED = -1  # stands for a label that blends two classes
 END_OF_TEXT = 50256
 MIX_WEIGHTS = (0.7, 0.3)  # of the two halves of a corpus
+RANKS = 4  # that share a bucket
 CPUS = len(os.sched_getaffinity(0))
 
 Batches = Generator[Any, None, None]

@@ -19,6 +19,7 @@ from loaders import Batches, Task, list_samples
 from loaders.pytorch import from_data_loader, from_feedd, geometry
 
 SHARDS = 8
+SHUFFLE_BUFFER = 1000  # samples, for the libraries that stream
 
 
 def _streaming() -> Any:
@@ -31,46 +32,62 @@ def import_datasets() -> Any:
     return import_module("datasets")
 
 
-def write_formats(images: Path, root: Path) -> None:
-    samples = [(path.read_bytes(), label) for path, label in list_samples(images)]
-    webdataset, datasets = import_module("webdataset"), import_datasets()
+def write_tars(samples: list[tuple[bytes, int]], root: Path) -> None:
+    webdataset = import_module("webdataset")
     (root / "tar").mkdir()
     per_shard = -(-len(samples) // SHARDS)
     with webdataset.ShardWriter(f"{root}/tar/%02d.tar", maxcount=per_shard, verbose=0) as writer:
         for index, (image, label) in enumerate(samples):
             writer.write({"__key__": f"{index:06}", "jpg": image, "cls": label})
 
+
+def write_mds(samples: list[tuple[bytes, int]], root: Path) -> None:
     columns = {"image": "bytes", "label": "int"}
     with _streaming().MDSWriter(out=str(root / "mds"), columns=columns) as writer:
         for image, label in samples:
             writer.write({"image": image, "label": label})
 
+
+def write_formats(images: Path, root: Path) -> None:
+    samples = [(path.read_bytes(), label) for path, label in list_samples(images)]
+    write_tars(samples, root)
+    write_mds(samples, root)
+
+    datasets = import_datasets()
     table = {"image": [{"bytes": s[0]} for s in samples], "label": [s[1] for s in samples]}
     features = datasets.Features({"image": datasets.Image(), "label": datasets.Value("int64")})
     datasets.Dataset.from_dict(table, features).save_to_disk(root / "arrow", num_shards=SHARDS)
 
 
-def _prepare(transform: Any, encoded: bytes) -> torch.Tensor:
+def prepare_image(transform: Any, encoded: bytes) -> torch.Tensor:
     tensor = torch.frombuffer(bytearray(encoded), dtype=torch.uint8)
     return transform(decode_image(tensor, mode=ImageReadMode.RGB))
 
 
 def by_webdataset(task: Task) -> Batches:
-    prepare = partial(_prepare, v2.Compose(geometry(task)))
-    shards = [str(shard) for shard in sorted((task.scratch / "tar").iterdir())]
-    dataset = import_module("webdataset").WebDataset(shards, shardshuffle=SHARDS).shuffle(1000)
-    return from_data_loader(task, dataset.to_tuple("jpg", "cls").map_tuple(prepare, int))
+    return from_webdataset(task, [str(shard) for shard in sorted((task.scratch / "tar").iterdir())])
+
+
+def from_webdataset(task: Task, shards: list[str]) -> Batches:
+    prepare = partial(prepare_image, v2.Compose(geometry(task)))
+    dataset = import_module("webdataset").WebDataset(shards, shardshuffle=SHARDS)
+    dataset = dataset.shuffle(SHUFFLE_BUFFER).to_tuple("jpg", "cls").map_tuple(prepare, int)
+    return from_data_loader(task, dataset)
 
 
 def by_streaming(task: Task) -> Batches:
+    return from_streaming(task, local=str(task.scratch / "mds"))
+
+
+def from_streaming(task: Task, **places: str) -> Batches:
     transform = v2.Compose(geometry(task))
 
     class Images(_streaming().StreamingDataset):
         def get_item(self, sample_id: int, retry: int = 7) -> tuple[torch.Tensor, int]:
             sample = super().get_item(sample_id, retry)
-            return _prepare(transform, sample["image"]), sample["label"]
+            return prepare_image(transform, sample["image"]), sample["label"]
 
-    dataset = Images(local=str(task.scratch / "mds"), shuffle=True, batch_size=task.batch_size)
+    dataset = Images(**places, shuffle=True, batch_size=task.batch_size)
     return from_data_loader(task, dataset)
 
 
@@ -88,7 +105,7 @@ def from_datasets_table(task: Task, table: Any) -> Batches:
 
         def __getitems__(self, indices: list[int]) -> list[tuple[torch.Tensor, int]]:
             rows = table[indices]
-            images = (_prepare(transform, image["bytes"]) for image in rows["image"])
+            images = (prepare_image(transform, image["bytes"]) for image in rows["image"])
             return list(zip(images, rows["label"], strict=True))
 
     return from_data_loader(task, Images(), shuffle=True)

@@ -60,8 +60,8 @@ def from_feedd(task: Task, source: Any, steps: list[Any], **options: Any) -> Bat
             yield from loader
 
 
-def from_data_loader(task: Task, dataset: Any, **options: Any) -> Batches:
-    loader = DataLoader(
+def from_data_loader(task: Task, dataset: Any, kind: type = DataLoader, **options: Any) -> Batches:
+    loader = kind(
         dataset,
         batch_size=task.batch_size,
         num_workers=CPUS,

@@ -63,6 +63,16 @@ def test_benchmark_measures_memory_and_takes(cards, tmp_path):
     assert len(re.findall(r"^feedd, .*after a (step|sleep) ", printed, re.MULTILINE)) == 3
 
 
+def test_remote_benchmark_counts_bytes_and_the_fetcher(cards, tmp_path):
+    small = ["cards", "--images=256", "--megabytes=1", "--rounds=1", "--contenders=feedd-tar"]
+    run_bench(tmp_path, "--remote", *small, "--json=out.json")
+    results = json.loads((tmp_path / "out.json").read_text())
+    (first,), (second,) = results["photos"]["turns"]["feedd-tar"]
+    assert first["bytes"] == pytest.approx(results["photos"]["shard_bytes"], rel=0.05)
+    assert 0 < first["fetcher_cpu_seconds"] < first["cpu_seconds"] and second["bytes"] == 0
+    assert all(turn["bytes"] and turn["seconds"] > 0.03 for (turn,) in results["resumes"].values())
+
+
 def test_node_benchmark_counts_reads_decodes_and_classes(cards, tmp_path):
     small = ["cards", "--images=64", "--megabytes=27", "--rounds=1", "--seconds=0.01"]
     parts = "--parts=slow-source,sweep,shuffles"
