@@ -45,6 +45,11 @@ uint64_t version_of_etag(const char *etag)
     return length ? XXH3_64bits(etag, length) ?: 1 : 0;
 }
 
+uint64_t version_mix(uint64_t version, const char *text)
+{
+    return XXH3_64bits_withSeed(text, strlen(text), version) ?: 1;
+}
+
 bool is_token(const char *text)
 {
     for (const char *at = text; *at; at++)

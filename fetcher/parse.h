@@ -13,6 +13,9 @@ uint64_t parse_iso_time(const char *text);
 /* A hash of an ETag, with or without its quotes. 0 only for NULL or an empty one. */
 uint64_t version_of_etag(const char *etag);
 
+/* A version that also depends on the text. Never 0. */
+uint64_t version_mix(uint64_t version, const char *text);
+
 /* Whether the text can go into an HTTP header: not empty, and with no space or control byte. */
 bool is_token(const char *text);
 

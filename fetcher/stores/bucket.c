@@ -164,8 +164,8 @@ static int on_listing(struct bucket_request *self, const struct response *respon
     AUTO_FREE char *prefix = prefix_of(self);
     if (!prefix)
         return fail_no_memory(error);
-    int exists =
-        bucket_parse_listing(response->body, response->body_size, prefix, &job->listing, error);
+    int exists = bucket_parse_listing(response->body, response->body_size, prefix, self->endpoint,
+                                      &job->listing, error);
     if (exists < 0)
         return exists;
     if (self->step == BUCKET_FOLDER) {
@@ -182,6 +182,7 @@ static int on_object(struct bucket_request *self, const struct response *respons
     struct job *job = self->request.job;
     if (!request_object(&self->request, response, &job->object))
         return go_to(self, BUCKET_EXPLAIN);
+    job->object.version = bucket_version(response->headers[HEADER_ETAG], self->endpoint);
     /* Stores that have real folders, and s3fs's markers, answer for a folder's own name. */
     const char *type = response->headers[HEADER_CONTENT_TYPE];
     if (job->kind == JOB_STAT && job->object.size == 0 && type && strstr(type, "directory"))

@@ -30,6 +30,7 @@ struct bucket_request {
         BUCKET_FOLDER,  /* after a failed HEAD: is it a folder? */
         BUCKET_EXPLAIN, /* after a failed HEAD: a GET's error has a body, which names the cause */
     } step;
+    const char *endpoint; /* set by `address`, unless it is the cloud's own */
     int head_status;
     unsigned generation; /* of the credentials that were sent */
     unsigned renewals, moves;

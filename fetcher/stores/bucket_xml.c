@@ -102,9 +102,23 @@ void bucket_parse_error(const char *xml, size_t size, struct bucket_error *parse
     walk(xml, size, on_error_element, parsed);
 }
 
+/* That of a multipart upload is followed by "-" and the number of parts. */
+static bool is_md5(const char *etag)
+{
+    etag += *etag == '"';
+    return strspn(etag, "0123456789abcdefABCDEF") == 32 && strspn(etag, "0") < 32;
+}
+
+uint64_t bucket_version(const char *etag, const char *endpoint)
+{
+    uint64_t version = version_of_etag(etag);
+    return version && endpoint && !is_md5(etag) ? version_mix(version, endpoint) : version;
+}
+
 /* Names stay whole keys until the end, since EncodingType may come after them. */
 struct page {
     struct listing *listing;
+    const char *endpoint;
     struct object object; /* the one being read */
     bool has_size, is_truncated, is_encoded;
 };
@@ -145,7 +159,7 @@ static bool on_listing_element(void *context, const char *path, const char *text
     if (strcmp(path, "/Contents/Size") == 0)
         page->has_size = parse_number(text, &page->object.size);
     else if (strcmp(path, "/Contents/ETag") == 0)
-        page->object.version = version_of_etag(text);
+        page->object.version = bucket_version(text, page->endpoint);
     else if (strcmp(path, "/Contents/LastModified") == 0)
         page->object.modified_seconds = parse_iso_time(text);
     else if (strcmp(path, "/IsTruncated") == 0)
@@ -191,10 +205,10 @@ static void drop_markers(struct listing *listing)
     listing->count = kept;
 }
 
-int bucket_parse_listing(const char *xml, size_t size, const char *prefix, struct listing *listing,
-                         struct error *error)
+int bucket_parse_listing(const char *xml, size_t size, const char *prefix, const char *endpoint,
+                         struct listing *listing, struct error *error)
 {
-    struct page page = {.listing = listing};
+    struct page page = {.listing = listing, .endpoint = endpoint};
     bool is_valid = walk(xml, size, on_listing_element, &page);
     free(page.object.name);
     if (!is_valid)

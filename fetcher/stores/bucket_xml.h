@@ -12,8 +12,14 @@ struct bucket_error {
 void bucket_parse_error(const char *xml, size_t size, struct bucket_error *parsed);
 
 /*
+ * An ETag that is no MD5, such as one made of a date and a size, may mean other bytes at another
+ * endpoint. So its version depends on `endpoint`, which is NULL for the cloud's own.
+ */
+uint64_t bucket_version(const char *etag, const char *endpoint);
+
+/*
  * Reads a page of ListObjectsV2, leaving out directory markers. Names lose the `prefix` that was
  * listed. Returns whether anything has that prefix, a marker included, or an error.
  */
-int bucket_parse_listing(const char *xml, size_t size, const char *prefix, struct listing *listing,
-                         struct error *error);
+int bucket_parse_listing(const char *xml, size_t size, const char *prefix, const char *endpoint,
+                         struct listing *listing, struct error *error);

@@ -16,6 +16,7 @@ static int address(struct bucket_request *request, const char *path, struct targ
     if (!endpoint && uri_endpoint(name, variable(name) ?: "https://storage.googleapis.com",
                                   "http://", &endpoint, error) < 0)
         return error->code;
+    request->endpoint = variable(name) ? endpoint : NULL;
     target->url =
         text_format("%s/%s%s%s", endpoint, request->bucket, *path == '?' ? "" : "/", path);
     return target->url ? credentials_add_bearer(&credentials, target, error)

@@ -49,6 +49,7 @@ static int address(struct bucket_request *request, const char *path, struct targ
         return fail(error, EINVAL, "\"%s\" is no AWS region: check AWS_REGION", region);
     stpcpy(self->region, region);
 
+    request->endpoint = settings.endpoint;
     target->ca_file = settings.ca_file;
     if (!(target->url = s3_url(&settings, request->bucket, region, path)))
         return fail_no_memory(error);

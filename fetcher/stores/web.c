@@ -1,11 +1,11 @@
 /* http:// and https://, on any web server. */
 #include <openssl/evp.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "common/cleanup.h"
 #include "common/text.h"
 #include "fetcher/http/uri.h"
+#include "fetcher/parse.h"
 #include "fetcher/stores/secrets.h"
 #include "fetcher/stores/stores.h"
 
@@ -114,7 +114,7 @@ static int on_success(struct web_request *self, const struct response *response,
     /* A query may choose the file, and two files may well have one date. */
     const char *query = self->url.query;
     if (query && object->version && !response->headers[HEADER_ETAG])
-        object->version = XXH3_64bits_withSeed(query, strlen(query), object->version) ?: 1;
+        object->version = version_mix(object->version, query);
     return REQUEST_DONE;
 }
 

@@ -63,7 +63,8 @@ static int parse_one(char parser, const char *text, const char *end, struct erro
     size_t size = response.body_size;
     switch (parser) {
     case 'l':
-        return check_listing(bucket_parse_listing(body, size, "d/", &listing, error), &listing);
+        return check_listing(bucket_parse_listing(body, size, "d/", "http://host", &listing, error),
+                             &listing);
     case 'e':
         bucket_parse_error(body, size, &said);
         return 0;

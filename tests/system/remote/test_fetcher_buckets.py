@@ -152,6 +152,20 @@ def test_a_bucket_cannot_name_another_host(s3, bucket):
     assert failure("cat", f"s3://{bucket}/x") == "EINVAL: the bucket's name is missing or invalid"
 
 
+@pytest.mark.parametrize(
+    ("etag", "count"), [("ab" * 16, 1), ("ab" * 16 + "-2", 1), ("0" * 32 + "-1", 2), ("6f-1", 2)]
+)
+def test_only_an_md5_is_the_same_version_at_another_endpoint(serve, minio, etag, count):
+    page = f"<ListBucketResult><Contents><Key>x</Key><Size>1</Size><ETag>{etag}</ETag>"
+    versions = set()
+    for _ in range(2):
+        s3 = serve(S3(minio))
+        s3.fail("list-type", Response(200, body=f"{page}</Contents></ListBucketResult>".encode()))
+        s3.fail("x", Response(200, {"ETag": f'"{etag}"'}, b"x"))
+        versions |= {listing("s3://bucket")["x"]["version"], stat("s3://bucket/x")["version"]}
+    assert len(versions) == count
+
+
 def test_a_listing_that_goes_in_circles_ends(s3, data):
     page = b"<ListBucketResult><IsTruncated>true</IsTruncated>"
     page += b"<NextContinuationToken>1</NextContinuationToken></ListBucketResult>"
