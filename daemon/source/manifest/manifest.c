@@ -141,11 +141,15 @@ static int find_folder(struct manifest *manifest, size_t number, const char *roo
 {
     struct source_file base = manifest->files[number];
     size_t length = (size_t)(source_file_base_name(&base) - base.name) - 1;
-    if (root && source_file_find(base.store, root, &base, error) < 0)
-        return error_prefix(error, "root");
     char *directory = root ? strdup(root) : strndup(base.name, length);
     if (strings_add(&manifest->texts, directory) < 0)
         return fail_no_memory(error);
+    /* Unlike a file system, a store takes two slashes for another name than one. */
+    while (is_url(directory) && strlen(directory) > url_root_length(directory) &&
+           directory[strlen(directory) - 1] == '/')
+        directory[strlen(directory) - 1] = '\0';
+    if (root && source_file_find(base.store, directory, &base, error) < 0)
+        return error_prefix(error, "root");
     manifest->folders[number] =
         (struct source_file){base.store, .directory = directory, .version = base.version,
                              .is_local = base.is_local, .device = base.device};

@@ -76,7 +76,11 @@ int manifest_file_exists(const struct source_file *folder, const char *cell, con
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s%s", cell, suffix);
     struct listed_file listed;
-    return lookup_outcome(measure_as_meant(folder, path, &listed), path, error);
+    int result = measure_as_meant(folder, path, &listed);
+    char whole[PATH_MAX];
+    struct source_file file = manifest_listed_file(folder, path);
+    source_file_path(&file, whole);
+    return lookup_outcome(result, whole, error);
 }
 
 int manifest_find_file(const struct source_file *folder, char *path, struct listed_file *listed,
