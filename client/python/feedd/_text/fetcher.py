@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import signal
 import subprocess
 from collections.abc import Sequence
 from functools import cached_property
@@ -75,6 +76,7 @@ class Fetcher:
             if process.returncode >= 0:
                 break
         lines = os.fsdecode(output).split("\n")[:-1]
-        # A caller that ignores SIGCHLD sees every status as 0.
-        status = process.returncode or (errno.EIO if complaint and not lines else 0)
+        # A caller that ignores SIGCHLD sees every status as 0, and must not take half a listing.
+        has_failed_unseen = complaint and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+        status = process.returncode or (errno.EIO if has_failed_unseen else 0)
         return [*map(json.loads, lines)], status, complaint
