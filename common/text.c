@@ -48,7 +48,7 @@ size_t text_utf8_prefix(const unsigned char *bytes, size_t size)
     return sound;
 }
 
-char *text_escape(char *out, size_t size, const char *text)
+char *text_escape_name(char *out, size_t size, const char *text)
 {
     const unsigned char *next = (const unsigned char *)text;
     size_t used = 0;
@@ -65,15 +65,28 @@ char *text_escape(char *out, size_t size, const char *text)
         }
     }
     out[used] = '\0';
-    url_hide_secrets(out);
+    return out;
+}
+
+char *text_escaped_name(const char *text)
+{
+    size_t size = strlen(text) * ESCAPE_LENGTH + 1;
+    char *out = malloc(size);
+    return out ? text_escape_name(out, size, text) : NULL;
+}
+
+char *text_escape(char *out, size_t size, const char *text)
+{
+    url_hide_secrets(text_escape_name(out, size, text));
     return out;
 }
 
 char *text_escaped(const char *text)
 {
-    size_t size = strlen(text) * ESCAPE_LENGTH + 1;
-    char *out = malloc(size);
-    return out ? text_escape(out, size, text) : NULL;
+    char *out = text_escaped_name(text);
+    if (out)
+        url_hide_secrets(out);
+    return out;
 }
 
 void text_blot(char *text)

@@ -13,6 +13,10 @@ char *text_escape(char *out, size_t size, const char *text);
 /* Like text_escape(), but never cut short. The caller frees it. NULL if memory is short. */
 char *text_escaped(const char *text);
 
+/* The same two, but they hide nothing: columns and classes may differ only after a URL's # or ?. */
+char *text_escape_name(char *out, size_t size, const char *text);
+char *text_escaped_name(const char *text);
+
 /* Replaces each byte that text_escape() would escape with '?', in place. */
 void text_blot(char *text);
 

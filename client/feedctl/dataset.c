@@ -47,18 +47,19 @@ struct feedd_options dataset_options(const struct command *command)
     return options;
 }
 
-static json_t *printable(ProtobufCBinaryData bytes)
+static json_t *printable(ProtobufCBinaryData bytes, char *(*escaped)(const char *text))
 {
     AUTO_FREE char *raw = strndup(bytes.len ? (const char *)bytes.data : "", bytes.len);
-    AUTO_FREE char *text = raw ? text_escaped(raw) : NULL;
+    AUTO_FREE char *text = raw ? escaped(raw) : NULL;
     return json_string(text);
 }
 
 static json_t *column_json(const Wire__Column *column)
 {
-    return json_pack("{s:o, s:s, s:b, s:b, s:o}", "name", printable(column->name), "type",
-                     column->type, "hidden", column->hidden, "type_is_guessed", column->untyped,
-                     "unsupported", column->refusal.len ? printable(column->refusal) : json_null());
+    return json_pack("{s:o, s:s, s:b, s:b, s:o}", "name",
+                     printable(column->name, text_escaped_name), "type", column->type, "hidden",
+                     column->hidden, "type_is_guessed", column->untyped, "unsupported",
+                     column->refusal.len ? printable(column->refusal, text_escaped) : json_null());
 }
 
 static json_t *opened_json(const Wire__Opened *opened)
@@ -71,7 +72,7 @@ static json_t *opened_json(const Wire__Opened *opened)
     for (size_t i = 0; i < dataset->n_columns; i++)
         failed |= json_array_append_new(fields, column_json(dataset->columns[i]));
     for (size_t i = 0; i < dataset->n_classes; i++)
-        failed |= json_array_append_new(classes, printable(dataset->classes[i]));
+        failed |= json_array_append_new(classes, printable(dataset->classes[i], text_escaped_name));
     for (size_t i = 0; i < opened->n_warnings; i++)
         failed |= json_array_append_new(warnings, json_string(opened->warnings[i]));
     return failed

@@ -32,6 +32,7 @@ struct pipeline {
     struct pipeline_settings settings;
     struct store *store;         /* the top of the dataset's stack: a router */
     struct fetcher *fetcher;     /* NULL unless the client has one; the stores keep it */
+    struct store *remote;        /* in that stack, if there is a fetcher */
     struct store *object_mirror; /* in that stack; NULL if objects are not kept on disk */
     int spill_fd; /* for ragged rows that do not fit the pool; -1 if no field is ragged */
     struct source *source;

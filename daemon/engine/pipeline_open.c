@@ -352,7 +352,8 @@ static int build_with_objects(struct pipeline *pipeline, const Wire__Open *reque
     AUTO(store) struct store *remote = remote_store_new(pipeline->fetcher);
     if (!remote)
         return fail_no_memory(error);
-    router_set_objects(pipeline->store, store_retain(remote));
+    pipeline->remote = store_retain(remote);
+    router_set_objects(pipeline->store, pipeline->remote);
     struct error obstacle = {0};
     if (pipeline->settings.staging && !request->no_staging)
         staging_enable_objects(pipeline, remote, paths, &obstacle);

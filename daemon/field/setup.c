@@ -167,7 +167,7 @@ int field_init(struct field *field, json_t *spec, const struct field_context *co
     if (json_unpack_ex(spec, &problem, 0, "{s:s, s:s, s?s}", "name", &name, "type", &type, "key",
                        &key) < 0)
         return fail(error, EINVAL, "each field needs a name and a type: %s", problem.text);
-    if (!(field->name = text_escaped(name)))
+    if (!(field->name = text_escaped_name(name)))
         return fail_no_memory(error);
 
     field->source = context->source;

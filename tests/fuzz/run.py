@@ -16,7 +16,9 @@ import seeds
 
 # The largest block that feedd may ask for is 2 GiB. The timeout allows for a busy machine.
 LIMITS = ["-max_len=16384", "-malloc_limit_mb=2100", "-rss_limit_mb=4096", "-timeout=60"]
-FUNCTION = re.compile(r"COVERED_FUNC: .* edges: (\d+)/(\d+) .*?/((?:daemon|fetcher|proto)/\S+\.c):\d+")
+FUNCTION = re.compile(
+    r"COVERED_FUNC: .* edges: (\d+)/(\d+) .*?/((?:daemon|fetcher|proto)/\S+\.c):\d+"
+)
 
 
 def run(command: list[str | Path], log: Path, **variables: str) -> str:

@@ -2,6 +2,7 @@
 
 #include "cache/memory/memory_caches.h"
 #include "field/image.h"
+#include "store/remote/remote.h"
 
 /* The values of Open.cache. */
 enum {
@@ -102,6 +103,31 @@ static bool was_rewritten_under(const struct content *content, const struct pipe
     return false;
 }
 
+/* Whether this loader must look at the file before it takes what was read from it. */
+static bool needs_check(const struct cached_file *file, bool is_checked,
+                        const struct pipeline *pipeline)
+{
+    if (!is_url(file->path))
+        return !is_checked;
+    /* Another loader's check says nothing of this one's credentials. */
+    if (!pipeline->remote || !remote_has_allowed(pipeline->remote, file->path, file->size))
+        return true;
+    /* The table's key covers the versions that this loader listed, and each look is a request. */
+    bool is_listed_now =
+        file_version_is_whole(&file->listed) || !pipeline->source->has_unchecked_listing;
+    return !is_checked && (!is_listed_now || file_version_is_rewritten(&file->listed, &file->read));
+}
+
+static bool needs_checks(const struct content *content, const struct pipeline *pipeline)
+{
+    bool is_checked = content->checked_ns >= pipeline->opened_ns;
+    for (const struct cached_file *file = content->files; file; file = file->next) {
+        if (needs_check(file, is_checked, pipeline))
+            return true;
+    }
+    return false;
+}
+
 static void ask(struct cache_lookup *lookup, const struct pipeline *pipeline, uint64_t id)
 {
     static const enum cache_lookup_state states[] = {[CACHE_TABLE_FOUND] = LOOKUP_HIT,
@@ -115,7 +141,7 @@ static void ask(struct cache_lookup *lookup, const struct pipeline *pipeline, ui
         lookup->state == LOOKUP_HIT ? cache_table_content(lookup->entry) : NULL;
     if (content && was_rewritten_under(content, pipeline)) {
         bypass(lookup);
-    } else if (content && content->files && content->checked_ns < pipeline->opened_ns) {
+    } else if (content && needs_checks(content, pipeline)) {
         lookup->state = LOOKUP_CHECKING;
         lookup->files = content->files;
     }
@@ -191,7 +217,11 @@ void cache_lookup_note_read(struct cache_lookup *lookup, const struct sample *sa
                             const struct file_version *version, uint64_t checked_ns)
 {
     const struct source_file *file = &sample->range.file;
-    if (lookup->state != LOOKUP_FILLING || file_version_is_whole(&file->version))
+    if (lookup->state != LOOKUP_FILLING)
+        return;
+    /* The table's key covers a whole version, but not who may read an object. */
+    bool is_shared_object = is_url(sample->path) && file_version_is_cacheable(&file->version);
+    if (file_version_is_whole(&file->version) && !is_shared_object)
         return;
     size_t size = strlen(sample->path) + 1;
     struct cached_file *cached = file_version_is_cacheable(version)

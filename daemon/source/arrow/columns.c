@@ -200,7 +200,7 @@ int arrow_columns_choose(struct arrow_schema *schema, json_t *chosen, const json
         if (field == schema->count)
             return fail(error, EINVAL, "the files have no column of their own for '%s'",
                         json_object_iter_key(each));
-        char *name = text_escaped(json_object_iter_key(each));
+        char *name = text_escaped_name(json_object_iter_key(each));
         if (!name)
             return fail_no_memory(error);
         free(schema->fields[field].name);

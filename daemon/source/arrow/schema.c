@@ -164,7 +164,7 @@ static int add_field(struct arrow_schema *schema, struct flat_table table, unsig
     if (parse_extension(table, &field, error) < 0)
         return error->code;
     if (array_reserve(&schema->fields, &schema->capacity, self + 1, sizeof(field)) < 0 ||
-        !(field.name = text_escaped(name)))
+        !(field.name = text_escaped_name(name)))
         return fail_no_memory(error);
     schema->fields[schema->count++] = field;
 

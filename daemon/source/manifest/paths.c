@@ -95,7 +95,8 @@ int manifest_find_file(const struct source_file *folder, char *path, struct list
     if (result == -ENOENT || result == -ENOTDIR)
         return fail(error, EINVAL, "%.700s does not exist%s", whole,
                     manifest_is_plain_text(path) ? "" : ": save the manifest as UTF-8");
-    if (result == -EISDIR || result == -EINVAL)
+    /* For a URL, -EINVAL means a wrong setting, such as the region. */
+    if (result == -EISDIR || (result == -EINVAL && !is_url(whole)))
         return fail(error, EINVAL, "%.700s is not a regular file", whole);
     if (lookup_outcome(result, whole, error) < 0)
         return error->code;

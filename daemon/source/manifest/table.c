@@ -188,7 +188,7 @@ static int add_column(struct manifest_table *table, const char *name, enum colum
                       struct error *error)
 {
     struct manifest_schema *schema = &table->schema;
-    if (strings_add(&table->texts, text_escaped(name)) < 0 ||
+    if (strings_add(&table->texts, text_escaped_name(name)) < 0 ||
         array_reserve(&schema->columns, &table->columns_capacity, schema->column_count + 1,
                       sizeof(*schema->columns)) < 0)
         return fail_no_memory(error);

@@ -67,7 +67,7 @@ bool manifest_is_plain_text(const char *text)
 {
     char escaped[PATH_MAX];
     return strlen(text) >= sizeof(escaped) ||
-           strcmp(text_escape(escaped, sizeof(escaped), text), text) == 0;
+           strcmp(text_escape_name(escaped, sizeof(escaped), text), text) == 0;
 }
 
 char *manifest_trim(char *start, char *end)

@@ -101,7 +101,7 @@ static int plan(struct converter *converter, struct error *error)
         return fail_no_memory(error);
     for (size_t i = 0; i < converter->leaf_count; i++) {
         struct leaf *leaf = &converter->leaves[i];
-        AUTO_FREE char *name = text_escaped(schema->nodes[leaf->column].name);
+        AUTO_FREE char *name = text_escaped_name(schema->nodes[leaf->column].name);
         if (!name)
             return fail_no_memory(error);
         leaf->nodes = conversion_has_column(converter->conversion, name) ? schema->nodes : NULL;

@@ -101,7 +101,7 @@ static int choose_columns(const struct source_file *first, const json_t *fields,
     const struct node *nodes = file.schema.nodes;
     bool takes_all = json_array_size(fields) == 0 || nodes->end == file.schema.count;
     for (size_t i = 0; i < file.schema.count; i = nodes[i].end) {
-        AUTO_FREE char *name = text_escaped(nodes[i].name);
+        AUTO_FREE char *name = text_escaped_name(nodes[i].name);
         if (!name || ((takes_all || may_read(fields, name)) && strings_add(chosen, TAKE(name)) < 0))
             return fail_no_memory(error);
     }

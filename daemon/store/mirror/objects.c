@@ -193,6 +193,13 @@ static int obtain(struct mirror_store *view, struct read_request *read, struct r
     return 0;
 }
 
+/* An empty file or member that was listed in this open has nothing to fetch, or to check. */
+static bool is_known_empty(const struct mirror_store *view, const struct read_request *read)
+{
+    return read->length == 0 && !read->is_check && !read->tolerated_before_ns &&
+           remote_has_allowed(view->lower, read->path, read->file_size);
+}
+
 /* The table of operations. */
 
 static int objects_read(struct store *store, struct read_request *read)
@@ -201,6 +208,8 @@ static int objects_read(struct store *store, struct read_request *read)
     if (read->lent_fd)
         return read_blocking(read);
     read->done = 0;
+    if (is_known_empty(view, read))
+        return read_check_object(read, read->file_size, &read->version);
     mirror_ask_for_news(view->mirror);
     for (unsigned round = 0; read->length > 0 && round < 2; round++) {
         struct read_request lent;
