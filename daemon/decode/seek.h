@@ -17,6 +17,12 @@ struct seek_table;
 #define SEEK_TABLE_KEEPING_BYTES 32
 #define SEEK_TABLE_SHARE 25
 
+static inline size_t seek_table_size_limit(size_t file_size)
+{
+    size_t share = file_size / SEEK_TABLE_SHARE;
+    return share > SEEK_TABLE_KEEPING_BYTES ? share - SEEK_TABLE_KEEPING_BYTES : 0;
+}
+
 struct byte_span {
     size_t offset, size;
 };

@@ -333,9 +333,9 @@ static int build(struct pipeline *pipeline, const Wire__Open *request, struct so
     struct disk_cache *seek_cache = pipeline->settings.seek_tables ? source.disk_cache : NULL;
     int result = add_fields(pipeline, specs, context, error);
     for (unsigned i = 0; result == 0 && i < pipeline->field_count; i++)
-        result = measure_field(pipeline, &pipeline->fields[i], error)
-                     ?: image_field_open_seek_store(&pipeline->fields[i], pipeline->source,
-                                                    seek_cache, error);
+        result =
+            measure_field(pipeline, &pipeline->fields[i], error)
+                ?: field_open_seek_store(&pipeline->fields[i], pipeline->source, seek_cache, error);
     if (result < 0 || mixing_prepare(pipeline, error) < 0 ||
         layout_slots(pipeline, request, error) < 0 || match_baseline(pipeline, error) < 0)
         return error->code;

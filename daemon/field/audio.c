@@ -1,7 +1,9 @@
 /* The Audio field: a mono clip of a fixed rate and length. */
 #include "decode/audio/audio.h"
 #include "base/numbers.h"
+#include "cache/disk/seek_store.h"
 #include "common/util.h"
+#include "field/seek_hint.h"
 #include "field/stored_rate.h"
 #include "field/value.h"
 
@@ -75,24 +77,84 @@ static uint64_t choose_start(const struct field *field, struct draw_key key, uin
     return draw_below(&draws, frames - length + 1);
 }
 
+static struct audio_clip choose_clip(const struct field *field, struct draw_key key,
+                                     uint64_t frames, uint8_t *row)
+{
+    return (struct audio_clip){choose_start(field, key, frames), (float *)row,
+                               .capacity = (size_t)field->shape[0]};
+}
+
 static int crop(const struct field *field, struct audio *audio, struct draw_key key,
                 struct field_output output, struct error *error)
 {
-    struct audio_clip clip = {.start = choose_start(field, key, audio_frames(audio)),
-                              .frames = (float *)output.data,
-                              .capacity = (size_t)field->shape[0]};
+    struct audio_clip clip = choose_clip(field, key, audio_frames(audio), output.data);
     int result = audio_read(audio, &clip, error);
     *output.length = (int64_t)clip.length;
     return result;
 }
 
-static int crop_file(const struct field *field, const struct value *file, struct draw_key key,
-                     struct field_output output, struct error *error)
+/* Whether a crop skips enough of a file of this length to pay for a seek table. */
+static bool wants_table(const struct field *field, uint64_t frames)
 {
+    return state_of(field)->random_crop && frames / 2 >= (uint64_t)field->shape[0];
+}
+
+static int open_seek_store(struct field *field, struct source *source, struct disk_cache *cache,
+                           struct error *error)
+{
+    if (!state_of(field)->random_crop || !seek_store_suits(disk_cache_dir(cache)))
+        return 0;
+    return seek_hints_open_store(field, cache, hash_text("audio", AUDIO_TABLE_VERSION), error);
+}
+
+static bool plan_excerpt(const struct field *field, struct seek_hint *hint, struct draw_key key)
+{
+    const struct audio_table *table =
+        audio_table_from(hint->record->table, hint->record->table_size);
+    uint32_t rate = state_of(field)->sample_rate;
+    if (!table || !wants_table(field, audio_table_frames(table, rate)))
+        return false;
+    struct audio_clip clip = choose_clip(field, key, audio_table_frames(table, rate), NULL);
+    struct byte_span span = audio_table_span(table, rate, &clip);
+    hint->audio_table = table;
+    hint->excerpt = (struct excerpt){table->file_size, span.offset, span.size};
+    return true;
+}
+
+static int crop_by_table(const struct field *field, struct field_worker *worker,
+                         const struct audio_table *table, const struct field_input *input,
+                         struct field_output output, struct error *error)
+{
+    const struct value *file = input->value;
+    struct audio_excerpt excerpt = {table, file->bytes, {file->excerpt_offset, file->size}};
+    uint32_t rate = state_of(field)->sample_rate;
+    struct audio_clip clip =
+        choose_clip(field, input->key, audio_table_frames(table, rate), output.data);
+    int result = audio_read_by_table(&excerpt, rate, &worker->vorbis_setup, &clip, error);
+    *output.length = (int64_t)clip.length;
+    return result;
+}
+
+/* Even a table that cannot be kept is used, since building one is far quicker than decoding. */
+static int crop_file(const struct field *field, struct field_worker *worker,
+                     const struct field_input *input, struct field_output output,
+                     struct error *error)
+{
+    const struct value *file = input->value;
     AUTO(audio) struct audio *audio = NULL;
-    if (audio_open(file->bytes, file->size, state_of(field)->sample_rate, &audio, error) < 0)
+    AUTO_FREE struct audio_table *table = NULL;
+    if (audio_open(file->bytes, file->size, state_of(field)->sample_rate, &audio, error) < 0 ||
+        (wants_table(field, audio_frames(audio)) &&
+         audio_build_table(audio, &worker->vorbis_setup, &table, error) < 0))
         return error->code;
-    return crop(field, audio, key, output, error);
+    int result = table ? crop_by_table(field, worker, table, input, output, error) : -ESTALE;
+    if (result == -ESTALE) {
+        error->code = 0;
+        return crop(field, audio, input->key, output, error);
+    }
+    if (result == 0 && audio_table_size(table) <= seek_table_size_limit(file->size))
+        seek_hint_keep(field, input, table, audio_table_size(table));
+    return result;
 }
 
 static int resample_array(const struct field *field, const struct value *array, uint32_t rate,
@@ -128,14 +190,23 @@ static int crop_array(const struct field *field, struct value *array,
                            error);
 }
 
-static int fill(const struct field *field, struct field_worker *worker,
-                const struct field_input *input, struct field_output output, struct error *error)
+static int crop_value(const struct field *field, struct field_worker *worker,
+                      const struct field_input *input, struct field_output output,
+                      struct error *error)
 {
+    if (input->hint && input->hint->audio_table)
+        return crop_by_table(field, worker, input->hint->audio_table, input, output, error);
     AUTO(value) struct value value = {0};
     if (field_view_value(input->value, &value, error) < 0)
         return error->code;
-    int result = value.dtype ? crop_array(field, &value, input, output, error)
-                             : crop_file(field, &value, input->key, output, error);
+    return value.dtype ? crop_array(field, &value, input, output, error)
+                       : crop_file(field, worker, input, output, error);
+}
+
+static int fill(const struct field *field, struct field_worker *worker,
+                const struct field_input *input, struct field_output output, struct error *error)
+{
+    int result = crop_value(field, worker, input, output, error);
     size_t used = (size_t)*output.length * sizeof(float);
     memset(output.data + used, 0, field->row_size - used);
     return result;
@@ -148,6 +219,8 @@ const struct field_type audio_field = {
     .state_size = sizeof(struct audio_state),
     .configure = configure,
     .annotate = annotate,
+    .open_seek_store = open_seek_store,
+    .plan_excerpt = plan_excerpt,
     .fill = fill,
     .hash_options = hash_options,
 };

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "cache/disk/seek_store.h"
 #include "common/util.h"
+#include "decode/audio/audio.h"
 #include "source/formats.h"
 #include "source/parts.h"
 
@@ -16,13 +18,23 @@ void field_worker_cleanup(struct field_worker *worker)
 {
     decoder_free(TAKE(worker->decoder));
     transformer_free(TAKE(worker->transformer));
+    vorbis_setup_free(TAKE(worker->vorbis_setup));
     free(TAKE(worker->held));
+}
+
+int field_open_seek_store(struct field *field, struct source *source, struct disk_cache *cache,
+                          struct error *error)
+{
+    if (!cache || !field->type->open_seek_store)
+        return 0;
+    return field->type->open_seek_store(field, source, cache, error);
 }
 
 void field_cleanup(struct field *field)
 {
     if (field->state && field->type->cleanup)
         field->type->cleanup(field);
+    seek_store_free(field->seek_store);
     free(field->state);
     free(field->name);
     free(field->key);

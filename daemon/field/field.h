@@ -13,10 +13,13 @@
 #include "source/source.h"
 #include "transform/transform.h"
 
+struct seek_hint;
+
 /* The state that each worker thread needs to fill fields. */
 struct field_worker {
     struct decoder *decoder;
     struct transformer *transformer;
+    struct vorbis_setup *vorbis_setup;
     struct budget *large_images; /* shared by all workers */
     uint8_t *held;               /* a buffer for decoded pixels */
     size_t held_bytes;
@@ -35,6 +38,7 @@ struct field {
     char *key;                   /* as the user gave it, such as "jpg;png" */
     struct strings columns;      /* the key's alternatives: a sample gives the first that it has */
     const struct column *column; /* the first alternative that the source lists, or NULL */
+    struct seek_store *seek_store; /* NULL if seek tables are not kept */
 
     enum dtype dtype;
     unsigned ndim;
@@ -113,6 +117,11 @@ struct field_type {
     /* Adds to `value` what the sample's other columns say of it. Fails as a format's get() does. */
     int (*annotate)(const struct field *field, uint64_t id, struct fetch *fetch,
                     struct value *value, struct error *error);
+    /* Sets the field's `seek_store`, if it has use for one. May add to the source's warnings. */
+    int (*open_seek_store)(struct field *field, struct source *source, struct disk_cache *cache,
+                           struct error *error);
+    /* Sets the hint's table from its record, and its excerpt. False if the record is of no use. */
+    bool (*plan_excerpt)(const struct field *field, struct seek_hint *hint, struct draw_key key);
     /* Writes one row. Any worker thread may call it. */
     int (*fill)(const struct field *field, struct field_worker *worker,
                 const struct field_input *input, struct field_output output, struct error *error);
@@ -136,6 +145,10 @@ extern const struct field_type image_field, mask_field, int_field, float_field, 
     str_field, bytes_field, audio_field, offsets_field, multi_hot_field, matrix_field;
 
 void field_cleanup(struct field *field);
+
+/* Lets the field keep seek tables in `cache`, which may be NULL. */
+int field_open_seek_store(struct field *field, struct source *source, struct disk_cache *cache,
+                          struct error *error);
 
 /* The field's column in the part that holds sample `id`. NULL if that part does not list one. */
 const struct column *field_column_of(const struct field *field, uint64_t id);

@@ -2,6 +2,7 @@
 #include "field/image.h"
 
 #include "cache/disk/seek_store.h"
+#include "common/text.h"
 #include "common/util.h"
 #include "field/picture.h"
 #include "field/seek_hint.h"
@@ -11,7 +12,6 @@ struct image_state {
     struct transform *transform;
     struct split_transform halves;  /* zeroed unless decoded pixels are cached */
     struct normalization deferred;  /* its dtype is 0 if nothing is left to the client */
-    struct seek_store *seek_store;  /* NULL if seek tables are not kept */
     const struct field *first_view; /* NULL in the first view itself */
     const struct field *next_view;
     bool channels_last, erases_after_mixing;
@@ -82,7 +82,6 @@ static void cleanup(struct field *field)
     transform_free(image->halves.early);
     transform_free(image->halves.late);
     transform_free(image->transform);
-    seek_store_free(image->seek_store);
 }
 
 static int link_views(struct field *field, struct field *fields,
@@ -184,30 +183,44 @@ static int fill(const struct field *field, struct field_worker *worker,
     result = image->next_view ? fill_views(field, &picture, worker, input->key, output, error)
                               : fill_only_view(field, &picture, worker, input->key, output, error);
     const struct seek_table *table = picture.raw.pixels ? NULL : decoder_new_table(worker->decoder);
-    if (result == 0 && table && input->hint && image->seek_store)
-        seek_hint_keep(input->hint, image->seek_store, input->value, table);
+    if (result == 0 && table && seek_table_is_worth_keeping(table))
+        seek_hint_keep(field, input, table, seek_table_size(table));
     return result;
 }
 
 /* Seek tables */
 
-int image_field_open_seek_store(struct field *field, struct source *source,
-                                struct disk_cache *disk_cache, struct error *error)
+static int warn_of_remote_cache(struct source *source, const char *cache_dir, struct error *error)
 {
-    if (!is_first_view(field))
+    char *warning = text_format(
+        "the cache folder %s is not on a local disk, so it keeps no seek tables, which make later "
+        "epochs of JPEGs nearly twice as fast: set FEEDD_CACHE_DIR, or the daemon's cache_dir",
+        cache_dir);
+    struct strings *warnings = &source->warnings;
+    if (warning && warnings->count > 0 &&
+        strcmp(warnings->items[warnings->count - 1], warning) == 0) {
+        free(warning); /* another field has already warned */
         return 0;
-    return seek_hints_open_store(source, field->key, disk_cache, &state_of(field)->seek_store,
-                                 error);
+    }
+    return strings_add(warnings, warning) < 0 ? fail_no_memory(error) : 0;
 }
 
-bool image_field_has_seek_store(const struct field *field)
+static int open_seek_store(struct field *field, struct source *source, struct disk_cache *cache,
+                           struct error *error)
 {
-    return state_or_empty(field)->seek_store != NULL;
+    if (!is_first_view(field) || !decoder_has_seek_tables())
+        return 0;
+    const char *cache_dir = disk_cache_dir(cache);
+    if (!seek_store_suits(cache_dir))
+        return warn_of_remote_cache(source, cache_dir, error);
+    return seek_hints_open_store(field, cache, SEEK_TABLE_VERSION, error);
 }
 
 /* Sets the hint's excerpt to the bytes that the crops of all views need. */
 static bool plan_excerpt(const struct field *first, struct seek_hint *hint, struct draw_key key)
 {
+    if (!(hint->table = seek_table_from(hint->record->table, hint->record->table_size)))
+        return false;
     bool is_turned = picture_is_turned(&state_of(first)->decoding, hint->id);
     struct image_size size = seek_table_image_size(hint->table, is_turned);
     struct image_rect crop = {0}, own;
@@ -218,19 +231,6 @@ static bool plan_excerpt(const struct field *first, struct seek_hint *hint, stru
     }
     struct byte_span span = seek_table_span(hint->table, is_turned, crop);
     hint->excerpt = (struct excerpt){seek_table_file_size(hint->table), span.offset, span.size};
-    return true;
-}
-
-bool image_field_look_up(const struct field *field, struct seek_hint *hint, uint64_t id,
-                         struct draw_key key, bool may_block)
-{
-    hint->id = id;
-    if (hint->was_looked_up || !image_field_has_seek_store(field))
-        return true;
-    if (!seek_hint_look_up(hint, state_of(field)->seek_store, may_block))
-        return false;
-    if (!hint->table || !plan_excerpt(field, hint, key))
-        seek_hint_drop(hint);
     return true;
 }
 
@@ -338,6 +338,8 @@ const struct field_type image_field = {
     .configure = configure,
     .link = link_views,
     .measure = measure,
+    .open_seek_store = open_seek_store,
+    .plan_excerpt = plan_excerpt,
     .fill = fill,
     .hash_options = hash_options,
     .cleanup = cleanup,

@@ -18,18 +18,6 @@ const struct field *mask_field_image(const struct field *field);
 /* The normalisation that is left to the client. */
 const struct normalization *image_field_deferred(const struct field *field);
 
-/* Opens the store of JPEG seek tables, if the cache folder suits. May add to the warnings. */
-int image_field_open_seek_store(struct field *field, struct source *source,
-                                struct disk_cache *disk_cache, struct error *error);
-bool image_field_has_seek_store(const struct field *field);
-
-/*
- * Finds the sample's seek table, and the bytes that its crops need. Returns false only if that
- * would block and `may_block` is off.
- */
-bool image_field_look_up(const struct field *field, struct seek_hint *hint, uint64_t id,
-                         struct draw_key key, bool may_block);
-
 /*
  * For the decoded cache: splits a first view's chain into the early steps, whose result is cached,
  * and the rest. Returns 0 or -ENOMEM.

@@ -1,27 +1,30 @@
-/* Finds the stored seek table of a JPEG before it is read, and stores new tables. */
+/* Finds the stored seek table of a JPEG or audio file before it is read, and stores new tables. */
 #pragma once
 
-#include "decode/decode.h"
-#include "source/source.h"
+#include "field/field.h"
 
-struct seek_store;
-
-/* What is known of one sample's image before it is read. Starts zeroed. */
+/* What is known of one sample's file before it is read. Starts zeroed. */
 struct seek_hint {
     uint64_t id;
     bool was_looked_up;
-    struct seek_record *record;
-    const struct seek_table *table; /* NULL if there is none */
-    struct excerpt excerpt;         /* what this epoch's crops need of the file */
+    struct seek_record *record; /* NULL if there is no table */
+    struct excerpt excerpt;     /* what this epoch's crops need of the file */
+
+    /* The field's type sets one of these, which point into the record. */
+    const struct seek_table *table;
+    const struct audio_table *audio_table;
 };
 
-/* Opens the store for the images under `field_key`. Leaves `*store` NULL if none can be kept. */
-int seek_hints_open_store(struct source *source, const char *field_key,
-                          struct disk_cache *disk_cache, struct seek_store **store,
+/* Opens the field's store. `format` identifies the kind and the version of its tables. */
+int seek_hints_open_store(struct field *field, struct disk_cache *cache, uint64_t format,
                           struct error *error);
 
-/* Sets the table of the hint's sample, if there is one. False if that would block and may not. */
-bool seek_hint_look_up(struct seek_hint *hint, struct seek_store *store, bool may_block);
+/*
+ * Finds the sample's table, if the field keeps any, and the bytes that its crops need. Returns
+ * false only if that would block and `may_block` is off.
+ */
+bool seek_hint_look_up(struct seek_hint *hint, const struct field *field, uint64_t id,
+                       struct draw_key key, bool may_block);
 
 /* Whether the value is from the bytes that the table was made from. */
 bool seek_hint_fits(const struct seek_hint *hint, const struct value *value);
@@ -33,6 +36,6 @@ void seek_hint_drop(struct seek_hint *hint);
 void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
                      const struct seek_table *table);
 
-/* Stores a table that the decoder made from the whole of `value`, if it is worth keeping. */
-void seek_hint_keep(const struct seek_hint *hint, struct seek_store *store,
-                    const struct value *value, const struct seek_table *table);
+/* Stores a table that was made from the whole of the input's value, if the field keeps tables. */
+void seek_hint_keep(const struct field *field, const struct field_input *input, const void *table,
+                    size_t size);

@@ -293,6 +293,10 @@ def media() -> Seeds:
     for kind, rate in [("wav", 8000), ("wav", 11025), ("flac", 8000), ("ogg", 8000), ("mp3", 8000)]:
         soundfile.write(file := io.BytesIO(), np.ones((40, 2)) / 2, rate, format=kind)
         yield b"a" + file.getvalue()
+    noise = np.random.default_rng(0).uniform(-0.02, 0.02, 12000)
+    for kind in "flac", "ogg", "mp3":  # long enough for several points of a seek table
+        soundfile.write(file := io.BytesIO(), noise, 8000, format=kind)
+        yield b"a" + file.getvalue()
     for kind in "aiff", "au", "caf", "nist", "rf64", "w64":
         soundfile.write(file := io.BytesIO(), np.ones((40, 2)) / 2, 8000, format=kind)
         yield b"a" + file.getvalue()

@@ -1,5 +1,5 @@
 /*
- * Stores one column's JPEG seek tables, a record per sample, in one file of the disk cache. Any
+ * Stores one column's seek tables, a record per sample, in one file of the disk cache. Any
  * number of threads and processes share the file. A missing, torn or damaged record is simply not
  * found.
  */

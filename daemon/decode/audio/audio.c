@@ -1,5 +1,6 @@
 #include "decode/audio/audio.h"
 
+#include <math.h>
 #include <soxr.h>
 #include <string.h>
 
@@ -8,10 +9,16 @@
 #include "decode/audio/tags.h"
 #include "decode/file_kind.h"
 
+/* How far soxr's filters and FFT blocks reach to each side, in frames at the lower of the rates. */
+#define RESAMPLER_REACH 4096
+
 struct audio {
+    const uint8_t *file;
+    size_t file_size;
     struct audio_decoder *decoder; /* NULL for an array */
     const float *array;
     uint64_t frames, position; /* at the stored rate */
+    uint64_t end;              /* no frame from here on is read */
     uint32_t stored_rate, rate;
     soxr_t resampler; /* NULL if the rates are equal */
     float decoded[AUDIO_BLOCK_SIZE], resampled[AUDIO_BLOCK_SIZE];
@@ -80,6 +87,7 @@ static int set_rates(struct audio *audio, long stored_rate, uint32_t rate, struc
                     stored_rate, AUDIO_MIN_RATE, AUDIO_MAX_RATE);
     audio->stored_rate = (uint32_t)stored_rate;
     audio->rate = rate;
+    audio->end = UINT64_MAX;
     if (audio->stored_rate == rate)
         return 0;
     soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
@@ -99,6 +107,8 @@ int audio_open(const uint8_t *data, size_t size, uint32_t rate, struct audio **o
         return result;
     if (set_rates(audio, audio->decoder->rate, rate, error) < 0)
         return error->code;
+    audio->file = data;
+    audio->file_size = size;
     audio->frames = audio->decoder->frames;
     *opened = TAKE(audio);
     return 0;
@@ -127,19 +137,32 @@ void audio_free(struct audio *audio)
     free(audio);
 }
 
-uint64_t audio_frames(const struct audio *audio)
+static uint64_t convert_frames(uint64_t frames, uint32_t from_rate, uint32_t to_rate)
 {
-    return (audio->frames * audio->rate + audio->stored_rate / 2) / audio->stored_rate;
+    return (frames * to_rate + from_rate / 2) / from_rate;
 }
 
-static void mix_to_mono(float *samples, size_t frames, size_t channels)
+uint64_t audio_frames(const struct audio *audio)
 {
-    for (size_t frame = 0; channels > 1 && frame < frames; frame++) {
+    return convert_frames(audio->frames, audio->stored_rate, audio->rate);
+}
+
+static inline void average_channels(float *samples, size_t frames, size_t channels)
+{
+    for (size_t frame = 0; frame < frames; frame++) {
         float sum = 0;
         for (size_t channel = 0; channel < channels; channel++)
             sum += samples[frame * channels + channel];
         samples[frame] = sum / (float)channels;
     }
+}
+
+static void mix_to_mono(float *samples, size_t frames, size_t channels)
+{
+    if (channels == 2) /* as a constant, it leaves no inner loop and no division */
+        average_channels(samples, frames, 2);
+    else if (channels > 2)
+        average_channels(samples, frames, channels);
 }
 
 /* Reads up to `*count` mono frames; 0 means the end. The first `unwanted` may be garbage. */
@@ -153,7 +176,8 @@ static int next_block(struct audio *audio, uint64_t unwanted, const float **bloc
         audio->position += *count;
         return 0;
     }
-    if (decoder->ops->read(decoder, audio->decoded, count, error) < 0)
+    *count = MIN(*count, audio->end - audio->position);
+    if (*count > 0 && decoder->ops->read(decoder, audio->decoded, count, error) < 0)
         return error->code;
     audio->position += *count;
     if (*count == 0 && audio->position + decoder->frames_in_doubt < audio->frames)
@@ -230,4 +254,127 @@ int audio_read(struct audio *audio, struct audio_clip *clip, struct error *error
     if (result == 0 && clip->length == 0 && audio->position < audio->frames)
         result = fail_cut_short(error, audio->position, audio->frames);
     return final_result(result, error);
+}
+
+/* Crops by seek table */
+
+int audio_build_table(struct audio *audio, struct vorbis_setup **vorbis_setup,
+                      struct audio_table **table, struct error *error)
+{
+    AUTO(table_builder) struct table_builder builder = {audio->file, .file_size = audio->file_size};
+    errno = 0;
+    bool is_built = audio->file_size <= UINT32_MAX &&
+                    audio->decoder->ops->survey(audio->decoder, vorbis_setup, &builder);
+    if (errno == ENOMEM)
+        return fail_no_memory(error);
+    if (!is_built)
+        return 0;
+    builder.table->rate = audio->stored_rate;
+    if (audio_table_from(builder.table, audio_table_size(builder.table)))
+        *table = TAKE(builder.table);
+    return 0;
+}
+
+uint64_t audio_table_frames(const struct audio_table *table, uint32_t rate)
+{
+    return convert_frames(table->frames, table->rate, rate);
+}
+
+static struct audio_range range_for(const struct audio_table *table, uint32_t rate,
+                                    const struct audio_clip *clip)
+{
+    uint64_t first = convert_frames(clip->start, rate, table->rate);
+    uint64_t end = convert_frames(clip->start + clip->capacity, rate, table->rate);
+    uint64_t reach = rate == table->rate
+                         ? 0
+                         : convert_frames(RESAMPLER_REACH, MIN(rate, table->rate), table->rate);
+    return audio_table_find(table, first - MIN(first, reach), MIN(end + reach, table->frames));
+}
+
+struct byte_span audio_table_span(const struct audio_table *table, uint32_t rate,
+                                  const struct audio_clip *clip)
+{
+    return audio_range_span(range_for(table, rate, clip));
+}
+
+/* Opens the part's decoder, and brings it to the first frame of the range. */
+static int open_part(struct audio *audio, const struct audio_part *part, struct error *error)
+{
+    static typeof(flac_open_part) *const openers[AUDIO_CODECS] = {
+        [AUDIO_FLAC] = flac_open_part,
+        [AUDIO_MP3] = mpeg_open_part,
+        [AUDIO_VORBIS] = vorbis_open_part,
+    };
+    int64_t position = part->range.from->frame, first = (int64_t)part->range.first;
+    if (openers[part->table->codec](part, &audio->decoder, &position, error) < 0)
+        return error->code;
+    struct audio_decoder *decoder = audio->decoder;
+    while (position < first) {
+        size_t count = (size_t)MIN(first - position, AUDIO_BLOCK_SIZE);
+        if (decoder->ops->read(decoder, audio->decoded, &count, error) < 0 || count == 0)
+            return fail_stale_table(error);
+        position += (int64_t)count;
+    }
+    decoder->seeks_exactly = false;
+    decoder->frames_in_doubt = 0;
+    audio->frames = part->table->frames;
+    audio->position = part->range.first;
+    audio->end = part->range.end;
+    return 0;
+}
+
+/*
+ * soxr's rounding depends on where its blocks fall, so it must be fed from the start. NaN stands in
+ * for the frames that are not decoded, and shows in any result that would depend on one of them.
+ */
+static int resample_part(struct audio *audio, struct audio_clip *clip, struct error *error)
+{
+    for (size_t i = 0; i < AUDIO_BLOCK_SIZE; i++)
+        audio->decoded[i] = NAN;
+    for (uint64_t fed = 0; fed < audio->position; fed += AUDIO_BLOCK_SIZE) {
+        size_t count = MIN(audio->position - fed, AUDIO_BLOCK_SIZE);
+        if (resample_block(audio, audio->decoded, count, clip, error) < 0)
+            return error->code;
+    }
+    if (fill_resampled(audio, clip, error) < 0)
+        return error->code;
+    for (size_t i = 0; i < clip->length; i++) {
+        if (isnan(clip->frames[i]))
+            return fail_stale_table(error);
+    }
+    return 0;
+}
+
+static int read_part(struct audio *audio, const struct audio_part *part, struct audio_clip *clip,
+                     struct error *error)
+{
+    if (open_part(audio, part, error) < 0)
+        return error->code;
+    if (audio->resampler)
+        return resample_part(audio, clip, error);
+    clip->start = 0;
+    return fill_directly(audio, clip, error);
+}
+
+int audio_read_by_table(const struct audio_excerpt *excerpt, uint32_t rate,
+                        struct vorbis_setup **vorbis_setup, struct audio_clip *clip,
+                        struct error *error)
+{
+    struct audio_range range = range_for(excerpt->table, rate, clip);
+    struct byte_span span = audio_range_span(range), held = excerpt->span;
+    if (span.offset < held.offset || span.offset + span.size > held.offset + held.size)
+        return fail_stale_table(error);
+    struct audio_part part = {excerpt->table, range, excerpt->data + (span.offset - held.offset),
+                              span.size, vorbis_setup};
+    if (!audio_range_matches(range, part.bytes))
+        return fail_stale_table(error);
+
+    AUTO(audio) struct audio *audio = calloc(1, sizeof(*audio));
+    if (!audio)
+        return fail_no_memory(error);
+    if (set_rates(audio, part.table->rate, rate, error) < 0)
+        return error->code;
+    errno = 0;
+    int result = final_result(read_part(audio, &part, clip, error), error);
+    return result == 0 || result == -ENOMEM ? result : fail_stale_table(error);
 }

@@ -5,6 +5,7 @@
 
 #include "common/cleanup.h"
 #include "common/error.h"
+#include "decode/audio/table.h"
 
 /* Limits on sample rates, in Hz. They bound the resampler's memory. */
 #define AUDIO_MIN_RATE 1000
@@ -46,3 +47,38 @@ struct audio_clip {
  * equal those of a full decode. Call it at most once. Returns 0, -EBADMSG or -ENOMEM.
  */
 int audio_read(struct audio *audio, struct audio_clip *clip, struct error *error);
+
+/* Crops by seek table */
+
+/* The Vorbis codebooks that a thread used last. Each thread keeps a pointer, at first NULL. */
+struct vorbis_setup;
+void vorbis_setup_free(struct vorbis_setup *setup);
+
+/*
+ * Sets `*table`, which the caller frees, if the file can have one: it must be FLAC, MP3 or Ogg
+ * Vorbis, and neither unusual nor visibly damaged. Decodes nothing. Returns 0 or -ENOMEM.
+ */
+int audio_build_table(struct audio *audio, struct vorbis_setup **vorbis_setup,
+                      struct audio_table **table, struct error *error);
+
+/* What audio_frames() would give. */
+uint64_t audio_table_frames(const struct audio_table *table, uint32_t rate);
+
+/* The bytes of the file that audio_read_by_table() needs for this clip. */
+struct byte_span audio_table_span(const struct audio_table *table, uint32_t rate,
+                                  const struct audio_clip *clip);
+
+/* Some or all of a file that has a table. */
+struct audio_excerpt {
+    const struct audio_table *table;
+    const uint8_t *data; /* the byte at `span.offset` */
+    struct byte_span span;
+};
+
+/*
+ * Like audio_open() and audio_read(). Returns 0; -ENOMEM; or -ESTALE if the bytes are not those of
+ * the table or do not decode, and the clip must be made without the table.
+ */
+int audio_read_by_table(const struct audio_excerpt *excerpt, uint32_t rate,
+                        struct vorbis_setup **vorbis_setup, struct audio_clip *clip,
+                        struct error *error);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <ogg/ogg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -383,7 +382,7 @@ static int inspect_voc(struct container *container, struct error *error)
 /* Finds the end of an Ogg file's first link (chained stream), which libsndfile does not check. */
 
 /* Parses a page in place: ogg_sync_pageout() would copy and checksum the whole file per crop. */
-static bool view_page(const uint8_t *data, size_t size, ogg_page *page)
+bool ogg_view_page(const uint8_t *data, size_t size, ogg_page *page)
 {
     if (size < PAGE_HEADER_SIZE || !STARTS_WITH(data, size, "OggS"))
         return false;
@@ -396,7 +395,7 @@ static bool view_page(const uint8_t *data, size_t size, ogg_page *page)
     return body <= size - header;
 }
 
-static bool checksum_matches(ogg_page page)
+bool ogg_checksum_matches(ogg_page page)
 {
     uint8_t copy[PAGE_HEADER_SIZE + UINT8_MAX];
     const uint8_t *header = page.header;
@@ -412,7 +411,7 @@ static int ogg_inspect(struct container *container, struct error *error)
     long open_streams = 0;
     ogg_page page;
     do {
-        if (!view_page(file->data + end, file->size - end, &page))
+        if (!ogg_view_page(file->data + end, file->size - end, &page))
             return fail(error, EBADMSG,
                         "the audio is cut short or damaged: its Ogg pages stop at byte %zu of %zu, "
                         "with no end of stream",
@@ -421,7 +420,7 @@ static int ogg_inspect(struct container *container, struct error *error)
         open_streams += (ogg_page_bos(&page) != 0) - (ogg_page_eos(&page) != 0);
     } while (open_streams > 0);
     /* The last page gives the length. If it is damaged, libsndfile goes by the one before. */
-    if (!checksum_matches(page))
+    if (!ogg_checksum_matches(page))
         return fail(error, EBADMSG,
                     "the audio is cut short or damaged: its last Ogg page fails its checksum");
 

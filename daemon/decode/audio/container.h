@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <ogg/ogg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -42,3 +43,7 @@ int container_inspect(const uint8_t *data, size_t size, struct container *contai
 
 /* The step of container_inspect() for a `container->file` that starts as FLAC. */
 int flac_inspect(struct container *container, struct error *error);
+
+/* False unless a whole Ogg page starts at `data`. The page points into those bytes. */
+bool ogg_view_page(const uint8_t *data, size_t size, ogg_page *page);
+bool ogg_checksum_matches(ogg_page page);

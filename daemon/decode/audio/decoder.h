@@ -5,9 +5,11 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "decode/audio/audio.h"
 #include "decode/audio/container.h"
 
 #define AUDIO_BLOCK_SIZE 4096 /* floats; libsndfile allows 1,024 channels */
+#define AUDIO_MAX_FRAMES (UINT64_C(1) << 40)
 
 /* The common part of a decoder, embedded in each library's own struct. */
 struct audio_decoder {
@@ -24,6 +26,9 @@ struct audio_decoder_ops {
     int (*read)(struct audio_decoder *decoder, float *block, size_t *count, struct error *error);
     /* Needed only if `seeks_exactly`. */
     int (*seek)(struct audio_decoder *decoder, uint64_t frame, struct error *error);
+    /* Builds the file's seek table. False if the file is unusual or damaged, and gets none. */
+    bool (*survey)(struct audio_decoder *decoder, struct vorbis_setup **vorbis_setup,
+                   struct table_builder *builder);
     void (*free)(struct audio_decoder *decoder);
 };
 
@@ -36,11 +41,37 @@ int sndfile_decoder_open(const struct container *container, struct audio_decoder
 int mpeg_decoder_open(const struct container *container, struct audio_decoder **decoder,
                       struct error *error);
 
+/* The survey() of libsndfile's decoder, by codec. */
+bool flac_survey(const struct memory_file *file, uint64_t frames, struct table_builder *builder);
+bool vorbis_survey(const struct memory_file *file, uint64_t frames, struct vorbis_setup **kept,
+                   struct table_builder *builder);
+
+/* The bytes between two points of a seek table. */
+struct audio_part {
+    const struct audio_table *table;
+    struct audio_range range;
+    const uint8_t *bytes;
+    size_t size;
+    struct vorbis_setup **vorbis_setup;
+};
+
+/*
+ * Open a decoder, as above, for a part. `*position` is the frame that the decoder gives first: it
+ * comes in as that of the part's first point, and may be advanced as far as the range's first.
+ */
+int flac_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                   struct error *error);
+int mpeg_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                   struct error *error);
+int vorbis_open_part(const struct audio_part *part, struct audio_decoder **decoder,
+                     int64_t *position, struct error *error);
+
 /* Whether the bytes start as a frame of MPEG audio does. */
 bool mpeg_has_sync(const uint8_t *data, size_t size);
 
 #define fail_unrecognised(error) \
     fail(error, ENOENT, "it is not audio that libsndfile reads, or its header is damaged")
+#define fail_stale_table(error) fail(error, ESTALE, "its seek table does not fit it")
 #define fail_cut_short(error, found, stated)                                   \
     fail(error, EBADMSG, "the audio is cut short: it has %llu of %llu frames", \
          (unsigned long long)(found), (unsigned long long)(stated))

@@ -3,12 +3,15 @@ audio_libraries = [
   dependency('ogg'),
   dependency('sndfile', version: '>=1.1'),
   dependency('soxr'),
+  dependency('vorbis'),
 ]
 audio_sources = files(
   'audio.c',
   'container.c',
-  'flac_end.c',
+  'flac_frames.c',
   'mpeg_decoder.c',
   'sndfile_decoder.c',
+  'table.c',
   'tags.c',
+  'vorbis.c',
 )

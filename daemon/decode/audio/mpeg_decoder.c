@@ -13,6 +13,7 @@
 #include "decode/bytes.h"
 
 /* This file calls an MPEG frame a packet, because "frame" means one sample of each channel. */
+#define HEADER_SIZE 4
 #define MIN_PACKET_SIZE 24
 #define MAX_PACKET_SIZE 4096
 #define MIN_RUN 3    /* fewer packets in a row may be stray bytes that look like headers */
@@ -27,6 +28,8 @@ struct mpeg_stream {
 struct mpeg_decoder {
     struct audio_decoder decoder;
     struct mpeg_stream stream;
+    long flags;
+    bool was_rewound; /* after a scan, which changes libmpg123's rounding; see SYNTHESIS_PERIOD */
 };
 
 static ssize_t io_read(void *file, void *out, size_t count)
@@ -62,6 +65,22 @@ bool mpeg_has_sync(const uint8_t *data, size_t size)
     return size >= 2 && data[0] == 0xff && data[1] >= 0xe0;
 }
 
+static bool is_mpeg_1(const uint8_t *header)
+{
+    return header[1] & 0x08;
+}
+
+static bool is_mono(const uint8_t *header)
+{
+    return header[3] >> 6 == 3;
+}
+
+/* In layer 3, this much side information follows the header. */
+static size_t side_info_size(const uint8_t *header)
+{
+    return is_mpeg_1(header) ? (is_mono(header) ? 17 : 32) : (is_mono(header) ? 9 : 17);
+}
+
 /* The Xing or Info header in the first packet. Parsed here, as libmpg123 hides its byte count. */
 struct xing {
     bool exists;
@@ -72,8 +91,7 @@ static struct xing read_xing(const uint8_t *data, size_t size)
 {
     if (size < 52 || !mpeg_has_sync(data, size))
         return (struct xing){0};
-    bool is_mpeg_1 = data[1] & 0x08, is_mono = data[3] >> 6 == 3;
-    const uint8_t *tag = data + (is_mpeg_1 ? (is_mono ? 21 : 36) : (is_mono ? 13 : 21));
+    const uint8_t *tag = data + HEADER_SIZE + side_info_size(data);
     if (memcmp(tag, "Xing", 4) != 0 && memcmp(tag, "Info", 4) != 0)
         return (struct xing){0};
     bool has_packets = tag[7] & 1, has_bytes = tag[7] & 2;
@@ -209,6 +227,125 @@ static int read_frames(struct audio_decoder *decoder, float *block, size_t *coun
     return 0;
 }
 
+/* Seek tables, for layer 3 */
+
+/*
+ * libmpg123's filter bank is a ring of this many frames, and its rounding depends on the place in
+ * the ring. So a point must lie a multiple of this after the first packet.
+ */
+#define SYNTHESIS_PERIOD 512
+
+/* Once packets are whole, two granules fill the overlap of the transform and the filter bank. */
+#define FILTER_FRAMES 1152
+
+/* libmpg123 decodes this many packets of an encoder's delay, and skips any earlier ones. */
+#define MAX_DELAY_PACKETS 4
+
+/* A packet's data may begin in earlier packets, at most this many of their data bytes back. */
+static size_t reservoir_size(const uint8_t *header)
+{
+    return is_mpeg_1(header) ? 511 : 255;
+}
+
+struct mpeg_survey {
+    struct table_builder *builder;
+    int64_t delay;                  /* frames that are decoded before the audio's first */
+    struct audio_point *cold_point; /* one whose decoder would still lack some of the reservoir */
+    size_t reservoir_bytes;         /* what that decoder would have */
+};
+
+static void survey_packet(struct mpeg_survey *survey, const uint8_t *start, struct packets packet,
+                          int64_t frame)
+{
+    if (!survey->cold_point && (frame + survey->delay) % SYNTHESIS_PERIOD == 0) {
+        survey->cold_point = table_builder_add(survey->builder, start, frame);
+        survey->reservoir_bytes = 0;
+    }
+    struct audio_point *point = survey->cold_point;
+    if (!point)
+        return;
+    size_t size = packet.end - packet.start;
+    size_t overhead = HEADER_SIZE + side_info_size(start);
+    point->warm_up = (uint32_t)(frame - point->frame) + (uint32_t)packet.frames + FILTER_FRAMES;
+    survey->reservoir_bytes += size - MIN(size, overhead);
+    if (survey->reservoir_bytes >= reservoir_size(start))
+        survey->cold_point = NULL;
+}
+
+/*
+ * Whether a decoder can start at the packet. Its size must be in its header, and it must not have
+ * the optional checksum, with which libmpg123 miscounts the reservoir.
+ */
+static bool is_plain(const uint8_t *header, const uint8_t *first_header)
+{
+    const uint32_t version_layer_and_rate = 0xfffe0c00;
+    bool states_bit_rate = header[2] >> 4 != 0, has_checksum = !(header[1] & 1);
+    return ((load_be32(header) ^ load_be32(first_header)) & version_layer_and_rate) == 0 &&
+           is_mono(header) == is_mono(first_header) && states_bit_rate && !has_checksum;
+}
+
+/* Where the first packet of audio starts, after any Xing header. -1 if that is not known. */
+static off_t first_packet_offset(mpg123_handle *handle)
+{
+    off_t *offsets = NULL, step;
+    size_t count = 0;
+    return mpg123_index(handle, &offsets, &step, &count) == MPG123_OK && count ? offsets[0] : -1;
+}
+
+/*
+ * In a stream that was cut from another, the first packets lack their reservoir. In MPEG-2,
+ * libmpg123 may then fail to silence them, and skip its filter bank instead.
+ */
+static bool may_upset_filter_bank(const uint8_t *first_packet)
+{
+    return !is_mpeg_1(first_packet) && first_packet[HEADER_SIZE] != 0;
+}
+
+static bool survey_packets(struct mpeg_stream *stream, uint64_t frames,
+                           struct table_builder *builder)
+{
+    mpg123_handle *handle = stream->handle;
+    const uint8_t *data = stream->file.data;
+    struct packets packet;
+    /* Only in the packet after the delay does libmpg123's position show how long the delay is. */
+    if (mpg123_tellframe(handle) > MAX_DELAY_PACKETS || !next_packet(handle, &packet) ||
+        !packet.is_layer_3)
+        return false;
+    int64_t frame = mpg123_tell(handle), first = first_packet_offset(handle);
+    struct mpeg_survey survey = {
+        builder, .delay = mpg123_tellframe(handle) * (int64_t)packet.frames - frame};
+    if (first < 0 || (size_t)first + MIN_PACKET_SIZE > stream->file.size || survey.delay < 0 ||
+        may_upset_filter_bank(data + first))
+        return false;
+    table_builder_add(builder, data + first, -survey.delay);
+    size_t end = packet.start;
+    do {
+        if (packet.start != end || packet.end > stream->file.size ||
+            !is_plain(data + packet.start, data + first))
+            return false;
+        if (frame < (int64_t)frames)
+            survey_packet(&survey, data + packet.start, packet, frame);
+        frame += (int64_t)packet.frames;
+        end = packet.end;
+    } while (next_packet(handle, &packet));
+    table_builder_end(builder, data + end, frames);
+    return frame >= (int64_t)frames && mpg123_tell(handle) == (off_t)frames;
+}
+
+/* Walks a second stream, opened as the decoder's was, so that it meets the same packets. */
+static bool survey(struct audio_decoder *decoder, struct vorbis_setup **vorbis_setup,
+                   struct table_builder *builder)
+{
+    struct mpeg_decoder *self = CONTAINER_OF(decoder, struct mpeg_decoder, decoder);
+    const struct memory_file *file = &self->stream.file;
+    AUTO(mpeg_stream) struct mpeg_stream stream = {0};
+    return !self->was_rewound &&
+           open_stream(&stream, file->data, file->size, self->flags, &(struct error){0}) == 0 &&
+           mpg123_getformat(stream.handle, NULL, NULL, NULL) == MPG123_OK &&
+           table_builder_begin(builder, AUDIO_MP3, 0) &&
+           survey_packets(&stream, decoder->frames, builder);
+}
+
 static void free_decoder(struct audio_decoder *decoder)
 {
     struct mpeg_decoder *self = CONTAINER_OF(decoder, struct mpeg_decoder, decoder);
@@ -216,12 +353,24 @@ static void free_decoder(struct audio_decoder *decoder)
     free(self);
 }
 
-static const struct audio_decoder_ops ops = {.read = read_frames, .free = free_decoder};
+static const struct audio_decoder_ops ops = {
+    .read = read_frames, .survey = survey, .free = free_decoder};
+
+static struct mpeg_decoder *new_decoder(struct audio_decoder **decoder)
+{
+    struct mpeg_decoder *self = calloc(1, sizeof(*self));
+    if (self) {
+        self->decoder.ops = &ops;
+        *decoder = &self->decoder;
+    }
+    return self;
+}
 
 static int start_decoding(struct mpeg_decoder *self, const uint8_t *data, size_t size, long flags,
                           struct error *error)
 {
-    if (open_stream(&self->stream, data, size, flags | MPG123_GAPLESS, error) < 0 ||
+    self->flags = flags | MPG123_GAPLESS;
+    if (open_stream(&self->stream, data, size, self->flags, error) < 0 ||
         read_format(self, &self->decoder.rate, error) < 0)
         return error->code;
     self->decoder.frames_in_doubt = (uint64_t)mpg123_spf(self->stream.handle);
@@ -253,6 +402,7 @@ static int open_by_scan(struct mpeg_decoder *self, const struct container *conta
     self->decoder.frames = packets.frames;
     if (!xing.exists)
         return 0;
+    self->was_rewound = true;
     if (mpg123_scan(self->stream.handle) != MPG123_OK)
         return fail_damaged(self->stream.handle, error);
     return take_length(self, error);
@@ -261,15 +411,50 @@ static int open_by_scan(struct mpeg_decoder *self, const struct container *conta
 int mpeg_decoder_open(const struct container *container, struct audio_decoder **decoder,
                       struct error *error)
 {
-    struct mpeg_decoder *self = calloc(1, sizeof(*self));
+    struct mpeg_decoder *self = new_decoder(decoder);
     if (!self)
         return fail_no_memory(error);
-    self->decoder.ops = &ops;
-    *decoder = &self->decoder;
     const struct memory_file *file = &container->file;
     struct xing xing = read_xing(file->data, file->size);
     if (!xing_fits(xing, file->data, file->size))
         return open_by_scan(self, container, error);
     return start_decoding(self, file->data, xing.bytes, MPG123_NO_FRANKENSTEIN, error)
                ?: take_length(self, error);
+}
+
+/*
+ * Decodes the current packet as silence, since its data may begin before the part. The pointer to
+ * the reservoir stays, so that libmpg123 carries the reservoir on to the next packet.
+ */
+static bool pass_silently(mpg123_handle *handle, const uint8_t *header)
+{
+    uint8_t *side_info, *frames;
+    size_t size;
+    if (mpg123_framedata(handle, NULL, &side_info, &size) != MPG123_OK ||
+        size < side_info_size(header))
+        return false;
+    side_info[1] &= is_mpeg_1(header) ? 0x80 : 0; /* the pointer has 9 or 8 bits */
+    memset(side_info + 2, 0, side_info_size(header) - 2);
+    return mpg123_framebyframe_decode(handle, NULL, &frames, &size) == MPG123_OK &&
+           mpg123_framebyframe_next(handle) == MPG123_OK;
+}
+
+int mpeg_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                   struct error *error)
+{
+    struct mpeg_decoder *self = new_decoder(decoder);
+    if (!self)
+        return fail_no_memory(error);
+    if (start_decoding(self, part->bytes, part->size, MPG123_IGNORE_INFOFRAME, error) < 0)
+        return error->code;
+    /* libmpg123 would silently skip a first packet that it took for stray bytes. */
+    mpg123_handle *handle = self->stream.handle;
+    if (mpg123_framepos(handle) != 0)
+        return fail_stale_table(error);
+    int64_t first_whole = *position + part->range.from->warm_up - FILTER_FRAMES;
+    for (; *position < first_whole; *position += mpg123_spf(handle)) {
+        if (!pass_silently(handle, part->bytes + mpg123_framepos(handle)))
+            return fail_stale_table(error);
+    }
+    return 0;
 }

@@ -1,12 +1,11 @@
 /* Every format but MPEG audio, through libsndfile. */
 #include <inttypes.h>
 #include <sndfile.h>
+#include <string.h>
 
 #include "common/cleanup.h"
 #include "common/util.h"
 #include "decode/audio/decoder.h"
-
-#define MAX_FRAMES (INT64_C(1) << 40)
 
 /* A file, or one link of a chained Ogg file. Must not move while open. */
 struct link {
@@ -20,6 +19,7 @@ struct sndfile_decoder {
     struct audio_decoder decoder;
     struct link link;
     const uint8_t *end; /* of the last link */
+    uint8_t *owned;     /* the file's bytes, if they were put together from a part */
 };
 
 static sf_count_t io_size(void *file)
@@ -59,7 +59,7 @@ static int open_link(struct link *link, const struct container *container, struc
         return fail_unrecognised(error);
     if (info->channels < 1 || info->channels > AUDIO_BLOCK_SIZE)
         return fail(error, EBADMSG, "it has %d channels", info->channels);
-    if (info->frames < 0 || info->frames > MAX_FRAMES)
+    if (info->frames < 0 || (uint64_t)info->frames > AUDIO_MAX_FRAMES)
         return fail(error, EBADMSG, "the audio is damaged: its length cannot be found");
     if ((uint64_t)info->frames < container->stated_frames)
         return fail_cut_short(error, info->frames, container->stated_frames);
@@ -110,14 +110,28 @@ static int seek(struct audio_decoder *decoder, uint64_t frame, struct error *err
     return link->position < 0 ? fail_damaged(link, error) : 0;
 }
 
+static bool survey(struct audio_decoder *decoder, struct vorbis_setup **vorbis_setup,
+                   struct table_builder *builder)
+{
+    const struct link *link = &CONTAINER_OF(decoder, struct sndfile_decoder, decoder)->link;
+    const struct container *container = &link->container;
+    if (container->next_link || container->must_read_end)
+        return false;
+    if (link->info.format == (SF_FORMAT_OGG | SF_FORMAT_VORBIS))
+        return vorbis_survey(&container->file, decoder->frames, vorbis_setup, builder);
+    return (link->info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC &&
+           flac_survey(&container->file, decoder->frames, builder);
+}
+
 static void free_decoder(struct audio_decoder *decoder)
 {
     struct sndfile_decoder *self = CONTAINER_OF(decoder, struct sndfile_decoder, decoder);
     link_cleanup(&self->link);
+    free(self->owned);
     free(self);
 }
 
-static const struct audio_decoder_ops ops = {read_frames, seek, free_decoder};
+static const struct audio_decoder_ops ops = {read_frames, seek, survey, free_decoder};
 
 static int add_later_links(struct sndfile_decoder *self, struct error *error)
 {
@@ -127,8 +141,8 @@ static int add_later_links(struct sndfile_decoder *self, struct error *error)
             return error->code;
         if (later.info.samplerate != self->decoder.rate)
             return fail_rate_change(error, self->decoder.rate, later.info.samplerate);
-        if ((self->decoder.frames += (uint64_t)later.info.frames) > MAX_FRAMES)
-            return fail(error, EBADMSG, "it claims over %" PRId64 " frames", MAX_FRAMES);
+        if ((self->decoder.frames += (uint64_t)later.info.frames) > AUDIO_MAX_FRAMES)
+            return fail(error, EBADMSG, "it claims over %" PRIu64 " frames", AUDIO_MAX_FRAMES);
     }
     return 0;
 }
@@ -168,4 +182,20 @@ int sndfile_decoder_open(const struct container *container, struct audio_decoder
     self->decoder.frames = (uint64_t)self->link.info.frames;
     self->decoder.seeks_exactly = seeks_exactly(&self->link.info);
     return container->must_read_end ? read_end(&self->link, error) : add_later_links(self, error);
+}
+
+/* FLAC frames stand alone, so the header and any run of them make a file. */
+int flac_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                   struct error *error)
+{
+    size_t header_size = part->table->header_size, size = header_size + part->size;
+    AUTO_FREE uint8_t *file = malloc(size);
+    if (!file)
+        return fail_no_memory(error);
+    memcpy(mempcpy(file, audio_table_header(part->table), header_size), part->bytes, part->size);
+    int result =
+        sndfile_decoder_open(&(struct container){.file = {file, .size = size}}, decoder, error);
+    if (*decoder)
+        CONTAINER_OF(*decoder, struct sndfile_decoder, decoder)->owned = TAKE(file);
+    return result;
 }

@@ -55,16 +55,10 @@ static size_t size_of(const struct seek_table *table)
     return points_offset(table) + div_round_up(points * point_bits(table), 8) + FIELD_SLACK;
 }
 
-static size_t size_limit(size_t file_size)
-{
-    size_t share = file_size / SEEK_TABLE_SHARE;
-    return share - MIN(share, SEEK_TABLE_KEEPING_BYTES);
-}
-
 /* A table with its own copy of the header avoids reading the file above the crop. */
 static bool has_room_for_header(const struct frame *frame, size_t file_size)
 {
-    return frame->essential_size <= MIN(size_limit(file_size) / 3, 4 * KIB);
+    return frame->essential_size <= MIN(seek_table_size_limit(file_size) / 3, 4 * KIB);
 }
 
 size_t seek_table_max_size(const struct frame *frame)
@@ -107,7 +101,7 @@ static void choose_field_widths(struct seek_table *table, const struct survey *s
 static void choose_spacing(struct seek_table *table, const struct survey *survey)
 {
     uint32_t finest = MIN_SPACING_IN_SURVEY_POINTS * survey->spacing;
-    for (table->spacing = finest; size_of(table) > size_limit(table->file_size);) {
+    for (table->spacing = finest; size_of(table) > seek_table_size_limit(table->file_size);) {
         if (points_per_row(&table->grid, table->spacing) == 1) {
             table->spacing = finest; /* too large to keep, so used for this decode only */
             return;
@@ -236,7 +230,7 @@ size_t seek_table_file_size(const struct seek_table *table)
 
 bool seek_table_is_worth_keeping(const struct seek_table *table)
 {
-    return table->size <= size_limit(table->file_size);
+    return table->size <= seek_table_size_limit(table->file_size);
 }
 
 static enum orientation orientation_of(const struct seek_table *table, bool exif_transpose)

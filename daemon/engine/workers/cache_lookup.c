@@ -193,7 +193,7 @@ static void take_values(const struct content *content, const struct pipeline *pi
         value_cleanup(&sample->values[i]);
         sample->values[i] = content->values[i];
         struct seek_hint *hint = sample->hints ? &sample->hints[i] : NULL;
-        if (hint && hint->table && !seek_hint_fits(hint, &sample->values[i]))
+        if (hint && hint->record && !seek_hint_fits(hint, &sample->values[i]))
             seek_hint_drop(hint);
     }
 }

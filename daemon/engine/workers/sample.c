@@ -47,7 +47,7 @@ static int get_field(struct sample *sample, const struct pipeline *pipeline, uns
     struct seek_hint *hint = sample->hints ? &sample->hints[index] : NULL;
     sample->fetch.excerpt = hint ? hint->excerpt : (struct excerpt){0};
     int result = get_value(sample, pipeline->source, &pipeline->fields[index], value, error);
-    if (result < 0 || !hint || !hint->table || seek_hint_fits(hint, value))
+    if (result < 0 || !hint || !hint->record || seek_hint_fits(hint, value))
         return result;
     seek_hint_drop(hint);
     value_cleanup(value);
@@ -60,10 +60,10 @@ bool sample_look_up(struct sample *sample, const struct pipeline *pipeline, stru
     bool done = true;
     for (unsigned i = 0; i < pipeline->field_count; i++) {
         const struct field *field = &pipeline->fields[i];
-        if (image_field_has_seek_store(field) && !sample->hints)
+        if (field->seek_store && !sample->hints)
             sample->hints = calloc(pipeline->field_count, sizeof(*sample->hints));
         if (sample->hints)
-            done &= image_field_look_up(field, &sample->hints[i], sample->id, key, may_block);
+            done &= seek_hint_look_up(&sample->hints[i], field, sample->id, key, may_block);
     }
     return done;
 }
@@ -200,7 +200,7 @@ bool sample_drop_tables(struct sample *sample, const struct pipeline *pipeline)
 {
     bool dropped = false;
     for (unsigned i = 0; sample->hints && i < pipeline->field_count; i++) {
-        if (!sample->hints[i].table)
+        if (!sample->hints[i].record)
             continue;
         seek_hint_drop(&sample->hints[i]);
         value_cleanup(&sample->values[i]);

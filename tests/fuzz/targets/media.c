@@ -11,6 +11,7 @@
 #define MAX_SCRATCH (16 * MIB)
 #define RATE 8000
 #define FRAMES 256
+#define MAX_TABLE_FRAMES 100000
 
 /* libsndfile 1.2 leaks libvorbis's state when an Ogg file's headers are damaged. */
 __attribute__((visibility("default"))) const char *
@@ -86,13 +87,32 @@ static void try_image(const uint8_t *data, size_t size)
             !memcmp(part.pixels + y * part.row_size, corner + y * whole.row_size, part.row_size));
 }
 
+static void try_audio_table(const uint8_t *data, size_t size, struct audio *audio)
+{
+    struct vorbis_setup *setup = NULL;
+    AUTO_FREE struct audio_table *table = NULL;
+    struct error error;
+    /* Resampling takes time in proportion to the start, which a header can put anywhere. */
+    if (audio_frames(audio) < MAX_TABLE_FRAMES &&
+        audio_build_table(audio, &setup, &table, &error) == 0 && table) {
+        float frames[FRAMES];
+        struct audio_clip clip = {audio_frames(audio) / 5 * (size % 5), frames, FRAMES, 0};
+        audio_read_by_table(&(struct audio_excerpt){table, data, {0, size}}, RATE, &setup, &clip,
+                            &error);
+    }
+    vorbis_setup_free(setup);
+}
+
 static void try_audio(const uint8_t *data, size_t size)
 {
     AUTO(audio) struct audio *audio = NULL;
     float frames[FRAMES];
     struct audio_clip clip = {size % 3, frames, FRAMES, 0};
     struct error error = {0};
-    if (audio_open(data, size, RATE, &audio, &error) < 0 || audio_read(audio, &clip, &error) < 0)
+    int result = audio_open(data, size, RATE, &audio, &error);
+    if (result == 0)
+        try_audio_table(data, size, audio);
+    if (result < 0 || audio_read(audio, &clip, &error) < 0)
         fuzz_refused(&error);
 }
 

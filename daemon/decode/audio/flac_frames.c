@@ -1,11 +1,11 @@
 /*
- * Finds a FLAC file's last frame without decoding it, which would cost as much as a short crop. The
- * frame shows that the file is whole, and gives the length if the header does not.
+ * Finds a FLAC file's frames without decoding them. The last frame shows that the file is whole,
+ * and gives the length if the header does not. Others become the points of a seek table.
  */
 #include <pthread.h>
 
 #include "common/util.h"
-#include "decode/audio/container.h"
+#include "decode/audio/decoder.h"
 #include "decode/audio/tags.h"
 #include "decode/bytes.h"
 
@@ -13,6 +13,10 @@
 #define BLOCK_SIZE_OFFSET 10
 #define LENGTH_OFFSET 21
 #define STREAMINFO_END 42
+
+#define MAGIC_SIZE 4
+#define BLOCK_HEADER_SIZE 4 /* a flag for the last block and a type, then 3 bytes of size */
+#define LAST_BLOCK 0x80
 
 #define MAX_FRAME_HEADER_SIZE 16
 #define MAX_FRAME_SIZE (3 * MIB) /* 65,535 samples of 32 bits in 8 channels, rounded up */
@@ -77,13 +81,18 @@ static uint64_t take_block_size(unsigned code, const uint8_t **at)
     return code <= 1 ? 192 : (code <= 5 ? UINT64_C(144) : 1) << code;
 }
 
-/* The count of samples up to the end of this frame, or 0 if there is no header here. */
-static uint64_t samples_through(const uint8_t *frame, size_t size, uint64_t usual_block_size)
+/* The samples of one frame. */
+struct samples {
+    uint64_t start, end;
+};
+
+/* All 0 if there is no header here. */
+static struct samples samples_of(const uint8_t *frame, size_t size, uint64_t usual_block_size)
 {
     uint8_t header[MAX_FRAME_HEADER_SIZE] = {0};
     memcpy(header, frame, MIN(size, sizeof(header)));
     if ((header[1] & 0xfe) != 0xf8)
-        return 0;
+        return (struct samples){0};
     const uint8_t *at = header + 4;
     bool counts_samples = header[1] & 1;
     uint64_t start = take_position(&at) * (counts_samples ? 1 : usual_block_size);
@@ -91,7 +100,8 @@ static uint64_t samples_through(const uint8_t *frame, size_t size, uint64_t usua
     unsigned rate_code = header[2] & 0xf;
     at += rate_code == 12 ? 1 : rate_code > 12 ? 2 : 0;
     size_t header_size = (size_t)(at - header) + 1;
-    return header_size < size && crc8(header, header_size) == 0 ? start + block_size : 0;
+    bool is_header = header_size < size && crc8(header, header_size) == 0;
+    return is_header ? (struct samples){start, start + block_size} : (struct samples){0};
 }
 
 /* The count of samples, or 0 if the bytes do not end with a whole frame. */
@@ -105,7 +115,7 @@ static uint64_t count_samples(const uint8_t *data, size_t size)
     for (int tried = 0;
          tried < MAX_CANDIDATES && (at = memrchr(first, 0xff, (size_t)(at - first)));) {
         uint64_t samples =
-            samples_through(at, (size_t)(end - at), load_be16(data + BLOCK_SIZE_OFFSET));
+            samples_of(at, (size_t)(end - at), load_be16(data + BLOCK_SIZE_OFFSET)).end;
         if (samples && crc16(at, (size_t)(end - at)) == 0)
             return samples;
         tried += samples != 0;
@@ -140,4 +150,61 @@ int flac_inspect(struct container *container, struct error *error)
                     "the audio is cut short or damaged: its last frame is not whole");
     patch_length(file, found);
     return 0;
+}
+
+/* The first byte after the metadata blocks, or NULL. */
+static const uint8_t *first_frame(const struct memory_file *file)
+{
+    size_t at = MAGIC_SIZE;
+    for (bool is_last = false; !is_last && at + BLOCK_HEADER_SIZE <= file->size;) {
+        is_last = file->data[at] & LAST_BLOCK;
+        at += BLOCK_HEADER_SIZE + (load_be32(file->data + at) & 0xffffff);
+    }
+    return at + BLOCK_HEADER_SIZE <= file->size ? file->data + at : NULL;
+}
+
+/* Whether two headers have the same sync code, rate and sample size. */
+static bool are_alike(const uint8_t *header, const uint8_t *other)
+{
+    return ((load_be32(header) ^ load_be32(other)) & 0xffff0f0f) == 0;
+}
+
+/*
+ * A point could be compressed samples that look like a header. Decoding from or up to it would then
+ * fail a checksum, and the crop would be made without the table.
+ */
+static void add_points(struct table_builder *builder, const struct memory_file *file,
+                       const uint8_t *first, uint64_t frames)
+{
+    const uint8_t *end = file->data + file->size, *last = end - BLOCK_HEADER_SIZE;
+    uint64_t block_size = load_be16(file->data + BLOCK_SIZE_OFFSET), reached = 0;
+    for (const uint8_t *at = first; at < last && (at = memchr(at, 0xff, (size_t)(last - at)));) {
+        struct samples samples = {0};
+        if (are_alike(at, first))
+            samples = samples_of(at, (size_t)(end - at), block_size);
+        bool is_frame = samples.end && samples.start >= reached && samples.end <= frames;
+        if (is_frame) {
+            table_builder_add(builder, at, (int64_t)samples.start);
+            reached = samples.end;
+        }
+        at += is_frame ? MIN(builder->spacing, (size_t)(last - at)) : 1;
+    }
+}
+
+bool flac_survey(const struct memory_file *file, uint64_t frames, struct table_builder *builder)
+{
+    const uint8_t *first = first_frame(file);
+    bool starts_with_streaminfo = (file->data[MAGIC_SIZE] & ~LAST_BLOCK) == 0;
+    if (!first || !starts_with_streaminfo ||
+        !table_builder_begin(builder, AUDIO_FLAC, STREAMINFO_END))
+        return false;
+    add_points(builder, file, first, frames);
+    if (builder->table->point_count == 0 || builder->file + builder->table->points->offset != first)
+        return false;
+    uint8_t *header = table_builder_end(builder, file->data + file->size, frames);
+    struct memory_file start = *file;
+    start.position = 0;
+    memory_file_read(&start, header, STREAMINFO_END);
+    header[MAGIC_SIZE] |= LAST_BLOCK;
+    return true;
 }
