@@ -25,6 +25,7 @@ decode = declare_dependency(
     'pillow.c',
     'pixels.c',
     'png.c',
+    'png_filter.c',
     'pnm.c',
     'raw.c',
     'strip.c',

@@ -177,6 +177,36 @@ static void to_deep_channel(const struct pixel_format *format, struct pixel_type
     }
 }
 
+/* Inlined with a constant `bits`, which divides 8, so that every shift is a constant too. */
+__attribute__((always_inline)) static inline void unpack_bytes(uint32_t bits, const uint8_t *bytes,
+                                                               size_t count, uint8_t *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t byte = bytes[i];
+#pragma GCC unroll 8
+        for (uint32_t used = bits; used <= 8; used += bits)
+            *out++ = byte >> (8 - used) & ((1U << bits) - 1);
+    }
+}
+
+/* For one sample a pixel, of 1, 2 or 4 bits. */
+static void unpack_indices(const struct pixel_format *format, const uint8_t *row, size_t x,
+                           size_t count, uint8_t *out)
+{
+    size_t per_byte = 8 / format->bits, end = x + count;
+    for (; x < end && x % per_byte; x++)
+        *out++ = load_sample(format, row, x, 0);
+    size_t bytes = (end - x) / per_byte;
+    if (format->bits == 1)
+        unpack_bytes(1, row + x / per_byte, bytes, out);
+    else if (format->bits == 2)
+        unpack_bytes(2, row + x / per_byte, bytes, out);
+    else
+        unpack_bytes(4, row + x / per_byte, bytes, out);
+    for (size_t i = bytes * per_byte; x + i < end; i++)
+        out[i] = load_sample(format, row, x + i, 0);
+}
+
 static void to_indices(const struct pixel_format *format, const uint8_t *row, size_t x,
                        size_t count, uint8_t *out)
 {
@@ -184,6 +214,8 @@ static void to_indices(const struct pixel_format *format, const uint8_t *row, si
         to_deep_channel(format, (struct pixel_type){format->deep, 1}, 0, row, x, count, out);
     } else if (format->bits == 8 && format->samples == 1 && !format->zero_is_white) {
         memcpy(out, row + x, count);
+    } else if (8 % format->bits == 0 && format->samples == 1 && !format->zero_is_white) {
+        unpack_indices(format, row, x, count, out);
     } else {
         uint32_t inversion = format->zero_is_white ? (1U << format->bits) - 1 : 0;
         for (size_t i = 0; i < count; i++)

@@ -1,21 +1,27 @@
 /*
  * PNG through libspng. Only the chunks that hold pixels are passed to the library, so a damaged or
- * huge text or profile chunk neither fails the image nor costs memory.
+ * huge text or profile chunk neither fails the image nor costs memory. The pixels of an ordinary,
+ * flawless file are inflated at once by libdeflate instead, which is over twice as fast as zlib.
  */
 #include <ctype.h>
 #include <libdeflate.h>
 #include <spng.h>
+#include <sys/mman.h>
 
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
 #include "decode/orientation.h"
 #include "decode/pixels.h"
+#include "decode/png_filter.h"
 
 #define MAX_DEFLATE_RATIO 1032
 
 /* The same limit as Pillow's. */
 #define MAX_INFLATED_BYTES MIB
+
+/* A larger image goes through libspng, which holds only a few rows. */
+#define MAX_BYTES_AT_ONCE (64 * MIB)
 
 #define SIGNATURE "\x89PNG\r\n\x1a\n"
 #define SIGNATURE_BYTES (sizeof(SIGNATURE) - 1)
@@ -245,6 +251,18 @@ static int png_find_orientation(const struct encoded_image *file, enum orientati
     return 0;
 }
 
+/* Each row starts with a byte that names its filter. */
+static size_t inflated_size(const struct png *png)
+{
+    return (1 + png->row_bytes) * png->header.height;
+}
+
+static bool may_inflate_at_once(const struct png *png)
+{
+    return !png->header.interlace_method &&
+           inflated_size(png) + png->file.size <= MAX_BYTES_AT_ONCE;
+}
+
 static int png_open(void *state, const struct encoded_image *file, struct stored_image *image,
                     struct error *error)
 {
@@ -276,6 +294,9 @@ static int png_open(void *state, const struct encoded_image *file, struct stored
     /* zlib's state, three rows in libspng and one here. */
     image->scratch_bytes =
         64 * KIB + 4 * png->row_bytes + (png->header.interlace_method ? image_bytes : 0);
+    if (may_inflate_at_once(png))
+        image->scratch_bytes +=
+            file->size + inflated_size(png) + png_unfilter_scratch_bytes(png->row_bytes);
     return file->exif_transpose ? png_find_orientation(file, &image->orientation, error) : 0;
 }
 
@@ -309,6 +330,73 @@ static int read_sequential(struct png *png, const struct row_request *request, u
             pixels_convert(&png->format, request->form, row, crop.x, crop.width,
                            strip_add_row(strip));
     }
+    return 0;
+}
+
+/* Joins the data of the IDAT chunks. Returns its size, or 0 if libspng must judge the chunks. */
+static size_t join_pixel_data(const struct encoded_image *file, uint8_t *joined)
+{
+    size_t size = 0;
+    struct chunk chunk;
+    for (size_t at = SIGNATURE_BYTES; next_chunk(file, &at, &chunk) && !chunk_is(&chunk, "IEND");) {
+        bool is_data = chunk_is(&chunk, "IDAT");
+        if (is_data ? chunk.size == 0 : size > 0 && holds_pixels(&chunk))
+            return 0;
+        if (is_data) {
+            memcpy(joined + size, chunk.data, chunk.size);
+            size += chunk.size;
+        }
+    }
+    return size;
+}
+
+/* Returns 0, -ENOMEM, or -ENOTSUP unless the data is one sound stream of exactly the image's size.
+ */
+static int inflate_at_once(const struct png *png, uint8_t *joined, uint8_t *inflated)
+{
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        return -ENOMEM;
+    size_t size = join_pixel_data(&png->file, joined), used = 0;
+    enum libdeflate_result result = libdeflate_zlib_decompress_ex(
+        decompressor, joined, size, inflated, inflated_size(png), &used, NULL);
+    libdeflate_free_decompressor(decompressor);
+    return result == LIBDEFLATE_SUCCESS && used == size ? 0 : -ENOTSUP;
+}
+
+/* A large buffer is new memory, and its page faults would cost half as much as inflating. */
+static uint8_t *allocate_with_huge_pages(size_t size)
+{
+    const size_t huge_page = 2 * MIB;
+    uint8_t *buffer = malloc(size);
+    size_t skipped = -(uintptr_t)buffer % huge_page;
+    if (buffer && size >= skipped + huge_page)
+        madvise(buffer + skipped, (size - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+    return buffer;
+}
+
+/* Returns 0, -ENOMEM, or -ENOTSUP before it sends any row. */
+static int read_at_once(const struct png *png, const struct row_request *request,
+                        struct strip *strip)
+{
+    struct image_rect crop = request->crop;
+    uint32_t pixel_bits = png->format.samples * png->format.bits, end_row = crop.y + crop.height;
+    /* libdeflate cannot stop early, and for a crop near the top zlib has less to do. */
+    if (!may_inflate_at_once(png) || end_row < png->header.height / 4)
+        return -ENOTSUP;
+    AUTO_FREE uint8_t *buffer = allocate_with_huge_pages(inflated_size(png) + png->file.size);
+    int r = buffer ? inflate_at_once(png, buffer + inflated_size(png), buffer) : -ENOMEM;
+    if (r < 0)
+        return r;
+    struct png_rows rows = {buffer, 1 + png->row_bytes, div_round_up(pixel_bits, 8)};
+    if (!png_filters_are_valid(&rows, png->header.height))
+        return -ENOTSUP;
+    size_t crop_end = div_round_up((size_t)(crop.x + crop.width) * pixel_bits, 8);
+    if (!png_unfilter(&rows, crop.y, end_row, crop_end))
+        return -ENOMEM;
+    for (uint32_t y = crop.y; y < end_row; y++)
+        pixels_convert(&png->format, request->form, png_row(&rows, y), crop.x, crop.width,
+                       strip_add_row(strip));
     return 0;
 }
 
@@ -353,7 +441,11 @@ static int png_read(void *state, const struct row_request *request, struct error
 
     /* Without IEND, decode every row: only that shows whether pixel data is missing too. */
     uint32_t end_row = terminated ? request->crop.y + request->crop.height : png->header.height;
-    int r = png->header.interlace_method ? read_interlaced(png, request, strip, error)
+    int r = terminated ? read_at_once(png, request, strip) : -ENOTSUP;
+    if (r == -ENOMEM)
+        return fail_no_memory(error);
+    if (r == -ENOTSUP)
+        r = png->header.interlace_method ? read_interlaced(png, request, strip, error)
                                          : read_sequential(png, request, end_row, strip, error);
     if (r < 0)
         return r;

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import struct
 import zlib
 
 import numpy as np
@@ -23,6 +24,7 @@ from members import take
 from PIL import Image, ImageOps
 
 import feedd
+from feedd import transforms
 
 ORIENTATION = 0x112
 EXTRA_SAMPLES = 338
@@ -100,6 +102,45 @@ def inset():
     canvas = Image.new("RGBA", (WIDTH, HEIGHT))
     canvas.paste(picture().crop((0, 0, 15, 11)), (6, 8))
     return canvas
+
+
+def filtered_rows(samples, bits, filters):
+    """Any bytes are valid after a filter's number. Small ones make Paeth's ties common."""
+    generator = np.random.default_rng(samples * bits)
+    rows = generator.integers(0, 256, (HEIGHT, 1 + (WIDTH * samples * bits + 7) // 8), np.uint8)
+    rows[: HEIGHT // 2] %= 4
+    rows[:, 0] = generator.choice(filters, HEIGHT)
+    return rows.tobytes()
+
+
+def png_of(parts, colour_type=2, bits=8):
+    header = png_chunk(b"IHDR", struct.pack(">2I5B", WIDTH, HEIGHT, bits, colour_type, 0, 0, 0))
+    data = b"".join(png_chunk(b"IDAT", part) for part in parts)
+    return b"\x89PNG\r\n\x1a\n" + header + data + png_chunk(b"IEND", b"")
+
+
+def test_every_png_filter_at_every_pixel_size(tmp_path):
+    files = [
+        png_of([zlib.compress(filtered_rows(samples, bits, filters))], colour_type, bits)
+        for colour_type, samples in [(0, 1), (2, 3), (4, 2), (6, 4)]
+        for bits in ([1, 2, 4, 8] if samples == 1 else [8, 16])
+        for filters in [[1], [2], [3], [4], [0, 2], [0, 2, 2, 2, 4], range(5)]
+    ]
+    wanted = np.array([pillow(file).transpose(2, 0, 1) for file in files])
+    assert_same(take(tmp_path, feedd.Image(), files)[0], wanted)
+    top, left = (HEIGHT - 5) // 2, (WIDTH - 5) // 2
+    centre = feedd.Image(transform=[transforms.CenterCrop((HEIGHT - 2 * top, WIDTH - 2 * left))])
+    assert_same(take(tmp_path, centre, files)[0], wanted[..., top:-top, left:-left])
+
+
+def test_odd_png_data_is_judged_as_it_is_read(decode):
+    rows = filtered_rows(3, 8, range(5))
+    data = zlib.compress(rows)
+    for parts in [data[:9], data[9:]], [data + b"more"], [zlib.compress(rows + bytes(99))]:
+        assert_same(decode(png_of(parts)), pillow(png_of([data])))
+    for damaged in zlib.compress(b"\5" + rows[1:]), zlib.compress(rows[:-1]), data[:-99]:
+        with pytest.raises(feedd.DataError):
+            decode(png_of([damaged]))
 
 
 def before_iend(png, chunk):
