@@ -18,6 +18,7 @@ struct stored_image {
     struct image_size size;
     enum orientation orientation; /* how to make the image upright */
     size_t scratch_bytes;         /* the most that read() allocates, libraries included */
+    size_t copy_bytes;            /* as in struct image_header */
     enum image_mode mode;         /* as Pillow opens it */
     struct pixel_type array;      /* for ROWS_ARRAY; if zeroed, mode_pixel(mode) */
     enum dtype index_dtype;       /* for ROWS_INDICES; 0 if the codec has no indices */

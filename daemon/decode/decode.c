@@ -111,7 +111,7 @@ static struct image_header header_of(const struct decoder *decoder)
         scratch += turner_bytes(size, stored_bytes);
     if (conversion->kind != CONVERT_NOTHING)
         scratch += strip_bytes(size.width * pixel_bytes(conversion->to));
-    return (struct image_header){size, scratch, conversion->to};
+    return (struct image_header){size, scratch, conversion->to, image->copy_bytes};
 }
 
 int decoder_open(struct decoder *decoder, const struct encoded_image *file,

@@ -28,6 +28,7 @@ struct image_header {
     struct image_size size;  /* after applying the orientation */
     size_t scratch_bytes;    /* the most that decoder_read() allocates for any crop */
     struct pixel_type pixel; /* of the rows */
+    size_t copy_bytes; /* room for jpeg_copy_as_baseline(), or 0 if the image does not suit it */
 };
 
 /*
@@ -48,3 +49,10 @@ int decoder_read(struct decoder *decoder, struct image_rect crop, struct row_sin
 
 /* The seek table that the last successful read built, or NULL. Valid until decoder_open(). */
 const struct seek_table *decoder_new_table(const struct decoder *decoder);
+
+/*
+ * Writes a progressive JPEG as a baseline one with the same pixels and orientation. `*copy_size`
+ * comes in as the room at `copy`. Takes the header's `scratch_bytes`. Returns 0; -ENOMEM; or
+ * -ENOTSUP if the file is damaged, lacks scans or does not fit.
+ */
+int jpeg_copy_as_baseline(const uint8_t *data, size_t size, uint8_t *copy, size_t *copy_size);

@@ -9,6 +9,8 @@
 #include "decode/baseline/frame.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
+#include "decode/decode.h"
+#include "decode/jpeg_copy.h"
 #include "decode/pixels.h"
 #include "decode/strip.h"
 
@@ -68,6 +70,12 @@ static void on_progress(j_common_ptr info)
     longjmp(jpeg->escape, 1);
 }
 
+static void limit_scans(struct jpeg *jpeg)
+{
+    jpeg->progress.progress_monitor = on_progress;
+    jpeg->info.progress = &jpeg->progress;
+}
+
 static bool jpeg_matches(const uint8_t *data, size_t size)
 {
     return STARTS_WITH(data, size, "\xff\xd8\xff");
@@ -123,6 +131,9 @@ static int describe(struct jpeg *jpeg, struct stored_image *image, struct error 
             return fail_truncated(error);
         size_t block_rows = (size_t)info->num_components * (info->image_height / DCTSIZE + 4);
         image->scratch_bytes += blocks * sizeof(JBLOCK) + block_rows * sizeof(JBLOCKROW);
+        /* A copy has the standard codes, and spends up to a byte on a block that is empty. */
+        if (jpeg_suits_copy(info))
+            image->copy_bytes = 4 * KIB + 2 * info->src->bytes_in_buffer + blocks;
     }
     return 0;
 }
@@ -240,10 +251,8 @@ static int decode_crop(struct jpeg *jpeg, const struct row_request *request, str
     bool terminated = scan_ends_in_eoi(info->src->next_input_byte, info->src->bytes_in_buffer);
     if (!terminated)
         drop_trailing_zeros(info->src);
-    if (jpeg->multiple_scans) {
-        jpeg->progress.progress_monitor = on_progress;
-        info->progress = &jpeg->progress;
-    }
+    if (jpeg->multiple_scans)
+        limit_scans(jpeg);
     jpeg_start_decompress(info);
     if (!has_every_component(info) || (jpeg->ran_out && !has_every_coefficient(info)))
         return fail_truncated(error);
@@ -276,6 +285,38 @@ static void jpeg_close(void *state)
     struct jpeg *jpeg = state;
     jpeg_destroy_decompress(&jpeg->info);
     strip_free(jpeg->strip);
+}
+
+/* Where coefficients are missing, libjpeg smooths blocks, which it would not do for a copy. */
+static int write_copy(struct jpeg *jpeg, enum orientation orientation, struct jpeg_writer *writer)
+{
+    struct jpeg_decompress_struct *info = &jpeg->info;
+    if (setjmp(jpeg->escape))
+        return jpeg->error->code;
+    limit_scans(jpeg);
+    if (!scan_ends_in_eoi(info->src->next_input_byte, info->src->bytes_in_buffer))
+        drop_trailing_zeros(info->src);
+    jvirt_barray_ptr *coefficients = jpeg_read_coefficients(info);
+    bool is_whole = !jpeg->ran_out && has_every_component(info) && has_every_coefficient(info);
+    return is_whole && jpeg_write_copy(writer, info, coefficients, orientation) ? 0 : -ENOTSUP;
+}
+
+int jpeg_copy_as_baseline(const uint8_t *data, size_t size, uint8_t *copy, size_t *copy_size)
+{
+    if (!jpeg_matches(data, size))
+        return -ENOTSUP;
+    struct jpeg jpeg = {0};
+    struct jpeg_writer writer = {.destination = {copy, .free_in_buffer = *copy_size}};
+    struct stored_image image = {0};
+    struct error error;
+    int r = jpeg_open(&jpeg, &(struct encoded_image){data, size, .exif_transpose = true}, &image,
+                      &error);
+    if (r == 0)
+        r = image.copy_bytes ? write_copy(&jpeg, image.orientation, &writer) : -ENOTSUP;
+    *copy_size -= writer.destination.free_in_buffer;
+    jpeg_destroy_compress(&writer.info);
+    jpeg_close(&jpeg);
+    return r == 0 || r == -ENOMEM ? r : -ENOTSUP;
 }
 
 const struct codec jpeg_codec = {

@@ -20,6 +20,7 @@ decode = declare_dependency(
     'file_kind.c',
     'gif.c',
     'jpeg.c',
+    'jpeg_copy.c',
     'mode.c',
     'orientation.c',
     'pillow.c',

@@ -104,7 +104,9 @@ static int open_seek_store(struct field *field, struct source *source, struct di
 {
     if (!state_of(field)->random_crop || !seek_store_suits(disk_cache_dir(cache)))
         return 0;
-    return seek_hints_open_store(field, cache, hash_text("audio", AUDIO_TABLE_VERSION), error);
+    uint64_t format = hash_text("audio", AUDIO_TABLE_VERSION);
+    return seek_hints_open_store(field, cache, CACHE_SEEK_TABLES, format, &field->seek_store,
+                                 error);
 }
 
 static bool plan_excerpt(const struct field *field, struct seek_hint *hint, struct draw_key key)
@@ -153,7 +155,7 @@ static int crop_file(const struct field *field, struct field_worker *worker,
         return crop(field, audio, input->key, output, error);
     }
     if (result == 0 && audio_table_size(table) <= seek_table_size_limit(file->size))
-        seek_hint_keep(field, input, table, audio_table_size(table));
+        seek_hint_keep(field->seek_store, input, table, audio_table_size(table));
     return result;
 }
 

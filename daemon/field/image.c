@@ -4,6 +4,7 @@
 #include "cache/disk/seek_store.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "field/baseline_copy.h"
 #include "field/picture.h"
 #include "field/seek_hint.h"
 
@@ -12,6 +13,7 @@ struct image_state {
     struct transform *transform;
     struct split_transform halves;  /* zeroed unless decoded pixels are cached */
     struct normalization deferred;  /* its dtype is 0 if nothing is left to the client */
+    struct seek_store *copies;      /* of progressive JPEGs; NULL if seek tables are not kept */
     const struct field *first_view; /* NULL in the first view itself */
     const struct field *next_view;
     bool channels_last, erases_after_mixing;
@@ -82,6 +84,7 @@ static void cleanup(struct field *field)
     transform_free(image->halves.early);
     transform_free(image->halves.late);
     transform_free(image->transform);
+    seek_store_free(image->copies);
 }
 
 static int link_views(struct field *field, struct field *fields,
@@ -171,20 +174,42 @@ static int fill_views(const struct field *first, const struct picture *picture,
     return result;
 }
 
+/* Opens the input's image or, with its bytes in `copy`, a stored or new baseline copy of it. */
+static int open_image_or_copy(const struct field *field, struct field_worker *worker,
+                              const struct field_input *input, struct picture *picture,
+                              struct value *copy, struct error *error)
+{
+    const struct image_state *image = state_of(field);
+    if (input->hint && input->hint->copy && input->hint->table) {
+        if (baseline_copy_read(image->copies, input, copy, error) < 0)
+            return error->code;
+    } else {
+        int result = picture_open(picture, &image->decoding, worker, input, error);
+        if (result != 0 || !baseline_copy_make(field, image->copies, picture, worker, input, copy))
+            return result;
+    }
+    struct field_input of_copy = *input;
+    of_copy.value = copy;
+    return picture_open(picture, &image->decoding, worker, &of_copy, error);
+}
+
 static int fill(const struct field *field, struct field_worker *worker,
                 const struct field_input *input, struct field_output output, struct error *error)
 {
     const struct image_state *image = state_of(field);
     AUTO(picture) struct picture picture = {0};
-    int result = picture_open(&picture, &image->decoding, worker, input, error);
+    AUTO(value) struct value copy = {0};
+    int result = open_image_or_copy(field, worker, input, &picture, &copy, error);
     if (result != 0)
         return result;
     *output.stored_size = picture.header.size;
     result = image->next_view ? fill_views(field, &picture, worker, input->key, output, error)
                               : fill_only_view(field, &picture, worker, input->key, output, error);
     const struct seek_table *table = picture.raw.pixels ? NULL : decoder_new_table(worker->decoder);
-    if (result == 0 && table && seek_table_is_worth_keeping(table))
-        seek_hint_keep(field, input, table, seek_table_size(table));
+    if (result == 0 && copy.bytes && !input->hint->table)
+        baseline_copy_keep(field, image->copies, input, &copy, table);
+    else if (result == 0 && table && seek_table_is_worth_keeping(table))
+        seek_hint_keep(field->seek_store, input, table, seek_table_size(table));
     return result;
 }
 
@@ -213,14 +238,21 @@ static int open_seek_store(struct field *field, struct source *source, struct di
     const char *cache_dir = disk_cache_dir(cache);
     if (!seek_store_suits(cache_dir))
         return warn_of_remote_cache(source, cache_dir, error);
-    return seek_hints_open_store(field, cache, SEEK_TABLE_VERSION, error);
+    /* Entries are held by their keys, so the two stores must not share one. */
+    uint64_t copies_format = hash_text("copies", SEEK_TABLE_VERSION);
+    return seek_hints_open_store(field, cache, CACHE_SEEK_TABLES, SEEK_TABLE_VERSION,
+                                 &field->seek_store, error)
+               ?: seek_hints_open_store(field, cache, CACHE_JPEG_COPIES, copies_format,
+                                        &state_of(field)->copies, error);
 }
 
 /* Sets the hint's excerpt to the bytes that the crops of all views need. */
 static bool plan_excerpt(const struct field *first, struct seek_hint *hint, struct draw_key key)
 {
-    if (!(hint->table = seek_table_from(hint->record->table, hint->record->table_size)))
-        return false;
+    if (!baseline_copy_take_record(hint))
+        hint->table = seek_table_from(hint->record->table, hint->record->table_size);
+    if (!hint->table)
+        return hint->copy != NULL;
     bool is_turned = picture_is_turned(&state_of(first)->decoding, hint->id);
     struct image_size size = seek_table_image_size(hint->table, is_turned);
     struct image_rect crop = {0}, own;
@@ -230,7 +262,10 @@ static bool plan_excerpt(const struct field *first, struct seek_hint *hint, stru
         crop = view == first ? own : rect_around(crop, own);
     }
     struct byte_span span = seek_table_span(hint->table, is_turned, crop);
-    hint->excerpt = (struct excerpt){seek_table_file_size(hint->table), span.offset, span.size};
+    if (hint->copy)
+        baseline_copy_plan(hint, span);
+    else
+        hint->excerpt = (struct excerpt){seek_table_file_size(hint->table), span.offset, span.size};
     return true;
 }
 

@@ -1,6 +1,7 @@
 field_files = files(
   'array.c',
   'audio.c',
+  'baseline_copy.c',
   'budget.c',
   'defaults.c',
   'field.c',

@@ -79,7 +79,7 @@ static int open_raw(struct picture *picture, const struct picture_options *optio
     picture->raw = (struct raw_image){value->bytes, size, (uint32_t)channels};
     picture->header =
         (struct image_header){size, strip_bytes((size_t)width * IMAGE_CHANNELS),
-                              is_mask ? (struct pixel_type){value->dtype, 1} : RGB_PIXEL};
+                              .pixel = is_mask ? (struct pixel_type){value->dtype, 1} : RGB_PIXEL};
     return 0;
 }
 

@@ -41,7 +41,8 @@ int recorded_image_new(struct table_place place, struct budget *large_images,
     const uint64_t words[] = {place.key, image->slots};
     uint64_t key = hash_numbers(words, ARRAY_SIZE(words), SEEK_TABLE_VERSION);
     if (place.disk_cache && seek_store_suits(disk_cache_dir(place.disk_cache)) &&
-        seek_store_open(place.disk_cache, key, image->slots, &image->seek_store, error) < 0)
+        seek_store_open(place.disk_cache, CACHE_SEEK_TABLES, key, image->slots, &image->seek_store,
+                        error) < 0)
         return error->code;
     *created = TAKE(image);
     return 0;

@@ -9,14 +9,14 @@
 
 static_assert(SEEK_STORE_OVERHEAD <= SEEK_TABLE_KEEPING_BYTES, "tables keep to their share");
 
-int seek_hints_open_store(struct field *field, struct disk_cache *cache, uint64_t format,
-                          struct error *error)
+int seek_hints_open_store(const struct field *field, struct disk_cache *cache, enum cache_kind kind,
+                          uint64_t format, struct seek_store **store, struct error *error)
 {
     /* Not keyed by the fingerprint, so that replacing one file keeps the other files' tables. */
     const struct source *source = field->source;
     const uint64_t words[] = {source->samples, source->place_hash};
     uint64_t key = hash_text(field->key, hash_numbers(words, ARRAY_SIZE(words), format));
-    return seek_store_open(cache, key, source->samples, &field->seek_store, error);
+    return seek_store_open(cache, kind, key, source->samples, store, error);
 }
 
 bool seek_hint_look_up(struct seek_hint *hint, const struct field *field, uint64_t id,
@@ -56,9 +56,8 @@ static void put(struct seek_store *store, uint64_t id, uint64_t origin, const vo
 {
     struct error error;
     if (seek_store_put(store, id, origin, table, size, &error) < 0)
-        log_fault(BLAME_SYSTEM,
-                  "new seek tables are not kept for now, so later epochs will be slower: %s",
-                  error.text);
+        log_fault(BLAME_SYSTEM, "new %s are not kept for now, so later epochs will be slower: %s",
+                  seek_store_contents(store), error.text);
 }
 
 void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
@@ -68,9 +67,9 @@ void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
         put(store, id, origin, table, seek_table_size(table));
 }
 
-void seek_hint_keep(const struct field *field, const struct field_input *input, const void *table,
+void seek_hint_keep(struct seek_store *store, const struct field_input *input, const void *table,
                     size_t size)
 {
-    if (input->hint && field->seek_store)
-        put(field->seek_store, input->hint->id, origin_of(input->value), table, size);
+    if (input->hint && store)
+        put(store, input->hint->id, origin_of(input->value), table, size);
 }

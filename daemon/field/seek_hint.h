@@ -1,6 +1,7 @@
 /* Finds the stored seek table of a JPEG or audio file before it is read, and stores new tables. */
 #pragma once
 
+#include "cache/disk/disk_cache.h"
 #include "field/field.h"
 
 /* What is known of one sample's file before it is read. Starts zeroed. */
@@ -13,11 +14,15 @@ struct seek_hint {
     /* The field's type sets one of these, which point into the record. */
     const struct seek_table *table;
     const struct audio_table *audio_table;
+
+    /* If `copy` is set, the table is that of a baseline copy, or NULL for a file that has none. */
+    const struct copy_record *copy;
+    struct byte_span copy_span; /* what the crops need of the copy */
 };
 
-/* Opens the field's store. `format` identifies the kind and the version of its tables. */
-int seek_hints_open_store(struct field *field, struct disk_cache *cache, uint64_t format,
-                          struct error *error);
+/* Opens a store for the field. `format` identifies the kind and the version of its tables. */
+int seek_hints_open_store(const struct field *field, struct disk_cache *cache, enum cache_kind kind,
+                          uint64_t format, struct seek_store **store, struct error *error);
 
 /*
  * Finds the sample's table, if the field keeps any, and the bytes that its crops need. Returns
@@ -36,6 +41,6 @@ void seek_hint_drop(struct seek_hint *hint);
 void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
                      const struct seek_table *table);
 
-/* Stores a table that was made from the whole of the input's value, if the field keeps tables. */
-void seek_hint_keep(const struct field *field, const struct field_input *input, const void *table,
+/* Stores what was made from the whole of the input's value. `store` may be NULL. */
+void seek_hint_keep(struct seek_store *store, const struct field_input *input, const void *table,
                     size_t size);

@@ -274,6 +274,7 @@ def media() -> Seeds:
         ("png", ["1", "P", "LA", "I;16", "RGBA"], {"exif": exif}),
         ("bmp", ["1", "P", "RGB", "RGBA"], {}),
         ("png", ["RGB"], {"pnginfo": profile}),
+        ("jpeg", ["L", "RGB"], {"progressive": True, "exif": exif}),
         ("gif", ["L", "P", "RGBA"], {}),
         ("ppm", ["1", "L", "I;16", "F", "RGB"], {}),
         ("tiff", ["1", "P", "LA", "I", "F", "CMYK", "RGBA"], {"exif": exif}),

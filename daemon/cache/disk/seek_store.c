@@ -25,9 +25,11 @@
 #define PAUSE_NS (600 * NS_PER_S)
 
 static_assert(SEEK_STORE_OVERHEAD == sizeof(struct seek_record) + sizeof(uint64_t), "");
+static_assert(SEEK_STORE_MAX_TABLE + sizeof(struct seek_record) <= MAX_RECORD, "");
 
 struct seek_store {
     struct cache_request request;
+    enum cache_kind kind;
     uint64_t key, directory_size;
     atomic_int fd; /* -1 until the file exists */
     _Atomic uint64_t paused_until_ns;
@@ -51,21 +53,19 @@ static int hold(struct seek_store *store, struct error *error)
 {
     if (store->entry.path)
         return 0;
-    return cache_hold(&store->request, CACHE_SEEK_TABLES, store->key, &store->entry, error);
+    return cache_hold(&store->request, store->kind, store->key, &store->entry, error);
 }
 
-int seek_store_open(struct disk_cache *cache, uint64_t key, uint64_t samples,
+int seek_store_open(struct disk_cache *cache, enum cache_kind kind, uint64_t key, uint64_t samples,
                     struct seek_store **opened, struct error *error)
 {
     struct seek_store *store = malloc(sizeof(*store));
     if (!store)
         return fail_no_memory(error);
-    *store = (struct seek_store){{.cache = cache, .never_waits = true},
-                                 key,
-                                 .directory_size = samples * sizeof(uint64_t),
-                                 .fd = -1,
-                                 .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (cache_has(cache, CACHE_SEEK_TABLES, key))
+    *store = (struct seek_store){
+        {.cache = cache, .never_waits = true},        kind,     key,
+        .directory_size = samples * sizeof(uint64_t), .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (cache_has(cache, kind, key))
         hold(store, &(struct error){0});
     if (store->entry.path)
         store->fd = open(store->entry.path, O_RDWR | O_CLOEXEC | O_NOATIME);
@@ -130,6 +130,26 @@ int seek_store_get(struct seek_store *store, uint64_t id, bool may_block,
     return read_record(store->fd, id, may_block, &(uint64_t){0}, record);
 }
 
+bool seek_store_read_part(struct seek_store *store, uint64_t id, size_t offset, size_t size,
+                          void *part)
+{
+    uint64_t entry;
+    offset += sizeof(struct seek_record);
+    return read_all(store->fd, &entry, sizeof(entry), id * sizeof(entry), true) > 0 &&
+           offset + size <= record_size(entry) &&
+           read_all(store->fd, part, size, (entry >> SIZE_BITS) + offset, true) > 0;
+}
+
+const char *seek_store_contents(const struct seek_store *store)
+{
+    return store->kind == CACHE_JPEG_COPIES ? "JPEG copies" : "seek tables";
+}
+
+bool seek_store_is_paused(const struct seek_store *store)
+{
+    return now_ns() < store->paused_until_ns;
+}
+
 static int fail_write(const struct seek_store *store, struct error *error)
 {
     return fail(error, ENOSPC, "cannot write %s: %m", store->entry.path);
@@ -171,7 +191,7 @@ static int take_quota(struct seek_store *store, size_t size, struct error *error
     bool lacks_directory = (uint64_t)status.st_size <= store->directory_size;
     uint64_t needed = size + (lacks_directory ? store->directory_size + 1 : 0);
     for (uint64_t step = MAX(needed, QUOTA_STEP); store->reserved < needed; step = needed) {
-        if (cache_reserve(&store->request, CACHE_SEEK_TABLES, step, error) == 0)
+        if (cache_reserve(&store->request, store->kind, step, error) == 0)
             store->reserved += step;
         else if (step == needed)
             return error->code;
@@ -216,7 +236,7 @@ int seek_store_put(struct seek_store *store, uint64_t id, uint64_t origin, const
 {
     size_t size = sizeof(struct seek_record) + table_size;
     uint64_t now = now_ns(), entry, offset = 0;
-    if (size > MAX_RECORD || now < store->paused_until_ns)
+    if (table_size > SEEK_STORE_MAX_TABLE || seek_store_is_paused(store))
         return 0;
     /* Overwriting keeps the file from growing each time that a dataset is copied into place. */
     AUTO_FREE struct seek_record *old = NULL;

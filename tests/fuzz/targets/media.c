@@ -38,20 +38,19 @@ static void paint(struct row_sink *sink, const uint8_t *rows, size_t stride, uin
 }
 
 /* Leaves out a third on each side if `middle`. False if it is refused, or too large to be quick. */
-static bool decode(const uint8_t *data, size_t size, bool middle, struct canvas *canvas,
-                   struct image_rect *crop)
+static bool decode(const uint8_t *data, size_t size, size_t choice, bool middle,
+                   struct canvas *canvas, struct image_rect *crop)
 {
     AUTO(decoder) struct decoder *decoder = decoder_new();
     struct image_header header;
     struct error error = {0};
-    /* The size chooses what is asked for, so that every mutation of it tries another path. */
     static const char *const modes[] = {NULL, NULL, NULL, "L", "RGBA", "F", "I;16"};
     struct encoded_image file = {data,
                                  size,
                                  .exif_transpose = true,
-                                 .form = size % 3,
-                                 .to_8_bits = size % 2 ? TO_8_BITS_SCALE : TO_8_BITS_CLIP,
-                                 .mode = modes[size % ARRAY_SIZE(modes)]};
+                                 .form = choice % 3,
+                                 .to_8_bits = choice % 2 ? TO_8_BITS_SCALE : TO_8_BITS_CLIP,
+                                 .mode = modes[choice % ARRAY_SIZE(modes)]};
     if (decoder_open(decoder, &file, &header, &error) == 0) {
         uint32_t width = header.size.width, height = header.size.height;
         if ((uint64_t)width * height > MAX_PIXELS || header.scratch_bytes > MAX_SCRATCH)
@@ -71,20 +70,33 @@ static bool decode(const uint8_t *data, size_t size, bool middle, struct canvas 
     return false;
 }
 
+static void require_middle_of(const struct canvas *whole, const uint8_t *data, size_t size,
+                              size_t choice)
+{
+    static struct canvas part = {.sink = {paint}};
+    struct image_rect crop;
+    REQUIRE(decode(data, size, choice, true, &part, &crop));
+    const uint8_t *corner = whole->pixels + crop.y * whole->row_size + crop.x * whole->pixel_size;
+    for (size_t y = 0; y < crop.height; y++)
+        REQUIRE(
+            !memcmp(part.pixels + y * part.row_size, corner + y * whole->row_size, part.row_size));
+}
+
 static void try_image(const uint8_t *data, size_t size)
 {
-    static struct canvas whole = {.sink = {paint}}, part = {.sink = {paint}};
+    static struct canvas whole = {.sink = {paint}};
     struct image_rect crop;
     is_image_file(data, size);
     other_file_kind(data, size);
     looks_like_json(data, size);
-    if (!decode(data, size, false, &whole, &crop))
+    /* The size chooses what is asked for, so that every mutation of it tries another path. */
+    if (!decode(data, size, size, false, &whole, &crop))
         return;
-    REQUIRE(decode(data, size, true, &part, &crop));
-    const uint8_t *corner = whole.pixels + crop.y * whole.row_size + crop.x * whole.pixel_size;
-    for (size_t y = 0; y < crop.height; y++)
-        REQUIRE(
-            !memcmp(part.pixels + y * part.row_size, corner + y * whole.row_size, part.row_size));
+    require_middle_of(&whole, data, size, size);
+    static uint8_t copy[MAX_PIXELS];
+    size_t copy_size = sizeof(copy);
+    if (jpeg_copy_as_baseline(data, size, copy, &copy_size) == 0)
+        require_middle_of(&whole, copy, copy_size, size);
 }
 
 static void try_audio_table(const uint8_t *data, size_t size, struct audio *audio)

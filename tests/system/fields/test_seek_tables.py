@@ -277,14 +277,11 @@ def test_tables_that_must_come_from_the_disk_serve_too(pictures, photos, cache, 
     assert read < 0.4 * sum(map(len, photos)) / COUNT
 
 
-@pytest.mark.parametrize(
-    "kind", ["damaged below the crop", "no end marker", "progressive", "too small to pay"]
-)
+@pytest.mark.parametrize("kind", ["damaged below the crop", "no end marker", "too small to pay"])
 def test_other_files_get_no_table(tmp_path, photos, cache, expected, kind):
     content = {
         "damaged below the crop": photos[0][:-300] + b"\xff\x00" * 8 + photos[0][-284:],
         "no end marker": photos[0][:-2],
-        "progressive": photo(0, progressive=True),
         "too small to pay": photo(0, side=24),
     }[kind]
     source = write_folder(tmp_path / "pictures", [content] * COUNT)
@@ -343,3 +340,76 @@ def test_a_full_cache_disk_is_logged_once_and_costs_only_time(
             loader.set_epoch(epoch)
             assert rows(loader) == expected(pictures, epoch)
         assert daemon.log.count("seek tables are not kept") == epoch + 1
+
+
+def copies(cache):
+    return list(cache.glob("**/jpeg/*"))
+
+
+@pytest.fixture(scope="module")
+def progressive():
+    """In every sampling and orientation, of sizes that end inside an MCU. The last is grey."""
+    contents = []
+    for number in range(COUNT):
+        exif = Image.Exif()
+        exif[0x112] = 1 + number % 8
+        contents.append(photo(number, 200 + number, progressive=True, exif=exif))
+    grey = Image.open(io.BytesIO(contents.pop())).convert("L")
+    grey.save(file := io.BytesIO(), "JPEG", quality=100, progressive=True)
+    return [*contents, file.getvalue()]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("write", [write_folder, as_tar])
+def test_progressive_files_are_read_from_baseline_copies(
+    tmp_path, progressive, cache, expected, write
+):
+    (tmp_path / "data").mkdir()
+    source = write(tmp_path / "data", progressive)
+    for epoch, transform in enumerate([SMALL_CROP, SMALL_CROP, [transforms.Resize((99, 99))]]):
+        options = {"fields": {"image": feedd.Image(key="image;jpg", exif_transpose=epoch > 0)}}
+        found, read = one_pass(source, epoch, transform, **options)
+        assert found == expected(source, epoch, transform=transform, **options)
+        assert epoch == 0 or read < 2000
+    assert one_pass(source, 3, cache="encoded", **options)[0] == expected(source, 3, **options)
+    (stored,) = copies(cache)
+    assert stored.stat().st_size < 1.3 * sum(map(len, progressive))
+
+
+def test_files_that_lack_scans_are_still_smoothed(tmp_path, progressive, cache, expected):
+    contents = [b"\xff\xda".join(p.split(b"\xff\xda")[:4]) + b"\xff\xd9" for p in progressive]
+    source = write_folder(tmp_path / "pictures", contents)
+    for epoch in range(2):
+        assert one_pass(source, epoch)[0] == expected(source, epoch)
+    assert copies(cache) == []
+
+
+@pytest.mark.parametrize("harm", ["flipped bits", "cut short", "other originals"])
+def test_copies_that_do_not_fit_are_made_again(tmp_path, progressive, cache, expected, harm):
+    size = max(map(len, progressive))
+    padded = [p[:2] + b"\xff" * (size - len(p)) + p[2:] for p in progressive]
+    source = write_folder(tmp_path / "pictures", [bytes(size)] * COUNT)
+    mappings = [np.memmap(path, mode="r+") for path in sorted(source.iterdir())]
+    for mapping, content in zip(mappings, padded, strict=True):
+        mapping[:] = np.frombuffer(content, np.uint8)
+    one_pass(source, 0)
+    (stored,) = copies(cache)
+    content = np.fromfile(stored, np.uint8)
+    if harm == "flipped bits":
+        content[8 * COUNT + 100 :: 300] ^= 1
+        content.tofile(stored)
+    elif harm == "cut short":
+        content[: len(content) // 2].tofile(stored)
+    else:
+        mappings[0][:] = mappings[1]  # which leaves no trace in the file system
+    assert one_pass(source, 1)[0] == expected(source, 1)
+    assert one_pass(source, 1)[1] < 2000
+
+
+def test_copies_leave_a_quarter_of_the_cache(tmp_path, progressive, cache, start_daemon, expected):
+    quota = sum(map(len, progressive))
+    start_daemon("--cache-dir", cache, "--cache-size", quota)
+    source = write_folder(tmp_path / "pictures", progressive)
+    for epoch in range(2):
+        assert one_pass(source, epoch)[0] == expected(source, epoch)
+        assert 0 < copies(cache)[0].stat().st_size <= 0.75 * quota

@@ -128,6 +128,40 @@ START_TEST(scans_and_pixels_are_limited)
 }
 END_TEST
 
+/* Returns whether a copy was made. */
+static bool require_equal_copy(struct decoder *decoder, struct blob file)
+{
+    AUTO_BLOB struct blob copy = resized(file, 4 * file.size + 4096);
+    if (jpeg_copy_as_baseline(file.data, file.size, copy.data, &copy.size) < 0)
+        return false;
+    AUTO_DECODED struct decoded original = decode(decoder, file, NULL);
+    AUTO_DECODED struct decoded copied = decode(decoder, copy, NULL);
+    require_part_of(&copied, &original);
+    return true;
+}
+
+/* Damage to a scan often still decodes, to coefficients that no encoder would write. */
+START_TEST(a_baseline_copy_has_the_same_pixels_or_is_not_made)
+{
+    AUTO(decoder) struct decoder *decoder = decoder_new();
+    int copies = 0, copies_of_damage = 0;
+    seed_random(0);
+    for (int round = 0; round < 300; round++) {
+        AUTO_BLOB struct blob file = random_jpeg(random_size(50));
+        if (!require_equal_copy(decoder, file))
+            continue;
+        copies++;
+        for (int i = 0; i < 200; i++) {
+            AUTO_BLOB struct blob damaged = resized(file, file.size);
+            damaged.data[random_below(file.size)] ^= 1 << random_below(8);
+            copies_of_damage += require_equal_copy(decoder, damaged);
+        }
+    }
+    ck_assert_int_gt(copies, 5);
+    ck_assert_int_gt(copies_of_damage, 100);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     decoder_select_kernels(simd_supported());
@@ -138,5 +172,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_cut_between_scans_is_truncation, 0, 2);
     tcase_add_test(tests, invented_pixels_are_damage);
     tcase_add_test(tests, tables_are_not_taken_from_the_previous_image);
+    tcase_add_test(tests, a_baseline_copy_has_the_same_pixels_or_is_not_made);
     tcase_add_test(tests, scans_and_pixels_are_limited);
 }
