@@ -137,7 +137,7 @@ static int crop_by_table(const struct field *field, struct field_worker *worker,
     return result;
 }
 
-/* Even a table that cannot be kept is used, since building one is far quicker than decoding. */
+/* Even a table that cannot be kept is used, since most are far quicker to build than decoding. */
 static int crop_file(const struct field *field, struct field_worker *worker,
                      const struct field_input *input, struct field_output output,
                      struct error *error)
@@ -145,16 +145,18 @@ static int crop_file(const struct field *field, struct field_worker *worker,
     const struct value *file = input->value;
     AUTO(audio) struct audio *audio = NULL;
     AUTO_FREE struct audio_table *table = NULL;
+    size_t kept_size =
+        seek_hint_can_keep(field->seek_store, input) ? seek_table_size_limit(file->size) : 0;
     if (audio_open(file->bytes, file->size, state_of(field)->sample_rate, &audio, error) < 0 ||
         (wants_table(field, audio_frames(audio)) &&
-         audio_build_table(audio, &worker->vorbis_setup, &table, error) < 0))
+         audio_build_table(audio, kept_size, &worker->vorbis_setup, &table, error) < 0))
         return error->code;
     int result = table ? crop_by_table(field, worker, table, input, output, error) : -ESTALE;
     if (result == -ESTALE) {
         error->code = 0;
         return crop(field, audio, input->key, output, error);
     }
-    if (result == 0 && audio_table_size(table) <= seek_table_size_limit(file->size))
+    if (result == 0 && audio_table_size(table) <= kept_size)
         seek_hint_keep(field->seek_store, input, table, audio_table_size(table));
     return result;
 }

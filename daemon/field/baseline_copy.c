@@ -75,8 +75,8 @@ bool baseline_copy_make(const struct field *field, struct seek_store *copies,
                         const struct field_input *original, struct value *copy)
 {
     size_t size = MIN(picture->header.copy_bytes, SEEK_STORE_MAX_TABLE);
-    if (!size || !copies || !original->hint || original->hint->copy ||
-        seek_store_is_paused(copies) || seek_store_is_paused(field->seek_store))
+    if (!size || !seek_hint_can_keep(copies, original) ||
+        !seek_hint_can_keep(field->seek_store, original) || original->hint->copy)
         return false;
     size_t claim = picture_claim_memory(worker, picture->header.scratch_bytes + size);
     AUTO_FREE uint8_t *bytes = malloc(size);

@@ -67,9 +67,14 @@ void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
         put(store, id, origin, table, seek_table_size(table));
 }
 
+bool seek_hint_can_keep(const struct seek_store *store, const struct field_input *input)
+{
+    return input->hint && store && !seek_store_is_paused(store);
+}
+
 void seek_hint_keep(struct seek_store *store, const struct field_input *input, const void *table,
                     size_t size)
 {
-    if (input->hint && store)
+    if (seek_hint_can_keep(store, input))
         put(store, input->hint->id, origin_of(input->value), table, size);
 }

@@ -41,6 +41,9 @@ void seek_hint_drop(struct seek_hint *hint);
 void seek_table_keep(struct seek_store *store, uint64_t id, uint64_t origin,
                      const struct seek_table *table);
 
+/* Whether seek_hint_keep() would try to store anything. */
+bool seek_hint_can_keep(const struct seek_store *store, const struct field_input *input);
+
 /* Stores what was made from the whole of the input's value. `store` may be NULL. */
 void seek_hint_keep(struct seek_store *store, const struct field_input *input, const void *table,
                     size_t size);

@@ -298,6 +298,8 @@ def media() -> Seeds:
     for kind in "flac", "ogg", "mp3":  # long enough for several points of a seek table
         soundfile.write(file := io.BytesIO(), noise, 8000, format=kind)
         yield b"a" + file.getvalue()
+    soundfile.write(file := io.BytesIO(), noise, 48000, "OPUS", format="ogg", compression_level=0)
+    yield b"a" + file.getvalue()
     for kind in "aiff", "au", "caf", "nist", "rf64", "w64":
         soundfile.write(file := io.BytesIO(), np.ones((40, 2)) / 2, 8000, format=kind)
         yield b"a" + file.getvalue()

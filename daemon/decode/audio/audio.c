@@ -258,10 +258,11 @@ int audio_read(struct audio *audio, struct audio_clip *clip, struct error *error
 
 /* Crops by seek table */
 
-int audio_build_table(struct audio *audio, struct vorbis_setup **vorbis_setup,
+int audio_build_table(struct audio *audio, size_t kept_size, struct vorbis_setup **vorbis_setup,
                       struct audio_table **table, struct error *error)
 {
-    AUTO(table_builder) struct table_builder builder = {audio->file, .file_size = audio->file_size};
+    AUTO(table_builder)
+    struct table_builder builder = {audio->file, audio->file_size, .kept_size = kept_size};
     errno = 0;
     bool is_built = audio->file_size <= UINT32_MAX &&
                     audio->decoder->ops->survey(audio->decoder, vorbis_setup, &builder);
@@ -304,6 +305,7 @@ static int open_part(struct audio *audio, const struct audio_part *part, struct 
         [AUDIO_FLAC] = flac_open_part,
         [AUDIO_MP3] = mpeg_open_part,
         [AUDIO_VORBIS] = vorbis_open_part,
+        [AUDIO_OPUS] = opus_open_part,
     };
     int64_t position = part->range.from->frame, first = (int64_t)part->range.first;
     if (openers[part->table->codec](part, &audio->decoder, &position, error) < 0)

@@ -55,10 +55,11 @@ struct vorbis_setup;
 void vorbis_setup_free(struct vorbis_setup *setup);
 
 /*
- * Sets `*table`, which the caller frees, if the file can have one: it must be FLAC, MP3 or Ogg
- * Vorbis, and neither unusual nor visibly damaged. Decodes nothing. Returns 0 or -ENOMEM.
+ * Sets `*table`, which the caller frees, if the file can have one: it must be FLAC, MP3, Vorbis
+ * or Opus, and neither unusual nor visibly damaged. Only Opus is decoded for this, and only if its
+ * table is of at most `kept_size` bytes, which the caller would keep. Returns 0 or -ENOMEM.
  */
-int audio_build_table(struct audio *audio, struct vorbis_setup **vorbis_setup,
+int audio_build_table(struct audio *audio, size_t kept_size, struct vorbis_setup **vorbis_setup,
                       struct audio_table **table, struct error *error);
 
 /* What audio_frames() would give. */

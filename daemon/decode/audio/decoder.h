@@ -46,6 +46,10 @@ bool flac_survey(const struct memory_file *file, uint64_t frames, struct table_b
 bool vorbis_survey(const struct memory_file *file, uint64_t frames, struct vorbis_setup **kept,
                    struct table_builder *builder);
 
+/* Reads `whole`, a decoder of the file, to its end. */
+bool opus_survey(const struct memory_file *file, struct audio_decoder *whole,
+                 struct table_builder *builder);
+
 /* The bytes between two points of a seek table. */
 struct audio_part {
     const struct audio_table *table;
@@ -62,6 +66,8 @@ struct audio_part {
 int flac_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
                    struct error *error);
 int mpeg_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                   struct error *error);
+int opus_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
                    struct error *error);
 int vorbis_open_part(const struct audio_part *part, struct audio_decoder **decoder,
                      int64_t *position, struct error *error);

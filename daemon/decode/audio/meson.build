@@ -1,6 +1,7 @@
 audio_libraries = [
   dependency('libmpg123', version: '>=1.27'),
   dependency('ogg'),
+  dependency('opus'),
   dependency('sndfile', version: '>=1.1'),
   dependency('soxr'),
   dependency('vorbis'),
@@ -10,6 +11,8 @@ audio_sources = files(
   'container.c',
   'flac_frames.c',
   'mpeg_decoder.c',
+  'ogg_reader.c',
+  'opus.c',
   'sndfile_decoder.c',
   'table.c',
   'tags.c',

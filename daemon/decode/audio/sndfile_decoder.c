@@ -110,6 +110,18 @@ static int seek(struct audio_decoder *decoder, uint64_t frame, struct error *err
     return link->position < 0 ? fail_damaged(link, error) : 0;
 }
 
+/* With a decoder of its own, so that the file's can still start at the beginning. */
+static bool survey_opus(struct container container, struct table_builder *builder)
+{
+    struct audio_decoder *whole = NULL;
+    container.file.position = 0;
+    bool is_built = sndfile_decoder_open(&container, &whole, &(struct error){0}) == 0 &&
+                    opus_survey(&container.file, whole, builder);
+    if (whole)
+        whole->ops->free(whole);
+    return is_built;
+}
+
 static bool survey(struct audio_decoder *decoder, struct vorbis_setup **vorbis_setup,
                    struct table_builder *builder)
 {
@@ -119,6 +131,8 @@ static bool survey(struct audio_decoder *decoder, struct vorbis_setup **vorbis_s
         return false;
     if (link->info.format == (SF_FORMAT_OGG | SF_FORMAT_VORBIS))
         return vorbis_survey(&container->file, decoder->frames, vorbis_setup, builder);
+    if (link->info.format == (SF_FORMAT_OGG | SF_FORMAT_OPUS))
+        return survey_opus(*container, builder);
     return (link->info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC &&
            flac_survey(&container->file, decoder->frames, builder);
 }

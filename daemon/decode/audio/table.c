@@ -62,7 +62,8 @@ struct audio_range audio_table_find(const struct audio_table *table, uint64_t fi
     const struct audio_point *from = point_reaching(table, table->points, first + 1) - 1;
     while (from->frame + from->warm_up > (int64_t)first)
         from--;
-    return (struct audio_range){first, end, from, point_reaching(table, from, end)};
+    uint64_t decoded_end = table->codec == AUDIO_OPUS ? align_up(end, OPUS_CHECKED_FRAMES) : end;
+    return (struct audio_range){first, end, from, point_reaching(table, from, decoded_end)};
 }
 
 static uint64_t checksum_of(const struct audio_point *point, const uint8_t *bytes)

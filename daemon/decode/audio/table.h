@@ -1,5 +1,5 @@
 /*
- * A seek table for audio: the places in one FLAC, MP3 or Ogg Vorbis file at which decoding can
+ * A seek table for audio: the places in one FLAC, MP3, Vorbis or Opus file at which decoding can
  * start and give exactly the frames of a full decode. A crop then needs only the bytes between two
  * such points.
  */
@@ -17,8 +17,12 @@ enum audio_codec {
     AUDIO_FLAC,
     AUDIO_MP3,
     AUDIO_VORBIS,
+    AUDIO_OPUS,
     AUDIO_CODECS
 };
+
+/* Opus is decoded and checked in whole blocks of this many frames. */
+#define OPUS_CHECKED_FRAMES 2048
 
 struct audio_point {
     int64_t frame;     /* how many the earlier bytes give; negative within an encoder's delay */
@@ -57,10 +61,11 @@ static inline struct byte_span audio_range_span(struct audio_range range)
 /* Whether `bytes`, which are the range's span, are those that the table was built from. */
 bool audio_range_matches(struct audio_range range, const uint8_t *bytes);
 
-/* Collects a table's points, in order. Starts zeroed but for the file. */
+/* Collects a table's points, in order. Starts zeroed but for the file and `kept_size`. */
 struct table_builder {
     const uint8_t *file;
     size_t file_size;
+    size_t kept_size; /* a larger table would serve only one crop */
     struct audio_table *table;
     size_t spacing; /* the fewest bytes from one point to the next */
 };

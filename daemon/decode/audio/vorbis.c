@@ -9,6 +9,7 @@
 
 #include "common/util.h"
 #include "decode/audio/decoder.h"
+#include "decode/audio/ogg_reader.h"
 
 /* A table's header is the stream's first header packet, which has this size, and its third. */
 #define IDENTIFICATION_SIZE 30
@@ -65,43 +66,6 @@ static struct vorbis_setup *setup_for(struct vorbis_setup **kept, const uint8_t 
     return *kept;
 }
 
-/* Gives the packets of consecutive pages. Starts zeroed but for the bytes. */
-struct packet_reader {
-    const uint8_t *next, *end;
-    ogg_stream_state stream;
-    ogg_page page; /* the latest */
-};
-
-static void packet_reader_cleanup(struct packet_reader *reader)
-{
-    ogg_stream_clear(&reader->stream);
-}
-
-/* False at the end, and for a page that is damaged or belongs to another stream. */
-static bool take_page(struct packet_reader *reader)
-{
-    ogg_page *page = &reader->page;
-    bool is_first = !page->header;
-    if (!ogg_view_page(reader->next, (size_t)(reader->end - reader->next), page) ||
-        !ogg_checksum_matches(*page))
-        return false;
-    /* After a reset, libogg accepts any page number, and drops the rest of an earlier packet. */
-    if (is_first && (ogg_stream_init(&reader->stream, ogg_page_serialno(page)) != 0 ||
-                     ogg_stream_reset(&reader->stream) != 0))
-        return false;
-    reader->next = page->body + page->body_len;
-    return ogg_stream_pagein(&reader->stream, page) == 0;
-}
-
-/* The packet is valid until the next page is taken. */
-static bool take_packet(struct packet_reader *reader, ogg_packet *packet)
-{
-    int result;
-    while ((result = ogg_stream_packetout(&reader->stream, packet)) == 0 && take_page(reader))
-        continue;
-    return result > 0;
-}
-
 /* The frames that a packet completes: its half of the overlap with the packet before it. */
 static long frames_between(long previous_block_size, long block_size)
 {
@@ -111,7 +75,7 @@ static long frames_between(long previous_block_size, long block_size)
 /* Building a table */
 
 struct vorbis_survey {
-    struct packet_reader *reader;
+    struct ogg_reader *reader;
     struct vorbis_setup *setup;
     int64_t frames;
     long block_size;    /* of the latest packet; 0 before the first */
@@ -122,16 +86,16 @@ struct vorbis_survey {
 };
 
 /* Returns a table's header, which the caller frees, or NULL. The audio must start a new page. */
-static uint8_t *take_headers(struct packet_reader *reader, size_t *size)
+static uint8_t *take_headers(struct ogg_reader *reader, size_t *size)
 {
     uint8_t identification[IDENTIFICATION_SIZE];
     ogg_packet packet;
-    if (!take_packet(reader, &packet) || packet.bytes != IDENTIFICATION_SIZE ||
+    if (!ogg_take_packet(reader, &packet) || packet.bytes != IDENTIFICATION_SIZE ||
         ogg_page_pageno(&reader->page) != 0)
         return NULL;
     memcpy(identification, packet.packet, IDENTIFICATION_SIZE);
     for (int header = 2; header <= 3; header++) {
-        if (!take_packet(reader, &packet))
+        if (!ogg_take_packet(reader, &packet))
             return NULL;
     }
     *size = IDENTIFICATION_SIZE + (size_t)packet.bytes;
@@ -188,7 +152,7 @@ static bool survey_pages(struct vorbis_survey *survey, struct table_builder *bui
     const ogg_page *page = &survey->reader->page;
     bool is_inside_packet = false;
     do {
-        if (!take_page(survey->reader) || ogg_page_bos(page) ||
+        if (!ogg_take_page(survey->reader) || ogg_page_bos(page) ||
             (ogg_page_continued(page) != 0) != is_inside_packet)
             return false;
         if (!survey->cold_point && !ogg_page_eos(page) && survey->frames < (int64_t)frames) {
@@ -207,7 +171,7 @@ static bool survey_pages(struct vorbis_survey *survey, struct table_builder *bui
 bool vorbis_survey(const struct memory_file *file, uint64_t frames, struct vorbis_setup **kept,
                    struct table_builder *builder)
 {
-    AUTO(packet_reader) struct packet_reader reader = {file->data, .end = file->data + file->size};
+    AUTO(ogg_reader) struct ogg_reader reader = {file->data, .end = file->data + file->size};
     size_t header_size = 0;
     AUTO_FREE uint8_t *header = take_headers(&reader, &header_size);
     struct vorbis_survey survey = {&reader,
@@ -223,7 +187,7 @@ bool vorbis_survey(const struct memory_file *file, uint64_t frames, struct vorbi
 
 struct vorbis_decoder {
     struct audio_decoder decoder;
-    struct packet_reader reader;
+    struct ogg_reader reader;
     struct vorbis_setup *setup;
 };
 
@@ -242,7 +206,7 @@ static int read_frames(struct audio_decoder *decoder, float *block, size_t *coun
     size_t ready, channels = (size_t)decoder->channels;
     while (!(ready = (size_t)vorbis_synthesis_pcmout(&self->setup->synthesis, &planes))) {
         ogg_packet packet;
-        if (!take_packet(&self->reader, &packet) || !decode_packet(self->setup, packet))
+        if (!ogg_take_packet(&self->reader, &packet) || !decode_packet(self->setup, packet))
             return fail_stale_table(error);
     }
     size_t frames = MIN(*count, AUDIO_BLOCK_SIZE / channels);
@@ -258,7 +222,7 @@ static int read_frames(struct audio_decoder *decoder, float *block, size_t *coun
 static void free_decoder(struct audio_decoder *decoder)
 {
     struct vorbis_decoder *self = CONTAINER_OF(decoder, struct vorbis_decoder, decoder);
-    packet_reader_cleanup(&self->reader);
+    ogg_reader_cleanup(&self->reader);
     free(self);
 }
 
@@ -270,7 +234,7 @@ static bool warm_up(struct vorbis_decoder *self, int64_t first, int64_t *positio
     vorbis_info *info = &self->setup->info;
     long longest_step = vorbis_info_blocksize(info, 1) / 2;
     ogg_packet packet;
-    for (long previous = 0; take_packet(&self->reader, &packet);) {
+    for (long previous = 0; ogg_take_packet(&self->reader, &packet);) {
         long block_size = vorbis_packet_blocksize(info, &packet);
         if (block_size <= 0)
             return false;
@@ -290,7 +254,7 @@ int vorbis_open_part(const struct audio_part *part, struct audio_decoder **decod
         return fail_no_memory(error);
     self->decoder.ops = &ops;
     *decoder = &self->decoder;
-    self->reader = (struct packet_reader){part->bytes, .end = part->bytes + part->size};
+    self->reader = (struct ogg_reader){part->bytes, .end = part->bytes + part->size};
     self->setup =
         setup_for(part->vorbis_setup, audio_table_header(part->table), part->table->header_size);
     if (!self->setup)

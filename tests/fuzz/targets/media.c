@@ -106,7 +106,7 @@ static void try_audio_table(const uint8_t *data, size_t size, struct audio *audi
     struct error error;
     /* Resampling takes time in proportion to the start, which a header can put anywhere. */
     if (audio_frames(audio) < MAX_TABLE_FRAMES &&
-        audio_build_table(audio, &setup, &table, &error) == 0 && table) {
+        audio_build_table(audio, size, &setup, &table, &error) == 0 && table) {
         float frames[FRAMES];
         struct audio_clip clip = {audio_frames(audio) / 5 * (size % 5), frames, FRAMES, 0};
         audio_read_by_table(&(struct audio_excerpt){table, data, {0, size}}, RATE, &setup, &clip,

@@ -14,6 +14,7 @@ from members import take, write_tar
 import feedd
 
 FLAC, MP3, VORBIS = ("FLAC", "PCM_16"), ("MP3", "MPEG_LAYER_III"), ("OGG", "VORBIS")
+OPUS = ("OGG", "OPUS")
 RATE = 16000
 FRAMES = 120_000
 CROPS = 60
@@ -72,6 +73,7 @@ FILES = {
     ),
     "vorbis": lambda: (recording(VORBIS, frames=3 * FRAMES, compression_level=0), RATE),
     "vorbis stereo": lambda: (recording(VORBIS, 44100, 2, 3 * FRAMES, compression_level=0), 44100),
+    "opus": lambda: (recording(OPUS, frames=3 * FRAMES, compression_level=0.5), RATE),
     "mpeg-1, tagged": lambda: (id3v2(b"a") + recording(MP3, 44100, 2, 2 * FRAMES) + ID3V1, 44100),
     "mpeg-1 at 32 kbit/s": lambda: (
         recording(MP3, 48000, 2, 3 * FRAMES, bitrate_mode="CONSTANT", compression_level=0.99),
@@ -97,7 +99,7 @@ def test_crops_equal_a_whole_decode_and_later_ones_read_a_part(tmp_path, name):
 
 
 UNUSUAL = {
-    "opus": lambda: recording(("OGG", "OPUS"), frames=30_000),
+    "opus for speech": lambda: recording(OPUS, frames=30_000, compression_level=0.98),
     "chained vorbis": lambda: recording(VORBIS) * 2,
     "joined mp3": lambda: recording(MP3) + recording(MP3, channels=2),
     "mp3 that turns to stereo": lambda: (
