@@ -7,6 +7,9 @@
 #include "field/stored_rate.h"
 #include "field/value.h"
 
+/* Stored for an Opus file whose table has failed, since building one costs a full decode. */
+static const char no_table[] = "no table";
+
 struct audio_state {
     uint32_t sample_rate;
     bool random_crop;
@@ -111,6 +114,8 @@ static int open_seek_store(struct field *field, struct source *source, struct di
 
 static bool plan_excerpt(const struct field *field, struct seek_hint *hint, struct draw_key key)
 {
+    if (hint->record->table_size == sizeof(no_table))
+        return true;
     const struct audio_table *table =
         audio_table_from(hint->record->table, hint->record->table_size);
     uint32_t rate = state_of(field)->sample_rate;
@@ -145,14 +150,16 @@ static int crop_file(const struct field *field, struct field_worker *worker,
     const struct value *file = input->value;
     AUTO(audio) struct audio *audio = NULL;
     AUTO_FREE struct audio_table *table = NULL;
-    size_t kept_size =
-        seek_hint_can_keep(field->seek_store, input) ? seek_table_size_limit(file->size) : 0;
+    bool may_keep = seek_hint_can_keep(field->seek_store, input) && !input->hint->record;
+    size_t kept_size = may_keep ? seek_table_size_limit(file->size) : 0;
     if (audio_open(file->bytes, file->size, state_of(field)->sample_rate, &audio, error) < 0 ||
         (wants_table(field, audio_frames(audio)) &&
          audio_build_table(audio, kept_size, &worker->vorbis_setup, &table, error) < 0))
         return error->code;
     int result = table ? crop_by_table(field, worker, table, input, output, error) : -ESTALE;
     if (result == -ESTALE) {
+        if (table && table->codec == AUDIO_OPUS)
+            seek_hint_keep(field->seek_store, input, no_table, sizeof(no_table));
         error->code = 0;
         return crop(field, audio, input->key, output, error);
     }
