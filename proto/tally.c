@@ -12,6 +12,20 @@ static void set(_Atomic uint64_t *counter, uint64_t value)
     atomic_store_explicit(counter, value, memory_order_relaxed);
 }
 
+/*
+ * For the values of a recent step, which a later step overwrites. A reader that gets a new value
+ * then also gets a count of steps that shows the old step to be gone.
+ */
+static uint64_t get_recent(const _Atomic uint64_t *value)
+{
+    return atomic_load_explicit(value, memory_order_acquire);
+}
+
+static void set_recent(_Atomic uint64_t *value, uint64_t to)
+{
+    atomic_store_explicit(value, to, memory_order_release);
+}
+
 static void add(_Atomic uint64_t *counter, uint64_t amount)
 {
     set(counter, get(counter) + amount);
@@ -31,10 +45,10 @@ void tally_add_delivery(struct tally *tally, const struct delivery *delivery)
 {
     uint64_t steps = get(&tally->steps);
     struct tallied_step *step = &tally->recent[steps % TALLY_RECENT_STEPS];
-    set(&step->asked_ns, delivery->asked_ns);
-    set(&step->given_ns, delivery->given_ns);
-    set(&step->wait_ns, delivery->stall_ns);
-    set(&step->depth, delivery->depth);
+    set_recent(&step->asked_ns, delivery->asked_ns);
+    set_recent(&step->given_ns, delivery->given_ns);
+    set_recent(&step->wait_ns, delivery->stall_ns);
+    set_recent(&step->depth, delivery->depth);
     add(&tally->samples, delivery->rows);
     set(&tally->epoch, delivery->epoch);
     add(&tally->depth_counts[MIN(delivery->depth, TALLY_DEPTHS - 1)], 1);
@@ -95,10 +109,10 @@ size_t tally_trace(const struct tally *tally, uint64_t since_ns, Wire__StepTrace
         Wire__StepTrace *step = &steps[count];
         wire__step_trace__init(step);
         step->number = number;
-        step->asked_ns = get(&kept->asked_ns);
-        step->given_ns = get(&kept->given_ns);
-        step->wait_ns = get(&kept->wait_ns);
-        step->depth = (uint32_t)get(&kept->depth);
+        step->asked_ns = get_recent(&kept->asked_ns);
+        step->given_ns = get_recent(&kept->given_ns);
+        step->wait_ns = get_recent(&kept->wait_ns);
+        step->depth = (uint32_t)get_recent(&kept->depth);
         bool may_be_overwritten = get(&tally->steps) - number >= TALLY_RECENT_STEPS;
         count += step->given_ns > since_ns && !may_be_overwritten;
     }
