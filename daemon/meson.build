@@ -5,6 +5,8 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mf16c', '-mmovbe'],
     'avx512': ['-mavx512f', '-mavx512bw', '-mavx512vbmi', '-mavx512vnni'],
   }
+elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+  simd_flags = {'neon': []}
 endif
 
 # From the bottom layer up. docs/architecture.md says what each may use.

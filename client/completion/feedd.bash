@@ -20,7 +20,7 @@ _feedd() {
     if [[ $previous == --io ]]; then
         choices='uring threads'
     elif [[ $previous == --simd ]]; then
-        choices='scalar avx2 avx512'
+        choices='scalar neon avx2 avx512'
     elif [[ $previous == --* && $help =~ "$previous "([A-Z]+) ]]; then
         case ${BASH_REMATCH[1]} in
         DIR) compopt -o dirnames ;;

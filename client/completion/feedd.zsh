@@ -15,7 +15,7 @@ for line in $help; do
     line=$match[1]
     case $match[2]$match[3] in
     (--io\ *) flags+=('--io=:backend:(uring threads)') ;;
-    (--simd\ *) flags+=('--simd=:level:(scalar avx2 avx512)') ;;
+    (--simd\ *) flags+=('--simd=:level:(scalar neon avx2 avx512)') ;;
     (*\ DIR) flags+=("$match[2]=:directory:_files -/") ;;
     (*\ FILE) flags+=("$match[2]=:file:_files") ;;
     (*\ *) flags+=("$match[2]=:${(L)match[3]# }: ") ;;

@@ -1,6 +1,5 @@
 #include "base/simd.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #ifdef __x86_64__
@@ -22,6 +21,11 @@ enum simd_level simd_supported(void)
                   __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni");
     return avx512 ? SIMD_AVX512 : SIMD_AVX2;
 }
+#elif defined(__AARCH64EL__)
+enum simd_level simd_supported(void)
+{
+    return SIMD_NEON;
+}
 #else
 enum simd_level simd_supported(void)
 {
@@ -29,15 +33,23 @@ enum simd_level simd_supported(void)
 }
 #endif
 
+bool simd_has(enum simd_level level)
+{
+    /* x86's levels rank above NEON, but do not include it. */
+    return level == SIMD_NEON ? level == simd_supported() : level <= simd_supported();
+}
+
 int simd_choose(const char *limit, enum simd_level *level, struct error *error)
 {
-    static const char *const names[SIMD_LEVELS] = {"scalar", "avx2", "avx512"};
-    enum simd_level highest = SIMD_AVX512, supported = simd_supported();
+    static const char *const names[SIMD_LEVELS] = {"scalar", "neon", "avx2", "avx512"};
+    enum simd_level highest = SIMD_AVX512;
     while (limit && strcmp(limit, names[highest]) != 0) {
         if (highest-- == SIMD_SCALAR)
-            return fail(error, EINVAL, "unknown SIMD level \"%s\": use scalar, avx2 or avx512",
-                        limit);
+            return fail(error, EINVAL,
+                        "unknown SIMD level \"%s\": use scalar, neon, avx2 or avx512", limit);
     }
-    *level = highest < supported ? highest : supported;
+    while (!simd_has(highest))
+        highest--;
+    *level = highest;
     return 0;
 }

@@ -161,8 +161,8 @@ static const struct value_kind io_kind = {parse_choice, "uring or threads",
                                           CHOICES("uring", "threads")};
 static const struct value_kind direct_io_kind = {parse_choice, "auto, always or never",
                                                  CHOICES("auto", "always", "never")};
-static const struct value_kind simd_kind = {parse_choice, "scalar, avx2 or avx512",
-                                            CHOICES("scalar", "avx2", "avx512")};
+static const struct value_kind simd_kind = {parse_choice, "scalar, neon, avx2 or avx512",
+                                            CHOICES("scalar", "neon", "avx2", "avx512")};
 /* The same: "127.0.0.1:9464" or "[::1]:9464", or "" for none. */
 static const struct value_kind address_kind = {
     parse_address, "a port, an IP address and port such as 0.0.0.0:9464 or [::1]:9464, or no",

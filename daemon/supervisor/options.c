@@ -29,7 +29,7 @@ static const char usage[] =
     "  --workers N          decoding threads (default: one for each usable CPU)\n"
     "  --io BACKEND         read every file by uring or threads (default: workers copy cached\n"
     "                       files, and the rest take uring, where it is allowed)\n"
-    "  --simd LEVEL         use nothing above scalar, avx2 or avx512\n"
+    "  --simd LEVEL         use nothing above scalar, neon, avx2 or avx512\n"
     "  --pinned-memory SIZE budget for all pinned batches, such as 16G (default: half of RAM)\n"
     "  --device-memory SIZE budget for batches on each GPU (default: a quarter of its memory)\n"
     "  --engine-timeout SECONDS\n"

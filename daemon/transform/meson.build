@@ -50,7 +50,7 @@ transform_sources = files(
   'warp/warp.c',
 )
 
-# Effects have no AVX-512 kernels of their own.
+# Effects use their AVX2 kernels with AVX-512 too, and their scalar ones on Arm.
 transform_simd_sources = {
   'avx2': files(
     'kernels/avx2.c',
@@ -61,6 +61,7 @@ transform_simd_sources = {
     'warp/avx2.c',
   ),
   'avx512': files('kernels/avx512.c'),
+  'neon': files('kernels/neon.c'),
 }
 
 transform_kernels = []

@@ -60,8 +60,8 @@ def entered(
 
 def _lesser_simd_levels() -> list[str]:
     flags = Path("/proc/cpuinfo").read_text().split()
-    above = {"avx2": "avx512bw", "scalar": "avx2"}
-    return [level for level, flag in above.items() if flag in flags]
+    above = [("avx2", "avx512bw"), ("scalar", "avx2"), ("scalar", "asimd")]
+    return [level for level, flag in above if flag in flags]
 
 
 def _variant(title: str, *flags: str, **changes: object) -> Contender:

@@ -420,7 +420,7 @@ def renderer() -> Seeds:
     pixels = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
     images = [(message((2, 16), (3, 12)), pixels.tobytes())]
-    if "avx2" in Path("/proc/cpuinfo").read_text():  # which feedd's own decoder needs
+    if {"avx2", "asimd"} & set(Path("/proc/cpuinfo").read_text().split()):  # for feedd's decoder
         images.append((message((1, len(file.getvalue()))), file.getvalue()))
     colors = [step(name, 1.3) for name in ("brightness", "contrast", "saturation", "sharpness")]
     chains = [

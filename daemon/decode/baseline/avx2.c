@@ -18,14 +18,15 @@ INLINE vector load_widened(const void *bytes)
     return _mm256_cvtepu8_epi16(_mm_loadu_si128(bytes));
 }
 
-INLINE vector repeat(__m128i part)
+INLINE vector repeat(vector_part part)
 {
-    return _mm256_set_m128i(part, part);
+    return _mm256_set_m128i((__m128i)part, (__m128i)part);
 }
 
-INLINE __m128i part_of(vector whole, int index)
+INLINE vector_part part_of(vector whole, int index)
 {
-    return index == 0 ? _mm256_castsi256_si128(whole) : _mm256_extracti128_si256(whole, 1);
+    return (vector_part)(index == 0 ? _mm256_castsi256_si128(whole)
+                                    : _mm256_extracti128_si256(whole, 1));
 }
 
 INLINE vector blend(vector a, vector b, vector mask)

@@ -18,17 +18,17 @@ INLINE vector load_widened(const void *bytes)
     return _mm512_cvtepu8_epi16(_mm256_loadu_si256(bytes));
 }
 
-INLINE vector repeat(__m128i part)
+INLINE vector repeat(vector_part part)
 {
-    return _mm512_broadcast_i32x4(part);
+    return _mm512_broadcast_i32x4((__m128i)part);
 }
 
-INLINE __m128i part_of(vector whole, int index)
+INLINE vector_part part_of(vector whole, int index)
 {
-    return index == 0   ? _mm512_castsi512_si128(whole)
-           : index == 1 ? _mm512_extracti32x4_epi32(whole, 1)
-           : index == 2 ? _mm512_extracti32x4_epi32(whole, 2)
-                        : _mm512_extracti32x4_epi32(whole, 3);
+    return (vector_part)(index == 0   ? _mm512_castsi512_si128(whole)
+                         : index == 1 ? _mm512_extracti32x4_epi32(whole, 1)
+                         : index == 2 ? _mm512_extracti32x4_epi32(whole, 2)
+                                      : _mm512_extracti32x4_epi32(whole, 3));
 }
 
 INLINE vector blend(vector a, vector b, vector mask)

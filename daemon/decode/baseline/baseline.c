@@ -30,6 +30,9 @@ const struct pixel_kernels *baseline_kernels(enum simd_level level)
 #ifdef __x86_64__
     if (level > SIMD_SCALAR)
         return level == SIMD_AVX512 ? &avx512_pixel_kernels : &avx2_pixel_kernels;
+#elif defined(__AARCH64EL__)
+    if (level > SIMD_SCALAR)
+        return &neon_pixel_kernels;
 #endif
     return NULL;
 }

@@ -32,18 +32,20 @@ INLINE struct colour to_colour(vector luma, vector cb, vector cr)
 INLINE void store_third(uint8_t *rgb, size_t third, vector bytes)
 {
 #pragma GCC unroll 4
-    for (int part = 0; part < GROUP_BLOCKS; part++)
-        _mm_storeu_si128((__m128i *)rgb + IMAGE_CHANNELS * part + third, part_of(bytes, part));
+    for (int index = 0; index < GROUP_BLOCKS; index++) {
+        vector_part part = part_of(bytes, index);
+        memcpy(rgb + (IMAGE_CHANNELS * (size_t)index + third) * sizeof(part), &part, sizeof(part));
+    }
 }
 
 /* A constant shuffle mask whose byte i is from(i, ...). */
 #define SHUFFLE(from, ...)                                                                    \
-    repeat(_mm_setr_epi8(from(0, __VA_ARGS__), from(1, __VA_ARGS__), from(2, __VA_ARGS__),    \
+    repeat((vector_part){from(0, __VA_ARGS__), from(1, __VA_ARGS__), from(2, __VA_ARGS__),    \
                          from(3, __VA_ARGS__), from(4, __VA_ARGS__), from(5, __VA_ARGS__),    \
                          from(6, __VA_ARGS__), from(7, __VA_ARGS__), from(8, __VA_ARGS__),    \
                          from(9, __VA_ARGS__), from(10, __VA_ARGS__), from(11, __VA_ARGS__),  \
                          from(12, __VA_ARGS__), from(13, __VA_ARGS__), from(14, __VA_ARGS__), \
-                         from(15, __VA_ARGS__)))
+                         from(15, __VA_ARGS__)})
 
 INLINE uint8_t pixel_at(int byte, int third)
 {
@@ -54,15 +56,15 @@ INLINE uint8_t pixel_at(int byte, int third)
  * A channel's vector holds its 8 even pixels, then its 8 odd ones. As 16 mod 3 is 1, each byte
  * position holds a given channel in exactly one of the three thirds.
  */
-INLINE char plane_source(int byte, int channel)
+INLINE uint8_t plane_source(int byte, int channel)
 {
     int pixel = pixel_at(byte, (channel + 2 * byte) % IMAGE_CHANNELS);
-    return (char)(pixel / 2 + pixel % 2 * 8);
+    return (uint8_t)(pixel / 2 + pixel % 2 * 8);
 }
 
-INLINE char every_third(int byte, int phase)
+INLINE uint8_t every_third(int byte, int phase)
 {
-    return (char)(byte % IMAGE_CHANNELS == phase ? -1 : 0);
+    return byte % IMAGE_CHANNELS == phase ? 0xff : 0;
 }
 
 INLINE void store_pixels(uint8_t *rgb, struct colour even, struct colour odd)
@@ -79,7 +81,7 @@ INLINE void store_pixels(uint8_t *rgb, struct colour even, struct colour odd)
 
 INLINE vector even_bytes(vector bytes)
 {
-    return V(maddubs_epi16)(bytes, V(set1_epi16)(1));
+    return bytes & V(set1_epi16)(0xff);
 }
 
 INLINE vector odd_bytes(vector bytes)

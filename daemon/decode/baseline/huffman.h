@@ -3,6 +3,8 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__AARCH64EL__)
+#include <arm_neon.h>
 #endif
 
 #include "decode/baseline/frame.h"
@@ -40,6 +42,11 @@ static inline uint32_t code_length(const struct huffman_code *code, uint16_t top
     __m256i passed =
         _mm256_cmpeq_epi16(_mm256_min_epu16(ends, _mm256_set1_epi16((short)top)), ends);
     return 1 + __builtin_popcount(_mm256_movemask_epi8(passed)) / 2;
+#elif defined(__AARCH64EL__)
+    uint16x8_t tops = vdupq_n_u16(top);
+    uint16x8_t passed =
+        vcgeq_u16(tops, vld1q_u16(code->ends + 1)) + vcgeq_u16(tops, vld1q_u16(code->ends + 9));
+    return (uint16_t)(1 - vaddvq_u16(passed)); /* a true comparison is -1 */
 #else
     uint32_t length = 1;
     for (size_t i = 1; i <= MAX_CODE_BITS; i++)

@@ -1,7 +1,7 @@
 /*
  * The inverse DCT, written with vector.h: libjpeg's "islow", the Loeffler-Ligtenberg-Moschytz
- * factorisation in 13-bit fixed point. Sums wrap and saturate exactly where libjpeg-turbo's do, so
- * that the results agree even for out-of-range coefficients.
+ * factorisation in 13-bit fixed point. Sums wrap and saturate exactly where those of
+ * libjpeg-turbo's x86 code do, so that the results agree even for out-of-range coefficients.
  */
 #pragma once
 
@@ -126,7 +126,7 @@ INLINE void transform_rows(const vector *left, const vector *right, uint8_t *sam
                                even_words(right[0], right[1]), odd_words(right[0], right[1])}};
     struct dct_output output = transform(input, FIXED_BITS + FIRST_PASS_BITS + 3);
 
-    vector by_row = repeat(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+    vector by_row = repeat((vector_part){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
     vector centre = V(set1_epi8)(INT8_MIN);
     vector first = V(add_epi8)(V(packs_epi16)(output.twos[0], output.twos[1]), centre);
     vector second = V(add_epi8)(V(packs_epi16)(output.twos[2], output.twos[3]), centre);
@@ -137,11 +137,9 @@ INLINE void transform_rows(const vector *left, const vector *right, uint8_t *sam
     for (int block = 0; block < GROUP_BLOCKS; block++) {
         uint8_t *target = samples + offsets[block];
 #pragma GCC unroll 2
-        for (size_t pair = 0; pair < 2; pair++) {
-            __m128i rows = part_of(row_pairs[pair], block);
-            _mm_storel_epi64((__m128i *)(target + 2 * pair * stride), rows);
-            _mm_storeh_pi((__m64 *)(target + (2 * pair + 1) * stride), _mm_castsi128_ps(rows));
-        }
+        for (size_t pair = 0; pair < 2; pair++)
+            store_halves(target + 2 * pair * stride, target + (2 * pair + 1) * stride,
+                         part_of(row_pairs[pair], block));
     }
 }
 

@@ -63,4 +63,4 @@ struct pixel_kernels {
     void (*half_chroma)(const struct sample_row *row, size_t width, uint8_t *rgb);
 };
 
-extern const struct pixel_kernels avx2_pixel_kernels, avx512_pixel_kernels;
+extern const struct pixel_kernels neon_pixel_kernels, avx2_pixel_kernels, avx512_pixel_kernels;

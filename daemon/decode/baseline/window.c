@@ -2,12 +2,22 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__AARCH64EL__)
+#include <arm_neon.h>
 #endif
 
 #include "common/util.h"
 
 #define STEP 32
 #define FILL_TO (2 * WINDOW_REACH - 2 * STEP)
+
+#ifdef __AARCH64EL__
+/* Four bits for each byte, which are set if the byte is 0xff. */
+static inline uint64_t find_0xff(uint8x16_t bytes)
+{
+    return (uint64_t)vshrn_n_u16((uint16x8_t)vceqq_u8(bytes, vdupq_n_u8(0xff)), 4);
+}
+#endif
 
 /* Copies up to a step of bytes, and counts those before the first 0xff. */
 static inline size_t copy_plain(uint8_t *output, const uint8_t *input, size_t available)
@@ -17,6 +27,17 @@ static inline size_t copy_plain(uint8_t *output, const uint8_t *input, size_t av
         __m256i bytes = _mm256_loadu_si256((const __m256i *)input);
         _mm256_storeu_si256((__m256i *)output, bytes);
         return _tzcnt_u32(_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(-1))));
+    }
+#elif defined(__AARCH64EL__)
+    if (available >= STEP) {
+        uint8x16_t first = vld1q_u8(input), second = vld1q_u8(input + 16);
+        vst1q_u8(output, first);
+        vst1q_u8(output + 16, second);
+        if (vmaxvq_u8(vmaxq_u8(first, second)) != 0xff)
+            return STEP;
+        uint64_t in_first = find_0xff(first);
+        return in_first ? __builtin_ctzll(in_first) / 4
+                        : 16 + __builtin_ctzll(find_0xff(second)) / 4;
     }
 #endif
     size_t count = 0;

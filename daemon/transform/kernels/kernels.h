@@ -79,7 +79,7 @@ struct kernels {
     void (*fence)(void);
 };
 
-extern const struct kernels scalar_kernels, avx2_kernels, avx512_kernels;
+extern const struct kernels scalar_kernels, neon_kernels, avx2_kernels, avx512_kernels;
 
 /* Copying is limited by memory bandwidth, so the AVX-512 kernels use this version too. */
 void avx2_copy(const struct row_copy *row, const struct run *run);

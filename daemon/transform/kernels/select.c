@@ -7,6 +7,8 @@ static const struct kernels *const by_level[SIMD_LEVELS] = {
 #ifdef __x86_64__
     [SIMD_AVX2] = &avx2_kernels,
     [SIMD_AVX512] = &avx512_kernels,
+#elif defined(__AARCH64EL__)
+    [SIMD_NEON] = &neon_kernels,
 #endif
 };
 
@@ -14,7 +16,11 @@ static const struct kernels *selected = &scalar_kernels;
 
 const struct kernels *kernels_at(size_t index)
 {
-    return index <= simd_supported() ? by_level[index] : NULL;
+    for (enum simd_level level = SIMD_SCALAR; level < SIMD_LEVELS; level++) {
+        if (simd_has(level) && index-- == 0)
+            return by_level[level];
+    }
+    return NULL;
 }
 
 const struct kernels *kernels_selected(void)

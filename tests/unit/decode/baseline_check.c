@@ -7,6 +7,12 @@
 #define CROPS_WITH_TABLE 3
 #define DAMAGED_TABLES 3
 
+#ifdef __x86_64__
+#define LIBRARY_OVERFLOWS_ALIKE true
+#else
+#define LIBRARY_OVERFLOWS_ALIKE false
+#endif
+
 struct trial {
     struct baseline *baseline;
     struct encoded_image file;
@@ -73,6 +79,20 @@ static void put_rows(struct row_sink *sink, const uint8_t *rows, size_t stride, 
     }
 }
 
+static struct canvas canvas_for_expected(const struct trial *trial)
+{
+    struct image_size size = trial->image.size;
+    return (struct canvas){
+        {put_rows}, trial->expected, size.width, {0, 0, size.width, size.height}, .fills = true};
+}
+
+static const char *decode_with_baseline(struct trial *trial)
+{
+    struct canvas canvas = canvas_for_expected(trial);
+    return baseline_read(trial->baseline, canvas.crop, &canvas.sink) < 0 ? "the whole image fails"
+                                                                         : NULL;
+}
+
 static const char *decode_with_library(struct trial *trial)
 {
     struct image_size size = trial->image.size;
@@ -80,8 +100,7 @@ static const char *decode_with_library(struct trial *trial)
     size_t bytes = (size_t)size.width * size.height * IMAGE_CHANNELS;
     if (!state || bytes == 0 || !(trial->expected = malloc(bytes)))
         abort();
-    struct canvas canvas = {
-        {put_rows}, trial->expected, size.width, {0, 0, size.width, size.height}, .fills = true};
+    struct canvas canvas = canvas_for_expected(trial);
     struct stored_image image = {0};
     struct error error;
     const char *fault = NULL;
@@ -167,7 +186,7 @@ static const char *check_with_table(struct trial *trial, const struct seek_table
 }
 
 struct verdict check_baseline(struct baseline *baseline, const uint8_t *data, size_t size,
-                              uint64_t seed, uint64_t max_pixels)
+                              uint64_t seed, uint64_t max_pixels, bool may_overflow)
 {
     struct trial trial = {baseline, {data, size, .exif_transpose = true}, .random = seed};
     struct image_size *sides = &trial.image.size;
@@ -181,6 +200,8 @@ struct verdict check_baseline(struct baseline *baseline, const uint8_t *data, si
     const struct seek_table *made = baseline_new_table(baseline);
     AUTO_FREE struct seek_table *table = copy_of(made, seek_table_size(made));
     const char *fault = decode_with_library(&trial);
+    if (!fault && may_overflow && !LIBRARY_OVERFLOWS_ALIKE)
+        fault = decode_with_baseline(&trial);
     if (!fault && read_crop(&trial, &trial.file, choose_crop(&trial, *sides), true) != SAME)
         fault = "a crop without a table differs";
     fault = fault ?: check_with_table(&trial, table);

@@ -12,10 +12,12 @@
 
 static const struct pixel_kernels *kernel_sets[SIMD_LEVELS];
 static struct baseline *baseline;
+static bool may_overflow; /* set by the tests that change values in a file */
 
 static void begin(int kernel_set)
 {
     seed_random(kernel_set);
+    may_overflow = false;
     ck_assert_ptr_nonnull(baseline = baseline_new(kernel_sets[kernel_set]));
 }
 
@@ -50,7 +52,8 @@ static struct blob random_baseline(uint32_t longest)
 static bool check(struct blob file)
 {
     uint32_t seed = random_below(UINT32_MAX);
-    struct verdict verdict = check_baseline(baseline, file.data, file.size, seed, 4 * MIB);
+    struct verdict verdict =
+        check_baseline(baseline, file.data, file.size, seed, 4 * MIB, may_overflow);
     REQUIRE(!verdict.fault, "%s (seed %u, %zu bytes)", verdict.fault, seed, file.size);
     return !verdict.declined;
 }
@@ -95,6 +98,7 @@ END_TEST
 START_TEST(overflows_as_the_library_does)
 {
     begin(_i);
+    may_overflow = true;
     for (int i = 0; i < 200; i++) {
         AUTO_BLOB struct blob file = random_baseline(40);
         uint8_t *quantiser = find_marker(file, '\xdb') + 5;
@@ -108,6 +112,7 @@ END_TEST
 START_TEST(takes_a_damaged_file_only_where_the_library_agrees)
 {
     begin(_i);
+    may_overflow = true;
     int taken = 0, trials = 1500;
     for (int i = 0; i < trials; i++) {
         AUTO_BLOB struct blob file = random_baseline(30);
@@ -178,8 +183,10 @@ END_TEST
 void add_tests(TCase *tests)
 {
     int count = 0;
-    for (enum simd_level level = SIMD_AVX2; level <= simd_supported(); level++)
-        kernel_sets[count++] = baseline_kernels(level);
+    for (enum simd_level level = SIMD_NEON; level < SIMD_LEVELS; level++) {
+        if (simd_has(level))
+            kernel_sets[count++] = baseline_kernels(level);
+    }
 #ifdef HAVE_EMULATED_AVX512
     extern const struct pixel_kernels emulated_avx512_pixel_kernels;
     if (simd_supported() == SIMD_AVX2)

@@ -104,7 +104,7 @@ static int compare_all(struct transformer *transformer)
 #ifdef HAVE_EMULATED_AVX512
     compare(transformer, &emulated_avx512_kernels, " (emulated)");
 #else
-    if (count == 2)
+    if (simd_supported() == SIMD_AVX2)
         puts("avx512 is not checked: this CPU lacks it, and SIMDe is not installed");
 #endif
     return 0;

@@ -199,6 +199,8 @@ START_TEST(limits_the_simd_level_by_name)
     enum simd_level level;
     ck_assert_int_eq(simd_choose("avx2", &level, &error), 0);
     ck_assert_int_eq(level, MIN(simd_supported(), SIMD_AVX2));
+    ck_assert_int_eq(simd_choose("neon", &level, &error), 0);
+    ck_assert_int_eq(level, simd_supported() == SIMD_NEON ? SIMD_NEON : SIMD_SCALAR);
     ck_assert_int_eq(simd_choose("scalar", &level, &error), 0);
     transform_select_kernels(level);
     ck_assert_str_eq(transform_kernels_name(), "scalar");
