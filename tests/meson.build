@@ -1,3 +1,6 @@
+if meson.get_external_property('emulator', []).length() > 0
+  subdir('arm')
+endif
 subdir('bench')
 if have_cuda
   subdir('cuda')

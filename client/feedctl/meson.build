@@ -22,4 +22,4 @@ feedctl_main = declare_dependency(
   ),
   dependencies: feedctl_needs,
 )
-executable('feedctl', dependencies: feedctl_main, install: true)
+feedctl = executable('feedctl', dependencies: feedctl_main, install: true)

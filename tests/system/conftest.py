@@ -44,6 +44,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "threads: also run against a ThreadSanitizer build")
     config.addinivalue_line("markers", "plain_build_only: gains nothing from a sanitized daemon")
     config.addinivalue_line("markers", "both_builds: against the plain and the sanitized daemon")
+    config.addinivalue_line("markers", "arm: also run against a daemon on an emulated Arm CPU")
     config.addinivalue_line("markers", "alone: measures time, so no other test may run beside it")
 
 

@@ -244,6 +244,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.arm
 def test_variant_equals_pillow(decode, name):
     assert_same(decode(VARIANTS[name]), pillow(VARIANTS[name]))
 

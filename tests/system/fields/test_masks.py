@@ -169,6 +169,7 @@ def shown_in(images):
 
 
 @pytest.mark.threads
+@pytest.mark.arm
 def test_a_mask_follows_its_images_draws_and_skips_its_colours(pairs, start_daemon):
     images, masks = load(pairs, transform=geometry("nearest")).peek()
     assert np.array_equal(masks, shown_in(images)) and (masks == 255).any()

@@ -4,6 +4,7 @@ import fcntl
 import gzip
 import io
 import os
+import platform
 import random
 import shutil
 from pathlib import Path
@@ -71,7 +72,7 @@ def expected(library_only):
 
 @pytest.fixture
 def cache(tmp_path, start_daemon):
-    if " avx2 " not in Path("/proc/cpuinfo").read_text():
+    if not {"avx2", "asimd"} & set(Path("/proc/cpuinfo").read_text().split()):
         pytest.skip("on this CPU libjpeg-turbo decodes every JPEG")
     start_daemon("--cache-dir", tmp_path / "cache")
     return tmp_path / "cache"
@@ -259,6 +260,22 @@ def test_tables_that_are_deleted_under_a_loader_come_back(tmp_path, photos, cach
         order[:] = range(COUNT)
         list(loader)
     assert one_pass(source, 1)[1] < 0.4 * sum(map(len, photos)) / COUNT
+
+
+@pytest.mark.arm
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the reference is Pillow on x86")
+def test_coefficients_that_overflow_give_the_pixels_of_x86(tmp_path, cache):
+    """libjpeg-turbo's own code for Arm gives other pixels."""
+    files = []
+    for number in range(COUNT):
+        file = bytearray(photo(number, 48))
+        quantisers = file.index(b"\xff\xdb") + 5
+        file[quantisers : quantisers + 64] = random.Random(number).randbytes(64)
+        files.append(file)
+    with load(write_folder(tmp_path / "pictures", files), COUNT) as loader:
+        (batch,) = loader
+        pillows = [Image.open(io.BytesIO(file)) for file in files]
+        assert np.array_equal(np.moveaxis(batch[0], 1, -1), pillows)
 
 
 def test_tables_can_be_switched_off(pictures, cache, start_daemon, expected):

@@ -45,6 +45,7 @@ def test_every_dtype_reaches_torch(tmp_path):
         assert (batch[name].dtype, batch[name].tolist()) == (getattr(torch, name), [[0, 1, 1]])
 
 
+@pytest.mark.arm
 def test_half_floats_round_as_numpy_does(tmp_path):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     widened = take(tmp_path, feedd.Array(dtype=np.float32), [npy(halves)])["x"][0]

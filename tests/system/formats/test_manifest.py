@@ -232,6 +232,7 @@ def test_a_state_fits_another_dialect_but_not_other_labels(write):
         ("path,label,mask\na.png,cat dog,a.png\nmy b.png,cat,a.png\n", "bee4a34c3ca8bbd0"),
     ],
 )
+@pytest.mark.arm
 def test_fingerprints_are_those_of_stored_states(write, content, fingerprint):
     state = open_loader(write(content), fields={"image": feedd.Image()}).state_dict()
     assert (state["order_version"], state["fingerprint"].partition("-")[0]) == (1, fingerprint)

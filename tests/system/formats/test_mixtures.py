@@ -183,6 +183,7 @@ def test_the_most_sources(numbers):
 @pytest.mark.parametrize(
     ("shuffle", "golden"), [(False, "53bf5fe3db8bdb8a"), (True, "0cd337266174bcf4")]
 )
+@pytest.mark.arm
 def test_the_order_is_pinned(numbers, shuffle, golden):
     """Saved states count rows, so a change here makes them resume with other data."""
     source = mix(numbers(50, 3, 17, 200, 9), 0.5, 0.05, 0.15, 0.299, 0.001, restart=False)

@@ -76,6 +76,7 @@ def test_round_fractions_give_round_sizes(tmp_path):
         assert sizes == [round(100 * weight / sum(weights)) for weight in weights]
 
 
+@pytest.mark.arm
 def test_a_split_of_samples_is_pinned_whatever_the_seed_and_the_path(tmp_path):
     """A change here moves held-out samples into the training data."""
     for seed, name in enumerate(["a.npy", "b.npy"]):

@@ -91,6 +91,7 @@ def test_a_row_without_a_name_stays_when_rows_are_appended(tmp_path, write):
     check_growth(parts_at, [10, 11, 512, 513, 3000], tolerance=0.02)
 
 
+@pytest.mark.arm
 def test_the_parts_are_pinned_whatever_the_seed_and_the_place(folder, tmp_path):
     """A change here moves held-out samples into the training data."""
     documents = documents_for("eos_id", 400)

@@ -129,6 +129,7 @@ def test_substitutes_ignore_workers_and_ranks(damaged, start_daemon):
     assert everything(joined(ranks(damaged, 5, 2, on_error="skip"))) == expected
 
 
+@pytest.mark.arm
 def test_golden_substitutes(damaged):
     delivered = ids(load(damaged, on_error="skip", seed=7))
     assert [delivered[index] for index in DAMAGED] == [22, 43, 35, 5]

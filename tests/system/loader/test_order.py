@@ -61,6 +61,7 @@ def test_ranks_joined_are_the_single_process_sequence(folder, world_size, pad_la
 
 
 # These values are promised to every later release: a change needs a new order version.
+@pytest.mark.arm
 def test_golden_order(folder):
     loader = load(folder, shuffle=True, seed=7)
     first, second = ids(loader), ids(loader)
@@ -86,6 +87,7 @@ def test_golden_order(folder):
     ],
     ids=["crop", "flips", "boxes", "bilinear", "normalized"],
 )
+@pytest.mark.arm
 def test_golden_draws_and_pixels(folder, transform, expected):
     delivered = two_epochs(augmented(folder, transform=transform))
     assert digest(b"".join(image for _, image in delivered)) == expected

@@ -107,12 +107,14 @@ SAVED = {
 }
 
 
+@pytest.mark.arm
 def test_the_first_releases_state_is_still_written(folder):
     loader = augmented(folder)
     loader.set_epoch(3)
     assert after(loader, 2) == SAVED
 
 
+@pytest.mark.arm
 def test_the_first_releases_state_still_loads(folder):
     delivered = rows(resumed(SAVED, augmented(folder)))
     assert digest(b"".join(image for _, image in delivered)) == "bf91a289e2fbe11c"

@@ -263,6 +263,7 @@ def test_examples_of_each_layout(tmp_path):
 @pytest.mark.parametrize(
     ("shift", "golden"), [(True, "db88ec078bba225b"), (False, "3992fe0383c06d63")]
 )
+@pytest.mark.arm
 def test_the_packing_is_pinned(tmp_path, shift, golden):
     """Saved states count rows, so a change here makes them resume with other tokens."""
     path = megatron(tmp_path / "a", counting([n * n % 89 for n in range(500)]))

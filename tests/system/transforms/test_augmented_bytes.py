@@ -50,6 +50,7 @@ def bytes_of(batches):
     ],
     ids=str,
 )
+@pytest.mark.arm
 def test_golden_bytes(folder, start_daemon, flags):
     start_daemon(*flags)
     found = {}

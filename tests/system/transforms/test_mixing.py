@@ -251,6 +251,7 @@ def in_every_dtype(source, **options):
 
 
 @pytest.mark.threads
+@pytest.mark.arm
 def test_the_bytes_are_the_same_on_any_daemon_and_after_resume_and_recovery(noise, start_daemon):
     expected = digests(in_every_dtype(noise))
     assert digest("".join(expected).encode()) == "43a261e3bdf2b6a5"

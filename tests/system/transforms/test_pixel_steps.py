@@ -315,6 +315,7 @@ EVERYTHING = [
 
 
 @pytest.mark.parametrize(("simd", "workers"), [("scalar", "1"), ("avx2", "3"), ("avx512", "2")])
+@pytest.mark.arm
 def test_bytes_are_the_same_everywhere_and_after_resuming(pictures, start_daemon, simd, workers):
     start_daemon("--simd", simd, "--workers", workers)
     options = {"batch_size": 32, "sampler": [0, 1, 2, 3] * 16, "seed": 5, "output": "numpy"}

@@ -18,7 +18,7 @@ daemon_tests = {
   'pool': ['unit', 'threads'],
   'quarantine': ['unit'],
   'reader': ['unit', 'threads'],
-  'ring': ['unit', 'threads'],
+  'ring': ['unit', 'threads', 'arm'],
   'syscall_filter': ['unit'],
   'text': ['unit'],
 }

@@ -27,7 +27,7 @@ baseline_test = executable(
   link_with: [image_samples, baseline_check],
   dependencies: [unit, decode, emulated_avx512_pixels],
 )
-test('decode_baseline', baseline_test, suite: 'unit', timeout: 300)
+test('decode_baseline', baseline_test, suite: ['unit', 'arm'], timeout: 300)
 
 decode_tests = ['formats', 'jpeg']
 # This one replaces malloc, and so does a sanitizer.
@@ -42,5 +42,5 @@ foreach name : decode_tests
     link_with: image_samples,
     dependencies: [unit, decode],
   )
-  test('decode_' + name, program, suite: 'unit', timeout: 300)
+  test('decode_' + name, program, suite: name == 'jpeg' ? ['unit', 'arm'] : 'unit', timeout: 300)
 endforeach

@@ -5,7 +5,7 @@ transform_support = declare_dependency(
 
 foreach name : ['parse', 'pixels', 'plan', 'warp']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: [unit, transform_support])
-  test('transform_' + name, program, suite: 'unit', timeout: 300)
+  test('transform_' + name, program, suite: name == 'plan' ? ['unit', 'arm'] : 'unit', timeout: 300)
 endforeach
 
 emulated_avx512 = []
@@ -22,5 +22,5 @@ if can_emulate_avx512
 endif
 
 kernels = executable('kernels', 'kernels.c', dependencies: [transform_support, emulated_avx512])
-test('transform_kernels', kernels, suite: 'unit', timeout: 300)
+test('transform_kernels', kernels, suite: ['unit', 'arm'], timeout: 300)
 benchmark('transform_kernels', kernels, args: '--bench', timeout: 300)
