@@ -87,34 +87,68 @@ static uint32_t finish_block(const struct window *window, const struct huffman_c
     return place == BLOCK_VALUES ? position : INVALID;
 }
 
-/* Skips a block's AC symbols. `bits` start at `position`, and are short by the DC symbol. */
-static inline uint32_t skip_ac(const struct window *window, const uint16_t *skips,
-                               const struct huffman_code *code, uint32_t position, uint64_t bits)
+/*
+ * Each lookup waits for the one before, so the time between them is all that counts. Bits are
+ * therefore loaded two skips before they are looked up, and then only shifted.
+ */
+struct reader {
+    uint32_t position;
+    uint64_t bits;  /* at the position: enough for a lookup */
+    uint64_t ahead; /* the same, and enough for a skip before the lookup */
+};
+
+#define MAX_SKIP_BITS (SKIP_BITS + MAX_AC_BITS)
+
+static_assert(2 * MAX_SKIP_BITS + SKIP_BITS <= PEEK_BITS, "one load lasts for two skips");
+static_assert(DC_LOOKUP_BITS + MAX_DC_BITS <= MAX_SKIP_BITS, "a short DC symbol counts as a skip");
+
+static inline struct reader reader_at(const struct window *window, uint32_t position)
+{
+    uint64_t bits = window_peek(window, position);
+    return (struct reader){position, bits, bits};
+}
+
+/* Takes a count of up to MAX_SKIP_BITS from the low bits of `skip`. */
+static inline void consume(const struct window *window, struct reader *reader, uint32_t skip)
+{
+    /* A shift applies the mask of 63 by itself, unless the compiler has another use for that. */
+    reader->bits = reader->ahead << (skip & 63);
+    reader->ahead = window_peek(window, reader->position) << (skip & 31);
+    reader->position += skip & 31;
+}
+
+static inline bool move_to(const struct window *window, struct reader *reader, uint32_t position)
+{
+    if (position == INVALID)
+        return false;
+    *reader = reader_at(window, position);
+    return true;
+}
+
+/* Skips a block's AC symbols. False if they are invalid. */
+static inline bool skip_ac(const struct window *window, const uint16_t *skips,
+                               const struct huffman_code *code, struct reader *reader)
 {
     uint32_t place = 1;
     for (;;) {
         uint32_t skip, before;
         do {
-            /* The bits after this skip are loaded while it is looked up. */
-            uint64_t fresh = window_peek(window, position);
-            skip = skips[bits >> (64 - SKIP_BITS)];
-            bits = fresh << (skip & SKIP_BITS_MASK);
-            position += skip & SKIP_BITS_MASK;
+            skip = skips[reader->bits >> (64 - SKIP_BITS)];
+            consume(window, reader, skip);
             before = place;
             place += skip >> ADVANCE_SHIFT;
         } while (place < BLOCK_VALUES);
         if (__builtin_expect(place - BLOCK_ENDED < BLOCK_VALUES, 1) || place == BLOCK_VALUES)
-            return position;
+            return true;
         /* A full block has no end symbol, and the skip has run on into the next one. */
         if (skip != LONG_CODE << ADVANCE_SHIFT)
-            return finish_block(window, code, position - (skip & SKIP_BITS_MASK), before);
+            return move_to(window, reader, finish_block(window, code, reader->position - (skip & SKIP_BITS_MASK), before));
 
-        struct symbol symbol = huffman_decode(code, bits);
-        position += symbol.code_bits + symbol.value_bits;
+        struct symbol symbol = huffman_decode(code, reader->bits);
+        *reader = reader_at(window, reader->position + symbol.code_bits + symbol.value_bits);
         place = symbol.advance ? before + symbol.advance : BLOCK_VALUES;
         if (!symbol.code_bits || place >= BLOCK_VALUES)
-            return symbol.code_bits && place == BLOCK_VALUES ? position : INVALID;
-        bits = window_peek(window, position);
+            return symbol.code_bits && place == BLOCK_VALUES;
     }
 }
 
@@ -134,26 +168,26 @@ struct walk {
 static bool skip_mcu(struct walk *walk)
 {
     struct window *window = &walk->surveyor->window;
-    uint32_t position = window->position;
+    struct reader reader = reader_at(window, window->position);
     for (uint32_t block = 0; block < walk->blocks; block++) {
         uint32_t owner = walk->owner[block];
         const __auto_type tables = &walk->surveyor->tables[owner];
-        uint64_t bits = window_peek(window, position);
+        uint64_t bits = reader.ahead;
         __auto_type entry = tables->dc[bits >> (64 - DC_LOOKUP_BITS)];
         struct symbol dc = {entry.code_bits, entry.total_bits - entry.code_bits, 1};
-        uint32_t total_bits = entry.total_bits;
-        if (__builtin_expect(!total_bits, 0)) {
+        if (__builtin_expect(entry.total_bits != 0, 1)) {
+            consume(window, &reader, entry.total_bits);
+        } else {
             dc = huffman_decode(&walk->codes->dc[owner], bits);
-            if (!(total_bits = dc.code_bits + dc.value_bits))
+            if (!dc.code_bits)
                 return false;
+            reader = reader_at(window, reader.position + dc.code_bits + dc.value_bits);
         }
         walk->dc[walk->component[block]] += symbol_value(dc, bits);
-        position = skip_ac(window, tables->skips + (1 << SKIP_BITS), &walk->codes->ac[owner],
-                           position + total_bits, bits << total_bits);
-        if (position == INVALID)
+        if (!skip_ac(window, tables->skips + (1 << SKIP_BITS), &walk->codes->ac[owner], &reader))
             return false;
     }
-    window->position = position;
+    window->position = reader.position;
     return !window_is_overrun(window);
 }
 
