@@ -62,7 +62,8 @@ def shapes(text: str) -> list[tuple[int, int]]:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    wide = "For one table of every format, field and transform, see ./dev bench --wide --help."
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog=wide)
     add = parser.add_argument
     add("folder", nargs="?", type=Path, default=DATA / "imagenet-200", help="a folder per class")
     names: dict[str, Any] = {"type": lambda text: text.split(","), "metavar": "NAME,..."}
@@ -359,8 +360,11 @@ def measure_node(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def main() -> None:
-    arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the daemons are stopped
+    if "--wide" in sys.argv:  # which has arguments of its own
+        import_module("wide.command").main(DATA / "imagenet-200", cpu_name())
+        return
+    arguments = parse_arguments()
     if arguments.overheads:
         results: dict[str, Any] = {"sets": {}}
         contenders = entered(CONTENDERS, arguments.contenders, arguments.against)

@@ -1,1 +1,2 @@
 executable('take', 'take.c', dependencies: client)
+executable('consume', 'consume.c', dependencies: client)

@@ -85,6 +85,11 @@ class Trainer:
         self._next()
         return dict(import_module("loaders.scripts").parts(self._held[1]))
 
+    def show_fields(self) -> tuple[list[int] | None, list[object]]:
+        """The samples' numbers in the next batch, if it has them, and its fields."""
+        self._next()
+        return import_module("loaders.wide").as_arrays(self._held[1])
+
     def time_take(self, after_step: bool) -> int:
         """Nanoseconds to take a batch and to let go of the last one."""
         if after_step:

@@ -1,0 +1,1 @@
+"""One table of every format, codec, field type and transform, against the best plain Python."""
