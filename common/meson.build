@@ -2,7 +2,8 @@ root_include = include_directories('..')
 common = declare_dependency(
   link_with: static_library(
     'common',
-    files('awake.c', 'error.c', 'io.c', 'list.c', 'parquet_names.c', 'patterns.c', 'text.c', 'url_secret.c'),
+    files('awake.c', 'error.c', 'io.c', 'list.c', 'old_glibc.c', 'parquet_names.c'),
+    files('patterns.c', 'text.c', 'url_secret.c'),
     include_directories: root_include,
   ),
   include_directories: root_include,

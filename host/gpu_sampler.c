@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "base/thread.h"
+#include "common/old_glibc.h"
 
 #define FRESH_NS (200 * NS_PER_MS) /* NVML updates its figure 1 to 6 times a second */
 #define OVERDUE_NS NS_PER_S
@@ -37,10 +38,9 @@ static void publish(const struct gpu_samples *samples, uint64_t fresh_ns)
 
 static bool await_request(void)
 {
-    struct timespec deadline = timespec_of(now_ns() + LINGER_NS);
+    uint64_t deadline_ns = now_ns() + LINGER_NS;
     pthread_mutex_lock(&sampler.lock);
-    while (!sampler.asked_ns &&
-           pthread_cond_clockwait(&sampler.asked, &sampler.lock, CLOCK_MONOTONIC, &deadline) == 0)
+    while (!sampler.asked_ns && cond_wait_until(&sampler.asked, &sampler.lock, deadline_ns) == 0)
         continue;
     bool is_asked = sampler.asked_ns;
     pthread_mutex_unlock(&sampler.lock);

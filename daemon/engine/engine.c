@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "cache/memory/memory_caches.h"
+#include "common/old_glibc.h"
 #include "common/util.h"
 #include "engine/renderer.h"
 #include "engine/sandbox/confine.h"
@@ -172,7 +173,7 @@ static void json_insist_on_memory(void)
 static void prepare_process(void)
 {
     /* The supervisor's libraries, such as NVML, may open what a tenant must not inherit. */
-    closefrom(ENGINE_CONTROL_FD + 1);
+    close_descriptors_from(ENGINE_CONTROL_FD + 1);
     prctl(PR_SET_NAME, "feedd-engine");
     /* These signals reach the whole process group, and the supervisor handles them. */
     signal(SIGINT, SIG_IGN);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/thread.h"
+#include "common/old_glibc.h"
 #include "common/util.h"
 #include "store/store.h"
 
@@ -134,13 +135,12 @@ void threads_collect(struct reader *reader, struct read_list *finished)
 static void threads_wait(struct reader *reader, uint64_t timeout_ns, struct read_list *finished)
 {
     struct thread_reader *pool = threads_of(reader);
-    struct timespec deadline = timespec_of(now_ns() + timeout_ns);
+    uint64_t deadline_ns = now_ns() + timeout_ns;
     pthread_mutex_lock(&pool->lock);
     while (STAILQ_EMPTY(&pool->finished) && !pool->woken) {
         if (timeout_ns == 0)
             pthread_cond_wait(&pool->owner_needed, &pool->lock);
-        else if (pthread_cond_clockwait(&pool->owner_needed, &pool->lock, CLOCK_MONOTONIC,
-                                        &deadline))
+        else if (cond_wait_until(&pool->owner_needed, &pool->lock, deadline_ns))
             break;
     }
     pool->woken = false;

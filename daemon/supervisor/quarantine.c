@@ -1,6 +1,5 @@
 #include "supervisor/quarantine.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "common/old_glibc.h"
 #include "common/util.h"
 
 #define MAX_STUCK_PER_USER 64
@@ -41,27 +41,13 @@ static void await(sem_t *semaphore)
         continue;
 }
 
-/* Not closefrom(), which would loop until the main thread's table, in /proc/self/fd, is empty. */
-static void close_descriptors_above(int last_kept)
-{
-    DIR *descriptors = opendir("/proc/self/fd");
-    if (!descriptors)
-        return;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd > last_kept && fd != dirfd(descriptors))
-            close(fd);
-    }
-    closedir(descriptors);
-}
-
 static bool keep_only(int fd)
 {
     if (syscall(SYS_close_range, fd + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0)
         return fd == 0 || syscall(SYS_close_range, 0, fd - 1, 0) == 0;
     if (unshare(CLONE_FILES) < 0)
         return false;
-    close_descriptors_above(fd);
+    close_listed_descriptors_from(fd + 1);
     for (int other = 0; other < fd; other++)
         close(other);
     return true;

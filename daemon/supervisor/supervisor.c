@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "common/cleanup.h"
 #include "common/cpuset.h"
+#include "common/old_glibc.h"
 #include "host/gpu_sampler.h"
 #include "proto/socket.h"
 #include "supervisor/admin.h"
@@ -221,7 +222,7 @@ static int start_listening(struct supervisor *supervisor, struct error *error)
 /* Returns in a new process, in a session of its own. The calling process exits. */
 static int private_detach(struct error *error)
 {
-    closefrom(STDERR_FILENO + 1);
+    close_descriptors_from(STDERR_FILENO + 1);
     /* So that a launcher that kills a rank's children or process group spares the other ranks. */
     pid_t child = fork();
     if (child < 0)

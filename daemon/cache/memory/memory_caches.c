@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "common/old_glibc.h"
 #include "common/util.h"
 #include "host/cgroup.h"
 
@@ -202,8 +203,7 @@ static void *run_evictor(void *argument)
             pthread_cond_wait(&caches->changed, &caches->lock);
             continue;
         }
-        struct timespec next = timespec_of(now_ns() + EVICTOR_INTERVAL_NS);
-        if (pthread_cond_clockwait(&caches->changed, &caches->lock, CLOCK_MONOTONIC, &next) == 0)
+        if (cond_wait_until(&caches->changed, &caches->lock, now_ns() + EVICTOR_INTERVAL_NS) == 0)
             continue;
         pthread_mutex_unlock(&caches->lock);
         evict(caches);

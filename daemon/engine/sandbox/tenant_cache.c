@@ -17,6 +17,7 @@
 #include "cache/disk/disk_cache.h"
 #include "common/cleanup.h"
 #include "common/kernel_file.h"
+#include "common/old_glibc.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -147,7 +148,7 @@ static _Noreturn void remove_doomed(int parent_fd)
     /* The engine's connections must close when it dies, however long this takes. */
     if (dup2(parent_fd, STDIN_FILENO) < 0)
         _exit(1);
-    closefrom(STDIN_FILENO + 1);
+    close_descriptors_from(STDIN_FILENO + 1);
     DIR *parent = list(STDIN_FILENO, ".");
     for (const struct dirent *entry; parent && (entry = readdir(parent));) {
         if (starts_with(entry->d_name, DOOMED_PREFIX))

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "common/list.h"
+#include "common/old_glibc.h"
 #include "store/mirror/internal.h"
 
 /* A kill loses the copies of one interval. The interval starts short, for small datasets. */
@@ -118,11 +119,10 @@ static void serve_until_over(struct mirror *mirror)
 {
     pthread_mutex_lock(&mirror->lock);
     for (uint64_t next_ns = 0, interval_ns = FIRST_PUBLISHING_INTERVAL_NS; !is_over(mirror);) {
-        struct timespec next = timespec_of(next_ns);
         if (mirror->unpublished_count == 0 && !mirror->wants_news) {
             pthread_cond_wait(&mirror->changed, &mirror->lock);
         } else if (mirror->users > 0 && now_ns() < next_ns) {
-            pthread_cond_clockwait(&mirror->changed, &mirror->lock, CLOCK_MONOTONIC, &next);
+            cond_wait_until(&mirror->changed, &mirror->lock, next_ns);
         } else {
             synchronise(mirror);
             next_ns = now_ns() + interval_ns;
@@ -247,10 +247,10 @@ void mirror_leave(struct mirror *mirror)
 
 void mirrors_wait(void)
 {
-    struct timespec deadline = timespec_of(now_ns() + EXIT_TIMEOUT_NS);
+    uint64_t deadline_ns = now_ns() + EXIT_TIMEOUT_NS;
     pthread_mutex_lock(&mirrors.lock);
     while (!LIST_EMPTY(&mirrors.list) &&
-           pthread_cond_clockwait(&mirrors.emptied, &mirrors.lock, CLOCK_MONOTONIC, &deadline) == 0)
+           cond_wait_until(&mirrors.emptied, &mirrors.lock, deadline_ns) == 0)
         continue;
     pthread_mutex_unlock(&mirrors.lock);
 }
