@@ -1,50 +1,12 @@
 """Tests for a real GPU. They need only feedd, PyTorch, NumPy and pytest, and this folder."""
 
-import json
-import os
-import shutil
-import subprocess
-import tempfile
-import time
-from pathlib import Path
-
 import numpy as np
 import pytest
-
-import feedd
-
-PROGRAMS = Path(feedd.__file__).parent / "bin"
+from own_daemons import OwnDaemon
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU and a CUDA build of PyTorch")
-
-
-class OwnDaemon:
-    """Shared with no one, since its engine gets killed."""
-
-    def __init__(self):
-        self.directory = tempfile.mkdtemp(prefix="feedd-gpu-")
-        self.process = subprocess.Popen([PROGRAMS / "feedd", "--runtime-dir", self.directory])
-
-    def feedctl(self, *arguments):
-        command = [PROGRAMS / "feedctl", *arguments]
-        environment = {**os.environ, "FEEDD_RUNTIME_DIR": self.directory}
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
-
-    def status(self):
-        return json.loads(self.feedctl("status", "--json").stdout)
-
-    def await_start(self):
-        deadline = time.monotonic() + 30
-        while self.feedctl("status").returncode:
-            assert self.process.poll() is None and time.monotonic() < deadline, "no daemon started"
-            time.sleep(0.05)
-
-    def stop(self):
-        self.process.terminate()
-        self.process.wait(30)
-        shutil.rmtree(self.directory, ignore_errors=True)
 
 
 @pytest.fixture(scope="module")

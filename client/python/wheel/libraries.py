@@ -1,16 +1,19 @@
 """Copies the libraries that a tree's programs need into that tree.
 
-auditwheel would leave zlib and the C++ runtime to the host, and would not say what it copied.
+auditwheel would leave zlib and expat to the host, and would not say what it copied.
 """
 
 import hashlib
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
-GLIBC = re.compile(r"(ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so\.\d+")
+from toolchain import Toolchain, run
+
+# glibc, and GCC's runtime, which manylinux also promises and which is under the GPL.
+FROM_THE_HOST = re.compile(
+    r"(ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util|gcc_s|stdc\+\+))\.so\.\d+"
+)
 
 
 def is_elf(path: Path) -> bool:
@@ -18,45 +21,50 @@ def is_elf(path: Path) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
-def needed_by(binary: Path) -> dict[str, Path]:
-    """All that the dynamic linker would load but for glibc, by soname."""
-    listing = subprocess.check_output(["ldd", binary], text=True, env={"PATH": os.defpath})
-    if "not found" in listing:
-        raise SystemExit(f"{binary.name} needs a library that is not installed:\n{listing}")
-    found = re.findall(r"(\S+) => (.+) \(0x", listing)
-    return {name: Path(path) for name, path in found if not GLIBC.fullmatch(name)}
+def needed_by(binary: Path) -> list[str]:
+    sonames = run("patchelf", "--print-needed", binary).split()
+    return [name for name in sonames if not FROM_THE_HOST.fullmatch(name)]
 
 
-def private_name(soname: str, source: Path) -> str:
+def private_name(soname: str, contents: bytes) -> str:
     """A process loads each soname once, and a trainer may have its own build of the library."""
-    digest = hashlib.sha256(source.read_bytes()).hexdigest()[:8]
-    return soname.replace(".so", f"-{digest}.so", 1)
+    return soname.replace(".so", f"-{hashlib.sha256(contents).hexdigest()[:8]}.so", 1)
 
 
-def patchelf(*arguments: str | Path) -> str:
-    return subprocess.check_output(["patchelf", *arguments], text=True)
+def without_prefix(contents: bytes, prefix: Path) -> bytes:
+    """OpenSSL and others look for settings and modules where they were installed.
+
+    On another host that folder could be anyone's. No file can be below /dev/null.
+    """
+    return contents.replace(bytes(prefix), b"/dev/null".ljust(len(bytes(prefix)), b"/"))
 
 
 def relink(binary: Path, new_names: dict[str, str], folder: Path) -> None:
-    """Leaves alone what needs only glibc, such as libcudart, which may not be modified."""
-    needed = [name for name in patchelf("--print-needed", binary).split() if name in new_names]
-    for name in needed:
-        patchelf("--replace-needed", name, new_names[name], binary)
-    if needed:
-        patchelf("--set-rpath", f"$ORIGIN/{os.path.relpath(folder, binary.parent)}", binary)
+    for name in needed_by(binary):
+        run("patchelf", "--replace-needed", name, new_names[name], binary)
+    # An RPATH, unlike a RUNPATH, comes before the $LD_LIBRARY_PATH of a cluster's modules.
+    path = f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"
+    run("patchelf", "--force-rpath", "--set-rpath", path, binary)
 
 
-def bundle_libraries(tree: Path, folder: Path) -> dict[str, Path]:
+def bundle_libraries(programs: list[Path], folder: Path, toolchain: Toolchain) -> dict[str, Path]:
     """Returns where each library came from, by soname."""
-    binaries = [path for path in tree.rglob("*") if path.is_file() and is_elf(path)]
-    sources = {name: path for binary in binaries for name, path in needed_by(binary).items()}
-    new_names = {name: private_name(name, source) for name, source in sources.items()}
     folder.mkdir()
-    for name, source in sources.items():
-        copy = folder / new_names[name]
-        shutil.copyfile(source, copy)
-        patchelf("--set-soname", copy.name, copy)
-        binaries.append(copy)
+    binaries, sources, new_names = list(programs), {}, {}
+    for binary in binaries:  # which grows
+        for name in needed_by(binary):
+            if name not in sources:
+                sources[name] = (toolchain.prefix / "lib" / name).resolve(strict=True)
+                contents = without_prefix(sources[name].read_bytes(), toolchain.prefix)
+                new_names[name] = private_name(name, contents)
+                copy = folder / new_names[name]
+                copy.write_bytes(contents)
+                binaries.append(copy)
     for binary in binaries:
+        # Symbols stay in feedd's own programs, for backtraces and profiles.
+        is_ours = binary in programs
+        run(toolchain.strip, "--strip-debug" if is_ours else "--strip-unneeded", binary)
+        if not is_ours:
+            run("patchelf", "--set-soname", binary.name, binary)
         relink(binary, new_names, folder)
     return sources

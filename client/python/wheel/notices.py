@@ -2,51 +2,56 @@
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
-COMMON_LICENCES = Path("/usr/share/common-licenses")
+from toolchain import ARCHIVES, Package, Toolchain
+
+GPL = re.compile(r"(?<!L)GPL")
 
 
-def dpkg_query(*arguments: str) -> str:
-    if not shutil.which("dpkg-query"):
-        raise SystemExit("licence notices come from dpkg: build the wheel on Debian or Ubuntu")
-    return subprocess.run(["dpkg-query", *arguments], capture_output=True, text=True).stdout
+def _owner_of(library: Path, toolchain: Toolchain, packages: list[Package]) -> Package:
+    file = str(library.relative_to(toolchain.prefix))
+    for package in packages:
+        if file in package.files:
+            return package
+    raise SystemExit(f"no package owns {library}, so its licence is unknown")
 
 
-def debian_notice(library: Path) -> tuple[Path, str]:
-    """A copyright file, and the source package that the library was built from."""
-    # dpkg knows a file under /lib or /usr/lib, though they are one folder.
-    path = str(library.resolve())
-    owners = dpkg_query("--search", path, path.removeprefix("/usr"))
-    if not owners:
-        raise SystemExit(f"no package owns {library}, so its licence is unknown")
-    package = owners.split(": ")[0]
-    source = dpkg_query("--show", "--showformat=${source:Package} ${source:Version}", package)
-    return Path("/usr/share/doc", package.split(":")[0], "copyright"), f"source package {source}"
+def _check_licence(package: Package) -> None:
+    if all(GPL.search(choice) for choice in re.split(" or ", package.licence, flags=re.I)):
+        raise SystemExit(f"the wheel may not hold {package.name}, which is {package.licence}")
 
 
-def nvidia_notice(cudart: Path) -> tuple[Path, str]:
-    """The toolkit keeps it at its root, and pip beside the `nvidia` folder."""
+def _nvidia_notice(cudart: Path) -> Path:
+    """The toolkit has it at its root, pip beside the `nvidia` folder, and Debian in its docs."""
     package = "nvidia_cuda_runtime-*.dist-info/**/License.txt"
-    for folder in cudart.resolve().parents[:4]:
-        for pattern in ("EULA.txt", package, f"dist-info/{package}"):
+    patterns = ("EULA.txt", package, f"dist-info/{package}")
+    patterns += ("share/doc/libcudart*/copyright", "share/doc/cuda-cudart-[0-9]*/copyright")
+    for folder in cudart.resolve().parents:
+        for pattern in patterns:
             for notice in folder.glob(pattern):
-                return notice, "NVIDIA's CUDA runtime, unmodified"
-    return debian_notice(cudart)
+                return notice
+    raise SystemExit(f"the licence of {cudart} is nowhere near it")
 
 
-def write_notices(libraries: dict[str, Path], folder: Path) -> None:
-    folder.mkdir(parents=True)
-    index = []
-    for name, library in sorted(libraries.items()):
-        find = nvidia_notice if name.startswith("libcudart.") else debian_notice
-        notice, origin = find(library)
-        shutil.copyfile(notice, folder / f"{name}.txt")
-        index.append(f"{name}: {origin}\n")
-        # Debian's files refer to the long licences instead of quoting them.
-        text = notice.read_text(errors="replace")
-        for licence in re.findall(rf"{COMMON_LICENCES}/([\w.+-]*\w)", text):
-            if (COMMON_LICENCES / licence).is_file():
-                shutil.copyfile(COMMON_LICENCES / licence, folder / licence)
-    (folder / "INDEX.txt").write_text("".join(index))
+def write_notices(
+    libraries: dict[str, Path], cudart: Path, toolchain: Toolchain, folder: Path
+) -> None:
+    """A folder for each package, and an index. Refuses a library that is under the GPL."""
+    packages = toolchain.packages()
+    owners = {name: _owner_of(path, toolchain, packages) for name, path in libraries.items()}
+    owners |= {
+        f"{package.name}, static": package for package in packages if package.name in ARCHIVES
+    }
+    index = ["Library\tNotices\tLicence\tVersion\tSource\n"]
+    for name, package in sorted(owners.items()):
+        _check_licence(package)
+        if not toolchain.notices_of(package).is_dir():
+            raise SystemExit(f"{package.name} came without the text of its licence")
+        shutil.copytree(toolchain.notices_of(package), folder / package.name, dirs_exist_ok=True)
+        columns = (name, package.name, package.licence, package.version, package.origin)
+        index.append("\t".join(columns) + "\n")
+    (folder / "cuda").mkdir()
+    shutil.copy(_nvidia_notice(cudart), folder / "cuda")
+    index.append(f"{cudart.name}\tcuda\tNVIDIA's EULA\tunmodified\tNVIDIA\n")
+    (folder / "INDEX.tsv").write_text("".join(index))

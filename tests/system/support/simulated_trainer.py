@@ -127,6 +127,10 @@ class Gpu:
         assert self._used <= ARENA_BYTES
         return tensor, self._device + tensor.offset
 
+    def free_all(self):
+        """For a loop that keeps no tensor."""
+        self._used = 0
+
     def upload(self, array):
         """As tensor.to(device, non_blocking=True). The simulator refuses pageable memory."""
         strides = tuple(stride // array.itemsize for stride in array.strides)

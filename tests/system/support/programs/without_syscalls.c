@@ -31,6 +31,8 @@ static int block_named(const char *name)
                block(SYS_move_pages);
     if (strcmp(name, "statx") == 0)
         return block(SYS_statx);
+    if (strcmp(name, "close_range") == 0)
+        return block(SYS_close_range);
     return block(strcmp(name, "openat2") == 0 ? SYS_openat2 : SYS_io_uring_setup);
 }
 

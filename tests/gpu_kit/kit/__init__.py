@@ -1,0 +1,1 @@
+"""The GPU kit. Its first process uses only the standard library, and each step is another."""
