@@ -10,7 +10,9 @@
 #include "common/util.h"
 #include "feedd/feedd.h"
 
-enum { FIRST_SOURCE = 6 }; /* among the arguments */
+enum {
+    FIRST_SOURCE = 6
+}; /* among the arguments */
 
 static void check(int result)
 {

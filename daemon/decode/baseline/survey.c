@@ -127,7 +127,7 @@ static inline bool move_to(const struct window *window, struct reader *reader, u
 
 /* Skips a block's AC symbols. False if they are invalid. */
 static inline bool skip_ac(const struct window *window, const uint16_t *skips,
-                               const struct huffman_code *code, struct reader *reader)
+                           const struct huffman_code *code, struct reader *reader)
 {
     uint32_t place = 1;
     for (;;) {
@@ -142,7 +142,9 @@ static inline bool skip_ac(const struct window *window, const uint16_t *skips,
             return true;
         /* A full block has no end symbol, and the skip has run on into the next one. */
         if (skip != LONG_CODE << ADVANCE_SHIFT)
-            return move_to(window, reader, finish_block(window, code, reader->position - (skip & SKIP_BITS_MASK), before));
+            return move_to(
+                window, reader,
+                finish_block(window, code, reader->position - (skip & SKIP_BITS_MASK), before));
 
         struct symbol symbol = huffman_decode(code, reader->bits);
         *reader = reader_at(window, reader->position + symbol.code_bits + symbol.value_bits);
