@@ -361,7 +361,7 @@ def measure_node(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the daemons are stopped
-    if "--wide" in sys.argv:  # which has arguments of its own
+    if any(word.startswith("--wide") for word in sys.argv):  # which has arguments of its own
         import_module("wide.command").main(DATA / "imagenet-200", cpu_name())
         return
     arguments = parse_arguments()

@@ -5,11 +5,8 @@
 
 #include "common/cleanup.h"
 #include "common/error.h"
+#include "decode/audio/bounds.h"
 #include "decode/audio/table.h"
-
-/* Limits on sample rates, in Hz. They bound the resampler's memory. */
-#define AUDIO_MIN_RATE 1000
-#define AUDIO_MAX_RATE 768000
 
 struct audio;
 

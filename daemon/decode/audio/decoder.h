@@ -9,7 +9,6 @@
 #include "decode/audio/container.h"
 
 #define AUDIO_BLOCK_SIZE 4096 /* floats; libsndfile allows 1,024 channels */
-#define AUDIO_MAX_FRAMES (UINT64_C(1) << 40)
 
 /* The common part of a decoder, embedded in each library's own struct. */
 struct audio_decoder {

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "common/util.h"
-#include "decode/audio/decoder.h"
+#include "decode/audio/bounds.h"
 
 /* Each crop reads the whole table, so the points of a very long file lie further apart. */
 #define MAX_POINTS 16384

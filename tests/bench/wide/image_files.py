@@ -118,7 +118,8 @@ class PackedFiles(Files):
         _write_tar(folder / "shard.tar", images, labels)
         _write_mds(folder / "mds", images, labels)
         table = pa.table({"image": images, "label": labels})
-        pyarrow.parquet.write_table(table, folder / "table.parquet")
+        (folder / "hub").mkdir()
+        pyarrow.parquet.write_table(table, folder / "hub" / "train.parquet")
         pyarrow.feather.write_feather(table, folder / "table.arrow", compression="uncompressed")
         _write_hugging_face(folder / "saved", images, labels)
 

@@ -26,7 +26,7 @@ pytestmark = [
     pytest.mark.skipif(Path("/run/feedd").exists(), reason="clients would use the system's daemon"),
 ]
 
-FROM_THE_HOST = re.compile(r"ld-.*|lib(c|dl|m|pthread|rt|gcc_s|stdc\+\+)[-.].*")
+FROM_THE_HOST = re.compile(r"ld-.*|lib(c|dl|m|pthread|resolv|rt|gcc_s|stdc\+\+)[-.].*")
 
 
 def output_of(*command, **options):

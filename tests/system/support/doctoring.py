@@ -72,7 +72,8 @@ def write_photos(folder, name="{}.jpg"):
 
 
 def add_huge_photo(path):
-    Image.new("RGB", (2400, 2400)).save(path, progressive=True)
+    """In CMYK, so that no seek table or baseline copy makes later epochs fast."""
+    Image.new("CMYK", (2000, 2000)).save(path, progressive=True)
 
 
 @contextlib.contextmanager
