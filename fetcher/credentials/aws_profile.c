@@ -80,7 +80,7 @@ static int read_section(struct aws_profile *profile, const char *path, const cha
             return fail_no_memory(error);
         }
     }
-    return 0;
+    return 0; /* NOLINT(clang-analyzer-unix.Stream): it cannot see AUTO */
 }
 
 int aws_profile_load(struct aws_profile *profile, struct error *error)

@@ -110,9 +110,11 @@ int command_run(struct event_base *base, char *const words[], command_done *done
         .context = context,
     };
     struct timeval interval = timeval_of(POLL_NS);
-    bool is_ready = command->output_fd >= 0 && command->errors_fd >= 0 && command->poll &&
-                    event_add(command->poll, &interval) == 0;
-    int result = is_ready ? spawn(command, words) : errno ?: ENOMEM;
+    int result = ENOMEM;
+    if (command->output_fd < 0 || command->errors_fd < 0)
+        result = errno;
+    else if (command->poll && event_add(command->poll, &interval) == 0)
+        result = spawn(command, words);
     if (result == 0)
         return 0;
     command_free(command);

@@ -115,6 +115,7 @@ static int hub_file(struct keys *keys, struct strings *command, struct error *er
     AUTO(file) FILE *file = fopen(path, "re");
     char token[4096];
     bool has_token = file && fscanf(file, "%4095s", token) == 1;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): it cannot see AUTO */
     return token_from(has_token ? token : NULL, path, keys, error);
 }
 

@@ -9,6 +9,7 @@
 /* A copy may turn out to be outdated, and another loader may replace it meanwhile. */
 #define MAX_ROUNDS 4
 
+// NOLINTNEXTLINE(misc-redundant-expression): they are equal today
 _Static_assert(FETCHER_MAX_READ <= MIRROR_MAX_WRITE, "what one call fetches is written at once");
 
 struct piece_fetch {
