@@ -26,7 +26,8 @@ const struct kind_rules cache_kinds[CACHE_KINDS] = {
     [CACHE_SHARDS] = {"shards", 8, .has_sidecar = true, .displaces = true, .full_errno = EINVAL},
     [CACHE_SEEK_TABLES] = {"seek", 8, .is_expendable = true, .full_errno = ENOSPC},
     /* A byte of these saves far less time than a byte of seek tables, so they leave room. */
-    [CACHE_JPEG_COPIES] = {"jpeg", 6, .is_expendable = true, .full_errno = ENOSPC},
+    [CACHE_JPEG_COPIES] = {"jpeg", 6, .is_expendable = true, .spares_others = true,
+                           .full_errno = ENOSPC},
     [CACHE_STAGED] = {"staged", 7, .full_errno = ENOSPC},
     /* The Python package makes and holds these. */
     [CACHE_TEXT] = {"text", 8, .has_sidecar = true, .full_errno = ENOSPC},

@@ -24,6 +24,7 @@ struct kind_rules {
     bool has_sidecar;   /* whose time is the last use; otherwise the entry's own time is */
     bool is_expendable; /* may be evicted even while it is held... */
     bool displaces;     /* ...for a kind with this set */
+    bool spares_others; /* evicts only entries of its own kind */
     int full_errno;     /* when the quota is reached: EINVAL if a loader cannot do without it */
 };
 

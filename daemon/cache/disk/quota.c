@@ -232,12 +232,15 @@ static uint64_t share_of(uint64_t quota, enum cache_kind kind)
     return quota - quota / 8 * (8 - cache_kinds[kind].eighths);
 }
 
-/* Evicts until at most `target` bytes are used, if it can. */
-static void evict_to(struct listing *listing, uint64_t target, uint64_t slack, bool displaces)
+/* Evicts for an entry of `kind` until at most `target` bytes are used, if it can. */
+static void evict_to(struct listing *listing, uint64_t target, uint64_t slack, enum cache_kind kind)
 {
+    const struct kind_rules *rules = &cache_kinds[kind];
     uint64_t needed = 0; /* held, and not expendable */
     for (size_t i = 0; i < listing->count && listing->used + slack > target; i++) {
         struct entry *entry = &listing->entries[i];
+        if (rules->spares_others && entry->kind != kind)
+            continue;
         if (listing->used <= target && entry->size > slack)
             return; /* too valuable to evict for slack alone */
         if (evict(listing->cache, entry)) {
@@ -247,7 +250,7 @@ static void evict_to(struct listing *listing, uint64_t target, uint64_t slack, b
             needed += entry->size;
         }
     }
-    for (size_t i = 0; displaces && needed <= target && i < listing->count; i++) {
+    for (size_t i = 0; rules->displaces && needed <= target && i < listing->count; i++) {
         const struct entry *entry = &listing->entries[i];
         if (listing->used > target && cache_kinds[entry->kind].is_expendable && evict_held(entry))
             listing->used -= entry->size;
@@ -300,7 +303,7 @@ static int add_to_total(const struct disk_cache *cache, int total_fd, enum cache
         return error->code;
     uint64_t quota = whole_quota(cache, total_fd, listing.used), share = share_of(quota, kind);
     if (extra <= share && listing.used + extra > share)
-        evict_to(&listing, share - extra, share / SLACK_DIVISOR, cache_kinds[kind].displaces);
+        evict_to(&listing, share - extra, share / SLACK_DIVISOR, kind);
     bool fits = listing.used + extra <= share;
     int result = write_total(cache, total_fd, listing.used + (fits ? extra : 0), error);
     return fits ? result : fail_full(cache, kind, quota, extra, error);

@@ -430,3 +430,13 @@ def test_copies_leave_a_quarter_of_the_cache(tmp_path, progressive, cache, start
     for epoch in range(2):
         assert one_pass(source, epoch)[0] == expected(source, epoch)
         assert 0 < copies(cache)[0].stat().st_size <= 0.75 * quota
+
+
+@pytest.mark.parametrize("kind", ["shards", "jpeg"])
+def test_copies_evict_only_other_copies(tmp_path, progressive, cache, start_daemon, kind):
+    (cache / kind).mkdir(parents=True)
+    (unused := cache / kind / ("1" * 16)).write_bytes(bytes(1800 << 10))
+    start_daemon("--cache-dir", cache, "--cache-size", "2M")
+    one_pass(write_folder(tmp_path / "pictures", progressive), 0)
+    assert unused.exists() == (kind == "shards")
+    assert any(path.stat().st_size for path in copies(cache)) == (kind == "jpeg")
