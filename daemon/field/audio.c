@@ -150,7 +150,8 @@ static int crop_file(const struct field *field, struct field_worker *worker,
     const struct value *file = input->value;
     AUTO(audio) struct audio *audio = NULL;
     AUTO_FREE struct audio_table *table = NULL;
-    bool may_keep = input->hint && !input->hint->record && seek_hint_can_keep(field->seek_store, input);
+    bool may_keep =
+        input->hint && !input->hint->record && seek_hint_can_keep(field->seek_store, input);
     size_t kept_size = may_keep ? seek_table_size_limit(file->size) : 0;
     if (audio_open(file->bytes, file->size, state_of(field)->sample_rate, &audio, error) < 0 ||
         (wants_table(field, audio_frames(audio)) &&

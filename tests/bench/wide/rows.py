@@ -112,7 +112,11 @@ FORMATS = {
         "Arrow", "table.arrow", feedd.ArrowFiles, "pyarrow", images.read_arrow
     ),
     "JPEGs in Parquet": _packed(
-        "Parquet", "hub", partial(feedd.ParquetFolder, split="train"), "pyarrow", images.read_parquet
+        "Parquet",
+        "hub",
+        partial(feedd.ParquetFolder, split="train"),
+        "pyarrow",
+        images.read_parquet,
     ),
     "JPEGs in Hugging Face": _packed(
         "Hugging Face", "saved", Path, "pyarrow", images.read_hugging_face
