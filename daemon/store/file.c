@@ -204,6 +204,13 @@ int source_file_read(const struct source_file *file, void *buffer, size_t size, 
     return file_read(&reader, buffer, size, offset, error);
 }
 
+int source_file_check_allowed(const struct source_file *file, struct error *error)
+{
+    AUTO(file_reader) struct file_reader reader = file_reader_for(file);
+    reader.request.keeps_open = false; /* a scan would answer an empty read by itself */
+    return file_read(&reader, NULL, 0, 0, error);
+}
+
 int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
                           struct error *error)
 {

@@ -91,6 +91,9 @@ void file_reader_forget(const struct file_reader *reader, uint64_t offset, uint6
 int source_file_read(const struct source_file *file, void *buffer, size_t size, uint64_t offset,
                      struct error *error);
 
+/* Fails unless this client may read the object, which a listing of it does not show. */
+int source_file_check_allowed(const struct source_file *file, struct error *error);
+
 /* Reads the file's start. If the file is shorter than `head`, the rest of `head` is unchanged. */
 int source_file_read_head(const struct source_file *file, uint8_t head[SOURCE_HEAD_SIZE],
                           struct error *error);

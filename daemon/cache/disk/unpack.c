@@ -348,8 +348,7 @@ static int unpack_file(const struct unpack_request *request, size_t number,
     }
 
     source_file_path(file, original.path);
-    /* A listing does not show that this client may read the object, but an empty read does. */
-    if (is_url(original.path) && source_file_read(file, NULL, 0, 0, error) < 0)
+    if (is_url(original.path) && source_file_check_allowed(file, error) < 0)
         return error->code;
     struct copy *copy = calloc(1, sizeof(*copy));
     if (!copy)

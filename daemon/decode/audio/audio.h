@@ -47,10 +47,6 @@ int audio_read(struct audio *audio, struct audio_clip *clip, struct error *error
 
 /* Crops by seek table */
 
-/* The Vorbis codebooks that a thread used last. Each thread keeps a pointer, at first NULL. */
-struct vorbis_setup;
-void vorbis_setup_free(struct vorbis_setup *setup);
-
 /*
  * Sets `*table`, which the caller frees, if the file can have one: it must be FLAC, MP3, Vorbis
  * or Opus, and neither unusual nor visibly damaged. Only Opus is decoded for this, and only if its

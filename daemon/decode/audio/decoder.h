@@ -4,9 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/cleanup.h"
 #include "common/error.h"
-#include "decode/audio/audio.h"
+#include "decode/audio/bounds.h"
 #include "decode/audio/container.h"
+#include "decode/audio/table.h"
 
 #define AUDIO_BLOCK_SIZE 4096 /* floats; libsndfile allows 1,024 channels */
 

@@ -61,6 +61,10 @@ static inline struct byte_span audio_range_span(struct audio_range range)
 /* Whether `bytes`, which are the range's span, are those that the table was built from. */
 bool audio_range_matches(struct audio_range range, const uint8_t *bytes);
 
+/* The Vorbis codebooks that a thread used last. Each thread keeps a pointer, at first NULL. */
+struct vorbis_setup;
+void vorbis_setup_free(struct vorbis_setup *setup);
+
 /* Collects a table's points, in order. Starts zeroed but for the file and `kept_size`. */
 struct table_builder {
     const uint8_t *file;
