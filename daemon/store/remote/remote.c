@@ -276,6 +276,10 @@ static int check_only(struct remote_store *remote, struct read_request *request)
     struct error cause;
     if (ask_for_status(remote, &url, &status, &cause) < 0)
         return fail_read(request, &cause);
+    /* A web server's 403 or 404 can look like a folder, which must not pass for an empty object. */
+    if (status.kind == FILE_FOLDER)
+        return fail(request->error, EIO,
+                    "cannot read the object: it is missing, or access is refused");
     return read_check_object(request, status.size, &status.version);
 }
 

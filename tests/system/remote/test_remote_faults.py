@@ -5,13 +5,15 @@ import shutil
 import time
 from contextlib import suppress
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import token_files
 from daemons import Trainer, wait_for
 from loading import contents, ids, load
 from object_stores.proxy import S3
 from object_stores.records import bytes_in, one_pass, open_shards, write_shards
-from object_stores.server import FAULTS, make_certificate, xml_error
+from object_stores.server import FAULTS, Response, make_certificate, xml_error
 from object_stores.static import Static
 
 import feedd
@@ -96,6 +98,19 @@ def test_an_image_that_changes_in_mid_run(change, cause, folder, images, minio, 
     s3.fail("27.ppm", faults[change], method="GET", forever=True)
     assert_names(error := error_of(images), url, cause)
     assert isinstance(error, feedd.DataError) and error.path == url
+
+
+def test_a_cached_object_that_seems_a_folder_once_refused(folder, serve, tmp_path):
+    """Its name has no dot, and a table's cell gives no size to compare with."""
+    shutil.copy(folder / "class0/00.ppm", tmp_path / "image")
+    web = serve(Static(tmp_path))
+    cell = {"bytes": None, "path": f"{web.url}/image"}
+    kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    pq.write_table(pa.table({"image": pa.array([cell], kind)}), path := tmp_path / "a.parquet")
+    fields = {"image": feedd.Image()}
+    assert one_pass(load(path, fields=fields))
+    web.fail("", Response(403), forever=True)
+    assert_names(error_of(path, fields=fields), cell["path"], "refused")
 
 
 def test_a_large_object_that_changes_between_two_ranges(minio, s3, tmp_path):
