@@ -203,6 +203,9 @@ static int on_failure(struct bucket_request *self, const struct response *respon
         credentials_reject(credentials, self->generation);
         return go_to(self, BUCKET_ASK);
     }
+    /* The signature may have aged while the job was suspended. */
+    if (is_code(said, "RequestTimeTooSkewed") && self->renewals++ < MAX_RENEWALS)
+        return REQUEST_AGAIN;
     if (method == METHOD_HEAD) {
         self->head_status = status;
         return go_to(self, status == 404 || status == 403 ? BUCKET_FOLDER : BUCKET_EXPLAIN);

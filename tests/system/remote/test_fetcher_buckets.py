@@ -135,6 +135,11 @@ def test_a_refusal_names_its_cause(s3, minio, data, use, verb):
     assert failure(verb, url).startswith("EACCES: this machine's clock")
 
 
+def test_a_signature_that_has_aged_is_made_anew(s3, data):
+    s3.fail("", xml_error(403, "RequestTimeTooSkewed"))
+    assert len(cat(f"{data}/small")) == 5
+
+
 def test_reading_needs_no_right_to_list(s3, minio, data, use):
     use(minio.user(read=[f"{data}/*"]))
     assert stat(f"{data}/small")["size"] == 5
