@@ -38,6 +38,18 @@ static void add_credits(double credits)
     watch.credits = MIN(watch.credits + credits, MAX_CREDITS);
 }
 
+/* While this process was stopped, or blocked on its output, the servers were not to blame. */
+static void notice_pause(uint64_t now)
+{
+    if (now - watch.ticked_ns > 10 * TICK_NS)
+        watch.awake_since_ns = now;
+}
+
+static uint64_t silent_since(const struct runner *runner)
+{
+    return MAX(transfer_progress(runner->transfer)->active_ns, watch.awake_since_ns);
+}
+
 static struct runner *rival_of(struct runner *runner)
 {
     struct exchange *exchange = runner->exchange;
@@ -127,7 +139,8 @@ static void on_end(void *owner, struct response *response, enum transfer_end end
     struct runner *runner = owner;
     struct download *download = runner->exchange->download;
     AUTO_FREE struct error *failure = TAKE(runner->failure);
-    struct outcome outcome = {end, NULL, error, transfer_progress(runner->transfer)->active_ns};
+    notice_pause(now_ns()); /* since a socket's event may come before the tick */
+    struct outcome outcome = {end, NULL, error, silent_since(runner)};
 
     if (failure) {
         outcome.end = failure->code == -ESTALE ? TRANSFER_BROKEN : TRANSFER_FAILED;
@@ -191,7 +204,7 @@ static bool has_stalled(const struct runner *runner, uint64_t now)
 {
     if (!runner->transfer)
         return false;
-    uint64_t active_ns = MAX(transfer_progress(runner->transfer)->active_ns, watch.awake_since_ns);
+    uint64_t active_ns = silent_since(runner);
     return now > active_ns && now - active_ns >= watch.stall_ns;
 }
 
@@ -200,7 +213,7 @@ static void end_stalled(struct runner *runner)
     struct error error;
     error_format(&error, -ECOMM, "the server sent nothing for %" PRIu64 " s",
                  watch.stall_ns / NS_PER_S);
-    uint64_t active_ns = transfer_progress(runner->transfer)->active_ns;
+    uint64_t active_ns = silent_since(runner);
     transfer_cancel(runner->transfer);
     free(TAKE(runner->failure));
     finish(runner, &(struct outcome){TRANSFER_BROKEN, NULL, &error, active_ns});
@@ -242,10 +255,8 @@ static void start_races(uint64_t now)
 
 static void on_tick(evutil_socket_t fd, short events, void *context)
 {
-    /* While this process was stopped, or blocked on its output, the servers were not to blame. */
     uint64_t now = now_ns();
-    if (now - watch.ticked_ns > 10 * TICK_NS)
-        watch.awake_since_ns = now;
+    notice_pause(now);
     add_credits(CREDITS_PER_TICK);
     if (now - watch.awake_since_ns >= NS_PER_S)
         start_races(now);

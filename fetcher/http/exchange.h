@@ -20,7 +20,7 @@ struct outcome {
     enum transfer_end end;           /* never TRANSFER_STOPPED */
     const struct response *response; /* NULL unless the end is TRANSFER_WHOLE */
     const struct error *error;       /* for the other ends */
-    uint64_t active_ns;              /* when the server last sent something, or else the start */
+    uint64_t active_ns;              /* of the last bytes, the start, or the end of a pause */
 };
 
 /* The owner sets the first four members, and zeroes the rest once. */

@@ -4,6 +4,7 @@ import random
 import time
 
 import pytest
+from daemons import wait_for
 from fetching import Fetcher, cat, error_of, failure, listing
 from object_stores.server import QUICK_FAULTS, Response
 from object_stores.static import Static
@@ -90,6 +91,22 @@ def test_only_a_host_that_has_answered_is_waited_for(web, url):
     text = failure("stat", f"{url}?hush")
     assert text.startswith("ECOMM: gave up after 3 tries")
     assert "connect" in text and "hush" not in text
+
+
+def test_a_suspension_uses_up_no_patience(fetchers, web, url):
+    with Fetcher(patience=1.1) as fetcher:
+        fetcher.read(url)
+        (process,) = fetchers.running()
+
+        # libcurl sends the request again by itself once, since its connection was an old one.
+        web.fail("", "stall", "reset", "500", "500")
+        fetcher.send("READ", url, length=1)
+        wait_for(lambda: len(web.log) > 1, "the request")
+        process.suspend()
+        web.drop_connections()
+        time.sleep(1.15)
+        process.resume()
+        assert error_of(fetcher.receive()) is None
 
 
 @pytest.mark.parametrize("fault", ["stall", "stall_body"])

@@ -143,6 +143,9 @@ class Server:
         self._listener.close()
         assert not self.complaints, "\n".join(self.complaints[:5])
 
+    def drop_connections(self):
+        _shut_down(self._listener.connections.copy())
+
     def fail_share(self, share, faults=QUICK_FAULTS, seed=0):
         """Fails that share of requests, with each of the faults in turn."""
         with self._lock:
@@ -204,6 +207,12 @@ class Server:
                 self._in_flight -= 1
 
 
+def _shut_down(sockets):
+    for each in sockets:
+        with suppress(OSError):
+            socket.socket.shutdown(each, socket.SHUT_RDWR)
+
+
 def _take_turn(items):
     items.append(items.pop(0))
     return items[-1]
@@ -244,9 +253,7 @@ class _Listener(socketserver.ThreadingTCPServer):
         request.close()
 
     def close(self):
-        for each in [self.socket, *self.connections.copy()]:
-            with suppress(OSError):
-                socket.socket.shutdown(each, socket.SHUT_RDWR)
+        _shut_down([self.socket, *self.connections.copy()])
 
 
 class _Handler(BaseHTTPRequestHandler):
