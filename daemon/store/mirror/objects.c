@@ -126,9 +126,10 @@ static int64_t objects_prefetch(struct store *store, const struct read_request *
 }
 
 /* Returns 1 once the range lacks no piece, 0 if it will not be kept, or a negative errno. */
-static int fetch_missing(struct mirror_store *view, struct read_request *read)
+static int fetch_missing(struct mirror_store *view, struct read_request *read, bool awaits_overdue)
 {
-    struct pieces_wanted wanted = {read, is_worth_keeping(read), .awaits = true, FETCHER_MAX_READ};
+    struct pieces_wanted wanted = {read, is_worth_keeping(read), .awaits = true, FETCHER_MAX_READ,
+                                   awaits_overdue};
     /* Bounded, since loaders that list different versions could remove each other's copies. */
     for (uint64_t left = read->length / PIECE_SIZE + MAX_ROUNDS; left > 0; left--) {
         struct piece_fetch fetch = {.view = view};
@@ -177,10 +178,11 @@ static int check(const struct mirror_store *view, struct read_request *read)
 }
 
 /* Returns 1 with `lent` pointing at the range's copy, 0 if it is not kept, or a negative errno. */
-static int obtain(struct mirror_store *view, struct read_request *read, struct read_request *lent)
+static int obtain(struct mirror_store *view, struct read_request *read, bool awaits_overdue,
+                  struct read_request *lent)
 {
     for (unsigned round = 0; round < MAX_ROUNDS && !view->mirror->is_broken; round++) {
-        int result = fetch_missing(view, read);
+        int result = fetch_missing(view, read, awaits_overdue);
         if (result <= 0)
             return result;
         *lent = *read;
@@ -214,7 +216,7 @@ static int objects_read(struct store *store, struct read_request *read)
     mirror_ask_for_news(view->mirror);
     for (unsigned round = 0; read->length > 0 && round < 2; round++) {
         struct read_request lent;
-        int result = obtain(view, read, &lent);
+        int result = obtain(view, read, false, &lent);
         if (result < 0)
             return result;
         if (result == 0)
@@ -229,7 +231,7 @@ int object_mirror_fetch(struct store *store, struct read_request *request)
 {
     struct mirror_store *view = mirror_store_of(store);
     struct read_request lent;
-    int result = obtain(view, request, &lent);
+    int result = obtain(view, request, true, &lent);
     if (result == 0 && !file_version_is_cacheable(&request->version))
         return fail(request->error, EINVAL,
                     "its server gives no ETag or time, so a copy could never be trusted");

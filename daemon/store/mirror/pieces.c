@@ -2,6 +2,9 @@
 
 #include "common/io.h"
 
+/* A piece that takes this long is not waited for, since its fetcher may be a suspended job's. */
+#define OVERDUE_SECONDS 60
+
 enum piece_state {
     PIECE_MISSING,
     PIECE_COMING,
@@ -17,7 +20,10 @@ struct partial_copy {
     uint64_t version_key; /* 0 until a piece has come */
     uint64_t checksum;    /* the sum over the pieces that are present */
     uint64_t absent;
-    uint8_t states[];
+    struct piece {
+        uint32_t state : 2;
+        uint32_t since_seconds : 30; /* by now_ns() */
+    } pieces[];
 };
 
 static uint64_t pieces_in(uint64_t size)
@@ -32,7 +38,7 @@ bool pieces_are_present(const struct mirrored_file *file, uint64_t offset, uint6
     if (offset + length > file->partial->size)
         return false;
     for (uint64_t piece = offset / PIECE_SIZE; piece < pieces_in(offset + length); piece++) {
-        if (file->partial->states[piece] != PIECE_PRESENT)
+        if (file->partial->pieces[piece].state != PIECE_PRESENT)
             return false;
     }
     return true;
@@ -41,7 +47,9 @@ bool pieces_are_present(const struct mirrored_file *file, uint64_t offset, uint6
 static void set_states(struct partial_copy *copy, uint64_t offset, uint64_t length,
                        enum piece_state state)
 {
-    memset(copy->states + offset / PIECE_SIZE, state, pieces_in(length));
+    struct piece piece = {state, (uint32_t)(now_ns() / NS_PER_S)};
+    for (uint64_t i = 0; i < pieces_in(length); i++)
+        copy->pieces[offset / PIECE_SIZE + i] = piece;
     copy->absent -= state == PIECE_PRESENT ? pieces_in(length) : 0;
 }
 
@@ -121,7 +129,7 @@ static struct partial_copy *partial_copy_new(struct mirror *mirror, struct pack_
         mirror_note_full(mirror, &error);
         return NULL;
     }
-    struct partial_copy *copy = calloc(1, sizeof(*copy) + pieces_in(size));
+    struct partial_copy *copy = calloc(1, sizeof(*copy) + pieces_in(size) * sizeof(struct piece));
     if (!copy)
         return NULL;
     *copy = (struct partial_copy){offset, size, .absent = pieces_in(size)};
@@ -167,11 +175,11 @@ static bool claim_missing(struct mirrored_file *file, struct pieces_wanted wante
     struct partial_copy *copy = file->partial;
     uint64_t first = wanted.range->offset / PIECE_SIZE;
     uint64_t end = pieces_in(wanted.range->offset + wanted.range->length);
-    while (first < end && copy->states[first] != PIECE_MISSING)
+    while (first < end && copy->pieces[first].state != PIECE_MISSING)
         first++;
     uint64_t count = 0;
     while (first + count < end && (count + 1) * PIECE_SIZE <= wanted.longest &&
-           copy->states[first + count] == PIECE_MISSING)
+           copy->pieces[first + count].state == PIECE_MISSING)
         count++;
     if (count == 0)
         return false;
@@ -181,6 +189,17 @@ static bool claim_missing(struct mirrored_file *file, struct pieces_wanted wante
     if (wanted.may_fetch)
         set_states(copy, claim->offset, claim->length, PIECE_COMING);
     return true;
+}
+
+/* When the first of the range's coming pieces is overdue. It must have one. */
+static uint64_t deadline_of(const struct partial_copy *copy, const struct read_request *range)
+{
+    uint64_t earliest = UINT32_MAX, end = pieces_in(range->offset + range->length);
+    for (uint64_t i = range->offset / PIECE_SIZE; i < end; i++) {
+        if (copy->pieces[i].state == PIECE_COMING)
+            earliest = MIN(earliest, (uint64_t)copy->pieces[i].since_seconds);
+    }
+    return (earliest + OVERDUE_SECONDS) * NS_PER_S;
 }
 
 enum pieces_outcome pieces_claim(struct mirror *mirror, struct pieces_wanted wanted,
@@ -193,7 +212,7 @@ enum pieces_outcome pieces_claim(struct mirror *mirror, struct pieces_wanted wan
     while (held.file) {
         struct mirrored_file *file = held.file;
         if (file->is_being_copied) {
-            held_file_await(&held);
+            held_file_await(&held, 0);
         } else if (file->partial) {
             if (file->partial->size != range->file_size)
                 return PIECES_UNCLAIMED;
@@ -201,7 +220,10 @@ enum pieces_outcome pieces_claim(struct mirror *mirror, struct pieces_wanted wan
                 return wanted.may_fetch ? PIECES_CLAIMED : PIECES_NOT_KEPT;
             if (!wanted.awaits || pieces_are_present(file, range->offset, range->length))
                 return PIECES_UNCLAIMED;
-            held_file_await(&held);
+            uint64_t deadline_ns = wanted.awaits_overdue ? 0 : deadline_of(file->partial, range);
+            if (deadline_ns && now_ns() >= deadline_ns)
+                break;
+            held_file_await(&held, deadline_ns);
         } else if (mirrored_file_has_copy(file)) {
             return PIECES_UNCLAIMED;
         } else if (!has_begun && may_begin_copy(mirror, file, wanted)) {

@@ -1,6 +1,7 @@
 /*
  * Copies of objects, which are made a piece at a time and in any order. A copy takes all its room
- * in the pack at once. A piece is fetched by whichever loader wants it first, and others wait.
+ * in the pack at once. A piece is fetched by whichever loader wants it first, and others wait for
+ * it, unless it is overdue.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct pieces_wanted {
     bool may_fetch; /* false to use only what has come or is coming */
     bool awaits;    /* the pieces that others are fetching */
     uint64_t longest;
+    bool awaits_overdue; /* since nothing but the copy will do */
 };
 
 /* Claims the range's first run of missing pieces. Blocks. */

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "common/old_glibc.h"
+
 static_assert(offsetof(struct mirrored_file, record.name) == 0, "the name is the key");
 
 uint64_t mirrored_name(const char *path)
@@ -89,10 +91,13 @@ void held_file_cleanup(struct held_file *held)
     pthread_mutex_unlock(&held->part->lock);
 }
 
-void held_file_await(struct held_file *held)
+void held_file_await(struct held_file *held, uint64_t deadline_ns)
 {
     uint64_t name = held->file->record.name;
-    pthread_cond_wait(&held->part->changed, &held->part->lock);
+    if (deadline_ns)
+        cond_wait_until(&held->part->changed, &held->part->lock, deadline_ns);
+    else
+        pthread_cond_wait(&held->part->changed, &held->part->lock);
     held->file = hash_table_find(&held->part->files, sizeof(*held->file), name);
 }
 

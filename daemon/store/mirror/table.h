@@ -65,9 +65,11 @@ struct held_file {
 struct held_file mirror_table_hold(struct mirror_table *table, uint64_t name, bool may_add);
 void held_file_cleanup(struct held_file *held);
 
-/* Unlocks the entry until held_file_announce() is called for it, or for a neighbour. It may move.
+/*
+ * Unlocks the entry until held_file_announce() is called for it or for a neighbour, or until the
+ * deadline, which is 0 for none. The entry may move.
  */
-void held_file_await(struct held_file *held);
+void held_file_await(struct held_file *held, uint64_t deadline_ns);
 void held_file_announce(const struct held_file *held);
 
 /* Gives the file the record, unless it has a later one. */
