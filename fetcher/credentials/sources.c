@@ -114,8 +114,8 @@ static int hub_file(struct keys *keys, struct strings *command, struct error *er
         return fail_no_memory(error);
     AUTO(file) FILE *file = fopen(path, "re");
     char token[4096];
-    bool has_token = file && fscanf(file, "%4095s", token) == 1;
     /* NOLINTNEXTLINE(clang-analyzer-unix.Stream): it cannot see AUTO */
+    bool has_token = file && fscanf(file, "%4095s", token) == 1;
     return token_from(has_token ? token : NULL, path, keys, error);
 }
 

@@ -39,9 +39,8 @@ def _sound(setting: Setting, seed: int, start: Barrier, _: Event) -> dict[str, A
 def _slow(setting: Setting, seed: int, start: Barrier, over: Event) -> dict[str, Any]:
     start.wait(PATIENCE)
     with loading.open_feedd(setting.pictures, seed=seed, cache="decoded") as loader:
-        for _ in loader:
-            if over.wait(SLOW_STEP):
-                break
+        for _ in loader:  # to the end, since a decode is counted only with its batch
+            over.wait(SLOW_STEP)
         return loader.stats()
 
 

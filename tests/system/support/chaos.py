@@ -199,6 +199,8 @@ def strike(run, kills):
 
 
 def exercise(run, kills):
+    run.let_ranks_run(1)
+    run.kill_engine()  # so that each loader has waited, for which it opens two descriptors
     run.let_ranks_run(60)
     with run.at_rest() as members:
         time.sleep(0.1)  # for the supervisor to close what asked it for the status
@@ -219,7 +221,7 @@ def exercise(run, kills):
     for rank in run.ranks:
         rank.check()
         print(f"rank {rank.rank}: {rank.steps.value} batches, {rank.recoveries.value} recoveries")
-        assert rank.recoveries.value > 0
+        assert rank.recoveries.value > 1
     median, longest = statistics.median(waits), max(waits)
     print(f"wait for a batch after a kill: median {median:.3f} s, longest {longest:.3f} s")
     assert longest < 1
