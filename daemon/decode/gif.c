@@ -1,6 +1,7 @@
 /* The first frame of a GIF, through giflib, on the canvas that Pillow gives it. */
 #include <gif_lib.h>
 
+#include "base/large_buffer.h"
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
@@ -182,7 +183,7 @@ static int gif_read(void *state, const struct row_request *request, struct error
     struct image_rect crop = request->crop;
     size_t count = (size_t)crop.width * crop.height;
     AUTO(strip) struct strip *strip = strip_for(request);
-    AUTO_FREE uint8_t *indices = malloc(count + gif->frame.width);
+    AUTO_FREE uint8_t *indices = large_buffer_new(count + gif->frame.width);
     if (!strip || !indices)
         return fail_no_memory(error);
     /* Around the frame, Pillow has the transparent index or 0, and not the background colour. */

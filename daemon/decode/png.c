@@ -6,8 +6,8 @@
 #include <ctype.h>
 #include <libdeflate.h>
 #include <spng.h>
-#include <sys/mman.h>
 
+#include "base/large_buffer.h"
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
@@ -364,17 +364,6 @@ static int inflate_at_once(const struct png *png, uint8_t *joined, uint8_t *infl
     return result == LIBDEFLATE_SUCCESS && used == size ? 0 : -ENOTSUP;
 }
 
-/* A large buffer is new memory, and its page faults would cost half as much as inflating. */
-static uint8_t *allocate_with_huge_pages(size_t size)
-{
-    const size_t huge_page = 2 * MIB;
-    uint8_t *buffer = malloc(size);
-    size_t skipped = -(uintptr_t)buffer % huge_page;
-    if (buffer && size >= skipped + huge_page)
-        madvise(buffer + skipped, (size - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
-    return buffer;
-}
-
 /* Returns 0, -ENOMEM, or -ENOTSUP before it sends any row. */
 static int read_at_once(const struct png *png, const struct row_request *request,
                         struct strip *strip)
@@ -384,7 +373,7 @@ static int read_at_once(const struct png *png, const struct row_request *request
     /* libdeflate cannot stop early, and for a crop near the top zlib has less to do. */
     if (!may_inflate_at_once(png) || end_row < png->header.height / 4)
         return -ENOTSUP;
-    AUTO_FREE uint8_t *buffer = allocate_with_huge_pages(inflated_size(png) + png->file.size);
+    AUTO_FREE uint8_t *buffer = large_buffer_new(inflated_size(png) + png->file.size);
     int r = buffer ? inflate_at_once(png, buffer + inflated_size(png), buffer) : -ENOMEM;
     if (r < 0)
         return r;

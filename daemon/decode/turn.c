@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/large_buffer.h"
 #include "common/util.h"
 #include "decode/strip.h"
 
@@ -68,7 +69,7 @@ struct turner *turner_new(struct image_rect stored, enum orientation orientation
                           size_t pixel_bytes)
 {
     struct image_size size = {stored.width, stored.height};
-    struct turner *turner = malloc(allocation_for(size, pixel_bytes));
+    struct turner *turner = large_buffer_new(allocation_for(size, pixel_bytes));
     if (turner)
         *turner = (struct turner){{collect}, orientation, size, .pixel_bytes = pixel_bytes};
     return turner;

@@ -2,6 +2,7 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
+#include "base/large_buffer.h"
 #include "common/util.h"
 #include "decode/bytes.h"
 #include "decode/codec.h"
@@ -144,7 +145,8 @@ static int webp_read(void *state, const struct row_request *request, struct erro
     struct image_rect shown = rect_overlap(crop, webp->frame);
     struct image_rect window = rect_overlap(widen(crop), webp->frame);
     AUTO(strip) struct strip *strip = strip_for(request);
-    AUTO_FREE uint8_t *pixels = malloc((size_t)window.width * window.height * channels + 1);
+    AUTO_FREE uint8_t *pixels =
+        large_buffer_new((size_t)window.width * window.height * channels + 1);
     if (!strip || !pixels)
         return fail_no_memory(error);
     int r = shown.width ? decode_window(webp, window, channels, pixels, error) : 0;

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "base/large_buffer.h"
 #include "cache/disk/seek_store.h"
 #include "common/util.h"
 
@@ -45,7 +46,7 @@ int baseline_copy_read(struct seek_store *copies, const struct field_input *orig
 {
     const struct seek_hint *hint = original->hint;
     struct byte_span span = hint->copy_span;
-    uint8_t *bytes = malloc(span.size);
+    uint8_t *bytes = large_buffer_new(span.size);
     if (!bytes)
         return fail_no_memory(error);
     *copy = (struct value){bytes, span.size, .excerpt_offset = span.offset, .owned = bytes};

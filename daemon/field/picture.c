@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/large_buffer.h"
 #include "common/util.h"
 #include "decode/strip.h"
 #include "field/seek_hint.h"
@@ -263,7 +264,7 @@ int held_part_place(struct held_part *part, struct field_worker *worker, struct 
     size_t bytes = MAX(held_part_bytes(part->rect), HELD_BYTES_KEPT);
     if (worker->held_bytes < bytes) {
         free(worker->held);
-        worker->held = malloc(bytes);
+        worker->held = large_buffer_new(bytes);
         worker->held_bytes = worker->held ? bytes : 0;
     }
     if (!worker->held)

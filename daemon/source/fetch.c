@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "base/large_buffer.h"
 #include "common/cleanup.h"
 #include "common/util.h"
 
@@ -190,7 +191,7 @@ struct range fetch_next_range(struct fetch *fetch)
 
 static struct chunk *add_chunk(struct fetch *fetch, const struct range *range, size_t room)
 {
-    struct chunk *chunk = malloc(sizeof(*chunk) + room);
+    struct chunk *chunk = large_buffer_new(sizeof(*chunk) + room);
     if (chunk) {
         *chunk = (struct chunk){.range = *range, .bytes = (uint8_t *)(chunk + 1)};
         SLIST_INSERT_HEAD(&fetch->chunks, chunk, link);

@@ -302,10 +302,9 @@ struct byte_span audio_table_span(const struct audio_table *table, uint32_t rate
 static int open_part(struct audio *audio, const struct audio_part *part, struct error *error)
 {
     static typeof(flac_open_part) *const openers[AUDIO_CODECS] = {
-        [AUDIO_FLAC] = flac_open_part,
-        [AUDIO_MP3] = mpeg_open_part,
-        [AUDIO_VORBIS] = vorbis_open_part,
-        [AUDIO_OPUS] = opus_open_part,
+        [AUDIO_FLAC] = flac_open_part,     [AUDIO_MP3] = mpeg_open_part,
+        [AUDIO_VORBIS] = vorbis_open_part, [AUDIO_OPUS] = opus_open_part,
+        [AUDIO_PCM] = pcm_open_part,
     };
     int64_t position = part->range.from->frame, first = (int64_t)part->range.first;
     if (openers[part->table->codec](part, &audio->decoder, &position, error) < 0)

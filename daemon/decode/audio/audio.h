@@ -48,9 +48,10 @@ int audio_read(struct audio *audio, struct audio_clip *clip, struct error *error
 /* Crops by seek table */
 
 /*
- * Sets `*table`, which the caller frees, if the file can have one: it must be FLAC, MP3, Vorbis
- * or Opus, and neither unusual nor visibly damaged. Only Opus is decoded for this, and only if its
- * table is of at most `kept_size` bytes, which the caller would keep. Returns 0 or -ENOMEM.
+ * Sets `*table`, which the caller frees, if the file can have one: it must be PCM, FLAC, MP3,
+ * Vorbis or Opus, and neither unusual nor visibly damaged. PCM and Opus get one only if the caller
+ * would keep it, as it does up to `kept_size` bytes. Only Opus is decoded for this. Returns 0 or
+ * -ENOMEM.
  */
 int audio_build_table(struct audio *audio, size_t kept_size, struct vorbis_setup **vorbis_setup,
                       struct audio_table **table, struct error *error);

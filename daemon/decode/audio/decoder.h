@@ -70,6 +70,8 @@ int mpeg_open_part(const struct audio_part *part, struct audio_decoder **decoder
                    struct error *error);
 int opus_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
                    struct error *error);
+int pcm_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                  struct error *error);
 int vorbis_open_part(const struct audio_part *part, struct audio_decoder **decoder,
                      int64_t *position, struct error *error);
 

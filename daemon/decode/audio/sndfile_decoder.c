@@ -7,6 +7,14 @@
 #include "common/util.h"
 #include "decode/audio/decoder.h"
 
+/* A table only has to spare most of the read, and each crop reads all of the table. */
+#define PCM_POINT_SPACING (16 * KIB)
+
+/* The header of a PCM file's seek table: how to read its frames with no container. */
+struct pcm_header {
+    int32_t format, channels;
+};
+
 /* A file, or one link of a chained Ogg file. Must not move while open. */
 struct link {
     struct container container;
@@ -48,12 +56,14 @@ static void link_cleanup(struct link *link)
         sf_close(TAKE(link->file));
 }
 
-static int open_link(struct link *link, const struct container *container, struct error *error)
+/* `raw` is zeroed, unless it describes frames that have no container. */
+static int open_link(struct link *link, const struct container *container, SF_INFO raw,
+                     struct error *error)
 {
     SF_VIRTUAL_IO io = {io_size, io_seek, io_read, NULL, io_tell};
     SF_INFO *info = &link->info;
     link_cleanup(link);
-    *link = (struct link){.container = *container};
+    *link = (struct link){.container = *container, .info = raw};
     /* libsndfile keeps the reason for a failure in a global, which is not safe to read here. */
     if (!(link->file = sf_open_virtual(&io, SFM_READ, info, &link->container.file)))
         return fail_unrecognised(error);
@@ -72,7 +82,7 @@ static int open_link_at(struct link *link, const uint8_t *start, const uint8_t *
 {
     struct container container;
     if (container_inspect(start, (size_t)(end - start), &container, error) < 0 ||
-        open_link(link, &container, error) < 0)
+        open_link(link, &container, (SF_INFO){0}, error) < 0)
         return error_prefix(error, "a later stream of its Ogg chain");
     return 0;
 }
@@ -122,6 +132,47 @@ static bool survey_opus(struct container container, struct table_builder *builde
     return is_built;
 }
 
+/* 0 unless the file is a run of whole frames, in a container that is known to store them so. */
+static size_t pcm_frame_size(const SF_INFO *info)
+{
+    static const size_t widths[] = {
+        [SF_FORMAT_PCM_S8] = 1, [SF_FORMAT_PCM_U8] = 1, [SF_FORMAT_PCM_16] = 2,
+        [SF_FORMAT_PCM_24] = 3, [SF_FORMAT_PCM_32] = 4, [SF_FORMAT_FLOAT] = 4,
+        [SF_FORMAT_DOUBLE] = 8,
+    };
+    int format = info->format & SF_FORMAT_TYPEMASK;
+    size_t codec = (size_t)(info->format & SF_FORMAT_SUBMASK);
+    bool is_plain = format == SF_FORMAT_WAV || format == SF_FORMAT_WAVEX ||
+                    format == SF_FORMAT_RF64 || format == SF_FORMAT_W64 || format == SF_FORMAT_AIFF;
+    return is_plain && codec < ARRAY_SIZE(widths) ? widths[codec] * (size_t)info->channels : 0;
+}
+
+/* Where libsndfile goes for a frame, which it tells in no other way. -1 if it cannot. */
+static int64_t offset_of_frame(const struct link *link, sf_count_t frame)
+{
+    return sf_seek(link->file, frame, SEEK_SET) == frame ? link->container.file.position : -1;
+}
+
+static bool survey_pcm(const struct link *link, size_t frame_size, struct table_builder *builder)
+{
+    const struct memory_file *file = &link->container.file;
+    int64_t frames = link->info.frames, size = frames * (int64_t)frame_size;
+    int64_t end = offset_of_frame(link, frames), start = offset_of_frame(link, 0);
+    if (start < 0 || end != start + size || end > (int64_t)file->size ||
+        !table_builder_begin(builder, AUDIO_PCM, sizeof(struct pcm_header)))
+        return false;
+    int64_t step = (int64_t)div_round_up(MAX(builder->spacing, PCM_POINT_SPACING), frame_size);
+    for (int64_t frame = 0; frame < frames; frame += step)
+        table_builder_add(builder, file->data + start + frame * (int64_t)frame_size, frame);
+    /* feedd runs only on little-endian CPUs. */
+    bool is_big = sf_command(link->file, SFC_RAW_DATA_NEEDS_ENDSWAP, NULL, 0);
+    struct pcm_header header = {SF_FORMAT_RAW | (link->info.format & SF_FORMAT_SUBMASK) |
+                                    (is_big ? SF_ENDIAN_BIG : SF_ENDIAN_LITTLE),
+                                link->info.channels};
+    memcpy(table_builder_end(builder, file->data + end, (uint64_t)frames), &header, sizeof(header));
+    return true;
+}
+
 static bool survey(struct audio_decoder *decoder, struct vorbis_setup **vorbis_setup,
                    struct table_builder *builder)
 {
@@ -133,6 +184,9 @@ static bool survey(struct audio_decoder *decoder, struct vorbis_setup **vorbis_s
         return vorbis_survey(&container->file, decoder->frames, vorbis_setup, builder);
     if (link->info.format == (SF_FORMAT_OGG | SF_FORMAT_OPUS))
         return survey_opus(*container, builder);
+    size_t frame_size = pcm_frame_size(&link->info);
+    if (frame_size > 0)
+        return builder->kept_size > 0 && survey_pcm(link, frame_size, builder);
     return (link->info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC &&
            flac_survey(&container->file, decoder->frames, builder);
 }
@@ -181,8 +235,8 @@ static bool seeks_exactly(const SF_INFO *info)
            format != SF_FORMAT_SDS && format != SF_FORMAT_OGG;
 }
 
-int sndfile_decoder_open(const struct container *container, struct audio_decoder **decoder,
-                         struct error *error)
+static int open_decoder(const struct container *container, SF_INFO raw,
+                        struct audio_decoder **decoder, struct error *error)
 {
     struct sndfile_decoder *self = calloc(1, sizeof(*self));
     if (!self)
@@ -190,12 +244,35 @@ int sndfile_decoder_open(const struct container *container, struct audio_decoder
     self->decoder.ops = &ops;
     self->end = container->end;
     *decoder = &self->decoder;
-    if (open_link(&self->link, container, error) < 0)
+    if (open_link(&self->link, container, raw, error) < 0)
         return error->code;
     self->decoder.rate = self->link.info.samplerate;
     self->decoder.frames = (uint64_t)self->link.info.frames;
     self->decoder.seeks_exactly = seeks_exactly(&self->link.info);
     return container->must_read_end ? read_end(&self->link, error) : add_later_links(self, error);
+}
+
+int sndfile_decoder_open(const struct container *container, struct audio_decoder **decoder,
+                         struct error *error)
+{
+    return open_decoder(container, (SF_INFO){0}, decoder, error);
+}
+
+int pcm_open_part(const struct audio_part *part, struct audio_decoder **decoder, int64_t *position,
+                  struct error *error)
+{
+    struct pcm_header header;
+    if (part->table->header_size != sizeof(header))
+        return fail_stale_table(error);
+    memcpy(&header, audio_table_header(part->table), sizeof(header));
+    SF_INFO raw = {.samplerate = (int)part->table->rate, header.channels, header.format};
+    int result = open_decoder(&(struct container){.file = {part->bytes, .size = part->size}}, raw,
+                              decoder, error);
+    if (result < 0)
+        return result;
+    uint64_t skipped = part->range.first - (uint64_t)*position;
+    *position = (int64_t)part->range.first;
+    return seek(*decoder, skipped, error);
 }
 
 /* FLAC frames stand alone, so the header and any run of them make a file. */

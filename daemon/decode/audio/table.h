@@ -1,7 +1,7 @@
 /*
- * A seek table for audio: the places in one FLAC, MP3, Vorbis or Opus file at which decoding can
- * start and give exactly the frames of a full decode. A crop then needs only the bytes between two
- * such points.
+ * A seek table for audio: the places in one PCM, FLAC, MP3, Vorbis or Opus file at which decoding
+ * can start and give exactly the frames of a full decode. A crop then needs only the bytes between
+ * two such points.
  */
 #pragma once
 
@@ -18,6 +18,7 @@ enum audio_codec {
     AUDIO_MP3,
     AUDIO_VORBIS,
     AUDIO_OPUS,
+    AUDIO_PCM,
     AUDIO_CODECS
 };
 

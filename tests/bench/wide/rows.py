@@ -92,7 +92,7 @@ def _tokens(file: str, **options: Any) -> Row:
 
 def _split(folder: Path) -> feedd.Split:
     """Of all the rows, so that a sample keeps its number."""
-    return feedd.Split(folder / "array.npy", fraction=(0, 1))
+    return feedd.Split(folder / "array.npy", range=(0, None))
 
 
 def _mix_of_parts(folder: Path) -> feedd.Mix:

@@ -32,15 +32,16 @@ def recording(codec, rate=RATE, channels=1, frames=FRAMES, seed=0, **options):
     return file.getvalue()
 
 
-def as_wav(frames, rate):
-    soundfile.write(file := io.BytesIO(), frames, rate, format="WAV", subtype="FLOAT")
+def as_floats(frames, rate):
+    """In a container that gets no seek table, so that it can be the reference for one."""
+    soundfile.write(file := io.BytesIO(), frames, rate, format="CAF", subtype="FLOAT")
     return file.getvalue()
 
 
 def decoded_whole(folder, file, rate):
-    """A WAV file of the same length, from which the same seed picks the same crops."""
+    """An uncompressed file of the same length, from which the same seed picks the same crops."""
     (clip,), (length,) = take(folder, feedd.Audio(sample_rate=rate, length=4 * FRAMES), [file])
-    return as_wav(clip[:length], rate)
+    return as_floats(clip[:length], rate)
 
 
 def shard(folder, file):
@@ -66,6 +67,11 @@ def without_xing(first=1):
 
 
 FILES = {
+    "wav": lambda: (recording(("WAV", "PCM_16")), RATE),
+    "wav 8 bits, tagged": lambda: (id3v2(b"a") + recording(("WAV", "PCM_U8"), RATE, 3), RATE),
+    "wav big-endian": lambda: (recording(("WAV", "FLOAT"), endian="BIG"), RATE),
+    "aiff 24 bits": lambda: (recording(("AIFF", "PCM_24"), 44100, 2), 44100),
+    "rf64 doubles": lambda: (recording(("RF64", "DOUBLE")), RATE),
     "flac": lambda: (recording(FLAC), RATE),
     "flac 24 bits, tagged": lambda: (
         id3v2(b"a") + recording(("FLAC", "PCM_24"), 44100, 2) + ID3V1,
@@ -136,7 +142,7 @@ def test_a_lost_ogg_page_moves_later_crops_as_it_does_in_a_whole_decode(tmp_path
     start, end = [match.start() for match in re.finditer(b"OggS", file)][3:5]
     file = flipped(file, [end - 9]) if harm == "flipped" else file[:start] + file[end:]
     frames = reference(file)
-    whole = shard(tmp_path, as_wav(np.pad(frames, (0, FRAMES - len(frames))), RATE))
+    whole = shard(tmp_path, as_floats(np.pad(frames, (0, FRAMES - len(frames))), RATE))
     path = shard(tmp_path, file)
     found = {seed: crop for seed in range(12) if (crop := crop_or_error(path, seed)) is not None}
     assert len(found) > 6
