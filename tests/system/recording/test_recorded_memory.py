@@ -250,6 +250,15 @@ def test_an_engine_that_dies_between_the_check_and_the_render(start_daemon):
     assert seen[-1].recorded == 4
 
 
+def test_recording_rests_while_it_finds_nothing_and_then_goes_on():
+    def sample(index):
+        return tensor_at(index) if index >= 300 else torch.zeros(3, 128, 128)
+
+    with counting() as seen:
+        assert_as_pytorch(Calls(sample, 340), batch_size=2)
+    assert [counts.recorded for counts in seen] == [2] * 11  # from the 160th batch on
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_without_a_daemon_it_runs_and_says_so_once(workers, monkeypatch, tmp_path, caplog):
     monkeypatch.setenv("FEEDD_RUNTIME_DIR", str(tmp_path))

@@ -16,6 +16,11 @@ from .hooks import hook_imported_libraries
 from .recorder import Fetch, Recorder, active
 from .transport import send_in_buffers
 
+# Watching for calls to record costs about 20 µs an image. After this many samples with none, only
+# every so many batches are watched.
+_SAMPLES_BEFORE_REST = 256
+_BATCHES_PER_TRY = 16
+
 
 class RecordingCollate:
     """Stands for a loader's `collate_fn`, and asks for its fetches to be recorded.
@@ -62,10 +67,14 @@ class _RecordingFetcher:
         return getattr(self._stock, name)
 
     def fetch(self, indices: Any) -> Any:
+        stock, recorder = self._stock, self._recorder
+        recorder.unrecorded_batches += 1
+        is_resting = recorder.unrecorded_samples >= _SAMPLES_BEFORE_REST
+        if is_resting and recorder.unrecorded_batches % _BATCHES_PER_TRY and active.fetch is None:
+            return stock.fetch(indices)
         hook_imported_libraries()
-        stock = self._stock
         samples = len(indices) if stock.auto_collation and type(indices) in (list, tuple) else 0
-        fetch, self._unused = self._unused or Fetch(self._recorder), None
+        fetch, self._unused = self._unused or Fetch(recorder), None
         counts = fetch.counts
         counts.samples, fetch.may_stack_in_place = samples, False
         outer, active.fetch = active.fetch, fetch
@@ -73,13 +82,15 @@ class _RecordingFetcher:
             batch = stock.fetch(indices)
             if not (counts.images or counts.converted or counts.no_daemon):
                 self._unused = None if fetch.is_stock or fetch.runs else fetch
+                recorder.unrecorded_samples += samples or 1
                 return batch
             fetch.finish()
         finally:
             active.fetch = outer
+        recorder.unrecorded_samples = recorder.unrecorded_batches = 0
         if self._must_set_up_sending:
             self._must_set_up_sending = False
-            send_in_buffers(self._recorder)
+            send_in_buffers(recorder)
         return Fetched(batch, counts)
 
 

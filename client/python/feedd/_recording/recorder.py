@@ -29,6 +29,8 @@ os.register_at_fork(after_in_child=lambda: setattr(active, "fetch", None))
 class Recorder:
     connection: Connection
     batches: int = 0
+    unrecorded_samples: int = 0  # since the last batch in which anything was recorded
+    unrecorded_batches: int = 0
     had_several_views: bool = False  # the last image did, so the next one probably will
     rows_in_last_batch: dict[object, int] = field(default_factory=dict)  # for each column
 
