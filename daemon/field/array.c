@@ -92,6 +92,7 @@ static bool holds_image(const struct column *column, const struct value *value)
         return true;
     /* An image with a damaged header must not pass as raw numbers, but a tar's .img member may. */
     return column && (column->kind == COLUMN_IMAGE || column->kind == COLUMN_MASK) &&
+           !column->may_be_raw &&
            !(column->untyped && (is_named(column, "img") || is_named(column, "image")));
 }
 

@@ -39,6 +39,7 @@ struct column {
     bool has_classes;       /* its numbers are indices into the source's `classes` */
     bool names_sample;      /* text that get() returns without a read; fraction splits hash it */
     bool is_label_list;     /* each value is an array of class numbers */
+    bool may_be_raw;        /* files that are taken for images, though their names do not say so */
     bool is_json;           /* a table's nested values, which the source writes as JSON */
 
     /*

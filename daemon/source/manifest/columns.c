@@ -155,7 +155,8 @@ static void list_own_file(struct builder *builder)
     const struct manifest_schema *schema = builder->schema;
     enum column_kind kind = schema->columns[PATH_COLUMN].file_kind;
     struct column file = {kind == COLUMN_AUDIO ? "audio" : "image", kind,
-                          .exif_transpose = builder->traits.is_metadata};
+                          .exif_transpose = builder->traits.is_metadata,
+                          .may_be_raw = schema->files_may_be_raw};
     builder->file = file;
     const struct manifest_column *namesake = find_named(schema, file.name);
     size_t place = namesake ? place_of(schema, (size_t)(namesake - schema->columns)) : PATH_COLUMN;
@@ -205,7 +206,8 @@ static void list_files(struct builder *builder, const char *name, size_t place)
     struct column file = {stem ?: name, column->file_kind, column->refusal,
                           /* Masks in a column called "label" are delivered by default. */
                           .hidden = strcmp(name, "label") != 0,
-                          .exif_transpose = builder->traits.is_metadata};
+                          .exif_transpose = builder->traits.is_metadata,
+                          .may_be_raw = place == PATH_COLUMN && builder->schema->files_may_be_raw};
     if (place == PATH_COLUMN && !stem && !refusal_of_own_file(builder->schema)) {
         file = builder->file; /* listing the file twice would have it checked twice */
     } else {

@@ -206,9 +206,9 @@ static int put_summary(const struct manifest_table *table, struct index_part *pa
     const struct manifest_schema *schema = &table->schema;
     int failed = json_object_update_new(
         part->meta,
-        json_pack("{s:I, s:b, s:b, s:b, s:[], s:[]}", "samples", (json_int_t)schema->samples,
+        json_pack("{s:I, s:b, s:b, s:b, s:b, s:[], s:[]}", "samples", (json_int_t)schema->samples,
                   "labels", schema->has_labels, "lists", schema->has_label_lists, "unnamed_path",
-                  schema->path_is_unnamed, "columns", "warnings"));
+                  schema->path_is_unnamed, "raw", schema->files_may_be_raw, "columns", "warnings"));
     for (size_t i = 0; i < schema->column_count; i++) {
         const struct manifest_column *column = &schema->columns[i];
         failed |= json_array_append_new(json_object_get(part->meta, "columns"),
@@ -265,6 +265,7 @@ int manifest_index_schema(const struct index *index, struct manifest_schema *sch
         .samples = (uint64_t)json_integer_value(summary_item(index, "samples")),
         .has_labels = json_is_true(summary_item(index, "labels")),
         .has_label_lists = json_is_true(summary_item(index, "lists")),
+        .files_may_be_raw = json_is_true(summary_item(index, "raw")),
         .path_is_unnamed = json_is_true(summary_item(index, "unnamed_path")),
         .columns = calloc(json_array_size(columns), sizeof(*schema->columns)),
         .column_count = json_array_size(columns),

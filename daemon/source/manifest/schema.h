@@ -33,7 +33,8 @@ struct manifest_schema {
     uint64_t samples;
     bool has_labels;
     bool has_label_lists;
-    bool path_is_unnamed; /* no header or option names the column of the samples' paths */
+    bool files_may_be_raw; /* the first path ends as neither an image nor audio does */
+    bool path_is_unnamed;  /* no header or option names the column of the samples' paths */
     struct manifest_column *columns;
     size_t column_count;
 };

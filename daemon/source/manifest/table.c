@@ -304,8 +304,10 @@ static int check_path(struct manifest_table *table, const char *path, struct err
     enum column_kind *kind = &table->schema.columns[PATH_COLUMN].file_kind;
     bool is_image = has_extension(ending, PICTURE_EXTENSIONS);
     bool is_audio = !is_image && has_extension(ending, AUDIO_EXTENSIONS);
-    if (table->schema.samples == 0)
+    if (table->schema.samples == 0) {
         *kind = is_audio ? COLUMN_AUDIO : COLUMN_IMAGE;
+        table->schema.files_may_be_raw = !is_image && !is_audio;
+    }
     if (*kind == COLUMN_AUDIO ? is_image : is_audio)
         return fail(error, EINVAL, "'%.500s' mixes images and audio in one column", path);
     return 0;

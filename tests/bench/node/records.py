@@ -29,6 +29,7 @@ class WrongRecordsError(Exception):
 class Layout:
     path: Path
     key: str  # of the field
+    manifest: Path | None = None  # for a folder
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,12 @@ class Records:
     @cached_property
     def files(self) -> Layout:
         (folder := self._folder / "records").mkdir()
-        for index, record in enumerate(self._contents()):
-            (folder / f"{index:08}.jpg").write_bytes(record)  # a folder's samples go by suffix
+        names = [f"{index:08}.bin" for index in range(self.count)]
+        for name, record in zip(names, self._contents(), strict=True):
+            (folder / name).write_bytes(record)
+        (manifest := folder / "list.csv").write_text("\n".join(["record", *names, ""]))
         os.sync()
-        return Layout(folder, "image")
+        return Layout(folder, "record", manifest)
 
     def check(self, batches: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
         """Takes an epoch's rows and ids, and gives the ids."""
@@ -97,11 +100,12 @@ class Records:
         fields = {"record": feedd.Array(key=layout.key, dtype="uint8")}
         options |= {"shuffle": True, "seed": random.getrandbits(32)}
         options |= {"batch_size": BATCH_SIZE, "fields": fields, "output": "numpy"}
+        source = layout.manifest or layout.path
         # Indexing reads the data, so it comes first. With no indices, nothing is read ahead.
-        with feedd.Loader(layout.path, batch_size=1, fields=fields, sampler=[]) as indexing:
+        with feedd.Loader(source, batch_size=1, fields=fields, sampler=[]) as indexing:
             indexing.stats()
         evict(layout.path)
-        with feedd.Loader(layout.path, **options) as loader:
+        with feedd.Loader(source, **options) as loader:
             left = self.bytes - loader.stats()["bytes_read"]
             began = time.perf_counter()
             ids = self.check((batch[0], batch.ids) for batch in loader)

@@ -93,3 +93,17 @@ def test_numbers_may_start_with_a_short_magic(tmp_path):
     buffers.append(b"\xff\xfb\x94\0" * 1000)  # a constant that is also the header of an MP3 frame
     (values,) = take(tmp_path, feedd.Array(dtype="uint16"), buffers)
     assert [row.tobytes() for row in values] == buffers
+
+
+@pytest.mark.parametrize("key", ["image", "record"])
+def test_a_manifests_files_are_raw_unless_named_as_images(tmp_path, key):
+    def first_batch(name):
+        (tmp_path / name).write_bytes(np.arange(4, dtype="f4").tobytes())
+        (path := tmp_path / f"{name}.csv").write_text(f"record\n{name}\n")
+        fields = {"x": feedd.Array(key=key, dtype="float32")}
+        with feedd.Loader(path, batch_size=1, fields=fields, output="numpy") as loader:
+            return loader.peek()["x"].tolist()
+
+    assert first_batch("a.bin") == first_batch("a.bin") == [[0, 1, 2, 3]]  # then from its index
+    with pytest.raises(feedd.DataError, match="not a JPEG"):
+        first_batch("a.jpg")
