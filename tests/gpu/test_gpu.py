@@ -277,7 +277,7 @@ def test_killing_a_trainer(load, load_on_gpu, images, own_daemon):
     assert own_daemon.status()["engine_failures"] == failures
 
 
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is only one GPU")
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")
 def test_a_second_gpu(load, load_on_gpu):
     with torch.cuda.device(1):
         current = list(load_on_gpu())

@@ -48,7 +48,7 @@ def _scaling(outcomes: list[Outcome], settings: Settings) -> str:
         }
         if cells:
             title = _labelled(LOADERS[outcome.name], outcome.name, settings)
-            rows.append([title, *(cells.get(count, "not run") for count in counts)])
+            rows.append([title, *(cells.get(count, "out of time") for count in counts)])
     return _table(["Workers", *map(str, counts)], rows)
 
 

@@ -69,7 +69,7 @@ def _time_limit(seconds: float) -> Iterator[None]:
     """A signal, since even starting a process blocks, while PyTorch is imported."""
 
     def expire(*_: object) -> None:
-        raise FailStep(f"stopped after {seconds:.0f} s")
+        raise FailStep(f"stopped after {seconds:.0f} s, its share of the time: raise --minutes")
 
     signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
