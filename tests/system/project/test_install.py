@@ -309,7 +309,7 @@ def test_a_step_of_the_kit_that_hangs_or_dies_leaves_nothing_running(monkeypatch
     steps = import_module("kit.steps")
     monkeypatch.setattr(steps, "_PROCESSES", steps.multiprocessing.get_context("fork"))
     for ending, seconds, note in (
-        ("wait", 1, "stopped after 1 s"),
+        ("wait", 1, "stopped after 1 s, its share of the time: raise --minutes"),
         ("kill $PPID", 60, "status -15"),
     ):
         began = time.monotonic()
