@@ -188,7 +188,8 @@ def test_a_loader_that_can_never_fit_again_does_not_wait(start_daemon, folder):
 def rewrite(path):
     """Other bytes, of the same size and with an old time, as `cp -p` and `rsync` leave them."""
     data = path.read_bytes()
-    path.write_bytes(data.replace(b"text", b"TEXT") if b"text" in data else data[:-1] + b"!")
+    with path.open("r+b") as file:  # an engine that is reading ahead must never see it empty
+        file.write(data.replace(b"text", b"TEXT") if b"text" in data else data[:-1] + b"!")
     os.utime(path, (1e9, 1e9))
 
 
